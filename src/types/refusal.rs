@@ -1,0 +1,132 @@
+//! The one description of a refusal, which every interface renders.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::{PlanId, RelPath, printable};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+pub enum Code {
+    // Gate 1, schema.
+    NotBootstrapped,
+    PlanCitationMissing,
+    RoleViolation,
+    SessionLocked,
+    Immutable,
+    LimitExceeded,
+    // Gate 2, authority.
+    PlanNotFound,
+    PlanNotApproved,
+    PlanNotActive,
+    PlanHashMismatch,
+    BrokenPlanReference,
+    PlanStatusMismatch,
+    GovernanceCorrupted,
+    // Gate 3, scope.
+    OutOfScope,
+    ProtectedPath,
+    // Gate 4, content.
+    StubDetected,
+    SecretDetected,
+    RuleViolation,
+    // Gate 5, commit.
+    ReviewRequired,
+    WriteConflict,
+    // Bootstrap.
+    BootstrapSecretMissing,
+    InvalidBootstrapSignature,
+    BootstrapRequestExpired,
+    PlanLintFailed,
+    FoundationPlanMustBeApproved,
+    BootstrapDisabled,
+    PlanAlreadyExists,
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Refusal {
+    pub code: Code,
+    /// Why, as a sentence.
+    pub reason: String,
+    /// The next step, as a sentence.
+    pub hint: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub path: Option<RelPath>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub plan: Option<PlanId>,
+    /// The id of the content rule that was broken.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<u64>,
+    /// The text of that line, with no secret in it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub excerpt: Option<String>,
+}
+
+impl Refusal {
+    pub fn new(code: Code, reason: impl Into<String>, hint: impl Into<String>) -> Self {
+        let (reason, hint) = (reason.into(), hint.into());
+        Self {
+            code,
+            reason,
+            hint,
+            path: None,
+            plan: None,
+            rule: None,
+            line: None,
+            excerpt: None,
+        }
+    }
+
+    pub fn at(self, path: &RelPath) -> Self {
+        Self {
+            path: Some(path.clone()),
+            ..self
+        }
+    }
+
+    pub fn under(self, plan: PlanId) -> Self {
+        Self {
+            plan: Some(plan),
+            ..self
+        }
+    }
+}
+
+/// The notice, without the program's name before it or a newline after it.
+impl fmt::Display for Refusal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("refused")?;
+        if let Some(path) = &self.path {
+            write!(f, " {path}")?;
+            if let Some(line) = self.line {
+                write!(f, ":{line}")?;
+            }
+        }
+        write!(f, " ({}", self.code)?;
+        if let Some(rule) = &self.rule {
+            write!(f, ", {}", printable(rule))?;
+        }
+        f.write_str(")")?;
+        if let Some(plan) = &self.plan {
+            write!(f, " under plan {}", plan.short())?;
+        }
+        if let (Some(line), Some(excerpt)) = (self.line, &self.excerpt) {
+            write!(f, "\n  {line} | {}", printable(excerpt))?;
+        }
+        write!(
+            f,
+            "\n  {}\n  {}",
+            printable(&self.reason),
+            printable(&self.hint)
+        )
+    }
+}
