@@ -32,9 +32,7 @@ impl Content for Vec<u8> {
 }
 
 fn window(bytes: &[u8], offset: u64, len: usize) -> &[u8] {
-    let rest = usize::try_from(offset)
-        .ok()
-        .and_then(|start| bytes.get(start..));
+    let rest = usize::try_from(offset).ok().and_then(|start| bytes.get(start..));
     let rest = rest.unwrap_or_default();
     rest.get(..len).unwrap_or(rest)
 }
@@ -56,10 +54,7 @@ impl dyn Content + '_ {
     }
 
     pub fn reader(&self) -> Reader<'_> {
-        Reader {
-            content: self,
-            offset: 0,
-        }
+        Reader { content: self, offset: 0 }
     }
 }
 
@@ -71,11 +66,7 @@ pub struct Reader<'a> {
 
 impl Read for Reader<'_> {
     fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
-        let count = self
-            .content
-            .read(self.offset, buf.len())?
-            .as_ref()
-            .read(buf)?;
+        let count = self.content.read(self.offset, buf.len())?.as_ref().read(buf)?;
         self.offset += count as u64;
         Ok(count)
     }

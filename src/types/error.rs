@@ -64,31 +64,19 @@ pub struct InputError {
 
 impl InputError {
     pub fn new(cause: impl Into<String>) -> Self {
-        Self {
-            cause: cause.into(),
-            ..Self::default()
-        }
+        Self { cause: cause.into(), ..Self::default() }
     }
 
     pub fn at_line(self, line: usize) -> Self {
-        Self {
-            line: Some(line),
-            ..self
-        }
+        Self { line: Some(line), ..self }
     }
 
     pub fn in_file(self, file: impl fmt::Display) -> Self {
-        Self {
-            file: Some(file.to_string()),
-            ..self
-        }
+        Self { file: Some(file.to_string()), ..self }
     }
 
     pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self {
-            hint: Some(hint.into()),
-            ..self
-        }
+        Self { hint: Some(hint.into()), ..self }
     }
 }
 

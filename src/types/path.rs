@@ -22,9 +22,7 @@ impl RelPath {
         let path = path.as_ref();
         if path.starts_with(b"/") || path.contains(&0) || split(path).any(|name| name == b"..") {
             let path = printable(path);
-            return Err(InputError::new(format!(
-                "`{path}` is not a path inside the workspace"
-            )));
+            return Err(InputError::new(format!("`{path}` is not a path inside the workspace")));
         }
         Ok(Self::ROOT.join(path))
     }
@@ -75,9 +73,7 @@ impl RelPath {
 
     /// This path, then each directory above it, ending with the root.
     pub fn ancestors(&self) -> impl Iterator<Item = Self> {
-        std::iter::successors(Some(self.clone()), |path| {
-            (!path.is_root()).then(|| path.parent())
-        })
+        std::iter::successors(Some(self.clone()), |path| (!path.is_root()).then(|| path.parent()))
     }
 
     /// Whether this is `dir` or lies below it.
@@ -92,17 +88,12 @@ impl RelPath {
 
     fn rest(&self, dir: &[u8]) -> Option<&[u8]> {
         let rest = self.0.strip_prefix(dir)?;
-        if dir.is_empty() || rest.is_empty() {
-            Some(rest)
-        } else {
-            rest.strip_prefix(b"/")
-        }
+        if dir.is_empty() || rest.is_empty() { Some(rest) } else { rest.strip_prefix(b"/") }
     }
 }
 
 fn split(path: &[u8]) -> impl DoubleEndedIterator<Item = &[u8]> {
-    path.split(|&byte| byte == b'/')
-        .filter(|name| !name.is_empty() && *name != b".")
+    path.split(|&byte| byte == b'/').filter(|name| !name.is_empty() && *name != b".")
 }
 
 impl AsRef<[u8]> for RelPath {
@@ -114,11 +105,7 @@ impl AsRef<[u8]> for RelPath {
 /// Safe for a terminal; the root shows as `.`.
 impl fmt::Display for RelPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.is_root() {
-            f.pad(".")
-        } else {
-            f.pad(&printable(&self.0))
-        }
+        if self.is_root() { f.pad(".") } else { f.pad(&printable(&self.0)) }
     }
 }
 

@@ -74,30 +74,15 @@ pub struct Refusal {
 impl Refusal {
     pub fn new(code: Code, reason: impl Into<String>, hint: impl Into<String>) -> Self {
         let (reason, hint) = (reason.into(), hint.into());
-        Self {
-            code,
-            reason,
-            hint,
-            path: None,
-            plan: None,
-            rule: None,
-            line: None,
-            excerpt: None,
-        }
+        Self { code, reason, hint, path: None, plan: None, rule: None, line: None, excerpt: None }
     }
 
     pub fn at(self, path: &RelPath) -> Self {
-        Self {
-            path: Some(path.clone()),
-            ..self
-        }
+        Self { path: Some(path.clone()), ..self }
     }
 
     pub fn under(self, plan: PlanId) -> Self {
-        Self {
-            plan: Some(plan),
-            ..self
-        }
+        Self { plan: Some(plan), ..self }
     }
 }
 
@@ -122,11 +107,6 @@ impl fmt::Display for Refusal {
         if let (Some(line), Some(excerpt)) = (self.line, &self.excerpt) {
             write!(f, "\n  {line} | {}", printable(excerpt))?;
         }
-        write!(
-            f,
-            "\n  {}\n  {}",
-            printable(&self.reason),
-            printable(&self.hint)
-        )
+        write!(f, "\n  {}\n  {}", printable(&self.reason), printable(&self.hint))
     }
 }
