@@ -66,7 +66,8 @@ pub struct Reader<'a> {
 
 impl Read for Reader<'_> {
     fn read(&mut self, buf: &mut [u8]) -> io::Result<usize> {
-        let count = self.content.read(self.offset, buf.len())?.as_ref().read(buf)?;
+        let block = self.content.read(self.offset, buf.len())?;
+        let count = Read::read(&mut block.as_ref(), buf)?;
         self.offset += count as u64;
         Ok(count)
     }
