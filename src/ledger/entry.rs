@@ -1,0 +1,214 @@
+//! One line of the ledger.
+
+use std::fmt;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::sign::{PublicKey, Signature};
+use crate::types::{Code, Digest, PlanId, RelPath};
+
+/// What an entry is about.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tool {
+    // Changes to the tree.
+    #[default]
+    Write,
+    Delete,
+    Rename,
+    Mkdir,
+    Rmdir,
+    Symlink,
+    Mknod,
+    Link,
+    Chmod,
+    Chown,
+    Times,
+    Xattr,
+    /// Puts back what an earlier part of a refused save had changed.
+    Restore,
+    // Statements.
+    BootstrapCreateFoundationPlan,
+    ApprovePlan,
+    ClosePlan,
+    RevokePlan,
+    SetPolicy,
+    AddKey,
+    RemoveKey,
+    RotateSecret,
+    Accept,
+    Reject,
+    // The device's own records.
+    Cite,
+    SessionStart,
+    SessionEnd,
+    Recover,
+    Seal,
+}
+
+impl Tool {
+    pub fn changes_the_tree(self) -> bool {
+        (self as u8) <= Self::Restore as u8
+    }
+}
+
+impl fmt::Display for Tool {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Outcome {
+    #[default]
+    Ok,
+    Refused,
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+/// A file's type and permissions, written in octal as git does: `100644`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct FileMode(pub u32);
+
+impl FileMode {
+    pub fn kind(self) -> rustix::fs::FileType {
+        rustix::fs::FileType::from_raw_mode(self.0)
+    }
+}
+
+impl Serialize for FileMode {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(&format_args!("{:o}", self.0))
+    }
+}
+
+impl<'de> Deserialize<'de> for FileMode {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let digits = String::deserialize(deserializer)?;
+        u32::from_str_radix(&digits, 8).map(Self).map_err(de::Error::custom)
+    }
+}
+
+/// What a path holds at one time. Only files and symlinks have content.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Version {
+    pub mode: FileMode,
+    pub content: Option<Digest>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Actor {
+    pub uid: u32,
+    pub pid: u32,
+    pub program: String,
+}
+
+/// Something that a change would have been refused for, had a plan or the policy not let it pass.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Warning {
+    pub code: Code,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rule: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<u64>,
+    /// A plan or an approver waived the rule.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waived: bool,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// `docs/audit.md` says what each field means.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub v: u32,
+    pub seq: u64,
+    pub timestamp: Timestamp,
+    pub prev: Digest,
+    pub device: String,
+    pub tool: Tool,
+    pub session: String,
+    pub result: Outcome,
+    pub code: Option<Code>,
+    pub rule: Option<String>,
+    pub line: Option<u64>,
+    pub plan_hash: Option<PlanId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub authority: Vec<Digest>,
+    pub path: Option<RelPath>,
+    pub from: Option<RelPath>,
+    pub mode: Option<FileMode>,
+    pub before_mode: Option<FileMode>,
+    pub before: Option<Digest>,
+    pub after: Option<Digest>,
+    /// `before` and `after` are keyed hashes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub keyed: bool,
+    /// The refused content ends where the writer was stopped.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub partial: bool,
+    /// The keyed hash under which the store has the refusal's full text.
+    pub notice: Option<Digest>,
+    /// How many identical refusals this entry stands for, if more than one.
+    pub count: Option<u64>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub warnings: Vec<Warning>,
+    pub actor: Option<Actor>,
+    /// The exact text that `signature` is over.
+    pub statement: Option<String>,
+    pub signer: Option<PublicKey>,
+    pub signature: Option<Signature>,
+    /// Facts that only one tool has.
+    pub detail: Option<serde_json::Value>,
+}
+
+impl Entry {
+    pub const FORMAT: u32 = 1;
+
+    pub fn new(tool: Tool) -> Self {
+        Self { tool, ..Self::default() }
+    }
+
+    pub fn at(tool: Tool, path: &RelPath) -> Self {
+        Self { path: Some(path.clone()), ..Self::new(tool) }
+    }
+
+    pub fn between(self, before: Option<Version>, after: Option<Version>) -> Self {
+        Self {
+            before_mode: before.map(|version| version.mode),
+            before: before.and_then(|version| version.content),
+            mode: after.map(|version| version.mode),
+            after: after.and_then(|version| version.content),
+            ..self
+        }
+    }
+
+    pub fn old_version(&self) -> Option<Version> {
+        self.before_mode.map(|mode| Version { mode, content: self.before })
+    }
+
+    pub fn new_version(&self) -> Option<Version> {
+        self.mode.map(|mode| Version { mode, content: self.after })
+    }
+
+    /// Whether the tree changed.
+    pub fn landed(&self) -> bool {
+        self.result == Outcome::Ok && self.tool.changes_the_tree()
+    }
+
+    /// Whether the state is folded from this entry.
+    pub fn shapes_state(&self) -> bool {
+        let is_statement = self.statement.is_some() && self.tool != Tool::Seal;
+        self.result == Outcome::Ok && (is_statement || self.tool == Tool::Cite)
+    }
+}

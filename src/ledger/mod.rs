@@ -1,0 +1,16 @@
+//! The store: ledger entries, file versions and the indexes derived from them.
+
+mod chain;
+mod entry;
+mod index;
+mod pack;
+mod statement;
+mod store;
+mod versions;
+
+pub use chain::{Chain, Head, Line, Lines};
+pub use entry::{Actor, Entry, FileMode, Outcome, Tool, Version, Warning};
+pub use index::{Filter, Index};
+pub use statement::{Act, Seal, Statement};
+pub use store::{Binding, Home, Store, write_atomically};
+pub use versions::{Stored, Versions};

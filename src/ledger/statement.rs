@@ -1,0 +1,112 @@
+//! What approvers and devices sign.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use super::Tool;
+use crate::sign::PublicKey;
+use crate::types::{Digest, PlanId, RelPath};
+
+/// A signed act of authority. Its id is the SHA-256 of its text.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Statement {
+    pub v: u32,
+    /// Absent from the bootstrap statement, whose id it is.
+    pub workspace: Option<Digest>,
+    #[serde(flatten)]
+    pub act: Act,
+    /// The newest statements that the signer knew.
+    pub parents: Vec<Digest>,
+}
+
+/// The newest line that a signer had seen of each device's chain.
+pub type Heads = BTreeMap<String, Digest>;
+
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(tag = "action", content = "subject", rename_all = "snake_case")]
+pub enum Act {
+    Bootstrap {
+        nonce: String,
+        approver: PublicKey,
+        device: PublicKey,
+        plan: PlanId,
+        policy: Digest,
+    },
+    Approve {
+        plan: PlanId,
+        /// The hash of the proposal that was completed to make the plan.
+        proposal: Option<Digest>,
+        /// The session that wrote the proposal.
+        proposer: Option<String>,
+    },
+    Close {
+        plan: PlanId,
+    },
+    Revoke {
+        plan: PlanId,
+        heads: Heads,
+    },
+    SetPolicy {
+        policy: Digest,
+    },
+    AddApprover {
+        key: PublicKey,
+    },
+    AddDevice {
+        key: PublicKey,
+    },
+    RemoveKey {
+        key: PublicKey,
+        heads: Heads,
+    },
+    RotateSecret {},
+    /// Lets a refused change pass.
+    Accept {
+        /// The hash of the ledger line that recorded the refusal.
+        entry: Digest,
+        path: RelPath,
+        /// The marks of the objections that are set aside.
+        marks: Vec<Digest>,
+    },
+    Reject {
+        entry: Digest,
+    },
+}
+
+impl Act {
+    pub fn tool(&self) -> Tool {
+        match self {
+            Self::Bootstrap { .. } => Tool::BootstrapCreateFoundationPlan,
+            Self::Approve { .. } => Tool::ApprovePlan,
+            Self::Close { .. } => Tool::ClosePlan,
+            Self::Revoke { .. } => Tool::RevokePlan,
+            Self::SetPolicy { .. } => Tool::SetPolicy,
+            Self::AddApprover { .. } | Self::AddDevice { .. } => Tool::AddKey,
+            Self::RemoveKey { .. } => Tool::RemoveKey,
+            Self::RotateSecret {} => Tool::RotateSecret,
+            Self::Accept { .. } => Tool::Accept,
+            Self::Reject { .. } => Tool::Reject,
+        }
+    }
+
+    pub fn plan(&self) -> Option<PlanId> {
+        match self {
+            Self::Bootstrap { plan, .. }
+            | Self::Approve { plan, .. }
+            | Self::Close { plan }
+            | Self::Revoke { plan, .. } => Some(*plan),
+            _ => None,
+        }
+    }
+}
+
+/// A device's word that its chain ends in this line.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Seal {
+    pub workspace: Digest,
+    pub device: String,
+    pub seq: u64,
+    pub head: Digest,
+}

@@ -1,0 +1,180 @@
+//! Where a workspace's store is, and what it holds.
+
+use std::ffi::OsString;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use crate::sign::{self, Secret, Signer};
+use crate::types::{Context, Digest, Error, Result};
+
+const FORMAT: &str = "1";
+
+/// `$KAIZA_HOME`: the approver's key, and a store for each workspace.
+#[derive(Clone)]
+pub struct Home(PathBuf);
+
+impl Home {
+    pub fn from_env() -> Result<Self> {
+        let var = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+        let dir = var("KAIZA_HOME")
+            .map(PathBuf::from)
+            .or_else(|| var("XDG_STATE_HOME").map(|state| Path::new(&state).join("kaizafs")))
+            .or_else(|| std::env::home_dir().map(|home| home.join(".local/state/kaizafs")))
+            .ok_or_else(|| Error::input("there is no home directory; set KAIZA_HOME"))?;
+        Ok(Self::at(std::path::absolute(dir)?))
+    }
+
+    pub fn at(dir: PathBuf) -> Self {
+        Self(dir)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    /// The key that approves when none is named.
+    pub fn approver(&self) -> Result<Signer> {
+        private_dir(&self.0.join("keys"))?;
+        Signer::open_or_generate(&self.0.join("keys/approver"))
+    }
+
+    pub fn store(&self, name: &str) -> Option<Store> {
+        let dir = self.0.join("workspaces").join(name);
+        let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric());
+        (plain && dir.join("format").exists()).then(|| Store {
+            home: self.clone(),
+            name: name.to_owned(),
+            dir,
+        })
+    }
+
+    pub fn stores(&self) -> impl Iterator<Item = Store> {
+        let entries = fs::read_dir(self.0.join("workspaces")).into_iter().flatten().flatten();
+        entries.filter_map(|entry| self.store(entry.file_name().to_str()?))
+    }
+
+    /// Keeps others from making or moving a store until the file is dropped.
+    pub fn lock(&self) -> Result<File> {
+        private_dir(&self.0.join("workspaces"))?;
+        let dir = File::open(self.0.join("workspaces"))?;
+        dir.lock()?;
+        Ok(dir)
+    }
+
+    pub fn create_store(&self, binding: &Binding) -> Result<Store> {
+        let name = hex::encode(sign::random::<8>()?);
+        let store = Store { home: self.clone(), dir: self.0.join("workspaces").join(&name), name };
+        for dir in ["ledger", "documents", "sessions", "held", "locks"] {
+            private_dir(&store.path(dir))?;
+        }
+        Signer::open_or_generate(&store.path("device-key"))?;
+        write_atomically(&store.path("hash-key"), Secret::generate()?.as_bytes())?;
+        store.bind(binding)?;
+        write_atomically(&store.path("format"), FORMAT.as_bytes())?;
+        Ok(store)
+    }
+}
+
+/// The directory that a store belongs to.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Binding {
+    pub path: OsString,
+    pub ino: u64,
+    pub born: i64,
+}
+
+#[derive(Clone)]
+pub struct Store {
+    home: Home,
+    name: String,
+    dir: PathBuf,
+}
+
+impl Store {
+    pub fn home(&self) -> &Home {
+        &self.home
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.dir.join(name)
+    }
+
+    pub fn check_format(&self) -> Result<()> {
+        match self.text("format")?.trim() {
+            FORMAT => Ok(()),
+            other => Err(Error::Failed(format!(
+                "the store {} has format {other}, which needs a newer kaizafs",
+                self.dir.display()
+            ))),
+        }
+    }
+
+    fn text(&self, name: &str) -> Result<String> {
+        let path = self.path(name);
+        fs::read_to_string(&path).context(format_args!("cannot read {}", path.display()))
+    }
+
+    pub fn binding(&self) -> Result<Binding> {
+        serde_json::from_str(&self.text("binding")?).context("the store's binding is damaged")
+    }
+
+    pub fn bind(&self, binding: &Binding) -> Result<()> {
+        let text = serde_json::to_vec(binding).map_err(io::Error::from)?;
+        Ok(write_atomically(&self.path("binding"), &text)?)
+    }
+
+    pub fn device(&self) -> Result<Signer> {
+        Signer::open(&self.path("device-key"))
+    }
+
+    /// The key of the hashes that must not give their content away.
+    pub fn hash_key(&self) -> Result<Secret> {
+        Secret::new(&self.text("hash-key")?)
+    }
+
+    pub fn ledger(&self, device: &str) -> PathBuf {
+        self.path(format!("ledger/{device}.jsonl"))
+    }
+
+    /// Keeps a plan or a policy under its hash.
+    pub fn put_document(&self, bytes: &[u8]) -> io::Result<Digest> {
+        let digest = Digest::of(bytes);
+        write_atomically(&self.path(format!("documents/{digest}")), bytes)?;
+        Ok(digest)
+    }
+
+    pub fn document(&self, digest: &Digest) -> io::Result<Vec<u8>> {
+        let bytes = fs::read(self.path(format!("documents/{digest}")))?;
+        if Digest::of(&bytes) != *digest {
+            return Err(io::Error::other("its bytes do not have that hash"));
+        }
+        Ok(bytes)
+    }
+}
+
+fn private_dir(path: &Path) -> Result<()> {
+    let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
+    made.context(format_args!("cannot make {}", path.display()))
+}
+
+/// Replaces a private file so that a power cut leaves the old bytes or the new.
+pub fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let dir = path.parent().unwrap_or(path);
+    let mut file = tempfile::NamedTempFile::new_in(dir)?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    File::open(dir)?.sync_all()
+}

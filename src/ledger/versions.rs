@@ -1,0 +1,254 @@
+//! Every version of every governed file, deduplicated and compressed.
+//!
+//! Small content is one record. Larger content is cut where its bytes say, so that an edit changes
+//! only the chunks around it, and its record lists the chunks.
+
+use std::borrow::Cow;
+use std::cell::RefCell;
+use std::io;
+
+use fastcdc::v2020::StreamCDC;
+use parking_lot::Mutex;
+
+use super::Store;
+use super::pack::Pack;
+use crate::sign::Secret;
+use crate::types::{Content, Digest, Hasher, Result};
+
+/// A zstd frame.
+const CHUNK: u8 = b'Z';
+/// For each chunk, its name and its length in 4 bytes.
+const LIST: u8 = b'L';
+/// The name of the record that a keyed hash stands for.
+const ALIAS: u8 = b'A';
+
+const WHOLE: u64 = 16 << 10;
+const LARGE: u64 = 4 << 20;
+
+thread_local! {
+    static COMPRESSOR: RefCell<Option<zstd::bulk::Compressor<'static>>> = const { RefCell::new(None) };
+}
+
+pub struct Versions {
+    pack: Pack,
+    key: Secret,
+}
+
+impl Versions {
+    /// The caller holds the ledger's lock.
+    pub fn open(store: &Store) -> Result<Self> {
+        Ok(Self { pack: Pack::open(&store.path("versions.pack"))?, key: store.hash_key()? })
+    }
+
+    pub fn discard_index(store: &Store) -> io::Result<()> {
+        Pack::discard_index(&store.path("versions.pack"))
+    }
+
+    /// Stores content, and returns its SHA-256.
+    pub fn put(&self, content: &dyn Content) -> io::Result<Digest> {
+        if content.size() <= WHOLE {
+            return self.put_chunk(&content.read(0, WHOLE as usize)?);
+        }
+        let average = if content.size() <= LARGE { 4 << 10 } else { 256 << 10 };
+        let (mut whole, mut list) = (Hasher::default(), Vec::new());
+        for chunk in StreamCDC::new(content.reader(), average / 4, average, average * 4) {
+            let chunk = chunk.map_err(io::Error::from)?.data;
+            whole.update(&chunk);
+            list.extend(self.put_chunk(&chunk)?.0);
+            list.extend((chunk.len() as u32).to_le_bytes());
+        }
+        let digest = whole.finish();
+        if !self.pack.contains(&digest)? {
+            self.pack.put(LIST, digest, &list)?;
+        }
+        Ok(digest)
+    }
+
+    fn put_chunk(&self, bytes: &[u8]) -> io::Result<Digest> {
+        let digest = Digest::of(bytes);
+        if !self.pack.contains(&digest)? {
+            let frame = COMPRESSOR.with_borrow_mut(|compressor| match compressor {
+                Some(compressor) => compressor.compress(bytes),
+                None => compressor.insert(zstd::bulk::Compressor::new(1)?).compress(bytes),
+            })?;
+            self.pack.put(CHUNK, digest, &frame)?;
+        }
+        Ok(digest)
+    }
+
+    /// The keyed hash of the content with this SHA-256.
+    pub fn keyed(&self, digest: &Digest) -> Digest {
+        self.key.sign(&digest.0)
+    }
+
+    /// Lets stored content be found by its keyed hash, and returns that.
+    pub fn put_keyed(&self, digest: &Digest) -> io::Result<Digest> {
+        let keyed = self.keyed(digest);
+        if !self.pack.contains(&keyed)? {
+            self.pack.put(ALIAS, keyed, &digest.0)?;
+        }
+        Ok(keyed)
+    }
+
+    fn record(&self, name: &Digest) -> io::Result<(u8, Vec<u8>)> {
+        self.pack.get(name)?.ok_or_else(|| damaged(name))
+    }
+
+    fn chunk(&self, name: &Digest, frame: &[u8]) -> io::Result<Vec<u8>> {
+        let bytes = zstd::decode_all(frame).ok().filter(|bytes| Digest::of(bytes) == *name);
+        bytes.ok_or_else(|| damaged(name))
+    }
+
+    /// Finds content by its plain or its keyed hash.
+    pub fn get(&self, name: &Digest) -> io::Result<Stored<'_>> {
+        let (kind, payload) = self.record(name)?;
+        let mut stored =
+            Stored { versions: self, digest: *name, chunks: Vec::new(), last: Mutex::new(None) };
+        match kind {
+            CHUNK => {
+                let bytes = self.chunk(name, &payload)?;
+                stored.chunks.push((bytes.len() as u64, *name));
+                stored.last = Mutex::new(Some((*name, bytes)));
+            }
+            LIST => {
+                let mut end = 0;
+                for [name @ .., a, b, c, d] in payload.as_chunks::<36>().0 {
+                    end += u64::from(u32::from_le_bytes([*a, *b, *c, *d]));
+                    stored.chunks.push((end, Digest(*name)));
+                }
+            }
+            _ => {
+                let plain = payload.try_into().ok().map(Digest);
+                let plain = plain.filter(|plain| self.keyed(plain) == *name);
+                return self.get(&plain.ok_or_else(|| damaged(name))?);
+            }
+        }
+        Ok(stored)
+    }
+
+    /// All of content that is known to be small.
+    pub fn read(&self, name: &Digest) -> io::Result<Vec<u8>> {
+        Ok(self.get(name)?.read(0, usize::MAX)?.into_owned())
+    }
+
+    pub fn sync(&self) -> io::Result<()> {
+        self.pack.sync()
+    }
+
+    pub fn index(&self) -> io::Result<()> {
+        self.pack.index()
+    }
+}
+
+fn damaged(name: &Digest) -> io::Error {
+    io::Error::other(format!("the stored version {} is missing or damaged", name.short()))
+}
+
+/// A version in the store. Each chunk is checked against its hash as it is read.
+pub struct Stored<'a> {
+    versions: &'a Versions,
+    /// The plain hash.
+    pub digest: Digest,
+    /// Where each chunk ends, and its name.
+    chunks: Vec<(u64, Digest)>,
+    last: Mutex<Option<(Digest, Vec<u8>)>>,
+}
+
+impl Content for Stored<'_> {
+    fn size(&self) -> u64 {
+        self.chunks.last().map_or(0, |(end, _)| *end)
+    }
+
+    fn read(&self, offset: u64, len: usize) -> io::Result<Cow<'_, [u8]>> {
+        let mut bytes = Vec::new();
+        let mut last = self.last.lock();
+        let first = self.chunks.partition_point(|(end, _)| *end <= offset);
+        for (end, name) in self.chunks.iter().skip(first) {
+            if bytes.len() >= len {
+                break;
+            }
+            let (_, chunk) = match last.take().filter(|(held, _)| held == name) {
+                Some(held) => last.insert(held),
+                None => {
+                    last.insert((*name, self.versions.chunk(name, &self.versions.record(name)?.1)?))
+                }
+            };
+            let skip = (offset + bytes.len() as u64 + chunk.len() as u64).saturating_sub(*end);
+            bytes.extend_from_slice(&chunk.read(skip, len - bytes.len())?);
+        }
+        Ok(Cow::Owned(bytes))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::super::{Binding, Home};
+    use super::*;
+
+    fn store(home: &tempfile::TempDir) -> Store {
+        let binding = Binding { path: "/nowhere".into(), ino: 0, born: 0 };
+        Home::at(home.path().to_owned()).create_store(&binding).unwrap()
+    }
+
+    /// Lines that compress about as well as source code does.
+    fn text(lines: u32) -> Vec<u8> {
+        let line =
+            |n: u32| format!("let item_{n} = load({:?});\n", Digest::of(n.to_le_bytes()).short());
+        (0..lines).flat_map(|n| line(n).into_bytes()).collect()
+    }
+
+    #[test]
+    fn content_comes_back_by_either_hash_without_an_index() {
+        let home = tempfile::tempdir().unwrap();
+        let store = store(&home);
+        let versions = Versions::open(&store).unwrap();
+        let samples = [text(0), text(10), text(3_000), text(120_000)];
+        for sample in &samples {
+            assert_eq!(versions.put(sample).unwrap(), Digest::of(sample));
+            versions.put_keyed(&Digest::of(sample)).unwrap();
+        }
+        versions.index().unwrap();
+        drop(versions);
+        Versions::discard_index(&store).unwrap();
+
+        let versions = Versions::open(&store).unwrap();
+        for sample in &samples {
+            let stored = versions.get(&versions.keyed(&Digest::of(sample))).unwrap();
+            assert_eq!(stored.read(0, usize::MAX).unwrap(), sample.as_slice());
+            assert_eq!(stored.read(70_001, 9_000).unwrap(), sample.read(70_001, 9_000).unwrap());
+        }
+    }
+
+    #[test]
+    fn a_thousand_small_edits_of_100_kb_add_under_5_mb() {
+        let home = tempfile::tempdir().unwrap();
+        let store = store(&home);
+        let versions = Versions::open(&store).unwrap();
+        let mut file = text(2_700);
+        assert!(file.len() > 100_000);
+        for edit in 0..1_000 {
+            let at = edit * 7_919 % file.len();
+            file.splice(at..at, format!("edit {edit}\n").into_bytes());
+            versions.put(&file).unwrap();
+        }
+        assert!(store.path("versions.pack").metadata().unwrap().len() < 5_000_000);
+    }
+
+    #[test]
+    fn a_torn_record_is_dropped_and_the_next_is_whole() {
+        let home = tempfile::tempdir().unwrap();
+        let store = store(&home);
+        let (kept, torn) = (text(5), text(50));
+        let versions = Versions::open(&store).unwrap();
+        versions.put(&kept).unwrap();
+        versions.put(&torn).unwrap();
+        let pack = std::fs::File::options().write(true).open(store.path("versions.pack")).unwrap();
+        pack.set_len(pack.metadata().unwrap().len() - 7).unwrap();
+
+        let versions = Versions::open(&store).unwrap();
+        assert!(versions.get(&Digest::of(&torn)).is_err());
+        versions.put(&torn).unwrap();
+        assert_eq!(versions.read(&Digest::of(&torn)).unwrap(), torn);
+        assert_eq!(versions.read(&Digest::of(&kept)).unwrap(), kept);
+    }
+}

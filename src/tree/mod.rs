@@ -1,0 +1,260 @@
+//! Access to the real tree that cannot be led out of it.
+//!
+//! Every path is resolved by the kernel from the root's descriptor with symlinks forbidden, and
+//! the last name is never followed. So a directory swapped for a symlink between two calls makes
+//! the second fail instead of reaching another place.
+
+mod inode;
+mod stat;
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags, ResolveFlags};
+use rustix::io::Errno;
+
+pub use inode::{Attributes, Inode, Xattrs};
+pub use stat::{Identity, Owner, Stat, Time};
+
+use crate::types::RelPath;
+
+pub struct Tree {
+    root: OwnedFd,
+    path: PathBuf,
+}
+
+impl Tree {
+    /// `path` is the tree's name; `via` reaches it even while something is mounted over it.
+    pub fn open(path: &Path, via: &Path) -> io::Result<Self> {
+        let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        Ok(Self { root: fs::open(via, flags, Mode::empty())?, path: path.to_owned() })
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// A path that leads this process to the real root, whatever is mounted over it.
+    pub fn via(&self) -> PathBuf {
+        inode::proc_path(self.root.as_fd())
+    }
+
+    fn resolve(&self, path: &RelPath, flags: OFlags) -> io::Result<OwnedFd> {
+        let path = if path.is_root() { Path::new(".") } else { path.as_path() };
+        let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
+        let flags = flags | OFlags::CLOEXEC | OFlags::NOFOLLOW;
+        Ok(fs::openat2(&self.root, path, flags, Mode::empty(), resolve)?)
+    }
+
+    pub fn dir(&self, path: &RelPath) -> io::Result<Dir<'_>> {
+        Ok(Dir(match path.is_root() {
+            true => Held::Root(self.root.as_fd()),
+            false => Held::Other(self.resolve(path, OFlags::PATH | OFlags::DIRECTORY)?),
+        }))
+    }
+
+    pub fn parent(&self, path: &RelPath) -> io::Result<Dir<'_>> {
+        self.dir(&path.parent())
+    }
+
+    /// `None` where nothing has that path.
+    pub fn find(&self, path: &RelPath) -> io::Result<Option<Stat>> {
+        absent_as_none(self.stat(path))
+    }
+
+    pub fn stat(&self, path: &RelPath) -> io::Result<Stat> {
+        self.parent(path)?.stat(path.name())
+    }
+
+    /// Opens an existing file. A FIFO in its place cannot block the caller.
+    pub fn open_file(&self, path: &RelPath, flags: OFlags) -> io::Result<File> {
+        self.resolve(path, flags | OFlags::NONBLOCK | OFlags::NOCTTY).map(File::from)
+    }
+
+    /// The first `limit` bytes of a regular file, or `None` where there is none.
+    pub fn read(&self, path: &RelPath, limit: u64) -> io::Result<Option<Vec<u8>>> {
+        let Some(file) = absent_as_none(self.open_file(path, OFlags::RDONLY))? else {
+            return Ok(None);
+        };
+        if !Stat::of(&file)?.is_file() {
+            return Ok(None);
+        }
+        let mut bytes = Vec::new();
+        file.take(limit).read_to_end(&mut bytes)?;
+        Ok(Some(bytes))
+    }
+
+    pub fn inode(&self, path: &RelPath) -> io::Result<Inode<OwnedFd>> {
+        self.resolve(path, OFlags::PATH).map(Inode)
+    }
+
+    pub fn read_link(&self, path: &RelPath) -> io::Result<Vec<u8>> {
+        Ok(fs::readlinkat(self.parent(path)?, path.name(), Vec::new())?.into_bytes())
+    }
+
+    pub fn list(&self, path: &RelPath) -> io::Result<Vec<Vec<u8>>> {
+        let mut names = Vec::new();
+        for entry in fs::Dir::new(self.resolve(path, OFlags::RDONLY | OFlags::DIRECTORY)?)? {
+            match entry?.file_name().to_bytes() {
+                b"." | b".." => {}
+                name => names.push(name.to_vec()),
+            }
+        }
+        Ok(names)
+    }
+
+    pub fn sync_dir(&self, path: &RelPath) -> io::Result<()> {
+        Ok(fs::fsync(self.resolve(path, OFlags::RDONLY | OFlags::DIRECTORY)?)?)
+    }
+
+    pub fn statfs(&self) -> io::Result<fs::StatVfs> {
+        Ok(fs::fstatvfs(&self.root)?)
+    }
+}
+
+fn absent_as_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Ok(value) => Ok(Some(value)),
+        Err(error) => match Errno::from_io_error(&error) {
+            Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP) => Ok(None),
+            _ => Err(error),
+        },
+    }
+}
+
+/// Something other than a regular file that can be made.
+#[derive(Clone, Debug)]
+pub enum New {
+    Dir { mode: u32 },
+    Link { target: Vec<u8> },
+    Special { mode: u32, device: u64 },
+}
+
+impl New {
+    /// With the file type's bits.
+    pub fn mode(&self) -> u32 {
+        match self {
+            Self::Dir { mode } => libc::S_IFDIR | mode & 0o7777,
+            Self::Link { .. } => libc::S_IFLNK | 0o777,
+            Self::Special { mode, .. } => *mode,
+        }
+    }
+}
+
+/// A directory of the tree, in which single names are used.
+pub struct Dir<'a>(Held<'a>);
+
+enum Held<'a> {
+    Root(BorrowedFd<'a>),
+    Other(OwnedFd),
+}
+
+impl AsFd for Dir<'_> {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        match &self.0 {
+            Held::Root(fd) => *fd,
+            Held::Other(fd) => fd.as_fd(),
+        }
+    }
+}
+
+impl Dir<'_> {
+    /// The empty name is the directory itself.
+    pub fn stat(&self, name: &[u8]) -> io::Result<Stat> {
+        Stat::at(self.as_fd(), OsStr::from_bytes(name))
+    }
+
+    pub fn find(&self, name: &[u8]) -> io::Result<Option<Stat>> {
+        absent_as_none(self.stat(name))
+    }
+
+    /// Fails unless this process may add and remove names here.
+    pub fn check_writable(&self) -> io::Result<()> {
+        Ok(fs::accessat(self, ".", fs::Access::WRITE_OK, AtFlags::empty())?)
+    }
+
+    /// Makes a regular file, which must not exist.
+    pub fn create(&self, name: &[u8], flags: OFlags, mode: u32, owner: Owner) -> io::Result<File> {
+        self.open_new(name, flags | OFlags::CREATE | OFlags::EXCL, mode, owner)
+    }
+
+    pub fn create_unnamed(&self, flags: OFlags, mode: u32, owner: Owner) -> io::Result<File> {
+        self.open_new(b".", flags | OFlags::TMPFILE, mode, owner)
+    }
+
+    fn open_new(&self, name: &[u8], flags: OFlags, mode: u32, owner: Owner) -> io::Result<File> {
+        let plain = Mode::from_raw_mode(mode & 0o777);
+        let file = File::from(fs::openat(self, name, flags | OFlags::CLOEXEC, plain)?);
+        self.hand_over(&Inode(&file), mode, owner)?;
+        Ok(file)
+    }
+
+    pub fn make(&self, name: &[u8], new: &New, owner: Owner) -> io::Result<()> {
+        let plain = Mode::from_raw_mode(new.mode() & 0o1777);
+        match new {
+            New::Dir { .. } => fs::mkdirat(self, name, plain),
+            New::Link { target } => fs::symlinkat(target.as_slice(), self, name),
+            New::Special { mode, device } => {
+                fs::mknodat(self, name, FileType::from_raw_mode(*mode), plain, *device)
+            }
+        }?;
+        self.hand_over(&self.inode(name)?, new.mode(), owner)
+    }
+
+    pub fn inode(&self, name: &[u8]) -> io::Result<Inode<OwnedFd>> {
+        let flags = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
+        Ok(Inode(fs::openat(self, name, flags, Mode::empty())?))
+    }
+
+    /// Gives a new inode its creator as owner, and the mode bits that this process's umask took
+    /// away. Set-id bits come last, so that they never apply to the wrong owner.
+    fn hand_over(&self, inode: &Inode<impl AsFd>, mode: u32, owner: Owner) -> io::Result<()> {
+        let made = inode.stat()?;
+        let mut wanted = Attributes::default();
+        if made.owner != owner && rustix::process::geteuid().is_root() {
+            wanted.uid = Some(owner.uid);
+            wanted.gid = Some(self.stat(b"")?.owner_for_child(owner).gid);
+        }
+        if mode & 0o7777 & !made.mode != 0 {
+            wanted.mode = Some((mode | made.mode) & 0o7777);
+        }
+        inode.set(&wanted)
+    }
+
+    pub fn remove(&self, name: &[u8], is_dir: bool) -> io::Result<()> {
+        Ok(fs::unlinkat(self, name, if is_dir { AtFlags::REMOVEDIR } else { AtFlags::empty() })?)
+    }
+
+    pub fn rename(&self, from: &[u8], dir: &Dir, to: &[u8], flags: RenameFlags) -> io::Result<()> {
+        Ok(fs::renameat_with(self, from, dir, to, flags)?)
+    }
+
+    pub fn link(&self, name: &[u8], inode: &Inode<impl AsFd>) -> io::Result<()> {
+        Ok(fs::linkat(fs::CWD, inode.path(), self, name, AtFlags::SYMLINK_FOLLOW)?)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_symlink_leads_nowhere() {
+        let (inside, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        std::fs::write(outside.path().join("secret"), "x").unwrap();
+        std::os::unix::fs::symlink(outside.path(), inside.path().join("dir")).unwrap();
+        std::os::unix::fs::symlink("dir/secret", inside.path().join("file")).unwrap();
+        let tree = Tree::open(inside.path(), inside.path()).unwrap();
+        let path = |text| RelPath::new(text).unwrap();
+
+        assert!(tree.find(&path("dir/secret")).unwrap().is_none());
+        assert!(tree.read(&path("file"), 9).unwrap().is_none());
+        assert!(tree.stat(&path("file")).unwrap().is_link());
+        let chmod = Attributes { mode: Some(0), ..Attributes::default() };
+        assert!(tree.inode(&path("file")).unwrap().set(&chmod).is_err());
+    }
+}
