@@ -1,1 +1,155 @@
+//! The signed policy: zones, domains, temporary names and settings. `docs/policy.md` has the format.
+
+mod git_paths;
+mod list;
+mod parse;
 pub mod rules;
+mod standard;
+mod starting;
+mod temporary;
+
+use serde::{Deserialize, Serialize};
+
+pub use git_paths::GitFile;
+use list::List;
+pub use starting::{Survey, starting};
+pub use temporary::{Temporary, is_placeholder, staging_target};
+
+use crate::types::{Domains, InputError, RelPath};
+
+/// The largest policy file.
+pub const MAX_BYTES: usize = 1 << 20;
+
+const OWN_DIRECTORY: &str = ".kaiza";
+const PLANS_DIRECTORY: &str = "docs/plans";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Zone {
+    Sealed,
+    Protected,
+    Review,
+    Free,
+    Governed,
+}
+
+#[derive(Clone, Debug)]
+pub struct Policy {
+    pub domains: Domains,
+    pub rules: rules::RuleSettings,
+    /// A command and its arguments, run when something waits for a person.
+    pub notify: Vec<String>,
+    pub auto_register_plans: bool,
+    pub sandbox: SandboxSettings,
+    protected: List,
+    review: List,
+    free: List,
+    regenerated: List,
+    temporary: List,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct SandboxSettings {
+    #[serde(deserialize_with = "parse::or_default")]
+    pub writable: Vec<String>,
+    #[serde(deserialize_with = "parse::or_default")]
+    pub hidden: Vec<String>,
+    pub network: bool,
+}
+
+impl Default for SandboxSettings {
+    fn default() -> Self {
+        Self { writable: Vec::new(), hidden: Vec::new(), network: true }
+    }
+}
+
+/// What an empty policy file means.
+impl Default for Policy {
+    fn default() -> Self {
+        Self {
+            domains: Domains::new(),
+            rules: rules::RuleSettings::default(),
+            notify: Vec::new(),
+            auto_register_plans: true,
+            sandbox: SandboxSettings::default(),
+            protected: List::standard(standard::PROTECTED),
+            review: List::default(),
+            free: List::standard(standard::FREE),
+            regenerated: List::standard(standard::REGENERATED),
+            temporary: List::default(),
+        }
+    }
+}
+
+impl Policy {
+    pub fn parse(bytes: &[u8]) -> Result<Self, InputError> {
+        parse::policy(bytes)
+    }
+
+    pub fn zone(&self, path: &RelPath, is_dir: bool) -> Zone {
+        if is_sealed(path) {
+            return Zone::Sealed;
+        }
+        let in_git = path.names().any(|name| name == b".git");
+        if (in_git && GitFile::at(path, is_dir).is_some()) || self.protected.guards(path) {
+            Zone::Protected
+        } else if self.review.guards(path) {
+            Zone::Review
+        } else if in_git || self.free.grants(path, is_dir) || self.stages_target(path, is_dir) {
+            Zone::Free
+        } else {
+            Zone::Governed
+        }
+    }
+
+    /// Whether a sealed path, or a protected one that is anchored at the root, could lie below `dir`.
+    pub fn guards_below(&self, dir: &RelPath) -> bool {
+        dir.is_within(OWN_DIRECTORY)
+            || RelPath::ROOT.join(PLANS_DIRECTORY).is_within(dir)
+            || git_paths::could_hold_protected(dir)
+            || self.protected.reaches_below(dir)
+    }
+
+    /// Whether rewriting the same bytes at this path needs no scope.
+    pub fn is_regenerated(&self, path: &RelPath) -> bool {
+        self.regenerated.grants(path, false)
+    }
+
+    /// What a name that does not exist yet is, if it is a tool's temporary file. `exclusive` says
+    /// that it is being made with O_EXCL; `sibling_exists` is asked about names in its directory.
+    pub fn temporary(
+        &self,
+        path: &RelPath,
+        exclusive: bool,
+        sibling_exists: &dyn Fn(&[u8]) -> bool,
+    ) -> Option<Temporary> {
+        temporary::recognise(path.name(), exclusive, sibling_exists)
+            .or_else(|| self.temporary.grants(path, false).then_some(Temporary::Staging))
+    }
+
+    /// Cargo makes `targetXXXXXX/` and renames it to `target`.
+    fn stages_target(&self, path: &RelPath, is_dir: bool) -> bool {
+        let is_staging = |name: &[u8]| {
+            let random = name.strip_prefix(b"target").unwrap_or_default();
+            random.len() == 6 && random.iter().all(u8::is_ascii_alphanumeric)
+        };
+        path.names().any(is_staging)
+            && !self.free.excludes(path)
+            && path.ancestors().skip(usize::from(!is_dir)).any(|dir| {
+                is_staging(dir.name()) && self.free.grants(&dir.parent().join("target"), true)
+            })
+    }
+}
+
+fn is_sealed(path: &RelPath) -> bool {
+    let is_plan = |name: &[u8]| {
+        let id = name.strip_suffix(b".md").unwrap_or_default();
+        id.len() == 64 && id.iter().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'))
+    };
+    path.is_within(OWN_DIRECTORY)
+        || (path.is_within(PLANS_DIRECTORY) && path.names().nth(2).is_some_and(is_plan))
+}
+
+#[cfg(test)]
+mod tests;

@@ -2,16 +2,22 @@
 
 mod content;
 mod digest;
+mod document;
 mod error;
 mod path;
+mod pattern;
 mod refusal;
 mod role;
+mod scope;
 mod text;
 
 pub use content::{Content, Reader};
 pub use digest::{Digest, Hasher, PlanId};
+pub use document::{decode, nearest, yaml_scalar};
 pub use error::{Context, Error, InputError, Result};
 pub use path::RelPath;
+pub use pattern::{Fit, Pattern};
 pub use refusal::{Code, Refusal};
 pub use role::Role;
+pub use scope::{Domains, Scope};
 pub use text::printable;

@@ -1,0 +1,62 @@
+//! Finding a repository by reading its files.
+
+use std::ffi::OsStr;
+use std::fs::File;
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::OpenOptionsExt;
+use std::path::{Path, PathBuf};
+
+/// The root of the worktree that holds `dir`.
+pub fn toplevel(dir: &Path) -> Option<PathBuf> {
+    let dir = dir.canonicalize().ok()?;
+    dir.ancestors().find(|above| git_dir(above).is_some()).map(Path::to_path_buf)
+}
+
+/// The git directory that a worktree shares with its repository's other worktrees.
+pub fn common_dir(worktree: &Path) -> Option<PathBuf> {
+    let own = git_dir(worktree)?;
+    match read_small(&own.join("commondir"), 8192) {
+        Some(text) => own.join(path_line(&text)).canonicalize().ok(),
+        None => own.canonicalize().ok(),
+    }
+}
+
+fn git_dir(worktree: &Path) -> Option<PathBuf> {
+    let dot_git = worktree.join(".git");
+    let dir = match read_small(&dot_git, 8192) {
+        Some(text) => worktree.join(pointer(&text)?),
+        None => dot_git,
+    };
+    dir.join("HEAD").is_file().then_some(dir)
+}
+
+/// Where a `.git` file points.
+pub fn pointer(text: &[u8]) -> Option<&Path> {
+    text.strip_prefix(b"gitdir: ").map(path_line)
+}
+
+/// Git drops the line ends after a path, and nothing else.
+pub fn path_line(mut text: &[u8]) -> &Path {
+    while let [rest @ .., b'\n' | b'\r'] = text {
+        text = rest;
+    }
+    Path::new(OsStr::from_bytes(text))
+}
+
+/// The start of a regular file. A FIFO in its place must not block the caller.
+pub fn read_small(path: &Path, limit: u64) -> Option<Vec<u8>> {
+    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
+    file.metadata().ok().filter(|about| about.is_file())?;
+    let mut bytes = Vec::new();
+    file.take(limit).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
+}
+
+/// A path from git's config, where `~/` is the home directory.
+pub fn expand_home(value: &[u8]) -> PathBuf {
+    match (value.strip_prefix(b"~/"), std::env::home_dir()) {
+        (Some(rest), Some(home)) => home.join(OsStr::from_bytes(rest)),
+        _ => OsStr::from_bytes(value).into(),
+    }
+}

@@ -1,0 +1,45 @@
+//! What kaizafs needs from git. Everything here also works in a directory that is no repository,
+//! and nothing lets a repository's config run a program.
+
+mod config;
+mod exclude;
+mod ignored;
+mod inert;
+mod locate;
+mod survey;
+
+use std::path::Path;
+use std::process::{Command, Stdio};
+
+pub use exclude::{exclude, unexclude};
+pub use ignored::Ignored;
+pub use inert::is_inert;
+pub use locate::{common_dir, toplevel};
+pub use survey::survey;
+
+use crate::types::{Context, Error, Result};
+
+/// What a read-only git command prints in `dir`.
+fn output(dir: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
+    let mut git = Command::new("git");
+    // Root may govern another user's tree. Git's ownership check is against programs named in the
+    // config, and of those only the monitor could run here.
+    git.args(["--no-pager", "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]);
+    git.args(["-c", "safe.directory=*", "-c", "protocol.allow=never"]);
+    git.args(arguments).current_dir(dir).stdin(Stdio::null());
+    git.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_NO_LAZY_FETCH", "1");
+    // Set when kaizafs is run from a hook, perhaps of another repository.
+    for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_CONFIG"] {
+        git.env_remove(variable);
+    }
+    let command = format!("git {}", arguments.join(" "));
+    let output = git.output().context(format_args!("running `{command}`"))?;
+    if !output.status.success() {
+        let said = String::from_utf8_lossy(&output.stderr);
+        return Err(Error::Failed(format!("`{command}` failed: {}", said.trim())));
+    }
+    Ok(output.stdout)
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,196 @@
+//! From a policy's YAML to a [`Policy`], with errors that give the line.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use serde::de::value::SeqAccessDeserializer;
+use serde::de::{SeqAccess, Visitor};
+use serde::{Deserialize, Deserializer};
+use serde_saphyr::budget::BudgetBreach;
+use serde_saphyr::{Error, MessageFormatter, Spanned, UserMessageFormatter};
+
+use super::list::List;
+use super::rules::RuleSettings;
+use super::{MAX_BYTES, Policy, SandboxSettings};
+use crate::types::{Domains, InputError, Scope, decode, nearest};
+
+const MAX_DEPTH: usize = 16;
+const MAX_LIST_ENTRIES: usize = 10_000;
+const QUOTE: &str =
+    "Put quotes around an entry that starts with `*` or `!`, and indent with spaces.";
+
+#[derive(Default, Deserialize)]
+#[serde(default, deny_unknown_fields, expecting = "a policy, made of `key: value` lines")]
+struct Written {
+    #[serde(alias = "Domains", alias = "DOMAINS", deserialize_with = "or_default")]
+    domains: BTreeMap<String, Spanned<Entries>>,
+    #[serde(alias = "Protected", alias = "PROTECTED", deserialize_with = "present")]
+    protected: Option<Spanned<Entries>>,
+    #[serde(alias = "Review", alias = "REVIEW", deserialize_with = "present")]
+    review: Option<Spanned<Entries>>,
+    #[serde(alias = "Free", alias = "FREE", deserialize_with = "present")]
+    free: Option<Spanned<Entries>>,
+    #[serde(alias = "Regenerated", alias = "REGENERATED", deserialize_with = "present")]
+    regenerated: Option<Spanned<Entries>>,
+    #[serde(alias = "Temporary", alias = "TEMPORARY", deserialize_with = "present")]
+    temporary: Option<Spanned<Entries>>,
+    #[serde(alias = "Rules", alias = "RULES", deserialize_with = "or_default")]
+    rules: RuleSettings,
+    #[serde(alias = "Notify", alias = "NOTIFY", deserialize_with = "or_default")]
+    notify: Vec<String>,
+    #[serde(alias = "Auto_register_plans", alias = "AUTO_REGISTER_PLANS")]
+    auto_register_plans: Option<bool>,
+    #[serde(alias = "Sandbox", alias = "SANDBOX", deserialize_with = "or_default")]
+    sandbox: SandboxSettings,
+}
+
+pub fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
+    let text = decode(bytes, "policy", MAX_BYTES)?;
+    let options = serde_saphyr::options! {
+        budget: serde_saphyr::budget! { max_aliases: 0, max_depth: MAX_DEPTH },
+        strict_booleans: true,
+        reject_unsupported_tags: true,
+        with_snippet: false,
+    };
+    let written: Option<Written> =
+        serde_saphyr::from_str_with_options(&text, options).map_err(explain)?;
+    let written = written.unwrap_or_default();
+    let standard = Policy::default();
+    Ok(Policy {
+        domains: domains(written.domains)?,
+        rules: written.rules,
+        notify: written.notify,
+        auto_register_plans: written.auto_register_plans.unwrap_or(standard.auto_register_plans),
+        sandbox: written.sandbox,
+        protected: list(written.protected, standard.protected)?,
+        review: list(written.review, standard.review)?,
+        free: list(written.free, standard.free)?,
+        regenerated: list(written.regenerated, standard.regenerated)?,
+        temporary: list(written.temporary, standard.temporary)?,
+    })
+}
+
+fn list(written: Option<Spanned<Entries>>, standard: List) -> Result<List, InputError> {
+    let Some(written) = written else { return Ok(standard) };
+    let mut list = List::default();
+    for (entry, line) in with_lines(written, MAX_LIST_ENTRIES)? {
+        list.add(&entry).map_err(|error| error.at_line(line))?;
+    }
+    Ok(list)
+}
+
+fn domains(written: BTreeMap<String, Spanned<Entries>>) -> Result<Domains, InputError> {
+    let mut domains = Domains::new();
+    for (name, entries) in written {
+        let start = line_of(&entries);
+        let key = name.to_ascii_uppercase();
+        if !Scope::is_domain_name(&key) {
+            let error = InputError::new(format!("`{name}` cannot be a domain's name"));
+            return Err(error.at_line(start).hint("Use capitals, digits and `_`, as in WEB_UI."));
+        }
+        if key == "BOOTSTRAP_ONLY" || domains.contains_key(&key) {
+            return Err(
+                InputError::new(format!("the domain {key} is already defined")).at_line(start)
+            );
+        }
+        let entries = with_lines(entries, Scope::MAX_ENTRIES)?;
+        for (entry, line) in &entries {
+            let alone = Domains::from([(key.clone(), vec![entry.clone()])]);
+            Scope::compile(std::slice::from_ref(&key), &alone)
+                .map_err(|error| error.at_line(*line))?;
+        }
+        domains.insert(key, entries.into_iter().map(|(entry, _)| entry).collect());
+    }
+    Ok(domains)
+}
+
+fn with_lines(entries: Spanned<Entries>, limit: usize) -> Result<Vec<(String, usize)>, InputError> {
+    let line = line_of(&entries);
+    match entries.value {
+        Entries::One(entry) => Ok(vec![(entry, line)]),
+        Entries::Many(all) if all.len() > limit => {
+            let cause = format!("this list has {} entries, and the limit is {limit}", all.len());
+            Err(InputError::new(cause).at_line(line))
+        }
+        Entries::Many(all) => Ok(all.iter().map(|one| (one.value.clone(), line_of(one))).collect()),
+    }
+}
+
+fn line_of<T>(value: &Spanned<T>) -> usize {
+    value.referenced.line() as usize
+}
+
+fn explain(error: Error) -> InputError {
+    let plain = || InputError::new(UserMessageFormatter.format_message(&error));
+    let explained = match &error {
+        Error::SerdeUnknownField { field, expected, .. } => {
+            let keys = expected.iter().copied().filter(|key| key.starts_with(char::is_lowercase));
+            InputError::new(format!("unknown key `{field}`")).hint(
+                match nearest(field, keys.clone()) {
+                    Some(meant) => format!("Did you mean `{meant}`?"),
+                    None => format!("The keys here are {}.", keys.collect::<Vec<_>>().join(", ")),
+                },
+            )
+        }
+        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
+            InputError::new(format!("the policy nests deeper than the limit of {MAX_DEPTH}"))
+        }
+        Error::Budget { breach: BudgetBreach::Aliases { .. }, .. }
+        | Error::UnknownAnchor { .. } => {
+            InputError::new("`*` starts a YAML alias, which a policy may not use").hint(QUOTE)
+        }
+        Error::Unexpected { expected, .. } if expected.contains("sequence") => {
+            InputError::new("this must be a list").hint("Write it as [first, second].")
+        }
+        Error::UnsupportedTag { .. } | Error::ExternalMessage { .. } => plain().hint(QUOTE),
+        _ => plain(),
+    };
+    InputError { line: error.location().map(|at| at.line() as usize), ..explained }
+}
+
+/// A key with nothing after it, as is left when its last line is commented out.
+pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
+}
+
+/// Such a key is an empty list, not the standard one.
+fn present<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<Option<Spanned<Entries>>, D::Error> {
+    Spanned::deserialize(deserializer).map(Some)
+}
+
+enum Entries {
+    One(String),
+    Many(Vec<Spanned<String>>),
+}
+
+impl<'de> Deserialize<'de> for Entries {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(EntriesVisitor)
+    }
+}
+
+struct EntriesVisitor;
+
+impl<'de> Visitor<'de> for EntriesVisitor {
+    type Value = Entries;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("a path or a list of paths")
+    }
+
+    fn visit_unit<E>(self) -> Result<Entries, E> {
+        Ok(Entries::Many(Vec::new()))
+    }
+
+    fn visit_str<E>(self, entry: &str) -> Result<Entries, E> {
+        Ok(Entries::One(entry.into()))
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(self, entries: A) -> Result<Entries, A::Error> {
+        Vec::deserialize(SeqAccessDeserializer::new(entries)).map(Entries::Many)
+    }
+}

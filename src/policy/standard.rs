@@ -1,0 +1,169 @@
+//! The lists that `init` starts from, and that hold where a policy leaves a key out.
+
+/// Anchored at the root, because packages ship such files and an install must not be refused.
+pub const PROTECTED: &[&str] = &[
+    ".claude/",
+    "!.claude/worktrees/",
+    ".codex/",
+    ".agents/",
+    ".gemini/",
+    ".cursor/",
+    ".windsurf/",
+    ".continue/",
+    ".opencode/",
+    "opencode.json",
+    ".aider.conf.yml",
+    ".mcp.json",
+    ".envrc",
+    ".vscode/tasks.json",
+    ".vscode/settings.json",
+    ".vscode/launch.json",
+    ".vscode/mcp.json",
+    ".zed/",
+    ".devcontainer/",
+    ".devcontainer.json",
+    ".github/workflows/",
+    ".github/actions/",
+    ".github/hooks/",
+    ".gitlab-ci.yml",
+    ".circleci/",
+    ".buildkite/",
+    ".forgejo/workflows/",
+    ".gitea/workflows/",
+    ".travis.yml",
+    "azure-pipelines.yml",
+    "bitbucket-pipelines.yml",
+    "Jenkinsfile",
+    ".husky/",
+    ".githooks/",
+    ".pre-commit-config.yaml",
+    "lefthook.yml",
+    ".lefthook.yml",
+    "lefthook-local.yml",
+    ".cargo/config.toml",
+    ".cargo/config",
+];
+
+/// Names that nobody gives to source.
+pub const FREE: &[&str] = &[
+    "**/node_modules/",
+    "**/.pnpm-store/",
+    "**/*.tsbuildinfo",
+    "**/.eslintcache",
+    "**/.next/",
+    "**/.nuxt/",
+    "**/.svelte-kit/",
+    "**/.turbo/",
+    "**/.vite/",
+    "**/.parcel-cache/",
+    "**/.nyc_output/",
+    "**/__pycache__/",
+    "**/.venv/",
+    "**/*.egg-info/",
+    "**/.pytest_cache/",
+    "**/pytest-cache-files-*/",
+    "**/.mypy_cache/",
+    "**/.ruff_cache/",
+    "**/.hypothesis/",
+    "**/.tox/",
+    "**/.nox/",
+    "**/.gradle/",
+    "**/.zig-cache/",
+    "**/.dart_tool/",
+];
+
+pub const REGENERATED: &[&str] = &[
+    "**/package-lock.json",
+    "**/npm-shrinkwrap.json",
+    "**/pnpm-lock.yaml",
+    "**/yarn.lock",
+    "**/bun.lock",
+    "**/Cargo.lock",
+    "**/uv.lock",
+    "**/poetry.lock",
+    "**/go.sum",
+    "**/Gemfile.lock",
+    "**/composer.lock",
+    "**/next-env.d.ts",
+    "**/.husky/_/",
+];
+
+/// What a tool writes beside its manifest.
+pub struct Tool {
+    /// File names; one that starts with a dot is an extension.
+    pub manifests: &'static [&'static str],
+    /// Free unless git tracks something there.
+    pub outputs: &'static [&'static str],
+    /// Free only where git ignores them, since these names are often source.
+    pub ignored_outputs: &'static [&'static str],
+}
+
+pub const TOOLS: &[Tool] = &[
+    Tool {
+        manifests: &["Cargo.toml", "pom.xml", "build.sbt"],
+        outputs: &["target/"],
+        ignored_outputs: &[],
+    },
+    Tool {
+        manifests: &["package.json"],
+        outputs: &["dist/", "build/"],
+        ignored_outputs: &[
+            ".output/",
+            "storybook-static/",
+            "test-results/",
+            "playwright-report/",
+            ".yarn/cache/",
+            ".yarn/install-state.gz",
+        ],
+    },
+    Tool { manifests: &["tsconfig.json"], outputs: &[], ignored_outputs: &["lib/"] },
+    // pnpm links a file between two such names to find out where its store can be.
+    Tool {
+        manifests: &["pnpm-lock.yaml", "pnpm-workspace.yaml"],
+        outputs: &["_tmp_*", "_tmp_*/"],
+        ignored_outputs: &[],
+    },
+    Tool {
+        manifests: &["pyproject.toml", "setup.py", "setup.cfg"],
+        outputs: &["build/", "dist/", "venv/", ".coverage", ".coverage.*"],
+        ignored_outputs: &[],
+    },
+    Tool {
+        manifests: &["requirements.txt", "Pipfile"],
+        outputs: &["venv/", ".coverage", ".coverage.*"],
+        ignored_outputs: &[],
+    },
+    Tool {
+        manifests: &["build.gradle", "build.gradle.kts", "pubspec.yaml"],
+        outputs: &["build/"],
+        ignored_outputs: &[],
+    },
+    Tool { manifests: &["go.mod"], outputs: &[], ignored_outputs: &["bin/", "vendor/"] },
+    Tool { manifests: &["composer.json", "Gemfile"], outputs: &[], ignored_outputs: &["vendor/"] },
+    Tool {
+        manifests: &["mix.exs", "dune-project"],
+        outputs: &["_build/"],
+        ignored_outputs: &["deps/"],
+    },
+    Tool { manifests: &["Package.swift"], outputs: &[".build/"], ignored_outputs: &[] },
+    Tool { manifests: &["build.zig"], outputs: &["zig-out/"], ignored_outputs: &[] },
+    Tool { manifests: &[".csproj", ".fsproj"], outputs: &["bin/", "obj/"], ignored_outputs: &[] },
+];
+
+/// Has a manifest in every source directory, so only the topmost counts.
+pub const RECURSIVE_TOOL: Tool = Tool {
+    manifests: &["CMakeLists.txt", "meson.build"],
+    outputs: &["build/"],
+    ignored_outputs: &["builddir/", "cmake-build-debug/", "cmake-build-release/"],
+};
+
+/// Build directories of any tool, free where git ignores them.
+pub const IGNORED_OUTPUTS: &[&str] =
+    &["target/", "build/", "_build/", "dist/", "out/", "coverage/", "htmlcov/", "venv/", ".cache/"];
+
+/// Compilers' output that lies among the sources, free if git ignores it.
+pub const IGNORED_OBJECTS: &[&str] = &["o", "pyc", "class"];
+
+/// Agents and shells read these in whichever directory they are started.
+pub const PROTECTED_WHERE_FOUND: &[&str] =
+    &[".claude", ".codex", ".cursor", ".husky", ".mcp.json", ".envrc"];

@@ -1,0 +1,221 @@
+//! The policy that `init` writes, from what it finds in the tree.
+
+use std::collections::BTreeSet;
+
+use super::standard::{self, RECURSIVE_TOOL, TOOLS, Tool};
+use super::{Policy, Zone};
+use crate::types::{Pattern, RelPath, yaml_scalar};
+
+/// Keeps the starting policy of any tree within a policy's limits. The shallowest paths are kept.
+const MAX_FOUND: usize = 4000;
+
+/// What is in a tree, as far as its starting policy depends on it.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Survey {
+    /// The files that git tracks.
+    pub tracked: Vec<RelPath>,
+    /// Files for which [`Survey::is_manifest`] holds.
+    pub manifests: Vec<RelPath>,
+    /// Paths that git ignores: directories that exist, and those of [`Survey::questions`].
+    pub ignored: BTreeSet<RelPath>,
+    /// Python's virtual environments, whatever their names.
+    pub environments: Vec<RelPath>,
+    /// Hook directories and config files that git is set to read, and what [`Survey::is_guarded`].
+    pub guarded: Vec<RelPath>,
+}
+
+impl Survey {
+    pub fn is_manifest(name: &[u8]) -> bool {
+        TOOLS.iter().chain([&RECURSIVE_TOOL]).any(|tool| tool.reads(name))
+    }
+
+    /// Whether a file or directory of this name is protected wherever it is found.
+    pub fn is_guarded(name: &[u8]) -> bool {
+        standard::PROTECTED_WHERE_FOUND.iter().any(|known| known.as_bytes() == name)
+    }
+
+    /// The paths, existing or not, of which it matters whether git ignores them, and whether each
+    /// is a directory.
+    pub fn questions(&self) -> Vec<(RelPath, bool)> {
+        let outputs = self.outputs_if_ignored().into_iter();
+        let outputs = outputs.map(|(dir, name)| (dir.join(name), name.ends_with('/')));
+        outputs
+            .chain(standard::IGNORED_OBJECTS.iter().map(|end| (sample_object(end), false)))
+            .collect()
+    }
+
+    fn tools(&self) -> Vec<(RelPath, &'static Tool)> {
+        let mut manifests: Vec<&RelPath> = self.manifests.iter().collect();
+        manifests.sort_by_key(|path| (path.names().count(), *path));
+        let mut found = Vec::new();
+        let mut tops = BTreeSet::new();
+        for manifest in manifests.into_iter().take(MAX_FOUND) {
+            let (dir, name) = (manifest.parent(), manifest.name());
+            found.extend(
+                TOOLS.iter().filter(|tool| tool.reads(name)).map(|tool| (dir.clone(), tool)),
+            );
+            if RECURSIVE_TOOL.reads(name) && !dir.ancestors().any(|above| tops.contains(&above)) {
+                tops.insert(dir.clone());
+                found.push((dir, &RECURSIVE_TOOL));
+            }
+        }
+        found
+    }
+
+    fn outputs_if_ignored(&self) -> Vec<(RelPath, &'static str)> {
+        let mut outputs: Vec<_> =
+            standard::IGNORED_OUTPUTS.iter().map(|name| (RelPath::ROOT, *name)).collect();
+        for (dir, tool) in self.tools() {
+            let names = standard::IGNORED_OUTPUTS.iter().chain(tool.ignored_outputs);
+            outputs.extend(names.map(|name| (dir.clone(), *name)));
+        }
+        outputs
+    }
+
+    /// The free entries that belong to this tree, before tracked files are taken out.
+    fn free_entries(&self) -> Vec<String> {
+        let mut found: Vec<(RelPath, &str)> = Vec::new();
+        for (dir, tool) in self.tools() {
+            found.extend(tool.outputs.iter().map(|name| (dir.clone(), *name)));
+        }
+        found.extend(
+            self.outputs_if_ignored()
+                .into_iter()
+                .filter(|(dir, name)| self.ignored.contains(&dir.join(name))),
+        );
+        // A tree's own ignore file may list `build` at any depth, so one that exists counts too.
+        let is_output = |dir: &&RelPath| {
+            let names = ["target", "build", "_build", "dist"];
+            names.iter().any(|name| name.as_bytes() == dir.name())
+        };
+        found.extend(self.ignored.iter().filter(is_output).map(|dir| (dir.clone(), "")));
+        found.extend(
+            self.environments.iter().filter(|dir| !dir.is_root()).map(|dir| (dir.clone(), "")),
+        );
+
+        let entries = found.iter().filter_map(|(dir, name)| match dir.is_root() {
+            true => Some(name.to_string()),
+            false => Some(format!("{}/{name}", exact_entry(dir)?)),
+        });
+        let objects = standard::IGNORED_OBJECTS.iter();
+        let objects = objects.filter(|end| self.ignored.contains(&sample_object(end)));
+        let mut entries: Vec<String> =
+            entries.chain(objects.map(|end| format!("**/*.{end}"))).collect();
+        entries.sort_by_cached_key(|entry| (entry.matches('/').count(), entry.clone()));
+        entries.dedup();
+        entries.truncate(MAX_FOUND);
+        entries.sort();
+        entries
+    }
+
+    /// The `free` list. No tracked file is in it.
+    fn free(&self) -> Vec<String> {
+        let mut found = self.free_entries();
+        let mut policy = Policy::default();
+        // Dropping an entry must not leave its tracked files to another, so none may overlap.
+        found.retain(|entry| {
+            let is_covered = policy.free.grants(&RelPath::ROOT.join(entry), entry.ends_with('/'));
+            !is_covered && policy.free.add(entry).is_ok()
+        });
+
+        let is_free = |path: &RelPath, is_dir| {
+            policy.free.grants(path, is_dir) || policy.stages_target(path, is_dir)
+        };
+        let mut sources = BTreeSet::new();
+        for file in self.tracked.iter().filter(|file| is_free(file, false)) {
+            let top = file.ancestors().skip(1).filter(|dir| is_free(dir, true)).last();
+            sources.insert(top.map_or_else(|| loose_entry(file), |dir| loose_entry(&dir) + "/"));
+        }
+        found.retain(|entry| !sources.remove(entry));
+
+        let standard = standard::FREE.iter().map(|entry| entry.to_string());
+        let exceptions = sources.iter().take(MAX_FOUND).map(|entry| format!("!{entry}"));
+        standard.chain(found).chain(exceptions).collect()
+    }
+
+    fn protected(&self) -> Vec<String> {
+        let policy = Policy::default();
+        let found = self.guarded.iter().filter(|path| !path.is_root());
+        let found = found.filter(|path| policy.zone(path, false) != Zone::Protected);
+        let found: BTreeSet<String> = found.map(loose_entry).collect();
+        let standard = standard::PROTECTED.iter().map(|entry| entry.to_string());
+        standard.chain(found.into_iter().take(MAX_FOUND)).collect()
+    }
+}
+
+impl Tool {
+    fn reads(&self, name: &[u8]) -> bool {
+        self.manifests.iter().any(|known| match known.starts_with('.') {
+            true => name.ends_with(known.as_bytes()),
+            false => name == known.as_bytes(),
+        })
+    }
+}
+
+fn sample_object(extension: &str) -> RelPath {
+    RelPath::ROOT.join(format!("sample.{extension}"))
+}
+
+/// The entry for just this path, if there is one.
+fn exact_entry(path: &RelPath) -> Option<String> {
+    let entry = loose_entry(path);
+    (Pattern::narrow(&entry).ok()?.literal() == Some(path)).then_some(entry)
+}
+
+/// An entry that matches this path: `*` stands for a name that an entry cannot spell.
+fn loose_entry(path: &RelPath) -> String {
+    let spell = |name| {
+        let text = std::str::from_utf8(name).ok().filter(|text| text.trim() == *text);
+        text.filter(|text| Pattern::narrow(text).is_ok_and(|read| read.literal().is_some()))
+    };
+    let entry = path.names().map(|name| spell(name).unwrap_or("*")).collect::<Vec<_>>().join("/");
+    if entry.starts_with(['!', '~']) { format!("./{entry}") } else { entry }
+}
+
+/// The commented YAML that `init` signs.
+pub fn starting(survey: &Survey) -> String {
+    let lines = |entries: Vec<String>| -> String {
+        entries.iter().map(|entry| format!("  - {}\n", yaml_scalar(entry))).collect()
+    };
+    let (protected, free) = (lines(survey.protected()), lines(survey.free()));
+    let regenerated = lines(standard::REGENERATED.iter().map(|entry| entry.to_string()).collect());
+    format!(
+        r#"# The kaizafs policy of this workspace. It counts only once signed: `kaizafs policy edit`.
+# An entry is a file, a directory/ or a glob from the root. "**/" means any depth, "!" an exception.
+
+# Names that a plan's SCOPE may use, such as FRONTEND: [web/, "*.css"].
+domains: {{}}
+
+# What makes other programs run code. A plan must name these paths; no wildcard covers them.
+# Git's hooks and config are always protected.
+protected:
+{protected}
+# Changes here pass the gates, then wait for `kaizafs review`.
+review: []
+
+# Build output and caches: ungated, and not in the ledger.
+free:
+{free}
+# Rewriting the same bytes here needs no scope.
+regenerated:
+{regenerated}
+# More names for tools' temporary files, beyond those built in.
+temporary: []
+
+# Content rules, such as stub.mock: warn.
+rules: {{}}
+
+# A command to run when something waits for a person, such as [notify-send, kaizafs].
+notify: []
+
+# Whether approved plans that arrive by `kaizafs sync` can be cited.
+auto_register_plans: true
+
+# What `kaizafs run` may write and cannot see outside the workspace.
+sandbox:
+  writable: []
+  hidden: []
+  network: true
+"#
+    )
+}
