@@ -5,6 +5,7 @@ pub mod git;
 pub mod ledger;
 pub mod plan;
 pub mod policy;
+pub mod sandbox;
 pub mod sign;
 pub mod tree;
 pub mod types;

@@ -1,0 +1,59 @@
+//! Keeps the host's abstract sockets out of reach on a kernel whose Landlock cannot.
+//!
+//! An abstract name is looked up in the network namespace in which the socket was made, and a path
+//! is not. So a process in an empty namespace makes every Unix socket that the sandbox asks for.
+#![allow(unsafe_code, reason = "rustix does not wrap seccomp's notifications")]
+
+use std::io;
+use std::mem;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+
+use libc::{seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
+
+use super::channel::{Channel, Message};
+use super::filter::checked;
+
+/// Answers until kaizafs ends this process.
+pub fn serve() -> io::Result<()> {
+    let stage = Channel(io::stdin().as_fd().try_clone_to_owned()?);
+    let Some((_, Some(listener))) = stage.receive() else { return Ok(()) };
+    stage.send(Message::Ready);
+    loop {
+        // SAFETY: all zeroes is a valid `seccomp_notif`, and is what the kernel wants to fill in.
+        let (request, received) = unsafe {
+            let mut request: seccomp_notif = mem::zeroed();
+            let outcome =
+                libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut request);
+            (request, checked(outcome))
+        };
+        match received {
+            Ok(_) => answer(&listener, &request),
+            // The caller was interrupted, and will ask again.
+            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EINTR)) => {}
+            Err(error) => return Err(error),
+        }
+    }
+}
+
+fn answer(listener: &OwnedFd, request: &seccomp_notif) {
+    let [_, kind, protocol, ..] = request.data.args.map(|argument| argument as i32);
+    // SAFETY: `socket` returns a new descriptor, and each ioctl gets the structure that it reads.
+    unsafe {
+        let added = checked(libc::socket(libc::AF_UNIX, kind, protocol)).and_then(|socket| {
+            let socket = OwnedFd::from_raw_fd(socket);
+            let addition = seccomp_notif_addfd {
+                id: request.id,
+                flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+                srcfd: socket.as_raw_fd() as u32,
+                newfd: 0,
+                newfd_flags: (kind & libc::SOCK_CLOEXEC) as u32,
+            };
+            checked(libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &addition))
+        });
+        if let Err(error) = added {
+            let error = -error.raw_os_error().unwrap_or(libc::EIO);
+            let response = seccomp_notif_resp { id: request.id, val: 0, error, flags: 0 };
+            libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &response);
+        }
+    }
+}

@@ -1,0 +1,214 @@
+//! What is known about other programs: where they keep keys, sockets, caches and settings.
+
+/// Empty and private in every run. `/run` holds most of the sockets that start programs.
+pub const SCRATCH: &[&str] = &["/tmp", "/var/tmp", "/run"];
+
+/// What ordinary programs need from below those.
+pub const SYSTEM_SHOWN: &[&str] =
+    &["/etc/resolv.conf", "/run/current-system", "/run/opengl-driver", "/run/media"];
+
+/// Sockets that only look up names.
+pub const HARMLESS_SOCKETS: &[&str] = &["/var/lib/sss/pipes/nss"];
+
+pub const SYSTEM_HIDDEN: &[&str] = &[
+    "/etc/ssh/ssh_host_ecdsa_key",
+    "/etc/ssh/ssh_host_ed25519_key",
+    "/etc/ssh/ssh_host_rsa_key",
+    // Root's files seem to be nobody's inside, and ssh will not start if it includes one of those.
+    "/etc/ssh/ssh_config.d",
+    "/mnt/wsl/docker-desktop",
+    "/mnt/wslg",
+    "/nix/var/nix/daemon-socket",
+    "/var/lib/incus",
+    "/var/lib/lxd",
+    "/var/snap/lxd/common",
+];
+
+/// Below the home directory.
+pub const HOME_HIDDEN: &[&str] = &[
+    // Keys, and the agents that hold them.
+    ".1password",
+    ".gnupg",
+    ".local/share/keyrings",
+    ".local/share/kwalletd",
+    ".password-store",
+    ".pki",
+    ".ssh",
+    // Ways to start a program elsewhere.
+    ".ICEauthority",
+    ".Xauthority",
+    ".colima",
+    ".config/emacs/server",
+    ".dbus",
+    ".docker",
+    ".emacs.d/server",
+    ".kube",
+    ".lima",
+    ".local/share/containers",
+    ".local/share/jupyter/runtime",
+    ".local/share/wezterm",
+    ".screen",
+    // Browsers' sessions, and what was once typed at a prompt.
+    ".bash_history",
+    ".config/BraveSoftware",
+    ".config/chromium",
+    ".config/google-chrome",
+    ".mozilla",
+    ".zsh_history",
+];
+
+/// Whether a file in `~/.ssh` holds no secret. With these, naming the agent's socket is enough.
+pub fn is_public_ssh_file(name: &str) -> bool {
+    name.ends_with(".pub") || ["allowed_signers", "config", "known_hosts"].contains(&name)
+}
+
+/// Variables that lead to a socket or key. Each is unset, and its path hidden, unless the policy
+/// makes that path writable.
+pub const HANDLES: &[&str] = &[
+    "ALACRITTY_SOCKET",
+    "CONTAINER_HOST",
+    "DBUS_SESSION_BUS_ADDRESS",
+    "DBUS_SYSTEM_BUS_ADDRESS",
+    "DOCKER_HOST",
+    "GNUPGHOME",
+    "GPG_AGENT_INFO",
+    "I3SOCK",
+    "KITTY_LISTEN_ON",
+    "NVIM",
+    "NVIM_LISTEN_ADDRESS",
+    "SCREENDIR",
+    "SSH_AUTH_SOCK",
+    "SWAYSOCK",
+    "TMUX",
+    "VSCODE_GIT_IPC_HANDLE",
+    "VSCODE_IPC_HOOK",
+    "VSCODE_IPC_HOOK_CLI",
+    "WEZTERM_UNIX_SOCKET",
+    "WSL_INTEROP",
+    "XAUTHORITY",
+];
+
+/// Variables that are always unset.
+pub const UNSET: &[&str] = &[
+    "CLAUDE_CODE_SSE_PORT",
+    "DISPLAY",
+    "KAIZA_BOOTSTRAP_SECRET",
+    "SESSION_MANAGER",
+    "SSH_AGENT_PID",
+    "STY",
+    "TMUX_PANE",
+    "WAYLAND_DISPLAY",
+];
+
+/// A directory that a tool must write to, and whose content later runs. The sandbox has its own.
+pub struct Tool {
+    /// Its directory in the sandbox's state.
+    pub name: &'static str,
+    /// Where it is below the home directory, unless `variable` says otherwise.
+    pub path: &'static str,
+    pub variable: Option<&'static str>,
+    /// Whether it is there even for a user who has never run the tool.
+    pub always: bool,
+    /// The user's own entries, read-only.
+    pub shown: &'static [&'static str],
+    /// Whether scripts and instructions at its top are shown too: hooks refer to them by any name.
+    pub scripts: bool,
+    /// Settings that the tool insists on writing: copied in whenever the user's are newer.
+    pub copied: &'static [&'static str],
+    /// Tokens, which go both ways: renewing one ends the old one.
+    pub login: Option<&'static str>,
+}
+
+const fn cache(name: &'static str, path: &'static str, variable: Option<&'static str>) -> Tool {
+    Tool {
+        name,
+        path,
+        variable,
+        always: false,
+        shown: &[],
+        scripts: false,
+        copied: &[],
+        login: None,
+    }
+}
+
+const fn agent(name: &'static str, path: &'static str, variable: Option<&'static str>) -> Tool {
+    Tool { always: true, scripts: true, ..cache(name, path, variable) }
+}
+
+pub const CARGO: Tool = Tool {
+    always: true,
+    shown: &["bin", "config", "config.toml", "credentials.toml", "env", "env.fish"],
+    ..cache("cargo", ".cargo", Some("CARGO_HOME"))
+};
+
+/// Claude Code keeps this beside its directory, unless the directory was moved.
+pub const CLAUDE_STATE: &str = ".claude.json";
+
+pub const CLAUDE: Tool = Tool {
+    shown: &[
+        "agents",
+        "bin",
+        "commands",
+        "hooks",
+        "keybindings.json",
+        "local",
+        "output-styles",
+        "plugins",
+        "rules",
+        "scripts",
+        "settings.json",
+        "settings.local.json",
+        "skills",
+    ],
+    copied: &[CLAUDE_STATE],
+    login: Some(".credentials.json"),
+    ..agent("claude", ".claude", Some("CLAUDE_CONFIG_DIR"))
+};
+
+/// A directory comes before those that may lie in it.
+pub const TOOLS: &[Tool] = &[
+    Tool {
+        always: true,
+        shown: &["Cypress", "ms-playwright", "node/corepack", "puppeteer", "pypoetry/virtualenvs"],
+        ..cache("cache", ".cache", Some("XDG_CACHE_HOME"))
+    },
+    Tool {
+        always: true,
+        shown: &["home-manager", "nix"],
+        ..cache("state", ".local/state", Some("XDG_STATE_HOME"))
+    },
+    CARGO,
+    Tool { always: true, ..cache("npm", ".npm", Some("npm_config_cache")) },
+    cache("pip", ".cache/pip", Some("PIP_CACHE_DIR")),
+    cache("uv", ".cache/uv", Some("UV_CACHE_DIR")),
+    cache("fish", ".local/share/fish", None),
+    cache("pnpm", ".local/share/pnpm/store", None),
+    cache("yarn", ".yarn/berry", None),
+    cache("bun", ".bun/install/cache", None),
+    cache("go", "go/pkg", Some("GOMODCACHE")),
+    Tool { shown: &["settings.xml", "toolchains.xml"], ..cache("maven", ".m2", None) },
+    Tool {
+        shown: &["gradle.properties", "init.d", "init.gradle"],
+        ..cache("gradle", ".gradle", Some("GRADLE_USER_HOME"))
+    },
+    CLAUDE,
+    Tool {
+        shown: &["agents", "hooks", "hooks.json", "packages", "prompts", "rules"],
+        copied: &["config.toml", "skills"],
+        login: Some("auth.json"),
+        ..agent("codex", ".codex", Some("CODEX_HOME"))
+    },
+    Tool {
+        shown: &[".env", "commands", "extensions", "hooks", "policies", "skills"],
+        copied: &["google_accounts.json", "settings.json", "trustedFolders.json"],
+        login: Some("oauth_creds.json"),
+        ..agent("gemini", ".gemini", None)
+    },
+    Tool {
+        always: false,
+        shown: &["commands", "hooks", "hooks.json", "mcp.json", "rules", "skills"],
+        copied: &["cli-config.json"],
+        ..agent("cursor", ".cursor", None)
+    },
+];

@@ -1,0 +1,195 @@
+//! What namespaces leave open: the terminal's input, the kernel's keyrings, abstract sockets.
+#![allow(unsafe_code, reason = "rustix wraps neither seccomp nor Landlock")]
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+
+use libc::{c_long, sock_filter};
+
+use super::channel::{Channel, Message};
+use crate::types::{Context, Error, Result};
+
+/// The numbers of the system calls that matter, in one of the kernel's calling conventions.
+struct Abi {
+    audit_arch: u32,
+    ioctl: &'static [u32],
+    /// `add_key`, `request_key` and `keyctl`.
+    keyring: [u32; 3],
+    fcntl: &'static [u32],
+    socket: u32,
+    socketcall: Option<u32>,
+}
+
+/// x32 shares x86-64's `audit_arch`, and marks its numbers with this bit.
+const X32: u32 = 0x4000_0000;
+const IO_URING_SETUP: u32 = 425;
+
+#[cfg(target_arch = "x86_64")]
+const ABIS: &[Abi] = &[
+    Abi {
+        audit_arch: 0xc000_003e,
+        ioctl: &[16, 514],
+        keyring: [248, 249, 250],
+        fcntl: &[72],
+        socket: 41,
+        socketcall: None,
+    },
+    Abi {
+        audit_arch: 0x4000_0003,
+        ioctl: &[54],
+        keyring: [286, 287, 288],
+        fcntl: &[55, 221],
+        socket: 359,
+        socketcall: Some(102),
+    },
+];
+#[cfg(target_arch = "aarch64")]
+const ABIS: &[Abi] = &[
+    Abi {
+        audit_arch: 0xc000_00b7,
+        ioctl: &[29],
+        keyring: [217, 218, 219],
+        fcntl: &[25],
+        socket: 198,
+        socketcall: None,
+    },
+    Abi {
+        audit_arch: 0x4000_0028,
+        ioctl: &[54],
+        keyring: [309, 310, 311],
+        fcntl: &[55, 221],
+        socket: 281,
+        socketcall: None,
+    },
+];
+#[cfg(not(any(target_arch = "x86_64", target_arch = "aarch64")))]
+const ABIS: &[Abi] = &[];
+
+/// Offsets in `seccomp_data`. Of an argument only the low half counts, as it does to the kernel.
+const NUMBER: u32 = 0;
+const ARCH: u32 = 4;
+const FIRST_ARGUMENT: u32 = 16;
+const SECOND_ARGUMENT: u32 = 24;
+
+const F_SETSIG: u32 = 10;
+const SYS_SOCKET: u32 = 1;
+
+/// Whether Landlock can keep abstract sockets and signals within the sandbox (Linux 6.12).
+pub fn can_scope() -> bool {
+    const VERSION: u32 = 1;
+    // SAFETY: asking for the version passes no memory.
+    unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, VERSION) >= 6 }
+}
+
+/// Confines this process and its descendants. With a `broker`, that makes their Unix sockets.
+pub fn confine(broker: Option<Channel>) -> Result<()> {
+    if ABIS.is_empty() {
+        return Err(Error::Failed("the sandbox runs on x86-64 and AArch64 only".into()));
+    }
+    let scoped = can_scope();
+    if scoped {
+        scope().context("cannot apply Landlock")?;
+    }
+    let program = program(scoped, broker.is_some());
+    let program =
+        libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
+    let flags = if broker.is_some() { libc::SECCOMP_FILTER_FLAG_NEW_LISTENER } else { 0 };
+    // SAFETY: the kernel only reads the program, whose instructions are still in scope.
+    let outcome =
+        unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) };
+    let listener = checked(outcome).context("cannot apply the seccomp filter")?;
+    if let Some(broker) = broker {
+        // SAFETY: with NEW_LISTENER the call returns a new descriptor.
+        let listener = unsafe { OwnedFd::from_raw_fd(listener) };
+        let sent = broker.send_with(Message::Ready, &[listener.as_fd()]);
+        if sent.is_err() || broker.receive().is_none() {
+            return Err(Error::Failed("the process that makes Unix sockets did not start".into()));
+        }
+    }
+    Ok(())
+}
+
+/// A ruleset that handles no file access, and so leaves a nested sandbox free to mount.
+fn scope() -> io::Result<()> {
+    const ABSTRACT_UNIX_SOCKET: u64 = 1;
+    const SIGNAL: u64 = 2;
+    let attributes = [0, 0, ABSTRACT_UNIX_SOCKET | SIGNAL];
+    // SAFETY: `attributes` has the layout of `landlock_ruleset_attr`; the result is a new descriptor.
+    unsafe {
+        let size = size_of_val(&attributes);
+        let ruleset = libc::syscall(libc::SYS_landlock_create_ruleset, &attributes, size, 0u32);
+        let ruleset = OwnedFd::from_raw_fd(checked(ruleset)?);
+        checked(libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0u32))
+            .map(drop)
+    }
+}
+
+pub fn checked(outcome: impl Into<c_long>) -> io::Result<i32> {
+    i32::try_from(outcome.into())
+        .ok()
+        .filter(|&value| value >= 0)
+        .ok_or_else(io::Error::last_os_error)
+}
+
+fn program(scoped: bool, brokered: bool) -> Vec<sock_filter> {
+    let fail = |errno: i32| vec![statement(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | errno as u32)];
+    let mut program = Vec::new();
+    for abi in ABIS {
+        let mut rules = Vec::new();
+        for &ioctl in abi.ioctl {
+            for request in [libc::TIOCSTI, libc::TIOCLINUX, libc::TIOCSETD] {
+                rules.extend(call(ioctl, when(SECOND_ARGUMENT, request as u32, fail(libc::EPERM))));
+            }
+        }
+        rules.extend(abi.keyring.iter().flat_map(|&number| call(number, fail(libc::ENOSYS))));
+        if !scoped {
+            // With O_ASYNC it would have the terminal send any signal to its foreground.
+            let refusal = when(SECOND_ARGUMENT, F_SETSIG, fail(libc::EPERM));
+            rules.extend(abi.fcntl.iter().flat_map(|&number| call(number, refusal.clone())));
+        }
+        if brokered {
+            let ask = vec![statement(libc::BPF_RET, libc::SECCOMP_RET_USER_NOTIF)];
+            rules.extend(call(abi.socket, when(FIRST_ARGUMENT, libc::AF_UNIX as u32, ask)));
+            // These make sockets too, from arguments that a filter cannot see.
+            rules.extend(call(IO_URING_SETUP, fail(libc::ENOSYS)));
+            if let Some(number) = abi.socketcall {
+                rules.extend(call(number, when(FIRST_ARGUMENT, SYS_SOCKET, fail(libc::ENOSYS))));
+            }
+        }
+        rules.push(statement(libc::BPF_RET, libc::SECCOMP_RET_ALLOW));
+        program.extend(when(ARCH, abi.audit_arch, rules));
+    }
+    program.push(statement(libc::BPF_RET, libc::SECCOMP_RET_KILL_PROCESS));
+    program
+}
+
+fn call(number: u32, then: Vec<sock_filter>) -> Vec<sock_filter> {
+    let unmark = statement(libc::BPF_ALU | libc::BPF_AND, !X32);
+    [vec![load(NUMBER), unmark, unless(number, then.len())], then].concat()
+}
+
+fn when(offset: u32, value: u32, then: Vec<sock_filter>) -> Vec<sock_filter> {
+    [vec![load(offset), unless(value, then.len())], then].concat()
+}
+
+fn load(offset: u32) -> sock_filter {
+    statement(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset)
+}
+
+fn unless(value: u32, skip: usize) -> sock_filter {
+    sock_filter { jf: skip as u8, ..statement(libc::BPF_JMP | libc::BPF_JEQ, value) }
+}
+
+fn statement(code: u32, k: u32) -> sock_filter {
+    sock_filter { code: code as u16, jt: 0, jf: 0, k }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_jump_fits_in_its_byte() {
+        assert!(program(false, true).len() <= usize::from(u8::MAX));
+    }
+}

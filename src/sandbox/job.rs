@@ -1,0 +1,160 @@
+//! Makes the command behave, to the user's shell, as if it were this process.
+//!
+//! The command has a process group of its own, or `kill 0` would reach kaizafs. A terminal has one
+//! foreground group, so it is lent to whichever side last needed it, and each side passes on what
+//! the terminal sends.
+
+use std::fs::{self, File};
+use std::io::{self, IsTerminal};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
+use std::thread;
+use std::time::Duration;
+
+use libc::{
+    SIGALRM, SIGCONT, SIGHUP, SIGINT, SIGIO, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1,
+    SIGUSR2, SIGWINCH, c_int,
+};
+use rustix::event::Timespec;
+use rustix::process::{Pid, getpgrp, test_kill_process_group};
+
+use super::channel::{Channel, Message};
+use super::launch::Sandbox;
+use super::login::Login;
+use super::signals::{self, Signals};
+
+pub const CAUGHT: &[c_int] = &[
+    SIGALRM, SIGCONT, SIGHUP, SIGINT, SIGIO, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1,
+    SIGUSR2, SIGWINCH,
+];
+
+const LOGIN_INTERVAL: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
+
+pub fn supervise(sandbox: &mut Sandbox, signals: &Signals) -> io::Result<u8> {
+    let mut job = Job {
+        stage: &sandbox.stage,
+        terminal: File::open("/dev/tty").ok(),
+        // In a pipeline a pager may want the terminal, so the command gets it only on first use.
+        interactive: io::stdin().is_terminal() && io::stdout().is_terminal(),
+        lent: false,
+    };
+    if job.interactive {
+        job.lend();
+    }
+    job.stage.send(Message::Start);
+    loop {
+        let has_message = job.stage.wait(signals, Some(&LOGIN_INTERVAL))?;
+        while let Some(caught) = signals.next() {
+            job.signalled(caught.signal);
+        }
+        if has_message {
+            match job.stage.receive() {
+                Some((Message::Signal(signal), _)) => job.typed(signal),
+                Some((Message::Stopped(signal), _)) => job.stopped(signal),
+                _ => break,
+            }
+        }
+        sandbox.logins.iter_mut().for_each(Login::reconcile);
+    }
+    // bubblewrap ends after the stage, and the stage after everything else inside.
+    let status = sandbox.bwrap.0.wait()?;
+    sandbox.logins.iter_mut().for_each(Login::reconcile);
+    if job
+        .foreground()
+        .is_some_and(|group| test_kill_process_group(group) == Err(rustix::io::Errno::SRCH))
+    {
+        job.lent = true;
+    }
+    job.reclaim();
+    Ok(exit_code(status))
+}
+
+pub fn exit_code(status: ExitStatus) -> u8 {
+    status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
+}
+
+struct Job<'a> {
+    stage: &'a Channel,
+    terminal: Option<File>,
+    interactive: bool,
+    lent: bool,
+}
+
+impl Job<'_> {
+    fn foreground(&self) -> Option<Pid> {
+        rustix::termios::tcgetpgrp(self.terminal.as_ref()?).ok()
+    }
+
+    /// The shell takes the terminal without notice if something else stops this process.
+    fn still_lent(&self) -> bool {
+        let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/pid")).ok();
+        let outside = |group: Pid| namespace(&group.as_raw_pid().to_string()) == namespace("self");
+        self.lent && !self.foreground().is_some_and(|group| group == getpgrp() || outside(group))
+    }
+
+    /// Gives the command the terminal, if it is this job's to give.
+    fn lend(&mut self) -> bool {
+        if self.foreground() == Some(getpgrp()) {
+            self.stage.send(Message::Foreground);
+            self.lent = true;
+            return true;
+        }
+        self.still_lent()
+    }
+
+    fn reclaim(&mut self) -> bool {
+        let lent = self.still_lent();
+        if let (true, Some(terminal)) = (lent, &self.terminal) {
+            signals::set_foreground(terminal, getpgrp());
+        }
+        self.lent = false;
+        lent
+    }
+
+    /// This process got `signal`.
+    fn signalled(&mut self, signal: c_int) {
+        match signal {
+            // A command can have the terminal send this to its foreground.
+            SIGIO => {}
+            SIGCONT => self.resume(),
+            SIGTTIN | SIGTTOU if self.reclaim() => signals::send_to_peers(SIGCONT),
+            _ => self.stage.send(Message::Signal(signal)),
+        }
+    }
+
+    /// The terminal sent the command `signal`.
+    fn typed(&mut self, signal: c_int) {
+        match signal {
+            SIGTTIN | SIGTTOU if self.lend() => self.stage.send(Message::Signal(SIGCONT)),
+            SIGINT | SIGQUIT | SIGWINCH => signals::send_to_peers(signal),
+            _ => {}
+        }
+    }
+
+    fn stopped(&mut self, signal: c_int) {
+        let wants_terminal = matches!(signal, SIGTTIN | SIGTTOU);
+        if wants_terminal && self.lend() {
+            return self.stage.send(Message::Signal(SIGCONT));
+        }
+        if self.terminal.is_none() {
+            return;
+        }
+        let signal = if wants_terminal { signal } else { SIGTSTP };
+        if self.reclaim() || wants_terminal {
+            signals::send_to_peers(signal);
+        }
+        signals::stop(signal);
+        if wants_terminal && self.foreground() != Some(getpgrp()) {
+            // With no shell left, stopping returns at once, and the command will only ask again.
+            thread::sleep(Duration::from_millis(200));
+        }
+        self.resume();
+    }
+
+    fn resume(&mut self) {
+        if self.interactive {
+            self.lend();
+        }
+        self.stage.send(Message::Signal(SIGCONT));
+    }
+}

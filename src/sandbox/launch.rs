@@ -1,0 +1,127 @@
+//! Builds a sandbox up to the moment when only the command is left to start.
+
+use std::env;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd};
+use std::path::Path;
+use std::process::Stdio;
+
+use super::bwrap::{self, Running};
+use super::channel::{Channel, Message};
+use super::environment::Environment;
+use super::login::Login;
+use super::mounts::{Mount, Mounts};
+use super::paths::shown;
+use super::stdio::Input;
+use super::view::{PROGRAM, View};
+use super::{Spec, checks, filter, private, stage};
+use crate::types::{Context, Error, Result, printable};
+
+/// Mounts and sockets come and go while bubblewrap works through them, those of other runs too.
+const ATTEMPTS: usize = 8;
+
+pub struct Sandbox {
+    pub bwrap: Running,
+    pub stage: Channel,
+    pub logins: Vec<Login>,
+    _broker: Option<Running>,
+}
+
+pub fn start(spec: &Spec, input: &Input) -> Result<Sandbox> {
+    private::create(&spec.state).context(format!("cannot create {}", shown(&spec.state)))?;
+    let env = Environment::inherit(&spec.env);
+    let program = env::current_exe().and_then(|path| path.canonicalize());
+    let program = program.context("cannot find the running kaizafs binary")?;
+    let survey = || {
+        let mounts = Mounts::read()?;
+        View::new(spec, &env, &mounts, &program).map(|view| (mounts, view))
+    };
+    let (mut mounts, mut view) = survey()?;
+    for _ in 0..ATTEMPTS {
+        let outcome = attempt(spec, &view, &env, &program, input, &mounts);
+        // A mount that came meanwhile was not considered, and may be writable.
+        let unforeseen = |new: &Mount| !mounts.0.contains(new) && view.layout.shows(&new.point);
+        if outcome.is_ok() && !Mounts::read()?.0.iter().any(unforeseen) {
+            return outcome;
+        }
+        let (new_mounts, new_view) = survey()?;
+        if outcome.is_err() && new_mounts == mounts && new_view.layout == view.layout {
+            return outcome;
+        }
+        (mounts, view) = (new_mounts, new_view);
+    }
+    Err(Error::Failed(
+        "the system's mounts kept changing while the sandbox was set up\n  Run the command again."
+            .into(),
+    ))
+}
+
+fn attempt(
+    spec: &Spec,
+    view: &View,
+    env: &Environment,
+    program: &Path,
+    input: &Input,
+    mounts: &Mounts,
+) -> Result<Sandbox> {
+    let path =
+        bwrap::find(env, |path| view.trusts(path)).ok_or_else(|| checks::missing().error())?;
+    let starting = format!("cannot start {}", shown(&path));
+    let cwd = spec.cwd.canonicalize().unwrap_or_else(|_| spec.cwd.clone());
+    let mut projects: Vec<_> = spec.binds.iter().take(1).map(|bind| bind.at.as_path()).collect();
+    projects.extend(Some(cwd.as_path()).filter(|cwd| !projects.contains(cwd)));
+    let logins = private::prepare(view, &projects)?;
+
+    // Until the command starts, stderr is a pipe, so that a failure can be explained.
+    let (mut complaints, complain) = io::pipe()?;
+    let (broker, to_broker) = if spec.network && !filter::can_scope() {
+        let (near, far) = Channel::pair()?;
+        let mut command = bwrap::command(&path, Vec::new());
+        command
+            .args(["--unshare-net", "--ro-bind", "/", "/", "--"])
+            .arg(program)
+            .arg(stage::BROKER);
+        command.stdin(far.0).stdout(Stdio::null()).stderr(complain.try_clone()?);
+        (Some(Running(command.spawn().context(&starting)?)), Some(near))
+    } else {
+        (None, None)
+    };
+
+    let (stage, far) = Channel::pair()?;
+    let stderr = io::stderr().as_fd().try_clone_to_owned()?;
+    let passed = [Some(&far.0), Some(&stderr), to_broker.as_ref().map(|channel| &channel.0)];
+    let passed = passed.map(|descriptor| descriptor.map(AsRawFd::as_raw_fd));
+    let mut command = bwrap::command(&path, passed.into_iter().flatten().collect());
+    if !spec.network {
+        command.arg("--unshare-net");
+    }
+    if rustix::process::getuid().is_root() {
+        // In a namespace of its own, root could mount the kernel's filesystems, whose files it owns.
+        command.arg("--disable-userns");
+    }
+    command.args(view.layout.arguments()).args(["--chdir", "/", "--", PROGRAM, stage::INIT]);
+    command.args(passed.map(|number| number.map_or("-".into(), |number| number.to_string())));
+    command.arg(&cwd).args(&spec.command).envs(env.clone().inside(view, program));
+    let mut bwrap =
+        Running(command.stdin(input.stdio()?).stderr(complain).spawn().context(&starting)?);
+    drop((command, far, stderr, to_broker));
+
+    let Some((Message::Ready, Some(namespace))) = stage.receive() else {
+        bwrap.0.wait()?;
+        drop(broker);
+        let mut said = Vec::new();
+        complaints.read_to_end(&mut said)?;
+        let known = checks::checks().into_iter().find(|check| check.problem.is_some());
+        return Err(known.map(checks::Check::error).unwrap_or_else(|| {
+            Error::Failed(format!(
+                "cannot set up the sandbox: {}\n  If that names a path, check that it exists and \
+                 that the policy does not hide it: kaizafs policy show",
+                printable(said.trim_ascii())
+            ))
+        }));
+    };
+    if mounts.0.iter().any(|mount| mount.propagates) {
+        bwrap::detach(&namespace).context("cannot keep later mounts out of the sandbox")?;
+    }
+    Ok(Sandbox { bwrap, stage, logins, _broker: broker })
+}

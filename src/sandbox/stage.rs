@@ -1,0 +1,133 @@
+//! The first process inside: it locks itself down, starts the command, and reports on it.
+//! When it ends the kernel ends everything else inside.
+
+use std::env;
+use std::ffi::OsString;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::process::ExitStatusExt;
+use std::path::Path;
+use std::process::{Command, ExitCode, ExitStatus};
+
+use libc::{SIGALRM, SIGCHLD, SIGINT, SIGQUIT, SIGTTIN, SIGTTOU, SIGUSR1, SIGUSR2, SIGWINCH};
+use rustix::process::{self, DumpableBehavior, Pid, WaitOptions};
+
+use super::channel::{Channel, Message};
+use super::paths::shown;
+use super::signals::{self, Signals};
+use super::{broker, filter, job};
+use crate::types::{Context, Error, Result, printable};
+
+/// Followed by the descriptors of the channel, of stderr and of the broker (or `-`), the working
+/// directory, and the command.
+pub const INIT: &str = "--sandbox-stage=init";
+/// Its channel is stdin.
+pub const BROKER: &str = "--sandbox-stage=broker";
+
+/// Does the sandbox's own work if this process was started for that. `main` calls it first.
+pub fn stage() -> Option<ExitCode> {
+    let mut arguments = env::args_os().skip(1);
+    let outcome = match arguments.next()?.to_str()? {
+        INIT if process::getpid().is_init() => init(&arguments.collect::<Vec<_>>()),
+        BROKER => broker::serve().context("cannot serve Unix sockets").map(|()| 0),
+        _ => return None,
+    };
+    Some(ExitCode::from(outcome.unwrap_or_else(|error| {
+        let _ = writeln!(io::stderr(), "{error}");
+        3
+    })))
+}
+
+fn init(arguments: &[OsString]) -> Result<u8> {
+    let [channel, stderr, broker, cwd, program, arguments @ ..] = arguments else {
+        return Err(Error::input("the stage was given too few arguments"));
+    };
+    let (Some(channel), Some(stderr)) = (inherited(channel), inherited(stderr)) else {
+        return Err(Error::input("the stage was given no descriptors"));
+    };
+    let channel = Channel(channel);
+    let entering = format!("cannot enter {} in the sandbox", shown(Path::new(cwd)));
+    env::set_current_dir(cwd).context(entering)?;
+    process::setpgid(None, None).context("cannot start a process group")?;
+    filter::confine(inherited(broker).map(Channel))?;
+    let signals = Signals::catch(&[SIGCHLD, SIGINT, SIGQUIT, SIGTTIN, SIGTTOU, SIGWINCH])?;
+    let namespace = File::open("/proc/self/ns/mnt")?;
+    // The command is the same user, and could otherwise take the channel through /proc or ptrace.
+    process::set_dumpable_behavior(DumpableBehavior::NotDumpable)?;
+    channel.send_with(Message::Ready, &[namespace.as_fd()])?;
+    drop(namespace);
+
+    let terminal = File::open("/dev/tty").ok();
+    let lend =
+        |group| terminal.iter().for_each(|terminal| signals::set_foreground(terminal, group));
+    loop {
+        match channel.receive() {
+            Some((Message::Foreground, _)) => lend(Pid::INIT),
+            Some((Message::Start, _)) => break,
+            _ => return Ok(3),
+        }
+    }
+    rustix::stdio::dup2_stderr(stderr)?;
+    let command = match Command::new(program).args(arguments).env("PWD", cwd).spawn() {
+        Ok(child) => Pid::from_child(&child),
+        Err(error) => {
+            let program = printable(program.as_bytes());
+            let _ = writeln!(io::stderr(), "kaizafs: cannot run {program} in the sandbox: {error}");
+            return Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 });
+        }
+    };
+    // A shell with job control moves to a group of its own.
+    let group = || process::getpgid(Some(command)).unwrap_or(Pid::INIT);
+    loop {
+        let has_message = channel.wait(&signals, None)?;
+        let ended = reap(command, &channel);
+        while let Some(caught) = signals.next() {
+            if caught.from_terminal {
+                channel.send(Message::Signal(caught.signal));
+            }
+        }
+        // Once more, since the signal of a change in between has just been read.
+        if let Some(status) = ended.or_else(|| reap(command, &channel)) {
+            return Ok(job::exit_code(status));
+        }
+        match has_message.then(|| channel.receive()) {
+            None => {}
+            Some(Some((Message::Foreground, _))) => lend(group()),
+            Some(Some((Message::Signal(signal @ (SIGALRM | SIGUSR1 | SIGUSR2)), _))) => {
+                signals::send(command.as_raw_pid(), signal);
+            }
+            // To `kill`, -1 is not group 1 but every process.
+            Some(Some((Message::Signal(signal), _))) => match group() {
+                Pid::INIT => signals::send(0, signal),
+                group => signals::send(-group.as_raw_pid(), signal),
+            },
+            Some(_) => return Ok(3),
+        }
+    }
+}
+
+/// Collects orphans and reports the command's stops. Gives its status once it has ended.
+fn reap(command: Pid, channel: &Channel) -> Option<ExitStatus> {
+    while let Ok(Some((child, status))) = process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)
+    {
+        match status.stopping_signal() {
+            _ if child != command => {}
+            Some(signal) => channel.send(Message::Stopped(signal)),
+            None => return Some(ExitStatus::from_raw(status.as_raw())),
+        }
+    }
+    None
+}
+
+/// Takes the descriptor with this number, so that the command does not inherit it.
+#[allow(unsafe_code, reason = "a descriptor is passed by its number")]
+fn inherited(number: &OsString) -> Option<OwnedFd> {
+    let number = number.to_str()?.parse().ok().filter(|&number| number > 2)?;
+    // SAFETY: `fcntl` shows that it is open, and nothing else in this new process owns it.
+    unsafe {
+        (libc::fcntl(number, libc::F_SETFD, libc::FD_CLOEXEC) == 0)
+            .then(|| OwnedFd::from_raw_fd(number))
+    }
+}

@@ -1,0 +1,96 @@
+//! What is taken out of sight with no word from the policy.
+
+use std::collections::BTreeSet;
+use std::ffi::OsStr;
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::FileTypeExt;
+use std::path::{Path, PathBuf};
+
+use super::View;
+use crate::sandbox::catalog;
+use crate::sandbox::environment::Environment;
+use crate::sandbox::layout::Rule;
+use crate::sandbox::mounts::Mounts;
+use crate::sandbox::paths::{entries, name, shown};
+use crate::types::{Error, Result};
+
+impl View {
+    pub(super) fn hide_defaults(&mut self, env: &Environment, mounts: &Mounts) {
+        // ssh goes by the account's home directory, whatever HOME says.
+        let homes: BTreeSet<_> = self.home.clone().into_iter().chain(account_home()).collect();
+        let mut paths: Vec<_> = catalog::SYSTEM_HIDDEN.iter().map(PathBuf::from).collect();
+        let mut public = Vec::new();
+        for home in &homes {
+            paths.extend(catalog::HOME_HIDDEN.iter().map(|entry| home.join(entry)));
+            let ssh = home.join(".ssh").canonicalize().map(|ssh| entries(&ssh)).unwrap_or_default();
+            let (harmless, keys): (Vec<_>, Vec<_>) =
+                ssh.into_iter().partition(|path| catalog::is_public_ssh_file(&name(path)));
+            public.extend(harmless.into_iter().filter(|path| self.layout.shows(path)));
+            // A key may be a link to somewhere else.
+            paths.extend(keys.into_iter().filter(|path| path.is_symlink()));
+        }
+        paths.extend(catalog::HANDLES.iter().filter_map(|variable| env.handle(variable)));
+        // A read-only mount does not stop `connect`. A project's own sockets are the mount's affair.
+        let sockets = bound_sockets().into_iter();
+        paths.extend(sockets.filter(|path| self.trusts(path) || self.layout.shows(path)));
+
+        let mut paths: Vec<_> = mounts.with_aliases(&paths).into_iter().collect();
+        // What lies in a directory that the policy reveals by name is revealed with it.
+        let revealed: Vec<_> = (paths.iter())
+            .filter(|path| self.layout.nearest(path) == Some((path, &Rule::Writable)))
+            .cloned()
+            .collect();
+        paths.retain(|path| {
+            path.parent().is_some() && !revealed.iter().any(|top| path.starts_with(top))
+        });
+        for path in paths {
+            self.layout.hide(&path, |_, rule| {
+                matches!(rule, Rule::Tree(_) | Rule::Required | Rule::Writable)
+            });
+        }
+        for path in public {
+            if self.layout.is_vacant(&path) {
+                self.mirror(&path);
+            }
+        }
+    }
+
+    pub(super) fn hide_secret(&mut self, secret: PathBuf) -> Result<()> {
+        // The kernel drops a mount whose name the filesystem below it invalidates.
+        let in_tree = matches!(self.layout.rule(&secret), Some(Rule::Tree(_)));
+        if in_tree && self.layout.origin(&secret).is_some_and(|origin| origin.exists()) {
+            return Err(Error::Failed(format!(
+                "{} is secret, but lies in the workspace, where the sandbox cannot hide it\n  \
+                 Move it out of the workspace.",
+                shown(&secret)
+            )));
+        }
+        self.layout.hide(&secret, |_, rule| matches!(rule, Rule::Tree(_)));
+        self.withheld.push(secret);
+        Ok(())
+    }
+}
+
+fn bound_sockets() -> BTreeSet<PathBuf> {
+    let table = fs::read("/proc/net/unix").unwrap_or_default();
+    let paths = table.split(|&byte| byte == b'\n').filter_map(|line| {
+        // The path is the last column, and the only one with a slash. An abstract name has an `@`.
+        let (before, path) = line.split_at_checked(line.iter().position(|&byte| byte == b'/')?)?;
+        (before.ends_with(b" ") && !before.contains(&b'@'))
+            .then(|| Path::new(OsStr::from_bytes(path)))
+    });
+    let distinct: BTreeSet<_> = paths.collect();
+    (distinct.into_iter())
+        .filter(|path| !catalog::HARMLESS_SOCKETS.iter().any(|known| *path == Path::new(known)))
+        .filter(|path| path.metadata().is_ok_and(|found| found.file_type().is_socket()))
+        .map(Path::to_owned)
+        .collect()
+}
+
+fn account_home() -> Option<PathBuf> {
+    let uid = rustix::process::getuid().as_raw().to_string();
+    let accounts = fs::read_to_string("/etc/passwd").ok()?;
+    let account = accounts.lines().find(|line| line.split(':').nth(2) == Some(&uid))?;
+    Path::new(account.split(':').nth(5)?).canonicalize().ok()
+}

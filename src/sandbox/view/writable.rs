@@ -1,0 +1,78 @@
+//! The paths that a policy makes writable, and those that it may not.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use super::View;
+use crate::sandbox::environment::Environment;
+use crate::sandbox::mounts::Mounts;
+use crate::sandbox::paths::shown;
+use crate::types::{Context, Error, Result};
+
+impl View {
+    /// The policy's writable paths that exist, as named and as they really are.
+    pub(super) fn writable(
+        &mut self,
+        entries: &[String],
+        env: &Environment,
+        workspace: &Path,
+    ) -> Result<Vec<(PathBuf, PathBuf)>> {
+        let mut found = Vec::new();
+        for entry in entries {
+            // In a real tree the mount decides, and a link there could lead anywhere.
+            let Some(named) = env.expand(entry, workspace)?.filter(|path| self.trusts(path)) else {
+                continue;
+            };
+            if entry.ends_with('/') {
+                fs::create_dir_all(&named).context(format!("cannot create {}", shown(&named)))?;
+            }
+            if let Some(path) = named.canonicalize().ok().filter(|path| self.trusts(path)) {
+                found.push((named, path));
+            }
+        }
+        for (named, path) in &found {
+            let through = |parent: &Path| {
+                let parent = parent.canonicalize().unwrap_or_default();
+                found.iter().any(|(_, outer)| parent.starts_with(outer) && !path.starts_with(outer))
+            };
+            if named.ancestors().skip(1).any(through) {
+                return Err(Error::Failed(format!(
+                    "the writable path {} is a link that a sandboxed command could redirect\n  \
+                     Name its target in the policy instead: kaizafs policy edit",
+                    shown(named)
+                )));
+            }
+        }
+        found.sort_by(|(_, a), (_, b)| a.cmp(b));
+        self.untrusted.extend(found.iter().flat_map(|(named, path)| [named.clone(), path.clone()]));
+        Ok(found)
+    }
+}
+
+/// Whoever can write to a directory can rename what is in it, mount points included, and so put
+/// something else where the next run looks for the workspace or the store.
+pub fn check(
+    path: &Path,
+    secrets: &BTreeSet<PathBuf>,
+    trees: &BTreeSet<PathBuf>,
+    mounts: &Mounts,
+) -> Result<()> {
+    let overlaps = |other: &&PathBuf| other.starts_with(path) || path.starts_with(other);
+    let other_mount = mounts.0.iter().find(|m| m.is_kaizafs && path.starts_with(&m.point));
+    let (what, other) = if let Some(tree) = trees.iter().find(overlaps) {
+        ("the real tree", tree)
+    } else if let Some(secret) = secrets.iter().find(overlaps) {
+        ("the secret path", secret)
+    } else if let Some(mount) = other_mount {
+        ("the kaizafs mount", &mount.point)
+    } else {
+        return Ok(());
+    };
+    Err(Error::Failed(format!(
+        "the policy makes {} writable, which would expose {what} {}\n  \
+         Name only the directories that need it: kaizafs policy edit",
+        shown(path),
+        shown(other)
+    )))
+}
