@@ -2,15 +2,16 @@
 
 use std::collections::HashMap;
 use std::ffi::{OsStr, OsString};
+use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use ignore::gitignore::{Gitignore, GitignoreBuilder, gitconfig_excludes_path};
 use parking_lot::Mutex;
+use rustix::fs::{AtFlags, Mode, OFlags};
 
-use super::locate::read_small;
+use super::locate::{expand_home, read_small, read_small_at};
 use super::{common_dir, config, toplevel};
 use crate::types::RelPath;
 
@@ -20,6 +21,9 @@ const MAX_CACHED_FILES: usize = 1024;
 /// Answers from the ignore files as they are now: each question costs a `stat` per file, and a file
 /// is read again when it has changed. Whether git tracks a path plays no part.
 pub struct Ignored {
+    root: PathBuf,
+    /// Held open, because a mount may later cover the root, and must not be asked by its own handler.
+    real_root: Option<OwnedFd>,
     /// The worktree's root, which may lie above the workspace's.
     top: PathBuf,
     /// The workspace's root, from `top`.
@@ -30,11 +34,11 @@ pub struct Ignored {
 }
 
 /// Inode, size and change time.
-type Stamp = (u64, u64, i64, i64);
+type Stamp = (u64, i64, i128);
 
 impl Ignored {
-    pub fn new(root: &Path) -> Self {
-        let root = root.canonicalize().unwrap_or_else(|_| root.into());
+    pub fn new(given: &Path) -> Self {
+        let root = given.canonicalize().unwrap_or_else(|_| given.into());
         let top = toplevel(&root).unwrap_or_else(|| root.clone());
         let prefix = root.strip_prefix(&top).unwrap_or(Path::new(""));
         let prefix = RelPath::ROOT.join(prefix.as_os_str().as_bytes());
@@ -42,7 +46,9 @@ impl Ignored {
         let own = git_dir.as_ref().and_then(|dir| excludes_file(&dir.join("config")));
         let users = own.map(|file| top.join(file)).or_else(gitconfig_excludes_path);
         let shared = git_dir.map(|dir| dir.join("info/exclude")).into_iter().chain(users).collect();
-        Self { top, prefix, shared, cache: Mutex::default() }
+        let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
+        let real_root = rustix::fs::open(given, flags, Mode::empty()).ok();
+        Self { root, real_root, top, prefix, shared, cache: Mutex::default() }
     }
 
     /// Whether git ignores a file at this path.
@@ -76,18 +82,21 @@ impl Ignored {
     }
 
     fn rules(&self, file: &Path) -> Option<Arc<Gitignore>> {
-        let about = file.metadata().ok()?;
-        let stamp = (about.ino(), about.len(), about.ctime(), about.ctime_nsec());
+        let (root, file) =
+            (self.real_root.as_ref()?, file.strip_prefix(&self.root).unwrap_or(file));
+        let about = rustix::fs::statat(root, file, AtFlags::empty()).ok()?;
+        let changed = i128::from(about.st_ctime) * 1_000_000_000 + i128::from(about.st_ctime_nsec);
+        let stamp = (about.st_ino, about.st_size, changed);
         if let Some((known, rules)) = self.cache.lock().get(file.as_os_str())
             && *known == stamp
         {
             return Some(rules.clone());
         }
-        let text = read_small(file, MAX_FILE_BYTES)?;
+        let text = read_small_at(root.as_fd(), file, MAX_FILE_BYTES)?;
         let mut builder = GitignoreBuilder::new(".");
         for line in String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').lines() {
-            // Git has no `{a,b}`, and it too passes over a pattern that it cannot read.
-            let _ = builder.add_line(None, &line.replace('{', "[{]").replace('}', "[}]"));
+            // Git too passes over a pattern that it cannot read.
+            let _ = builder.add_line(None, &escape_braces(line));
         }
         let rules = Arc::new(builder.build().ok()?);
         let mut cache = self.cache.lock();
@@ -105,5 +114,18 @@ fn excludes_file(config: &Path) -> Option<PathBuf> {
     let setting = settings.into_iter().rfind(|setting| {
         setting.section == "core" && setting.subsection.is_none() && setting.key == "excludesfile"
     });
-    Some(super::locate::expand_home(&setting?.value?))
+    Some(expand_home(&setting?.value?))
+}
+
+/// Git has no `{a,b}`.
+fn escape_braces(pattern: &str) -> String {
+    let (mut escaped, mut after_backslash) = (String::new(), false);
+    for c in pattern.chars() {
+        if matches!(c, '{' | '}') && !after_backslash {
+            escaped.push('\\');
+        }
+        after_backslash = c == '\\' && !after_backslash;
+        escaped.push(c);
+    }
+    escaped
 }

@@ -3,9 +3,11 @@
 use std::ffi::OsStr;
 use std::fs::File;
 use std::io::Read;
+use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
+
+use rustix::fs::{CWD, Mode, OFlags};
 
 /// The root of the worktree that holds `dir`.
 pub fn toplevel(dir: &Path) -> Option<PathBuf> {
@@ -46,7 +48,12 @@ pub fn path_line(mut text: &[u8]) -> &Path {
 
 /// The start of a regular file. A FIFO in its place must not block the caller.
 pub fn read_small(path: &Path, limit: u64) -> Option<Vec<u8>> {
-    let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path).ok()?;
+    read_small_at(CWD, path, limit)
+}
+
+pub fn read_small_at(dir: BorrowedFd, path: &Path, limit: u64) -> Option<Vec<u8>> {
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::openat(dir, path, flags, Mode::empty()).ok()?);
     file.metadata().ok().filter(|about| about.is_file())?;
     let mut bytes = Vec::new();
     file.take(limit).read_to_end(&mut bytes).ok()?;

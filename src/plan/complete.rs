@@ -65,8 +65,22 @@ impl<'a> Completion<'a> {
             // What is signed is read afresh, so the plan shown is the plan stored.
             plan = Plan::parse(&bytes).map_err(|error| vec![InputError { line: None, ..error }])?;
         }
-        let notes = self.notes.iter().cloned().chain(warnings(&plan)).collect();
+        let notes =
+            self.notes.iter().cloned().chain(warnings(&plan)).chain(self.stray_keys()).collect();
         Ok(Completed { bytes, plan, notes, was_approved: self.was_approved })
+    }
+
+    /// Keys in the body whose author may believe that they limit the plan.
+    fn stray_keys(&self) -> impl Iterator<Item = String> {
+        let stray = markdown::prose(&self.document.body).filter_map(|(number, line)| {
+            let key = Key::named(key_line(markdown::list_item(line).unwrap_or(line))?.0)?;
+            let limits =
+                matches!(key, Key::Expires | Key::CitedBy) && self.document.get(key).is_none();
+            limits.then(|| {
+                format!("{key} on line {number} is outside the header, so it has no effect.")
+            })
+        });
+        stray.take(2)
     }
 
     fn fill(&mut self, key: Key, value: &str, why: &str) {

@@ -32,6 +32,11 @@ pub fn respell(text: &str) -> Option<String> {
     if let Ok(moment) = jiff::fmt::rfc2822::parse(text) {
         return Some(moment.timestamp().to_string());
     }
+    // As `git log --date=iso` prints it.
+    let joined = text.replace(" +", "+").replace(" -", "-");
+    if read(&joined, Time::MIN).is_ok() {
+        return Some(joined);
+    }
     let text = text.replace(',', " ");
     let mut words: Vec<&str> = text.split_whitespace().collect();
     words.pop_if(|zone| matches!(*zone, "UTC" | "GMT" | "Z"));

@@ -1,5 +1,7 @@
 //! Everything that would stop a proposal's approval, found in one pass.
 
+use std::collections::BTreeSet;
+
 use jiff::Timestamp;
 use jiff::civil::Time;
 
@@ -29,8 +31,9 @@ pub fn lint(bytes: &[u8], domains: &Domains, now: Timestamp) -> Vec<InputError> 
     for (number, line) in markdown::prose(&document.body) {
         errors.extend(leftover_in(line).map(|text| unfinished(text, number)));
     }
-    errors.sort_by(|a, b| (a.line, &a.cause).cmp(&(b.line, &b.cause)));
-    errors.dedup();
+    let mut seen = BTreeSet::new();
+    errors.retain(|error| seen.insert((error.line, error.cause.clone())));
+    errors.sort_by_key(|error| error.line);
     errors.truncate(MAX_REPORTED);
     errors
 }

@@ -98,6 +98,11 @@ fn value(key: Key, inline: &str, more: &[&str], line: usize) -> Result<Node, Inp
         }
         return Err(InputError::new(format!("{key}'s value must be indented")).at_line(line));
     }
+    // Only a purpose is free text, in which `#` need not start a comment.
+    let inline = match inline.split_once(" # ") {
+        Some((value, _)) if key != Key::Purpose => value.trim_end(),
+        _ => inline,
+    };
     let lines = (line..).zip([inline].into_iter().chain(more.iter().map(|line| line.trim())));
     let lines = lines.filter(|(_, text)| !text.is_empty());
     if !key.is_list() {

@@ -40,6 +40,8 @@ impl GitFile {
         let tails = (0..rest.len()).filter_map(|start| rest.get(start..));
         tails
             .take_while(|tail| !matches!(tail, [b"refs", b"heads" | b"remotes" | b"tags", ..]))
+            // `modules` may be part of the name, as in `src/modules/a`, with ordinary files below.
+            .filter(|tail| !matches!(tail, [b"modules", _]))
             .find_map(|tail| Self::in_own_directory(tail, is_dir))
     }
 

@@ -64,7 +64,7 @@ impl Default for SandboxSettings {
     }
 }
 
-/// What an empty policy file means.
+/// What a policy with no keys means.
 impl Default for Policy {
     fn default() -> Self {
         Self {

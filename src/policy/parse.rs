@@ -46,6 +46,14 @@ struct Written {
 
 pub fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
     let text = decode(bytes, "policy", MAX_BYTES)?;
+    // More likely a failed copy than a wish to drop every rule.
+    if text.trim().is_empty() {
+        let hint = "For the standard settings, write `{}`.";
+        return Err(InputError::new("the policy is empty").hint(hint));
+    }
+    // A policy pasted from a chat or a page keeps its code fence.
+    let unfenced = text.lines().map(|line| if line.starts_with("```") { "" } else { line });
+    let text: String = unfenced.flat_map(|line| [line, "\n"]).collect();
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! { max_aliases: 0, max_depth: MAX_DEPTH },
         strict_booleans: true,

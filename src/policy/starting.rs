@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::standard::{self, RECURSIVE_TOOL, TOOLS, Tool};
-use super::{Policy, Zone};
+use super::{MAX_BYTES, Policy, Zone};
 use crate::types::{Pattern, RelPath, yaml_scalar};
 
 /// Keeps the starting policy of any tree within a policy's limits. The shallowest paths are kept.
@@ -103,7 +103,7 @@ impl Survey {
             entries.chain(objects.map(|end| format!("**/*.{end}"))).collect();
         entries.sort_by_cached_key(|entry| (entry.matches('/').count(), entry.clone()));
         entries.dedup();
-        entries.truncate(MAX_FOUND);
+        let mut entries = within_limits(entries);
         entries.sort();
         entries
     }
@@ -122,14 +122,15 @@ impl Survey {
             policy.free.grants(path, is_dir) || policy.stages_target(path, is_dir)
         };
         let mut sources = BTreeSet::new();
-        for file in self.tracked.iter().filter(|file| is_free(file, false)) {
-            let top = file.ancestors().skip(1).filter(|dir| is_free(dir, true)).last();
+        // A submodule that is not checked out is listed like a file.
+        for file in self.tracked.iter().filter(|file| is_free(file, false) || is_free(file, true)) {
+            let top = file.ancestors().filter(|dir| is_free(dir, true)).last();
             sources.insert(top.map_or_else(|| loose_entry(file), |dir| loose_entry(&dir) + "/"));
         }
         found.retain(|entry| !sources.remove(entry));
 
         let standard = standard::FREE.iter().map(|entry| entry.to_string());
-        let exceptions = sources.iter().take(MAX_FOUND).map(|entry| format!("!{entry}"));
+        let exceptions = within_limits(sources.iter().map(|entry| format!("!{entry}")));
         standard.chain(found).chain(exceptions).collect()
     }
 
@@ -139,7 +140,7 @@ impl Survey {
         let found = found.filter(|path| policy.zone(path, false) != Zone::Protected);
         let found: BTreeSet<String> = found.map(loose_entry).collect();
         let standard = standard::PROTECTED.iter().map(|entry| entry.to_string());
-        standard.chain(found.into_iter().take(MAX_FOUND)).collect()
+        standard.chain(within_limits(found)).collect()
     }
 }
 
@@ -150,6 +151,15 @@ impl Tool {
             false => name == known.as_bytes(),
         })
     }
+}
+
+fn within_limits(entries: impl IntoIterator<Item = String>) -> Vec<String> {
+    let mut size = 0;
+    let fits = |entry: &String| {
+        size += entry.len() + "  - \"\"\n".len();
+        size <= MAX_BYTES / 4
+    };
+    entries.into_iter().take(MAX_FOUND).take_while(fits).collect()
 }
 
 fn sample_object(extension: &str) -> RelPath {

@@ -131,6 +131,7 @@ fn staged_for<'a>(name: &'a [u8], exclusive: bool, exists: Exists) -> Option<&'a
     // rsync: .NAME.XXXXXX, with no second dot before a dot file's name.
     if let Some(target) = stem.strip_prefix(b".")
         && fits(end, target)
+        && !(target == b"env" && is_wordlike(end))
     {
         return Some(if !exists(target) && exists(stem) { stem } else { target });
     }

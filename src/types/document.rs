@@ -2,14 +2,15 @@
 
 use super::InputError;
 
-/// A file's text, with `\n` line ends and no byte order mark.
+/// A file's text, with `\n` line ends and no byte order mark. No-break spaces, which come with
+/// text pasted from a web page and which YAML does not take for spaces, become ordinary ones.
 pub fn decode(bytes: &[u8], what: &str, max_bytes: usize) -> Result<String, InputError> {
     if bytes.len() > max_bytes {
         let cause = format!("the {what} is larger than the limit of {} KiB", max_bytes / 1024);
         return Err(InputError::new(cause));
     }
     let (text, _, malformed) = encoding_rs::UTF_8.decode(bytes);
-    let text = text.replace("\r\n", "\n").replace('\r', "\n");
+    let text = text.replace("\r\n", "\n").replace('\r', "\n").replace('\u{a0}', " ");
     let is_bad = |c: char| c == '\0' || (malformed && c == char::REPLACEMENT_CHARACTER);
     match text.lines().position(|line| line.contains(is_bad)) {
         None => Ok(text),
@@ -44,7 +45,7 @@ pub fn yaml_scalar(text: &str) -> String {
         let unseen = matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{feff}');
         match c {
             '"' | '\\' | '\n' | '\t' => quoted.extend(c.escape_default()),
-            _ if c.is_control() || unseen || matches!(c, '\u{fffe}' | '\u{ffff}') => {
+            _ if c.is_control() || unseen || matches!(c, '\u{a0}' | '\u{fffe}' | '\u{ffff}') => {
                 quoted.push_str(&format!("\\u{:04x}", u32::from(c)));
             }
             _ => quoted.push(c),

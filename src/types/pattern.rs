@@ -1,6 +1,8 @@
 //! One path or glob from the root, as a scope or a policy's list writes it.
 
-use globset::{GlobBuilder, GlobSet};
+use std::sync::OnceLock;
+
+use globset::{Candidate, Glob, GlobBuilder, GlobSet};
 
 use super::{InputError, RelPath};
 
@@ -8,6 +10,8 @@ use super::{InputError, RelPath};
 const MAX_BYTES: usize = 1024;
 /// A glob's match is tracked with one bit per name, and one for its end.
 const MAX_GLOB_NAMES: usize = 63;
+/// With [`MAX_BYTES`], this keeps a name's regex within the size and nesting that always compile.
+const MAX_CHOICES: usize = 16;
 
 /// Matches a name at a time, so that it can also tell what might match below a directory.
 #[derive(Clone, Debug)]
@@ -35,7 +39,9 @@ enum Segment {
     /// Also matches its own text, so that `[id]` can be both a class and a name.
     Glob {
         text: Vec<u8>,
-        glob: GlobSet,
+        glob: Box<Glob>,
+        /// Made at first use: most plans that are loaded are never asked about a path.
+        compiled: OnceLock<Option<GlobSet>>,
     },
 }
 
@@ -188,9 +194,12 @@ impl Segment {
         if name.matches('{').count() != name.matches('}').count() {
             return Err("braces must close within one name; write separate entries".into());
         }
+        if name.matches('{').count() > MAX_CHOICES {
+            return Err(format!("a name has more than {MAX_CHOICES} pairs of braces"));
+        }
         let glob = GlobBuilder::new(name).empty_alternates(true).build();
-        let glob = glob.and_then(|glob| GlobSet::builder().add(glob).build());
-        Ok(Self::Glob { text: name.into(), glob: glob.map_err(|why| why.kind().to_string())? })
+        let glob = Box::new(glob.map_err(|why| why.kind().to_string())?);
+        Ok(Self::Glob { text: name.into(), glob, compiled: OnceLock::new() })
     }
 
     fn matches(&self, name: &[u8]) -> bool {
@@ -200,8 +209,10 @@ impl Segment {
             Self::Star { prefix, suffix } => {
                 name.strip_prefix(prefix.as_slice()).is_some_and(|rest| rest.ends_with(suffix))
             }
-            Self::Glob { text, glob } => {
-                text == name || glob.is_match_candidate(&globset::Candidate::from_bytes(name))
+            Self::Glob { text, glob, compiled } => {
+                let compile = || GlobSet::builder().add(Glob::clone(glob)).build().ok();
+                let is_match = |set: &GlobSet| set.is_match_candidate(&Candidate::from_bytes(name));
+                text == name || compiled.get_or_init(compile).as_ref().is_some_and(is_match)
             }
         }
     }
@@ -252,6 +263,17 @@ mod tests {
     use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
+
+    #[test]
+    fn the_largest_globs_still_match() {
+        let nested = format!("{}b{}", "x{a,".repeat(MAX_CHOICES), "}".repeat(MAX_CHOICES));
+        for (glob, name) in
+            [(nested.clone(), "xxa".to_string()), ("?*".repeat(512), "a".repeat(512))]
+        {
+            assert!(Pattern::wide(&glob).unwrap().covers(&RelPath::new(name).unwrap()));
+        }
+        assert!(Pattern::wide(&format!("{{a,{nested}}}")).is_err());
+    }
 
     proptest! {
         #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
