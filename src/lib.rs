@@ -2,6 +2,7 @@
 //! plan and passes five gates. `docs/architecture.md` has the layers and the path of one write.
 
 pub mod git;
+pub mod inspect;
 pub mod ledger;
 pub mod plan;
 pub mod policy;

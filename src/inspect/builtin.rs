@@ -1,0 +1,165 @@
+//! The rules that every policy has: their ids, defaults and words.
+
+use super::Action;
+use crate::types::Code;
+
+/// A built-in rule's number is its place in [`Builtin::ALL`] and in every compiled policy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Builtin {
+    Marker,
+    Unimplemented,
+    Elision,
+    Placeholder,
+    Empty,
+    Mock,
+    Weakened,
+    Suppressed,
+    PrivateKey,
+    Token,
+    InlineStyle,
+    InlineScript,
+    EventHandler,
+    JavascriptUrl,
+    ReadBeforeOverwrite,
+}
+
+pub struct Description {
+    pub id: &'static str,
+    pub code: Code,
+    pub default: Option<Action>,
+    pub reason: &'static str,
+    pub hint: &'static str,
+}
+
+pub const SECRET_HINT: &str =
+    "Read it from the environment or a secret store instead, and save again.";
+
+impl Builtin {
+    pub const ALL: [Self; 15] = [
+        Self::Marker,
+        Self::Unimplemented,
+        Self::Elision,
+        Self::Placeholder,
+        Self::Empty,
+        Self::Mock,
+        Self::Weakened,
+        Self::Suppressed,
+        Self::PrivateKey,
+        Self::Token,
+        Self::InlineStyle,
+        Self::InlineScript,
+        Self::EventHandler,
+        Self::JavascriptUrl,
+        Self::ReadBeforeOverwrite,
+    ];
+
+    pub fn describe(self) -> Description {
+        use Code::{RuleViolation, SecretDetected, StubDetected};
+        const REFUSE: Option<Action> = Some(Action::Refuse);
+
+        let (id, code, default, reason, hint) = match self {
+            Self::Marker => (
+                "stub.marker",
+                StubDetected,
+                REFUSE,
+                "This comment marks work as unfinished.",
+                "Do what it says, remove it and save again.",
+            ),
+            Self::Unimplemented => (
+                "stub.unimplemented",
+                StubDetected,
+                REFUSE,
+                "This code only says that it is not implemented.",
+                "Finish the function and save again.",
+            ),
+            Self::Elision => (
+                "stub.elision",
+                StubDetected,
+                REFUSE,
+                "This comment stands in for code that was left out.",
+                "Write the whole file, or edit only the lines that change.",
+            ),
+            Self::Placeholder => (
+                "stub.placeholder",
+                StubDetected,
+                REFUSE,
+                "This comment says that the code is a stand-in for the real thing.",
+                "Write the real implementation and save again.",
+            ),
+            Self::Empty => (
+                "stub.empty",
+                StubDetected,
+                REFUSE,
+                "This new function does nothing.",
+                "Write its body, or say in a comment inside it why it has none.",
+            ),
+            Self::Mock => (
+                "stub.mock",
+                StubDetected,
+                REFUSE,
+                "This is stand-in data outside a test.",
+                "Use the real source of the data, or move the stand-in to a test.",
+            ),
+            Self::Weakened => (
+                "test.weakened",
+                RuleViolation,
+                REFUSE,
+                "This keeps tests from running.",
+                "Make the test pass, or skip it only under the condition that it cannot run in.",
+            ),
+            Self::Suppressed => (
+                "lint.suppressed",
+                RuleViolation,
+                REFUSE,
+                "This silences a checker wholesale.",
+                "Fix what it reports, or name the one check that does not apply.",
+            ),
+            Self::PrivateKey => (
+                "secret.private-key",
+                SecretDetected,
+                REFUSE,
+                "This line holds a secret.",
+                SECRET_HINT,
+            ),
+            Self::Token => {
+                ("secret.token", SecretDetected, REFUSE, "This line holds a secret.", SECRET_HINT)
+            }
+            Self::InlineStyle => (
+                "csp.inline-style",
+                RuleViolation,
+                None,
+                "A strict Content Security Policy blocks inline styles.",
+                "Move the style to a stylesheet and use a class.",
+            ),
+            Self::InlineScript => (
+                "csp.inline-script",
+                RuleViolation,
+                None,
+                "A strict Content Security Policy blocks inline scripts.",
+                "Move the script to a file and load it with `src`.",
+            ),
+            Self::EventHandler => (
+                "csp.event-handler",
+                RuleViolation,
+                None,
+                "A strict Content Security Policy blocks event-handler attributes.",
+                "Call `addEventListener` from a script file.",
+            ),
+            Self::JavascriptUrl => (
+                "csp.javascript-url",
+                RuleViolation,
+                None,
+                "A strict Content Security Policy blocks `javascript:` URLs.",
+                "Use a button, and call `addEventListener` from a script file.",
+            ),
+            Self::ReadBeforeOverwrite => (
+                "read-before-overwrite",
+                RuleViolation,
+                None,
+                "This session has not read the version of the file that it would replace.",
+                "Read the file, then save again.",
+            ),
+        };
+        Description { id, code, default, reason, hint }
+    }
+}

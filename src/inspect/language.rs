@@ -1,0 +1,146 @@
+//! What a file's name says about it: its language, and whether it is a test.
+
+use super::part;
+use crate::types::RelPath;
+
+/// Languages that share their comments, strings and blocks share a variant.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Language {
+    Rust,
+    Python,
+    /// With TypeScript, JSX and TSX.
+    JavaScript,
+    Go,
+    Java,
+    /// With C++ and Objective-C.
+    C,
+    CSharp,
+    Ruby,
+    Shell,
+    Html,
+    /// Vue and Svelte, whose scripts and styles a compiler moves out of the markup.
+    Component,
+    /// Kotlin, Swift, Scala, Dart and others that comment as C does.
+    Slashes,
+    Php,
+    Css,
+    /// Perl, R, Make, Elixir and others that comment with `#`.
+    Hash,
+    PowerShell,
+    Terraform,
+    Sql,
+    Lua,
+    Haskell,
+    Ml,
+    Lisp,
+    Erlang,
+}
+
+impl Language {
+    /// `None` is prose or data.
+    pub fn of_name(path: &RelPath) -> Option<Self> {
+        let name = path.name().to_ascii_lowercase();
+        Some(match extension(&name) {
+            b"rs" => Self::Rust,
+            b"py" | b"pyi" | b"pyw" | b"pyx" | b"bzl" => Self::Python,
+            b"js" | b"mjs" | b"cjs" | b"jsx" | b"ts" | b"mts" | b"cts" | b"tsx" => Self::JavaScript,
+            b"go" => Self::Go,
+            b"java" => Self::Java,
+            b"c" | b"h" | b"cc" | b"cpp" | b"cxx" | b"hh" | b"hpp" | b"hxx" | b"cu" | b"m"
+            | b"mm" | b"ino" => Self::C,
+            b"cs" => Self::CSharp,
+            b"rb" | b"rake" | b"gemspec" | b"ru" => Self::Ruby,
+            b"sh" | b"bash" | b"zsh" | b"ksh" | b"bats" => Self::Shell,
+            b"vue" | b"svelte" => Self::Component,
+            b"html" | b"htm" | b"xhtml" | b"erb" | b"ejs" | b"hbs" | b"cshtml" => Self::Html,
+            b"kt" | b"kts" | b"swift" | b"scala" | b"dart" | b"groovy" | b"gradle" | b"zig"
+            | b"sol" | b"proto" | b"scss" | b"less" | b"glsl" | b"wgsl" | b"sv" | b"fs" => {
+                Self::Slashes
+            }
+            b"php" => Self::Php,
+            b"css" => Self::Css,
+            b"pl" | b"pm" | b"r" | b"jl" | b"ex" | b"exs" | b"nim" | b"cr" | b"nix" | b"cmake"
+            | b"mk" | b"fish" | b"tcl" | b"awk" | b"gd" | b"dockerfile" => Self::Hash,
+            b"ps1" | b"psm1" => Self::PowerShell,
+            b"tf" | b"hcl" => Self::Terraform,
+            b"sql" => Self::Sql,
+            b"lua" => Self::Lua,
+            b"hs" | b"elm" | b"purs" => Self::Haskell,
+            b"ml" | b"mli" => Self::Ml,
+            b"clj" | b"cljs" | b"cljc" | b"el" | b"lisp" | b"scm" | b"rkt" => Self::Lisp,
+            b"erl" | b"hrl" => Self::Erlang,
+            _ => match name.as_slice() {
+                b"rakefile" | b"gemfile" => Self::Ruby,
+                b"makefile" | b"gnumakefile" | b"dockerfile" | b"containerfile" | b"justfile"
+                | b"cmakelists.txt" => Self::Hash,
+                _ => return None,
+            },
+        })
+    }
+
+    /// The language that a complete `#!` line at the start of `head` names.
+    pub fn of_script(head: &[u8]) -> Option<Self> {
+        let line = part(head, ..memchr::memchr(b'\n', head)?).strip_prefix(b"#!")?;
+        line.split(|byte| !byte.is_ascii_alphabetic()).find_map(|word| match word {
+            b"sh" | b"bash" | b"dash" | b"zsh" | b"ksh" | b"bats" => Some(Self::Shell),
+            b"python" | b"uv" => Some(Self::Python),
+            b"node" | b"deno" | b"bun" => Some(Self::JavaScript),
+            b"ruby" => Some(Self::Ruby),
+            b"perl" | b"fish" | b"awk" => Some(Self::Hash),
+            _ => None,
+        })
+    }
+
+    /// Whether indentation, not braces, shows where a block ends.
+    pub fn indents(self) -> bool {
+        matches!(self, Self::Python | Self::Ruby)
+    }
+
+    /// Whether a statement goes on past the end of its line.
+    pub fn needs_semicolons(self) -> bool {
+        matches!(self, Self::Rust | Self::Java | Self::C | Self::CSharp | Self::Php)
+    }
+}
+
+pub fn extension(name: &[u8]) -> &[u8] {
+    memchr::memrchr(b'.', name).map_or(&[], |dot| part(name, dot + 1..))
+}
+
+/// Tests, and what exists to support them or to show how something is used.
+pub fn is_test(path: &RelPath) -> bool {
+    let words = path.as_bytes().split(|byte| !byte.is_ascii_alphanumeric());
+    let in_any_name = |word: &[u8]| {
+        let camel = [&b"Test"[..], b"Tests", b"TestCase", b"Spec"];
+        camel.iter().any(|suffix| word.ends_with(suffix))
+            || matches!(
+                word.to_ascii_lowercase().as_slice(),
+                b"test"
+                    | b"tests"
+                    | b"testing"
+                    | b"testdata"
+                    | b"testutil"
+                    | b"testutils"
+                    | b"testsuite"
+                    | b"unittest"
+                    | b"conftest"
+                    | b"spec"
+                    | b"specs"
+                    | b"e2e"
+                    | b"cypress"
+                    | b"bats"
+                    | b"fixtures"
+                    | b"mocks"
+                    | b"fakes"
+                    | b"stories"
+            )
+    };
+    let folder = |name: &[u8]| {
+        matches!(
+            name,
+            b"examples" | b"example" | b"samples" | b"bench" | b"benches" | b"benchmarks" | b"fuzz"
+        )
+    };
+    // Java keeps its sources under `com/example/`.
+    words.into_iter().any(in_any_name)
+        || path.names().take_while(|name| *name != b"src").any(folder)
+}

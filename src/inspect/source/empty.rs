@@ -1,0 +1,95 @@
+//! `stub.empty`: a function that does nothing, with no sign that this is deliberate.
+
+use super::head::Head;
+use super::outline::{Block, Outline};
+use crate::inspect::builtin::Builtin;
+use crate::inspect::hit::Hit;
+use crate::inspect::language::Language;
+
+/// What a block has held so far.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Body {
+    Nothing,
+    Passes,
+    ReturnsNull,
+    Busy,
+}
+
+impl Body {
+    pub fn with(self, language: Language, statement: &[u8]) -> Self {
+        match (self, language, statement) {
+            (Self::Busy, ..) => Self::Busy,
+            (_, Language::Python, b"\"\"" | b"r") | (_, Language::Ruby, b"end") => self,
+            (_, _, b"return")
+            | (_, Language::Python, b"pass" | b"...")
+            | (_, Language::Shell, b":") => Self::Passes,
+            _ => match statement.strip_prefix(b"return ").unwrap_or(statement) {
+                b"None" | b"null" | b"undefined" | b"nil" | b"nil, nil" | b"NULL" | b"nullptr"
+                | b"null!" => Self::ReturnsNull,
+                _ => Self::Busy,
+            },
+        }
+    }
+}
+
+/// Judges the innermost block, which is about to close.
+pub fn check(outline: &Outline) -> Option<Hit> {
+    let block =
+        outline.blocks().next().filter(|block| block.body != Body::Busy && !block.excused)?;
+    let Head::Function(name) = outline.head(block) else { return None };
+    // A Python function with no statement at all is a syntax error, or has only a docstring.
+    let unfinished = outline.language == Language::Python && block.body == Body::Nothing;
+    if unfinished
+        || outline.in_test()
+        || is_abstract(outline, block)
+        || is_no_op(outline, block, name)
+    {
+        return None;
+    }
+    Some(Hit::of(Builtin::Empty, block.offset, 0).owned_by(Some(name.clone())))
+}
+
+/// Whether `function` is declared for others to supply.
+pub fn is_abstract(outline: &Outline, function: &Block) -> bool {
+    let declared =
+        regex!(r"@[\w.]*(?:abstract|overload|singledispatch)|\b(?:virtual|abstract|default) \w");
+    let base = regex!(
+        r"\b(?:trait|interface|abstract|protocol|module)\b|\b(?:ABC|ABCMeta|Protocol)\b|"
+        r"\bclass (?:_?(?:Base|Abstract|I[A-Z])\w*|\w*(?:Base|Mixin|Interface|Protocol))\b"
+    );
+    let code = outline.code_of(function);
+    declared.is_match(code) && !code.starts_with(b"export default")
+        || outline.blocks().any(|block| match outline.head(block) {
+            Head::Type => block.excused || base.is_match(outline.code_of(block)),
+            _ => outline.code_of(block).ends_with(b"TYPE_CHECKING"),
+        })
+}
+
+fn is_no_op(outline: &Outline, function: &Block, name: &[u8]) -> bool {
+    let conventional = regex!(
+        r"(?i)no_?op|^_*nop|nothing|empty|ignore|dummy|unused|assert|^_+$|^__\w+__$|^~|"
+        r"^(?:constructor|initialize|close|dispose|drop|flush|destroy|cleanup|teardown|main|down)$"
+    );
+    let code = outline.code_of(function);
+    let mut outer = outline.blocks().skip(1);
+    let null_object = regex!(r"(?i)no_?op|\bnop|null|dummy|empty|discard|silent|disabled");
+    let elsewhere =
+        regex!(r"#\[cfg\(|@[\w.]*(?:group|callback|hookspec)\b|\boverride\b|@[oO]verride");
+    // It has no return type, or it initializes members before its body.
+    let constructor = match outline.language {
+        Language::Java | Language::C | Language::CSharp => {
+            regex!(r"^(?:@\w+(?:\(.*?\))? |\[.*?\] ?|template ?<.*> ?|(?:public|private|protected|internal|explicit|inline|constexpr|static|[A-Z_]+) )*[\w:]+ ?\(|\) ?(?:noexcept ?)?:")
+                .is_match(code)
+        }
+        _ => false,
+    };
+    conventional.is_match(name)
+        || constructor
+        || elsewhere.is_match(code)
+        || outline.language == Language::Go && null_object.is_match(code)
+        || outer.any(|block| match outline.head(block) {
+            Head::Type => null_object.is_match(outline.code_of(block)),
+            Head::Branch => true,
+            _ => false,
+        })
+}

@@ -1,0 +1,66 @@
+//! What a block is, from the code that opens it.
+
+use std::sync::Arc;
+
+use crate::inspect::language::Language;
+
+#[derive(Clone, PartialEq, Eq)]
+pub enum Head {
+    Function(Arc<[u8]>),
+    /// A class, a trait, an `impl` or the like.
+    Type,
+    /// Runs only under some condition.
+    Branch,
+    Other,
+}
+
+impl Head {
+    pub fn parse(language: Language, code: &[u8]) -> Self {
+        let code = code.trim_ascii();
+        let branch = match language {
+            Language::Rust => regex!(r"\b(?:if|else|match|while)\b|=> ?$"),
+            _ => regex!(
+                r"^(?:\w+ ?: ?)?(?:if|else|elif|elsif|unless|switch|select|case|when|default|catch|except|rescue|"
+                r"match|while|for|foreach)\b|\bswitch$"
+            ),
+        };
+        if branch.is_match(code) {
+            Self::Branch
+        } else if let Some(name) = function_name(language, code) {
+            Self::Function(name.into())
+        } else if regex!(r"\b(?:class|struct|trait|impl|interface|enum|record|module|object)\b")
+            .is_match(code)
+        {
+            Self::Type
+        } else {
+            Self::Other
+        }
+    }
+}
+
+fn function_name(language: Language, code: &[u8]) -> Option<&[u8]> {
+    let shape = match language {
+        Language::Rust => regex!(r"\bfn (\w+)"),
+        Language::Python | Language::Ruby => regex!(r"\bdef (?:self\.)?([^ (]+)"),
+        Language::Go => regex!(r"^func ?(?:\([^()]*\) ?)?(\w+) ?[(\[]"),
+        Language::Shell => regex!(r"^function ([\w:.-]+)|^([\w:.-]+) ?\(\)$"),
+        Language::Slashes | Language::Php => regex!(r"\b(?:fun|func|function|def|fn) (\w+)"),
+        Language::JavaScript => regex!(
+            r"^(?:export |default |async )*function\b[ *]*([\w$]+)|"
+            r"^(?:\w+ )*(?:[\w$]+\.)*([\w$]+) ?(?::[^=]*)?= ?(?:async ?)?"
+            r"(?:function\b.*|(?:<.*>)?\(.*\)(?: ?:.*)? ?=>|[\w$]+ ?=>)$|"
+            r"^(?:, ?)?(?:@[\w.]+(?:\(.*?\))? )*(?:\w+ )*[*#]?([\w$]+) ?(?:<.*>)?\(.*\)(?: ?:[^=]*)?$"
+        ),
+        Language::Java | Language::C | Language::CSharp => regex!(
+            r"^(?:@[\w.]+(?:\(.*?\))? ?|\[.*?\] ?|template ?<.*?> ?)*"
+            r"(?:[\w:<>,\[\]?*&. ]|\([\w<>, ?]*,[\w<>, ?]*\) )*?(~?\w+) ?(?:<[\w, ]*>)?\([^=]*(?:=[^>].*)?$"
+        ),
+        _ => return None,
+    };
+    let name = shape.captures(code)?.iter().skip(1).flatten().next()?.as_bytes();
+    let statement = regex!(r"^(?:using|lock|try|synchronized|fixed|return|function|async|with)$");
+    let creation = language.needs_semicolons()
+        && language != Language::Rust
+        && regex!(r"^[^(]*\b(?:new |(?:record|class|struct) \w+ ?[(<])").is_match(code);
+    (!statement.is_match(name) && !creation).then_some(name)
+}

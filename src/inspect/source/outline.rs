@@ -1,0 +1,459 @@
+//! Groups code into statements and blocks, and asks the rules about each as it ends.
+
+use std::cell::OnceCell;
+use std::ops::Range;
+use std::sync::Arc;
+
+use super::comment::Comment;
+use super::head::Head;
+use super::span::Holds;
+use super::{code, empty};
+use crate::inspect::hit::Hit;
+use crate::inspect::language::Language;
+use crate::inspect::{is_word, part};
+
+/// A statement longer than this is read in parts.
+const LONGEST: usize = 2048;
+/// How much of one part is read again with the next.
+const OVERLAP: usize = 100;
+/// Blocks deeper than this are only counted.
+const DEEPEST: usize = 64;
+const LITERALS: usize = 400;
+/// Cuts come at the first top-level item after this many bytes, or else at any line after the most.
+const CUTS_APART: Range<u64> = 8 << 10..192 << 10;
+
+#[derive(Clone)]
+pub struct Block {
+    /// Where the code that opens it lies in the outline's text.
+    code: Range<usize>,
+    head: OnceCell<Head>,
+    test: OnceCell<bool>,
+    pub offset: u64,
+    outer_brackets: u32,
+    indent: u64,
+    pub body: empty::Body,
+    /// A block has been opened inside it.
+    pub nests: bool,
+    /// A comment on it or in it says that it is meant to do nothing, or to be overridden.
+    pub excused: bool,
+}
+
+#[derive(Clone)]
+pub struct Outline {
+    pub language: Language,
+    pub test_file: bool,
+    /// The code that opens each open block, then the statement so far. White space is one space,
+    /// and a string is `""`.
+    text: Vec<u8>,
+    /// Where the statement starts in `text`.
+    start: usize,
+    /// Where the part starts that the rules have not seen.
+    fresh: usize,
+    /// Where hits have already been reported, after a long statement was cut.
+    reported: usize,
+    /// For each line of the fresh part, its place in `text` and in the file.
+    marks: Vec<(usize, u64)>,
+    needs_mark: bool,
+    /// The offset of the last line that could name a function.
+    head_offset: u64,
+    /// The text of the fresh part's strings, a line each.
+    literals: Vec<u8>,
+    brackets: u32,
+    blocks: Vec<Block>,
+    uncounted: u64,
+    indent: u64,
+    line_has_code: bool,
+    after_blank_line: bool,
+    last_cut: u64,
+    /// A comment since the last statement excuses the next block.
+    excuse: bool,
+    /// Hits on attributes, which belong to the function that follows.
+    waiting: Vec<Hit>,
+    pub comment: Comment,
+    pub hits: Vec<Hit>,
+    pub cuts: Vec<u64>,
+}
+
+impl Outline {
+    pub fn new(language: Language, test_file: bool) -> Self {
+        Self {
+            language,
+            test_file,
+            text: Vec::with_capacity(512),
+            start: 0,
+            fresh: 0,
+            reported: 0,
+            marks: Vec::new(),
+            needs_mark: true,
+            head_offset: 0,
+            literals: Vec::new(),
+            brackets: 0,
+            blocks: Vec::new(),
+            uncounted: 0,
+            indent: 0,
+            line_has_code: false,
+            after_blank_line: false,
+            last_cut: 0,
+            excuse: false,
+            waiting: Vec::new(),
+            comment: Comment::default(),
+            hits: Vec::new(),
+            cuts: Vec::new(),
+        }
+    }
+
+    pub fn statement(&self) -> &[u8] {
+        part(&self.text, self.start..)
+    }
+
+    /// The end of the statement, which the rules have not seen.
+    pub fn fresh(&self) -> &[u8] {
+        part(&self.text, self.fresh..)
+    }
+
+    pub fn literals(&self) -> &[u8] {
+        &self.literals
+    }
+
+    /// The open blocks, the innermost first.
+    pub fn blocks(&self) -> impl Iterator<Item = &Block> + Clone {
+        self.blocks.iter().rev()
+    }
+
+    pub fn code_of(&self, block: &Block) -> &[u8] {
+        part(&self.text, block.code.clone()).trim_ascii()
+    }
+
+    pub fn head<'a>(&self, block: &'a Block) -> &'a Head {
+        block.head.get_or_init(|| Head::parse(self.language, self.code_of(block)))
+    }
+
+    /// The name of the innermost function.
+    pub fn owner(&self) -> Option<Arc<[u8]>> {
+        self.blocks().find_map(|block| match self.head(block) {
+            Head::Function(name) => Some(name.clone()),
+            _ => None,
+        })
+    }
+
+    /// Rust keeps tests in the file that they test.
+    pub fn in_test(&self) -> bool {
+        let marked = |code| {
+            regex!(r"#\[(?:cfg\((?:all\(|any\()?test\b|(?:\w+::)*(?:rs)?test\b)").is_match(code)
+        };
+        self.test_file
+            || self.language == Language::Rust
+                && (marked(self.statement())
+                    || self
+                        .blocks()
+                        .any(|block| *block.test.get_or_init(|| marked(self.code_of(block)))))
+    }
+
+    /// The file offset of a match in the fresh part, unless it has been reported already.
+    pub fn locate(&self, found: Range<usize>) -> Option<u64> {
+        let at = self.fresh + found.start;
+        let mark = self.marks.iter().rfind(|(place, _)| *place <= at).or(self.marks.first());
+        mark.map(|&(_, offset)| offset).filter(|_| self.fresh + found.end > self.reported)
+    }
+
+    /// A line starts at `line`, and its first byte that is not white space is `rest`'s.
+    pub fn begin_line(&mut self, line: u64, offset: u64, rest: &[u8]) {
+        (self.indent, self.line_has_code) = (offset - line, false);
+        let after_blank_line =
+            std::mem::replace(&mut self.after_blank_line, rest.starts_with(b"\n"));
+        if self.after_blank_line {
+            return self.comment.end_paragraph();
+        }
+        let word = || rest.split(|&byte| !is_word(byte)).next().unwrap_or_default();
+        if self.language.indents() && !rest.starts_with(b"#") {
+            // An unclosed bracket must not swallow the rest of the file.
+            if self.brackets > 0 && (rest.starts_with(b"def ") || rest.starts_with(b"raise ")) {
+                self.brackets = 0;
+                self.end_statement();
+            }
+            while self.brackets == 0
+                && self.blocks.last().is_some_and(|block| block.indent >= self.indent)
+            {
+                self.close_block();
+            }
+        }
+        let apart = line - self.last_cut;
+        if apart >= CUTS_APART.end
+            || apart >= CUTS_APART.start
+                && after_blank_line
+                && (self.indent, self.text.len()) == (0, 0)
+                && self.blocks.is_empty()
+                && !matches!(
+                    word(),
+                    b"else" | b"elif" | b"except" | b"finally" | b"end" | b"fi" | b"done"
+                )
+        {
+            self.cuts.push(line);
+            self.last_cut = line;
+        }
+    }
+
+    pub fn code(&mut self, mut bytes: &[u8], mut offset: u64) {
+        while !bytes.is_empty() {
+            if self.text.len() - self.start >= LONGEST {
+                self.cut_statement();
+            }
+            let room = LONGEST - (self.text.len() - self.start);
+            let (now, later) = bytes.split_at_checked(room).unwrap_or((bytes, &[]));
+            self.push(now, offset);
+            (bytes, offset) = (later, offset + now.len() as u64);
+        }
+    }
+
+    fn push(&mut self, bytes: &[u8], offset: u64) {
+        let before = self.text.len();
+        let braces = self.language.indents();
+        let mut last = self.statement().last().copied().unwrap_or(b' ');
+        self.text.reserve(bytes.len());
+        for &byte in bytes {
+            match byte.max(b' ') {
+                b' ' if last == b' ' => continue,
+                b'(' | b'[' => self.brackets = self.brackets.saturating_add(1),
+                b')' | b']' => self.brackets = self.brackets.saturating_sub(1),
+                b'{' if braces => self.brackets = self.brackets.saturating_add(1),
+                b'}' if braces => self.brackets = self.brackets.saturating_sub(1),
+                _ => {}
+            }
+            last = byte.max(b' ');
+            self.text.push(last);
+        }
+        if !part(&self.text, before..).trim_ascii().is_empty() {
+            self.line_has_code = true;
+            self.comment.end_paragraph();
+            if std::mem::take(&mut self.needs_mark) {
+                self.marks.push((before, offset));
+            }
+        }
+    }
+
+    fn cut_statement(&mut self) {
+        let last = self.marks.last().map(|&(_, offset)| (self.start, offset));
+        self.check();
+        self.release_waiting();
+        self.text.drain(self.start..self.text.len() - OVERLAP);
+        (self.fresh, self.reported) = (self.start, self.text.len());
+        self.marks.extend(last);
+    }
+
+    pub fn end_line(&mut self) {
+        self.needs_mark = true;
+        if self.brackets == 0 {
+            self.check();
+            let code = self.statement().trim_ascii();
+            let goes_on = match (self.language, code) {
+                (_, []) | (Language::C | Language::CSharp, [b'#', ..]) => false,
+                (Language::C, b"public:" | b"private:" | b"protected:") => false,
+                (Language::Python | Language::JavaScript | Language::Slashes, [b'@', ..]) => {
+                    regex!(r"^(?:@[\w.]+(?:\(.*\))? ?)+$").is_match(code)
+                }
+                _ => self.language.needs_semicolons(),
+            };
+            if !goes_on {
+                return self.end_statement();
+            }
+        }
+        self.push(b" ", 0);
+    }
+
+    pub fn semicolon(&mut self) {
+        if self.brackets == 0 { self.end_statement() } else { self.check() }
+    }
+
+    /// Python opens a block with a colon, and has other uses for one.
+    pub fn colon(&mut self, offset: u64) {
+        let opens = regex!(
+            r"^(?:@|(?:def|class|if|elif|else|try|except|finally|for|while|with|async)\b|(?:match|case) )"
+        );
+        if self.brackets == 0 && opens.is_match(self.statement()) {
+            self.check();
+            self.open_block();
+        } else {
+            self.code(b":", offset);
+        }
+    }
+
+    pub fn open_brace(&mut self, offset: u64) {
+        let head_offset = self.head_offset;
+        let alone = self.fresh().trim_ascii().is_empty() && !self.statement().is_empty();
+        self.code(b"{", offset);
+        self.check();
+        self.text.pop();
+        if alone {
+            self.head_offset = head_offset;
+        }
+        self.open_block();
+    }
+
+    pub fn close_brace(&mut self, offset: u64) {
+        self.end_statement();
+        (self.brackets, self.line_has_code) = (0, true);
+        if self.uncounted > 0 {
+            self.uncounted -= 1;
+        } else if self.close_block() {
+            self.code(b"{}", offset);
+            self.fresh = self.text.len();
+        }
+    }
+
+    fn open_block(&mut self) {
+        if let Some(outer) = self.blocks.last_mut() {
+            (outer.body, outer.nests) = (empty::Body::Busy, true);
+        }
+        if self.blocks.len() < DEEPEST {
+            self.blocks.push(Block {
+                code: self.start..self.text.len(),
+                head: OnceCell::new(),
+                test: OnceCell::new(),
+                offset: self.head_offset,
+                outer_brackets: self.brackets,
+                indent: self.indent,
+                body: empty::Body::Nothing,
+                nests: false,
+                excused: self.excuse,
+            });
+        } else {
+            self.uncounted += u64::from(!self.language.indents());
+            self.text.truncate(self.start);
+        }
+        self.release_waiting();
+        self.brackets = 0;
+        self.restart(self.text.len());
+    }
+
+    /// Returns whether the statement that opened the block goes on.
+    fn close_block(&mut self) -> bool {
+        self.hits.extend(empty::check(self));
+        let Some(block) = self.blocks.pop() else { return false };
+        let code = self.code_of(&block);
+        // The braces were an argument, a pattern or a type.
+        let goes_on = block.outer_brackets > 0
+            || self.language == Language::JavaScript
+                && matches!(code, [.., b')', b':'] | [.., b'<'])
+            || self.language == Language::Go
+                && code.starts_with(b"func")
+                && code.ends_with(b"interface");
+        self.text.truncate(if goes_on { block.code.end } else { block.code.start });
+        self.restart(block.code.start);
+        self.brackets = block.outer_brackets;
+        self.fresh = self.text.len();
+        goes_on
+    }
+
+    fn end_statement(&mut self) {
+        self.check();
+        if self.statement().is_empty() {
+            return;
+        }
+        let opens = || {
+            regex!(
+                r"^(?:(?:private |protected )?def|class|module|if|unless|else|elsif|case|when|rescue)\b|\bdo(?: ?\|.*\|)? ?$"
+            )
+        };
+        if self.language == Language::Ruby && opens().is_match(self.statement()) {
+            return self.open_block();
+        }
+        self.release_waiting();
+        if let Some(block) = self.blocks.last_mut() {
+            block.body =
+                block.body.with(self.language, part(&self.text, self.start..).trim_ascii());
+        }
+        self.text.truncate(self.start);
+        self.restart(self.start);
+    }
+
+    fn restart(&mut self, start: usize) {
+        (self.start, self.fresh, self.reported, self.excuse) = (start, start, 0, false);
+        self.marks.clear();
+        self.needs_mark = true;
+    }
+
+    /// Shows the fresh part to the rules.
+    fn check(&mut self) {
+        if let Some(&(_, offset)) = self.marks.first() {
+            self.head_offset = offset;
+            if code::is_candidate(self) {
+                let found = code::check(self);
+                self.hits.extend(found.hits);
+                self.waiting.extend(found.of_next_function);
+            }
+        }
+        self.marks.clear();
+        self.literals.clear();
+        (self.fresh, self.needs_mark) = (self.text.len(), true);
+    }
+
+    fn release_waiting(&mut self) {
+        if !self.waiting.is_empty() {
+            let owner = self.owner();
+            self.hits.extend(self.waiting.drain(..).map(|hit| hit.owned_by(owner.clone())));
+        }
+    }
+
+    pub fn open_span(&mut self, holds: Holds, offset: u64) {
+        if matches!(holds, Holds::Text | Holds::Regex) {
+            self.code(b"\"\"", offset);
+        }
+    }
+
+    pub fn span_text(&mut self, holds: Holds, mut bytes: &[u8], offset: u64) {
+        match holds {
+            Holds::Regex => {}
+            Holds::Text => {
+                self.literals
+                    .extend(bytes.iter().take(LITERALS.saturating_sub(self.literals.len())));
+            }
+            Holds::Comment | Holds::Doc | Holds::Docstring => {
+                while let Some(rest) = self.comment.push(holds, bytes, offset) {
+                    self.check_comment();
+                    self.comment.keep_end();
+                    bytes = rest;
+                }
+            }
+        }
+    }
+
+    /// A string or a comment has ended, or one of its lines has.
+    pub fn break_span(&mut self, holds: Holds) {
+        if matches!(holds, Holds::Text | Holds::Regex) {
+            self.literals.extend((self.literals.len() < LITERALS).then_some(b'\n'));
+        } else {
+            self.check_comment();
+            self.comment.end_line(self.line_has_code);
+        }
+    }
+
+    fn check_comment(&mut self) {
+        if !self.comment.is_candidate() {
+            return;
+        }
+        self.hits.extend(self.comment.check(self));
+        if self.comment.excuses() {
+            self.excuse = !self.comment.is_docstring();
+            let (indents, indent) = (self.language.indents() && !self.line_has_code, self.indent);
+            if let Some(block) =
+                self.blocks.last_mut().filter(|block| !indents || block.indent < indent)
+            {
+                block.excused |= block.body != empty::Body::Busy;
+            }
+        }
+    }
+
+    /// Whether code comes before the comment on its line.
+    pub fn line_has_code(&self) -> bool {
+        self.line_has_code
+    }
+
+    pub fn finish(&mut self) {
+        self.break_span(Holds::Comment);
+        self.end_statement();
+        // A brace that is never closed is a syntax error, not an empty function.
+        while self.language.indents() && self.blocks.last().is_some() {
+            self.close_block();
+        }
+    }
+}

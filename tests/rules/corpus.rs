@@ -1,0 +1,69 @@
+//! The labelled cases in `corpus/`.
+
+use crate::{brief, defaults, judge};
+
+pub const STUBS: &str = include_str!("corpus/stubs.txt");
+pub const FINDINGS: &str = include_str!("corpus/findings.txt");
+pub const FINE: &str = include_str!("corpus/fine.txt");
+
+#[derive(Clone, Debug)]
+pub struct Case {
+    pub path: &'static str,
+    /// Empty for good code.
+    pub rule: &'static str,
+    pub text: String,
+}
+
+pub fn cases(file: &'static str) -> impl Iterator<Item = Case> {
+    file.split("\n--- ").skip(1).map(|case| {
+        let (header, text) = case.split_once('\n').unwrap();
+        let (path, rule) = header.split_once(' ').unwrap_or((header, ""));
+        Case { path, rule, text: format!("{}\n", text.trim_end()) }
+    })
+}
+
+fn mislabelled(file: &'static str) -> Vec<String> {
+    let rules = defaults();
+    let wrong = cases(file).filter_map(|case| {
+        let found = judge(&rules, case.path, "", &case.text);
+        let right = match case.rule {
+            "" => found.is_empty(),
+            rule => found.iter().any(|finding| finding.rule == rule),
+        };
+        (!right)
+            .then(|| format!("--- {} {} {:?}\n{}", case.path, case.rule, brief(&found), case.text))
+    });
+    wrong.collect()
+}
+
+#[test]
+fn each_finding_has_its_rule() {
+    let wrong = [mislabelled(STUBS), mislabelled(FINDINGS)].concat();
+    assert!(wrong.is_empty(), "{}", wrong.concat());
+}
+
+#[test]
+fn good_code_has_no_finding() {
+    let wrong = mislabelled(FINE);
+    assert!(wrong.is_empty(), "{}", wrong.concat());
+}
+
+#[test]
+fn a_file_is_judged_the_same_however_it_is_saved() {
+    let rules = defaults();
+    for Case { path, text, .. } in [STUBS, FINDINGS, FINE].into_iter().flat_map(cases) {
+        let plain = brief(&judge(&rules, path, "", &text));
+        let mut forms = vec![text.replace('\n', "\r\n").into_bytes(), text.trim_end().into()];
+        // A script's first two bytes must be `#!`.
+        if !text.starts_with("#!/") {
+            let marked = format!("\u{feff}{text}");
+            forms.push(marked.encode_utf16().flat_map(u16::to_le_bytes).collect());
+            forms.push(marked.encode_utf16().flat_map(u16::to_be_bytes).collect());
+            forms.push(marked.into_bytes());
+        }
+        for (form, bytes) in forms.iter().enumerate() {
+            assert_eq!(brief(&judge(&rules, path, "", bytes)), plain, "form {form} of\n{text}");
+            assert_eq!(judge(&rules, path, &text, bytes), [], "form {form} over\n{text}");
+        }
+    }
+}
