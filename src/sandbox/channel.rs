@@ -18,7 +18,8 @@ pub enum Message {
     Ready,
     /// Inwards: start the command.
     Start,
-    /// Inwards: make the command the terminal's foreground.
+    /// Inwards: make the command the terminal's foreground, and wake it if it waits for that.
+    /// Outwards: that is done.
     Foreground,
     /// Inwards: pass this signal on. Outwards: the terminal sent it to the command.
     Signal(c_int),

@@ -4,8 +4,10 @@
 //! foreground group, so it is lent to whichever side last needed it, and each side passes on what
 //! the terminal sends.
 
+use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal};
+use std::iter;
 use std::os::unix::process::ExitStatusExt;
 use std::process::ExitStatus;
 use std::thread;
@@ -37,6 +39,7 @@ pub fn supervise(sandbox: &mut Sandbox, signals: &Signals) -> io::Result<u8> {
         // In a pipeline a pager may want the terminal, so the command gets it only on first use.
         interactive: io::stdin().is_terminal() && io::stdout().is_terminal(),
         lent: false,
+        backlog: VecDeque::new(),
     };
     if job.interactive {
         job.lend();
@@ -47,11 +50,16 @@ pub fn supervise(sandbox: &mut Sandbox, signals: &Signals) -> io::Result<u8> {
         while let Some(caught) = signals.next() {
             job.signalled(caught.signal);
         }
-        if has_message {
-            match job.stage.receive() {
-                Some((Message::Signal(signal), _)) => job.typed(signal),
-                Some((Message::Stopped(signal), _)) => job.stopped(signal),
-                _ => break,
+        // A hand-over may have taken the message that was waiting, and then there is a backlog.
+        if has_message && job.backlog.is_empty() {
+            let Some((message, _)) = job.stage.receive() else { break };
+            job.backlog.push_back(message);
+        }
+        while let Some(message) = job.backlog.pop_front() {
+            match message {
+                Message::Signal(signal) => job.typed(signal),
+                Message::Stopped(signal) => job.stopped(signal),
+                _ => {}
             }
         }
         sandbox.logins.iter_mut().for_each(Login::reconcile);
@@ -78,11 +86,17 @@ struct Job<'a> {
     terminal: Option<File>,
     interactive: bool,
     lent: bool,
+    /// Messages that are received but not yet acted on.
+    backlog: VecDeque<Message>,
 }
 
 impl Job<'_> {
     fn foreground(&self) -> Option<Pid> {
         rustix::termios::tcgetpgrp(self.terminal.as_ref()?).ok()
+    }
+
+    fn in_foreground(&self) -> bool {
+        self.foreground() == Some(getpgrp())
     }
 
     /// The shell takes the terminal without notice if something else stops this process.
@@ -93,13 +107,18 @@ impl Job<'_> {
     }
 
     /// Gives the command the terminal, if it is this job's to give.
-    fn lend(&mut self) -> bool {
-        if self.foreground() == Some(getpgrp()) {
-            self.stage.send(Message::Foreground);
-            self.lent = true;
-            return true;
+    fn lend(&mut self) {
+        if self.in_foreground() {
+            self.hand_over();
         }
-        self.still_lent()
+    }
+
+    /// Waits until it is done, so that the terminal never changes hands behind this process's back.
+    fn hand_over(&mut self) {
+        self.stage.send(Message::Foreground);
+        self.lent = true;
+        let messages = iter::from_fn(|| self.stage.receive()).map(|(message, _)| message);
+        self.backlog.extend(messages.take_while(|message| *message != Message::Foreground));
     }
 
     fn reclaim(&mut self) -> bool {
@@ -117,7 +136,9 @@ impl Job<'_> {
             // A command can have the terminal send this to its foreground.
             SIGIO => {}
             SIGCONT => self.resume(),
-            SIGTTIN | SIGTTOU if self.reclaim() => signals::send_to_peers(SIGCONT),
+            SIGTTIN | SIGTTOU if self.reclaim() || self.in_foreground() => {
+                signals::send_to_peers(SIGCONT)
+            }
             _ => self.stage.send(Message::Signal(signal)),
         }
     }
@@ -125,7 +146,7 @@ impl Job<'_> {
     /// The terminal sent the command `signal`.
     fn typed(&mut self, signal: c_int) {
         match signal {
-            SIGTTIN | SIGTTOU if self.lend() => self.stage.send(Message::Signal(SIGCONT)),
+            SIGTTIN | SIGTTOU => self.lend(),
             SIGINT | SIGQUIT | SIGWINCH => signals::send_to_peers(signal),
             _ => {}
         }
@@ -133,18 +154,16 @@ impl Job<'_> {
 
     fn stopped(&mut self, signal: c_int) {
         let wants_terminal = matches!(signal, SIGTTIN | SIGTTOU);
-        if wants_terminal && self.lend() {
-            return self.stage.send(Message::Signal(SIGCONT));
+        if wants_terminal && (self.in_foreground() || self.still_lent()) {
+            return self.hand_over();
         }
         if self.terminal.is_none() {
             return;
         }
         let signal = if wants_terminal { signal } else { SIGTSTP };
-        if self.reclaim() || wants_terminal {
-            signals::send_to_peers(signal);
-        }
-        signals::stop(signal);
-        if wants_terminal && self.foreground() != Some(getpgrp()) {
+        // The terminal would have stopped the whole group: the rest of a pipeline, a wrapper script.
+        signals::stop(signal, self.reclaim() || wants_terminal);
+        if wants_terminal && !self.in_foreground() {
             // With no shell left, stopping returns at once, and the command will only ask again.
             thread::sleep(Duration::from_millis(200));
         }

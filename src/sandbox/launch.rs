@@ -14,7 +14,7 @@ use super::mounts::{Mount, Mounts};
 use super::paths::shown;
 use super::stdio::Input;
 use super::view::{PROGRAM, View};
-use super::{Spec, checks, filter, private, stage};
+use super::{Spec, checks, filter, graft, private, stage};
 use crate::types::{Context, Error, Result, printable};
 
 /// Mounts and sockets come and go while bubblewrap works through them, those of other runs too.
@@ -38,7 +38,7 @@ pub fn start(spec: &Spec, input: &Input) -> Result<Sandbox> {
     };
     let (mut mounts, mut view) = survey()?;
     for _ in 0..ATTEMPTS {
-        let outcome = attempt(spec, &view, &env, &program, input, &mounts);
+        let outcome = attempt(spec, &view, &env, &program, input);
         // A mount that came meanwhile was not considered, and may be writable.
         let unforeseen = |new: &Mount| !mounts.0.contains(new) && view.layout.shows(&new.point);
         if outcome.is_ok() && !Mounts::read()?.0.iter().any(unforeseen) {
@@ -62,7 +62,6 @@ fn attempt(
     env: &Environment,
     program: &Path,
     input: &Input,
-    mounts: &Mounts,
 ) -> Result<Sandbox> {
     let path =
         bwrap::find(env, |path| view.trusts(path)).ok_or_else(|| checks::missing().error())?;
@@ -99,7 +98,8 @@ fn attempt(
         // In a namespace of its own, root could mount the kernel's filesystems, whose files it owns.
         command.arg("--disable-userns");
     }
-    command.args(view.layout.arguments()).args(["--chdir", "/", "--", PROGRAM, stage::INIT]);
+    let grafts = view.layout.grafts(&cwd);
+    command.args(view.layout.arguments(&grafts)).args(["--chdir", "/", "--", PROGRAM, stage::INIT]);
     command.args(passed.map(|number| number.map_or("-".into(), |number| number.to_string())));
     command.arg(&cwd).args(&spec.command).envs(env.clone().inside(view, program));
     let mut bwrap =
@@ -120,8 +120,6 @@ fn attempt(
             ))
         }));
     };
-    if mounts.0.iter().any(|mount| mount.propagates) {
-        bwrap::detach(&namespace).context("cannot keep later mounts out of the sandbox")?;
-    }
+    graft::finish(&namespace, &grafts).context("cannot finish the sandbox's mounts")?;
     Ok(Sandbox { bwrap, stage, logins, _broker: broker })
 }

@@ -109,8 +109,24 @@ impl Layout {
         }
     }
 
-    /// The layout in bubblewrap's words.
-    pub fn arguments(&self) -> Vec<OsString> {
+    /// The rules that can wait until the stage is running in `cwd`: plain entries of a writable
+    /// directory, with nothing mounted below them.
+    pub fn grafts(&self, cwd: &Path) -> Vec<&Path> {
+        let mut rules = self.rules().peekable();
+        let mut found = Vec::new();
+        while let Some((path, rule)) = rules.next() {
+            let is_leaf = !rules.peek().is_some_and(|(next, _)| next.starts_with(path));
+            let parent = path.parent().and_then(|parent| self.0.get(parent));
+            let is_entry = matches!(parent, Some(Rule::Scratch | Rule::Private(_)));
+            if *rule == Rule::Shown && is_leaf && is_entry && !cwd.starts_with(path) {
+                found.push(path);
+            }
+        }
+        found
+    }
+
+    /// The layout in bubblewrap's words, but for `grafts`, which are in order.
+    pub fn arguments(&self, grafts: &[&Path]) -> Vec<OsString> {
         let mut arguments = Vec::new();
         let mut add = |option: &str, paths: &[&Path]| {
             arguments.push(option.into());
@@ -120,6 +136,7 @@ impl Layout {
             match rule {
                 // bubblewrap's root starts as an empty directory.
                 Rule::Blank if path.parent().is_none() => {}
+                Rule::Shown if grafts.binary_search(&path).is_ok() => {}
                 // An entry may be gone by the time that bubblewrap comes to it.
                 Rule::Shown => add("--ro-bind-try", &[path, path]),
                 Rule::Required => add("--ro-bind", &[path, path]),

@@ -12,6 +12,7 @@ mod channel;
 mod checks;
 mod environment;
 mod filter;
+mod graft;
 mod job;
 mod launch;
 mod layout;

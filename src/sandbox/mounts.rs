@@ -16,8 +16,6 @@ pub struct Mount {
     /// The part of the filesystem that is mounted.
     root: PathBuf,
     pub point: PathBuf,
-    /// Whether mounts made below it later appear in copies of it too.
-    pub propagates: bool,
     pub is_kaizafs: bool,
 }
 
@@ -84,12 +82,10 @@ impl Mount {
         let mut fields = line.split(|&byte| byte == b' ').skip(2);
         let device = fields.next()?.to_vec();
         let (root, point) = (unescape(fields.next()?), unescape(fields.next()?));
-        let tags: Vec<_> = fields.by_ref().take_while(|field| field != b"-").collect();
-        let propagates =
-            tags.iter().any(|tag| tag.starts_with(b"shared:") || tag.starts_with(b"master:"));
+        fields.find(|field| field == b"-")?;
         let (kind, source) = (fields.next()?, fields.next()?);
         let is_kaizafs = kind == b"fuse.kaizafs" || source == b"kaizafs";
-        Some(Self { device, root, point, propagates, is_kaizafs })
+        Some(Self { device, root, point, is_kaizafs })
     }
 }
 
@@ -139,9 +135,8 @@ mod tests {
     }
 
     #[test]
-    fn reads_propagation_and_kind() {
-        let flags: Vec<_> =
-            Mounts::parse(TABLE).0.iter().map(|m| (m.propagates, m.is_kaizafs)).collect();
-        assert_eq!([flags[0], flags[1], flags[6]], [(true, false), (false, false), (true, true)]);
+    fn knows_a_kaizafs_mount_by_its_source() {
+        let mounts = Mounts::parse(TABLE).0.into_iter().filter(|mount| mount.is_kaizafs);
+        assert_eq!(mounts.map(|mount| mount.point).collect::<Vec<_>>(), [Path::new("/mnt/k")]);
     }
 }

@@ -104,10 +104,22 @@ pub fn send_to_peers(signal: c_int) {
 }
 
 /// Stops this process until it is continued. Returns at once if no shell is there to continue it.
-pub fn stop(signal: c_int) {
+pub fn stop(signal: c_int, with_peers: bool) {
     let _default = Disposition::set(signal, libc::SIG_DFL);
-    // SAFETY: `raise` touches no memory.
-    unsafe { libc::raise(signal) };
+    // Returning is the news. Told twice, the caller could undo the user's next Ctrl-Z.
+    let _unreported = Disposition::set(libc::SIGCONT, libc::SIG_IGN);
+    // The stop is pending before the shell can see a peer's, so even an instant `fg` cancels it.
+    // SAFETY: all zeroes is the empty set, and the calls touch nothing but the two sets.
+    unsafe {
+        let (mut blocked, mut before): (libc::sigset_t, libc::sigset_t) = mem::zeroed();
+        libc::sigaddset(&mut blocked, signal);
+        libc::pthread_sigmask(libc::SIG_BLOCK, &blocked, &mut before);
+        libc::raise(signal);
+        if with_peers {
+            send(0, signal);
+        }
+        libc::pthread_sigmask(libc::SIG_SETMASK, &before, std::ptr::null_mut());
+    }
 }
 
 /// Makes `group` the terminal's foreground, also from the background. A terminal that has hung up

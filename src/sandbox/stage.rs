@@ -11,8 +11,11 @@ use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
 
-use libc::{SIGALRM, SIGCHLD, SIGINT, SIGQUIT, SIGTTIN, SIGTTOU, SIGUSR1, SIGUSR2, SIGWINCH};
+use libc::{
+    SIGALRM, SIGCHLD, SIGCONT, SIGINT, SIGQUIT, SIGTTIN, SIGTTOU, SIGUSR1, SIGUSR2, SIGWINCH, c_int,
+};
 use rustix::process::{self, DumpableBehavior, Pid, WaitOptions};
+use rustix::termios::tcgetpgrp;
 
 use super::channel::{Channel, Message};
 use super::paths::shown;
@@ -60,11 +63,9 @@ fn init(arguments: &[OsString]) -> Result<u8> {
     drop(namespace);
 
     let terminal = File::open("/dev/tty").ok();
-    let lend =
-        |group| terminal.iter().for_each(|terminal| signals::set_foreground(terminal, group));
     loop {
         match channel.receive() {
-            Some((Message::Foreground, _)) => lend(Pid::INIT),
+            Some((Message::Foreground, _)) => lend(terminal.as_ref(), Pid::INIT, &channel),
             Some((Message::Start, _)) => break,
             _ => return Ok(3),
         }
@@ -78,47 +79,93 @@ fn init(arguments: &[OsString]) -> Result<u8> {
             return Ok(if error.kind() == io::ErrorKind::NotFound { 127 } else { 126 });
         }
     };
-    // A shell with job control moves to a group of its own.
-    let group = || process::getpgid(Some(command)).unwrap_or(Pid::INIT);
-    loop {
-        let has_message = channel.wait(&signals, None)?;
-        let ended = reap(command, &channel);
+    Child { command, channel, terminal, stopped_by: None }.watch(&signals)
+}
+
+struct Child {
+    command: Pid,
+    channel: Channel,
+    terminal: Option<File>,
+    stopped_by: Option<c_int>,
+}
+
+impl Child {
+    fn watch(&mut self, signals: &Signals) -> Result<u8> {
+        loop {
+            let has_message = self.channel.wait(signals, None)?;
+            self.report(signals);
+            if let Some(status) = self.reap() {
+                // The key that ended the command may have come since.
+                self.report(signals);
+                return Ok(job::exit_code(status));
+            }
+            match has_message.then(|| self.channel.receive()) {
+                None => {}
+                Some(Some((Message::Foreground, _))) => self.foreground(),
+                Some(Some((Message::Signal(signal), _))) => self.signal(signal),
+                Some(_) => return Ok(3),
+            }
+        }
+    }
+
+    /// One request for the terminal can be answered twice, and a needless SIGCONT would cancel the
+    /// user's next Ctrl-Z.
+    fn foreground(&mut self) {
+        let holder = self.terminal.as_ref().and_then(|terminal| tcgetpgrp(terminal).ok());
+        let is_new = holder != Some(self.group());
+        lend(self.terminal.as_ref(), self.group(), &self.channel);
+        if self.stopped_by.map_or(is_new, |signal| matches!(signal, SIGTTIN | SIGTTOU)) {
+            self.signal(SIGCONT);
+        }
+    }
+
+    fn report(&self, signals: &Signals) {
         while let Some(caught) = signals.next() {
             if caught.from_terminal {
-                channel.send(Message::Signal(caught.signal));
+                self.channel.send(Message::Signal(caught.signal));
             }
         }
-        // Once more, since the signal of a change in between has just been read.
-        if let Some(status) = ended.or_else(|| reap(command, &channel)) {
-            return Ok(job::exit_code(status));
-        }
-        match has_message.then(|| channel.receive()) {
-            None => {}
-            Some(Some((Message::Foreground, _))) => lend(group()),
-            Some(Some((Message::Signal(signal @ (SIGALRM | SIGUSR1 | SIGUSR2)), _))) => {
-                signals::send(command.as_raw_pid(), signal);
+    }
+
+    /// Collects orphans and reports the command's stops. Gives its status once it has ended.
+    fn reap(&mut self) -> Option<ExitStatus> {
+        let options = WaitOptions::NOHANG | WaitOptions::UNTRACED;
+        while let Ok(Some((child, status))) = process::wait(options) {
+            match status.stopping_signal() {
+                _ if child != self.command => {}
+                Some(signal) => {
+                    self.stopped_by = Some(signal);
+                    self.channel.send(Message::Stopped(signal));
+                }
+                None => return Some(ExitStatus::from_raw(status.as_raw())),
             }
+        }
+        None
+    }
+
+    /// A shell with job control moves to a group of its own.
+    fn group(&self) -> Pid {
+        process::getpgid(Some(self.command)).unwrap_or(Pid::INIT)
+    }
+
+    fn signal(&mut self, signal: c_int) {
+        self.stopped_by.take_if(|_| signal == SIGCONT);
+        let receiver = match (signal, self.group()) {
+            // These would end children that do not expect them.
+            (SIGALRM | SIGUSR1 | SIGUSR2, _) => self.command.as_raw_pid(),
             // To `kill`, -1 is not group 1 but every process.
-            Some(Some((Message::Signal(signal), _))) => match group() {
-                Pid::INIT => signals::send(0, signal),
-                group => signals::send(-group.as_raw_pid(), signal),
-            },
-            Some(_) => return Ok(3),
-        }
+            (_, Pid::INIT) => 0,
+            (_, group) => -group.as_raw_pid(),
+        };
+        signals::send(receiver, signal);
     }
 }
 
-/// Collects orphans and reports the command's stops. Gives its status once it has ended.
-fn reap(command: Pid, channel: &Channel) -> Option<ExitStatus> {
-    while let Ok(Some((child, status))) = process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED)
-    {
-        match status.stopping_signal() {
-            _ if child != command => {}
-            Some(signal) => channel.send(Message::Stopped(signal)),
-            None => return Some(ExitStatus::from_raw(status.as_raw())),
-        }
+fn lend(terminal: Option<&File>, group: Pid, channel: &Channel) {
+    if let Some(terminal) = terminal {
+        signals::set_foreground(terminal, group);
     }
-    None
+    channel.send(Message::Foreground);
 }
 
 /// Takes the descriptor with this number, so that the command does not inherit it.

@@ -117,6 +117,18 @@ fn a_mount_made_later_does_not_appear() {
 }
 
 #[test]
+fn an_entry_of_home_stays_read_only_with_all_that_is_mounted_in_it() {
+    let script = format!(
+        "{UNPRIVILEGED}; mount --make-rshared /; mkdir -p ~/data/{{early,late}}; mount -t tmpfs none ~/data/early
+         coproc inside 'echo; read; cd ~/data; for d in . early late; do touch $d/a || printf refused,; done
+             unshare -rm mount -o remount,bind,rw ~/data || echo refused; read'
+         read <&$COPROC; mount -t tmpfs none ~/data/late; echo >&${{COPROC[1]}}
+         read -t 20 said <&$COPROC; echo $said; echo >&${{COPROC[1]}}; wait"
+    );
+    assert_eq!(Fixture::new().outside_with(&NAMESPACE, &script), "refused,refused,refused,refused");
+}
+
+#[test]
 fn descriptors_do_not_lead_back_to_the_real_tree() {
     let f = Fixture::new();
     assert_eq!(f.outside("inside 'ls /proc/$$/fd; :' 3<. 9>>real.txt"), "0\n1\n2");

@@ -86,7 +86,7 @@ impl Drop for Terminal {
 }
 
 /// Says `ready` only once it runs, so that a key never meets a shell between fork and exec.
-const WAIT: &str = "python3 -c 'import time; print(\"ready\", flush=True); time.sleep(99)'";
+const WAIT: &str = "python3 -c 'import signal, time; signal.signal(2, signal.SIG_DFL); print(\"ready\", flush=True); time.sleep(99)'";
 
 #[test]
 fn ctrl_c_reaches_the_command_and_the_script_around_it() {
@@ -144,14 +144,17 @@ fn a_background_job_stops_when_it_reads() {
 #[test]
 fn a_pager_in_the_pipeline_keeps_the_terminal() {
     let f = Fixture::new();
+    let script = |body| {
+        format!("import signal, time\nsignal.signal(2, signal.SIG_DFL)\n{body}\ntime.sleep(99)")
+    };
+    f.write("source", &script("print(input())"));
+    f.write(
+        "pager",
+        &script("print('piped', input())\nprint('typed', open('/dev/tty').readline())"),
+    );
     let mut t = Terminal::open(&f);
-    t.enter("$RUN sh -c 'read a; echo $a; sleep 99' | { read a; echo \"piped $a\"; read b </dev/tty; echo \"typed $b\"; cat; }");
-    t.enter("one")
-        .expect("piped one")
-        .enter("two")
-        .expect("typed two")
-        .press("\x03")
-        .expect(PROMPT);
+    t.enter("$RUN python3 -u ~/source | python3 -u ~/pager");
+    t.enter("one").expect("piped one").enter("two").expect("typed two").press("\x03").status(130);
 }
 
 #[test]

@@ -111,6 +111,11 @@ fn naming_the_agents_socket_allows_signed_commits() {
 }
 
 #[test]
+fn ssh_accepts_its_configuration() {
+    assert_eq!(Fixture::new().inside("ssh -G localhost | grep '^hostname '"), "hostname localhost");
+}
+
+#[test]
 fn a_sandbox_nests() {
     let mut f = Fixture::new();
     for old_kernel in [false, true] {
@@ -173,6 +178,18 @@ fn home_may_be_a_link_missing_or_the_workspace() {
     f.settings.state = f.top.path().join("state");
     f.settings.binds[0].1 = f.home.clone();
     assert_eq!(f.outside("cd; inside 'touch a; ls -A'"), "a");
+}
+
+#[test]
+fn a_crowded_home_shows_less_and_then_refuses() {
+    let f = Fixture::new();
+    let count = "inside 'cd; ls -d f* d* 2>&- | wc -l'";
+    assert_eq!(
+        f.outside(&format!("touch ~/f{{1..400}}; {count}; mkdir ~/d{{1..1100}}; {count}")),
+        "400\n1100"
+    );
+    f.outside("touch ~/.f{1..4000}");
+    assert!(f.refusal().contains("can show 5000"));
 }
 
 #[test]

@@ -19,10 +19,10 @@ use crate::types::{Error, Result};
 /// Where the running binary is found inside.
 pub const PROGRAM: &str = "/run/kaizafs/bin/kaizafs";
 
-/// Each entry of the home directory is a mount, and bubblewrap rereads all mounts for each one.
-const MAX_HOME_ENTRIES: usize = 1000;
+/// Each entry of the home directory is a mount.
+const MAX_HOME_ENTRIES: usize = 5000;
 /// Past this many entries, files whose names have no leading dot are left out.
-const CROWDED_HOME: usize = 150;
+const CROWDED_HOME: usize = 500;
 
 pub struct View {
     pub layout: Layout,
