@@ -14,7 +14,7 @@ fn compile(policy: &str) -> Result<Rules, InputError> {
 }
 
 fn defaults() -> Rules {
-    compile("").unwrap()
+    compile("{}").unwrap()
 }
 
 fn path(text: &str) -> RelPath {
