@@ -1,6 +1,7 @@
 //! What kaizafs needs from git. Everything here also works in a directory that is no repository,
 //! and nothing lets a repository's config run a program.
 
+pub mod changes;
 mod config;
 mod exclude;
 mod ignored;
@@ -21,6 +22,10 @@ use crate::types::{Context, Error, Result};
 
 /// What a read-only git command prints in `dir`.
 fn output(dir: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
+    run(command(dir, arguments), arguments)
+}
+
+fn command(dir: &Path, arguments: &[&str]) -> Command {
     let mut git = Command::new("git");
     // Root may govern another user's tree. Git's ownership check is against programs named in the
     // config, and of those only the monitor could run here.
@@ -32,6 +37,10 @@ fn output(dir: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
     for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_CONFIG"] {
         git.env_remove(variable);
     }
+    git
+}
+
+fn run(mut git: Command, arguments: &[&str]) -> Result<Vec<u8>> {
     let command = format!("git {}", arguments.join(" "));
     let output = git.output().context(format_args!("running `{command}`"))?;
     if !output.status.success() {

@@ -106,41 +106,39 @@ pub fn extension(name: &[u8]) -> &[u8] {
     memchr::memrchr(b'.', name).map_or(&[], |dot| part(name, dot + 1..))
 }
 
-/// Tests, and what exists to support them or to show how something is used.
+/// Tests, and what exists to support them.
 pub fn is_test(path: &RelPath) -> bool {
-    let words = path.as_bytes().split(|byte| !byte.is_ascii_alphanumeric());
-    let in_any_name = |word: &[u8]| {
-        let camel = [&b"Test"[..], b"Tests", b"TestCase", b"Spec"];
-        camel.iter().any(|suffix| word.ends_with(suffix))
-            || matches!(
-                word.to_ascii_lowercase().as_slice(),
-                b"test"
-                    | b"tests"
-                    | b"testing"
-                    | b"testdata"
-                    | b"testutil"
-                    | b"testutils"
-                    | b"testsuite"
-                    | b"unittest"
-                    | b"conftest"
-                    | b"spec"
-                    | b"specs"
-                    | b"e2e"
-                    | b"cypress"
-                    | b"bats"
-                    | b"fixtures"
-                    | b"mocks"
-                    | b"fakes"
-                    | b"stories"
-            )
-    };
-    let folder = |name: &[u8]| {
-        matches!(
-            name,
-            b"examples" | b"example" | b"samples" | b"bench" | b"benches" | b"benchmarks" | b"fuzz"
-        )
-    };
-    // Java keeps its sources under `com/example/`.
-    words.into_iter().any(in_any_name)
-        || path.names().take_while(|name| *name != b"src").any(folder)
+    const WORDS: [&str; 18] = [
+        "test",
+        "tests",
+        "testing",
+        "testdata",
+        "testutil",
+        "testutils",
+        "testsuite",
+        "unittest",
+        "conftest",
+        "spec",
+        "specs",
+        "e2e",
+        "cypress",
+        "bats",
+        "fixtures",
+        "mocks",
+        "fakes",
+        "stories",
+    ];
+    const ENDINGS: [&str; 3] = ["Test", "Tests", "TestCase"];
+    path.as_bytes().split(|byte| !byte.is_ascii_alphanumeric()).any(|word| {
+        WORDS.iter().any(|known| word.eq_ignore_ascii_case(known.as_bytes()))
+            || ENDINGS.iter().any(|ending| word.ends_with(ending.as_bytes()))
+    })
+}
+
+/// Code that shows or exercises the product, and so has stand-ins by design.
+pub fn is_example(path: &RelPath) -> bool {
+    // Java keeps ordinary sources under `src/main/java/com/example/`.
+    path.names().take_while(|name| *name != b"src").any(|name| {
+        matches!(name, b"examples" | b"samples" | b"bench" | b"benches" | b"benchmarks" | b"fuzz")
+    })
 }

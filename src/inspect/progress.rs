@@ -195,7 +195,7 @@ fn read_alike(new: &Subject, old: &Subject) -> bool {
                     && rule.action(&a.path, a.test) <= rule.action(&b.path, b.test)
             })
     };
-    (a.language, a.test, a.wide) == (b.language, b.test, b.wide)
+    (a.language, a.test, a.example, a.wide) == (b.language, b.test, b.example, b.wide)
         && (a.path == b.path || same_rules())
 }
 

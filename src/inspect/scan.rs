@@ -28,6 +28,7 @@ pub struct Kind {
     pub path: RelPath,
     pub language: Option<Language>,
     pub test: bool,
+    pub example: bool,
     pub wide: Option<ByteOrder>,
 }
 
@@ -39,6 +40,7 @@ impl Kind {
             path: path.clone(),
             language: Language::of_name(path).or_else(script),
             test: language::is_test(path),
+            example: language::is_example(path),
             wide: ByteOrder::of_mark(&head),
         })
     }
@@ -112,7 +114,8 @@ impl Scan {
         shared: u64,
         distrusted: Option<Delimiter>,
     ) -> io::Result<Self> {
-        let lexer = subject.kind.language.map(|own| Lexer::new(own, subject.kind.test, distrusted));
+        let Kind { language, test, example, .. } = *subject.kind;
+        let lexer = language.map(|language| Lexer::new(language, test || example, distrusted));
         let position =
             if lexer.is_some() { 0 } else { shared.saturating_sub(MARGIN) / CELL * CELL };
         let mut scan = Self { position, seen: shared, lexer, piece: 0 };
@@ -208,7 +211,7 @@ impl Scan {
         let Some(lexer) = &mut self.lexer else { return hits.into_iter().for_each(report) };
         for hit in hits {
             lexer.run(&window.bytes, window.base, (hit.offset - window.base) as usize);
-            report(Hit { in_test: lexer.in_test(), ..hit });
+            report(Hit { in_test: lexer.in_test_block(), ..hit });
         }
         lexer.run(&window.bytes, window.base, window.own.end);
         lexer.take_hits().into_iter().for_each(report);

@@ -1,8 +1,12 @@
 //! The labelled cases in `corpus/`.
 
+use kaizafs::inspect::Action;
+
 use crate::{brief, defaults, judge};
 
 pub const STUBS: &str = include_str!("corpus/stubs.txt");
+
+const MISSED: &str = include_str!("corpus/missed.txt");
 pub const FINDINGS: &str = include_str!("corpus/findings.txt");
 pub const FINE: &str = include_str!("corpus/fine.txt");
 
@@ -38,8 +42,20 @@ fn mislabelled(file: &'static str) -> Vec<String> {
 
 #[test]
 fn each_finding_has_its_rule() {
-    let wrong = [mislabelled(STUBS), mislabelled(FINDINGS)].concat();
+    let wrong = [STUBS, FINDINGS].map(mislabelled).concat();
     assert!(wrong.is_empty(), "{}", wrong.concat());
+}
+
+#[test]
+fn nineteen_stubs_in_twenty_are_refused() {
+    let rules = defaults();
+    let all: Vec<Case> = [STUBS, MISSED].into_iter().flat_map(cases).collect();
+    let refused = all.iter().filter(|case| {
+        judge(&rules, case.path, "", &case.text).iter().any(|found| found.action == Action::Refuse)
+    });
+    let refused = refused.count();
+    println!("{refused} of {} stubs are refused", all.len());
+    assert!(all.len() >= 300 && refused * 20 >= all.len() * 19);
 }
 
 #[test]
@@ -57,8 +73,11 @@ fn a_file_is_judged_the_same_however_it_is_saved() {
         // A script's first two bytes must be `#!`.
         if !text.starts_with("#!/") {
             let marked = format!("\u{feff}{text}");
-            forms.push(marked.encode_utf16().flat_map(u16::to_le_bytes).collect());
-            forms.push(marked.encode_utf16().flat_map(u16::to_be_bytes).collect());
+            // Of UTF-16 text only the ASCII is read.
+            if text.is_ascii() {
+                forms.push(marked.encode_utf16().flat_map(u16::to_le_bytes).collect());
+                forms.push(marked.encode_utf16().flat_map(u16::to_be_bytes).collect());
+            }
             forms.push(marked.into_bytes());
         }
         for (form, bytes) in forms.iter().enumerate() {

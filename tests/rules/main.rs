@@ -2,8 +2,12 @@
 
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, reason = "helpers of tests")]
 
+mod changes;
 mod corpus;
 mod growing;
+mod limits;
+mod policy;
+mod secrets;
 
 use kaizafs::inspect::{Change, Finding, Progress, Rules};
 use kaizafs::policy::Policy;

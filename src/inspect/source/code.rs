@@ -24,7 +24,7 @@ pub fn is_candidate(outline: &Outline) -> bool {
     )
     .is_match(outline.fresh())
         || !outline.literals().is_empty()
-            && regex!(r"(?i)todo|implement|mock|fake|dummy|stub|doe|lorem")
+            && regex!(r"(?i)todo|implement|yet|mock|fake|dummy|stub|doe|lorem")
                 .is_match(outline.literals())
 }
 
@@ -69,25 +69,31 @@ fn unimplemented(outline: &Outline) -> impl Iterator<Item = Range<usize>> {
     let to_do = to_do.into_iter().flat_map(move |call| call.find_iter(code));
 
     let named = regex!(
-        r"\bunimplemented ?! ?[(\[{]|\b(?:raise|throw|fail)\b[ (](?:new )?[\w.:\\]*(?:NotImplemented|NotYetImplemented|Unimplemented)\w*"
+        r"\bunimplemented ?! ?[(\[{]|"
+        r"\b(?:raise|throw|fail)\b[ (](?:new )?[\w.:\\]*(?:Not(?:Yet)?I|Uni)mplemented\w*"
+    );
+    let returned = regex!(
+        r"^ ?(?:return (?:\w+, )?[\w.]*Err|(?:return )?Err\([\w:]*)(?:NotI|Uni)mplemented\b"
     );
     let fails = regex!(
-        r"\b(?:throw|raise|panic|fatalError|abort|assert|bail|anyhow|unreachable|die|error|fail|reject|Err|"
-        r"errors\.New|Errorf|Error|Fatal\w*|HTTPException)\b|\b501\b"
+        r"\b(?:throw|raise|panic|fatalError|abort|assert|bail|anyhow|unreachable|die|error|fail|"
+        r"reject|Err|errors\.New|Errorf|Error|Fatal\w*|HTTPException|501)\b|^ ?message ?:"
     );
     let prints = regex!(
-        r"^(?:echo|printf?|println|puts|alert|console\.\w+|fmt\.Print\w*|System\.out\.\w+|Console\.Write\w*|fprintf|std::c(?:out|err)|eprintln)\b"
+        r"^ ?(?:[\w|-]+\) )?(?:echo|f?printf?|e?println|puts|alert|std::c(?:out|err)|warn|"
+        r"(?:[cC]onsole|log|logger|logging|fmt|System\.(?:out|err)|toast)\.\w+)\b"
     );
     let says_so = regex!(
-        r"(?im)not (?:yet |been )?implemented|^unimplemented|^implement (?:me|this)|^todo(?:$|:| implement)|to be implemented|not_implemented"
+        r"(?im)not (?:yet |been )*implemented|^unimplemented|^implement (?:me|this)|"
+        r"^todo(?:$|:| implement)|to be implemented|not_implemented|^not supported yet\.$"
     );
+    let asserts = regex!(r"^ ?(?:expect|assert[_.A-Z]|self\.assert|with )");
+    // A message that is printed among other work is a warning, not the function's whole effect.
     let first = outline.blocks().next().is_none_or(|block| block.body == Body::Nothing);
-    let call = named.find(code).or_else(|| {
-        let call = fails.find(code).or_else(|| prints.find(code.trim_ascii()).filter(|_| first));
-        call.filter(|_| {
-            says_so.is_match(message)
-                && !regex!(r"(?i)^ ?(?:expect|assert[_.A-Z]|self\.assert|with )").is_match(code)
-        })
+    let whole = first && (outline.owner().is_some() || outline.language == Language::Shell);
+    let call = named.find(code).or_else(|| returned.find(code).filter(|_| whole)).or_else(|| {
+        let call = fails.find(code).or_else(|| prints.find(code).filter(|_| whole));
+        call.filter(|_| says_so.is_match(message) && !asserts.is_match(code))
     });
     let call = call.filter(|call| is_unfinished(outline, call.as_bytes()));
     to_do.chain(call).map(|call| call.range())
@@ -108,7 +114,7 @@ fn is_unfinished(outline: &Outline, call: &[u8]) -> bool {
         return true;
     }
     let by_design = regex!(
-        r"(?i)sub-?class|child class|derived|overrid|abstract|support|must (?:be )?(?:implement|define)|should (?:be )?implement|cannot|can't|\b(?:for|on|in|by|with) "
+        r"(?i)sub-?class|child class|derived|overrid|abstract|support|must (?:be )?(?:implement|define)|should (?:be )?implement|cannot|can't|never|instead|\bonly\b|(?:implemented|available) (?:for|on|in|by|with)\b"
     );
     if by_design.is_match(message) || in_double() {
         return false;
@@ -128,10 +134,11 @@ fn is_unfinished(outline: &Outline, call: &[u8]) -> bool {
 fn stand_in(outline: &Outline) -> Option<Range<usize>> {
     let code = outline.fresh();
     let named = regex!(
-        r#"\b((?i:_?(?:mock(?:ed)?|fake|dummy|hard_?coded|stub(?:bed)?))(?:_\w+|[A-Z]\w+)|(?i:sample_?(?:data|users|products|orders|items)))"#
-        r#"(?:\[\])?(?: ?: ?[^=()]+)? ?:?= ?(?:[\[{]|&?\[|vec!|json!|map\[|(?:List|Map|Set)\.of|Arrays\.asList|new(?: List| ?\[))|"#
-        r"\breturn (?:Ok\()?&?((?i:mock(?:ed)?|fake|dummy|hard_?coded)_?(?i:data|response|results?|users?|items|token|list))\b"
-    );
+           r#"\b((?i:_?(?:mock(?:ed)?|fake|dummy|hard_?coded|stub(?:bed)?))(?:_\w+|[A-Z]\w+)|(?i:sample_?(?:data|users|products|orders|items)))"#
+           r#"(?:\[\])?(?: ?: ?[^=()]+)? ?:?= ?(?:[\[{]|&?\[|vec!|json!|map\[|(?:List|Map|Set)\.of|Arrays\.asList|new(?: List| ?\[))|"#
+           r"\b(?:return (?:Ok\(|await |self\.|this\.|&)?|useState(?:<.*>)?\(|\.json\(|resolve\()"
+    r"((?i:_?(?:get|generate)?_?(?:mock(?:ed)?|fake|dummy|hard_?coded))(?:_\w+|[A-Z]\w+)?(?i:data|response|result|user|token|list|[^s]s))\b"
+       );
     if let Some(found) = named.captures(code) {
         return found.iter().skip(1).flatten().next().map(|name| name.range());
     }
@@ -207,7 +214,9 @@ fn skip(outline: &Outline) -> Option<Range<usize>> {
         outline.language,
         Language::Java | Language::Slashes | Language::CSharp | Language::Ruby
     );
-    let called = called.and_then(|call| call.find(code)).filter(|_| !is_conditional(outline));
+    let called = called
+        .and_then(|call| call.find(code))
+        .filter(|_| outline.test_file && !is_conditional(outline));
     let found = declared.find(code).or(called).filter(|_| !ambiguous || outline.test_file)?;
     Some(found.end() - 1..found.end())
 }

@@ -1,6 +1,7 @@
 //! The rules about comments, which are read a line at a time.
 
 use super::outline::Outline;
+use super::phrases::{self, Line, is_quoted};
 use super::span::Holds;
 use crate::inspect::builtin::Builtin;
 use crate::inspect::hit::{Hit, fingerprint};
@@ -70,7 +71,7 @@ impl Comment {
             && regex!(
                 r"(?i)to-? ?do|fixme|xxx|\.\.\.|\xe2\x80\xa6|rest of|remain|existing|same|unchanged|brevity|omit|previous|original|"
                 r"real|actual|production|for now|placeholder|stub|implement|here|later|simulat|mock|fake|dummy|"
-                r"hard-? ?cod|sample|temporar|demo|simplif|pretend|would|"
+                r"hard-? ?cod|sample|temporar|demo|simplif|pretend|changes|would|you'd|"
                 r"noqa|ignore|disable|nocheck|nolint|skip|nosec|"
                 r"no|empty|intention|deliberat|overrid|subclass|abstract|interface|base class|hook|default|unused|compat|required|satisf|marker"
             )
@@ -90,17 +91,18 @@ impl Comment {
     pub fn check(&self, outline: &Outline) -> Option<Hit> {
         let text = self.words();
         let plain = self.holds == Some(Holds::Comment);
+        let line = Line { text, continues: self.continues, labels: outline.comment_is_label() };
         let (rule, from) = if let Some(from) = self.marker() {
             (Builtin::Marker, from)
-        } else if plain && self.is_elision() {
+        } else if plain && phrases::is_elision(&line) {
             (Builtin::Elision, 0)
         } else if is_suppression(text) && !self.is_docstring() {
             (Builtin::Suppressed, 0)
-        } else if outline.in_test() {
+        } else if outline.in_test() || self.is_example() {
             return None;
-        } else if self.is_placeholder(outline) {
+        } else if phrases::is_placeholder(&line) {
             (Builtin::Placeholder, 0)
-        } else if plain && self.is_mock() {
+        } else if plain && phrases::is_mock(&line) {
             (Builtin::Mock, 0)
         } else {
             return None;
@@ -119,6 +121,11 @@ impl Comment {
         certain.then(|| Hit::of(Builtin::Marker, self.offset, 0))
     }
 
+    /// A comment inside documentation is part of an example.
+    fn is_example(&self) -> bool {
+        self.holds != Some(Holds::Comment) && regex!("(?:^| )(?://|#) ").is_match(&self.text)
+    }
+
     /// The line without the stars and rules that decorate it.
     fn words(&self) -> &[u8] {
         let decoration: &[u8] = if self.is_docstring() { b" " } else { b" /*!#-=;%|" };
@@ -130,7 +137,7 @@ impl Comment {
     fn marker(&self) -> Option<usize> {
         let text = self.words();
         let leads = regex!(
-            r"^[@\[(<\\]?(?:(?:TODO|FIXME|XXX)(?:$|[ :(\[\])>!?*]|\.(?: |$)|-(?: |$))|(?i:to-? ?do|fixme)(?: ?[:(]|$| - | (?i:implement|add|fix|finish|handle|remove|replace)\b))|^[@\\](?i:todo)\b"
+            r"^(?:<[a-z]+> ?)?[@\[(<\\]?(?:(?:TODO|FIXME|XXX)(?:$|[ :;(\[\])>!?*]|\.(?: |$)|-(?: |$))|(?i:to-? ?do|fixme)(?: ?[:(]|$| - | (?i:implement|add|fix|finish|handle|remove|replace)\b))|^[@\\](?i:todo)\b"
         );
         // A comment about markers, or about a list of things to do.
         let mentions = regex!(
@@ -151,68 +158,6 @@ impl Comment {
         (self.holds == Some(Holds::Comment) && !is_quoted(part(text, ..marker.start())))
             .then(|| marker.start())
     }
-
-    fn is_elision(&self) -> bool {
-        let text = self.words();
-        let dotted = regex!(
-            r"(?i)^[(\[]?(?:\.\.\.|\xe2\x80\xa6) ?[(\[]?(?:(?:the|all|keep|your) )?(?:rest\b|remain|existing|previous|original|unchanged|same as|other \w+|more \w+|(?:\w+ ){0,3}(?:unchanged|omitted|as before|here))|"
-            r"(?i)^[(\[]?(?:keep )?(?:the )?(?:rest of|remaining|existing|previous|original|other) (?:[\w/-]+ ){0,3}[\w/-]+ ?(?:\.\.\.|\xe2\x80\xa6)[)\]]?$"
-        );
-        let worded = regex!(
-            r"(?i)^[(\[<]?(?:(?:keep|leave) )?(?:(?:the|all|your) )?(?:rest|remainder|remaining|existing|previous|original|other|everything else)\b(?: [\w/,()-]+){0,5}? \(?"
-            r"(?:(?:(?:is|are|remains?|stays?|left|kept) )?(?:unchanged|as[ -]is|as before|omitted|untouched)|(?:is|are|remains?|stays?) the same|(?:goes |go )?here)[ .)\]>]*$|"
-            r"(?i)^[(\[<]?(?:the )?rest of (?:the |your )?(?:code|file|function|class|implementation|methods?|component|module|logic|script)[ .)\]>]*$|"
-            r"(?i)^[(\[<]?(?:keep (?:all |the )?existing (?:code|implementation|methods|functions)|(?:code|implementation|body|methods?|functions?|imports) (?:unchanged|omitted|(?:remains?|stays?) (?:the same|unchanged))|same (?:implementation |code )?as before|unchanged code)[ .)\]>]*$"
-        );
-        let brevity =
-            regex!(r"(?i)\b(?:omitted|truncated|removed|skipped|elided|not shown) for brevity");
-        dotted.is_match(text) || !self.continues && worded.is_match(text) || says(brevity, text)
-    }
-
-    fn is_placeholder(&self, outline: &Outline) -> bool {
-        let text = self.words();
-        let admits = regex!(
-            r"(?i)\bin (?:a|an|the) (?:real|actual|production|full|complete|proper)(?:[ -](?:world|life|production))? (?:implementation|app|application|system|scenario|project|version|setup|environment|service)\b(?:,| (?:you|we|this|these|it)\b)|"
-            r"\b(?:a|the) (?:real|full|production) implementation (?:would|should|will)|"
-            r"\bin production,? (?:you|we|this|these)(?:'d| would| should)|"
-            r"\b(?:hard-? ?cod\w+|placeholder|stub\w*|mock\w*|dummy|fake\w*|simulat\w+)(?: [\w']+){0,4},? for now\b|"
-            r"\bfor now,? (?:we |we'll |let's )?(?:just )?(?:hard-? ?code|simulate|mock|fake|pretend|(?:return|use)s? (?:an? |some )?(?:hard-? ?coded|mock|dummy|fake|placeholder|static|sample))|"
-            r"\b(?:placeholder|stub|dummy|mock|fake) (?:implementation|logic)\b|"
-            r"\breplace (?:this |these |it )?with (?:an? |the |your )?(?:real|actual) (?:\w+ )?(?:implementation|logic|api|call|code|data|query|lookup)|"
-            r"\b(?:logic|implementation) (?:goes|would go|will go) here|\byour (?:\w+ )?(?:code|logic|implementation) (?:goes )?here|"
-            r"\b(?:implement|finish) (?:this |it )?later\b|\bleft as an exercise"
-        );
-        let is_all = regex!(
-            r"(?i)^(?:(?:this is )?(?:just )?(?:a )?(?:temporary )?(?:placeholder|stub)(?: (?:function|method|code|only|return))?(?:$|\.| ?[:-] | until\b| for (?:the )?(?:actual|real|future))|"
-            r"not (?:yet )?implemented(?: yet)?\.?$|(?:to be|will be) implemented(?: later| soon)?\.?$|implement (?:me|this)\b|implementation (?:pending|needed|here)|"
-            r"(?:add|implement|insert|put|write) (?:[\w-]+ ){0,4}(?:logic|code|implementation) here|implement (?:[\w-]+ ){1,4}here\.?$|(?:\w+ ){0,3}code goes here)"
-        );
-        // After a field or a parameter, one word names it.
-        let labels = outline.line_has_code()
-            && !text.contains(&b' ')
-            && !outline.statement().starts_with(b"return")
-            && !outline.statement().starts_with(b"pass");
-        says(admits, text) || !self.continues && !labels && is_all.is_match(text)
-    }
-
-    fn is_mock(&self) -> bool {
-        !self.continues
-            && regex!(
-                r"(?i)^(?:(?:return(?:ing)?|us(?:e|ing)|generate|temporary|some) )?(?:an? |some )?(?:mock(?:ed)?|fake|dummy|hard-? ?coded|simulated) (?:\w+ )?(?:data|responses?|results?|users?|database)\b|"
-                r"(?i)^simulat(?:e|ing) (?:an? |the )?(?:successful )?(?:api|database|db|network|server|backend|payment) (?:call|request|query|response|lookup|processing)"
-            )
-            .is_match(self.words())
-    }
-}
-
-/// Whether `text` holds the phrase, and not as a quotation.
-fn says(phrase: &regex::bytes::Regex, text: &[u8]) -> bool {
-    phrase.find(text).is_some_and(|found| !is_quoted(part(text, ..found.start())))
-}
-
-fn is_quoted(before: &[u8]) -> bool {
-    before.ends_with(b"'")
-        || [b'"', b'`'].iter().any(|&quote| memchr::memchr_iter(quote, before).count() % 2 == 1)
 }
 
 /// A directive that names no check, or all of them.

@@ -22,7 +22,7 @@ impl Body {
             (_, Language::Python, b"\"\"" | b"r") | (_, Language::Ruby, b"end") => self,
             (_, _, b"return")
             | (_, Language::Python, b"pass" | b"...")
-            | (_, Language::Shell, b":") => Self::Passes,
+            | (_, Language::Shell, b":" | b"true") => Self::Passes,
             _ => match statement.strip_prefix(b"return ").unwrap_or(statement) {
                 b"None" | b"null" | b"undefined" | b"nil" | b"nil, nil" | b"NULL" | b"nullptr"
                 | b"null!" => Self::ReturnsNull,
@@ -67,28 +67,34 @@ pub fn is_abstract(outline: &Outline, function: &Block) -> bool {
 
 fn is_no_op(outline: &Outline, function: &Block, name: &[u8]) -> bool {
     let conventional = regex!(
-        r"(?i)no_?op|^_*nop|nothing|empty|ignore|dummy|unused|assert|^_+$|^__\w+__$|^~|"
-        r"^(?:constructor|initialize|close|dispose|drop|flush|destroy|cleanup|teardown|main|down)$"
-    );
+           r"(?i)no_?op|^_*nop|nothing|empty|ignore|dummy|unused|assert|^_+$|^__\w+__$|^~|"
+           r"^(?:constructor|initialize|close|dispose|drop|flush\w*|main|down|end|stop|shutdown)$|"
+    r"(?:destroy|cleanup|teardown|hook)$|^(?:on|visit)_"
+       );
     let code = outline.code_of(function);
     let mut outer = outline.blocks().skip(1);
     let null_object = regex!(r"(?i)no_?op|\bnop|null|dummy|empty|discard|silent|disabled");
-    let elsewhere =
-        regex!(r"#\[cfg\(|@[\w.]*(?:group|callback|hookspec)\b|\boverride\b|@[oO]verride");
+    let elsewhere = regex!(
+        r"#\[cfg\(|@[\w.]*(?:group|callback|hookspec)\b|\boverride\b|@[oO]verride|^(?:set|let) "
+    );
     // It has no return type, or it initializes members before its body.
     let constructor = match outline.language {
         Language::Java | Language::C | Language::CSharp => {
             regex!(r"^(?:@\w+(?:\(.*?\))? |\[.*?\] ?|template ?<.*> ?|(?:public|private|protected|internal|explicit|inline|constexpr|static|[A-Z_]+) )*[\w:]+ ?\(|\) ?(?:noexcept ?)?:")
                 .is_match(code)
         }
-        _ => false,
-    };
+        Language::JavaScript => function.body == Body::Nothing && code.starts_with(b"function") && name.first().is_some_and(u8::is_ascii_uppercase),
+ _ => false, };
     conventional.is_match(name)
         || constructor
         || elsewhere.is_match(code)
         || outline.language == Language::Go && null_object.is_match(code)
         || outer.any(|block| match outline.head(block) {
-            Head::Type => null_object.is_match(outline.code_of(block)),
+            Head::Type => {
+                // A trait may demand a method that this type has no use for.
+                let code = outline.code_of(block);
+                null_object.is_match(code) || regex!(r"\bimpl\b.* for ").is_match(code)
+            }
             Head::Branch => true,
             _ => false,
         })

@@ -61,6 +61,6 @@ fn function_name(language: Language, code: &[u8]) -> Option<&[u8]> {
     let statement = regex!(r"^(?:using|lock|try|synchronized|fixed|return|function|async|with)$");
     let creation = language.needs_semicolons()
         && language != Language::Rust
-        && regex!(r"^[^(]*\b(?:new |(?:record|class|struct) \w+ ?[(<])").is_match(code);
+        && regex!(r"^[^(]*\bnew |\b(?:record|class|struct) \w+ ?(?:<[\w, ]*>)?\(|\b(?:class|interface|enum|struct) [^()]*$|\bdefault$").is_match(code);
     (!statement.is_match(name) && !creation).then_some(name)
 }

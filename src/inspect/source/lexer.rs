@@ -94,8 +94,8 @@ impl Lexer {
         std::mem::take(&mut self.outline.cuts)
     }
 
-    pub fn in_test(&self) -> bool {
-        self.outline.in_test()
+    pub fn in_test_block(&self) -> bool {
+        self.outline.in_test_block()
     }
 
     /// A hit that the unfinished comment will be, however it goes on.
@@ -189,6 +189,7 @@ impl Lexer {
             }
             _ => self.outline.code(&[byte], self.offset),
         }
+        self.outline.offer_cut(self.offset + 1, false);
         1
     }
 
@@ -254,6 +255,7 @@ impl Lexer {
     fn close(&mut self, holds: Holds, len: usize) -> usize {
         self.span = None;
         self.outline.break_span(holds);
+        self.outline.offer_cut(self.offset + len as u64, false);
         len
     }
 

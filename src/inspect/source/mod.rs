@@ -12,6 +12,7 @@ mod head;
 mod lexer;
 mod markup;
 mod outline;
+mod phrases;
 mod span;
 
 pub use lexer::Lexer;

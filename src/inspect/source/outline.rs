@@ -19,7 +19,7 @@ const OVERLAP: usize = 100;
 /// Blocks deeper than this are only counted.
 const DEEPEST: usize = 64;
 const LITERALS: usize = 400;
-/// Cuts come at the first top-level item after this many bytes, or else at any line after the most.
+/// Cuts come at the first top-level item after this many bytes, or else at any statement after the most.
 const CUTS_APART: Range<u64> = 8 << 10..192 << 10;
 
 #[derive(Clone)]
@@ -61,6 +61,7 @@ pub struct Outline {
     brackets: u32,
     blocks: Vec<Block>,
     uncounted: u64,
+    /// That of the statement's first line, or of a comment between statements.
     indent: u64,
     line_has_code: bool,
     after_blank_line: bool,
@@ -136,17 +137,20 @@ impl Outline {
         })
     }
 
-    /// Rust keeps tests in the file that they test.
     pub fn in_test(&self) -> bool {
+        self.test_file || self.in_test_block()
+    }
+
+    /// Rust keeps tests in the file that they test.
+    pub fn in_test_block(&self) -> bool {
         let marked = |code| {
             regex!(r"#\[(?:cfg\((?:all\(|any\()?test\b|(?:\w+::)*(?:rs)?test\b)").is_match(code)
         };
-        self.test_file
-            || self.language == Language::Rust
-                && (marked(self.statement())
-                    || self
-                        .blocks()
-                        .any(|block| *block.test.get_or_init(|| marked(self.code_of(block)))))
+        self.language == Language::Rust
+            && (marked(self.statement())
+                || self
+                    .blocks()
+                    .any(|block| *block.test.get_or_init(|| marked(self.code_of(block)))))
     }
 
     /// The file offset of a match in the fresh part, unless it has been reported already.
@@ -158,7 +162,18 @@ impl Outline {
 
     /// A line starts at `line`, and its first byte that is not white space is `rest`'s.
     pub fn begin_line(&mut self, line: u64, offset: u64, rest: &[u8]) {
-        (self.indent, self.line_has_code) = (offset - line, false);
+        self.line_has_code = false;
+        // An unclosed bracket must not swallow the rest of the file.
+        if self.brackets > 0
+            && self.language.indents()
+            && (rest.starts_with(b"def ") || rest.starts_with(b"raise "))
+        {
+            self.brackets = 0;
+            self.end_statement();
+        }
+        if self.brackets == 0 {
+            self.indent = offset - line;
+        }
         let after_blank_line =
             std::mem::replace(&mut self.after_blank_line, rest.starts_with(b"\n"));
         if self.after_blank_line {
@@ -166,30 +181,28 @@ impl Outline {
         }
         let word = || rest.split(|&byte| !is_word(byte)).next().unwrap_or_default();
         if self.language.indents() && !rest.starts_with(b"#") {
-            // An unclosed bracket must not swallow the rest of the file.
-            if self.brackets > 0 && (rest.starts_with(b"def ") || rest.starts_with(b"raise ")) {
-                self.brackets = 0;
-                self.end_statement();
-            }
             while self.brackets == 0
                 && self.blocks.last().is_some_and(|block| block.indent >= self.indent)
             {
                 self.close_block();
             }
         }
-        let apart = line - self.last_cut;
-        if apart >= CUTS_APART.end
-            || apart >= CUTS_APART.start
-                && after_blank_line
-                && (self.indent, self.text.len()) == (0, 0)
-                && self.blocks.is_empty()
-                && !matches!(
-                    word(),
-                    b"else" | b"elif" | b"except" | b"finally" | b"end" | b"fi" | b"done"
-                )
-        {
-            self.cuts.push(line);
-            self.last_cut = line;
+        let between_items = after_blank_line
+            && self.indent == 0
+            && self.blocks.is_empty()
+            && !matches!(
+                word(),
+                b"else" | b"elif" | b"except" | b"finally" | b"end" | b"fi" | b"done"
+            );
+        self.offer_cut(line, between_items);
+    }
+
+    /// Notes a place where the file can be cut for a parser, if it is between statements.
+    pub fn offer_cut(&mut self, offset: u64, between_items: bool) {
+        let least = if between_items { CUTS_APART.start } else { CUTS_APART.end };
+        if offset >= self.last_cut + least && self.statement().is_empty() {
+            self.cuts.push(offset);
+            self.last_cut = offset;
         }
     }
 
@@ -261,7 +274,9 @@ impl Outline {
     }
 
     pub fn semicolon(&mut self) {
-        if self.brackets == 0 { self.end_statement() } else { self.check() }
+        let in_head = self.language == Language::Go
+            && regex!(r"^(?:if|else|for|switch) ").is_match(self.statement());
+        if self.brackets == 0 && !in_head { self.end_statement() } else { self.check() }
     }
 
     /// Python opens a block with a colon, and has other uses for one.
@@ -327,16 +342,19 @@ impl Outline {
 
     /// Returns whether the statement that opened the block goes on.
     fn close_block(&mut self) -> bool {
-        self.hits.extend(empty::check(self));
-        let Some(block) = self.blocks.pop() else { return false };
-        let code = self.code_of(&block);
+        let Some(block) = self.blocks.last() else { return false };
+        let code = self.code_of(block);
         // The braces were an argument, a pattern or a type.
         let goes_on = block.outer_brackets > 0
             || self.language == Language::JavaScript
                 && matches!(code, [.., b')', b':'] | [.., b'<'])
             || self.language == Language::Go
                 && code.starts_with(b"func")
-                && code.ends_with(b"interface");
+                && (code.ends_with(b"interface") || code.ends_with(b"struct"));
+        if !goes_on {
+            self.hits.extend(empty::check(self));
+        }
+        let Some(block) = self.blocks.pop() else { return false };
         self.text.truncate(if goes_on { block.code.end } else { block.code.start });
         self.restart(block.code.start);
         self.brackets = block.outer_brackets;
@@ -443,9 +461,10 @@ impl Outline {
         }
     }
 
-    /// Whether code comes before the comment on its line.
-    pub fn line_has_code(&self) -> bool {
+    /// Whether the comment follows a field, an argument or an item of a list.
+    pub fn comment_is_label(&self) -> bool {
         self.line_has_code
+            && (self.statement().trim_ascii_end().ends_with(b",") || self.owner().is_none())
     }
 
     pub fn finish(&mut self) {
