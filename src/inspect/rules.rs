@@ -54,9 +54,10 @@ impl Rules {
 
         let mut all: Vec<Rule> = Builtin::ALL.into_iter().map(Rule::built_in).collect();
         // A group's id sorts before its members', so a member's own setting comes last and wins.
-        for (id, setting) in settings.iter() {
-            configure(&mut all, id, setting).map_err(|fault| InputError {
+        for (id, setting) in &settings.by_id {
+            configure(&mut all, id, setting, &settings.domains).map_err(|fault| InputError {
                 cause: format!("rule `{id}`: {}", fault.cause),
+                line: Some(setting.line),
                 ..fault
             })?;
         }
@@ -84,7 +85,12 @@ impl Rules {
     }
 }
 
-fn configure(all: &mut Vec<Rule>, id: &str, setting: &RuleSetting) -> Result<(), InputError> {
+fn configure(
+    all: &mut Vec<Rule>,
+    id: &str,
+    setting: &RuleSetting,
+    domains: &Domains,
+) -> Result<(), InputError> {
     let named = |rule: &Rule| {
         matches!(rule.matcher, Matcher::Builtin)
             && (rule.id == id || rule.id.split_once('.').is_some_and(|(group, _)| group == id))
@@ -92,13 +98,13 @@ fn configure(all: &mut Vec<Rule>, id: &str, setting: &RuleSetting) -> Result<(),
     match (all.iter().any(named), Matcher::of(setting)?) {
         (true, None) => {
             for rule in all.iter_mut().filter(|rule| named(rule)) {
-                rule.reach.set(setting)?;
+                rule.reach.set(setting, domains)?;
                 if let Some(message) = &setting.message {
                     rule.reason = sentence(message).into();
                 }
             }
         }
-        (false, Some(matcher)) => all.push(Rule::of_project(id, matcher, setting)?),
+        (false, Some(matcher)) => all.push(Rule::of_project(id, matcher, setting, domains)?),
         (true, Some(_)) => {
             return Err(InputError::new("this id is built in").hint("Give your rule another."));
         }
@@ -165,7 +171,12 @@ impl Rule {
         }
     }
 
-    fn of_project(id: &str, matcher: Matcher, setting: &RuleSetting) -> Result<Self, InputError> {
+    fn of_project(
+        id: &str,
+        matcher: Matcher,
+        setting: &RuleSetting,
+        domains: &Domains,
+    ) -> Result<Self, InputError> {
         let secret = matches!(matcher, Matcher::Gitleaks(_));
         let (code, reason, hint) = if secret {
             (Code::SecretDetected, "This line holds a secret.", SECRET_HINT)
@@ -178,7 +189,7 @@ impl Rule {
         };
         let mut reach =
             Reach { action: Some(Action::Refuse), only_warns_in_tests: secret, ..Reach::default() };
-        reach.set(setting)?;
+        reach.set(setting, domains)?;
         let reason = setting.message.as_deref().map_or(reason.into(), |text| sentence(text).into());
         Ok(Self { id: id.to_owned().into(), matcher, code, reason, hint, reach })
     }
@@ -213,7 +224,10 @@ impl Rule {
 }
 
 impl Reach {
-    fn set(&mut self, setting: &RuleSetting) -> Result<(), InputError> {
+    fn set(&mut self, setting: &RuleSetting, domains: &Domains) -> Result<(), InputError> {
+        let scope = |Words(entries): &Words| {
+            (!entries.is_empty()).then(|| Scope::compile(entries, domains)).transpose()
+        };
         if let Some(paths) = scope(&setting.paths)? {
             self.paths = Some(paths);
             // Naming paths for an optional rule turns it on there.
@@ -238,8 +252,4 @@ impl Reach {
         }
         Ok(())
     }
-}
-
-fn scope(entries: &Words) -> Result<Option<Scope>, InputError> {
-    (!entries.0.is_empty()).then(|| Scope::compile(&entries.0, &Domains::new())).transpose()
 }

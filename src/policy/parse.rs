@@ -64,9 +64,10 @@ pub fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
         serde_saphyr::from_str_with_options(&text, options).map_err(explain)?;
     let written = written.unwrap_or_default();
     let standard = Policy::default();
+    let domains = domains(written.domains)?;
     Ok(Policy {
-        domains: domains(written.domains)?,
-        rules: written.rules,
+        rules: RuleSettings { domains: domains.clone(), ..written.rules },
+        domains,
         notify: written.notify,
         auto_register_plans: written.auto_register_plans.unwrap_or(standard.auto_register_plans),
         sandbox: written.sandbox,

@@ -6,25 +6,25 @@ use std::fmt;
 use serde::de::value::{MapAccessDeserializer, SeqAccessDeserializer};
 use serde::de::{self, IntoDeserializer};
 use serde::{Deserialize, Deserializer};
+use serde_saphyr::Spanned;
+
+use crate::types::Domains;
 
 /// Settings by the id of a built-in rule, of a group of them, or of a rule of the project's own.
 #[derive(Clone, Debug, Default, Deserialize)]
-#[serde(from = "Option<BTreeMap<String, Entry>>")]
-pub struct RuleSettings(BTreeMap<String, RuleSetting>);
-
-impl RuleSettings {
-    pub fn get(&self, id: &str) -> Option<&RuleSetting> {
-        self.0.get(id)
-    }
-
-    pub fn iter(&self) -> impl Iterator<Item = (&str, &RuleSetting)> {
-        self.0.iter().map(|(id, setting)| (id.as_str(), setting))
-    }
+#[serde(from = "BTreeMap<String, Spanned<Entry>>")]
+pub struct RuleSettings {
+    pub by_id: BTreeMap<String, RuleSetting>,
+    /// The policy's, which a rule's paths may name.
+    pub domains: Domains,
 }
 
-impl From<Option<BTreeMap<String, Entry>>> for RuleSettings {
-    fn from(entries: Option<BTreeMap<String, Entry>>) -> Self {
-        Self(entries.into_iter().flatten().map(|(id, Entry(setting))| (id, setting)).collect())
+impl From<BTreeMap<String, Spanned<Entry>>> for RuleSettings {
+    fn from(entries: BTreeMap<String, Spanned<Entry>>) -> Self {
+        let by_id = entries.into_iter().map(|(id, entry)| {
+            (id, RuleSetting { line: entry.referenced.line() as usize, ..entry.value.0 })
+        });
+        Self { by_id: by_id.collect(), domains: Domains::new() }
     }
 }
 
@@ -52,6 +52,9 @@ impl TryFrom<String> for Level {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RuleSetting {
+    /// Where the policy has it.
+    #[serde(skip)]
+    pub line: usize,
     pub action: Option<Level>,
     /// Where the rule applies; everywhere if empty.
     pub paths: Words,

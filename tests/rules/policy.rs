@@ -39,6 +39,16 @@ fn a_regex_rule_refuses_added_lines_in_the_owners_words() {
 }
 
 #[test]
+fn a_rules_paths_may_name_a_domain() {
+    let rules =
+        compile("domains: {VENDORED: [third_party/]}\nrules: {stub: {off: VENDORED}}").unwrap();
+    assert_eq!(
+        ["third_party/a.c", "a.c"].map(|name| judge(&rules, name, "", "// TODO\n").len()),
+        [0, 1]
+    );
+}
+
+#[test]
 fn a_number_is_a_regex_too() {
     let rules = compile("rules: {port: {forbid: 27017}}").unwrap();
     assert_eq!(brief(&judge(&rules, "a.txt", "", "27017")), ["port:1"]);
@@ -114,7 +124,7 @@ fn a_bad_setting_is_an_error_that_names_its_cause() {
     for (setting, cause) in [
         ("stub.marker: maybe", "line 2: `maybe` is not an action"),
         ("stub.marker: true", "`true` is not an action"),
-        ("stub.markers: warn", "rule `stub.markers`: no built-in rule has this id"),
+        ("stub.markers: warn", "line 2: rule `stub.markers`: no built-in rule has this id"),
         ("stub.marker: {forbid: x}", "this id is built in"),
         ("stub.marker: {path: src/}", "path"),
         ("stub.marker: {paths: ../x}", "../x"),

@@ -147,7 +147,7 @@ fn comment(language: Language, place: &Place) -> Option<(usize, Span)> {
         (Shell | Hash, [b'#', ..]) if previous <= b' ' || previous == b';' || previous == 0xbf => {
             (1, line)
         }
-        (Ruby, rest) if previous == b'\n' && rest.starts_with(b"=begin") => {
+        (Ruby, rest) if place.code.is_empty() && rest.starts_with(b"=begin") => {
             (6, Span::block(b"=end"))
         }
         (PowerShell, [b'<', b'#', ..]) => (2, Span::block(b"#>")),
