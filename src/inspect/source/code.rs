@@ -1,10 +1,12 @@
 //! The rules about statements: not-implemented calls, stand-in data, skips and suppressions.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use super::empty::{self, Body};
 use super::head::Head;
 use super::outline::Outline;
+use super::words::Words;
 use crate::inspect::builtin::Builtin;
 use crate::inspect::hit::{Hit, fingerprint};
 use crate::inspect::language::Language;
@@ -16,16 +18,19 @@ pub struct Found {
     pub of_next_function: Vec<Hit>,
 }
 
-/// Every rule here needs one of these words.
-pub fn is_candidate(outline: &Outline) -> bool {
-    regex!(
-        r"(?i)todo|implement|mock|fake|dummy|hard_?coded|stub|sample|skip|ignore|abled|only|fixme|"
-        r"\b[xf](?:it|describe|test|context|specify)\b|pending|allow\(|suppress|#pragma|\?\?\?|501"
+/// Every rule here needs one of these words in the code, or one of the next in a string.
+static IN_CODE: LazyLock<Words> = LazyLock::new(|| {
+    Words::new(
+        "todo|implement|???|mock|fake|dummy|hardcoded|hard_coded|stub|sample|skip|ignore|abled|.only|\
+         fixme|xit|xdescribe|xtest|xcontext|xspecify|fit|fdescribe|fcontext|focus|pending|\
+         incomplete|allow(|suppress|#pragma",
     )
-    .is_match(outline.fresh())
-        || !outline.literals().is_empty()
-            && regex!(r"(?i)todo|implement|yet|mock|fake|dummy|stub|doe|lorem")
-                .is_match(outline.literals())
+});
+static IN_STRINGS: LazyLock<Words> =
+    LazyLock::new(|| Words::new("todo|implement|yet|mock|fake|dummy|stub| doe|lorem"));
+
+pub fn is_candidate(outline: &Outline) -> bool {
+    IN_CODE.any_in(outline.fresh()) || IN_STRINGS.any_in(outline.literals())
 }
 
 pub fn check(outline: &Outline) -> Found {

@@ -1,8 +1,11 @@
 //! The rules about comments, which are read a line at a time.
 
+use std::sync::LazyLock;
+
 use super::outline::Outline;
 use super::phrases::{self, Line, is_quoted};
 use super::span::Holds;
+use super::words::{self, Words};
 use crate::inspect::builtin::Builtin;
 use crate::inspect::hit::{Hit, fingerprint};
 use crate::inspect::{is_word, part};
@@ -13,6 +16,26 @@ const LONGEST: usize = 1024;
 const OVERLAP: usize = 100;
 /// A comment is the same comment while it starts with the same words, however it is wrapped.
 const KEY_WORDS: usize = 4;
+
+/// Every rule here needs one of these words.
+static CANDIDATES: LazyLock<Words> = LazyLock::new(|| {
+    Words::new(
+        "todo|to-do|to do|fixme|xxx|...|…|rest of|remain|existing|the same|unchanged|brevity|omitted|\
+         untouched|as before|as is|as-is|no changes|real|actual|production|for now|placeholder|stub|\
+         implement| here|here you|here we| later|simulat|mock|fake|dummy|hardcod|hard-cod|hard cod|\
+         sample|demo|would|'d |noqa|ignore|disable|nocheck|nolint|skip-file",
+    )
+});
+
+/// What people write of a function that is meant to do nothing, or to be overridden.
+static EXCUSES: LazyLock<Words> = LazyLock::new(|| {
+    Words::new(
+        "no-op|noop|no op|nothing|no need|no action|no effect|no cleanup|no state|no resources|\
+         not needed|not used|not supported|not applicable|not required|not necessary|not available|\
+         n't need|empty|intentional|deliberate|ignor|overrid|subclass|abstract|interface|base class|\
+         hook|by default|unused|compatib|required by|satisf|marker|implements ",
+    )
+});
 
 /// One line of a comment, with white space as one space.
 #[derive(Clone, Default)]
@@ -26,19 +49,19 @@ pub struct Comment {
 
 impl Comment {
     /// Returns the bytes that did not fit.
-    pub fn push<'a>(&mut self, holds: Holds, bytes: &'a [u8], offset: u64) -> Option<&'a [u8]> {
+    pub fn push<'a>(&mut self, holds: Holds, mut bytes: &'a [u8], offset: u64) -> Option<&'a [u8]> {
         if self.text.is_empty() {
             (self.offset, self.holds) = (offset, Some(holds));
         }
-        let mut last = self.text.last().copied().unwrap_or(b' ');
-        for (index, byte) in bytes.iter().map(|&byte| byte.max(b' ')).enumerate() {
-            if (byte, last) != (b' ', b' ') {
-                if self.text.len() == LONGEST {
-                    return Some(part(bytes, index..));
-                }
-                self.text.push(byte);
-                last = byte;
+
+        while !bytes.is_empty() {
+            if self.text.len() == LONGEST {
+                return Some(bytes);
             }
+            let (now, later) =
+                bytes.split_at_checked(LONGEST - self.text.len()).unwrap_or((bytes, &[]));
+            words::append(&mut self.text, 0, now, |_| {});
+            bytes = later;
         }
         None
     }
@@ -65,30 +88,15 @@ impl Comment {
         self.holds == Some(Holds::Docstring)
     }
 
-    /// Every rule here needs one of these words.
-    pub fn is_candidate(&self) -> bool {
-        !self.text.is_empty()
-            && regex!(
-                r"(?i)to-? ?do|fixme|xxx|\.\.\.|\xe2\x80\xa6|rest of|remain|existing|same|unchanged|brevity|omit|previous|original|"
-                r"real|actual|production|for now|placeholder|stub|implement|here|later|simulat|mock|fake|dummy|"
-                r"hard-? ?cod|sample|temporar|demo|simplif|pretend|changes|would|you'd|"
-                r"noqa|ignore|disable|nocheck|nolint|skip|nosec|"
-                r"no|empty|intention|deliberat|overrid|subclass|abstract|interface|base class|hook|default|unused|compat|required|satisf|marker"
-            )
-            .is_match(&self.text)
-    }
-
     /// Whether it says that a function is meant to do nothing, or to be overridden.
     pub fn excuses(&self) -> bool {
-        regex!(
-            r"(?i)\bno-? ?op|\bnothing\b|\bno (?:\w+ )?(?:need|action|effect|cleanup|state|resources)|\bnot (?:needed|used|supported|applicable|required|necessary|available)|"
-            r"n't need|\bempty\b|intentional|deliberate|\bignor|overrid|subclass|abstract|\binterface\b|base class|\bhook\b|"
-            r"by default|\bunused\b|compatib|required by|satisf|\bmarker\b|\bimplements \w"
-        )
-        .is_match(&self.text)
+        EXCUSES.any_in(&self.text)
     }
 
     pub fn check(&self, outline: &Outline) -> Option<Hit> {
+        if !CANDIDATES.any_in(&self.text) {
+            return None;
+        }
         let text = self.words();
         let plain = self.holds == Some(Holds::Comment);
         let line = Line { text, continues: self.continues, labels: outline.comment_is_label() };

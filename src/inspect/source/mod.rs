@@ -14,6 +14,7 @@ mod markup;
 mod outline;
 mod phrases;
 mod span;
+mod words;
 
 pub use lexer::Lexer;
 pub use span::Delimiter;

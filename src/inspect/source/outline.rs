@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::comment::Comment;
 use super::head::Head;
 use super::span::Holds;
-use super::{code, empty};
+use super::{code, empty, words};
 use crate::inspect::hit::Hit;
 use crate::inspect::language::Language;
 use crate::inspect::{is_word, part};
@@ -221,20 +221,11 @@ impl Outline {
     fn push(&mut self, bytes: &[u8], offset: u64) {
         let before = self.text.len();
         let braces = self.language.indents();
-        let mut last = self.statement().last().copied().unwrap_or(b' ');
-        self.text.reserve(bytes.len());
-        for &byte in bytes {
-            match byte.max(b' ') {
-                b' ' if last == b' ' => continue,
-                b'(' | b'[' => self.brackets = self.brackets.saturating_add(1),
-                b')' | b']' => self.brackets = self.brackets.saturating_sub(1),
-                b'{' if braces => self.brackets = self.brackets.saturating_add(1),
-                b'}' if braces => self.brackets = self.brackets.saturating_sub(1),
-                _ => {}
-            }
-            last = byte.max(b' ');
-            self.text.push(last);
-        }
+        words::append(&mut self.text, self.start, bytes, |bracket| match bracket {
+            b'{' | b'}' if !braces => {}
+            b'(' | b'[' | b'{' => self.brackets = self.brackets.saturating_add(1),
+            _ => self.brackets = self.brackets.saturating_sub(1),
+        });
         if !part(&self.text, before..).trim_ascii().is_empty() {
             self.line_has_code = true;
             self.comment.end_paragraph();
@@ -446,9 +437,6 @@ impl Outline {
     }
 
     fn check_comment(&mut self) {
-        if !self.comment.is_candidate() {
-            return;
-        }
         self.hits.extend(self.comment.check(self));
         if self.comment.excuses() {
             self.excuse = !self.comment.is_docstring();

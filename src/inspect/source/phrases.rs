@@ -97,9 +97,9 @@ pub fn is_placeholder(line: &Line) -> bool {
         r"\b(?:implement|finish) (?:this |it )?later\b"
     );
     let names_itself = regex!(
-        r"(?i)^(?:this is )?(?:just )?(?:a )?(?:temporary )?(?:placeholder|stub)"
+        r"(?i)^\(?(?:note: )?(?:this is )?(?:just )?(?:a )?(?:temporary |simple )?(?:placeholder|stub)"
         r"(?: (?:function|method|code|only|return|result|score|response|data))?"
-        r"(?:$|\.| ?[:-] | until\b| for (?:the )?(?:actual|real|future))"
+        r"(?:$|\.|; | ?[:-] | until\b| for (?:the )?(?:actual|real|future))"
     );
     let instructs = regex!(
         r"(?i)^(?:not (?:yet )?implemented(?: yet)?\.?$|"

@@ -1,5 +1,6 @@
 //! How each language opens and closes its strings and comments.
 
+use super::words::set_of;
 use crate::inspect::language::Language;
 use crate::inspect::{is_word, part};
 
@@ -83,28 +84,18 @@ impl Span {
 
 /// The bytes at which a language's code may stop being plain code.
 pub fn stops(language: Language) -> &'static [bool; 256] {
-    const fn table(mut bytes: &[u8]) -> [bool; 256] {
-        let mut table = [false; 256];
-        while let [byte, rest @ ..] = bytes {
-            if let (_, [slot, ..]) = table.split_at_mut(*byte as usize) {
-                *slot = true;
-            }
-            bytes = rest;
-        }
-        table
-    }
     match language {
-        Language::Python => &const { table(b"\n\"'#;:\\") },
-        Language::Ruby => &const { table(b"\n\"'`#;/%<={}\\") },
-        Language::Shell => &const { table(b"\n\"'#;{}()<\\") },
-        Language::JavaScript | Language::Css => &const { table(b"\n\"'`/;{}<") },
+        Language::Python => &const { set_of(b"\n\"'#;:\\") },
+        Language::Ruby => &const { set_of(b"\n\"'`#;/%<={}\\") },
+        Language::Shell => &const { set_of(b"\n\"'#;{}()<\\") },
+        Language::JavaScript | Language::Css => &const { set_of(b"\n\"'`/;{}<") },
         Language::Rust
         | Language::Go
         | Language::Java
         | Language::C
         | Language::CSharp
-        | Language::Slashes => &const { table(b"\n\"'`/;{}") },
-        _ => &const { table(b"\n\"'/;{}#-(<%") },
+        | Language::Slashes => &const { set_of(b"\n\"'`/;{}") },
+        _ => &const { set_of(b"\n\"'/;{}#-(<%") },
     }
 }
 
