@@ -48,7 +48,7 @@ impl Baseline {
     /// The hits that are added, in the order given. More hits can only add to them.
     ///
     /// Where one function's `todo!()` is gone and another's has come, the count is the same. That
-    /// is a rename if the first function is gone too, and otherwise a new stub: `still_there` tells.
+    /// is a rename if the first function is gone too, and otherwise a new stub.
     pub fn added<'a>(
         &self,
         hits: impl Iterator<Item = &'a Hit>,

@@ -74,7 +74,7 @@ impl Rules {
         progress.findings(self, change, Stage::Closed)
     }
 
-    /// Those of [`judge`](Self::judge)'s findings that no bytes appended to `change.new` could cancel.
+    /// Those findings that no bytes appended to `change.new` could cancel.
     pub fn certain(&self, change: &Change, progress: &mut Progress) -> io::Result<Vec<Finding>> {
         progress.findings(self, change, Stage::Growing)
     }

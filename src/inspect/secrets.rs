@@ -28,7 +28,10 @@ const SHAPES: [Shape; 25] = [
     (
         PRIVATE_KEY,
         &["PRIVATE KEY-----", "PRIVATE KEY BLOCK-----"],
-        r#"(?:[\s"'`+,#*]|\\[rn]?|(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]{1,100}){0,200}?[A-Za-z0-9+/]{40}[A-Za-z0-9+/=\s\\"',]{0,300}"#,
+        concat!(
+            r#"(?:[\s"'`+,#*]|\\[rn]?|(?:Proc-Type|DEK-Info|Version|Comment): [^\n\\]+)*?"#,
+            r#"[A-Za-z0-9+/]{40}[A-Za-z0-9+/=\s\\"',]{0,300}"#,
+        ),
     ),
     (PRIVATE_KEY, &["AGE-SECRET-KEY-1"], "[A-Z0-9]{58}"),
     ("AWS access key", &["AKIA", "ASIA"], r"[A-Z0-9]{16}\b"),

@@ -21,8 +21,8 @@ pub struct Found {
 /// Every rule here needs one of these words in the code, or one of the next in a string.
 static IN_CODE: LazyLock<Words> = LazyLock::new(|| {
     Words::new(
-        "todo|implement|???|mock|fake|dummy|hardcoded|hard_coded|stub|sample|skip|ignore|abled|.only|\
-         fixme|xit|xdescribe|xtest|xcontext|xspecify|fit|fdescribe|fcontext|focus|pending|\
+        "todo|implement|???|mock|fake|dummy|hardcoded|hard_coded|stub|sample|skip|ignore|abled|\
+         .only|fixme|xit|xdescribe|xtest|xcontext|xspecify|fit|fdescribe|fcontext|focus|pending|\
          incomplete|allow(|suppress|#pragma",
     )
 });
@@ -119,7 +119,9 @@ fn is_unfinished(outline: &Outline, call: &[u8]) -> bool {
         return true;
     }
     let by_design = regex!(
-        r"(?i)sub-?class|child class|derived|overrid|abstract|support|must (?:be )?(?:implement|define)|should (?:be )?implement|cannot|can't|never|instead|\bonly\b|(?:implemented|available) (?:for|on|in|by|with)\b"
+        r"(?i)sub-?class|child class|derived|overrid|abstract|support|"
+        r"must (?:be )?(?:implement|define)|should (?:be )?implement|cannot|can't|never|instead|"
+        r"\bonly\b|(?:implemented|available) (?:for|on|in|by|with)\b"
     );
     if by_design.is_match(message) || in_double() {
         return false;
@@ -139,16 +141,20 @@ fn is_unfinished(outline: &Outline, call: &[u8]) -> bool {
 fn stand_in(outline: &Outline) -> Option<Range<usize>> {
     let code = outline.fresh();
     let named = regex!(
-           r#"\b((?i:_?(?:mock(?:ed)?|fake|dummy|hard_?coded|stub(?:bed)?))(?:_\w+|[A-Z]\w+)|(?i:sample_?(?:data|users|products|orders|items)))"#
-           r#"(?:\[\])?(?: ?: ?[^=()]+)? ?:?= ?(?:[\[{]|&?\[|vec!|json!|map\[|(?:List|Map|Set)\.of|Arrays\.asList|new(?: List| ?\[))|"#
+           r"\b((?i:_?(?:mock(?:ed)?|fake|dummy|hard_?coded|stub(?:bed)?))(?:_\w+|[A-Z]\w+)|"
+           r"(?i:sample_?(?:data|users|products|orders|items)))"
+           r"(?:\[\])?(?: ?: ?[^=()]+)? ?:?= ?(?:[\[{]|&?\[|vec!|json!|map\[|"
+           r"(?:List|Map|Set)\.of|Arrays\.asList|new(?: List| ?\[))|"
            r"\b(?:return (?:Ok\(|await |self\.|this\.|&)?|useState(?:<.*>)?\(|\.json\(|resolve\()"
-    r"((?i:_?(?:get|generate)?_?(?:mock(?:ed)?|fake|dummy|hard_?coded))(?:_\w+|[A-Z]\w+)?(?i:data|response|result|user|token|list|[^s]s))\b"
+    r"((?i:_?(?:get|generate)?_?(?:mock(?:ed)?|fake|dummy|hard_?coded))(?:_\w+|"
+    r"[A-Z]\w+)?(?i:data|response|result|user|token|list|[^s]s))\b"
        );
     if let Some(found) = named.captures(code) {
         return found.iter().skip(1).flatten().next().map(|name| name.range());
     }
     let invented = regex!(
-        r"(?im)^(?:mock(?:ed)?|fake|dummy|stub)[-_ ](?:\w+[-_ ])?(?:token|data|response|result|user|id|key|value)|^(?:John|Jane) Doe$|^lorem ipsum"
+        r"(?im)^(?:mock(?:ed)?|fake|dummy|stub)[-_ ](?:\w+[-_ ])?"
+        r"(?:token|data|response|result|user|id|key|value)|^(?:John|Jane) Doe$|^lorem ipsum"
     );
     let returned = regex!(r"\breturn\b|^ ?(?:Ok|Some)\(|\.json\(");
     let in_return = || {
@@ -170,13 +176,16 @@ fn skip(outline: &Outline) -> Option<Range<usize>> {
         Language::Rust => (regex!(r"#\[ignore\b"), None),
         Language::Python => (
             regex!(
-                r"(?:@|^pytestmark ?= ?\[?)(?:(?:pytest\.)?mark\.|unittest\.)?skip(?:\b|[iI]f\( ?True\b)"
+                r"(?:@|^pytestmark ?= ?\[?)(?:(?:pytest\.)?mark\.|unittest\.)?skip"
+                r"(?:\b|[iI]f\( ?True\b)"
             ),
             Some(regex!(r"^(?:pytest\.skip|self\.skipTest)\(|^raise (?:unittest\.)?SkipTest")),
         ),
         Language::JavaScript => (
             regex!(
-                r#"(?:^|[^.\w])(?:(?:it|test|describe|context|suite|specify)(?:\.\w+)*\.(?:skip|only|fixme|todo)|x(?:it|test|describe|context)|f(?:it|describe))(?:\.each\b|\( ?"")"#
+                r"(?:^|[^.\w])(?:(?:it|test|describe|context|suite|specify)(?:\.\w+)*\.(?:skip|"
+                r"only|fixme|todo)|x(?:it|test|describe|context)|f(?:it|describe))"
+                r#"(?:\.each\b|\( ?"")"#
             ),
             Some(regex!(r"^(?:this|test|t|ctx)\.skip\(\)")),
         ),
@@ -191,7 +200,8 @@ fn skip(outline: &Outline) -> Option<Range<usize>> {
         }
         Language::Ruby => (
             regex!(
-                r#"^(?:RSpec\.)?(?:x(?:it|describe|context|specify)|f(?:it|describe|context))[ (]|^(?:it|describe|context)\b.*(?:, :(?:skip|focus)\b|\bskip: (?:true|""))"#
+                r"^(?:RSpec\.)?(?:x(?:it|describe|context|specify)|f(?:it|describe|context))[ (]|"
+                r#"^(?:it|describe|context)\b.*(?:, :(?:skip|focus)\b|\bskip: (?:true|""))"#
             ),
             Some(regex!(r#"^(?:skip|pending)(?: ?$|[ (]"")"#)),
         ),
@@ -230,7 +240,8 @@ fn suppression(outline: &Outline) -> Option<Range<usize>> {
     let blanket = match outline.language {
         Language::Rust => {
             regex!(
-                r"#!?\[allow\((?:[^)]*[ ,])?(?:warnings|clippy::all)[ ,)]|#!\[allow\((?:[^)]*[ ,])?(?:unused|dead_code)[ ,)]"
+                r"#!?\[allow\((?:[^)]*[ ,])?(?:warnings|clippy::all)[ ,)]|"
+                r"#!\[allow\((?:[^)]*[ ,])?(?:unused|dead_code)[ ,)]"
             )
         }
         Language::Java | Language::Slashes if outline.literals().eq_ignore_ascii_case(b"all\n") => {

@@ -20,10 +20,11 @@ const KEY_WORDS: usize = 4;
 /// Every rule here needs one of these words.
 static CANDIDATES: LazyLock<Words> = LazyLock::new(|| {
     Words::new(
-        "todo|to-do|to do|fixme|xxx|...|…|rest of|remain|existing|the same|unchanged|brevity|omitted|\
-         untouched|as before|as is|as-is|no changes|real|actual|production|for now|placeholder|stub|\
-         implement| here|here you|here we| later|simulat|mock|fake|dummy|hardcod|hard-cod|hard cod|\
-         sample|demo|would|'d |noqa|ignore|disable|nocheck|nolint|skip-file",
+        "todo|to-do|to do|fixme|xxx|...|…|rest of|remain|existing|the same|unchanged|brevity|\
+         omitted|untouched|as before|as is|as-is|no changes|real|actual|production|for now|\
+         placeholder|stub|implement| here|here you|here we| later|simulat|mock|fake|dummy|\
+         hardcod|hard-cod|hard cod|sample|demo|would|'d |noqa|ignore|disable|nocheck|nolint|\
+         skip-file",
     )
 });
 
@@ -31,9 +32,10 @@ static CANDIDATES: LazyLock<Words> = LazyLock::new(|| {
 static EXCUSES: LazyLock<Words> = LazyLock::new(|| {
     Words::new(
         "no-op|noop|no op|nothing|no need|no action|no effect|no cleanup|no state|no resources|\
-         not needed|not used|not supported|not applicable|not required|not necessary|not available|\
-         n't need|empty|intentional|deliberate|ignor|overrid|subclass|abstract|interface|base class|\
-         hook|by default|unused|compatib|required by|satisf|marker|implements ",
+         not needed|not used|not supported|not applicable|not required|not necessary|\
+         not available|n't need|empty|intentional|deliberate|ignor|overrid|subclass|abstract|\
+         interface|base class|hook|by default|unused|compatib|required by|satisf|marker|\
+         implements ",
     )
 });
 
@@ -145,11 +147,14 @@ impl Comment {
     fn marker(&self) -> Option<usize> {
         let text = self.words();
         let leads = regex!(
-            r"^(?:<[a-z]+> ?)?[@\[(<\\]?(?:(?:TODO|FIXME|XXX)(?:$|[ :;(\[\])>!?*]|\.(?: |$)|-(?: |$))|(?i:to-? ?do|fixme)(?: ?[:(]|$| - | (?i:implement|add|fix|finish|handle|remove|replace)\b))|^[@\\](?i:todo)\b"
+            r"^(?:<[a-z]+> ?)?[@\[(<\\]?(?:(?:TODO|FIXME|XXX)(?:$|[ :;(\[\])>!?*]|\.(?: |$)|"
+            r"-(?: |$))|(?i:to-? ?do|fixme)(?: ?[:(]|$| - |"
+            r" (?i:implement|add|fix|finish|handle|remove|replace)\b))|^[@\\](?i:todo)\b"
         );
         // A comment about markers, or about a list of things to do.
         let mentions = regex!(
-            r"^\w+ (?:(?i:lists?|items?|app|comments?|markers?|notes?|tags?|entry|entries|model|is|are|or|and|in)\b|/ ?[A-Z]{3})"
+            r"^\w+ (?:(?i:lists?|items?|app|comments?|markers?|notes?|tags?|entry|entries|model|"
+            r"is|are|or|and|in)\b|/ ?[A-Z]{3})"
         );
         let colon = regex!(r"^\w+ ?[:(]");
         if leads.is_match(text)
@@ -171,9 +176,12 @@ impl Comment {
 /// A directive that names no check, or all of them.
 fn is_suppression(text: &[u8]) -> bool {
     regex!(
-        r"^(?:eslint-disable(?:-next-line|-line)?|(?:tslint:|stylelint-)disable|deno-lint-ignore(?:-file)?|NOLINT(?:NEXTLINE|BEGIN)?|nolint(?::all)?)(?:$| --| //)|"
-        r"^@ts-(?:nocheck|ignore)\b|(?:^|# ?)(?:(?:flake8|ruff): ?)?(?i:noqa)(?:$| [^:A-Z])|(?:^|# ?)(?:type|pyright): ?ignore(?:$| [^\[])|"
-        r"^(?:mypy: ?ignore-errors|pylint: ?(?:skip-file|disable ?= ?all)|rubocop:disable all|shellcheck disable=all|swiftlint:disable all)\b"
+        r"^(?:eslint-disable(?:-next-line|-line)?|(?:tslint:|stylelint-)disable|"
+        r"deno-lint-ignore(?:-file)?|NOLINT(?:NEXTLINE|BEGIN)?|nolint(?::all)?)(?:$| --| //)|"
+        r"^@ts-(?:nocheck|ignore)\b|(?:^|# ?)(?:(?:flake8|ruff): ?)?(?i:noqa)(?:$| [^:A-Z])|"
+        r"(?:^|# ?)(?:type|pyright): ?ignore(?:$| [^\[])|"
+        r"^(?:mypy: ?ignore-errors|pylint: ?(?:skip-file|disable ?= ?all)|rubocop:disable all|"
+        r"shellcheck disable=all|swiftlint:disable all)\b"
     )
     .is_match(text)
 }

@@ -79,12 +79,19 @@ fn is_no_op(outline: &Outline, function: &Block, name: &[u8]) -> bool {
     );
     // It has no return type, or it initializes members before its body.
     let constructor = match outline.language {
-        Language::Java | Language::C | Language::CSharp => {
-            regex!(r"^(?:@\w+(?:\(.*?\))? |\[.*?\] ?|template ?<.*> ?|(?:public|private|protected|internal|explicit|inline|constexpr|static|[A-Z_]+) )*[\w:]+ ?\(|\) ?(?:noexcept ?)?:")
-                .is_match(code)
+        Language::Java | Language::C | Language::CSharp => regex!(
+            r"^(?:@\w+(?:\(.*?\))? |\[.*?\] ?|template ?<.*> ?|"
+            r"(?:public|private|protected|internal|explicit|inline|constexpr|static|[A-Z_]+) )*"
+            r"[\w:]+ ?\(|\) ?(?:noexcept ?)?:"
+        )
+        .is_match(code),
+        Language::JavaScript => {
+            function.body == Body::Nothing
+                && code.starts_with(b"function")
+                && name.first().is_some_and(u8::is_ascii_uppercase)
         }
-        Language::JavaScript => function.body == Body::Nothing && code.starts_with(b"function") && name.first().is_some_and(u8::is_ascii_uppercase),
- _ => false, };
+        _ => false,
+    };
     conventional.is_match(name)
         || constructor
         || elsewhere.is_match(code)

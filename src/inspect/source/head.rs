@@ -20,7 +20,8 @@ impl Head {
         let branch = match language {
             Language::Rust => regex!(r"\b(?:if|else|match|while)\b|=> ?$"),
             _ => regex!(
-                r"^(?:\w+ ?: ?)?(?:if|else|elif|elsif|unless|switch|select|case|when|default|catch|except|rescue|"
+                r"^(?:\w+ ?: ?)?(?:if|else|elif|elsif|unless|switch|select|case|when|default|"
+                r"catch|except|rescue|"
                 r"match|while|for|foreach)\b|\bswitch$"
             ),
         };
@@ -49,18 +50,24 @@ fn function_name(language: Language, code: &[u8]) -> Option<&[u8]> {
             r"^(?:export |default |async )*function\b[ *]*([\w$]+)|"
             r"^(?:\w+ )*(?:[\w$]+\.)*([\w$]+) ?(?::[^=]*)?= ?(?:async ?)?"
             r"(?:function\b.*|(?:<.*>)?\(.*\)(?: ?:.*)? ?=>|[\w$]+ ?=>)$|"
-            r"^(?:, ?)?(?:@[\w.]+(?:\(.*?\))? )*(?:\w+ )*[*#]?([\w$]+) ?(?:<.*>)?\(.*\)(?: ?:[^=]*)?$"
+            r"^(?:, ?)?(?:@[\w.]+(?:\(.*?\))? )*(?:\w+ )*[*#]?([\w$]+) ?(?:<.*>)?\(.*\)"
+            r"(?: ?:[^=]*)?$"
         ),
         Language::Java | Language::C | Language::CSharp => regex!(
             r"^(?:@[\w.]+(?:\(.*?\))? ?|\[.*?\] ?|template ?<.*?> ?)*"
-            r"(?:[\w:<>,\[\]?*&. ]|\([\w<>, ?]*,[\w<>, ?]*\) )*?(~?\w+) ?(?:<[\w, ]*>)?\([^=]*(?:=[^>].*)?$"
+            r"(?:[\w:<>,\[\]?*&. ]|\([\w<>, ?]*,[\w<>, ?]*\) )*?(~?\w+) ?(?:<[\w, ]*>)?\([^=]*"
+            r"(?:=[^>].*)?$"
         ),
         _ => return None,
     };
     let name = shape.captures(code)?.iter().skip(1).flatten().next()?.as_bytes();
     let statement = regex!(r"^(?:using|lock|try|synchronized|fixed|return|function|async|with)$");
-    let creation = language.needs_semicolons()
+    let is_type = language.needs_semicolons()
         && language != Language::Rust
-        && regex!(r"^[^(]*\bnew |\b(?:record|class|struct) \w+ ?(?:<[\w, ]*>)?\(|\b(?:class|interface|enum|struct) [^()]*$|\bdefault$").is_match(code);
-    (!statement.is_match(name) && !creation).then_some(name)
+        && regex!(
+            r"^[^(]*\bnew |\b(?:record|class|struct) \w+ ?(?:<[\w, ]*>)?\(|"
+            r"\b(?:class|interface|enum|struct) [^()]*$|\bdefault$"
+        )
+        .is_match(code);
+    (!statement.is_match(name) && !is_type).then_some(name)
 }

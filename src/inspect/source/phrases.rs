@@ -36,7 +36,8 @@ pub fn is_elision(line: &Line) -> bool {
     let dots_first = regex!(
         r"(?i)^[(\[]?(?:\.\.\.|\xe2\x80\xa6) ?[(\[]?(?:(?:the|all|keep|your) )*"
         r"(?:rest\b|remain|existing|previous|original|unchanged|same (?:as|code)|other \w|more \w|"
-        r"(?:[\w,]+ ){0,4}(?:unchanged|omitted|as before|(?:remains?|stays?) the same|(?:code|logic|goes|go) here))"
+        r"(?:[\w,]+ ){0,4}(?:unchanged|omitted|as before|(?:remains?|stays?) the same|"
+        r"(?:code|logic|goes|go) here))"
     );
     let dots_last = regex!(
         r"(?i)^[(\[]?(?:keep )?(?:the )?(?:rest of|remaining|existing|previous|original|other) "
@@ -44,7 +45,8 @@ pub fn is_elision(line: &Line) -> bool {
     );
     let the_rest_stays = regex!(
         r"(?i)^[(\[<]?(?:(?:keep|leave) )?(?:(?:the|all|your) )*"
-        r"(?:rest|remainder|remaining|existing|previous|original|other|everything (?:else|below|above))"
+        r"(?:rest|remainder|remaining|existing|previous|original|other|"
+        r"everything (?:else|below|above))"
         r"\b(?: [\w/,()-]+){0,5}? \(?"
         r"(?:unchanged|as[ -]is|as before|omitted|untouched|(?:goes|go|code) here|"
         r"(?:is|are|remains?|stays?) (?:exactly )?the same(?: as (?:above|before))?)"
@@ -88,8 +90,10 @@ pub fn is_placeholder(line: &Line) -> bool {
         r"(?i)\b(?:hard-? ?cod\w+|placeholder|stub\w*|mock\w*|dummy|fake\w*|simulat\w+|simplified|"
         r"(?:always|just) returns?)(?: [\w']+){0,4},? for now\b|"
         r"\bfor now,? (?:we |we'll |let's )?(?:just |always |simply )?"
-        r"(?:hard-? ?code|simulate|mock|fake|pretend|(?:log|print) (?:it|the|a)\b|return (?:true|success|empty|an empty)|"
-        r"(?:return|use)s? (?:an? |some )?(?:hard-? ?coded|mock|dummy|fake|placeholder|static|sample))"
+        r"(?:hard-? ?code|simulate|mock|fake|pretend|(?:log|print) (?:it|the|a)\b|"
+        r"return (?:true|success|empty|an empty)|"
+        r"(?:return|use)s? (?:an? |some )?(?:hard-? ?coded|mock|dummy|fake|placeholder|static|"
+        r"sample))"
     );
     let goes_here = regex!(
         r"(?i)\b(?:logic|implementation) (?:goes|would go|will go|will be added) here|"
@@ -97,7 +101,8 @@ pub fn is_placeholder(line: &Line) -> bool {
         r"\b(?:implement|finish) (?:this |it )?later\b"
     );
     let names_itself = regex!(
-        r"(?i)^\(?(?:note: )?(?:this is )?(?:just )?(?:a )?(?:temporary |simple )?(?:placeholder|stub)"
+        r"(?i)^\(?(?:note: )?(?:this is )?(?:just )?(?:a )?(?:temporary |simple )?"
+        r"(?:placeholder|stub)"
         r"(?: (?:function|method|code|only|return|result|score|response|data))?"
         r"(?:$|\.|; | ?[:-] | until\b| for (?:the )?(?:actual|real|future))"
     );
@@ -120,7 +125,8 @@ pub fn is_mock(line: &Line) -> bool {
         r"(?i)^(?:(?:us(?:e|ing)|generate|temporary) )?(?:some )?"
         r"(?:mock(?:ed)?|fake|dummy|hard-? ?coded|simulated) (?:\w+ |list of )?"
         r"(?:data|responses?|results?|users?|database|implementation)\b|"
-        r"^sample data(?: -|:|,| for now)|^return(?:ing)? (?:some )?(?:mock(?:ed)?|fake|dummy|hard-? ?coded|simulated|sample) \w"
+        r"^sample data(?: -|:|,| for now)|"
+        r"^return(?:ing)? (?:some )?(?:mock(?:ed)?|fake|dummy|hard-? ?coded|simulated|sample) \w"
     );
     let work = regex!(
         r"(?i)^(?:simulat(?:e|ing)|mock) (?:an? |the )?(?:successful )?"

@@ -2,14 +2,11 @@
 
 use std::cell::OnceCell;
 use std::ops::Range;
-use std::sync::Arc;
 
-use super::comment::Comment;
-use super::head::Head;
-use super::span::Holds;
-use super::{code, empty, words};
-use crate::inspect::hit::Hit;
+use super::{Block, Outline};
 use crate::inspect::language::Language;
+use crate::inspect::source::span::Holds;
+use crate::inspect::source::{code, empty, words};
 use crate::inspect::{is_word, part};
 
 /// A statement longer than this is read in parts.
@@ -19,147 +16,10 @@ const OVERLAP: usize = 100;
 /// Blocks deeper than this are only counted.
 const DEEPEST: usize = 64;
 const LITERALS: usize = 400;
-/// Cuts come at the first top-level item after this many bytes, or else at any statement after the most.
+/// A cut comes at the first top-level item after the least, or at any statement after the most.
 const CUTS_APART: Range<u64> = 8 << 10..192 << 10;
 
-#[derive(Clone)]
-pub struct Block {
-    /// Where the code that opens it lies in the outline's text.
-    code: Range<usize>,
-    head: OnceCell<Head>,
-    test: OnceCell<bool>,
-    pub offset: u64,
-    outer_brackets: u32,
-    indent: u64,
-    pub body: empty::Body,
-    /// A block has been opened inside it.
-    pub nests: bool,
-    /// A comment on it or in it says that it is meant to do nothing, or to be overridden.
-    pub excused: bool,
-}
-
-#[derive(Clone)]
-pub struct Outline {
-    pub language: Language,
-    pub test_file: bool,
-    /// The code that opens each open block, then the statement so far. White space is one space,
-    /// and a string is `""`.
-    text: Vec<u8>,
-    /// Where the statement starts in `text`.
-    start: usize,
-    /// Where the part starts that the rules have not seen.
-    fresh: usize,
-    /// Where hits have already been reported, after a long statement was cut.
-    reported: usize,
-    /// For each line of the fresh part, its place in `text` and in the file.
-    marks: Vec<(usize, u64)>,
-    needs_mark: bool,
-    /// The offset of the last line that could name a function.
-    head_offset: u64,
-    /// The text of the fresh part's strings, a line each.
-    literals: Vec<u8>,
-    brackets: u32,
-    blocks: Vec<Block>,
-    uncounted: u64,
-    /// That of the statement's first line, or of a comment between statements.
-    indent: u64,
-    line_has_code: bool,
-    after_blank_line: bool,
-    last_cut: u64,
-    /// A comment since the last statement excuses the next block.
-    excuse: bool,
-    /// Hits on attributes, which belong to the function that follows.
-    waiting: Vec<Hit>,
-    pub comment: Comment,
-    pub hits: Vec<Hit>,
-    pub cuts: Vec<u64>,
-}
-
 impl Outline {
-    pub fn new(language: Language, test_file: bool) -> Self {
-        Self {
-            language,
-            test_file,
-            text: Vec::with_capacity(512),
-            start: 0,
-            fresh: 0,
-            reported: 0,
-            marks: Vec::new(),
-            needs_mark: true,
-            head_offset: 0,
-            literals: Vec::new(),
-            brackets: 0,
-            blocks: Vec::new(),
-            uncounted: 0,
-            indent: 0,
-            line_has_code: false,
-            after_blank_line: false,
-            last_cut: 0,
-            excuse: false,
-            waiting: Vec::new(),
-            comment: Comment::default(),
-            hits: Vec::new(),
-            cuts: Vec::new(),
-        }
-    }
-
-    pub fn statement(&self) -> &[u8] {
-        part(&self.text, self.start..)
-    }
-
-    /// The end of the statement, which the rules have not seen.
-    pub fn fresh(&self) -> &[u8] {
-        part(&self.text, self.fresh..)
-    }
-
-    pub fn literals(&self) -> &[u8] {
-        &self.literals
-    }
-
-    /// The open blocks, the innermost first.
-    pub fn blocks(&self) -> impl Iterator<Item = &Block> + Clone {
-        self.blocks.iter().rev()
-    }
-
-    pub fn code_of(&self, block: &Block) -> &[u8] {
-        part(&self.text, block.code.clone()).trim_ascii()
-    }
-
-    pub fn head<'a>(&self, block: &'a Block) -> &'a Head {
-        block.head.get_or_init(|| Head::parse(self.language, self.code_of(block)))
-    }
-
-    /// The name of the innermost function.
-    pub fn owner(&self) -> Option<Arc<[u8]>> {
-        self.blocks().find_map(|block| match self.head(block) {
-            Head::Function(name) => Some(name.clone()),
-            _ => None,
-        })
-    }
-
-    pub fn in_test(&self) -> bool {
-        self.test_file || self.in_test_block()
-    }
-
-    /// Rust keeps tests in the file that they test.
-    pub fn in_test_block(&self) -> bool {
-        let marked = |code| {
-            regex!(r"#\[(?:cfg\((?:all\(|any\()?test\b|(?:\w+::)*(?:rs)?test\b)").is_match(code)
-        };
-        self.language == Language::Rust
-            && (marked(self.statement())
-                || self
-                    .blocks()
-                    .any(|block| *block.test.get_or_init(|| marked(self.code_of(block)))))
-    }
-
-    /// The file offset of a match in the fresh part, unless it has been reported already.
-    pub fn locate(&self, found: Range<usize>) -> Option<u64> {
-        let at = self.fresh + found.start;
-        let mark = self.marks.iter().rfind(|(place, _)| *place <= at).or(self.marks.first());
-        mark.map(|&(_, offset)| offset).filter(|_| self.fresh + found.end > self.reported)
-    }
-
     /// A line starts at `line`, and its first byte that is not white space is `rest`'s.
     pub fn begin_line(&mut self, line: u64, offset: u64, rest: &[u8]) {
         self.line_has_code = false;
@@ -273,7 +133,8 @@ impl Outline {
     /// Python opens a block with a colon, and has other uses for one.
     pub fn colon(&mut self, offset: u64) {
         let opens = regex!(
-            r"^(?:@|(?:def|class|if|elif|else|try|except|finally|for|while|with|async)\b|(?:match|case) )"
+            r"^(?:@|(?:def|class|if|elif|else|try|except|finally|for|while|with|async)\b|"
+            r"(?:match|case) )"
         );
         if self.brackets == 0 && opens.is_match(self.statement()) {
             self.check();
@@ -360,7 +221,8 @@ impl Outline {
         }
         let opens = || {
             regex!(
-                r"^(?:(?:private |protected )?def|class|module|if|unless|else|elsif|case|when|rescue)\b|\bdo(?: ?\|.*\|)? ?$"
+                r"^(?:(?:private |protected )?def|class|module|if|unless|else|elsif|case|when|"
+                r"rescue)\b|\bdo(?: ?\|.*\|)? ?$"
             )
         };
         if self.language == Language::Ruby && opens().is_match(self.statement()) {
@@ -447,12 +309,6 @@ impl Outline {
                 block.excused |= block.body != empty::Body::Busy;
             }
         }
-    }
-
-    /// Whether the comment follows a field, an argument or an item of a list.
-    pub fn comment_is_label(&self) -> bool {
-        self.line_has_code
-            && (self.statement().trim_ascii_end().ends_with(b",") || self.owner().is_none())
     }
 
     pub fn finish(&mut self) {
