@@ -19,7 +19,7 @@ fn a_rule_acts_by_path_and_its_own_setting_beats_its_group() {
     assert_eq!(actions("vendor/a.rs", "// TODO\n"), []);
     assert_eq!(actions("vendor/ours/a.rs", "// TODO\n"), [Action::Refuse]);
     assert_eq!(actions("src/a.rs", "todo!()\n"), [Action::Warn]);
-    assert_eq!(actions("src/a.rs", "fn save() {}\n"), []);
+    assert_eq!(actions("src/a.rs", "fn save(order: Order) {}\n"), []);
 }
 
 #[test]

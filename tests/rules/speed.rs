@@ -82,7 +82,7 @@ fn main() -> Result<()> {
         ),
         ("opening braces", "a.js", b"{"),
         ("markers", "a.js", b"// TODO: finish\n"),
-        ("empty functions", "a.js", b"function f(){}"),
+        ("empty functions", "a.js", b"function f(a){}"),
         ("the starts of tokens", "a.log", b"sk-ant-api "),
     ] {
         let new = filled(unit, LARGE);

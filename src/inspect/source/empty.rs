@@ -92,10 +92,16 @@ fn is_no_op(outline: &Outline, function: &Block, name: &[u8]) -> bool {
         }
         _ => false,
     };
-    conventional.is_match(name)
+    // `f() {}` takes nothing and leaves no room for a body: that is how a no-op is written.
+    let terse = function.body == Body::Nothing
+        && !function.spread
+        && regex!(r"\((?:void|&?(?:mut )?self)?\)[^(]*$").is_match(code);
+    terse
+        || conventional.is_match(name)
         || constructor
         || elsewhere.is_match(code)
-        || outline.language == Language::Go && null_object.is_match(code)
+        // Go has no default methods, and fills the gap with `{ return nil }` on one line.
+|| outline.language == Language::Go && (!function.spread || null_object.is_match(code))
         || outer.any(|block| match outline.head(block) {
             Head::Type => {
                 // A trait may demand a method that this type has no use for.

@@ -66,7 +66,7 @@ fn function_name(language: Language, code: &[u8]) -> Option<&[u8]> {
         && language != Language::Rust
         && regex!(
             r"^[^(]*\bnew |\b(?:record|class|struct) \w+ ?(?:<[\w, ]*>)?\(|"
-            r"\b(?:class|interface|enum|struct) [^()]*$|\bdefault$"
+            r"\b(?:class|interface|enum|struct) (?:[^()]*$|\w+(?:<.*>)? ?: )|\bdefault$"
         )
         .is_match(code);
     (!statement.is_match(name) && !is_type).then_some(name)

@@ -23,6 +23,8 @@ pub struct Block {
     outer_brackets: u32,
     indent: u64,
     pub body: empty::Body,
+    /// It has held a comment or a line break.
+    pub spread: bool,
     /// A block has been opened inside it.
     pub nests: bool,
     /// A comment on it or in it says that it is meant to do nothing, or to be overridden.

@@ -105,6 +105,7 @@ impl Outline {
     }
 
     pub fn end_line(&mut self) {
+        self.spread();
         self.needs_mark = true;
         if self.brackets == 0 {
             self.check();
@@ -180,6 +181,7 @@ impl Outline {
                 outer_brackets: self.brackets,
                 indent: self.indent,
                 body: empty::Body::Nothing,
+                spread: false,
                 nests: false,
                 excused: self.excuse,
             });
@@ -298,7 +300,14 @@ impl Outline {
         }
     }
 
+    fn spread(&mut self) {
+        if let Some(block) = self.blocks.last_mut() {
+            block.spread = true;
+        }
+    }
+
     fn check_comment(&mut self) {
+        self.spread();
         self.hits.extend(self.comment.check(self));
         if self.comment.excuses() {
             self.excuse = !self.comment.is_docstring();
