@@ -1,12 +1,19 @@
 //! kaizafs mounts a project so that a change reaches the real files only when it cites an approved
 //! plan and passes five gates. `docs/architecture.md` has the layers and the path of one write.
 
+pub mod cli;
+pub mod gate;
 pub mod git;
+pub mod history;
 pub mod inspect;
 pub mod ledger;
+pub mod mount;
+pub mod ops;
 pub mod plan;
 pub mod policy;
 pub mod sandbox;
 pub mod sign;
+pub mod state;
 pub mod tree;
 pub mod types;
+pub mod workspace;

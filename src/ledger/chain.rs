@@ -149,6 +149,7 @@ impl Chain {
     }
 }
 
-pub(super) fn open_private(path: &Path) -> io::Result<File> {
+/// Opens a file that only its owner may read, making it if need be.
+pub fn open_private(path: &Path) -> io::Result<File> {
     File::options().read(true).write(true).create(true).truncate(false).mode(0o600).open(path)
 }

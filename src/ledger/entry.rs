@@ -145,6 +145,8 @@ pub struct Entry {
     pub plan_hash: Option<PlanId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub authority: Vec<Digest>,
+    /// The linked git worktree that the paths are in.
+    pub worktree: Option<String>,
     pub path: Option<RelPath>,
     pub from: Option<RelPath>,
     pub mode: Option<FileMode>,

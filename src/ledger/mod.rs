@@ -8,7 +8,7 @@ mod statement;
 mod store;
 mod versions;
 
-pub use chain::{Chain, Head, Line, Lines};
+pub use chain::{Chain, Head, Line, Lines, open_private};
 pub use entry::{Actor, Entry, FileMode, Outcome, Tool, Version, Warning};
 pub use index::{Filter, Index};
 pub use statement::{Act, Seal, Statement};

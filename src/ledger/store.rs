@@ -1,6 +1,5 @@
 //! Where a workspace's store is, and what it holds.
 
-use std::ffi::OsString;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
@@ -8,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::{Chain, Head};
 use crate::sign::{self, Secret, Signer};
 use crate::types::{Context, Digest, Error, Result};
 
@@ -71,7 +71,8 @@ impl Home {
         for dir in ["ledger", "documents", "sessions", "held", "locks"] {
             private_dir(&store.path(dir))?;
         }
-        Signer::open_or_generate(&store.path("device-key"))?;
+        let device = Signer::open_or_generate(&store.path("device-key"))?;
+        Chain::open(&store.ledger(&device.public().device_id()))?.pin(&Head::default())?;
         write_atomically(&store.path("hash-key"), Secret::generate()?.as_bytes())?;
         store.bind(binding)?;
         write_atomically(&store.path("format"), FORMAT.as_bytes())?;
@@ -82,7 +83,9 @@ impl Home {
 /// The directory that a store belongs to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Binding {
-    pub path: OsString,
+    #[serde(with = "crate::types::os_path")]
+    pub path: PathBuf,
+    pub device: u64,
     pub ino: u64,
     pub born: i64,
 }

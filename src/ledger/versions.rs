@@ -186,7 +186,7 @@ mod tests {
     use super::*;
 
     fn store(home: &tempfile::TempDir) -> Store {
-        let binding = Binding { path: "/nowhere".into(), ino: 0, born: 0 };
+        let binding = Binding { path: "/nowhere".into(), device: 0, ino: 0, born: 0 };
         Home::at(home.path().to_owned()).create_store(&binding).unwrap()
     }
 

@@ -20,6 +20,7 @@ use libc::{
 use rustix::event::Timespec;
 use rustix::process::{Pid, getpgrp, test_kill_process_group};
 
+use super::Suspend;
 use super::channel::{Channel, Message};
 use super::launch::Sandbox;
 use super::login::Login;
@@ -32,8 +33,9 @@ pub const CAUGHT: &[c_int] = &[
 
 const LOGIN_INTERVAL: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
 
-pub fn supervise(sandbox: &mut Sandbox, signals: &Signals) -> io::Result<u8> {
+pub fn supervise(sandbox: &mut Sandbox, signals: &Signals, suspend: Suspend) -> io::Result<u8> {
     let mut job = Job {
+        suspend,
         stage: &sandbox.stage,
         terminal: File::open("/dev/tty").ok(),
         // In a pipeline a pager may want the terminal, so the command gets it only on first use.
@@ -82,6 +84,7 @@ pub fn exit_code(status: ExitStatus) -> u8 {
 }
 
 struct Job<'a> {
+    suspend: Suspend<'a>,
     stage: &'a Channel,
     terminal: Option<File>,
     interactive: bool,
@@ -162,7 +165,8 @@ impl Job<'_> {
         }
         let signal = if wants_terminal { signal } else { SIGTSTP };
         // The terminal would have stopped the whole group: the rest of a pipeline, a wrapper script.
-        signals::stop(signal, self.reclaim() || wants_terminal);
+        let with_peers = self.reclaim() || wants_terminal;
+        (self.suspend)(&|| signals::stop(signal, with_peers));
         if wants_terminal && !self.in_foreground() {
             // With no shell left, stopping returns at once, and the command will only ask again.
             thread::sleep(Duration::from_millis(200));

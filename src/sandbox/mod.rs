@@ -62,17 +62,20 @@ pub struct Spec {
     pub command: Vec<OsString>,
 }
 
+/// Calls what stops this process, at a moment when no other process needs a lock that it holds.
+pub type Suspend<'a> = &'a dyn Fn(&dyn Fn());
+
 /// Runs the command until it ends, and gives its exit status, or 128 plus the signal that ended it.
 /// By then nothing inside is alive.
 ///
 /// It handles this process's signals meanwhile, so only one call may run at a time. When the command
 /// is suspended on a terminal this process stops after it, since a shell waits for nothing less.
-pub fn run(spec: &Spec) -> Result<u8> {
+pub fn run(spec: &Spec, suspend: Suspend) -> Result<u8> {
     if spec.command.is_empty() {
         return Err(Error::input("there is no command to run"));
     }
     let input = stdio::Input::prepare()?;
     let signals = signals::Signals::catch(job::CAUGHT).context("cannot handle signals")?;
     let mut sandbox = launch::start(spec, &input)?;
-    job::supervise(&mut sandbox, &signals).context("lost control of the sandbox")
+    job::supervise(&mut sandbox, &signals, suspend).context("lost control of the sandbox")
 }

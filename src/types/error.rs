@@ -2,6 +2,8 @@
 
 use std::{fmt, io};
 
+use serde::{Deserialize, Serialize};
+
 use super::Refusal;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -52,7 +54,7 @@ impl<T, E: std::error::Error> Context<T> for Result<T, E> {
 }
 
 /// A fault in a plan, a policy, a payload or an argument.
-#[derive(Clone, Debug, Default, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
 pub struct InputError {
     pub file: Option<String>,
     /// Counted from 1.

@@ -4,6 +4,7 @@ mod content;
 mod digest;
 mod document;
 mod error;
+pub mod os_path;
 mod path;
 mod pattern;
 mod refusal;

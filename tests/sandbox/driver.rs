@@ -57,7 +57,7 @@ extern "C" fn take_over() {
         cwd: env::current_dir().unwrap(),
         command,
     };
-    exit(sandbox::run(&spec).map_or_else(
+    exit(sandbox::run(&spec, &|stop| stop()).map_or_else(
         |error| {
             eprintln!("kaizafs: {error}");
             3

@@ -1,0 +1,94 @@
+//! `key`.
+
+use std::path::Path;
+
+use clap::Subcommand;
+use serde_json::json;
+
+use super::{Context, Exit};
+use crate::ops::{key, read_input};
+use crate::sign::PublicKey;
+use crate::types::{InputError, Result};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List the approvers and devices
+    #[command(after_help = "Example: kaizafs key list")]
+    List,
+    /// Make a key an approver's
+    #[command(after_help = "Example: kaizafs key add reviewer.pub")]
+    Add {
+        /// An SSH public key, or its file
+        public_key: String,
+        /// Admit it as a device's instead
+        #[arg(long)]
+        device: bool,
+    },
+    /// End a key's authority; what it has signed stays valid
+    #[command(after_help = "Example: kaizafs key remove SHA256:Yx3hQ8")]
+    Remove {
+        /// An SSH public key, its file, or the start of its fingerprint
+        public_key: String,
+    },
+    /// Replace the bootstrap secret
+    #[command(after_help = "Example: kaizafs key rotate-secret")]
+    RotateSecret,
+}
+
+/// What the argument's file holds, or else the argument.
+fn text(context: &Context, argument: &str) -> Result<String> {
+    let file = context.file(Path::new(argument));
+    Ok(if file.exists() {
+        String::from_utf8_lossy(&read_input(&file, 1 << 16)?).into()
+    } else {
+        argument.into()
+    })
+}
+
+impl Command {
+    pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        let here = context.here()?;
+        let (workspace, out) = (here.workspace()?, &context.out);
+        match self {
+            Self::List => {
+                let keys = key::list(workspace)?;
+                out.report(&keys, |out| {
+                    keys.iter().try_for_each(|key| {
+                        writeln!(
+                            out,
+                            "{:8}  {}{}",
+                            key.role,
+                            key.fingerprint,
+                            if key.this_device { "  (this one)" } else { "" }
+                        )
+                    })
+                })
+            }
+            Self::Add { public_key, device } => {
+                let key: PublicKey = text(context, &public_key)?
+                    .parse()
+                    .map_err(|fault: InputError| fault.in_file(&public_key))?;
+                let (added, fingerprint) =
+                    (key::add(workspace, &here.signer()?, &key, device)?, key.fingerprint());
+                let role = if device { "a device" } else { "an approver" };
+                out.report(&json!({"fingerprint": fingerprint, "added": added}), |out| {
+                    writeln!(out, "{fingerprint} is {role}.")
+                })
+            }
+            Self::Remove { public_key } => {
+                let fingerprint =
+                    key::remove(workspace, &here.signer()?, &text(context, &public_key)?)?
+                        .fingerprint();
+                out.report(&json!({"fingerprint": fingerprint}), |out| {
+                    writeln!(out, "{fingerprint} is removed.")
+                })
+            }
+            Self::RotateSecret => {
+                let file = key::rotate_secret(workspace, &here.signer()?)?.display().to_string();
+                out.report(&json!({"file": file}), |out| {
+                    writeln!(out, "The new secret is in {file}.")
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,140 @@
+//! The commands. They parse their arguments, call [`crate::ops`], and render the answer.
+
+mod cite;
+mod key;
+mod log;
+mod mount;
+mod output;
+mod plan;
+mod policy;
+mod review;
+mod run;
+mod setup;
+mod status;
+mod verify;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+use crate::ledger::Home;
+use crate::ops::Here;
+use crate::types::{Error, Result};
+use output::Output;
+
+/// Lets a change reach a project's real files only under an approved plan, and records it.
+#[derive(Parser)]
+#[command(name = "kaizafs", version)]
+pub struct Cli {
+    /// Run as if started in DIR
+    #[arg(short = 'C', value_name = "DIR", global = true)]
+    dir: Option<PathBuf>,
+    /// Report in JSON
+    #[arg(long, global = true)]
+    json: bool,
+    /// Sign with this SSH key, or with the key in your SSH agent that has this public half
+    #[arg(long, value_name = "SSH_KEY", global = true)]
+    key: Option<PathBuf>,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Init(setup::Init),
+    Bootstrap(setup::Bootstrap),
+    /// Propose, approve, read and end plans
+    #[command(subcommand)]
+    Plan(plan::Command),
+    /// Read or change the signed policy
+    #[command(subcommand)]
+    Policy(policy::Command),
+    /// Manage approvers, devices and the bootstrap secret
+    #[command(subcommand)]
+    Key(key::Command),
+    Run(run::Run),
+    Mount(mount::Mount),
+    Unmount(mount::Unmount),
+    Cite(cite::Cite),
+    Why(status::Why),
+    Status(status::Status),
+    Review(review::Review),
+    Log(log::Log),
+    Verify(verify::Verify),
+    Recover(verify::Recover),
+    Doctor(setup::Doctor),
+    Demo(setup::Demo),
+    Deinit(setup::Deinit),
+}
+
+/// What every command is given.
+struct Context {
+    dir: PathBuf,
+    key: Option<PathBuf>,
+    out: Output,
+}
+
+impl Context {
+    fn here(&self) -> Result<Here> {
+        Here::new(&self.dir, Home::from_env()?, self.key.clone())
+    }
+
+    /// A file that an argument names.
+    fn file(&self, path: &std::path::Path) -> PathBuf {
+        self.dir
+            .join(path)
+            .components()
+            .skip_while(|part| *part == std::path::Component::CurDir)
+            .collect()
+    }
+}
+
+/// How a command ended, where it did not fail.
+enum Exit {
+    Done,
+    /// Refused, or not verified. The command has said why.
+    No,
+    /// The status of a program that it ran.
+    Passed(u8),
+}
+
+pub fn main() -> ExitCode {
+    let Cli { dir, json, key, command } = Cli::parse();
+    let context = Context { dir: dir.unwrap_or(".".into()), key, out: Output { json } };
+    let ended = match command {
+        Command::Init(command) => command.run(&context),
+        Command::Bootstrap(command) => command.run(&context),
+        Command::Plan(command) => command.run(&context),
+        Command::Policy(command) => command.run(&context),
+        Command::Key(command) => command.run(&context),
+        Command::Run(command) => command.run(&context),
+        Command::Mount(command) => command.run(&context),
+        Command::Unmount(command) => command.run(&context),
+        Command::Cite(command) => command.run(&context),
+        Command::Why(command) => command.run(&context),
+        Command::Status(command) => command.run(&context),
+        Command::Review(command) => command.run(&context),
+        Command::Log(command) => command.run(&context),
+        Command::Verify(command) => command.run(&context),
+        Command::Recover(command) => command.run(&context),
+        Command::Doctor(command) => command.run(&context),
+        Command::Demo(command) => command.run(&context),
+        Command::Deinit(command) => command.run(&context),
+    };
+    ExitCode::from(match ended {
+        Ok(Exit::Done) => 0,
+        Ok(Exit::No) => 1,
+        Ok(Exit::Passed(status)) => status,
+        // Whoever was reading has what they wanted.
+        Err(Error::Io(error)) if error.kind() == std::io::ErrorKind::BrokenPipe => 0,
+        Err(error) => {
+            context.out.error(&error);
+            match error {
+                Error::Refused(_) => 1,
+                Error::Input(_) => 2,
+                Error::Io(_) | Error::Failed(_) => 3,
+            }
+        }
+    })
+}

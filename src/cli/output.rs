@@ -1,0 +1,94 @@
+//! Standard output is for answers, and standard error for everything said to a person on the way.
+
+use std::fmt::Display;
+use std::io::{self, BufRead, BufWriter, IsTerminal, Write};
+
+use serde::Serialize;
+use serde_json::json;
+
+use super::Exit;
+use crate::types::{Error, Result, printable};
+
+pub struct Output {
+    pub json: bool,
+}
+
+impl Output {
+    /// Prints `value` as JSON, or has `text` write it for a person.
+    pub fn report<T: Serialize>(
+        &self,
+        value: &T,
+        text: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<Exit> {
+        let mut out = BufWriter::new(io::stdout().lock());
+        if self.json {
+            serde_json::to_writer_pretty(&mut out, value).map_err(io::Error::from)?;
+            writeln!(out)?;
+        } else {
+            text(&mut out)?;
+        }
+        out.flush()?;
+        Ok(Exit::Done)
+    }
+
+    pub fn error(&self, error: &Error) {
+        say(format_args!("kaizafs: {error}"));
+        if self.json {
+            let error = match error {
+                Error::Refused(refusal) => json!(refusal),
+                Error::Input(fault) => json!(fault),
+                other => json!({"cause": other.to_string()}),
+            };
+            // There is nowhere left to report a failure to.
+            let _ = self.report(&json!({"error": error}), |_| Ok(()));
+        }
+    }
+}
+
+/// A closed standard error stops nothing.
+pub fn say(text: impl Display) {
+    let _ = writeln!(io::stderr(), "{text}");
+}
+
+/// Someone else's lines, which must not drive the terminal.
+pub fn safe_lines(bytes: &[u8]) -> String {
+    let lines = bytes.split_inclusive(|&byte| byte == b'\n');
+    lines
+        .map(|line| {
+            printable(line.strip_suffix(b"\r\n").or(line.strip_suffix(b"\n")).unwrap_or(line))
+                + "\n"
+        })
+        .collect()
+}
+
+/// A pipe or a file gets the exact bytes, and a terminal safe ones.
+pub fn document(out: &mut dyn Write, bytes: &[u8]) -> io::Result<()> {
+    if io::stdout().is_terminal() {
+        out.write_all(safe_lines(bytes).as_bytes())
+    } else {
+        out.write_all(bytes)
+    }
+}
+
+/// The answer in lower case; `None` at the end of the input.
+pub fn ask(question: &str) -> Result<Option<String>> {
+    write!(io::stderr(), "{question} ")?;
+    Ok(io::stdin().lock().lines().next().transpose()?.map(|answer| answer.trim().to_lowercase()))
+}
+
+pub fn confirm(question: &str) -> Result<bool> {
+    Ok(matches!(ask(&format!("{question} [y/N]"))?.as_deref(), Some("y" | "yes")))
+}
+
+/// `1 file`, `2 files`.
+pub fn count(number: impl Display, noun: &str) -> String {
+    match (number.to_string(), noun.strip_suffix('y')) {
+        (one, _) if one == "1" => format!("1 {noun}"),
+        (many, Some(stem)) => format!("{many} {stem}ies"),
+        (many, None) => format!("{many} {noun}s"),
+    }
+}
+
+pub fn local_time(time: jiff::Timestamp) -> impl Display {
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}

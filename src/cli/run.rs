@@ -1,0 +1,113 @@
+//! `run`.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+
+use clap::Args;
+
+use super::output::{count, say};
+use super::{Context, Exit};
+use crate::ops::run::{self, Summary};
+use crate::ops::session::Options;
+use crate::types::{RelPath, Result, Role, printable};
+
+#[derive(Args)]
+pub struct SessionArgs {
+    /// Write under this approved plan; repeat it to add more
+    #[arg(long, value_name = "ID")]
+    plan: Vec<String>,
+    /// Approve a plan with this scope on the spot, and close it at the end
+    #[arg(long, value_name = "GLOB", num_args = 1..)]
+    scope: Vec<String>,
+    /// What that plan is for
+    #[arg(long, value_name = "TEXT")]
+    purpose: Option<String>,
+    /// agent, planner, executor, auditor or operator
+    #[arg(long, default_value = "agent")]
+    role: Role,
+}
+
+impl SessionArgs {
+    pub(super) fn options(&self, observe: bool) -> Options {
+        let (plans, scope, purpose) = (self.plan.clone(), self.scope.clone(), self.purpose.clone());
+        Options { plans, scope, purpose, role: self.role, observe }
+    }
+}
+
+/// Run a command in a sandbox, where it cannot go around the gates
+#[derive(Args)]
+#[command(after_help = "Example: kaizafs run --scope src/auth/ --purpose 'Fix login' -- claude")]
+pub struct Run {
+    #[command(flatten)]
+    session: SessionArgs,
+    /// Only warn of scope and content, and end with the scope that would have sufficed
+    #[arg(long)]
+    observe: bool,
+    /// Your shell, if left out
+    #[arg(trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub(super) fn run(mut self, context: &Context) -> Result<Exit> {
+        if self.command.is_empty() {
+            self.command.push(std::env::var_os("SHELL").unwrap_or("/bin/sh".into()));
+        }
+        let summary =
+            run::run(&context.here()?, &self.session.options(self.observe), self.command)?;
+        // Standard output is the command's.
+        match context.out.json {
+            true => say(serde_json::json!(summary)),
+            false => tell(&summary),
+        }
+        if i32::from(summary.status) == 128 + libc::SIGINT {
+            // A shell leaves its loop only if the command died of the signal.
+            signal_hook::low_level::emulate_default_handler(libc::SIGINT)?;
+        }
+        Ok(Exit::Passed(summary.status))
+    }
+}
+
+fn some_of<'a>(paths: impl ExactSizeIterator<Item = &'a RelPath>) -> String {
+    let more = if paths.len() > 5 { ", ..." } else { "" };
+    paths.take(5).map(RelPath::to_string).collect::<Vec<_>>().join(", ") + more
+}
+
+fn tally(counts: &BTreeMap<String, u64>) -> String {
+    counts
+        .iter()
+        .map(|(name, count)| format!("{count} {}", printable(name)))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn tell(summary: &Summary) {
+    let Summary { session, changed, refusals, warnings, leftovers, scope, .. } = summary;
+    let refused = count(refusals.values().sum::<u64>(), "refusal");
+    say(format_args!(
+        "kaizafs: session {session} changed {}, with {refused}",
+        count(changed.len(), "file")
+    ));
+    if !changed.is_empty() {
+        say(format_args!("  changed:   {}", some_of(changed.iter())));
+    }
+    if !refusals.is_empty() {
+        say(format_args!("  refused:   {}; see `kaizafs review`", tally(refusals)));
+    }
+    if !warnings.is_empty() {
+        say(format_args!("  warnings:  {}", tally(warnings)));
+    }
+    if !leftovers.is_empty() {
+        say(format_args!(
+            "  leftovers: {}; refused, and kept in the store",
+            some_of(leftovers.iter())
+        ));
+    }
+    if let Some(scope) = scope.as_ref().filter(|scope| !scope.is_empty()) {
+        let flags: Vec<_> = scope
+            .iter()
+            .map(|entry| format!("--scope {}", shlex::try_quote(entry).unwrap_or_default()))
+            .collect();
+        say(format_args!("  this scope would have sufficed: {}", flags.join(" ")));
+    }
+}

@@ -1,0 +1,99 @@
+//! `status` and `why`.
+
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::output::{count, local_time};
+use super::{Context, Exit};
+use crate::ops::{status, why};
+use crate::types::{RelPath, Result, printable};
+use crate::workspace::Protection;
+
+/// Show the protection in force, the sessions and the active plans
+#[derive(Args)]
+#[command(after_help = "Example: kaizafs status --json")]
+pub struct Status {}
+
+impl Status {
+    pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        let status = context.here()?.ask(status::Ask)?;
+        context.out.report(&status, |out| write_status(out, &status))
+    }
+}
+
+fn write_status(out: &mut dyn Write, status: &status::Status) -> io::Result<()> {
+    let meaning = match status.protection {
+        _ if status.sessions.is_empty() => "no session is running, so nothing is gated",
+        Protection::Mount => "the real tree stays reachable, so it stops mistakes only",
+        Protection::Sandbox => "no program started inside can go around the mount",
+        Protection::System => "no unprivileged user can go around the mount",
+    };
+    let trust =
+        status.trust.map_or("none yet; run `kaizafs init`".into(), |trust| trust.to_string());
+    writeln!(out, "workspace   {}\nid          {trust}", status.workspace)?;
+    writeln!(out, "protection  {} ({meaning})", status.protection)?;
+    writeln!(out, "ledger      {} ({})", status.ledger, count(status.entries, "entry"))?;
+    for running in &status.sessions {
+        let mounted = &running.mounted;
+        let place = match mounted.protection {
+            Protection::Sandbox => "in a sandbox".to_owned(),
+            _ => format!("at {}", printable(mounted.mountpoint.as_os_str().as_encoded_bytes())),
+        };
+        let this = if status.session.as_ref() == Some(&running.id) { " (this one)" } else { "" };
+        let plans: String =
+            mounted.plans.iter().map(|plan| format!(", plan {}", plan.short())).collect();
+        writeln!(out, "session     {}{this}: {} {place}{plans}", running.id, mounted.role)?;
+    }
+    for plan in &status.plans {
+        writeln!(
+            out,
+            "plan        {}: {} [{}]",
+            plan.id.short(),
+            printable(&plan.purpose),
+            printable(plan.scope.join(", "))
+        )?;
+    }
+    status.proposals.iter().try_for_each(|path| writeln!(out, "proposal    {path}"))?;
+    status.problems.iter().try_for_each(|problem| {
+        writeln!(
+            out,
+            "PROBLEM     {}; run `kaizafs recover`",
+            printable(problem.trim_end_matches('.'))
+        )
+    })
+}
+
+/// Show the latest refusal, with its reason and the next step
+#[derive(Args)]
+#[command(after_help = "Example: kaizafs why src/auth/login.rs")]
+pub struct Why {
+    /// Only at or below this path
+    path: Option<PathBuf>,
+}
+
+impl Why {
+    pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        let here = context.here()?;
+        let path = self.path.map_or(Ok(RelPath::ROOT), |path| here.locate(&path))?;
+        let latest = here.ask(why::Why { path })?;
+        context.out.report(&latest, |out| {
+            let Some(latest) = &latest else {
+                return writeln!(out, "Nothing has been refused there.");
+            };
+            let program = latest
+                .actor
+                .as_ref()
+                .map(|actor| format!(", by {}", printable(&actor.program)))
+                .unwrap_or_default();
+            writeln!(
+                out,
+                "kaizafs: {}\n  (entry {}, {}{program})",
+                latest.refusal,
+                latest.seq,
+                local_time(latest.timestamp)
+            )
+        })
+    }
+}

@@ -1,0 +1,80 @@
+//! Gate 2: which plans stand behind a request.
+
+use jiff::Timestamp;
+
+use super::{Request, Writer, role_violation};
+use crate::plan::Kind;
+use crate::state::{Standing, State};
+use crate::types::{Code, PlanId, Refusal, Role};
+
+/// The nearest usable citation, or else all of the session's usable plans. Where none is usable,
+/// the nearest says why.
+pub(super) fn cited<'a>(
+    state: &'a State,
+    writer: &Writer,
+    request: &Request,
+) -> Result<Vec<&'a Standing>, Refusal> {
+    let mut nearest = None;
+    for citation in request.citations {
+        match citation.clone().and_then(|id| usable(state, writer, id, request.now)) {
+            Ok(standing) => return Ok(vec![standing]),
+            Err(refusal) => _ = nearest.get_or_insert(refusal),
+        }
+    }
+    let mut plans = Vec::new();
+    for id in own(state, writer) {
+        match usable(state, writer, id, request.now) {
+            Ok(standing) => plans.push(standing),
+            Err(refusal) => _ = nearest.get_or_insert(refusal),
+        }
+    }
+    match nearest {
+        Some(refusal) if plans.is_empty() => Err(refusal),
+        _ => Ok(plans),
+    }
+}
+
+/// The plans that a session was started with and, for a run, those approved from its proposals.
+fn own(state: &State, writer: &Writer) -> impl Iterator<Item = PlanId> {
+    let candidates = writer.confined.then(|| state.plans.values()).into_iter().flatten();
+    let proposed =
+        candidates.filter(|standing| standing.approval.proposer.as_ref() == Some(&writer.session));
+    writer.plans.iter().copied().chain(proposed.map(Standing::id))
+}
+
+/// The plan that now stands for `id`, if this session may cite it.
+pub fn usable<'a>(
+    state: &'a State,
+    writer: &Writer,
+    id: PlanId,
+    now: Timestamp,
+) -> Result<&'a Standing, Refusal> {
+    let Some(standing) = state.current(id) else {
+        let reason = "No approved plan has this id.";
+        return Err(Refusal::new(Code::PlanNotFound, reason, "See `kaizafs plan list`.").under(id));
+    };
+    standing.require_active(now)?;
+
+    let plan = standing.plan();
+    let only_role = if plan.kind == Kind::Operator { Some(Role::Operator) } else { plan.cited_by };
+    if only_role.is_some_and(|role| role != writer.role) {
+        return Err(role_violation(writer.role, "cite this plan").under(plan.id));
+    }
+    let is_own =
+        || own(state, writer).filter_map(|id| state.current(id)).any(|own| own.id() == plan.id);
+    if (writer.confined || plan.kind != Kind::Ordinary) && !is_own() {
+        let reason = "The plan belongs to another session.";
+        let hint = "Propose a plan with `kaizafs plan new`, or start the session with --plan.";
+        return Err(Refusal::new(Code::RoleViolation, reason, hint).under(plan.id));
+    }
+    Ok(standing)
+}
+
+pub(super) fn missing(writer: &Writer) -> Refusal {
+    let hint = if writer.confined {
+        "Propose one with `kaizafs plan new --purpose TEXT --scope PATH`, and wait for its approval."
+    } else {
+        "Cite an approved plan with `kaizafs cite ID`, or propose one with `kaizafs plan new`."
+    };
+    Refusal::new(Code::PlanCitationMissing, "No plan is cited for this path.", hint)
+}

@@ -1,0 +1,159 @@
+//! Gates 1 to 4. A decision is a pure function of the request and the state.
+//!
+//! Gates 1 to 3 give an [`Admission`]; gate 4 turns that into the [`Permit`] that landing takes.
+
+mod authority;
+mod permit;
+mod scope;
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+
+pub use authority::usable;
+pub use permit::{Admission, Permit, mark};
+pub use scope::{is_proposal, reach, zone};
+
+use crate::inspect::Rules;
+use crate::ledger::Warning;
+use crate::plan::Kind;
+use crate::policy::Zone;
+use crate::state::{Standing, State};
+use crate::types::{Code, PlanId, Refusal, RelPath, Role};
+
+/// Everything that decisions are made under.
+#[derive(Clone)]
+pub struct Law {
+    pub state: State,
+    pub rules: Arc<Rules>,
+    /// Why no write can be trusted, if the ledger or the policy cannot be.
+    pub fault: Option<Refusal>,
+}
+
+/// The session that asks.
+#[derive(Clone, Debug, Default)]
+pub struct Writer {
+    pub session: String,
+    pub role: Role,
+    /// The plans that it was started with.
+    pub plans: Vec<PlanId>,
+    /// It is a `run`, which may use no plans but its own.
+    pub confined: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Act {
+    /// Make it, or change what it holds.
+    Write,
+    Remove,
+    /// Be either end of a rename.
+    Move,
+    /// Change its mode, owner or xattrs.
+    Alter,
+    /// Change its times.
+    Touch,
+}
+
+pub struct Request<'a> {
+    pub path: &'a RelPath,
+    pub kind: rustix::fs::FileType,
+    pub act: Act,
+    /// The citations on the path and on each directory above it, nearest first.
+    pub citations: &'a [Result<PlanId, Refusal>],
+    /// What is wrong with kaizafs's files in the tree, for one who cites this plan or none.
+    pub damage: &'a dyn Fn(Option<PlanId>) -> Option<Refusal>,
+    pub now: Timestamp,
+}
+
+/// Gates 1 to 3.
+pub fn admit(law: &Law, writer: &Writer, request: &Request) -> Result<Admission, Refusal> {
+    decide(law, writer, request).map_err(|refusal| refusal.at(request.path))
+}
+
+fn decide(law: &Law, writer: &Writer, request: &Request) -> Result<Admission, Refusal> {
+    let zone = zone(&law.state.policy, request.path, request.kind);
+    scope::require_unsealed(zone, request)?;
+    let unplanned = || Admission::new(law, request.path, zone, None);
+    if zone == Zone::Free {
+        return may_change_anything(writer.role).map(|()| unplanned());
+    }
+    open_for_writes(law)?;
+
+    if zone == Zone::Governed && scope::is_proposing(request) {
+        if writer.role.may_propose() {
+            return (request.damage)(None).map_or_else(|| Ok(unplanned()), Err);
+        }
+        if !request.kind.is_dir() {
+            return Err(role_violation(writer.role, "propose plans"));
+        }
+    }
+    if !writer.role.may_write() {
+        return Err(role_violation(writer.role, "change this file"));
+    }
+
+    let plans = authority::cited(&law.state, writer, request)?;
+    let reaches = |standing: &Standing| reach(&law.state.policy, standing, zone, request);
+    let observes =
+        |standing: &Standing| standing.plan().kind == Kind::Observe && zone != Zone::Protected;
+    let chosen = plans.iter().find(|standing| reaches(standing).is_ok());
+    let chosen = chosen.or_else(|| plans.iter().find(|standing| observes(standing)));
+    let standing = chosen.or(plans.first()).ok_or_else(|| authority::missing(writer))?;
+    if let Some(damage) = (request.damage)(Some(standing.id())) {
+        return Err(damage);
+    }
+    // A directory or a time holds nothing to review.
+    let trivial = zone == Zone::Review && (request.kind.is_dir() || request.act == Act::Touch);
+    let treated_as = if trivial { Zone::Governed } else { zone };
+    let admission = Admission::new(law, request.path, treated_as, Some(standing));
+    match reaches(standing) {
+        Ok(()) => Ok(admission),
+        Err(refusal) if observes(standing) => Ok(admission.warned(Warning {
+            code: refusal.code,
+            rule: None,
+            line: None,
+            waived: false,
+        })),
+        Err(refusal) => Err(refusal),
+    }
+}
+
+/// Admits a change to one of git's protected files that cannot make anything run.
+pub fn admit_inert(
+    law: &Law,
+    writer: &Writer,
+    path: &RelPath,
+    (old, new): (&[u8], &[u8]),
+    roots: &[&std::path::Path],
+) -> Option<Admission> {
+    let allowed = open_for_writes(law).is_ok() && may_change_anything(writer.role).is_ok();
+    (allowed && crate::git::is_inert(path, old, new, roots))
+        .then(|| Admission::new(law, path, Zone::Protected, None))
+}
+
+/// Even free zones and temporary files are closed to an auditor.
+pub fn may_change_anything(role: Role) -> Result<(), Refusal> {
+    match role {
+        Role::Auditor => Err(role_violation(role, "change anything")),
+        _ => Ok(()),
+    }
+}
+
+pub fn open_for_writes(law: &Law) -> Result<(), Refusal> {
+    match (&law.fault, law.state.trust) {
+        (Some(fault), _) => Err(fault.clone()),
+        (None, None) => Err(Refusal::new(
+            Code::NotBootstrapped,
+            "This workspace has no approver and no policy yet.",
+            "Run `kaizafs init` in it.",
+        )),
+        (None, Some(_)) => Ok(()),
+    }
+}
+
+pub fn role_violation(role: Role, doing: &str) -> Refusal {
+    Refusal::new(
+        Code::RoleViolation,
+        format!("A session with the {role} role may not {doing}."),
+        "Use a session with another --role.",
+    )
+}

@@ -1,0 +1,196 @@
+//! Gate 4, and the proofs that the gates hand out.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::Law;
+use crate::inspect::{Action, Finding};
+use crate::ledger::{Entry, Warning};
+use crate::plan::Kind;
+use crate::policy::Zone;
+use crate::state::Standing;
+use crate::types::{Code, Digest, PlanId, Refusal, RelPath};
+
+/// A request that has passed gates 1 to 3.
+#[derive(Clone, Debug)]
+pub struct Admission {
+    permit: Permit,
+    zone: Zone,
+    kind: Kind,
+    waived: Vec<String>,
+}
+
+/// A change that has passed gates 1 to 4.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Permit {
+    path: RelPath,
+    plan: Option<PlanId>,
+    authority: Vec<Digest>,
+    warnings: Vec<Warning>,
+    needs_review: bool,
+    /// The path is in a free zone, so the ledger leaves the change out.
+    free: bool,
+    /// The state's generation and the plan's expiry. A permit with none holds whatever happens.
+    valid: Option<(u64, Option<Timestamp>)>,
+}
+
+/// What an approver's acceptance of a finding is kept under.
+pub fn mark(finding: &Finding) -> Digest {
+    Digest::of(format!(
+        "{}\n{}",
+        finding.rule,
+        finding.excerpt.as_deref().unwrap_or_default().trim()
+    ))
+}
+
+impl Admission {
+    pub(super) fn new(law: &Law, path: &RelPath, zone: Zone, under: Option<&Standing>) -> Self {
+        let state = &law.state;
+        let approval = under.map(|standing| standing.approval.id);
+        let policy = state.policy_source.map(|source| source.statement);
+        let mut authority = Vec::with_capacity(3);
+        for statement in [approval, policy, state.newest].into_iter().flatten() {
+            authority.retain(|earlier| *earlier != statement);
+            authority.push(statement);
+        }
+        let plan = under.map(Standing::plan);
+        let kind = plan.map_or(Kind::Ordinary, |plan| plan.kind);
+        let permit = Permit {
+            path: path.clone(),
+            plan: plan.map(|plan| plan.id),
+            authority,
+            warnings: Vec::new(),
+            needs_review: zone == Zone::Review && kind != Kind::Operator,
+            free: zone == Zone::Free,
+            valid: Some((state.generation, plan.and_then(|plan| plan.expires))),
+        };
+        let waived = plan.map(|plan| plan.allow.clone()).unwrap_or_default();
+        Self { permit, zone, kind, waived }
+    }
+
+    pub(super) fn warned(mut self, warning: Warning) -> Self {
+        self.permit.warnings.push(warning);
+        self
+    }
+
+    pub fn zone(&self) -> Zone {
+        self.zone
+    }
+
+    pub fn plan(&self) -> Option<PlanId> {
+        self.permit.plan
+    }
+
+    /// Whether gate 4 has anything to say.
+    pub fn judges_content(&self) -> bool {
+        self.zone != Zone::Free && self.kind != Kind::Operator
+    }
+
+    pub fn is_current(&self, law: &Law) -> bool {
+        self.permit.is_current(law)
+    }
+
+    /// Gate 4, given what the change adds.
+    pub fn judge(&self, law: &Law, findings: &[Finding]) -> Result<Permit, Refusal> {
+        let mut permit = self.permit.clone();
+        for finding in findings.iter().filter(|_| self.judges_content()) {
+            let waived = self.waived.iter().any(|rule| rule.eq_ignore_ascii_case(&finding.rule))
+                || law.state.accepted.contains(&(permit.path.clone(), mark(finding)));
+            let Finding { code, rule, line, excerpt, reason, hint, action } = finding.clone();
+            let (rule, line) = (Some(rule), Some(line).filter(|line| *line > 0));
+            if action == Action::Refuse && !waived && self.kind != Kind::Observe {
+                let (path, plan) = (Some(permit.path), permit.plan);
+                return Err(Refusal { code, reason, hint, path, plan, rule, line, excerpt });
+            }
+            permit.warnings.push(Warning { code, rule, line, waived });
+        }
+        Ok(permit)
+    }
+
+    /// For a change that adds no content.
+    pub fn without_content(self) -> Permit {
+        self.permit
+    }
+}
+
+impl Permit {
+    /// For a change that an approver has signed for.
+    pub fn signed(path: &RelPath, plan: Option<PlanId>, statement: Digest) -> Self {
+        let (path, authority) = (path.clone(), vec![statement]);
+        let warnings = Vec::new();
+        Self { path, plan, authority, warnings, needs_review: false, free: false, valid: None }
+    }
+
+    /// For putting back at `path` what the change under this permit took away.
+    pub fn to_restore(&self, path: &RelPath) -> Self {
+        let path = path.clone();
+        Self { path, warnings: Vec::new(), needs_review: false, valid: None, ..self.clone() }
+    }
+
+    /// The writer has been told that the change is accepted, so no later statement takes it back.
+    pub fn promised(self) -> Self {
+        Self { valid: None, ..self }
+    }
+
+    pub fn path(&self) -> &RelPath {
+        &self.path
+    }
+
+    pub fn warnings(&self) -> &[Warning] {
+        &self.warnings
+    }
+
+    pub fn is_free(&self) -> bool {
+        self.free
+    }
+
+    /// Whether an entry under `other` says all that one under this permit would.
+    pub fn is_covered_by(&self, other: &Self) -> bool {
+        let alike = (self.plan, &self.authority) == (other.plan, &other.authority);
+        alike
+            && !self.free
+            && !self.needs_review
+            && self.warnings.iter().all(|it| other.warnings.contains(it))
+    }
+
+    pub fn needs_review(&self) -> bool {
+        self.needs_review
+    }
+
+    /// Whether the gates would still say the same.
+    pub fn is_current(&self, law: &Law) -> bool {
+        self.valid.is_none_or(|(generation, expires)| {
+            generation == law.state.generation
+                && law.fault.is_none()
+                && expires.is_none_or(|end| Timestamp::now() <= end)
+        })
+    }
+
+    /// Writes into the entry what it was judged under.
+    pub fn endorse(&self, entry: Entry) -> Entry {
+        let (authority, warnings) = (self.authority.clone(), self.warnings.clone());
+        Entry { plan_hash: self.plan, authority, warnings, ..entry }
+    }
+
+    /// What an approver's acceptance of this very change is kept under.
+    pub fn review_mark(entry: &Entry) -> Digest {
+        let change =
+            serde_json::json!([entry.tool, entry.from, entry.before, entry.after, entry.mode]);
+        Digest::of(change.to_string())
+    }
+
+    /// In a review zone a change waits until an approver has accepted it.
+    pub fn require_review(&self, law: &Law, entry: &Entry) -> Result<(), Refusal> {
+        let accepted =
+            || law.state.accepted.contains(&(self.path.clone(), Self::review_mark(entry)));
+        if !self.needs_review || accepted() {
+            return Ok(());
+        }
+        let reason = "A person reviews each change to this path. This one is kept, and waits.";
+        let hint = "An approver accepts or rejects it with `kaizafs review`.";
+        Err(Refusal {
+            plan: self.plan,
+            ..Refusal::new(Code::ReviewRequired, reason, hint).at(&self.path)
+        })
+    }
+}

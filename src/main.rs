@@ -1,0 +1,5 @@
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    kaizafs::sandbox::stage().unwrap_or_else(kaizafs::cli::main)
+}

@@ -1,0 +1,618 @@
+//! fuser's callbacks. Each calls the core and replies, nothing more.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::SystemTime;
+
+use fuser::{
+    BsdFileFlags, Errno, FileHandle, Generation, INodeNo, InitFlags, KernelConfig, LockOwner,
+    OpenFlags, Owner, ReplyAttr, ReplyCreate, ReplyData, ReplyDirectoryPlus, ReplyEmpty,
+    ReplyEntry, ReplyLock, ReplyLseek, ReplyOpen, ReplyStatfs, ReplyWrite, ReplyXattr, Request,
+    RequestId, TimeOrNow, WriteFlags,
+};
+use rustix::fs::{FallocateFlags, OFlags, RenameFlags};
+
+use super::Core;
+use super::files::Opened;
+use super::names::{Found, Place};
+use super::reply::{caller, fail};
+use super::waiters::Wanted;
+use crate::ledger::Tool;
+use crate::tree::{Attributes, New, Time};
+use crate::types::Result;
+use crate::workspace::{Caller, Lock, LockKind};
+
+pub(super) struct Adapter(pub Arc<Core>);
+
+fn entry(reply: ReplyEntry, found: Found) {
+    reply.entry(&found.ttl, &found.attr(), Generation(0));
+}
+
+fn attr(reply: ReplyAttr, found: Found) {
+    reply.attr(&found.ttl, &found.attr());
+}
+
+fn created(reply: ReplyCreate, (found, opened): (Found, Opened)) {
+    reply.created(
+        &found.ttl,
+        &found.attr(),
+        Generation(0),
+        FileHandle(opened.number),
+        opened.flags,
+    );
+}
+
+fn ok(reply: ReplyEmpty, (): ()) {
+    reply.ok();
+}
+
+fn data(reply: ReplyData, bytes: Vec<u8>) {
+    reply.data(&bytes);
+}
+
+fn sized(room: u32) -> impl FnOnce(ReplyXattr, Vec<u8>) {
+    move |reply, value| match room as usize {
+        0 => reply.size(value.len() as u32),
+        room if room < value.len() => reply.error(Errno::ERANGE),
+        _ => reply.data(&value),
+    }
+}
+
+fn open_flags(flags: i32) -> OFlags {
+    OFlags::from_bits_retain(flags as u32)
+}
+
+fn time(time: TimeOrNow) -> Time {
+    match time {
+        TimeOrNow::SpecificTime(time) => time.into(),
+        TimeOrNow::Now => Time::now(),
+    }
+}
+
+impl Adapter {
+    fn lock(&self, req: &Request, wanted: Wanted, reply: ReplyEmpty) {
+        let thread = req.pid();
+        let answer = move |result: Result<()>| match result {
+            Ok(()) => reply.ok(),
+            Err(error) => fail(thread, reply, error),
+        };
+        // After a panic the dropped reply answers EIO.
+        let _ = self.0.guarded(|| {
+            self.0.lock(&caller(req), wanted, answer);
+            Ok(())
+        });
+    }
+
+    fn set_xattr(
+        &self,
+        req: &Request,
+        ino: INodeNo,
+        name: &OsStr,
+        change: (Option<&[u8]>, i32),
+        reply: ReplyEmpty,
+    ) {
+        let set = |caller: &Caller| {
+            let (place, _) = self.0.locate_exactly(caller, ino.0, Tool::Xattr)?;
+            self.0.session.set_xattr(
+                caller,
+                place.subject(),
+                name.as_bytes(),
+                change.0,
+                change.1 as u32,
+            )?;
+            // An ACL sets the mode too.
+            self.0.forget_attributes(ino.0);
+            Ok(())
+        };
+        self.0.on_path(req, reply, set, ok);
+    }
+
+    /// What is served has no xattrs.
+    fn with_xattrs(&self, ino: INodeNo) -> Result<Option<Place>> {
+        let (place, _) = self.0.locate(ino.0)?;
+        Ok(Some(place).filter(
+            |place| !matches!(place, Place::At(path) if self.0.served_kind(path).is_some()),
+        ))
+    }
+}
+
+impl fuser::Filesystem for Adapter {
+    fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
+        let needed = InitFlags::FUSE_ATOMIC_O_TRUNC
+            | InitFlags::FUSE_DO_READDIRPLUS
+            | InitFlags::FUSE_AUTO_INVAL_DATA
+            | InitFlags::FUSE_NO_OPENDIR_SUPPORT
+            | InitFlags::FUSE_POSIX_LOCKS
+            | InitFlags::FUSE_FLOCK_LOCKS;
+        let helpful = InitFlags::FUSE_PARALLEL_DIROPS | InitFlags::FUSE_HANDLE_KILLPRIV_V2;
+        let wanted = needed | helpful & config.capabilities();
+        config
+            .add_capabilities(wanted)
+            .map_err(|lacking| io::Error::other(format!("this kernel lacks {lacking:?}")))
+    }
+
+    fn lookup(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        self.0.on_path(req, reply, |_| self.0.lookup(parent.0, name.as_bytes()), entry);
+    }
+
+    fn forget(&self, _: &Request, ino: INodeNo, lookups: u64) {
+        self.0.forget(ino.0, lookups);
+    }
+
+    fn getattr(&self, req: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
+        self.0.on_path(req, reply, |_| self.0.attributes(ino.0), attr);
+    }
+
+    fn setattr(
+        &self,
+        req: &Request,
+        ino: INodeNo,
+        mode: Option<u32>,
+        uid: Option<u32>,
+        gid: Option<u32>,
+        size: Option<u64>,
+        atime: Option<TimeOrNow>,
+        mtime: Option<TimeOrNow>,
+        _ctime: Option<SystemTime>,
+        fh: Option<FileHandle>,
+        _crtime: Option<SystemTime>,
+        _chgtime: Option<SystemTime>,
+        _bkuptime: Option<SystemTime>,
+        _flags: Option<BsdFileFlags>,
+        kill_suid_gid: bool,
+        reply: ReplyAttr,
+    ) {
+        // A truncation sets the time by itself.
+        let mtime = mtime.filter(|_| size.is_none());
+        let wanted = Attributes { mode, uid, gid, atime: atime.map(time), mtime: mtime.map(time) };
+        let handle = fh.and_then(|fh| self.0.handle(fh.0).ok());
+        let set = |caller: &Caller| {
+            self.0.set_attributes(caller, ino.0, wanted, (size, handle), kill_suid_gid)
+        };
+        self.0.on_path(req, reply, set, attr);
+    }
+
+    fn readlink(&self, req: &Request, ino: INodeNo, reply: ReplyData) {
+        self.0.on_path(req, reply, |_| self.0.read_link(ino.0), data);
+    }
+
+    fn mknod(
+        &self,
+        req: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        mode: u32,
+        _umask: u32,
+        rdev: u32,
+        _: Owner,
+        reply: ReplyEntry,
+    ) {
+        let new = New::Special { mode, device: rdev.into() };
+        self.0.on_path(
+            req,
+            reply,
+            |caller| self.0.make(caller, parent.0, name.as_bytes(), &new),
+            entry,
+        );
+    }
+
+    fn mkdir(
+        &self,
+        req: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        mode: u32,
+        _umask: u32,
+        _: Owner,
+        reply: ReplyEntry,
+    ) {
+        let new = New::Dir { mode };
+        self.0.on_path(
+            req,
+            reply,
+            |caller| self.0.make(caller, parent.0, name.as_bytes(), &new),
+            entry,
+        );
+    }
+
+    fn symlink(
+        &self,
+        req: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        target: &Path,
+        _: Owner,
+        reply: ReplyEntry,
+    ) {
+        let new = New::Link { target: target.as_os_str().as_bytes().to_vec() };
+        self.0.on_path(
+            req,
+            reply,
+            |caller| self.0.make(caller, parent.0, name.as_bytes(), &new),
+            entry,
+        );
+    }
+
+    fn unlink(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        self.0.on_path(
+            req,
+            reply,
+            |caller| self.0.remove(caller, parent.0, name.as_bytes(), false),
+            ok,
+        );
+    }
+
+    fn rmdir(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        self.0.on_path(
+            req,
+            reply,
+            |caller| self.0.remove(caller, parent.0, name.as_bytes(), true),
+            ok,
+        );
+    }
+
+    fn rename(
+        &self,
+        req: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        new_parent: INodeNo,
+        new_name: &OsStr,
+        flags: fuser::RenameFlags,
+        _: Option<Owner>,
+        reply: ReplyEmpty,
+    ) {
+        let (from, to) = ((parent.0, name.as_bytes()), (new_parent.0, new_name.as_bytes()));
+        let flags = RenameFlags::from_bits_retain(flags.bits());
+        self.0.on_file(req, reply, |caller| self.0.rename(caller, from, to, flags), ok);
+    }
+
+    fn link(&self, req: &Request, ino: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
+        self.0.on_path(
+            req,
+            reply,
+            |caller| self.0.link(caller, ino.0, parent.0, name.as_bytes()),
+            entry,
+        );
+    }
+
+    fn open(
+        &self,
+        req: &Request,
+        ino: INodeNo,
+        flags: OpenFlags,
+        kill_suid_gid: bool,
+        reply: ReplyOpen,
+    ) {
+        let open = |caller: &Caller| {
+            let opened = self.0.open(caller, ino.0, open_flags(flags.0))?;
+            if kill_suid_gid {
+                self.0
+                    .drop_privileges(caller, opened.number)
+                    .inspect_err(|_| self.0.release(opened.number))?;
+            }
+            Ok(opened)
+        };
+        self.0.on_path(req, reply, open, |reply, opened| {
+            reply.opened(FileHandle(opened.number), opened.flags)
+        });
+    }
+
+    fn create(
+        &self,
+        req: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        mode: u32,
+        _umask: u32,
+        flags: i32,
+        _kill_suid_gid: bool,
+        _: Owner,
+        reply: ReplyCreate,
+    ) {
+        let place = (parent.0, Some(name.as_bytes()));
+        self.0.on_path(
+            req,
+            reply,
+            |caller| self.0.create(caller, place, open_flags(flags), mode),
+            created,
+        );
+    }
+
+    fn tmpfile(
+        &self,
+        req: &Request,
+        parent: INodeNo,
+        mode: u32,
+        _umask: u32,
+        flags: i32,
+        _kill_suid_gid: bool,
+        _: Owner,
+        reply: ReplyCreate,
+    ) {
+        self.0.on_path(
+            req,
+            reply,
+            |caller| self.0.create(caller, (parent.0, None), open_flags(flags), mode),
+            created,
+        );
+    }
+
+    fn read(
+        &self,
+        req: &Request,
+        _: INodeNo,
+        fh: FileHandle,
+        offset: u64,
+        size: u32,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        reply: ReplyData,
+    ) {
+        self.0.on_file(req, reply, |caller| self.0.read(caller, fh.0, offset, size as usize), data);
+    }
+
+    fn write(
+        &self,
+        req: &Request,
+        _: INodeNo,
+        fh: FileHandle,
+        offset: u64,
+        bytes: &[u8],
+        how: WriteFlags,
+        flags: OpenFlags,
+        _: Option<LockOwner>,
+        reply: ReplyWrite,
+    ) {
+        // The kernel's idea of where the file ends may be out of date.
+        let appends = flags.0 & libc::O_APPEND != 0 && !how.contains(WriteFlags::FUSE_WRITE_CACHE);
+        let write = |caller: &Caller| {
+            if how.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID) {
+                self.0.drop_privileges(caller, fh.0)?;
+            }
+            self.0.write(caller, fh.0, Some(offset).filter(|_| !appends), bytes)
+        };
+        self.0.on_file(req, reply, write, |reply, count| reply.written(count as u32));
+    }
+
+    fn flush(
+        &self,
+        req: &Request,
+        _: INodeNo,
+        fh: FileHandle,
+        owner: LockOwner,
+        reply: ReplyEmpty,
+    ) {
+        self.0.on_file(req, reply, |caller| self.0.flush(caller, fh.0, owner.0), ok);
+    }
+
+    fn release(
+        &self,
+        req: &Request,
+        _: INodeNo,
+        fh: FileHandle,
+        _: OpenFlags,
+        _: Option<LockOwner>,
+        _flush: bool,
+        reply: ReplyEmpty,
+    ) {
+        let release = |_: &Caller| {
+            self.0.release(fh.0);
+            Ok(())
+        };
+        self.0.on_file(req, reply, release, ok);
+    }
+
+    fn fsync(&self, req: &Request, _: INodeNo, fh: FileHandle, data_only: bool, reply: ReplyEmpty) {
+        let sync = |caller: &Caller| self.0.session.sync(caller, &*self.0.handle(fh.0)?, data_only);
+        self.0.on_file(req, reply, sync, ok);
+    }
+
+    /// The kernel takes this as leave to open directories without asking.
+    fn opendir(&self, _: &Request, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {
+        reply.error(Errno::ENOSYS);
+    }
+
+    fn readdirplus(
+        &self,
+        req: &Request,
+        ino: INodeNo,
+        _: FileHandle,
+        offset: u64,
+        mut reply: ReplyDirectoryPlus,
+    ) {
+        let listed = self.0.guarded(|| {
+            let _steady = self.0.session.steady();
+            self.0.list(ino.0, offset, |next, name, found| {
+                reply.add(
+                    INodeNo(found.id),
+                    next,
+                    OsStr::from_bytes(name),
+                    &found.ttl,
+                    &found.attr(),
+                    Generation(0),
+                )
+            })
+        });
+        match listed {
+            Ok(()) => reply.ok(),
+            Err(error) => fail(req.pid(), reply, error),
+        }
+    }
+
+    fn fsyncdir(
+        &self,
+        req: &Request,
+        ino: INodeNo,
+        _: FileHandle,
+        _data_only: bool,
+        reply: ReplyEmpty,
+    ) {
+        self.0.on_path(req, reply, |_| self.0.session.sync_dir(&self.0.parent(ino.0)?.path), ok);
+    }
+
+    fn statfs(&self, req: &Request, _: INodeNo, reply: ReplyStatfs) {
+        self.0.on_file(
+            req,
+            reply,
+            |_| Ok(self.0.session.workspace.tree.statfs()?),
+            |reply, disk| {
+                let (block, longest, fragment) =
+                    (disk.f_bsize as u32, disk.f_namemax as u32, disk.f_frsize as u32);
+                reply.statfs(
+                    disk.f_blocks,
+                    disk.f_bfree,
+                    disk.f_bavail,
+                    disk.f_files,
+                    disk.f_ffree,
+                    block,
+                    longest,
+                    fragment,
+                );
+            },
+        );
+    }
+
+    fn setxattr(
+        &self,
+        req: &Request,
+        ino: INodeNo,
+        name: &OsStr,
+        value: &[u8],
+        flags: i32,
+        _position: u32,
+        reply: ReplyEmpty,
+    ) {
+        self.set_xattr(req, ino, name, (Some(value), flags), reply);
+    }
+
+    fn removexattr(&self, req: &Request, ino: INodeNo, name: &OsStr, reply: ReplyEmpty) {
+        self.set_xattr(req, ino, name, (None, 0), reply);
+    }
+
+    fn getxattr(&self, req: &Request, ino: INodeNo, name: &OsStr, size: u32, reply: ReplyXattr) {
+        let get = |_: &Caller| {
+            let place = self.with_xattrs(ino)?.ok_or(rustix::io::Errno::NODATA)?;
+            self.0.session.xattr(place.subject(), name.as_bytes())
+        };
+        self.0.on_path(req, reply, get, sized(size));
+    }
+
+    fn listxattr(&self, req: &Request, ino: INodeNo, size: u32, reply: ReplyXattr) {
+        let list = |_: &Caller| {
+            let names = self
+                .with_xattrs(ino)?
+                .map(|place| self.0.session.xattr_names(place.subject()))
+                .transpose()?;
+            Ok(names.into_iter().flatten().flat_map(|name| name.into_iter().chain([0])).collect())
+        };
+        self.0.on_path(req, reply, list, sized(size));
+    }
+
+    fn getlk(
+        &self,
+        req: &Request,
+        _: INodeNo,
+        fh: FileHandle,
+        owner: LockOwner,
+        start: u64,
+        end: u64,
+        mode: i32,
+        pid: u32,
+        reply: ReplyLock,
+    ) {
+        let test = |_: &Caller| {
+            let (file, wanted) = (self.0.file(fh.0)?, Lock { mode, start, end, pid });
+            file.handle().map_or(Ok(None), |handle| {
+                file.locks.test(&self.0.session, handle, owner.0, &wanted)
+            })
+        };
+        self.0.on_file(req, reply, test, |reply, found| match found {
+            Some(lock) => reply.locked(lock.start, lock.end, lock.mode, lock.pid),
+            None => reply.locked(start, end, libc::F_UNLCK, 0),
+        });
+    }
+
+    fn setlk(
+        &self,
+        req: &Request,
+        _: INodeNo,
+        fh: FileHandle,
+        owner: LockOwner,
+        start: u64,
+        end: u64,
+        mode: i32,
+        pid: u32,
+        waits: bool,
+        reply: ReplyEmpty,
+    ) {
+        let (owner, lock) = ((LockKind::Range, owner.0), Lock { mode, start, end, pid });
+        self.lock(
+            req,
+            Wanted { request: req.request_id().0, file: fh.0, owner, lock, waits },
+            reply,
+        );
+    }
+
+    fn flock(
+        &self,
+        req: &Request,
+        _: INodeNo,
+        fh: FileHandle,
+        owner: LockOwner,
+        mode: i32,
+        pid: u32,
+        waits: bool,
+        reply: ReplyEmpty,
+    ) {
+        let (owner, lock) =
+            ((LockKind::Whole, owner.0), Lock { mode, start: 0, end: u64::MAX, pid });
+        self.lock(
+            req,
+            Wanted { request: req.request_id().0, file: fh.0, owner, lock, waits },
+            reply,
+        );
+    }
+
+    /// EAGAIN has the kernel ask again for as long as the request is unanswered.
+    fn interrupt(&self, _: &Request, request: RequestId) -> std::result::Result<(), Errno> {
+        if self.0.waiters.interrupt(request.0) {
+            return Ok(());
+        }
+        std::thread::sleep(std::time::Duration::from_millis(1));
+        Err(Errno::EAGAIN)
+    }
+
+    fn fallocate(
+        &self,
+        req: &Request,
+        _: INodeNo,
+        fh: FileHandle,
+        offset: u64,
+        len: u64,
+        mode: i32,
+        reply: ReplyEmpty,
+    ) {
+        let mode = FallocateFlags::from_bits_retain(mode as u32);
+        let allocate = |caller: &Caller| {
+            self.0.session.allocate(caller, &*self.0.handle(fh.0)?, offset, len, mode)
+        };
+        self.0.on_file(req, reply, allocate, ok);
+    }
+
+    fn lseek(
+        &self,
+        req: &Request,
+        _: INodeNo,
+        fh: FileHandle,
+        offset: i64,
+        whence: i32,
+        reply: ReplyLseek,
+    ) {
+        let seek = |_: &Caller| self.0.seek(fh.0, offset as u64, whence == libc::SEEK_HOLE);
+        self.0.on_file(req, reply, seek, |reply, offset| reply.offset(offset as i64));
+    }
+}

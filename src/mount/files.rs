@@ -1,0 +1,257 @@
+//! Open files, and what the kernel may cache of them.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use fuser::FopenFlags;
+use parking_lot::Mutex;
+use rustix::fs::OFlags;
+use rustix::io::Errno;
+
+use super::Core;
+use super::names::{Found, Place, is_absent, without_privileges};
+use super::served::{DIR, View};
+use crate::ledger::Tool;
+use crate::tree::{Attributes, Stat};
+use crate::types::{Content, Result};
+use crate::workspace::{Caller, Handle, Locks, Subject};
+
+const LONGEST_REQUEST: usize = 4 << 20;
+
+pub(super) struct File {
+    pub node: u64,
+    pub locks: Arc<Locks>,
+    kind: Kind,
+}
+
+enum Kind {
+    Session(Arc<Handle>),
+    View(Arc<dyn Content + Send + Sync>),
+    Request(Mutex<Exchange>),
+}
+
+#[derive(Default)]
+struct Exchange {
+    request: Vec<u8>,
+    answer: Option<Vec<u8>>,
+}
+
+impl File {
+    pub fn handle(&self) -> Option<&Arc<Handle>> {
+        if let Kind::Session(handle) = &self.kind { Some(handle) } else { None }
+    }
+}
+
+pub(super) struct Opened {
+    pub number: u64,
+    pub flags: FopenFlags,
+}
+
+impl Core {
+    pub(super) fn file(&self, number: u64) -> Result<Arc<File>> {
+        Ok(self.files.read().get(&number).ok_or(Errno::BADF)?.clone())
+    }
+
+    pub(super) fn handle(&self, number: u64) -> Result<Arc<Handle>> {
+        Ok(self.file(number)?.handle().ok_or(Errno::INVAL)?.clone())
+    }
+
+    fn add_file(&self, node: u64, locks: Arc<Locks>, kind: Kind, flags: FopenFlags) -> Opened {
+        static NEXT: AtomicU64 = AtomicU64::new(1);
+        let number = NEXT.fetch_add(1, Ordering::Relaxed);
+        self.files.write().insert(number, Arc::new(File { node, locks, kind }));
+        Opened { number, flags }
+    }
+
+    pub(super) fn open(&self, caller: &Caller, id: u64, flags: OFlags) -> Result<Opened> {
+        let known = self.nodes.lock().known(id).ok_or(Errno::STALE)?;
+        let changes = flags.intersects(OFlags::RWMODE | OFlags::TRUNC);
+        if let Some(path) = known.path.as_ref().filter(|path| path.is_within(DIR)) {
+            let direct =
+                |kind| self.add_file(id, Arc::default(), kind, FopenFlags::FOPEN_DIRECT_IO);
+            match self.view(path)? {
+                Some(View::Requests) => return Ok(direct(Kind::Request(Mutex::default()))),
+                _ if changes => self.require_unserved(caller, path, Tool::Write)?,
+                Some(View::File(content)) => return Ok(direct(Kind::View(content))),
+                _ => {}
+            }
+        }
+
+        // One node has one page cache, and the kernel has checked the permissions that it knows. So
+        // another file can stand in only for a node that nothing has open, and with those permissions.
+        let fits = |stat: &Stat| {
+            stat.identity == known.identity
+                || known.handle.is_none() && (stat.mode, stat.owner) == (known.mode, known.owner)
+        };
+        let handle = match (&known.path, &known.handle) {
+            (_, Some(other)) if !known.named => self.session.reopen(caller, other, flags),
+            // Truncation cannot be taken back, so the file is checked first.
+            (Some(_), _) if changes => match self.locate_exactly(caller, id, Tool::Write)? {
+                (Place::At(path), stat) if fits(&stat) => self.session.open(caller, &path, flags),
+                _ => Err(Errno::STALE.into()),
+            },
+            (Some(path), _) => self.session.open(caller, path, flags),
+            (None, _) => Err(Errno::STALE.into()),
+        };
+        let handle =
+            handle.map_err(|error| if is_absent(&error) { Errno::STALE.into() } else { error })?;
+        match self.session.stat(Subject::Open(&handle)) {
+            Ok(stat) if changes || !known.named && known.handle.is_some() || fits(&stat) => {
+                Ok(self.opened(id, handle, &stat, flags))
+            }
+            stat => {
+                self.session.release(&handle);
+                Err(stat.err().unwrap_or(Errno::STALE.into()))
+            }
+        }
+    }
+
+    fn opened(&self, id: u64, handle: Handle, stat: &Stat, flags: OFlags) -> Opened {
+        let (handle, stamp) = (Arc::new(handle), stat.stamp());
+        let (mut locks, mut outdated, mut keeps) = (None, false, false);
+        if let Some(node) = self.nodes.lock().get(id) {
+            (outdated, keeps) = (node.shown != stamp, node.cached == stamp);
+            (node.identity, node.cached) = (stat.identity, stamp);
+            let rare = node.rare.get_or_insert_default();
+            rare.handles.push(handle.clone());
+            locks = Some(rare.locks.clone());
+        }
+        if outdated {
+            self.forget_attributes(id);
+        }
+        let mut answer = FopenFlags::empty();
+        answer.set(FopenFlags::FOPEN_KEEP_CACHE, keeps);
+        answer.set(FopenFlags::FOPEN_NOFLUSH, !handle.writes());
+        // Bytes that go around the page cache cannot stay in it after a refusal.
+        answer.set(FopenFlags::FOPEN_DIRECT_IO, flags.contains(OFlags::WRONLY));
+        self.add_file(id, locks.unwrap_or_default(), Kind::Session(handle), answer)
+    }
+
+    /// With no name, an O_TMPFILE.
+    pub(super) fn create(
+        &self,
+        caller: &Caller,
+        (parent, name): (u64, Option<&[u8]>),
+        flags: OFlags,
+        mode: u32,
+    ) -> Result<(Found, Opened)> {
+        let (parent, path) = self.child(caller, parent, name.unwrap_or_default(), Tool::Write)?;
+        let handle = match name {
+            Some(_) => self.session.create(caller, &path, flags, mode),
+            None => self.session.create_unnamed(caller, &path, flags, mode),
+        }?;
+        let stat = self
+            .session
+            .stat(Subject::Open(&handle))
+            .inspect_err(|_| self.session.release(&handle))?;
+        let found = if name.is_some() {
+            self.enter(&parent, &path, stat)
+        } else {
+            let mut nodes = self.nodes.lock();
+            let id = nodes.add(&stat);
+            nodes.count(id, &stat);
+            // The kernel takes the link away itself.
+            Found { id, stat: Stat { links: 1, ..stat }, ttl: std::time::Duration::ZERO }
+        };
+        let opened = self.opened(found.id, handle, &stat, flags);
+        Ok((found, opened))
+    }
+
+    pub(super) fn read(
+        &self,
+        caller: &Caller,
+        number: u64,
+        offset: u64,
+        len: usize,
+    ) -> Result<Vec<u8>> {
+        match &self.file(number)?.kind {
+            Kind::Session(handle) => self.session.read(handle, offset, len),
+            Kind::View(content) => Ok(content.read(offset, len)?.into_owned()),
+            Kind::Request(exchange) => {
+                let Exchange { request, answer } = &mut *exchange.lock();
+                if request.is_empty() {
+                    return Ok(Vec::new());
+                }
+                // The answer follows the request, as it would in a file.
+                let answer = answer.get_or_insert_with(|| self.served.answer(caller, request));
+                Ok(Content::read(answer, offset.saturating_sub(request.len() as u64), len)?
+                    .into_owned())
+            }
+        }
+    }
+
+    /// No offset appends.
+    pub(super) fn write(
+        &self,
+        caller: &Caller,
+        number: u64,
+        offset: Option<u64>,
+        data: &[u8],
+    ) -> Result<usize> {
+        match &self.file(number)?.kind {
+            Kind::Session(handle) => self.session.write(caller, handle, offset, data),
+            Kind::View(_) => Err(Errno::BADF.into()),
+            Kind::Request(exchange) => {
+                let request = &mut exchange.lock().request;
+                if request.len() + data.len() > LONGEST_REQUEST {
+                    return Err(Errno::FBIG.into());
+                }
+                request.extend_from_slice(data);
+                Ok(data.len())
+            }
+        }
+    }
+
+    pub(super) fn seek(&self, number: u64, offset: u64, to_hole: bool) -> Result<u64> {
+        match &self.file(number)?.kind {
+            Kind::Session(handle) => self.session.seek(handle, offset, to_hole),
+            Kind::View(content) if offset < content.size() => {
+                Ok(if to_hole { content.size() } else { offset })
+            }
+            _ => Err(Errno::NXIO.into()),
+        }
+    }
+
+    /// A write by someone without privileges clears the set-id bits.
+    pub(super) fn drop_privileges(&self, caller: &Caller, number: u64) -> Result<()> {
+        let file = self.file(number)?;
+        let mode = self.nodes.lock().get(file.node).and_then(|node| without_privileges(node.mode));
+        let Some(handle) = file.handle().filter(|_| mode.is_some()) else { return Ok(()) };
+        self.session.set_attributes(
+            caller,
+            Subject::Open(handle),
+            &Attributes { mode, ..Attributes::default() },
+        )?;
+        self.forget_attributes(file.node);
+        self.attributes(file.node).map(drop)
+    }
+
+    pub(super) fn flush(&self, caller: &Caller, number: u64, lock_owner: u64) -> Result<()> {
+        let file = self.file(number)?;
+        let flushed = file.handle().map_or(Ok(()), |handle| self.session.flush(caller, handle));
+        // Whoever takes the lock next, in any session, must find what was written under it.
+        if let Some(handle) = file.handle().filter(|_| file.locks.is_held_by(lock_owner)) {
+            self.session.before_unlock(caller, handle);
+        }
+        file.locks.closed_by(lock_owner);
+        flushed
+    }
+
+    pub(super) fn release(&self, number: u64) {
+        let Some(file) = self.files.write().remove(&number) else { return };
+        let Some(handle) = file.handle() else { return };
+        if let Some(node) = self.nodes.lock().get(file.node) {
+            node.release(handle);
+        }
+        self.session.release(handle);
+        if file.locks.is_held_through(handle) {
+            self.session.land_accepted();
+            file.locks.released(handle);
+        }
+    }
+
+    pub(super) fn release_all(&self) {
+        let numbers: Vec<_> = self.files.read().keys().copied().collect();
+        numbers.into_iter().for_each(|number| self.release(number));
+    }
+}

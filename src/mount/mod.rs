@@ -1,0 +1,138 @@
+//! The FUSE adapter. It translates between the kernel and a [`Session`], and decides nothing.
+
+mod adapter;
+mod device;
+mod files;
+mod listing;
+mod names;
+mod nodes;
+mod notice;
+mod reply;
+mod served;
+mod waiters;
+mod watch;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, OnceLock};
+use std::thread::{self, JoinHandle};
+
+use fuser::{Config, MountOption, Notifier, SessionACL};
+use parking_lot::{Mutex, RwLock};
+
+pub use device::{Problem, clear_stale, detach, is_kaizafs, problems, unmount};
+pub use served::{Served, View};
+
+use crate::types::{Context, Error, Result};
+use crate::workspace::Session;
+
+/// Enough that a few slow requests, such as an `fsync`, do not hold up the rest.
+const THREADS: usize = 8;
+
+/// What the request handlers share.
+struct Core {
+    session: Arc<Session>,
+    served: Box<dyn Served>,
+    nodes: Mutex<nodes::Nodes>,
+    files: RwLock<HashMap<u64, Arc<files::File>>>,
+    listings: Mutex<listing::Listings>,
+    watcher: watch::Watcher,
+    waiters: waiters::Waiters,
+    notifier: OnceLock<Notifier>,
+    /// Read by each request. False once the session is ending.
+    serving: RwLock<bool>,
+}
+
+pub struct Mount {
+    core: Arc<Core>,
+    mountpoint: PathBuf,
+    server: Mutex<Option<JoinHandle<std::io::Result<()>>>>,
+}
+
+impl Mount {
+    /// Returns once the mount is usable.
+    pub fn start(
+        session: Arc<Session>,
+        served: Box<dyn Served>,
+        allow_other: bool,
+    ) -> Result<Self> {
+        let mountpoint = session.mounted.mountpoint.clone();
+        let root = session.workspace.tree.stat(&crate::types::RelPath::ROOT)?;
+        let core = Arc::new(Core {
+            nodes: Mutex::new(nodes::Nodes::new(&root)),
+            files: RwLock::default(),
+            listings: Mutex::default(),
+            watcher: watch::Watcher::new()?,
+            waiters: waiters::Waiters::default(),
+            notifier: OnceLock::new(),
+            serving: RwLock::new(true),
+            session,
+            served,
+        });
+        core.watch(nodes::ROOT, &crate::types::RelPath::ROOT);
+        core.session.observe(Box::new(Arc::downgrade(&core)));
+
+        let mut config = Config::default();
+        config.mount_options = vec![
+            MountOption::FSName(device::NAME.into()),
+            MountOption::Subtype(device::NAME.into()),
+            MountOption::DefaultPermissions,
+            MountOption::NoAtime,
+        ];
+        config.acl = if allow_other { SessionACL::All } else { SessionACL::Owner };
+        config.n_threads = Some(THREADS);
+        let connection = fuser::Session::new(adapter::Adapter(core.clone()), &mountpoint, &config)
+            .map_err(|cause| match problems().first() {
+                Some(Problem { cause, fix }) => {
+                    Error::Failed(format!("cannot mount: {cause}\n  {fix}"))
+                }
+                None => Error::Failed(format!("cannot mount at {}: {cause}", mountpoint.display())),
+            })?;
+        core.notifier.get_or_init(|| connection.notifier());
+        let watching = core.clone();
+        thread::Builder::new().name("watcher".into()).spawn(move || watching.follow_changes())?;
+        let server =
+            thread::Builder::new().name("server".into()).spawn(move || connection.run())?;
+        Ok(Self { core, mountpoint, server: Mutex::new(Some(server)) })
+    }
+
+    /// Returns once the mount is gone, and its last file closed.
+    pub fn wait(&self) -> Result<()> {
+        let mut server = self.server.lock();
+        let Some(thread) = server.take() else { return Ok(()) };
+        let ended =
+            thread.join().map_err(|_| Error::Failed("the mount's threads failed".into()))?;
+        // The kernel drops the releases that it had not yet sent.
+        self.core
+            .guarded(|| {
+                self.core.release_all();
+                Ok(())
+            })
+            .unwrap_or_default();
+        ended.context("the connection to the kernel failed")
+    }
+
+    /// Unmounts. If programs still use the mount, it is detached and answers them no more.
+    pub fn stop(&self) -> Result<()> {
+        let in_use = is_kaizafs(&self.mountpoint) && unmount(&self.mountpoint).is_err();
+        self.stop_serving();
+        if in_use {
+            return detach(&self.mountpoint);
+        }
+        // Its files are all closed, though the connection lives on if another namespace has a copy.
+        self.core.release_all();
+        Ok(())
+    }
+
+    /// Calls `work` while the session is doing nothing, and has nothing left to do.
+    pub fn at_rest(&self, work: &dyn Fn()) {
+        self.core.session.settle_all();
+        let _no_requests = self.core.serving.write();
+        self.core.session.at_rest(work);
+    }
+
+    /// Waits for the requests that are under way, and fails all later ones.
+    pub fn stop_serving(&self) {
+        *self.core.serving.write() = false;
+    }
+}

@@ -1,0 +1,326 @@
+//! Between node ids and paths: lookups, attributes, and the operations on names.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustix::fs::{OFlags, RenameFlags};
+use rustix::io::Errno;
+
+use super::Core;
+use super::served::{DIR, View};
+use crate::ledger::Tool;
+use crate::tree::{Attributes, New, Stat};
+use crate::types::{Error, RelPath, Result};
+use crate::workspace::{Caller, Handle, Subject};
+
+/// How long the kernel may keep what a watch looks after.
+const WATCHED: Duration = Duration::from_secs(3600);
+
+/// Names that git and ripgrep look for in every directory. That others are absent is not cached,
+/// so a file that has just been made outside the mount opens at once.
+pub(super) const PROBED: [&[u8]; 6] =
+    [b".gitignore", b".gitattributes", b".ignore", b".rgignore", b".git", b".jj"];
+
+pub(super) fn is_probed(name: &[u8]) -> bool {
+    PROBED.contains(&name)
+}
+
+/// An answer about one node.
+pub(super) struct Found {
+    pub id: u64,
+    pub stat: Stat,
+    pub ttl: Duration,
+}
+
+/// A directory, and how many outside changes it had seen before it was looked into.
+pub(super) struct Parent {
+    pub id: u64,
+    pub path: RelPath,
+    changes: Option<u64>,
+}
+
+/// How to reach what a node stands for.
+pub(super) enum Place {
+    At(RelPath),
+    Open(Arc<Handle>),
+}
+
+impl Place {
+    pub fn subject(&self) -> Subject<'_> {
+        match self {
+            Self::At(path) => Subject::At(path),
+            Self::Open(handle) => Subject::Open(handle),
+        }
+    }
+}
+
+pub(super) fn is_absent(error: &Error) -> bool {
+    matches!(error, Error::Io(error) if matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP)))
+}
+
+impl Core {
+    pub(super) fn parent(&self, id: u64) -> Result<Parent> {
+        let nodes = self.nodes.lock();
+        Ok(Parent { id, path: nodes.path(id).ok_or(Errno::STALE)?, changes: nodes.changes(id) })
+    }
+
+    pub(super) fn stat(&self, path: &RelPath) -> Result<Stat> {
+        match self.served_kind(path) {
+            Some(kind) if kind.is_dir() => self.served_stat(path, kind, None),
+            Some(kind) => self.served_stat(path, kind, self.view(path)?.as_ref()),
+            None => self.session.stat(Subject::At(path)),
+        }
+    }
+
+    /// Tells the node table of something that the kernel is about to be told.
+    pub(super) fn enter(&self, parent: &Parent, path: &RelPath, stat: Stat) -> Found {
+        let shared = stat.links > 1 && !stat.is_dir() && self.session.is_free(path, stat.kind());
+        let mut nodes = self.nodes.lock();
+        let id = nodes.enter(parent.id, path.name(), &stat, shared);
+        let undisturbed = parent.changes.is_some() && parent.changes == nodes.changes(parent.id);
+        let unwatched_dir = stat.is_dir() && nodes.changes(id).is_none();
+        drop(nodes);
+        let lasting =
+            !path.is_within(DIR) && (!unwatched_dir || self.watch(id, path)) && undisturbed;
+        Found { id, stat, ttl: if lasting { WATCHED } else { Duration::ZERO } }
+    }
+
+    pub(super) fn lookup(&self, parent: u64, name: &[u8]) -> Result<Found> {
+        let parent = self.parent(parent)?;
+        let path = parent.path.join(name);
+        match self.stat(&path) {
+            Err(error) if is_absent(&error) => {
+                let mut nodes = self.nodes.lock();
+                nodes.detach(parent.id, name);
+                match is_probed(name)
+                    && parent.changes.is_some()
+                    && parent.changes == nodes.changes(parent.id)
+                {
+                    true => Ok(Found {
+                        id: 0,
+                        stat: Stat { mode: libc::S_IFREG, ..Stat::default() },
+                        ttl: WATCHED,
+                    }),
+                    false => Err(Errno::NOENT.into()),
+                }
+            }
+            stat => Ok(self.enter(&parent, &path, stat?)),
+        }
+    }
+
+    /// Finds what a node stands for. Where its path has gone to another file and nothing has it
+    /// open, that file answers in its place, as if the kernel had looked the name up just now.
+    pub(super) fn locate(&self, id: u64) -> Result<(Place, Stat)> {
+        let known = self.nodes.lock().known(id).ok_or(Errno::STALE)?;
+        let now = match known.path.as_ref().map(|path| self.stat(path)) {
+            Some(Err(error)) if !is_absent(&error) => return Err(error),
+            now => {
+                now.and_then(Result::ok).filter(|now| (now.mode ^ known.mode) & libc::S_IFMT == 0)
+            }
+        };
+        match (known.path.zip(now), known.handle) {
+            (Some((path, now)), _) if known.named && now.identity == known.identity => {
+                Ok((Place::At(path), now))
+            }
+            (_, Some(handle)) => {
+                let stat = self.session.stat(Subject::Open(&handle))?;
+                Ok((Place::Open(handle), stat))
+            }
+            (Some((path, now)), None) if known.named || now.is_file() => Ok((Place::At(path), now)),
+            _ => Err(Errno::STALE.into()),
+        }
+    }
+
+    /// As `locate`, for a change. That must not reach another file than the one that was checked.
+    pub(super) fn locate_exactly(
+        &self,
+        caller: &Caller,
+        id: u64,
+        tool: Tool,
+    ) -> Result<(Place, Stat)> {
+        let (place, stat) = self.locate(id)?;
+        if let Place::At(path) = &place {
+            self.require_unserved(caller, path, tool)?;
+            let known = self.nodes.lock().known(id).ok_or(Errno::STALE)?;
+            if !known.named
+                || (stat.mode, stat.owner) != (known.mode, known.owner)
+                    && stat.identity != known.identity
+            {
+                return Err(Errno::STALE.into());
+            }
+        }
+        Ok((place, stat))
+    }
+
+    pub(super) fn attributes(&self, id: u64) -> Result<Found> {
+        let located = self.locate(id);
+        let mut nodes = self.nodes.lock();
+        let known = nodes.known(id).ok_or(Errno::STALE)?;
+        let (stat, lasting) = match located {
+            Ok((Place::At(path), stat)) => {
+                (stat, known.watched && known.named && !path.is_within(DIR))
+            }
+            Ok((Place::Open(_), stat)) => (stat, false),
+            // A removed directory can still be someone's working directory, and a FIFO be open.
+            Err(_) if !known.named && known.mode & libc::S_IFMT != libc::S_IFREG => {
+                (Stat { mode: known.mode, owner: known.owner, ..Stat::default() }, false)
+            }
+            Err(error) => return Err(error),
+        };
+        if let Some(node) = nodes.get(id) {
+            node.show(&stat);
+        }
+        Ok(Found { id, stat, ttl: if lasting { WATCHED } else { Duration::ZERO } })
+    }
+
+    pub(super) fn read_link(&self, id: u64) -> Result<Vec<u8>> {
+        let (Place::At(path), _) = self.locate(id)? else { return Err(Errno::STALE.into()) };
+        match self.view(&path)? {
+            Some(View::Link(target)) => Ok(target),
+            _ => self.session.read_link(&path),
+        }
+    }
+
+    /// What is served exists only here, so the session has to be asked for its refusal.
+    pub(super) fn require_unserved(
+        &self,
+        caller: &Caller,
+        path: &RelPath,
+        tool: Tool,
+    ) -> Result<()> {
+        if path.is_within(DIR) {
+            Err(self.session.refuse_sealed(caller, tool, path))
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn child(
+        &self,
+        caller: &Caller,
+        parent: u64,
+        name: &[u8],
+        tool: Tool,
+    ) -> Result<(Parent, RelPath)> {
+        let parent = self.parent(parent)?;
+        let path = parent.path.join(name);
+        self.require_unserved(caller, &path, tool)?;
+        Ok((parent, path))
+    }
+
+    pub(super) fn set_attributes(
+        &self,
+        caller: &Caller,
+        id: u64,
+        mut wanted: Attributes,
+        (size, handle): (Option<u64>, Option<Arc<Handle>>),
+        drop_privileges: bool,
+    ) -> Result<Found> {
+        let session = &self.session;
+        let (place, stat) = self.locate_exactly(
+            caller,
+            id,
+            if size.is_some() { Tool::Write } else { Tool::Chmod },
+        )?;
+        match (size, handle) {
+            (Some(size), Some(handle)) => session.resize(caller, &handle, size)?,
+            (Some(size), None) => {
+                let handle = match &place {
+                    Place::At(path) => session.open(caller, path, OFlags::WRONLY),
+                    Place::Open(other) => session.reopen(caller, other, OFlags::WRONLY),
+                }?;
+                let resized = session
+                    .resize(caller, &handle, size)
+                    .and_then(|()| session.close_last(caller, &handle));
+                session.release(&handle);
+                resized?;
+            }
+            (None, _) => {}
+        }
+        if drop_privileges {
+            wanted.mode = wanted.mode.or(without_privileges(stat.mode));
+        }
+        if wanted != Attributes::default() {
+            session.set_attributes(caller, place.subject(), &wanted)?;
+        }
+        self.attributes(id)
+    }
+
+    pub(super) fn make(
+        &self,
+        caller: &Caller,
+        parent: u64,
+        name: &[u8],
+        new: &New,
+    ) -> Result<Found> {
+        let (parent, path) = self.child(caller, parent, name, Tool::Write)?;
+        self.session.make(caller, &path, new)?;
+        Ok(self.enter(&parent, &path, self.stat(&path)?))
+    }
+
+    pub(super) fn remove(
+        &self,
+        caller: &Caller,
+        parent: u64,
+        name: &[u8],
+        is_dir: bool,
+    ) -> Result<()> {
+        let (parent, path) = self.child(caller, parent, name, Tool::Delete)?;
+        self.session.remove(caller, &path, is_dir)?;
+        self.nodes.lock().detach(parent.id, name);
+        Ok(())
+    }
+
+    pub(super) fn rename(
+        &self,
+        caller: &Caller,
+        from: (u64, &[u8]),
+        to: (u64, &[u8]),
+        flags: RenameFlags,
+    ) -> Result<()> {
+        let exclusive = self.session.exclusive();
+        let (_, old) = self.child(caller, from.0, from.1, Tool::Rename)?;
+        let (_, new) = self.child(caller, to.0, to.1, Tool::Rename)?;
+        self.session.rename(&exclusive, caller, &old, &new, flags)?;
+        let exchange = flags.contains(RenameFlags::EXCHANGE);
+        self.nodes.lock().rename(from, to, exchange);
+        for path in [&new, &old].into_iter().take(1 + usize::from(exchange)) {
+            self.sever_below(path);
+        }
+        Ok(())
+    }
+
+    /// Tells the handles that were opened in a free zone that their files have left it.
+    fn sever_below(&self, path: &RelPath) {
+        let files = self.files.read();
+        for (node, handle) in files.values().filter_map(|file| Some((file.node, file.handle()?))) {
+            let Some(at) = handle.is_free().then(|| self.nodes.lock().path(node)).flatten() else {
+                continue;
+            };
+            if at.is_within(path) && !self.session.is_free(&at, rustix::fs::FileType::RegularFile) {
+                handle.left_free_zone(&at);
+            }
+        }
+    }
+
+    pub(super) fn link(&self, caller: &Caller, id: u64, parent: u64, name: &[u8]) -> Result<Found> {
+        let (parent, path) = self.child(caller, parent, name, Tool::Link)?;
+        let (place, _) = self.locate_exactly(caller, id, Tool::Link)?;
+        self.session.link(caller, place.subject(), &path)?;
+        let stat = self.stat(&path)?;
+        let mut nodes = self.nodes.lock();
+        nodes.attach(id, parent.id, name);
+        if let Some(node) = nodes.get(id) {
+            node.identity = stat.identity;
+        }
+        drop(nodes);
+        Ok(self.enter(&parent, &path, stat))
+    }
+}
+
+/// The mode that a write or a change of owner leaves, if that is another.
+pub(super) fn without_privileges(mode: u32) -> Option<u32> {
+    let setgid = if mode & libc::S_IXGRP == 0 { 0 } else { libc::S_ISGID };
+    let dropped = mode & (libc::S_ISUID | setgid);
+    (dropped != 0 && mode & libc::S_IFMT == libc::S_IFREG).then_some(mode & !dropped)
+}

@@ -1,0 +1,98 @@
+//! Telling a writer why, on its own standard error.
+//!
+//! No request handler may do this: if that stream is a file in a mount, even closing a copy of its
+//! descriptor sends a request. A thread does it, and the reply goes out when it is done or late.
+
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{FileTypeExt, OpenOptionsExt};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::thread;
+use std::time::Duration;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags};
+use rustix::termios::{self, LocalModes};
+
+use crate::workspace::Process;
+
+const DEADLINE: Duration = Duration::from_millis(500);
+/// Writers that never read their standard error must not use up threads.
+const MOST_AT_ONCE: usize = 256;
+
+static SENDING: AtomicUsize = AtomicUsize::new(0);
+
+/// Sends `text` to the process that `thread` belongs to, then calls `reply`.
+pub(super) fn send(thread: u32, text: String, reply: impl FnOnce() + Send + 'static) {
+    if SENDING.load(Ordering::Relaxed) >= MOST_AT_ONCE {
+        return reply();
+    }
+    // If no thread can start, the dropped reply answers EIO.
+    let _ = thread::Builder::new().spawn(move || {
+        let (done, finished) = crossbeam_channel::bounded::<()>(0);
+        let _ = thread::Builder::new().spawn(move || {
+            SENDING.fetch_add(1, Ordering::Relaxed);
+            // `kaizafs why` has the notice for a writer that cannot be reached.
+            let _ = write(thread, &text);
+            SENDING.fetch_sub(1, Ordering::Relaxed);
+            drop(done);
+        });
+        let _ = finished.recv_timeout(DEADLINE);
+        reply();
+    });
+}
+
+fn write(thread: u32, text: &str) -> io::Result<()> {
+    let pid = Process::of(thread).ok_or(io::ErrorKind::NotFound)?.pid;
+    if pid == std::process::id() || !is_safe_to_write(pid)? {
+        return Ok(());
+    }
+    let mut stream = standard_error(pid)?;
+    let kind = stream.metadata()?.file_type();
+    // A full-screen program reads its terminal key by key.
+    let reads_lines = || {
+        termios::tcgetattr(&stream).is_ok_and(|mode| mode.local_modes.contains(LocalModes::ICANON))
+    };
+    if !(kind.is_fifo() || kind.is_socket() || kind.is_file() || reads_lines()) {
+        return Ok(());
+    }
+    let patience = Timespec { tv_sec: 0, tv_nsec: DEADLINE.as_nanos() as _ };
+    match rustix::event::poll(&mut [PollFd::new(&stream, PollFlags::OUT)], Some(&patience))? {
+        0 => Ok(()),
+        _ => stream.write_all(text.as_bytes()),
+    }
+}
+
+/// Whether the process has its standard error open for writing, and on no FUSE mount.
+fn is_safe_to_write(pid: u32) -> io::Result<bool> {
+    let info = fs::read_to_string(format!("/proc/{pid}/fdinfo/2"))?;
+    let field = |name| {
+        info.lines().find_map(|line| line.strip_prefix(name)).map(str::trim).unwrap_or_default()
+    };
+    let writable =
+        i32::from_str_radix(field("flags:"), 8).is_ok_and(|flags| flags & libc::O_ACCMODE != 0);
+    let is_on_fuse = |process: &str| {
+        let table = fs::read(format!("/proc/{process}/mountinfo")).unwrap_or_default();
+        String::from_utf8_lossy(&table).lines().any(|mount| {
+            mount.split(' ').next() == Some(field("mnt_id:")) && mount.contains(" - fuse")
+        })
+    };
+    Ok(writable && !is_on_fuse(&pid.to_string()) && !is_on_fuse("self"))
+}
+
+/// A copy of the descriptor reaches sockets too. Where the kernel allows copies from descendants
+/// only, the file is opened again, which root never does on another's behalf.
+fn standard_error(pid: u32) -> io::Result<File> {
+    let process = rustix::process::pidfd_open(
+        Pid::from_raw(pid as i32).ok_or(io::ErrorKind::NotFound)?,
+        PidfdFlags::empty(),
+    )?;
+    match rustix::process::pidfd_getfd(process, 2, PidfdGetfdFlags::empty()) {
+        Ok(copy) => Ok(copy.into()),
+        Err(error) if rustix::process::geteuid().is_root() => Err(error.into()),
+        Err(_) => File::options()
+            .append(true)
+            .custom_flags(libc::O_NONBLOCK | libc::O_NOCTTY)
+            .open(format!("/proc/{pid}/fd/2")),
+    }
+}

@@ -1,0 +1,32 @@
+//! The way out: takes kaizafs's own files from the tree, and keeps the store.
+
+use crate::git;
+use crate::state::plan_path;
+use crate::types::{InputError, RelPath, Result};
+use crate::workspace::{GOVERNANCE, SECRET_FILE, Workspace};
+
+/// Returns what was removed.
+pub fn deinit(workspace: &Workspace) -> Result<Vec<RelPath>> {
+    if let Some(peer) =
+        workspace.peers()?.iter().find(|peer| !peer.dead && peer.about.mounted.is_some())
+    {
+        let cause =
+            format!("session {} (process {}) is still running", peer.about.id, peer.about.pid);
+        return Err(InputError::new(cause)
+            .hint("End it first; `kaizafs status` lists the sessions.")
+            .into());
+    }
+    let locked = workspace.lock()?;
+    let law = locked.law();
+    let own = [GOVERNANCE, SECRET_FILE, ".kaiza/ROOT"].map(|file| RelPath::ROOT.join(file));
+    let mut removed = Vec::new();
+    for path in law.state.plans.keys().map(|id| plan_path(*id)).chain(own) {
+        removed.extend(locked.take_out(&path)?.map(|_| path));
+    }
+    for dir in [".kaiza", "docs/plans", "docs"].map(|dir| RelPath::ROOT.join(dir)) {
+        // One that holds the project's own files stays.
+        removed.extend(locked.take_out(&dir).ok().flatten().map(|_| dir));
+    }
+    git::unexclude(&workspace.site.via)?;
+    Ok(removed)
+}

@@ -1,0 +1,188 @@
+//! Where a command was started: in a real tree, or in a mount of one.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use crate::ledger::Home;
+use crate::sign::Signer;
+use crate::types::{Code, Error, InputError, Refusal, RelPath, Result};
+use crate::workspace::{MountInfo, Protection, Site, Workspace};
+use crate::{git, mount};
+
+/// In the store: the path of the key that signs when none is named.
+pub(super) const APPROVER_FILE: &str = "approver";
+
+pub struct Here {
+    pub dir: PathBuf,
+    pub home: Home,
+    /// The key that was named to sign with.
+    pub(super) key: Option<PathBuf>,
+    /// The mount that `dir` is in, and its root.
+    pub(super) mount: Option<(PathBuf, MountInfo)>,
+    workspace: OnceLock<Arc<Workspace>>,
+}
+
+impl Here {
+    pub fn new(dir: &Path, home: Home, key: Option<PathBuf>) -> Result<Self> {
+        // A crashed `mount --in-place` leaves the workspace itself unreachable.
+        for above in std::path::absolute(dir)?.ancestors().filter(|_| fs::read_dir(dir).is_err()) {
+            mount::clear_stale(above)?;
+        }
+        let dir = dir
+            .canonicalize()
+            .map_err(|cause| InputError::new(cause.to_string()).in_file(dir.display()))?;
+        let mut mount = None;
+        for root in dir.ancestors() {
+            mount = MountInfo::of(root).map(|info| (root.to_owned(), info));
+            if mount.is_some() || root.join(".kaiza/ROOT").exists() {
+                break;
+            }
+        }
+        Ok(Self { dir, home, key, mount, workspace: OnceLock::new() })
+    }
+
+    pub fn is_sandboxed(&self) -> bool {
+        self.mount.as_ref().is_some_and(|(_, info)| info.protection == Protection::Sandbox)
+    }
+
+    fn require_unsandboxed(&self) -> Result<()> {
+        if !self.is_sandboxed() {
+            return Ok(());
+        }
+        let reason = "This command needs the store or a key, and a sandbox has neither.";
+        Err(Refusal::new(
+            Code::RoleViolation,
+            reason,
+            "Ask the operator to run it in another terminal.",
+        )
+        .into())
+    }
+
+    pub fn site(&self) -> Result<Site> {
+        self.require_unsandboxed()?;
+        let Some((_, info)) = &self.mount else { return Site::find(&self.home, &self.dir) };
+        Site::at(&self.home, &info.root).ok().flatten().ok_or_else(|| {
+            let cause = format!("this mount's store is not in {}", self.home.path().display());
+            InputError::new(cause)
+                .hint("Run the command as the user who mounted it, with their KAIZA_HOME.")
+                .into()
+        })
+    }
+
+    /// The real root that the workspace has, or would have: the nearest that is marked or is git's.
+    pub fn root(&self) -> Result<PathBuf> {
+        self.require_unsandboxed()?;
+        if let Some((_, info)) = &self.mount {
+            return Ok(info.root.clone());
+        }
+        let marked =
+            self.dir.ancestors().find(|dir| dir.join(".kaiza/ROOT").exists()).map(Path::to_owned);
+        let known = self.site().ok().map(|site| site.root);
+        let repository = git::toplevel(&self.dir).filter(|top| !self.home.path().starts_with(top));
+        let nearest = [marked, known, repository]
+            .into_iter()
+            .flatten()
+            .max_by_key(|root| root.as_os_str().len());
+        Ok(nearest.unwrap_or_else(|| self.dir.clone()))
+    }
+
+    /// The site at `root`, if it has a store.
+    pub(super) fn site_at_root(&self) -> Result<Option<Site>> {
+        let root = self.root()?;
+        if self.mount.is_some() { self.site().map(Some) } else { Site::at(&self.home, &root) }
+    }
+
+    /// The workspace, once crashed sessions are cleared away and running ones have landed all that
+    /// their writers have finished.
+    pub fn workspace(&self) -> Result<&Arc<Workspace>> {
+        match self.workspace.get() {
+            Some(workspace) => Ok(workspace),
+            None => self.open(self.site()?),
+        }
+    }
+
+    pub(super) fn open(&self, site: Site) -> Result<&Arc<Workspace>> {
+        let workspace = Workspace::open(site)?;
+        tidy(&workspace)?;
+        Ok(self.workspace.get_or_init(|| Arc::new(workspace)))
+    }
+
+    /// The root as the user sees it from here.
+    pub fn visible_root(&self) -> Result<PathBuf> {
+        match &self.mount {
+            Some((at, _)) => Ok(at.clone()),
+            None => Ok(self.workspace()?.site.root.clone()),
+        }
+    }
+
+    /// A path that the user has given, in the real tree or in a mount of it. It need not exist.
+    pub fn locate(&self, path: &Path) -> Result<RelPath> {
+        let full = self.dir.join(path);
+        let split = |dir: &Path| Some(dir.canonicalize().ok()?.join(full.strip_prefix(dir).ok()?));
+        let skip = usize::from(full.is_symlink());
+        let full = full.ancestors().skip(skip).find_map(split).unwrap_or_else(|| full.clone());
+        let (visible, real) = (self.visible_root()?, self.root().ok());
+        let is_root = |dir: &&Path| {
+            *dir == visible
+                || Some(*dir) == real.as_deref()
+                || MountInfo::of(dir).is_some_and(|info| Some(info.root) == real)
+        };
+        let inside = full.ancestors().find(is_root).and_then(|root| full.strip_prefix(root).ok());
+        let inside = inside
+            .ok_or_else(|| Error::input(format!("{} is outside the workspace", path.display())))?;
+        Ok(RelPath::new(inside.as_os_str().as_encoded_bytes())?)
+    }
+
+    /// The key that was named, or else the one that is made for people who name none.
+    pub(super) fn first_signer(&self) -> Result<Signer> {
+        self.key
+            .as_ref()
+            .map_or_else(|| self.home.approver(), |key| Signer::open(&self.dir.join(key)))
+    }
+
+    /// An approver's key: the one that was named, or the one that the workspace was set up with.
+    pub fn signer(&self) -> Result<Signer> {
+        let workspace = self.workspace()?;
+        let law = workspace.law()?;
+        crate::gate::open_for_writes(&law)?;
+        let remembered = fs::read_to_string(workspace.store().path(APPROVER_FILE)).ok();
+        let signer = match remembered.filter(|_| self.key.is_none()) {
+            Some(path) => Signer::open(Path::new(&path))?,
+            None => self.first_signer()?,
+        };
+        if !law.state.approvers.contains(signer.public()) {
+            let reason = format!("{} is not an approver's key.", signer.path().display());
+            let hint = "Name one with --key; `kaizafs key list` shows the approvers.";
+            return Err(Refusal::new(Code::RoleViolation, reason, hint).into());
+        }
+        Ok(signer)
+    }
+}
+
+pub(super) fn tidy(workspace: &Workspace) -> Result<()> {
+    for peer in workspace.peers()? {
+        match (&peer.about.mounted, peer.dead) {
+            // One that is stopped or ending cannot answer, and its ledger is as good as it gets.
+            (Some(_), false) => drop(peer.settle()),
+            (None, false) => {}
+            (mounted, true) => {
+                if let Some(mounted) = mounted {
+                    super::session::clear_mountpoint(mounted)?;
+                }
+                workspace.replay(peer)?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Reads a file that the user has named, refusing at once if it is longer than `limit`.
+pub fn read_input(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    use std::io::Read;
+    let mut bytes = Vec::new();
+    let read =
+        fs::File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
+    read.map_err(|cause| InputError::new(cause.to_string()).in_file(path.display()))?;
+    Ok(bytes)
+}

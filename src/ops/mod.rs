@@ -1,0 +1,24 @@
+//! Each operation, once. The ways in parse and render, and call these.
+
+pub mod approve;
+pub mod bootstrap;
+pub mod cite;
+pub mod deinit;
+pub mod demo;
+pub mod doctor;
+mod here;
+pub mod key;
+pub mod mount;
+pub mod plans;
+pub mod policy;
+pub mod recover;
+mod request;
+pub mod review;
+pub mod run;
+mod served;
+pub mod session;
+pub mod status;
+pub mod why;
+
+pub use here::{Here, read_input};
+pub use request::{Asked, Request};

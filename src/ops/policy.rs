@@ -1,0 +1,55 @@
+//! Reading the policy, and signing a new one.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Asked, Request};
+use crate::gate;
+use crate::inspect::{self, Rules};
+use crate::ledger::Act;
+use crate::policy::Policy;
+use crate::sign::Signer;
+use crate::types::{InputError, Result};
+use crate::workspace::Workspace;
+
+#[derive(Serialize, Deserialize)]
+pub struct Show;
+
+impl Request for Show {
+    const NAME: &'static str = "policy show";
+    /// The bytes that were signed.
+    type Answer = Vec<u8>;
+
+    fn answer(self, asked: &Asked) -> Result<Vec<u8>> {
+        let law = asked.workspace.law()?;
+        match law.state.policy_source {
+            Some(source) => Ok(asked.workspace.store().document(&source.document)?),
+            None => Ok(gate::open_for_writes(&law).map(|()| Vec::new())?),
+        }
+    }
+}
+
+/// A policy and its content rules, from the file called `name`.
+pub fn parse(name: &str, bytes: &[u8]) -> Result<(Policy, Rules), InputError> {
+    let parsed = Policy::parse(bytes)
+        .and_then(|policy| Rules::compile(&policy.rules).map(|rules| (policy, rules)));
+    parsed.map_err(|fault| fault.in_file(name))
+}
+
+/// False if that is the policy already.
+pub fn set(workspace: &Workspace, signer: &Signer, name: &str, bytes: &[u8]) -> Result<bool> {
+    parse(name, bytes)?;
+    if let Some(secret) = inspect::find_secret(bytes) {
+        let fault = InputError::new(format!("it holds a credential ({})", secret.rule));
+        return Err(fault
+            .at_line(secret.line as usize)
+            .in_file(name)
+            .hint("Every session can read the policy.")
+            .into());
+    }
+    let policy = workspace.store().put_document(bytes)?;
+    let signed = workspace.sign(signer, None, |law, _| {
+        let is_new = law.state.policy_source.is_none_or(|source| source.document != policy);
+        Ok(is_new.then_some(Act::SetPolicy { policy }))
+    });
+    Ok(signed?.is_some())
+}

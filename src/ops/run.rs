@@ -1,0 +1,196 @@
+//! `run`: a command in a sandbox, with the mount in the real tree's place.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::fs;
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::Here;
+use super::here::APPROVER_FILE;
+use super::session::{Grant, Live, Options};
+use crate::ledger::{Entry, Filter, Outcome};
+use crate::sandbox::{self, Bind, Spec};
+use crate::types::{Code, Error, RelPath, Result, Role};
+use crate::workspace::{Protection, Site, Workspace};
+use crate::{gate, mount};
+
+/// What a run did.
+#[derive(Default, Serialize)]
+pub struct Summary {
+    pub session: String,
+    pub status: u8,
+    pub changed: BTreeSet<RelPath>,
+    /// How often each code was given.
+    pub refusals: BTreeMap<String, u64>,
+    /// What would have been refused, but for `--observe` or a rule that only warns.
+    pub warnings: BTreeMap<String, u64>,
+    /// Temporary files that were left behind, and that the gates then refused.
+    pub leftovers: Vec<RelPath>,
+    /// Under `--observe`, a scope that covers all that was changed.
+    pub scope: Option<Vec<String>>,
+}
+
+fn start(workspace: Arc<Workspace>, grant: Grant) -> Result<Live> {
+    let mountpoint = workspace.store().home().path().join("mounts").join(workspace.id());
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(&mountpoint)?;
+    let live =
+        Live::start(workspace, grant, mountpoint.canonicalize()?, Protection::Sandbox, false);
+    live.inspect_err(|_| drop(fs::remove_dir(&mountpoint)))
+}
+
+fn stop(live: &Live) -> Result<Vec<RelPath>> {
+    let stopped = live.mount.stop();
+    let finished = live.finish();
+    stopped.and(finished)
+}
+
+pub fn run(here: &Here, options: &Options, command: Vec<OsString>) -> Result<Summary> {
+    let workspace = here.workspace()?.clone();
+    let (site, law) = (workspace.site.clone(), workspace.law()?);
+    if law.state.trust.is_none() {
+        gate::open_for_writes(&law)?;
+    }
+    if here.mount.is_some() {
+        return Err(Error::input(format!(
+            "this is a mount already; start `kaizafs run` in {}",
+            site.root.display()
+        )));
+    }
+    if let Some(mount::Problem { cause, fix }) = mount::problems().first() {
+        return Err(Error::Failed(format!("cannot mount: {cause}\n  {fix}")));
+    }
+
+    let grant = options.grant(here)?;
+    let live = start(workspace.clone(), grant.clone())?;
+    // A linked worktree keeps its index and refs in the main one's `.git`, whose hooks and config
+    // need a guard too. A second session is that guard.
+    let main = site.worktree.as_ref().map(|(_, root)| {
+        let site = Site::find(&here.home, root)?;
+        start(Arc::new(Workspace::open(site)?), Grant { own_plan: None, ..grant })
+    });
+    let status = main
+        .as_ref()
+        .map(Result::as_ref)
+        .transpose()
+        .map_err(|cause| Error::Failed(cause.to_string()));
+    let status = status.and_then(|main| {
+        let suspend = |stop: &dyn Fn()| {
+            live.mount.at_rest(&|| main.map_or_else(stop, |main| main.mount.at_rest(stop)))
+        };
+        sandbox::run(&spec(here, &live, main, command)?, &suspend)
+    });
+
+    let main_stopped = main.and_then(Result::ok).map(|main| stop(&main)).transpose();
+    let leftovers = stop(&live)?;
+    let mut summary = Summary {
+        session: workspace.id().to_owned(),
+        status: status?,
+        leftovers,
+        ..Summary::default()
+    };
+    main_stopped?;
+    let entries = workspace
+        .entries(&Filter { session: Some(summary.session.clone()), ..Filter::default() })?;
+    entries.iter().for_each(|entry| summary.add(entry));
+    summary.scope = options.observe.then(|| sufficient_scope(&entries));
+    Ok(summary)
+}
+
+fn spec(here: &Here, live: &Live, main: Option<&Live>, command: Vec<OsString>) -> Result<Spec> {
+    let workspace = &live.session.workspace;
+    let settings = workspace.law()?.state.policy.sandbox.clone();
+    let mountpoint = |live: &Live| live.session.mounted.mountpoint.clone();
+    let main_root = main.map(|main| main.session.workspace.site.root.clone());
+    let mut binds = vec![Bind { source: mountpoint(live), at: workspace.site.root.clone() }];
+    binds.extend(
+        main.zip(main_root.as_ref()).map(|(main, root)| Bind {
+            source: mountpoint(main).join(".git"),
+            at: root.join(".git"),
+        }),
+    );
+
+    let approver =
+        fs::read_to_string(workspace.store().path(APPROVER_FILE)).ok().map(PathBuf::from);
+    let named = here.key.as_ref().map(|key| here.dir.join(key));
+    // A key that an agent holds is named by its public half, which has the private one beside it.
+    let keys = approver
+        .into_iter()
+        .chain(named)
+        .flat_map(|key| [key.with_extension(""), key])
+        .filter(|key| key.is_file());
+    let main_secret = main_root
+        .iter()
+        .map(|root| root.join(crate::workspace::SECRET_FILE))
+        .filter(|file| file.exists());
+    Ok(Spec {
+        secret: [here.home.path().to_owned()].into_iter().chain(keys).chain(main_secret).collect(),
+        read_only: main_root.into_iter().collect(),
+        writable: settings.writable,
+        hidden: settings.hidden,
+        network: settings.network,
+        // Runs can influence each other through their caches, and an operator's may do more.
+        state: workspace.store().path(match live.session.mounted.role {
+            Role::Operator => "sandbox-operator",
+            _ => "sandbox",
+        }),
+        env: vec![("KAIZA_SESSION".into(), workspace.id().into())],
+        cwd: here.dir.clone(),
+        binds,
+        command,
+    })
+}
+
+impl Summary {
+    fn add(&mut self, entry: &Entry) {
+        if let Some(code) = entry.code.filter(|_| entry.result == Outcome::Refused) {
+            *self.refusals.entry(code.to_string()).or_default() += entry.count.unwrap_or(1);
+        }
+        if entry.landed()
+            && entry.mode.or(entry.before_mode).is_some_and(|mode| !mode.kind().is_dir())
+        {
+            self.changed.extend(entry.path.iter().chain(&entry.from).cloned());
+        }
+        for warning in entry
+            .warnings
+            .iter()
+            .filter(|warning| !warning.waived && warning.code != Code::OutOfScope)
+        {
+            *self
+                .warnings
+                .entry(warning.rule.clone().unwrap_or(warning.code.to_string()))
+                .or_default() += 1;
+        }
+    }
+}
+
+/// The paths that were changed, with the directory in place of three or more that lie in it.
+fn sufficient_scope(entries: &[Entry]) -> Vec<String> {
+    let changed = entries.iter().filter(|entry| entry.landed() && entry.plan_hash.is_some());
+    let paths: BTreeSet<_> =
+        changed.flat_map(|entry| entry.path.iter().chain(&entry.from)).collect();
+    // A directory that leads to something in scope needs no entry of its own.
+    let leading: BTreeSet<_> = paths.iter().flat_map(|path| path.ancestors().skip(1)).collect();
+    let mut dirs = BTreeMap::<_, Vec<_>>::new();
+    for path in paths.into_iter().filter(|path| !leading.contains(path)) {
+        dirs.entry(path.parent()).or_default().push(path);
+    }
+    let whole: BTreeSet<_> = dirs
+        .iter()
+        .filter(|(dir, paths)| paths.len() >= 3 && !dir.is_root())
+        .map(|(dir, _)| dir.clone())
+        .collect();
+    let mut scope = Vec::new();
+    for (dir, paths) in
+        dirs.iter().filter(|(dir, _)| !dir.ancestors().skip(1).any(|above| whole.contains(&above)))
+    {
+        match whole.contains(dir) {
+            true => scope.push(format!("{dir}/")),
+            false => scope.extend(paths.iter().map(|path| path.to_string())),
+        }
+    }
+    scope
+}

@@ -1,0 +1,93 @@
+//! How the workspace stands.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Asked, Request, approve, plans};
+use crate::history::PlanStatus;
+use crate::state;
+use crate::types::{Digest, RelPath, Result, printable};
+use crate::workspace::{Mounted, Protection};
+
+#[derive(Serialize, Deserialize)]
+pub struct Ask;
+
+#[derive(Serialize, Deserialize)]
+pub struct Status {
+    pub workspace: String,
+    /// The workspace's id. Absent before bootstrap.
+    pub trust: Option<Digest>,
+    pub store: String,
+    pub ledger: String,
+    /// Inside a mount, that mount's. Elsewhere, the weakest of the running sessions'.
+    pub protection: Protection,
+    /// The session in whose mount this was asked.
+    pub session: Option<String>,
+    pub sessions: Vec<Running>,
+    pub entries: u64,
+    /// Those that are active.
+    pub plans: Vec<PlanStatus>,
+    /// Those that wait for an approver.
+    pub proposals: Vec<RelPath>,
+    /// What stops writes until `kaizafs recover`.
+    pub problems: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Running {
+    pub id: String,
+    pub pid: u32,
+    #[serde(flatten)]
+    pub mounted: Mounted,
+}
+
+impl Request for Ask {
+    const NAME: &'static str = "status";
+    type Answer = Status;
+
+    fn answer(self, asked: &Asked) -> Result<Status> {
+        let workspace = asked.workspace;
+        let (law, head, damage) =
+            workspace.lock().map(|locked| (locked.law(), locked.head(), locked.damage()))?;
+        let own = asked.session.map(|session| Running {
+            id: workspace.id().into(),
+            pid: std::process::id(),
+            mounted: session.mounted.clone(),
+        });
+        let others =
+            workspace.peers()?.into_iter().filter(|peer| !peer.dead).map(|peer| peer.about);
+        let others = others.filter_map(|about| {
+            Some(Running { mounted: about.mounted?, id: about.id, pid: about.pid })
+        });
+        let sessions: Vec<_> = own.into_iter().chain(others).collect();
+        let weakest = sessions.iter().map(|running| running.mounted.protection).min();
+
+        let mut plans = plans::List.answer(asked)?;
+        plans.retain(|plan| plan.status == state::Status::Active);
+        let waiting = workspace.plan_files()?.into_iter().filter(|(path, hash)| {
+            crate::gate::is_proposal(path) && approve::approved_as(&law.state, hash.0).is_none()
+        });
+        let shown = |path: &std::path::Path| printable(path.as_os_str().as_encoded_bytes());
+        Ok(Status {
+            workspace: shown(&workspace.site.root),
+            trust: law.state.trust.map(|trust| trust.workspace),
+            store: shown(workspace.store().dir()),
+            ledger: shown(&workspace.ledger_path()),
+            protection: asked
+                .session
+                .map(|session| session.mounted.protection)
+                .or(weakest)
+                .unwrap_or_default(),
+            session: asked.session.map(|_| workspace.id().into()),
+            entries: head.seq,
+            proposals: waiting.map(|(path, _)| path).collect(),
+            problems: law
+                .fault
+                .iter()
+                .map(|fault| fault.reason.clone())
+                .chain(damage.iter().map(|it| it.to_string()))
+                .collect(),
+            sessions,
+            plans,
+        })
+    }
+}

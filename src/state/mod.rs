@@ -1,0 +1,185 @@
+//! The one fold of the ledger into keys, policy, plans and citations.
+
+mod fold;
+mod governance;
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::fmt;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+pub use governance::Governance;
+
+use crate::plan::{Level, Plan};
+use crate::policy::Policy;
+use crate::sign::{PublicKey, Signature};
+use crate::types::{Code, Digest, InputError, PlanId, Refusal, RelPath, Scope};
+
+#[derive(Clone, Default)]
+pub struct State {
+    /// Absent before bootstrap.
+    pub trust: Option<Trust>,
+    pub approvers: BTreeSet<PublicKey>,
+    pub devices: BTreeSet<PublicKey>,
+    pub policy: Arc<Policy>,
+    pub policy_source: Option<PolicySource>,
+    pub plans: BTreeMap<PlanId, Standing>,
+    /// The citations that outlast a session.
+    pub citations: BTreeMap<RelPath, PlanId>,
+    /// The statement that the next one names as its parent.
+    pub newest: Option<Digest>,
+    /// The objections that an approver has set aside, by path and mark.
+    pub accepted: HashSet<(RelPath, Digest)>,
+    /// The refusals that an approver has accepted or rejected, by their line's hash.
+    pub reviewed: HashSet<Digest>,
+    /// Grows with each entry that is folded in.
+    pub generation: u64,
+}
+
+#[derive(Clone, Copy)]
+pub struct Trust {
+    pub workspace: Digest,
+    pub since: Timestamp,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct PolicySource {
+    pub statement: Digest,
+    pub document: Digest,
+}
+
+/// What never changes about an approved plan.
+pub struct Approval {
+    pub plan: Plan,
+    /// With the domains of the policy under which the approver saw it.
+    pub scope: Scope,
+    pub id: Digest,
+    pub statement: String,
+    pub signature: Signature,
+    pub approver: PublicKey,
+    pub time: Timestamp,
+    pub proposal: Option<Digest>,
+    pub proposer: Option<String>,
+}
+
+#[derive(Clone)]
+pub struct Standing {
+    pub approval: Arc<Approval>,
+    pub ending: Option<Ending>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    Closed,
+    Revoked,
+    SupersededBy(PlanId),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Active,
+    Expired,
+    Closed,
+    Revoked,
+    Superseded,
+}
+
+impl fmt::Display for Status {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+impl Standing {
+    pub fn plan(&self) -> &Plan {
+        &self.approval.plan
+    }
+
+    pub fn id(&self) -> PlanId {
+        self.plan().id
+    }
+
+    pub fn status(&self, now: Timestamp) -> Status {
+        match self.ending {
+            Some(Ending::Closed) => Status::Closed,
+            Some(Ending::Revoked) => Status::Revoked,
+            Some(Ending::SupersededBy(_)) => Status::Superseded,
+            None if self.plan().expires.is_some_and(|end| now > end) => Status::Expired,
+            None => Status::Active,
+        }
+    }
+
+    pub fn device_may_close(&self) -> bool {
+        !matches!(self.plan().level, Some(Level::L2 | Level::L3))
+    }
+
+    pub fn require_active(&self, now: Timestamp) -> Result<(), Refusal> {
+        let reason = match self.status(now) {
+            Status::Active => return Ok(()),
+            Status::Expired => "The plan has expired.".to_owned(),
+            status => format!("The plan was {status}."),
+        };
+        let hint =
+            "Cite an active plan (`kaizafs plan list`), or propose one with `kaizafs plan new`.";
+        Err(Refusal::new(Code::PlanNotActive, reason, hint).under(self.id()))
+    }
+}
+
+/// Where an approved plan lies in the tree.
+pub fn plan_path(id: PlanId) -> RelPath {
+    RelPath::ROOT.join(format!("docs/plans/{id}.md"))
+}
+
+impl State {
+    /// The plan that now stands for `id`: itself, or the last that superseded it.
+    pub fn current(&self, id: PlanId) -> Option<&Standing> {
+        self.successors(id).last()
+    }
+
+    fn successors(&self, id: PlanId) -> impl Iterator<Item = &Standing> {
+        std::iter::successors(self.plans.get(&id), |standing| match standing.ending {
+            Some(Ending::SupersededBy(next)) => self.plans.get(&next),
+            _ => None,
+        })
+    }
+
+    /// `id`, the plans that it superseded and those that superseded it, oldest first.
+    pub fn lineage(&self, id: PlanId) -> Vec<PlanId> {
+        let earlier = |id: &PlanId| self.plans.get(id)?.plan().supersedes;
+        let first = std::iter::successors(Some(id), earlier).last().unwrap_or(id);
+        self.successors(first).map(Standing::id).collect()
+    }
+
+    /// The approved plan whose id starts with `text`, if there is one.
+    pub fn find(&self, text: &str) -> Result<Option<&Standing>, InputError> {
+        let prefix = id_prefix(text)?;
+        let first: PlanId = format!("{prefix:0<64}").parse().map_err(|_| not_an_id(text))?;
+        let mut matches = (self.plans.range(first..))
+            .take_while(|(id, _): &(&PlanId, _)| id.to_string().starts_with(&prefix));
+        match (matches.next(), matches.next()) {
+            (Some(_), Some(_)) => {
+                Err(InputError::new(format!("several plans start with {prefix}"))
+                    .hint("Give more of the id."))
+            }
+            (found, _) => Ok(found.map(|(_, standing)| standing)),
+        }
+    }
+}
+
+/// An id or the start of one, as people type, paste or save it.
+pub fn id_prefix(text: &str) -> Result<String, InputError> {
+    let id = text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\0'));
+    let id = id.to_ascii_lowercase();
+    let id = id.strip_suffix(".md").unwrap_or(&id);
+    let valid = (6..=64).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
+    valid.then(|| id.to_owned()).ok_or_else(|| not_an_id(text))
+}
+
+fn not_an_id(text: &str) -> InputError {
+    let shown: String = text.trim().chars().take(70).collect();
+    InputError::new(format!("`{shown}` is not a plan id"))
+        .hint("An id is 6 to 64 hex digits; `kaizafs plan list` shows them.")
+}

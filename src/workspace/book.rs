@@ -1,0 +1,408 @@
+//! The ledger's lock, and all that is done under it: catching up, appending, signing and sealing.
+
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+
+use jiff::Timestamp;
+use parking_lot::MutexGuard;
+use serde::{Deserialize, Serialize};
+
+use super::Workspace;
+use crate::gate::Law;
+use crate::inspect::Rules;
+use crate::ledger::{
+    Act, Chain, Entry, Filter, Head, Line, Seal, Statement, Store, Tool, open_private,
+};
+use crate::sign::{Namespace, Signer};
+use crate::state::State;
+use crate::tree::{Stat, Tree};
+use crate::types::{Code, Digest, Refusal, RelPath, Result};
+
+pub(super) struct Book {
+    /// Locked while the ledger is written. It holds the [`InFlight`] note.
+    pub file: File,
+    head: Head,
+    /// The newest line is a seal, or there is none.
+    sealed: bool,
+    /// The chain is not what was written, so nothing may be added to it.
+    broken: bool,
+}
+
+impl Book {
+    pub fn open(store: &Store) -> io::Result<Self> {
+        let file = open_private(&store.path("lock"))?;
+        Ok(Self { file, head: Head::default(), sealed: true, broken: false })
+    }
+}
+
+/// Entries that are in the ledger while their change may not yet be in the tree. If the writer
+/// dies, the next to lock takes them back unless the witness shows that the change happened.
+#[derive(Serialize, Deserialize)]
+struct InFlight {
+    start: u64,
+    /// A linked worktree's root. Empty for the main one, which can move.
+    #[serde(with = "crate::types::os_path")]
+    root: PathBuf,
+    witness: RelPath,
+    before: Option<Stat>,
+}
+
+pub(super) fn empty_law() -> Result<Law> {
+    let state = State::default();
+    Ok(Law { rules: Arc::new(Rules::compile(&state.policy.rules)?), state, fault: None })
+}
+
+/// The ledger's lock, with the state up to date.
+pub struct Locked<'a> {
+    pub(super) workspace: &'a Workspace,
+    book: MutexGuard<'a, Book>,
+}
+
+impl Drop for Locked<'_> {
+    fn drop(&mut self) {
+        // Unlocking an open file cannot fail.
+        let _ = self.book.file.unlock();
+    }
+}
+
+impl Workspace {
+    pub fn lock(&self) -> Result<Locked<'_>> {
+        let book = self.book.lock();
+        book.file.lock()?;
+        let mut locked = Locked { workspace: self, book };
+        locked.resolve_in_flight()?;
+        locked.catch_up()?;
+        Ok(locked)
+    }
+
+    /// The state after every entry that any process has written.
+    pub fn law(&self) -> Result<Arc<Law>> {
+        if self.chain.read().size() != Some(self.seen.load(Ordering::Acquire)) {
+            drop(self.lock()?);
+        }
+        Ok(self.law.read().clone())
+    }
+
+    /// Signs the newest entries, and puts them on the disk. Versions go first and the pin last, so
+    /// that after a power cut no entry lacks its content and no pin lacks its entry.
+    pub fn seal(&self) -> Result<()> {
+        let head = {
+            let mut locked = self.lock()?;
+            locked.append_seal()?;
+            if locked.book.broken {
+                return Ok(());
+            }
+            locked.head()
+        };
+        self.sync()?;
+        self.chain.read().pin(&head)?;
+        self.versions.index()?;
+        let chain = self.chain.read();
+        Ok(self.index.lock().catch_up(&chain, head.end)?)
+    }
+
+    pub(super) fn sync(&self) -> io::Result<()> {
+        self.versions.sync()?;
+        self.chain.read().sync()
+    }
+
+    /// Has an approver sign an act, and records it. `decide` is asked again if another statement
+    /// got in first, and may answer that nothing is left to do.
+    pub fn sign(
+        &self,
+        signer: &Signer,
+        detail: Option<serde_json::Value>,
+        mut decide: impl FnMut(&Law, Head) -> Result<Option<Act>>,
+    ) -> Result<Option<Digest>> {
+        loop {
+            let (law, head) = self.lock().map(|locked| (locked.law(), locked.head()))?;
+            if let Some(fault) = &law.fault {
+                return Err(fault.clone().into());
+            }
+            let Some(act) = decide(&law, head)? else { return Ok(None) };
+            let entry = Entry { plan_hash: act.plan(), ..Entry::new(act.tool()) };
+            let workspace = law.state.trust.map(|trust| trust.workspace);
+            let parents = law.state.newest.into_iter().collect();
+            let text = serde_json::to_string(&Statement { v: 1, workspace, act, parents })
+                .map_err(io::Error::from)?;
+            // A passphrase or a touch takes time, so the lock is not held.
+            let signature = signer.sign(Namespace::Statement, text.as_bytes())?;
+            let id = Digest::of(&text);
+            let entry = Entry {
+                statement: Some(text),
+                signer: Some(signer.public().clone()),
+                signature: Some(signature),
+                actor: Some(super::Caller::this_process().actor()),
+                detail: detail.clone(),
+                ..entry
+            };
+
+            let mut locked = self.lock()?;
+            if locked.law().state.newest == law.state.newest {
+                locked.publishing(|locked| locked.append(&mut [entry]))?;
+                drop(locked);
+                return self.seal().map(|()| Some(id));
+            }
+        }
+    }
+}
+
+impl Locked<'_> {
+    pub fn law(&self) -> Arc<Law> {
+        self.workspace.law.read().clone()
+    }
+
+    pub fn head(&self) -> Head {
+        self.book.head
+    }
+
+    /// The ledger's length, which is where its head ends unless it is broken.
+    pub fn end(&self) -> u64 {
+        self.workspace.seen.load(Ordering::Acquire)
+    }
+
+    pub fn is_broken(&self) -> bool {
+        self.book.broken
+    }
+
+    /// Adds entries that change no file.
+    pub fn append(&mut self, entries: &mut [Entry]) -> Result<()> {
+        self.append_with(entries, || Ok(()))
+    }
+
+    /// Adds entries and makes their change, as one step. `witness` is a path that it alters.
+    pub(super) fn append_change(
+        &mut self,
+        entries: &mut [Entry],
+        (witness, before): (&RelPath, Option<Stat>),
+        change: impl FnOnce() -> io::Result<()>,
+    ) -> Result<()> {
+        let site = &self.workspace.site;
+        let note = InFlight {
+            start: self.book.head.end,
+            root: site.worktree.as_ref().map(|_| site.root.clone()).unwrap_or_default(),
+            witness: witness.clone(),
+            before,
+        };
+        let mut note = serde_json::to_vec(&note).map_err(io::Error::from)?;
+        note.push(0);
+        self.book.file.write_all_at(&note, 0)?;
+        let result = self.append_with(entries, change);
+        // While lines remain that should not, so does the note, for the next to try again.
+        if result.is_ok() || self.workspace.chain.read().size() == Some(self.book.head.end) {
+            self.book.file.write_all_at(&[0], 0)?;
+        }
+        result
+    }
+
+    fn append_with(
+        &mut self,
+        entries: &mut [Entry],
+        change: impl FnOnce() -> io::Result<()>,
+    ) -> Result<()> {
+        let (workspace, mut law) = (self.workspace, self.law());
+        if let Some(fault) = law.fault.as_ref().filter(|_| self.book.broken) {
+            return Err(fault.clone().into());
+        }
+        // Its directory is what explains entries that are not yet sealed, and gets them sealed if
+        // this process dies.
+        workspace.presence.dir()?;
+        let now =
+            Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap_or_default();
+        for entry in entries.iter_mut() {
+            entry.timestamp = now;
+            entry.device.clone_from(&workspace.device_id);
+            if entry.session.is_empty() {
+                entry.session.clone_from(&workspace.id);
+            }
+            if entry.shapes_state() {
+                workspace
+                    .fold(Arc::make_mut(&mut law), entry)
+                    .map_err(crate::types::Error::input)?;
+            }
+        }
+
+        let chain = workspace.chain.read();
+        let head = chain.append(self.book.head, entries)?;
+        if let Err(error) = change() {
+            chain.cut(self.book.head.end)?;
+            return Err(error.into());
+        }
+        *workspace.law.write() = law;
+        self.advance(head, entries.last());
+        if !self.book.sealed {
+            workspace.unsealed.ring();
+        }
+        Ok(())
+    }
+
+    fn advance(&mut self, head: Head, newest: Option<&Entry>) {
+        self.book.head = head;
+        self.book.sealed = newest.map_or(self.book.sealed, |entry| entry.tool == Tool::Seal);
+        self.workspace.seen.store(head.end, Ordering::Release);
+    }
+
+    fn append_seal(&mut self) -> Result<()> {
+        let (law, device, head) = (self.law(), &self.workspace.device, self.head());
+        let admitted = law.state.devices.contains(device.public());
+        let Some(trust) =
+            law.state.trust.filter(|_| admitted && !self.book.sealed && !self.book.broken)
+        else {
+            return Ok(());
+        };
+        let name = self.workspace.device_id.clone();
+        let seal =
+            Seal { workspace: trust.workspace, device: name, seq: head.seq, head: head.hash };
+        let text = serde_json::to_string(&seal).map_err(io::Error::from)?;
+        self.append(&mut [Entry {
+            signature: Some(device.sign(Namespace::Seal, text.as_bytes())?),
+            signer: Some(device.public().clone()),
+            statement: Some(text),
+            ..Entry::new(Tool::Seal)
+        }])
+    }
+
+    fn resolve_in_flight(&mut self) -> Result<()> {
+        let mut first = [0];
+        if self.book.file.read_at(&mut first, 0)? == 0 || first == [0] {
+            return Ok(());
+        }
+        let workspace = self.workspace;
+        let text = std::fs::read(workspace.store().path("lock"))?;
+        let text = text.split(|&byte| byte == 0).next().unwrap_or_default();
+        if let Ok(note) = serde_json::from_slice::<InFlight>(text) {
+            let now = match note.root.as_os_str().is_empty() {
+                true => workspace.primary.find(&note.witness),
+                false => {
+                    Tree::open(&note.root, &note.root).and_then(|tree| tree.find(&note.witness))
+                }
+            };
+            let stamp = |stat: Option<Stat>| stat.map(|stat| stat.stamp());
+            let chain = workspace.chain.read();
+            // After a power cut the note can be older than entries that are known to be good.
+            let unpinned = chain.pinned().is_ok_and(|pin| pin.end <= note.start);
+            let added = chain.size().is_some_and(|size| size > note.start);
+            if unpinned && added && now.is_ok_and(|now| stamp(now) == stamp(note.before)) {
+                chain.cut(note.start)?;
+            }
+        }
+        Ok(self.book.file.write_all_at(&[0], 0)?)
+    }
+
+    fn catch_up(&mut self) -> Result<()> {
+        let workspace = self.workspace;
+        let (size, seen) = (workspace.chain.read().size(), workspace.seen.load(Ordering::Acquire));
+        match size {
+            Some(size) if size == seen => Ok(()),
+            Some(size) if size > seen && self.law().fault.is_none() && self.follow(size)? => Ok(()),
+            _ => self.load(),
+        }
+    }
+
+    /// Takes in what others have appended. False if that takes a closer look.
+    fn follow(&mut self, size: u64) -> Result<bool> {
+        let (workspace, mut law) = (self.workspace, self.law());
+        let (mut head, mut newest) = (self.book.head, None);
+        for line in workspace.chain.read().lines(head.end, size)? {
+            let line = line?;
+            let Some(entry) = next_entry(&head, &line) else { return Ok(false) };
+            if entry.shapes_state() && workspace.fold(Arc::make_mut(&mut law), &entry).is_err() {
+                return Ok(false);
+            }
+            (head, newest) = (line.head(entry.seq), Some(entry));
+        }
+        if head.end == size {
+            *workspace.law.write() = law;
+            self.advance(head, newest.as_ref());
+        }
+        Ok(head.end == size)
+    }
+
+    /// Reads the state anew. Only statements and the lines after the pin are read, so the cost does
+    /// not grow with the number of changes.
+    pub(super) fn load(&mut self) -> Result<()> {
+        let workspace = self.workspace;
+        let reopened = Chain::open(workspace.chain.read().path())?;
+        *workspace.chain.write() = reopened;
+        let chain = workspace.chain.read();
+        let size = chain.size().unwrap_or_default();
+
+        let head = intact_head(&chain, &self.book.head, size)?;
+        if let Ok(head) = head.as_ref().map(|head| head.end)
+            && head < size
+        {
+            // A line that a crash tore. Its change never happened.
+            chain.cut(head)?;
+        }
+        let mut index = workspace.index.lock();
+        index.catch_up(&chain, size)?;
+        let mut law = empty_law()?;
+        law.state.generation = self.law().state.generation + 1;
+        for (start, end) in index.find(&Filter { state: true, ..Filter::default() })? {
+            let entry = chain.line(start, end)?.entry().ok().filter(Entry::shapes_state);
+            let entry = entry.ok_or_else(|| "a statement in it is damaged".to_owned());
+            if let Err(cause) = entry.and_then(|entry| workspace.fold(&mut law, &entry)) {
+                law.fault = Some(fault(Code::GovernanceCorrupted, &cause));
+                break;
+            }
+        }
+
+        self.book.broken = head.is_err();
+        match head {
+            Ok(head) => {
+                let newest =
+                    (head.seq > 0).then(|| chain.line(head.start, head.end)).transpose()?;
+                self.advance(head, newest.and_then(|line| line.entry().ok()).as_ref());
+            }
+            Err(cause) => {
+                law.fault = Some(fault(Code::SessionLocked, cause));
+                workspace.seen.store(size, Ordering::Release);
+            }
+        }
+        *workspace.law.write() = Arc::new(law);
+        Ok(())
+    }
+}
+
+impl Workspace {
+    fn fold(&self, law: &mut Law, entry: &Entry) -> Result<(), String> {
+        let policy = law.state.policy_source;
+        law.state.apply(entry, &|digest| self.store().document(digest))?;
+        if law.state.policy_source != policy {
+            let rules =
+                Rules::compile(&law.state.policy.rules).map_err(|cause| cause.to_string())?;
+            law.rules = Arc::new(rules);
+        }
+        Ok(())
+    }
+}
+
+fn next_entry(head: &Head, line: &Line) -> Option<Entry> {
+    line.entry().ok().filter(|entry| entry.prev == head.hash && entry.seq == head.seq + 1)
+}
+
+/// The last whole line, if the file still has the pinned line and all after it follow on.
+fn intact_head(chain: &Chain, known: &Head, size: u64) -> io::Result<Result<Head, &'static str>> {
+    let Ok(mut head) = chain.pinned() else { return Ok(Err("its pin is missing or damaged")) };
+    let continued = head.seq > known.seq;
+    if !chain.contains(&head) || !(continued || chain.contains(known)) {
+        return Ok(Err("it was cut short or changed"));
+    }
+    for line in chain.lines(head.end, size)? {
+        let line = line?;
+        match next_entry(&head, &line) {
+            Some(entry) => head = line.head(entry.seq),
+            None => return Ok(Err("its last lines do not follow from those before")),
+        }
+    }
+    Ok(Ok(head))
+}
+
+fn fault(code: Code, cause: &str) -> Refusal {
+    let hint = "See `kaizafs verify`, then run `kaizafs recover`.";
+    Refusal::new(code, format!("The ledger cannot be trusted: {cause}."), hint)
+}

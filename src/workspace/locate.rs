@@ -1,0 +1,169 @@
+//! From a directory to its workspace's root and store.
+
+use std::fs;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Protection, Workspace};
+use crate::git;
+use crate::ledger::{Binding, Home, Store};
+use crate::tree::Stat;
+use crate::types::{InputError, Result, os_path};
+
+pub(super) const ROOT_FILE: &str = ".kaiza/ROOT";
+
+pub const SESSION_FILE: &str = "session.json";
+
+/// What a mount says of itself in `.kaiza/session.json`.
+#[derive(Serialize, Deserialize)]
+pub struct MountInfo {
+    pub session: String,
+    pub protection: Protection,
+    #[serde(with = "os_path")]
+    pub root: PathBuf,
+    /// Leads the mount's owner to the real tree, even where the mount lies over it.
+    via: PathBuf,
+}
+
+impl MountInfo {
+    pub fn new(workspace: &Workspace, protection: Protection) -> Self {
+        let descriptor = workspace.tree.via();
+        let via = Path::new(&format!("/proc/{}/fd", std::process::id()))
+            .join(descriptor.file_name().unwrap_or_default());
+        Self {
+            session: workspace.id().to_owned(),
+            protection,
+            root: workspace.site.root.clone(),
+            via,
+        }
+    }
+
+    /// That of the mount whose root this is.
+    pub fn of(root: &Path) -> Option<Self> {
+        let file = fs::File::open(root.join(".kaiza").join(SESSION_FILE)).ok()?;
+        let is_served =
+            rustix::fs::fstatfs(&file).is_ok_and(|fs| fs.f_type == libc::FUSE_SUPER_MAGIC);
+        serde_json::from_str(&std::io::read_to_string(file).ok().filter(|_| is_served)?).ok()
+    }
+}
+
+/// The path that leads to the real tree whose name is `root`.
+pub(super) fn way_in(root: &Path) -> PathBuf {
+    MountInfo::of(root)
+        .filter(|info| info.root == root)
+        .map_or_else(|| root.to_owned(), |info| info.via)
+}
+
+#[derive(Clone)]
+pub struct Site {
+    pub root: PathBuf,
+    /// Leads to the real root, even while a mount lies over it.
+    pub via: PathBuf,
+    /// For a linked git worktree, its name and the main worktree's root.
+    pub worktree: Option<(String, PathBuf)>,
+    pub store: Store,
+}
+
+impl Site {
+    /// The workspace that `dir`, a canonical path, lies in.
+    pub fn find(home: &Home, dir: &Path) -> Result<Self> {
+        let mut marked = None;
+        for root in dir.ancestors() {
+            if let Some(site) = Self::at(home, root)? {
+                return Ok(site);
+            }
+            if root.join(ROOT_FILE).exists() {
+                marked = Some(root);
+                break;
+            }
+        }
+        let (home, dir) = (home.path().display(), dir.display());
+        Err(match marked {
+            Some(root) => InputError::new(format!(
+                "{} is a copy of a workspace, or its store is not in {home}",
+                root.display()
+            ))
+            .hint("Set KAIZA_HOME, or run `kaizafs init` to give it a history of its own."),
+            None => InputError::new(format!("{dir} is in no kaizafs workspace"))
+                .hint("Run `kaizafs init` at the project's root."),
+        }
+        .into())
+    }
+
+    /// The workspace whose root this is, if it has a store.
+    pub fn at(home: &Home, root: &Path) -> Result<Option<Self>> {
+        let via = &way_in(root);
+        let site = |store, worktree| Self { root: root.into(), via: via.into(), worktree, store };
+        if let Some(store) = store_of(home, root, via)? {
+            return Ok(Some(site(store, None)));
+        }
+        let Some((name, primary)) = linked_worktree(via) else { return Ok(None) };
+        Ok(store_of(home, &primary, &way_in(&primary))?
+            .map(|store| site(store, Some((name, primary)))))
+    }
+
+    /// As `at`, after making the store if there is none.
+    pub fn create(home: &Home, root: &Path) -> Result<Self> {
+        let _alone = home.lock()?;
+        if let Some(site) = Self::at(home, root)? {
+            return Ok(site);
+        }
+        if home.path().canonicalize()?.starts_with(root) {
+            return Err(InputError::new("KAIZA_HOME lies inside the workspace")
+                .hint("Agents could read its keys there. Set KAIZA_HOME to a directory outside it.")
+                .into());
+        }
+        let store = home.create_store(&binding(root, root)?)?;
+        Ok(Self { root: root.into(), via: root.into(), worktree: None, store })
+    }
+
+    pub fn worktree_name(&self) -> Option<String> {
+        self.worktree.as_ref().map(|(name, _)| name.clone())
+    }
+}
+
+fn binding(root: &Path, via: &Path) -> Result<Binding> {
+    let dir = rustix::fs::open(via, rustix::fs::OFlags::PATH, rustix::fs::Mode::empty())?;
+    let (identity, device) = (Stat::of(dir)?.identity, fs::metadata(via)?.dev());
+    Ok(Binding { path: root.into(), device, ino: identity.ino, born: identity.born })
+}
+
+fn named_store(home: &Home, root: &Path) -> Option<Store> {
+    home.store(fs::read_to_string(root.join(ROOT_FILE)).ok()?.trim())
+}
+
+/// The directory itself decides, not what its ROOT file says: that can be copied, changed or lost.
+fn store_of(home: &Home, root: &Path, via: &Path) -> Result<Option<Store>> {
+    let here = binding(root, via)?;
+    let same_directory = |bound: &Binding| {
+        (bound.ino, bound.born) == (here.ino, here.born)
+            && (here.born != 0 || bound.path == here.path)
+    };
+    // A move to another filesystem makes a new directory, and leaves no workspace behind.
+    let carried_over = |bound: &Binding| {
+        bound.path == here.path || (bound.device != here.device && !bound.path.exists())
+    };
+    let bound = |store: Store| store.binding().ok().map(|bound| (store, bound));
+
+    let named = named_store(home, via).and_then(bound);
+    let found = match named {
+        Some((store, bound)) if same_directory(&bound) => Some((store, bound)),
+        named => (home.stores().filter_map(bound).find(|(_, bound)| same_directory(bound)))
+            .or_else(|| named.filter(|(_, bound)| carried_over(bound))),
+    };
+    let Some((store, bound)) = found else { return Ok(None) };
+    if bound != here {
+        store.bind(&here)?;
+    }
+    Ok(Some(store))
+}
+
+fn linked_worktree(root: &Path) -> Option<(String, PathBuf)> {
+    let pointer = fs::read_to_string(root.join(".git")).ok()?;
+    let name = Path::new(pointer.strip_prefix("gitdir:")?.trim()).file_name()?.to_str()?;
+    let common = git::common_dir(root)?.canonicalize().ok()?;
+    let linked = common.ends_with(".git") && common.join("worktrees").join(name).is_dir();
+    linked.then_some((name.to_owned(), common.parent()?.to_owned()))
+}

@@ -1,0 +1,206 @@
+//! The processes that have a workspace open. Each keeps a locked directory in the store, which
+//! holds its journal; a directory that nobody locks is what a crash left.
+
+use std::fmt;
+use std::fs::{self, File};
+use std::io::{self, Read, Write};
+use std::os::unix::net::{UnixListener, UnixStream};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::Duration;
+
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize};
+
+use super::{Process, Workspace};
+use crate::ledger::Store;
+use crate::tree::Inode;
+use crate::types::{PlanId, Result, Role};
+
+const ABOUT: &str = "about.json";
+const CONTROL: &str = "control";
+const PATIENCE: Duration = Duration::from_secs(30);
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Protection {
+    #[default]
+    Mount,
+    Sandbox,
+    System,
+}
+
+impl fmt::Display for Protection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct About {
+    pub id: String,
+    pub pid: u32,
+    pub worktree: Option<String>,
+    /// Absent for a command.
+    pub mounted: Option<Mounted>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Mounted {
+    #[serde(with = "crate::types::os_path")]
+    pub mountpoint: PathBuf,
+    pub protection: Protection,
+    pub role: Role,
+    pub plans: Vec<PlanId>,
+    /// The plan that was approved for this session alone, and is closed when it ends.
+    pub own_plan: Option<PlanId>,
+    pub started: Timestamp,
+}
+
+pub(super) struct Presence {
+    dir: PathBuf,
+    about: Mutex<About>,
+    /// Made when first needed, so that a command that only reads writes nothing.
+    lock: Mutex<Option<File>>,
+    keep: AtomicBool,
+}
+
+/// Keeps a directory that is being made from looking like one that was left.
+fn lock_all(sessions: &Path) -> io::Result<File> {
+    let all = File::open(sessions)?;
+    all.lock()?;
+    Ok(all)
+}
+
+/// A socket's path may be 107 bytes long at most, which one through a descriptor always is.
+fn socket_path(dir: &File) -> PathBuf {
+    Inode(dir).path().join(CONTROL)
+}
+
+impl Presence {
+    pub fn new(store: &Store, id: &str, worktree: Option<String>) -> Self {
+        let about = About { id: id.to_owned(), pid: std::process::id(), worktree, mounted: None };
+        Self {
+            dir: store.path("sessions").join(id),
+            about: Mutex::new(about),
+            lock: Mutex::new(None),
+            keep: AtomicBool::new(false),
+        }
+    }
+
+    pub fn dir(&self) -> io::Result<&Path> {
+        let mut lock = self.lock.lock();
+        if lock.is_none() {
+            let _all = lock_all(self.dir.parent().unwrap_or(&self.dir))?;
+            fs::create_dir_all(&self.dir)?;
+            let dir = File::open(&self.dir)?;
+            dir.lock()?;
+            self.describe()?;
+            *lock = Some(dir);
+        }
+        Ok(&self.dir)
+    }
+
+    fn describe(&self) -> io::Result<()> {
+        let next = self.dir.join("about.next");
+        fs::write(&next, serde_json::to_vec(&*self.about.lock())?)?;
+        fs::rename(next, self.dir.join(ABOUT))
+    }
+
+    /// Makes this process known as a session, which commands reach through the socket.
+    pub fn announce(&self, mounted: Mounted) -> io::Result<UnixListener> {
+        let listener = UnixListener::bind(socket_path(&File::open(self.dir()?)?))?;
+        self.about.lock().mounted = Some(mounted);
+        self.describe()?;
+        Ok(listener)
+    }
+
+    pub fn is_session(&self) -> bool {
+        self.about.lock().mounted.is_some()
+    }
+
+    pub fn connect(&self) -> io::Result<UnixStream> {
+        UnixStream::connect(socket_path(&File::open(&self.dir)?))
+    }
+
+    /// Leaves the journal for the next process to replay.
+    pub fn leave_unfinished(&self) {
+        self.keep.store(true, Ordering::Relaxed);
+    }
+
+    /// Removes the directory, unless it holds unfinished work, and lets go of it.
+    pub fn leave(&self) {
+        let lock = self.lock.lock().take();
+        if lock.is_some() && !self.keep.load(Ordering::Relaxed) {
+            // What stays is tidied away by the next process.
+            let _ = fs::remove_dir_all(&self.dir);
+        }
+    }
+}
+
+impl Drop for Presence {
+    fn drop(&mut self) {
+        self.leave();
+    }
+}
+
+/// Another process's directory.
+pub struct Peer {
+    pub about: About,
+    pub(super) dir: PathBuf,
+    file: File,
+    /// Its process is gone, and this one holds its lock.
+    pub dead: bool,
+}
+
+impl Peer {
+    /// Returns once the session has landed every save that has ended.
+    pub fn settle(&self) -> io::Result<()> {
+        if Process::of(self.about.pid).is_some_and(|process| process.is_stopped) {
+            return Err(io::Error::other("it is suspended"));
+        }
+        let mut stream = UnixStream::connect(socket_path(&self.file))?;
+        stream.set_read_timeout(Some(PATIENCE))?;
+        stream.write_all(b"?")?;
+        stream.read(&mut [0]).map(drop)
+    }
+
+    /// Has the session end, and waits for that. True if it left nothing unfinished.
+    pub fn end(self) -> io::Result<bool> {
+        // The socket names the process as this one's namespace numbers it. If that fails, it has ended.
+        let session = UnixStream::connect(socket_path(&self.file)).ok();
+        if let Some(peer) =
+            session.and_then(|socket| rustix::net::sockopt::socket_peercred(socket).ok())
+        {
+            let _ = rustix::process::kill_process(peer.pid, rustix::process::Signal::TERM);
+        }
+        self.file.lock()?;
+        Ok(!self.dir.exists())
+    }
+}
+
+impl Workspace {
+    /// A private directory that goes away with this process.
+    pub fn scratch(&self) -> io::Result<&Path> {
+        self.presence.dir()
+    }
+
+    pub fn peers(&self) -> Result<Vec<Peer>> {
+        let sessions = self.store().path("sessions");
+        let _all = lock_all(&sessions)?;
+        let mut peers = Vec::new();
+        for entry in fs::read_dir(&sessions)? {
+            let dir = entry?.path();
+            // It may be ending just now.
+            let Ok(file) = File::open(&dir) else { continue };
+            let about = fs::read(dir.join(ABOUT)).ok();
+            let about = about.and_then(|text| serde_json::from_slice(&text).ok());
+            if !dir.ends_with(&self.id) {
+                let dead = file.try_lock().is_ok();
+                peers.push(Peer { about: about.unwrap_or_default(), dir, file, dead });
+            }
+        }
+        Ok(peers)
+    }
+}

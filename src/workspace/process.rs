@@ -1,0 +1,111 @@
+//! Who is asking.
+//!
+//! Only `/proc/PID/status` is read on a writer's behalf. `stat` there waits for an `exec` to
+//! finish, and an `exec` that closes a file in the mount waits for us.
+
+use std::cell::OnceCell;
+use std::fs::{self, File};
+use std::os::fd::OwnedFd;
+use std::os::unix::fs::FileExt;
+use std::path::Path;
+
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::process::{Pid, PidfdFlags};
+
+use crate::ledger::Actor;
+use crate::tree::Owner;
+
+#[derive(Clone, Debug, Default)]
+pub struct Process {
+    /// Zero if it cannot be told.
+    pub pid: u32,
+    pub parent: u32,
+    pub program: String,
+    pub is_stopped: bool,
+}
+
+impl Process {
+    /// The process that a thread belongs to.
+    pub fn of(thread: u32) -> Option<Self> {
+        // The fields that matter come first.
+        let mut status = [0; 256];
+        let len =
+            File::open(format!("/proc/{thread}/status")).ok()?.read_at(&mut status, 0).ok()?;
+        let status = String::from_utf8_lossy(status.get(..len)?);
+        let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
+        let (pid, parent) = (field("Tgid:")?.parse().ok()?, field("PPid:")?.parse().ok()?);
+        let is_stopped = field("State:")?.starts_with('T');
+        let own = Self { pid, parent, program: field("Name:")?.to_owned(), is_stopped };
+        // A thread can have a name of its own.
+        Some(if pid == thread { own } else { Self::of(pid).unwrap_or(own) })
+    }
+
+    /// This process, its parent, and so on.
+    pub fn line(&self) -> impl Iterator<Item = Self> + use<> {
+        std::iter::successors(Some(self.clone()), |process| Self::of(process.parent))
+    }
+
+    pub fn is_git(&self) -> bool {
+        self.program == "git" || self.program.starts_with("git-")
+    }
+
+    pub(super) fn watch(&self) -> Option<Watch> {
+        let pid = Pid::from_raw(self.pid as i32)?;
+        rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok().map(Watch)
+    }
+}
+
+/// Tells when a process has ended, though another may have its number by then.
+pub(super) struct Watch(OwnedFd);
+
+impl Watch {
+    pub fn has_ended(&self) -> bool {
+        let ready = rustix::event::poll(
+            &mut [PollFd::new(&self.0, PollFlags::IN)],
+            Some(&Timespec::default()),
+        );
+        ready != Ok(0)
+    }
+}
+
+/// The sender of one request.
+#[derive(Clone, Debug)]
+pub struct Caller {
+    pub owner: Owner,
+    pub thread: u32,
+    process: OnceCell<Process>,
+}
+
+impl Caller {
+    pub fn new(owner: Owner, thread: u32) -> Self {
+        Self { owner, thread, process: OnceCell::new() }
+    }
+
+    pub fn this_process() -> Self {
+        Self::new(Owner::this_process(), std::process::id())
+    }
+
+    pub fn process(&self) -> &Process {
+        self.process.get_or_init(|| Process::of(self.thread).unwrap_or_default())
+    }
+
+    pub fn actor(&self) -> Actor {
+        let Process { pid, program, .. } = self.process().clone();
+        Actor { uid: self.owner.uid, pid, program }
+    }
+}
+
+/// The other processes that have their working directory or an open file at or below `dir`.
+pub fn processes_inside(dir: &Path) -> Vec<Process> {
+    let is_inside = |pid: &u32| {
+        let files = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+        let mut links = files.map(|file| file.path()).chain([format!("/proc/{pid}/cwd").into()]);
+        links.any(|link| fs::read_link(link).is_ok_and(|target| target.starts_with(dir)))
+    };
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    pids.filter(|pid| *pid != std::process::id())
+        .filter(is_inside)
+        .filter_map(Process::of)
+        .collect()
+}

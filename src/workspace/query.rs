@@ -1,0 +1,111 @@
+//! Reading the ledger.
+
+use std::io;
+use std::path::PathBuf;
+
+use super::Workspace;
+use crate::ledger::{Entry, Filter, Head, Line, Lines, Outcome, Version};
+use crate::state::{self, Standing};
+use crate::types::{Code, Digest, PlanId, Refusal, RelPath, Result};
+
+/// How far back a path's earlier versions are looked for.
+const RECALL: usize = 500;
+
+impl Workspace {
+    pub fn ledger_path(&self) -> PathBuf {
+        self.chain.read().path().to_owned()
+    }
+
+    /// Where the lines end that no writer can take back.
+    pub fn ledger_end(&self) -> Result<u64> {
+        Ok(self.lock()?.end())
+    }
+
+    pub fn pinned(&self) -> io::Result<Head> {
+        self.chain.read().pinned()
+    }
+
+    pub fn lines(&self, start: u64, end: u64) -> io::Result<Lines> {
+        self.chain.read().lines(start, end)
+    }
+
+    /// The matching lines, oldest first.
+    pub fn find(
+        &self,
+        filter: &Filter,
+    ) -> Result<impl Iterator<Item = io::Result<Line>> + use<'_>> {
+        let end = self.ledger_end()?;
+        let chain = self.chain.read();
+        let mut index = self.index.lock();
+        index.catch_up(&chain, end)?;
+        Ok(index.find(filter)?.into_iter().map(|(start, end)| self.chain.read().line(start, end)))
+    }
+
+    pub fn entries(&self, filter: &Filter) -> Result<Vec<Entry>> {
+        self.find(filter)?.map(|line| Ok(line?.entry().map_err(io::Error::from)?)).collect()
+    }
+
+    /// What the ledger says that a path has held, newest first.
+    pub fn earlier_versions(&self, path: &RelPath) -> Result<Vec<Digest>> {
+        let (path, result) = (Some(path.clone()), Some(Outcome::Ok));
+        let filter = Filter { path, result, last: Some(RECALL), ..Filter::default() };
+        let mut digests = Vec::new();
+        for entry in self.entries(&filter)?.iter().rev().filter(|entry| entry.landed()) {
+            let replaced = entry.old_version().filter(|_| entry.path == filter.path);
+            let held = [entry.new_version(), replaced].into_iter().flatten();
+            for Version { content, .. } in held.filter(|version| version.mode.kind().is_file()) {
+                digests.extend(content.filter(|digest| !digests.contains(digest)));
+            }
+        }
+        Ok(digests)
+    }
+
+    /// The full text of a recorded refusal.
+    pub fn refusal(&self, entry: &Entry) -> Option<Refusal> {
+        serde_json::from_slice(&self.versions.read(&entry.notice?).ok()?).ok()
+    }
+
+    /// The approved plan that `text` names by its id or the start of it.
+    pub fn plan(&self, text: &str) -> Result<Standing> {
+        if let Some(standing) = self.law()?.state.find(text)? {
+            return Ok(standing.clone());
+        }
+        let prefix = state::id_prefix(text)?;
+        let named = |(path, id): &(RelPath, PlanId)| {
+            id.to_string().starts_with(&prefix) || path.name().starts_with(prefix.as_bytes())
+        };
+        Err(match self.plan_files()?.into_iter().find(named) {
+            Some((path, _)) => Refusal::new(
+                Code::PlanNotApproved,
+                format!(
+                    "{path} is a proposal: no approver has signed it, whatever its STATUS says."
+                ),
+                "An approver signs it with `kaizafs plan approve FILE`.",
+            ),
+            None => Refusal::new(
+                Code::PlanNotFound,
+                format!("No approved plan has an id that starts with {prefix}."),
+                "See `kaizafs plan list`.",
+            ),
+        }
+        .into())
+    }
+
+    /// Each Markdown file in the folders where plans and proposals lie, with its hash.
+    pub fn plan_files(&self) -> Result<Vec<(RelPath, PlanId)>> {
+        let mut files = Vec::new();
+        for dir in ["docs/planning", "docs/antigravity", "docs/plans"] {
+            let dir = RelPath::ROOT.join(dir);
+            for name in self.tree.list(&dir).unwrap_or_default() {
+                let path = dir.join(name);
+                if path.name().to_ascii_lowercase().ends_with(b".md")
+                    && let Some(bytes) = self.tree.read(&path, crate::plan::MAX_BYTES as u64 + 1)?
+                {
+                    files.push((path, PlanId::of(&bytes)));
+                }
+            }
+        }
+        files.sort();
+        Ok(files)
+    }
+}

@@ -1,0 +1,122 @@
+//! A new governed symlink may not point at content that no gate has seen.
+
+use std::collections::VecDeque;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Component, Path, PathBuf};
+
+use rustix::fs::FileType;
+
+use super::Session;
+use crate::gate::Admission;
+use crate::types::{Code, Content, Refusal, RelPath, Result};
+use crate::workspace::Body;
+
+/// As many as the kernel follows.
+const MOST_LINKS: usize = 40;
+
+#[derive(PartialEq, Eq)]
+enum Target {
+    Inside(RelPath),
+    Outside(PathBuf),
+    /// It depends on what other names become.
+    Unknown,
+}
+
+impl Session {
+    /// A symlink that has `moved` from another path may go on pointing where it did.
+    pub(super) fn require_gated_target(
+        &self,
+        admission: &Admission,
+        path: &RelPath,
+        text: &Body,
+        moved: Option<&RelPath>,
+    ) -> Result<()> {
+        let text = text.read(0, usize::MAX)?;
+        let target = self.resolve(path, &text);
+        let is_free = |at: &RelPath| {
+            [FileType::RegularFile, FileType::Directory].into_iter().any(|kind| {
+                let could_be = self
+                    .workspace
+                    .tree
+                    .find(at)
+                    .ok()
+                    .flatten()
+                    .is_none_or(|it| it.is_dir() == kind.is_dir());
+                could_be && self.is_free(at, kind)
+            })
+        };
+        let is_ungated = |target: &Target| !matches!(target, Target::Inside(at) if !is_free(at));
+        let as_before = |from| {
+            let before = self.resolve(from, &text);
+            // A link that moves along with the free directory that it points into.
+            before == target
+                || matches!((&before, &target), (Target::Inside(_), Target::Inside(_)))
+                    && is_ungated(&before)
+        };
+        if !admission.judges_content() || !is_ungated(&target) || moved.is_some_and(as_before) {
+            return Ok(());
+        }
+        let reason = match target {
+            Target::Inside(at) => format!(
+                "The symlink would point at {at}, in a free zone, where no gate sees the content."
+            ),
+            Target::Outside(_) => {
+                "The symlink would point outside the workspace, where no gate sees the content."
+                    .into()
+            }
+            Target::Unknown => {
+                "Where the symlink points cannot be told, since it has `..` after a name.".into()
+            }
+        };
+        let refusal = Refusal::new(
+            Code::OutOfScope,
+            reason,
+            "Copy the file instead, or point at a governed path.",
+        );
+        Err(Refusal { plan: admission.plan(), ..refusal.at(path) }.into())
+    }
+
+    /// Where a symlink at `link` with this text leads, through the symlinks that exist now.
+    fn resolve(&self, link: &RelPath, text: &[u8]) -> Target {
+        let (mut at, mut text) = (link.parent(), text.to_vec());
+        let mut rest = VecDeque::<Vec<u8>>::new();
+        for _ in 0..MOST_LINKS {
+            let mut path = Path::new(OsStr::from_bytes(&text));
+            if path.is_absolute() {
+                let Some(inside) = self.roots.iter().find_map(|root| path.strip_prefix(root).ok())
+                else {
+                    return Target::Outside(path.to_owned());
+                };
+                (at, path) = (RelPath::ROOT, inside);
+            }
+            let mut names = Vec::new();
+            for component in path.components() {
+                match component {
+                    Component::Normal(name) => names.push(name.as_bytes().to_vec()),
+                    Component::ParentDir if !names.is_empty() => return Target::Unknown,
+                    Component::ParentDir if at.is_root() => {
+                        return Target::Outside(link.parent().as_path().join(path));
+                    }
+                    Component::ParentDir => at = at.parent(),
+                    _ => {}
+                }
+            }
+            names.into_iter().rev().for_each(|name| rest.push_front(name));
+            text = loop {
+                let Some(name) = rest.pop_front() else { return Target::Inside(at) };
+                let next = at.join(name);
+                // A link in a free zone can be pointed elsewhere at any time.
+                if self.is_free(&next, FileType::Symlink) {
+                    return Target::Inside(next);
+                }
+                match self.workspace.tree.read_link(&next) {
+                    Ok(text) if next != *link => break text,
+                    _ => at = next,
+                }
+            };
+        }
+        // A loop leads to no content.
+        Target::Inside(link.clone())
+    }
+}
