@@ -1,5 +1,6 @@
 //! The commands. They parse their arguments, call [`crate::ops`], and render the answer.
 
+mod check;
 mod cite;
 mod key;
 mod log;
@@ -59,6 +60,7 @@ enum Command {
     Cite(cite::Cite),
     Why(status::Why),
     Status(status::Status),
+    Check(check::Check),
     Review(review::Review),
     Log(log::Log),
     Verify(verify::Verify),
@@ -114,6 +116,7 @@ pub fn main() -> ExitCode {
         Command::Cite(command) => command.run(&context),
         Command::Why(command) => command.run(&context),
         Command::Status(command) => command.run(&context),
+        Command::Check(command) => command.run(&context),
         Command::Review(command) => command.run(&context),
         Command::Log(command) => command.run(&context),
         Command::Verify(command) => command.run(&context),

@@ -2,6 +2,7 @@
 
 pub mod approve;
 pub mod bootstrap;
+pub mod check;
 pub mod cite;
 pub mod deinit;
 pub mod demo;

@@ -1,11 +1,16 @@
-//! Gate 4's rules, from the library's API.
+//! Gate 4's rules, through the library, `kaizafs check` and a mount.
 
-#![allow(clippy::unwrap_used, clippy::indexing_slicing, reason = "helpers of tests")]
+#![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "helpers of tests")]
+
+#[path = "../support/mod.rs"]
+mod support;
 
 mod changes;
+mod check;
 mod corpus;
 mod growing;
 mod limits;
+mod mounted;
 mod policy;
 mod secrets;
 

@@ -1,0 +1,78 @@
+//! The rules as a writer meets them, through a kernel mount.
+
+use std::fs;
+
+use crate::support::Project;
+use crate::token;
+
+const ELIDED: &str =
+    "fn f1() -> u32 { 1 }\nfn f2() -> u32 { 2 }\n// ... rest of the code unchanged ...\n";
+
+#[test]
+fn a_long_file_is_not_replaced_by_its_start_and_an_elision() {
+    let (project, _) = Project::mounted("src/");
+    project
+        .inside("for n in $(seq 300); do echo \"fn f$n() -> u32 { $n }\"; done > src/long.rs")
+        .ok();
+    let long = project.read("src/long.rs");
+    fs::write(project.dir.join("short"), ELIDED).unwrap();
+    for save in [
+        "cat ../short > src/long.rs",
+        "cp ../short src/long.rs",
+        "sed -i '3,$c // ... rest of the code unchanged ...' src/long.rs",
+    ] {
+        project.inside(save).refused("STUB_DETECTED, stub.elision").says("src/long.rs:3");
+        assert_eq!(
+            (project.read("src/long.rs"), project.inside("cat src/long.rs").stdout),
+            (long.clone(), long.clone())
+        );
+    }
+    assert_eq!(long.lines().count(), 300);
+}
+
+#[test]
+fn removing_an_elision_passes() {
+    let project = Project::bare();
+    fs::write(project.root.join("src/cut.rs"), ELIDED).unwrap();
+    project.sh("kaizafs init").ok();
+    project.mount(&format!("--plan {}", project.approve("src/")));
+    project.inside("sed -i 3d src/cut.rs").ok();
+    assert_eq!(project.read("src/cut.rs"), "fn f1() -> u32 { 1 }\nfn f2() -> u32 { 2 }\n");
+}
+
+#[test]
+fn good_code_that_word_lists_refuse_lands() {
+    let (project, _) = Project::mounted("src/, tests/");
+    let made_up = format!("const TOKEN: &str = \"{}\";\n", token(1));
+    for (path, text) in [
+        ("src/name.rs", "fn placeholder(n: &str) -> String {\n    format!(\"${n}\")\n}\n"),
+        ("src/find.js", "function find(x) {\n  if (!x) return null;\n  return x.value;\n}\n"),
+        ("tests/auth.rs", &made_up),
+        ("src/auth_test.go", &made_up),
+        ("src/auth.rs", &format!("#[cfg(test)]\nmod tests {{\n    {made_up}}}\n")),
+    ] {
+        fs::write(project.dir.join("text"), text).unwrap();
+        project.inside(&format!("cat ../text > {path}")).ok();
+        assert_eq!(project.read(path), text);
+    }
+    assert!(project.refusals().is_empty());
+}
+
+#[test]
+fn a_secret_reaches_neither_the_tree_nor_a_notice_nor_the_ledger() {
+    let (project, _) = Project::mounted("src/");
+    fs::write(project.dir.join("text"), format!("let key = \"{}\"; // TODO: move\n", token(1)))
+        .unwrap();
+    let ran = project.inside("cat ../text > src/key.rs");
+    assert_ne!(ran.status, 0);
+    let told = [
+        ran.stderr,
+        project.sh("kaizafs why").stdout,
+        fs::read_to_string(project.ledger_path()).unwrap(),
+    ];
+    assert!(
+        told.iter().all(|text| text.contains("src/key.rs") && !text.contains(&token(1)[4..12])),
+        "{told:#?}"
+    );
+    assert!(!project.root.join("src/key.rs").exists());
+}
