@@ -183,7 +183,7 @@ impl Core {
         dirs
     }
 
-    /// The mount's own changes make events too. For those the kernel has the truth already.
+    /// The mount's own changes make events too. For those the kernel has the right names already.
     fn refresh(&self, id: u64, mut events: Events) {
         let mut nodes = self.nodes.lock();
         let Some(dir) = nodes.dir(id) else { return };
@@ -214,11 +214,13 @@ impl Core {
             // Where file times move in coarse steps, a change can leave the stamp as it was.
             node.cached = 0;
             drop(nodes);
-            if altered {
-                self.forget_attributes(child);
-            }
-            if replaced {
+            // Of two answers that cross, the kernel may have kept the older, so an equal stamp
+            // proves nothing about what it has.
+            self.forget_attributes(child);
+            if replaced || altered {
+                // This waits for a lookup that is under way, whose answer may be out of date.
                 self.forget_name(id, &name);
+                self.forget_attributes(child);
             }
         }
     }

@@ -148,28 +148,36 @@ impl Drop for Slot {
     }
 }
 
-/// The good records of a slot that another process left.
-pub(super) fn records(path: &Path) -> io::Result<impl Iterator<Item = Record> + use<>> {
+/// The good records of a slot that another process left. A read error is not their end: taking it
+/// for that would lose a save.
+pub(super) fn records(path: &Path) -> io::Result<impl Iterator<Item = io::Result<Record>> + use<>> {
     let mut reader = BufReader::new(File::open(path)?);
-    let mut generation = [0; 8];
-    let generation =
-        reader.read_exact(&mut generation).map_or(0, |()| u64::from_le_bytes(generation));
-    Ok(std::iter::from_fn(move || {
-        let mut header = [0; 8];
-        reader.read_exact(&mut header).ok().filter(|()| generation != 0)?;
-        let [a, b, c, d, crc @ ..] = header;
-        let mut payload = Vec::new();
-        let len = u32::from_le_bytes([a, b, c, d]);
-        reader.by_ref().take(len.into()).read_to_end(&mut payload).ok()?;
-        let (tag, rest) = payload.split_first()?;
-        if checksum(generation, &[&payload]) != u32::from_le_bytes(crc) {
-            return None;
-        }
-        if *tag == b'N' {
-            return serde_json::from_slice(rest).ok().map(Record::Note);
-        }
-        let (number, bytes) = rest.split_first_chunk()?;
-        let number = u64::from_le_bytes(*number);
-        Some(if *tag == b'C' { Record::Cut(number) } else { Record::Bytes(number, bytes.to_vec()) })
-    }))
+    let generation = next_bytes(&mut reader, 8)?.try_into().map_or(0, u64::from_le_bytes);
+    Ok(std::iter::from_fn(move || next_record(&mut reader, generation).transpose()))
+}
+
+/// Fewer where the file ends.
+fn next_bytes(reader: &mut impl Read, len: u32) -> io::Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    reader.take(len.into()).read_to_end(&mut bytes)?;
+    Ok(bytes)
+}
+
+fn next_record(reader: &mut impl Read, generation: u64) -> io::Result<Option<Record>> {
+    let Ok([a, b, c, d, crc @ ..]) = <[u8; 8]>::try_from(next_bytes(reader, 8)?) else {
+        return Ok(None);
+    };
+    let payload = next_bytes(reader, u32::from_le_bytes([a, b, c, d]))?;
+    let is_good = generation != 0 && checksum(generation, &[&payload]) == u32::from_le_bytes(crc);
+    Ok(is_good.then(|| decode(&payload)).flatten())
+}
+
+fn decode(payload: &[u8]) -> Option<Record> {
+    let (tag, rest) = payload.split_first()?;
+    if *tag == b'N' {
+        return serde_json::from_slice(rest).ok().map(Record::Note);
+    }
+    let (number, bytes) = rest.split_first_chunk()?;
+    let number = u64::from_le_bytes(*number);
+    Some(if *tag == b'C' { Record::Cut(number) } else { Record::Bytes(number, bytes.to_vec()) })
 }

@@ -113,6 +113,8 @@ impl Look {
 
 /// A finished file under a hidden name, beside the path that it is for. Dropping it removes it.
 pub(super) struct Staged<'a> {
+    tree: &'a Tree,
+    parent: RelPath,
     dir: Dir<'a>,
     name: Option<Vec<u8>>,
     pub stat: Stat,
@@ -130,10 +132,12 @@ impl Staged<'_> {
     /// Gives it its real name. Returns its `stat`, which the rename has changed.
     pub fn land(mut self, name: &[u8], flags: RenameFlags) -> io::Result<Stat> {
         let hidden = self.name.as_deref().unwrap_or_default();
-        match self.dir.rename(hidden, &self.dir, name, flags) {
+        // If the directory has been moved since, the file must not land where it went.
+        let dir = self.tree.dir(&self.parent)?;
+        match dir.rename(hidden, &dir, name, flags) {
             // Some filesystems know no flags.
             Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
-                self.dir.rename(hidden, &self.dir, name, RenameFlags::empty())
+                dir.rename(hidden, &dir, name, RenameFlags::empty())
             }
             other => other,
         }?;
@@ -176,6 +180,23 @@ pub(super) fn conflict(path: &RelPath) -> Refusal {
     .at(path)
 }
 
+/// Makes a refusal of an error that no later try would be spared, so that the save is kept and
+/// reported instead of waiting for ever.
+pub(super) fn refused_if_lasting(path: &RelPath, error: Error) -> Error {
+    let Error::Io(cause) = &error else { return error };
+    match Errno::from_io_error(cause) {
+        Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::EXIST | Errno::ISDIR) => {
+            conflict(path).into()
+        }
+        Some(Errno::ACCESS | Errno::PERM | Errno::INVAL | Errno::FBIG | Errno::NAMETOOLONG) => {
+            let reason = format!("The real tree does not take this save: {cause}.");
+            let hint = "The file is unchanged. `kaizafs review` shows what was kept.";
+            Refusal { reason, hint: hint.into(), ..conflict(path) }.into()
+        }
+        _ => error,
+    }
+}
+
 impl Workspace {
     pub(super) fn stage_in<'a>(
         &self,
@@ -188,8 +209,9 @@ impl Workspace {
         let name = format!("{STAGING}{}-{}", self.id, self.journal.next_number()).into_bytes();
         let primary = std::ptr::eq(tree, &self.primary);
         slot.note(&Note::Staged { path: path.parent().join(&name), primary })?;
+        let (parent, dir) = (path.parent(), tree.parent(path)?);
         let mut staged =
-            Staged { dir: tree.parent(path)?, name: Some(name.clone()), stat: Stat::default() };
+            Staged { tree, parent, dir, name: Some(name.clone()), stat: Stat::default() };
 
         let dir = &staged.dir;
         let inode = if FileMode(look.mode).kind().is_symlink() {
@@ -211,6 +233,8 @@ impl Workspace {
         for (name, value) in &look.xattrs {
             match inode.set_xattr(name, Some(value), 0) {
                 Err(_) if name.starts_with(b"security.") || name.starts_with(b"trusted.") => {}
+                // A draft takes any xattr. One that this filesystem lacks must not cost the content.
+                Err(error) if Errno::from_io_error(&error) == Some(Errno::NOTSUP) => {}
                 other => other?,
             }
         }
@@ -327,9 +351,9 @@ impl Workspace {
         let before = found.map(|found| found.store(&self.versions)).transpose()?;
         let entry = Entry { path: Some(path.clone()), ..entry }.between(before, wanted);
 
-        let (dir, name) = (self.tree.parent(&path)?, path.name());
         let was_dir = found.is_some_and(|found| found.stat.is_dir());
         self.commit(&[self.change(permit, entry)?], &[(&path, found)], || {
+            let (dir, name) = (self.tree.parent(&path)?, path.name());
             let is_dir = wanted.is_some_and(|version| version.mode.kind().is_dir());
             if was_dir && is_dir {
                 let mode = Some(look.mode);

@@ -7,7 +7,7 @@ use std::io::{self, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
@@ -160,10 +160,19 @@ impl Peer {
         if Process::of(self.about.pid).is_some_and(|process| process.is_stopped) {
             return Err(io::Error::other("it is suspended"));
         }
-        let mut stream = UnixStream::connect(socket_path(&self.file))?;
+        let mut stream =
+            UnixStream::connect(socket_path(&self.file)).inspect_err(|_| self.outwait())?;
         stream.set_read_timeout(Some(PATIENCE))?;
         stream.write_all(b"?")?;
         stream.read(&mut [0]).map(drop)
+    }
+
+    /// A session that no longer listens is ending, or another command is replaying its journal.
+    fn outwait(&self) {
+        let began = Instant::now();
+        while self.file.try_lock().is_err() && began.elapsed() < PATIENCE {
+            std::thread::sleep(Duration::from_millis(2));
+        }
     }
 
     /// Has the session end, and waits for that. True if it left nothing unfinished.

@@ -5,11 +5,11 @@ use std::path::Path;
 
 use super::body::Body;
 use super::journal::{self, Accepted, Note, Record, Slot};
-use super::land::conflict;
+use super::land::{conflict, refused_if_lasting};
 use super::own_files::PUBLISHING;
 use super::{Peer, Snapshot, Workspace};
 use crate::ledger::{Entry, FileMode, Tool, Version};
-use crate::types::{Code, Error, Result};
+use crate::types::{Code, Context, Error, Result};
 
 impl Workspace {
     /// Lands what a dead process had accepted, removes what it had staged, and forgets it. After
@@ -51,7 +51,7 @@ impl Workspace {
     fn replay_slot(&self, slot: &Path, session: &str) -> Result<()> {
         let mut last = None;
         for (count, record) in journal::records(slot)?.enumerate() {
-            match record {
+            match record? {
                 Record::Note(Note::Accepted(accepted)) => last = Some((count, accepted)),
                 Record::Note(Note::Staged { path, primary }) => {
                     let tree = if primary { &self.primary } else { &self.tree };
@@ -70,14 +70,16 @@ impl Workspace {
             None => Body::default(),
         };
         for record in journal::records(slot)?.take(count) {
-            match record {
+            match record? {
                 Record::Cut(size) => body.resize(size, scratch)?,
                 Record::Bytes(offset, bytes) => body.write(offset, &bytes, scratch)?,
                 Record::Note(_) => {}
             }
         }
         body.resize(accepted.size, scratch)?;
+        let path = accepted.permit.path().clone();
         self.land_replayed(*accepted, &body, session)
+            .context(format_args!("the accepted save of {path} cannot land yet"))
     }
 
     fn land_replayed(&self, accepted: Accepted, body: &Body, session: &str) -> Result<()> {
@@ -102,7 +104,7 @@ impl Workspace {
             true => self.put_as(permit, entry, found.as_ref(), after, &look),
             false => Err(conflict(&path).into()),
         };
-        match landed {
+        match landed.map_err(|error| refused_if_lasting(&path, error)) {
             Err(Error::Refused(refusal)) if refusal.code == Code::WriteConflict => {
                 self.record_refusal(kept, &refusal)
             }

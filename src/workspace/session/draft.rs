@@ -3,6 +3,7 @@
 use std::io;
 use std::ops::Range;
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use super::held::Hold;
 use crate::gate::{Admission, Permit};
@@ -63,6 +64,8 @@ pub(super) struct Draft {
     /// The store has a copy of this held file.
     pub kept: bool,
     pub slot: Option<Slot>,
+    /// When landing it is next tried unasked, and the pause before that.
+    pub retry: Option<(Instant, Duration)>,
     /// The shortest that it has been since it was journalled, and the ranges written since.
     cut: Option<u64>,
     ranges: Vec<Range<u64>>,

@@ -11,13 +11,16 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex, RwLock};
 
 use super::Session;
-use super::save::RELEASE_DELAY;
+use super::draft::Draft;
+use super::landing::RELEASE_DELAY;
 use crate::types::{RelPath, Result};
 
 /// Leaves time for the seal itself within a second of the change.
 const SEAL_DELAY: Duration = Duration::from_millis(500);
 const REMOVAL_POLL: Duration = Duration::from_millis(2);
 const RETRY_DELAY: Duration = Duration::from_millis(250);
+/// Each try copies the whole file, so on a disk that stays full they grow rarer.
+const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(8);
 
 /// Wakes a thread that has work to do.
 #[derive(Default)]
@@ -75,8 +78,9 @@ const CHORES: [Chore; 3] = [
         |session| &session.keeper.retry,
         RETRY_DELAY,
         |session| {
-            let unlanded = session.land_released().is_err();
-            unlanded | session.record_repeats(false) | session.forget_ended_git_commands()
+            session.land_released()
+                | session.record_repeats(false)
+                | session.forget_ended_git_commands()
         },
     ),
 ];
@@ -161,16 +165,25 @@ impl Session {
         self.after_refusals();
     }
 
-    /// Tries again the accepted saves that could not land when they were released.
-    fn land_released(&self) -> Result<()> {
-        let mut result = Ok(());
+    /// Tries again the accepted saves that could not land when they were released. True if some wait.
+    fn land_released(&self) -> bool {
+        let mut waiting = false;
         for path in self.overlay.below(&RelPath::ROOT) {
-            if let Some(mut file) = self.overlay.get(&path).filter(|file| file.writers == 0) {
-                result = result.and(self.settle(&mut file));
+            let Some(mut file) = self.overlay.get(&path) else { continue };
+            let ended = |draft: &&Draft| draft.has_verdict() && file.writers == 0;
+            let Some(draft) = file.draft.as_ref().filter(ended) else { continue };
+            let (due, pause) = draft.retry.unwrap_or((Instant::now(), RETRY_DELAY));
+            if due > Instant::now() {
+                waiting = true;
+            } else if self.settle(&mut file).is_err()
+                && let Some(draft) = &mut file.draft
+            {
+                draft.retry = Some((Instant::now() + pause, LONGEST_RETRY_DELAY.min(pause * 2)));
+                waiting = true;
             }
         }
         self.after_refusals();
-        result
+        waiting
     }
 
     /// Returns the leftovers that the gates refused.
@@ -189,6 +202,8 @@ impl Session {
                     slot.abandon();
                 }
                 result = result.and(replayed);
+            } else {
+                result = result.and(landed);
             }
         }
         self.after_refusals();

@@ -9,6 +9,7 @@ mod free;
 mod git_command;
 mod held;
 mod keeper;
+mod landing;
 mod locks;
 mod moves;
 mod names;

@@ -13,19 +13,30 @@ use crate::gate::Act;
 use crate::ledger::{Entry, Tool};
 use crate::types::{Code, Digest, Error, Refusal, RelPath, Result};
 use crate::workspace::Caller;
+use crate::workspace::journal::Slot;
 use crate::workspace::land::is_outdated;
 
 const REMEMBERED: usize = 256;
 /// Identical refusals within this time share an entry. It doubles while they keep coming.
 const FIRST_WINDOW: Duration = Duration::from_secs(1);
 const LONGEST_WINDOW: Duration = Duration::from_secs(600);
+/// Bounds the memory that refusals take while the ledger cannot be written.
+const MOST_FLOODS: usize = 10_000;
 
 #[derive(Default)]
 pub(super) struct Refusals {
     latest: VecDeque<Refusal>,
     floods: HashMap<Sameness, Flood>,
     /// Refusals made while a path was locked, whose saves are still to be undone.
-    unheard: Vec<(Author, Entry, Refusal)>,
+    unheard: Vec<Unheard>,
+}
+
+struct Unheard {
+    author: Author,
+    entry: Entry,
+    refusal: Refusal,
+    /// Until the ledger names the content of an accepted save, only its journal does.
+    _journal: Option<Slot>,
 }
 
 type Sameness = (Refusal, Tool, String, Option<Digest>);
@@ -100,14 +111,17 @@ impl Session {
     /// Refuses a draft whose writer is no longer there to be told.
     pub(super) fn refuse_unheard(&self, file: &mut Entered, author: &Author, refusal: Refusal) {
         let mut entry = Entry::at(Tool::Write, &file.path);
+        let accepted = file.draft.as_mut().filter(|_| refusal.code == Code::WriteConflict);
+        let _journal = accepted.and_then(|draft| draft.slot.take());
         self.void(file, &mut entry, author.process.pid);
-        self.refusals.lock().unheard.push((author.clone(), entry, refusal));
+        let unheard = Unheard { author: author.clone(), entry, refusal, _journal };
+        self.refusals.lock().unheard.push(unheard);
     }
 
     /// No path may be locked.
     pub(super) fn after_refusals(&self) {
         let unheard = std::mem::take(&mut self.refusals.lock().unheard);
-        for (author, entry, refusal) in unheard {
+        for Unheard { author, entry, refusal, _journal } in unheard {
             self.refuse(&author, entry, refusal);
         }
     }
@@ -127,21 +141,33 @@ impl Session {
         }
         let flood =
             Flood { entry: entry.clone(), repeats: 0, since: Instant::now(), window: FIRST_WINDOW };
-        refusals.floods.insert(sameness, flood);
+        if refusals.floods.len() < MOST_FLOODS {
+            refusals.floods.insert(sameness.clone(), flood);
+        }
         drop(refusals);
+        self.record_or_owe(&sameness, entry);
         self.keeper.retry.ring();
-        let _ = self.workspace.record_refusal(entry, refusal);
+    }
+
+    /// What the ledger cannot take now counts among the repeats, and is recorded with them.
+    fn record_or_owe(&self, sameness: &Sameness, entry: Entry) {
+        let count = entry.count.unwrap_or(1);
+        if self.workspace.record_refusal(entry, &sameness.0).is_err()
+            && let Some(flood) = self.refusals.lock().floods.get_mut(sameness)
+        {
+            flood.repeats += count;
+        }
     }
 
     /// Records the repeats whose time is up, or all. True if it is still watching for some.
     pub(super) fn record_repeats(&self, all: bool) -> bool {
         let mut due = Vec::new();
         let mut refusals = self.refusals.lock();
-        refusals.floods.retain(|(refusal, ..), flood| {
+        refusals.floods.retain(|sameness, flood| {
             let (over, repeats) = (flood.since.elapsed() >= flood.window, flood.repeats);
             if (over || all) && repeats > 0 {
                 let count = Some(repeats).filter(|count| *count > 1);
-                due.push((Entry { count, ..flood.entry.clone() }, refusal.clone()));
+                due.push((sameness.clone(), Entry { count, ..flood.entry.clone() }));
                 flood.repeats = 0;
             }
             if over {
@@ -152,8 +178,8 @@ impl Session {
         });
         let watching = !refusals.floods.is_empty();
         drop(refusals);
-        for (entry, refusal) in due {
-            let _ = self.workspace.record_refusal(entry, &refusal);
+        for (sameness, entry) in due {
+            self.record_or_owe(&sameness, entry);
         }
         watching
     }

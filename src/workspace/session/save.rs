@@ -1,9 +1,6 @@
-//! A save from its first write to its landing.
+//! A save from its first write to its verdict.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
-use rustix::fs::{FallocateFlags, RenameFlags};
+use rustix::fs::FallocateFlags;
 use rustix::io::Errno;
 
 use super::draft::{Draft, Phase};
@@ -12,16 +9,16 @@ use super::overlay::Entered;
 use super::{Handle, Session, free};
 use crate::gate::Permit;
 use crate::ledger::{Entry, FileMode, Tool, Version};
-use crate::tree::{Attributes, Stat};
 use crate::types::{Code, Content, Error, Refusal, RelPath, Result};
+use crate::workspace::Caller;
 use crate::workspace::journal::{Accepted, Note};
-use crate::workspace::land::{Look, open_real};
-use crate::workspace::{Caller, Snapshot};
+use crate::workspace::land::{Look, refused_if_lasting};
 
 /// A governed file is hashed and copied at each save, holes and all.
 const LARGEST_FILE: u64 = 16 << 30;
-/// How long the release of a closed file is waited for. The kernel sends it after `close` returns.
-pub(super) const RELEASE_DELAY: Duration = Duration::from_millis(20);
+/// With less than this to spare in the tree, a save is tried out before it is accepted.
+const SPARE_BYTES: u64 = 1 << 20;
+const SPARE_INODES: u64 = 64;
 
 fn require_size(path: &RelPath, size: u64) -> Result<()> {
     if size <= LARGEST_FILE {
@@ -142,7 +139,10 @@ impl Session {
             let draft = file.draft.as_mut().filter(|_| handle.writes).ok_or(Errno::ACCESS)?;
             self.require_unspoiled(draft.author.git_command)?;
             let gated = draft.hold.is_none() && !file.nameless;
-            change(&file.path, draft, gated)
+            change(&file.path, draft, gated).map_err(|error| match gated {
+                true => self.cannot_save(&file.path, error),
+                false => error,
+            })
         })
     }
 
@@ -222,14 +222,19 @@ impl Session {
         if !last && draft.is_unwritten() && matches!(draft.admission, Some(Err(_))) {
             return Ok(());
         }
-        let Some(permit) = self.judge_whole(&file.path, draft)? else {
+        self.give_verdict(&file.path, draft, last)
+            .map_err(|error| self.cannot_save(&file.path, error))
+    }
+
+    fn give_verdict(&self, path: &RelPath, draft: &mut Draft, last: bool) -> Result<()> {
+        let Some(permit) = self.judge_whole(path, draft)? else {
             (draft.phase, draft.slot) = (Phase::Accepted(None), None);
             draft.journalled();
             return Ok(());
         };
 
         if permit.needs_review() {
-            let mut entry = Entry::at(Tool::Write, &file.path);
+            let mut entry = Entry::at(Tool::Write, path);
             self.keep(draft, &mut entry);
             let entry = self.workspace.complete(entry)?;
             if let Err(refusal) = permit.require_review(&*self.workspace.law()?, &entry) {
@@ -243,7 +248,8 @@ impl Session {
         }
         let permit = permit.promised();
         if !draft.is_bare() {
-            self.journal(draft, &permit).map_err(|error| self.cannot_save(&file.path, error))?;
+            self.require_room(path, draft)?;
+            self.journal(draft, &permit)?;
         }
         draft.phase = Phase::Accepted(Some(permit));
         Ok(())
@@ -264,204 +270,36 @@ impl Session {
         written
     }
 
-    /// A save that cannot be journalled is refused, so that it cannot land after its `close` failed.
-    fn cannot_save(&self, path: &RelPath, error: std::io::Error) -> Error {
-        let reason = format!("The store cannot take the change: {error}.");
-        let hint = format!(
-            "The file is unchanged. Make room in {}.",
-            self.workspace.store().dir().display()
-        );
-        Refusal::new(Code::LimitExceeded, reason, hint).at(path).into()
-    }
-
-    /// The last descriptor of a handle is gone. No one is left to hear an error.
-    pub fn release(&self, handle: &Handle) {
-        let Open::Governed(open) = &handle.open else { return };
-        let mut file = self.overlay.lock(&open.file);
-        file.handles -= 1;
-        if handle.writes && file.epoch != open.epoch {
-            file.refused.0 -= 1;
-        } else if handle.writes {
-            file.writers -= 1;
-            let ended = file
-                .draft
-                .as_ref()
-                .is_some_and(|draft| draft.has_verdict() && !draft.is_unwritten());
-            if (file.writers == 0 || ended) && self.end_save(&mut file).is_err() {
-                self.keeper.retry.ring();
-            }
-        }
-        drop(file);
-        self.after_refusals();
-    }
-
-    /// Lands the draft as it stands, or records why not. After an error it stays, for another try.
-    pub(super) fn end_save(&self, file: &mut Entered) -> Result<()> {
-        let Some(draft) = file.draft.as_ref().filter(|_| !file.nameless) else { return Ok(()) };
-        if draft.hold.is_some() {
-            return self.held_was_released(file);
-        }
-        let author = draft.author.clone();
-        match self.accept(&Caller::this_process(), file, true) {
-            Err(Error::Refused(refusal)) if refusal.code != Code::ReviewRequired => {
-                self.refuse_unheard(file, &author, *refusal);
-            }
-            Err(_) if file.draft.as_ref().is_some_and(|draft| !draft.has_verdict()) => {
-                // Its writer was not promised that it would land.
-                self.void(file, &mut Entry::default(), author.process.pid);
-                self.changed(&file.path);
-            }
-            _ => self.settle(file)?,
-        }
-        if file.writers == 0 {
-            file.draft = None;
-        }
-        Ok(())
-    }
-
-    /// Lands a draft that has its verdict.
-    pub(super) fn settle(&self, file: &mut Entered) -> Result<()> {
-        let Some(draft) = file.draft.as_ref().filter(|draft| draft.has_verdict()) else {
+    /// Landing comes after `close`, too late to tell the writer of a full disk. Holes and compression
+    /// make the free space a mere hint, so where it is short the draft is staged as a trial.
+    fn require_room(&self, path: &RelPath, draft: &Draft) -> Result<()> {
+        let (workspace, disk) = (&self.workspace, self.workspace.tree.statfs()?);
+        if disk.f_bavail.saturating_mul(disk.f_frsize) >= draft.body.size() + SPARE_BYTES
+            && (disk.f_files == 0 || disk.f_favail >= SPARE_INODES)
+        {
             return Ok(());
-        };
-        let author = draft.author.clone();
-        let landed = match &draft.phase {
-            Phase::Waiting(refusal) => Err(Error::Refused(refusal.clone())),
-            _ if self.require_unspoiled(author.git_command).is_err() => {
-                self.void(file, &mut Entry::default(), author.process.pid);
-                self.changed(&file.path);
-                return Ok(());
-            }
-            _ => self.land(file, false),
-        };
-        match landed {
-            // The journal keeps it until the ledger is recovered.
-            Err(Error::Refused(refusal)) if refusal.code == Code::SessionLocked => {
-                Err(Error::Refused(refusal))
-            }
-            Err(Error::Refused(refusal)) => {
-                self.refuse_unheard(file, &author, *refusal);
-                Ok(())
-            }
-            other => other,
         }
+        let (look, mut slot) = (Look::of(&draft.stat, &draft.xattrs), workspace.slot()?);
+        let trial = workspace.stage_in(&workspace.tree, path, &draft.body, &look, &mut slot);
+        trial.map(drop).map_err(|error| no_room(path, error, workspace.tree.path()))
     }
 
-    /// Before another operation on the path, lands a save that has ended. An unwritten one may not
-    /// have: it gets a moment for its release to arrive.
-    pub(super) fn settle_for_next(&self, file: &mut Entered) -> Result<()> {
-        let deadline = Instant::now() + RELEASE_DELAY;
-        let is_unwritten =
-            |draft: &Draft| draft.hold.is_none() && draft.is_shown() && draft.is_unwritten();
-        while file.draft.as_ref().is_some_and(is_unwritten) && file.writers > 0 {
-            if Instant::now() > deadline {
-                return Ok(());
-            }
-            file.pause(Duration::from_micros(50));
-        }
-        if !file.listed {
-            file.follow_path();
-        }
-        self.settle(file)
+    /// An error refuses the save. Otherwise a part of it would land, or all of it after `close` failed.
+    fn cannot_save(&self, path: &RelPath, error: Error) -> Error {
+        no_room(path, error, self.workspace.store().dir())
     }
+}
 
-    /// Lands an accepted draft. Its writers go on with a new save.
-    fn land(&self, file: &mut Entered, durable: bool) -> Result<()> {
-        let open = &mut **file;
-        let Some(draft) = &mut open.draft else { return Ok(()) };
-        let Phase::Accepted(permit) = draft.phase.clone() else { return Ok(()) };
-        self.land_draft(&open.path, draft, permit, durable)?;
-        self.landed(file);
-        Ok(())
-    }
-
-    /// Points the file's handles at the real file that its draft has become.
-    pub(super) fn landed(&self, file: &mut Entered) {
-        let base = file.draft.as_ref().and_then(|draft| draft.base.as_ref());
-        let identity = base.map(|base| base.stat.identity).unwrap_or_default();
-        let real = (file.handles > 0).then(|| open_real(&self.workspace.tree, &file.path).ok());
-        file.real = real.flatten().map(|real| (Arc::new(real), identity));
-        if file.writers == 0 {
-            file.draft = None;
+fn no_room(path: &RelPath, error: Error, disk: &std::path::Path) -> Error {
+    match refused_if_lasting(path, error) {
+        refused @ Error::Refused(_) => refused,
+        error => {
+            let hint = format!(
+                "The file is unchanged. Check the disk that holds {}, and save again.",
+                disk.display()
+            );
+            let reason = format!("The change cannot be stored: {error}.");
+            Refusal::new(Code::LimitExceeded, reason, hint).at(path).into()
         }
-    }
-
-    /// Gate 5. Afterwards the draft is clean, with the new real file as its base.
-    pub(super) fn land_draft(
-        &self,
-        path: &RelPath,
-        draft: &mut Draft,
-        permit: Option<Permit>,
-        durable: bool,
-    ) -> Result<()> {
-        let (workspace, tree) = (&*self.workspace, &self.workspace.tree);
-        let Some(permit) = permit else {
-            // Nothing is recorded, but programs that compare times must see that it was saved.
-            let real = tree.inode(path)?;
-            let base = draft.base.as_ref().ok_or(Errno::NOENT)?;
-            if !base.is_current(tree, path, &real.stat()?)? {
-                return Err(crate::workspace::land::conflict(path).into());
-            }
-            let _ =
-                real.set(&Attributes { mtime: Some(draft.stat.mtime), ..Attributes::default() });
-            return {
-                self.rebase(path, draft, real.stat()?, None);
-                Ok(())
-            };
-        };
-
-        let mode = FileMode(draft.stat.mode);
-        let (before, after) = match permit.is_free() {
-            true => (None, None),
-            false => {
-                let content = Some(workspace.versions.put(&draft.body)?);
-                (draft.before(&workspace.versions)?, Some(Version { mode, content }))
-            }
-        };
-        let tool = if draft.stat.is_link() { Tool::Symlink } else { Tool::Write };
-        let entry = Entry { actor: Some(draft.author.actor()), ..Entry::at(tool, path) };
-        let change = workspace.change(permit.clone(), entry.between(before, after))?;
-
-        let slot = match &mut draft.slot {
-            Some(slot) => slot,
-            none => none.insert(workspace.slot()?),
-        };
-        let staged = workspace.stage_in(
-            tree,
-            path,
-            &draft.body,
-            &Look::of(&draft.stat, &draft.xattrs),
-            slot,
-        )?;
-        if durable {
-            staged.sync()?;
-            workspace.versions.sync()?;
-        }
-        let mut real = staged.stat;
-        self.aliases.add(real.identity, None, &draft.stat);
-        let landed = workspace.commit(&[change], &[(path, draft.base.as_ref())], || {
-            let flags =
-                if draft.base.is_none() { RenameFlags::NOREPLACE } else { RenameFlags::empty() };
-            real = staged.land(path.name(), flags)?;
-            Ok(())
-        });
-        landed.inspect_err(|_| self.aliases.remove(real.identity))?;
-
-        if let Some(base) = &draft.base {
-            self.aliases.remove(base.stat.identity);
-        }
-        self.note_change(&draft.author, &permit, path, before, after);
-        self.rebase(path, draft, real, after);
-        if durable {
-            workspace.sync()?;
-            tree.sync_dir(&path.parent())?;
-        }
-        Ok(())
-    }
-
-    fn rebase(&self, path: &RelPath, draft: &mut Draft, real: Stat, version: Option<Version>) {
-        self.aliases.add(real.identity, Some(real.ctime), &draft.stat);
-        self.note_known(path, &real);
-        draft.rebase(Snapshot::new(real, draft.body.clone()), version);
     }
 }
