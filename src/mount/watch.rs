@@ -214,14 +214,13 @@ impl Core {
             // Where file times move in coarse steps, a change can leave the stamp as it was.
             node.cached = 0;
             drop(nodes);
-            // Of two answers that cross, the kernel may have kept the older, so an equal stamp
-            // proves nothing about what it has.
-            self.forget_attributes(child);
             if replaced || altered {
                 // This waits for a lookup that is under way, whose answer may be out of date.
                 self.forget_name(id, &name);
-                self.forget_attributes(child);
             }
+            // Of two answers that cross, the kernel may have kept the older, so an equal stamp
+            // proves nothing about what it has.
+            self.forget_attributes(child);
         }
     }
 }
