@@ -55,6 +55,9 @@ pub enum Act {
 }
 
 pub struct Request<'a> {
+    /// The workspace's root, or that of a worktree nested in it.
+    pub root: &'a RelPath,
+    /// From `root`.
     pub path: &'a RelPath,
     pub kind: rustix::fs::FileType,
     pub act: Act,
@@ -67,13 +70,14 @@ pub struct Request<'a> {
 
 /// Gates 1 to 3.
 pub fn admit(law: &Law, writer: &Writer, request: &Request) -> Result<Admission, Refusal> {
-    decide(law, writer, request).map_err(|refusal| refusal.at(request.path))
+    decide(law, writer, request).map_err(|refusal| refusal.at(&request.root.join(request.path)))
 }
 
 fn decide(law: &Law, writer: &Writer, request: &Request) -> Result<Admission, Refusal> {
     let zone = zone(&law.state.policy, request.path, request.kind);
     scope::require_unsealed(zone, request)?;
-    let unplanned = || Admission::new(law, request.path, zone, None);
+    let place = (request.root, &request.root.join(request.path));
+    let unplanned = || Admission::new(law, place, zone, None);
     if zone == Zone::Free {
         return may_change_anything(writer.role).map(|()| unplanned());
     }
@@ -104,7 +108,7 @@ fn decide(law: &Law, writer: &Writer, request: &Request) -> Result<Admission, Re
     // A directory or a time holds nothing to review.
     let trivial = zone == Zone::Review && (request.kind.is_dir() || request.act == Act::Touch);
     let treated_as = if trivial { Zone::Governed } else { zone };
-    let admission = Admission::new(law, request.path, treated_as, Some(standing));
+    let admission = Admission::new(law, place, treated_as, Some(standing));
     match reaches(standing) {
         Ok(()) => Ok(admission),
         Err(refusal) if observes(standing) => Ok(admission.warned(Warning {
@@ -127,7 +131,18 @@ pub fn admit_inert(
 ) -> Option<Admission> {
     let allowed = open_for_writes(law).is_ok() && may_change_anything(writer.role).is_ok();
     (allowed && crate::git::is_inert(path, old, new, roots))
-        .then(|| Admission::new(law, path, Zone::Protected, None))
+        .then(|| Admission::new(law, (&RelPath::ROOT, path), Zone::Protected, None))
+}
+
+/// Admits git's copying of the current commit into a nested worktree, or its clearing one away.
+/// `place` is the worktree's root and the whole path.
+pub fn admit_checkout(
+    law: &Law,
+    writer: &Writer,
+    place: (&RelPath, &RelPath),
+) -> Option<Admission> {
+    let allowed = open_for_writes(law).is_ok() && writer.role.may_write();
+    allowed.then(|| Admission::new(law, place, Zone::Governed, None).of_checkout())
 }
 
 /// Even free zones and temporary files are closed to an auditor.

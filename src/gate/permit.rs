@@ -24,6 +24,10 @@ pub struct Admission {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Permit {
     path: RelPath,
+    /// The nested worktree that the path was judged in.
+    root: Option<RelPath>,
+    /// It is part of making or removing that worktree.
+    checkout: bool,
     plan: Option<PlanId>,
     authority: Vec<Digest>,
     warnings: Vec<Warning>,
@@ -44,7 +48,12 @@ pub fn mark(finding: &Finding) -> Digest {
 }
 
 impl Admission {
-    pub(super) fn new(law: &Law, path: &RelPath, zone: Zone, under: Option<&Standing>) -> Self {
+    pub(super) fn new(
+        law: &Law,
+        (root, path): (&RelPath, &RelPath),
+        zone: Zone,
+        under: Option<&Standing>,
+    ) -> Self {
         let state = &law.state;
         let approval = under.map(|standing| standing.approval.id);
         let policy = state.policy_source.map(|source| source.statement);
@@ -57,6 +66,8 @@ impl Admission {
         let kind = plan.map_or(Kind::Ordinary, |plan| plan.kind);
         let permit = Permit {
             path: path.clone(),
+            root: Some(root.clone()).filter(|root| !root.is_root()),
+            checkout: false,
             plan: plan.map(|plan| plan.id),
             authority,
             warnings: Vec::new(),
@@ -73,6 +84,11 @@ impl Admission {
         self
     }
 
+    pub(super) fn of_checkout(mut self) -> Self {
+        self.permit.checkout = true;
+        self
+    }
+
     pub fn zone(&self) -> Zone {
         self.zone
     }
@@ -83,7 +99,7 @@ impl Admission {
 
     /// Whether gate 4 has anything to say.
     pub fn judges_content(&self) -> bool {
-        self.zone != Zone::Free && self.kind != Kind::Operator
+        self.zone != Zone::Free && self.kind != Kind::Operator && !self.permit.checkout
     }
 
     pub fn is_current(&self, law: &Law) -> bool {
@@ -118,7 +134,18 @@ impl Permit {
     pub fn signed(path: &RelPath, plan: Option<PlanId>, statement: Digest) -> Self {
         let (path, authority) = (path.clone(), vec![statement]);
         let warnings = Vec::new();
-        Self { path, plan, authority, warnings, needs_review: false, free: false, valid: None }
+        let (root, checkout) = (None, false);
+        Self {
+            path,
+            root,
+            checkout,
+            plan,
+            authority,
+            warnings,
+            needs_review: false,
+            free: false,
+            valid: None,
+        }
     }
 
     /// For putting back at `path` what the change under this permit took away.
@@ -146,7 +173,8 @@ impl Permit {
 
     /// Whether an entry under `other` says all that one under this permit would.
     pub fn is_covered_by(&self, other: &Self) -> bool {
-        let alike = (self.plan, &self.authority) == (other.plan, &other.authority);
+        let alike =
+            (self.plan, &self.root, &self.authority) == (other.plan, &other.root, &other.authority);
         alike
             && !self.free
             && !self.needs_review
@@ -169,7 +197,15 @@ impl Permit {
     /// Writes into the entry what it was judged under.
     pub fn endorse(&self, entry: Entry) -> Entry {
         let (authority, warnings) = (self.authority.clone(), self.warnings.clone());
-        Entry { plan_hash: self.plan, authority, warnings, ..entry }
+        let detail = self.checkout.then(|| serde_json::json!({"checkout": true})).or(entry.detail);
+        Entry {
+            plan_hash: self.plan,
+            root: self.root.clone(),
+            authority,
+            warnings,
+            detail,
+            ..entry
+        }
     }
 
     /// What an approver's acceptance of this very change is kept under.

@@ -40,7 +40,8 @@ pub(super) fn is_proposing(request: &Request) -> bool {
 }
 
 pub(super) fn require_unsealed(zone: Zone, request: &Request) -> Result<(), Refusal> {
-    let above_plans = RelPath::ROOT.join("docs/plans").is_within(request.path);
+    let above_plans =
+        request.root.is_root() && RelPath::ROOT.join("docs/plans").is_within(request.path);
     let reason = if zone == Zone::Sealed {
         "Approved plans and kaizafs's own files cannot be changed."
     } else if above_plans && matches!(request.act, Act::Remove | Act::Move | Act::Alter) {

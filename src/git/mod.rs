@@ -9,6 +9,7 @@ mod inert;
 mod locate;
 mod survey;
 
+use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -18,7 +19,16 @@ pub use inert::is_inert;
 pub use locate::{common_dir, toplevel};
 pub use survey::survey;
 
-use crate::types::{Context, Error, Result};
+use crate::types::{Context, Error, RelPath, Result};
+
+/// What the current commit has at `path`.
+pub fn committed(dir: &Path, path: &RelPath) -> Option<Vec<u8>> {
+    let (arguments, mut name) = (["cat-file", "blob"], OsString::from("HEAD:./"));
+    name.push(path.as_path());
+    let mut git = command(dir, &arguments);
+    git.arg(name);
+    run(git, &arguments).ok()
+}
 
 /// What a read-only git command prints in `dir`.
 fn output(dir: &Path, arguments: &[&str]) -> Result<Vec<u8>> {

@@ -147,6 +147,8 @@ pub struct Entry {
     pub authority: Vec<Digest>,
     /// The linked git worktree that the paths are in.
     pub worktree: Option<String>,
+    /// The worktree, nested in the tree, from whose root the scope was counted.
+    pub root: Option<RelPath>,
     pub path: Option<RelPath>,
     pub from: Option<RelPath>,
     pub mode: Option<FileMode>,

@@ -83,7 +83,8 @@ fn take_away(path: &Path, flags: UnmountFlags) -> Result<()> {
 /// Takes away a mount whose process is gone. True if there was one.
 pub fn clear_stale(path: &Path) -> Result<bool> {
     // Attributes may be cached, but `statfs` always asks.
-    let stale = is_kaizafs(path) && rustix::fs::statfs(path).err() == Some(Errno::NOTCONN);
+    let stale = is_kaizafs(path)
+        && matches!(rustix::fs::statfs(path), Err(Errno::NOTCONN | Errno::CONNABORTED));
     if stale {
         detach(path)?;
     }

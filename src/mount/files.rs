@@ -1,7 +1,9 @@
 //! Open files, and what the kernel may cache of them.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::{Duration, Instant};
 
 use fuser::FopenFlags;
 use parking_lot::Mutex;
@@ -13,7 +15,7 @@ use super::names::{Found, Place, is_absent, without_privileges};
 use super::served::{DIR, View};
 use crate::ledger::Tool;
 use crate::tree::{Attributes, Stat};
-use crate::types::{Content, Result};
+use crate::types::{Content, Error, Result};
 use crate::workspace::{Caller, Handle, Locks, Subject};
 
 const LONGEST_REQUEST: usize = 4 << 20;
@@ -47,6 +49,18 @@ pub(super) struct Opened {
     pub flags: FopenFlags,
 }
 
+#[derive(Default)]
+pub(super) struct Opens {
+    /// Two opens of one node take turns, or each could give it another file.
+    turns: [Mutex<()>; 32],
+    /// The threads that have just been answered ESTALE.
+    sent_back: Mutex<HashMap<u32, Instant>>,
+}
+
+fn is_stale(error: &Error) -> bool {
+    matches!(error, Error::Io(error) if Errno::from_io_error(error) == Some(Errno::STALE))
+}
+
 impl Core {
     pub(super) fn file(&self, number: u64) -> Result<Arc<File>> {
         Ok(self.files.read().get(&number).ok_or(Errno::BADF)?.clone())
@@ -63,7 +77,25 @@ impl Core {
         Opened { number, flags }
     }
 
+    /// After ESTALE the kernel looks the name up again, but only once. The node that it then brings
+    /// had the name during this very `open`, so a reader may have it though it is replaced by now.
     pub(super) fn open(&self, caller: &Caller, id: u64, flags: OFlags) -> Result<Opened> {
+        const RETRY: Duration = Duration::from_secs(1);
+        let sent_back = self.opens.sent_back.lock().remove(&caller.thread);
+        let is_retry = sent_back.is_some_and(|at| at.elapsed() < RETRY);
+        let turns = &self.opens.turns;
+        let turn = turns.get(id as usize % turns.len()).map(Mutex::lock);
+        let opened = self.open_node(caller, id, flags, is_retry);
+        drop(turn);
+        if !is_retry && opened.as_ref().is_err_and(is_stale) {
+            let mut sent_back = self.opens.sent_back.lock();
+            sent_back.retain(|_, at| at.elapsed() < RETRY);
+            sent_back.insert(caller.thread, Instant::now());
+        }
+        opened
+    }
+
+    fn open_node(&self, caller: &Caller, id: u64, flags: OFlags, is_retry: bool) -> Result<Opened> {
         let known = self.nodes.lock().known(id).ok_or(Errno::STALE)?;
         let changes = flags.intersects(OFlags::RWMODE | OFlags::TRUNC);
         if let Some(path) = known.path.as_ref().filter(|path| path.is_within(DIR)) {
@@ -79,12 +111,17 @@ impl Core {
 
         // One node has one page cache, and the kernel has checked the permissions that it knows. So
         // another file can stand in only for a node that nothing has open, and with those permissions.
+        // A fresh lookup is better still, and the first try asks for one.
         let fits = |stat: &Stat| {
-            stat.identity == known.identity
-                || known.handle.is_none() && (stat.mode, stat.owner) == (known.mode, known.owner)
+            stat.identity == known.identity && (is_retry || !known.mixed)
+                || is_retry
+                    && known.handle.is_none()
+                    && (stat.mode, stat.owner) == (known.mode, known.owner)
         };
         let handle = match (&known.path, &known.handle) {
-            (_, Some(other)) if !known.named => self.session.reopen(caller, other, flags),
+            (_, Some(other)) if !known.named || is_retry && !changes => {
+                self.session.reopen(caller, other, flags)
+            }
             // Truncation cannot be taken back, so the file is checked first.
             (Some(_), _) if changes => match self.locate_exactly(caller, id, Tool::Write)? {
                 (Place::At(path), stat) if fits(&stat) => self.session.open(caller, &path, flags),
@@ -96,7 +133,11 @@ impl Core {
         let handle =
             handle.map_err(|error| if is_absent(&error) { Errno::STALE.into() } else { error })?;
         match self.session.stat(Subject::Open(&handle)) {
-            Ok(stat) if changes || !known.named && known.handle.is_some() || fits(&stat) => {
+            Ok(stat)
+                if changes
+                    || (is_retry || !known.named) && known.handle.is_some()
+                    || fits(&stat) =>
+            {
                 Ok(self.opened(id, handle, &stat, flags))
             }
             stat => {
@@ -108,9 +149,11 @@ impl Core {
 
     fn opened(&self, id: u64, handle: Handle, stat: &Stat, flags: OFlags) -> Opened {
         let (handle, stamp) = (Arc::new(handle), stat.stamp());
-        let (mut locks, mut outdated, mut keeps) = (None, false, false);
+        let (mut locks, mut outdated, mut keeps, mut mixed) = (None, false, false, false);
         if let Some(node) = self.nodes.lock().get(id) {
             (outdated, keeps) = (node.shown != stamp, node.cached == stamp);
+            node.mixed |= node.identity != stat.identity;
+            mixed = node.mixed;
             (node.identity, node.cached) = (stat.identity, stamp);
             let rare = node.rare.get_or_insert_default();
             rare.handles.push(handle.clone());
@@ -123,7 +166,7 @@ impl Core {
         answer.set(FopenFlags::FOPEN_KEEP_CACHE, keeps);
         answer.set(FopenFlags::FOPEN_NOFLUSH, !handle.writes());
         // Bytes that go around the page cache cannot stay in it after a refusal.
-        answer.set(FopenFlags::FOPEN_DIRECT_IO, flags.contains(OFlags::WRONLY));
+        answer.set(FopenFlags::FOPEN_DIRECT_IO, mixed || flags.contains(OFlags::WRONLY));
         self.add_file(id, locks.unwrap_or_default(), Kind::Session(handle), answer)
     }
 
@@ -243,7 +286,7 @@ impl Core {
         if let Some(node) = self.nodes.lock().get(file.node) {
             node.release(handle);
         }
-        self.session.release(handle);
+        self.session.release_when_due(handle);
         if file.locks.is_held_through(handle) {
             self.session.land_accepted();
             file.locks.released(handle);

@@ -35,6 +35,7 @@ struct Core {
     served: Box<dyn Served>,
     nodes: Mutex<nodes::Nodes>,
     files: RwLock<HashMap<u64, Arc<files::File>>>,
+    opens: files::Opens,
     listings: Mutex<listing::Listings>,
     watcher: watch::Watcher,
     waiters: waiters::Waiters,
@@ -61,6 +62,7 @@ impl Mount {
         let core = Arc::new(Core {
             nodes: Mutex::new(nodes::Nodes::new(&root)),
             files: RwLock::default(),
+            opens: files::Opens::default(),
             listings: Mutex::default(),
             watcher: watch::Watcher::new()?,
             waiters: waiters::Waiters::default(),

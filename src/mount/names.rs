@@ -74,7 +74,9 @@ impl Core {
 
     /// Tells the node table of something that the kernel is about to be told.
     pub(super) fn enter(&self, parent: &Parent, path: &RelPath, stat: Stat) -> Found {
-        let shared = stat.links > 1 && !stat.is_dir() && self.session.is_free(path, stat.kind());
+        let shared = stat.links > 1
+            && self.session.has_only_free_names(&stat)
+            && self.session.is_free(path, stat.kind());
         let mut nodes = self.nodes.lock();
         let id = nodes.enter(parent.id, path.name(), &stat, shared);
         let undisturbed = parent.changes.is_some() && parent.changes == nodes.changes(parent.id);
@@ -156,6 +158,13 @@ impl Core {
         let located = self.locate(id);
         let mut nodes = self.nodes.lock();
         let known = nodes.known(id).ok_or(Errno::STALE)?;
+        let stands_in =
+            matches!(&located, Ok((Place::At(_), stat)) if stat.identity != known.identity);
+        if stands_in && known.handle.is_some() {
+            // It has been opened in the meantime, and the file that is open must answer.
+            drop(nodes);
+            return self.attributes(id);
+        }
         let (stat, lasting) = match located {
             Ok((Place::At(path), stat)) => {
                 (stat, known.watched && known.named && !path.is_within(DIR))
@@ -168,6 +177,7 @@ impl Core {
             Err(error) => return Err(error),
         };
         if let Some(node) = nodes.get(id) {
+            node.mixed |= stands_in;
             node.show(&stat);
         }
         Ok(Found { id, stat, ttl: if lasting { WATCHED } else { Duration::ZERO } })
@@ -308,12 +318,15 @@ impl Core {
         let (place, _) = self.locate_exactly(caller, id, Tool::Link)?;
         self.session.link(caller, place.subject(), &path)?;
         let stat = self.stat(&path)?;
-        let mut nodes = self.nodes.lock();
-        nodes.attach(id, parent.id, name);
-        if let Some(node) = nodes.get(id) {
-            node.identity = stat.identity;
+        if stat.links == 1 || self.session.has_only_free_names(&stat) {
+            let mut nodes = self.nodes.lock();
+            nodes.attach(id, parent.id, name);
+            if let Some(node) = nodes.get(id) {
+                node.identity = stat.identity;
+            }
+        } else {
+            self.forget_attributes(id);
         }
-        drop(nodes);
         Ok(self.enter(&parent, &path, stat))
     }
 }

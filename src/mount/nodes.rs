@@ -25,6 +25,10 @@ pub struct Node {
     /// The stamp of the attributes that the kernel has, and of the pages that it has.
     pub shown: u64,
     pub cached: u64,
+    /// Another file has answered in its place. The kernel drops attributes that cross an
+    /// invalidation, so it may have the size of either: reads go around its cache, and the next
+    /// lookup makes a new node.
+    pub mixed: bool,
     pub dir: Option<Box<Dir>>,
     pub rare: Option<Box<Rare>>,
 }
@@ -50,6 +54,7 @@ pub struct Known {
     /// Where it is, or else where it was last.
     pub path: Option<RelPath>,
     pub named: bool,
+    pub mixed: bool,
     pub identity: Identity,
     pub mode: u32,
     pub owner: Owner,
@@ -143,6 +148,7 @@ impl Nodes {
         let watcher = if node.dir.is_some() { Some(id) } else { self.parent(id) };
         Some(Known {
             named: path.is_some(),
+            mixed: node.mixed,
             path: path.or_else(|| node.rare.as_ref()?.last_path.clone()),
             identity: node.identity,
             mode: node.mode,
@@ -156,7 +162,9 @@ impl Nodes {
     pub fn enter(&mut self, parent: u64, name: &[u8], stat: &Stat, shared: bool) -> u64 {
         let is_it = |id: &u64| {
             let same = |node: &Node| {
-                node.identity == stat.identity && (node.mode ^ stat.mode) & libc::S_IFMT == 0
+                !node.mixed
+                    && node.identity == stat.identity
+                    && (node.mode ^ stat.mode) & libc::S_IFMT == 0
             };
             self.nodes.get(id).is_some_and(same)
         };

@@ -66,6 +66,11 @@ impl Tree {
         absent_as_none(self.stat(path))
     }
 
+    /// As `find`, in one call that may follow symlinks. For noticing changes only.
+    pub fn find_quickly(&self, path: &str) -> io::Result<Option<Stat>> {
+        absent_as_none(Stat::at(self.root.as_fd(), OsStr::new(path)))
+    }
+
     pub fn stat(&self, path: &RelPath) -> io::Result<Stat> {
         self.parent(path)?.stat(path.name())
     }
@@ -202,7 +207,9 @@ impl Dir<'_> {
                 fs::mknodat(self, name, FileType::from_raw_mode(*mode), plain, *device)
             }
         }?;
-        self.hand_over(&self.inode(name)?, new.mode(), owner)
+        // A failure must leave nothing, since the ledger will not record it.
+        (self.inode(name).and_then(|inode| self.hand_over(&inode, new.mode(), owner)))
+            .inspect_err(|_| drop(self.remove(name, matches!(new, New::Dir { .. }))))
     }
 
     pub fn inode(&self, name: &[u8]) -> io::Result<Inode<OwnedFd>> {

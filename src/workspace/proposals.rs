@@ -35,6 +35,7 @@ impl Workspace {
         let admit = |path: &RelPath, kind| {
             let damage = |cited| self.damage_for(&law.state, cited);
             let request = Request {
+                root: &RelPath::ROOT,
                 path,
                 kind,
                 act: Act::Write,

@@ -294,7 +294,9 @@ impl Project {
     /// `tool path` for each change that landed.
     pub fn landed(&self) -> Vec<String> {
         let is_change = |entry: &Value| {
-            entry["result"] == "ok" && entry["path"].is_string() && entry["tool"] != "cite"
+            entry["result"] == "ok"
+                && entry["path"].is_string()
+                && !matches!(entry["tool"].as_str(), Some("cite" | "drift"))
         };
         self.ledger()
             .iter()

@@ -177,14 +177,20 @@ impl Session {
     /// A file that replaces another as its next version keeps the old one's own xattrs.
     pub(super) fn inherit_xattrs(&self, path: &RelPath, draft: &mut Draft) -> Result<()> {
         if draft.base.as_ref().is_some_and(|base| base.stat.is_file()) && draft.stat.is_file() {
-            let old = self.workspace.tree.inode(path)?.xattrs()?;
-            for (name, value) in old.iter().filter(|(name, _)| name.starts_with(b"user.")) {
-                draft.xattrs.entry(name.clone()).or_insert_with(|| value.clone());
-            }
+            let old = self.add_own_xattrs(path, &mut draft.xattrs)?;
             draft.xattrs_changed =
                 draft.xattrs.iter().any(|(name, value)| old.get(name) != Some(value));
         }
         Ok(())
+    }
+
+    /// Adds the real file's `user.` xattrs to those given, and returns all that it has.
+    pub(super) fn add_own_xattrs(&self, path: &RelPath, xattrs: &mut Xattrs) -> Result<Xattrs> {
+        let old = self.workspace.tree.inode(path)?.xattrs()?;
+        for (name, value) in old.iter().filter(|(name, _)| name.starts_with(b"user.")) {
+            xattrs.entry(name.clone()).or_insert_with(|| value.clone());
+        }
+        Ok(old)
     }
 
     fn alter(&self, caller: &Caller, subject: Subject, alteration: &Alteration) -> Result<()> {
@@ -193,6 +199,7 @@ impl Session {
             Subject::Open(handle) => match &handle.open {
                 Open::Free(free) => {
                     self.before_free_change(caller, &RelPath::ROOT)?;
+                    self.require_unshared(free, handle.writes)?;
                     Ok(alteration.apply(&Inode(&free.file))?)
                 }
                 Open::Governed(open) => self.attempt(caller, tool, |entry| {
@@ -216,6 +223,9 @@ impl Session {
                     });
                 }
                 self.before_free_change(caller, &RelPath::ROOT)?;
+                if tool != Tool::Times {
+                    self.unshare(path)?;
+                }
                 Ok(alteration.apply(&self.workspace.tree.inode(path)?)?)
             }
         }
@@ -314,7 +324,8 @@ impl Session {
         self.restart_draft(file)
     }
 
-    fn is_regenerated(&self, path: &RelPath) -> bool {
-        self.workspace.law.read().state.policy.is_regenerated(path)
+    pub(super) fn is_regenerated(&self, path: &RelPath) -> bool {
+        let (_, inner) = self.split_at_worktree(path);
+        self.workspace.law.read().state.policy.is_regenerated(&inner)
     }
 }

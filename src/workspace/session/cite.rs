@@ -132,10 +132,18 @@ impl Session {
                 .at(path)
                 .into());
         }
+        let (root, inner) = &self.split_at_worktree(path);
         let ask = |law: &gate::Law, citations: &[Result<PlanId, Refusal>]| {
             let damage = |cited| self.workspace.damage_for(&law.state, cited);
-            let request =
-                Request { path, kind, act, citations, damage: &damage, now: Timestamp::now() };
+            let request = Request {
+                root,
+                path: inner,
+                kind,
+                act,
+                citations,
+                damage: &damage,
+                now: Timestamp::now(),
+            };
             gate::admit(law, &self.writer, &request)
         };
         let law = self.workspace.law()?;

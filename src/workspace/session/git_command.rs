@@ -77,6 +77,13 @@ impl Session {
         if command.is_some_and(is_spoiled) { Err(Errno::ACCESS.into()) } else { Ok(()) }
     }
 
+    /// Whether the command has made something below this directory of git's own.
+    pub(super) fn has_made_below(&self, pid: u32, dir: &str) -> bool {
+        let is_made =
+            |step: &Undo| matches!(step, Undo::Gits { path, before: None } if path.is_within(dir));
+        self.git_commands.lock().get(&pid).is_some_and(|command| command.undo.iter().any(is_made))
+    }
+
     /// True if some are still running.
     pub(super) fn forget_ended_git_commands(&self) -> bool {
         let mut commands = self.git_commands.lock();

@@ -72,14 +72,18 @@ impl Session {
             || self.workspace.law.read().state.policy.temporary(path, exclusive, &exists);
         let hold = if kind.is_file() && sidecar_target(path).is_some() {
             Hold::Sidecar(None)
-        } else if !kind.is_symlink() && policy::is_placeholder(path, kind.is_dir()) {
+        } else if let Some(temporary) = temporary().filter(|_| !kind.is_dir()) {
+            Hold::Temporary(temporary)
+        } else if !kind.is_symlink()
+            && policy::is_placeholder(&self.split_at_worktree(path).1, kind.is_dir())
+        {
             let by_sandbox = mode & 0o222 == 0 || caller.process().program == "bwrap";
-            if !by_sandbox && self.admit(path, kind, Act::Write).is_ok() {
+            if !by_sandbox
+                && (caller.process().is_git() || self.admit(path, kind, Act::Write).is_ok())
+            {
                 return Ok(None);
             }
             Hold::Placeholder { by_sandbox }
-        } else if let Some(temporary) = temporary().filter(|_| !kind.is_dir()) {
-            Hold::Temporary(temporary)
         } else {
             return Ok(None);
         };
@@ -96,10 +100,11 @@ impl Session {
     /// Makes the held directories above a path real, through the gates.
     pub(super) fn make_held_parents(&self, caller: &Caller, path: &RelPath) -> Result<()> {
         let parent = path.parent();
-        let Some(mut dir) = self.overlay.get(&parent).filter(|_| !path.is_root()) else {
+        // A real directory is locked only by a rename, which may be waiting for the caller's path.
+        if !self.overlay.contains(&parent) || self.workspace.tree.find(&parent)?.is_some() {
             return Ok(());
-        };
-        self.make_held_dir(caller, &mut dir)
+        }
+        self.overlay.get(&parent).map_or(Ok(()), |mut dir| self.make_held_dir(caller, &mut dir))
     }
 
     pub(super) fn make_held_dir(&self, caller: &Caller, dir: &mut Entered) -> Result<()> {

@@ -10,6 +10,7 @@ mod git_command;
 mod held;
 mod keeper;
 mod landing;
+mod links;
 mod locks;
 mod moves;
 mod names;
@@ -22,8 +23,9 @@ mod spans;
 mod symlinks;
 mod verdict;
 mod view;
+mod worktrees;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock, Weak};
@@ -37,6 +39,7 @@ pub use open::Handle;
 use super::{Mounted, Protection, Workspace};
 use crate::gate::Writer;
 use crate::ledger::Tool;
+use crate::tree::Identity;
 use crate::types::{PlanId, RelPath, Result};
 
 /// Hears of changes to what a path shows that no request about that path asked for.
@@ -73,6 +76,9 @@ pub struct Session {
     /// The stamp of each file as it was last read, where a rule asks for that.
     read: Mutex<HashMap<RelPath, u64>>,
     shared_memory: Mutex<HashMap<RelPath, Weak<std::fs::File>>>,
+    /// The free files whose further names were all made in this session.
+    linked: Mutex<HashSet<Identity>>,
+    worktrees: Mutex<worktrees::Worktrees>,
     observer: OnceLock<Box<dyn Observer>>,
     keeper: keeper::Keeper,
     counter: AtomicU64,
@@ -114,6 +120,8 @@ impl Session {
             git_commands: Mutex::default(),
             read: Mutex::default(),
             shared_memory: Mutex::default(),
+            linked: Mutex::default(),
+            worktrees: Mutex::default(),
             observer: OnceLock::new(),
             keeper: keeper::Keeper::default(),
             counter: AtomicU64::new(0),

@@ -70,11 +70,14 @@ impl Session {
         let mut copies = Vec::new();
         for file in moved.iter().filter(|file| file.enters()) {
             let content = workspace.versions.get(&file.version.content.unwrap_or_default())?;
-            let look = Look::of(&file.stat, &tree.inode(&file.from)?.xattrs()?);
+            let mut xattrs = tree.inode(&file.from)?.xattrs()?;
+            if file.replaced.is_some() {
+                self.add_own_xattrs(&file.to, &mut xattrs)?;
+            }
+            let look = Look::of(&file.stat, &xattrs);
             copies.push((workspace.stage_in(tree, &file.from, &content, &look, &mut slot)?, file));
         }
         let changes = self.changes(&author, &moved, exchange)?;
-        let (old_dir, new_dir) = (tree.parent(from)?, tree.parent(to)?);
         self.commit(&changes, &[(to, target.as_ref()), (from, Some(&source))], tried, || {
             // What is below a directory was read before the lock was taken.
             for file in moved.iter().filter(|file| {
@@ -92,7 +95,7 @@ impl Session {
                 );
                 copy.land(file.from.name(), RenameFlags::empty())?;
             }
-            old_dir.rename(from.name(), &new_dir, to.name(), flags)
+            tree.parent(from)?.rename(from.name(), &tree.parent(to)?, to.name(), flags)
         })?;
 
         if let Some(target) = target.filter(|_| !exchange) {

@@ -4,20 +4,20 @@ use rustix::fs::{FileType, OFlags};
 use rustix::io::Errno;
 
 use super::draft::{Author, Draft};
-use super::open::Open;
 use super::overlay::Entered;
 use super::spans::replaces_by_removing;
 use super::{Session, Subject};
 use crate::gate::{Act, Permit};
 use crate::ledger::{Entry, FileMode, Tool, Version};
 use crate::policy::Zone;
-use crate::tree::{Inode, New};
+use crate::tree::New;
 use crate::types::{Error, RelPath, Result};
 use crate::workspace::land::Change;
 use crate::workspace::{Body, Caller, Snapshot};
 
 impl Session {
     /// Lands changes that need no draft. `tried` becomes the one that has to wait for a review.
+    /// `apply` resolves its own paths, since another session can move a directory until then.
     pub(super) fn commit(
         &self,
         changes: &[Change],
@@ -128,19 +128,21 @@ impl Session {
         tried: &mut Entry,
     ) -> Result<()> {
         let (author, mode) = (self.author(caller)?, FileMode(new.mode()));
-        let permit = self.admit(path, mode.kind(), Act::Write)?.without_content();
+        let answer = self.admit(path, mode.kind(), Act::Write);
+        let permit = self
+            .or_checkout(answer, &author, (path, mode.kind()), &Body::default())?
+            .without_content();
         self.make_held_parents(caller, path)?;
         let tool = if mode.kind().is_dir() { Tool::Mkdir } else { Tool::Mknod };
         let after = Some(Version { mode, content: None });
         let entry =
             Entry { actor: Some(author.actor()), ..Entry::at(tool, path) }.between(None, after);
-        let dir = self.workspace.tree.parent(path)?;
-        let change = self.workspace.change(permit.clone(), entry)?;
-        match self
-            .commit(&[change], &[(path, None)], tried, || dir.make(path.name(), new, caller.owner))
-        {
+        let (tree, change) = (&self.workspace.tree, self.workspace.change(permit.clone(), entry)?);
+        match self.commit(&[change], &[(path, None)], tried, || {
+            tree.parent(path)?.make(path.name(), new, caller.owner)
+        }) {
             // Two sessions may well make the same directory.
-            Err(Error::Refused(_)) if dir.find(path.name())?.is_some() => Err(Errno::EXIST.into()),
+            Err(Error::Refused(_)) if tree.find(path)?.is_some() => Err(Errno::EXIST.into()),
             made => made.map(|()| self.note_change(&author, &permit, path, None, after)),
         }
     }
@@ -171,13 +173,16 @@ impl Session {
                 file.renew(true);
                 return Ok(());
             };
-            let verdict =
-                match self.admit_change((path, kind, Act::Remove), &real.body, &Body::default()) {
-                    Err(Error::Refused(refusal)) if self.will_regenerate(&author, path) => {
-                        Err(*refusal)
-                    }
-                    admission => Ok(admission?.without_content()),
-                };
+            let answer = self.admit_change((path, kind, Act::Remove), &real.body, &Body::default());
+            let answer = answer.or_else(|refused| {
+                self.or_checkout(Err(refused), &author, (path, kind), &real.body)
+            });
+            let verdict = match answer {
+                Err(Error::Refused(refusal)) if self.will_regenerate(&author, path) => {
+                    Err(*refusal)
+                }
+                admission => Ok(admission?.without_content()),
+            };
             self.require_no_refused_span(&author.process, path, &real)?;
             match verdict {
                 Ok(permit)
@@ -199,8 +204,8 @@ impl Session {
 
     /// husky removes one of its hooks before writing it again, at each install.
     fn will_regenerate(&self, author: &Author, path: &RelPath) -> bool {
-        let policy = self.workspace.law.read().state.policy.clone();
-        let is_hook = policy.is_regenerated(path) && policy.zone(path, false) == Zone::Protected;
+        let is_hook = self.is_regenerated(path)
+            && self.zone(path, FileType::RegularFile).is_ok_and(|zone| zone == Zone::Protected);
         is_hook && matches!(author.process.program.as_str(), "node" | "MainThread")
     }
 
@@ -235,55 +240,11 @@ impl Session {
         let change = self
             .workspace
             .change(permit.clone(), Entry { actor: Some(author.actor()), ..entry })?;
-        let dir = self.workspace.tree.parent(&path)?;
-        self.commit(&[change], &[(&path, Some(real))], tried, || dir.remove(path.name(), is_dir))?;
+        let remove = || self.workspace.tree.parent(&path)?.remove(path.name(), is_dir);
+        self.commit(&[change], &[(&path, Some(real))], tried, remove)?;
         self.aliases.remove(real.stat.identity);
         self.note_change(author, &permit, &path, before, None);
         Ok(())
-    }
-
-    /// Two names for one inode would let a write through one skip the gates of the other.
-    pub fn link(&self, caller: &Caller, source: Subject, to: &RelPath) -> Result<()> {
-        let (stat, tree) = (self.stat(source)?, &self.workspace.tree);
-        let to_free = self.goes_straight_through(to, stat.kind());
-        let link = |inode: &Inode<&dyn std::os::fd::AsFd>| {
-            self.before_free_change(caller, to)?;
-            Ok(tree.parent(to)?.link(to.name(), inode)?)
-        };
-        match source {
-            Subject::At(from) if to_free && self.goes_straight_through(from, stat.kind()) => {
-                link(&Inode(&tree.inode(from)?.0))
-            }
-            Subject::Open(handle) if stat.links == 0 => match &handle.open {
-                Open::Free(free) if to_free => link(&Inode(&free.file)),
-                Open::Free(free) => self.attempt(caller, Tool::Write, |entry| {
-                    let mut draft =
-                        Draft::new(crate::tree::Stat { links: 1, ..stat }, Default::default());
-                    let real = std::sync::Arc::new(Inode(&free.file).reopen(OFlags::RDONLY)?);
-                    draft.body =
-                        Body::copy_of(&Body::Borrowed(real, stat.size), self.workspace.scratch()?)?;
-                    let file =
-                        super::overlay::OpenFile { draft: Some(draft), ..Default::default() };
-                    let mut file = self.overlay.lock(&std::sync::Arc::new(file.into()));
-                    self.name_draft(caller, &mut file, &mut self.vacant(to)?, entry)?;
-                    handle.left_free_zone(to);
-                    Ok(())
-                }),
-                Open::Governed(open) => self.attempt(caller, Tool::Write, |entry| {
-                    let mut file = self.overlay.lock(&open.file);
-                    self.name_draft(caller, &mut file, &mut self.vacant(to)?, entry)
-                }),
-            },
-            _ => self.attempt(caller, Tool::Link, |_| {
-                let from = if let Subject::At(from) = source { Some(from) } else { None };
-                for end in from.into_iter().chain([to]) {
-                    if self.zone(end, stat.kind())? == Zone::Sealed {
-                        self.admit(end, stat.kind(), Act::Alter)?;
-                    }
-                }
-                Err(Errno::XDEV.into())
-            }),
-        }
     }
 
     /// Makes the names in a directory durable, and with them the entries that record them.
@@ -299,10 +260,5 @@ impl Session {
             Some(_) => Ok(self.workspace.tree.sync_dir(dir)?),
             None => Ok(()),
         }
-    }
-
-    fn vacant(&self, path: &RelPath) -> Result<Entered<'_>> {
-        let file = self.overlay.enter(path);
-        if self.find(&file)?.is_some() { Err(Errno::EXIST.into()) } else { Ok(file) }
     }
 }

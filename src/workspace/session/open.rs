@@ -10,7 +10,6 @@ use super::draft::Draft;
 use super::free::FreeFile;
 use super::overlay::{Entered, OpenFile, Shared};
 use super::view::is_hidden;
-use crate::gate::Act;
 use crate::ledger::Tool;
 use crate::tree::{Inode, Stat};
 use crate::types::{Content, RelPath, Result};
@@ -81,6 +80,7 @@ impl Session {
         if self.goes_straight_through(path, FILE) {
             if changes(flags) {
                 self.before_free_change(caller, path)?;
+                self.unshare(path)?;
             }
             let file =
                 self.open_free(path, flags, |flags| self.workspace.tree.open_file(path, flags))?;
@@ -97,6 +97,7 @@ impl Session {
             Open::Free(free) => {
                 if changes(flags) {
                     self.before_free_change(caller, &RelPath::ROOT)?;
+                    self.require_unshared(free, handle.writes)?;
                     self.writable(caller, free)?;
                 }
                 let reopen = |flags| Inode(&free.file).reopen(flags);
@@ -251,11 +252,12 @@ impl Session {
             return Ok(draft);
         }
         let kind = draft.stat.kind();
-        draft.admission = Some(match kind.is_file() {
-            true => self.admit_save(&path, &draft.author, file.removal.is_some())?,
-            false => Ok(self.admit(&path, kind, Act::Write)?),
-        });
-        self.make_held_parents(caller, &path)?;
+        // A symlink is judged at once, with its target.
+        if kind.is_file() {
+            draft.admission =
+                Some(self.admit_save(&path, &draft.author, file.removal.is_some())?);
+            self.make_held_parents(caller, &path)?;
+        }
         if file.removal.take().is_some() {
             draft.base = Snapshot::take(&self.workspace.tree, &path)?;
             self.inherit_xattrs(&path, &mut draft)?;

@@ -4,15 +4,17 @@
 //! the save lands as one change. After any other program's removal the file is restored instead.
 
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::Session;
 use super::draft::Author;
+use super::open::Open;
 use super::overlay::Entered;
+use super::{Handle, Session};
 use crate::gate::Permit;
 use crate::ledger::{Entry, Tool, Version};
 use crate::tree::Stat;
-use crate::types::{Content, Digest, Error, Refusal, RelPath, Result};
+use crate::types::{Code, Content, Digest, Error, Refusal, RelPath, Result};
 use crate::workspace::land::conflict;
 use crate::workspace::process::Watch;
 use crate::workspace::{Body, Process, Snapshot};
@@ -45,6 +47,8 @@ pub(super) struct Spans {
 struct Remover {
     watch: Option<Watch>,
     paths: VecDeque<(Instant, RelPath)>,
+    /// The file that it closed last, and may have more to do with.
+    closed: Option<(Instant, Arc<Handle>)>,
 }
 
 struct Gone {
@@ -69,6 +73,11 @@ impl Spans {
     pub fn note_read(&mut self, thread: u32, path: &RelPath) {
         self.read.truncate(15);
         self.read.push_front((thread, path.clone()));
+    }
+
+    fn remover(&mut self, process: &Process) -> &mut Remover {
+        let new = || Remover { watch: process.watch(), paths: VecDeque::new(), closed: None };
+        self.removers.entry(process.pid).or_insert_with(new)
     }
 
     fn forget_old(&mut self) {
@@ -111,10 +120,7 @@ impl Session {
     ) {
         let (since, process) = (Instant::now(), &author.process);
         let mut spans = self.spans.lock();
-        let remover = spans.removers.entry(process.pid);
-        let remover =
-            remover.or_insert_with(|| Remover { watch: process.watch(), paths: VecDeque::new() });
-        remover.paths.push_back((since, file.path.clone()));
+        spans.remover(process).paths.push_back((since, file.path.clone()));
         drop(spans);
         file.removal = Some(Removal {
             verdict: verdict.map(Permit::promised),
@@ -125,18 +131,44 @@ impl Session {
         self.keeper.removals.ring();
     }
 
+    /// As `release`. But `install` sets the mode after it has closed the file, so its release waits
+    /// for that, and the file never lands with the private mode that it is written under.
+    pub fn release_when_due(&self, handle: &Arc<Handle>) {
+        let installer = match &handle.open {
+            Open::Governed(open) if handle.writes => {
+                let file = self.overlay.lock(&open.file);
+                let author = file
+                    .draft
+                    .as_ref()
+                    .filter(|draft| draft.has_verdict())
+                    .map(|draft| &draft.author);
+                author
+                    .map(|author| author.process.clone())
+                    .filter(|process| process.program == "install")
+            }
+            _ => None,
+        };
+        let Some(process) = installer else { return self.release(handle) };
+        let earlier =
+            self.spans.lock().remover(&process).closed.replace((Instant::now(), handle.clone()));
+        earlier.iter().for_each(|(_, handle)| self.release(handle));
+        self.keeper.removals.ring();
+    }
+
     /// Carries out the removals whose process has ended or whose time is up. True if others wait.
     pub(super) fn finish_due_removals(&self) -> bool {
         // Whoever asks next must find them done, not merely begun.
         let _one_at_a_time = self.keeper.removing.lock();
-        let mut due = Vec::new();
-        self.spans.lock().removers.retain(|_, Remover { watch, paths }| {
+        let (mut due, mut closed_files) = (Vec::new(), Vec::new());
+        self.spans.lock().removers.retain(|_, Remover { watch, paths, closed }| {
             let ended = watch.as_ref().is_none_or(Watch::has_ended);
             due.extend(std::iter::from_fn(|| {
                 paths.pop_front_if(|(since, _)| ended || since.elapsed() > SPAN)
             }));
-            !paths.is_empty()
+            closed_files.extend(closed.take_if(|(since, _)| ended || since.elapsed() > SPAN));
+            !paths.is_empty() || closed.is_some()
         });
+        closed_files.iter().for_each(|(_, handle)| self.release(handle));
         for (since, path) in due {
             if let Some(mut file) = self.overlay.get(&path)
                 && file.removal.as_ref().is_some_and(|removal| removal.since == since)
@@ -162,12 +194,18 @@ impl Session {
             }
         });
         if let Err(error) = removed {
-            if let Error::Refused(refusal) = error {
-                self.record(
-                    Entry { actor: Some(author.actor()), ..Entry::at(Tool::Delete, path) },
-                    &refusal,
-                );
-            }
+            let refusal = match error {
+                Error::Refused(refusal) => *refusal,
+                cause => {
+                    let reason = format!("The file could not be removed and recorded: {cause}.");
+                    Refusal::new(Code::LimitExceeded, reason, "It is still there. Remove it again.")
+                        .at(path)
+                }
+            };
+            self.record(
+                Entry { actor: Some(author.actor()), ..Entry::at(Tool::Delete, path) },
+                &refusal,
+            );
             self.changed(path);
         }
     }
@@ -184,6 +222,7 @@ impl Session {
         if permit.is_free() {
             return;
         }
+        self.note_worktree_change(path, after.is_some());
         if let Some(command) = author.git_command {
             self.note_git_change(command, permit, path, before, after);
         }

@@ -43,12 +43,13 @@ impl Session {
             Err(Error::Refused(refusal)) if is_for_want_of_a_plan(&refusal) => *refusal,
             other => return other.map(Ok),
         };
-        let regenerated = exists && self.workspace.law()?.state.policy.is_regenerated(path);
+        let regenerated = exists && self.is_regenerated(path);
         let by_git = author.process.is_git()
             && path.names().any(|name| name == b".git")
             && matches!(path.name(), b".git" | b"commondir" | b"config" | b"config.worktree");
-        let may_wait =
-            (regenerated || by_git) && gate::may_change_anything(self.writer.role).is_ok();
+        let checkout = !exists && self.may_be_checkout(author, path);
+        let may_wait = (regenerated || by_git || checkout)
+            && gate::may_change_anything(self.writer.role).is_ok();
         if may_wait { Ok(Err(refusal)) } else { Err(refusal.into()) }
     }
 
@@ -70,11 +71,32 @@ impl Session {
             let law = self.workspace.law()?;
             if let Some(admission) =
                 gate::admit_inert(&law, &self.writer, path, (&old, &new), &roots)
+                && !self.claims_a_directory(path, &old, &new)?
             {
                 return Ok(admission);
             }
         }
         Err(Error::Refused(refusal))
+    }
+
+    /// Lets the making or removing of `content` pass as a checkout where it can. A plan that covers
+    /// the path would judge the commit's own old findings as new.
+    pub(super) fn or_checkout(
+        &self,
+        answer: Result<Admission>,
+        author: &Author,
+        (path, kind): (&RelPath, FileType),
+        content: &Body,
+    ) -> Result<Admission> {
+        let could_be = match &answer {
+            Ok(_) => !kind.is_dir(),
+            Err(Error::Refused(refusal)) => is_for_want_of_a_plan(refusal),
+            Err(_) => false,
+        };
+        match could_be && author.git_command.is_some() {
+            true => self.admit_checkout(author, path, kind, content)?.map_or(answer, Ok),
+            false => answer,
+        }
     }
 
     /// Refuses the bytes just written at `offset`, if no later bytes could save the draft.
@@ -93,14 +115,18 @@ impl Session {
             None => self.admit_save(path, &draft.author, draft.base.is_some())?,
         };
         draft.admission = Some(admission.clone());
+        draft.scan.waits_for_close |=
+            draft.base.is_none() && self.may_be_checkout(&draft.author, path);
         match admission {
             Ok(admission) if !draft.scan.waits_for_close => {
                 self.judge_draft(&law, &admission, path, draft, Extent::SoFar).map(drop)
             }
-            Err(refusal) if law.state.policy.is_regenerated(path) => match &draft.base {
-                Some(base) if body::holds(&base.body, offset, &data)? => Ok(()),
-                _ => Err(refusal.into()),
-            },
+            Err(refusal) if draft.base.is_some() && self.is_regenerated(path) => {
+                match &draft.base {
+                    Some(base) if body::holds(&base.body, offset, &data)? => Ok(()),
+                    _ => Err(refusal.into()),
+                }
+            }
             _ => Ok(()),
         }
     }
@@ -111,17 +137,19 @@ impl Session {
         let same_bytes = draft.has_same_bytes()?;
         let unchanged = same_bytes && draft.has_same_look();
         let old = draft.base.as_ref().map(|base| base.body.clone()).unwrap_or_default();
-        let admission =
-            match self.admit_change((path, draft.stat.kind(), Act::Write), &old, &draft.body) {
-                Err(Error::Refused(refusal))
-                    if unchanged
-                        && is_for_want_of_a_plan(&refusal)
-                        && law.state.policy.is_regenerated(path) =>
-                {
-                    return Ok(None);
-                }
-                admission => admission?,
-            };
+        let answer = self.admit_change((path, draft.stat.kind(), Act::Write), &old, &draft.body);
+        let answer = match &draft.base {
+            None => self.or_checkout(answer, &draft.author, (path, draft.stat.kind()), &draft.body),
+            Some(_) => answer,
+        };
+        let admission = match answer {
+            Err(Error::Refused(refusal))
+                if unchanged && is_for_want_of_a_plan(&refusal) && self.is_regenerated(path) =>
+            {
+                return Ok(None);
+            }
+            admission => admission?,
+        };
         drop(old);
 
         let undisturbed = match (&draft.base, tree.find(path)?) {

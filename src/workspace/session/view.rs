@@ -131,7 +131,7 @@ impl Session {
     }
 
     pub(super) fn zone(&self, path: &RelPath, kind: FileType) -> Result<Zone> {
-        Ok(gate::zone(&self.workspace.law()?.state.policy, &self.in_worktree(path), kind))
+        Ok(gate::zone(&self.workspace.law()?.state.policy, &self.split_at_worktree(path).1, kind))
     }
 
     /// A ledger that cannot be read frees nothing.
@@ -153,9 +153,5 @@ impl Session {
             ctime: now,
             ..Stat::default()
         })
-    }
-
-    fn in_worktree(&self, path: &RelPath) -> RelPath {
-        path.clone()
     }
 }

@@ -1,0 +1,13 @@
+//! Every tool saves, and nothing is ever lost: real programs on a kernel mount.
+#![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "tests")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod cases;
+mod git;
+mod locks;
+mod matrix;
+mod posix;
+mod temporary;
+mod worktrees;
