@@ -60,6 +60,7 @@ impl Mount {
             let at = printable(at.as_os_str().as_encoded_bytes());
             let report = json!({"session": id, "pid": std::process::id(), "mountpoint": at});
             context.out.report(&report, |out| writeln!(out, "Mounted at {at} as session {id}."))?;
+            sd_notify::notify(&[sd_notify::NotifyState::Ready])?;
             if self.detached.is_some() {
                 let log = File::options()
                     .append(true)

@@ -1,0 +1,18 @@
+//! `kaizafs run` and system mounts, as an ordinary user.
+#![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "tests")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod sessions;
+mod system;
+mod ways_around;
+
+use support::{Project, Ran};
+
+/// Runs a bash script under `kaizafs run` with these arguments.
+fn run(project: &Project, arguments: &str, script: &str) -> Ran {
+    let command =
+        format!("kaizafs run {arguments} -- bash -c {}", shlex::try_quote(script).unwrap());
+    project.sh(&command)
+}
