@@ -109,7 +109,7 @@ fn replacing_a_secret_adds_one_and_keeping_it_does_not() {
 fn a_secret_in_a_test_only_warns() {
     let line = format!("const KEY: &str = \"{}\";\n", token(1));
     let action = |rules, name, text: &str| judge(rules, name, "", text)[0].action;
-    let (rules, strict) = (defaults(), compile("rules: {secret: {refuse: tests/}}").unwrap());
+    let (rules, strict) = (defaults(), compile("rules: {secret: {refuse: '**'}}").unwrap());
     assert_eq!(action(&rules, "tests/auth.rs", &line), Action::Warn);
     assert_eq!(
         action(&rules, "src/a.rs", &format!("#[cfg(test)]\nmod tests {{\n{line}}}\n")),

@@ -73,7 +73,8 @@ fn is_no_op(outline: &Outline, function: &Block, name: &[u8]) -> bool {
        );
     let code = outline.code_of(function);
     let mut outer = outline.blocks().skip(1);
-    let null_object = regex!(r"(?i)no_?op|\bnop|null|dummy|empty|discard|silent|disabled");
+    let null_object =
+        regex!(r"(?i)no_?op|\bnop|null|dummy|empty|discard|silent|disabled|mock|fake");
     let elsewhere = regex!(
         r"#\[cfg\(|@[\w.]*(?:group|callback|hookspec)\b|\boverride\b|@[oO]verride|^(?:set|let) "
     );
@@ -82,7 +83,7 @@ fn is_no_op(outline: &Outline, function: &Block, name: &[u8]) -> bool {
         Language::Java | Language::C | Language::CSharp => regex!(
             r"^(?:@\w+(?:\(.*?\))? |\[.*?\] ?|template ?<.*> ?|"
             r"(?:public|private|protected|internal|explicit|inline|constexpr|static|[A-Z_]+) )*"
-            r"[\w:]+ ?\(|\) ?(?:noexcept ?)?:"
+            r"[\w:]+ ?\(|\) ?(?:\w+ )?:[^:]|^,"
         )
         .is_match(code),
         Language::JavaScript => {
