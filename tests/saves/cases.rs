@@ -164,6 +164,12 @@ for call in (lambda: os.write(fd, text.encode()), lambda: os.close(fd)):
 os.remove('{from}')\"")
     };
     all_refused(&project, "STUB_DETECTED", &[&moving("src/lib.rs", "// TODO")]);
+    let in_steps = "step() { (cp /bin/sh $DIR/codex; $DIR/codex -c \"$1\"; exit $?); }; step 'read line < src/old.rs'";
+    project
+        .inside(&format!(
+            "{in_steps}; step \"echo '$(cat $ROOT/src/old.rs)' > src/copy.rs\" && rm src/copy.rs"
+        ))
+        .ok();
     project.inside(&moving("src/old.rs", "// Moved.\\n")).ok();
     assert_eq!(project.sh("kaizafs status > /dev/null; ls src").ok(), "a.txt\nlib.rs\nmoved.rs");
 }

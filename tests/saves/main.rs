@@ -4,10 +4,12 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod builds;
 mod cases;
 mod git;
 mod locks;
 mod matrix;
 mod posix;
+mod suites;
 mod temporary;
 mod worktrees;

@@ -73,6 +73,14 @@ fn a_placeholder_is_held_until_something_is_written_to_it() {
 }
 
 #[test]
+fn an_agents_empty_directories_are_dropped_at_the_end() {
+    let (project, _) = Project::mounted("src/");
+    project.inside("mkdir -p .claude/.cc-writes .codex").ok();
+    project.unmount();
+    assert_eq!((project.refusals(), project.landed()), (vec![], vec![]));
+}
+
+#[test]
 fn rewriting_a_regenerated_file_as_it_was_needs_no_scope() {
     let (project, _) = Project::mounted("src/");
     project.sh("echo '{\"a\": 1}' | tee package-lock.json > ../same").ok();

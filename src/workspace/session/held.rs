@@ -313,7 +313,8 @@ impl Session {
                 Hold::Sidecar(_)
                 | Hold::Placeholder { by_sandbox: true }
                 | Hold::Temporary(Temporary::Lock) => Ok(()),
-                _ if stat.is_dir() => self.make_held_dir(&caller, &mut file),
+                // It is empty, and was held only because a sandbox made it or the gates refuse it.
+                _ if stat.is_dir() => Ok(()),
                 _ => {
                     let Some(held) = &file.draft else { return Ok(()) };
                     let mut draft = held.copy_over(None, held.author.clone());

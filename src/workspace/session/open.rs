@@ -123,7 +123,7 @@ impl Session {
         if file.shown().is_none() {
             let stat = self.attach_real(file)?;
             if !flags.intersects(OFlags::WRONLY | OFlags::TRUNC) {
-                self.note_read(caller, &file.path, &stat);
+                self.note_read(&file.path, &stat);
             }
         }
         if changes(flags) {

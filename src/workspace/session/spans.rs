@@ -23,8 +23,6 @@ use crate::workspace::{Body, Process, Snapshot};
 const SPAN: Duration = Duration::from_secs(3);
 const REPLACERS: [&str; 10] =
     ["install", "tar", "bsdtar", "cp", "mv", "patch", "unzip", "gzip", "ld", "ln"];
-/// They move a file by writing a copy and then removing the original.
-const COPYING_MOVERS: [&str; 2] = ["codex", "apply_patch"];
 
 /// A removal that the mount shows and the real tree does not have yet.
 pub(super) struct Removal {
@@ -40,8 +38,8 @@ pub(super) struct Spans {
     removers: HashMap<u32, Remover>,
     gone: VecDeque<Gone>,
     refused: VecDeque<Refused>,
-    /// The files that were last opened for reading, with the thread that did.
-    read: VecDeque<(u32, RelPath)>,
+    /// The files that were last opened for reading.
+    read: VecDeque<RelPath>,
 }
 
 struct Remover {
@@ -70,9 +68,9 @@ struct Refused {
 }
 
 impl Spans {
-    pub fn note_read(&mut self, thread: u32, path: &RelPath) {
+    pub fn note_read(&mut self, path: &RelPath) {
         self.read.truncate(15);
-        self.read.push_front((thread, path.clone()));
+        self.read.push_front(path.clone());
     }
 
     fn remover(&mut self, process: &Process) -> &mut Remover {
@@ -97,6 +95,12 @@ impl Gone {
 
 pub(super) fn replaces_by_removing(process: &Process) -> bool {
     process.is_git() || REPLACERS.contains(&process.program.as_str())
+}
+
+/// Codex moves a file by writing a copy and then removing the original. In its own sandbox it
+/// starts an unrelated process for each step.
+fn moves_by_copying(process: &Process) -> bool {
+    ["codex", "apply_patch"].iter().any(|name| process.program.starts_with(name))
 }
 
 /// Whether a third or more of the old file's lines are in the new.
@@ -294,11 +298,13 @@ impl Session {
                 || refused.line.first() == Some(&process.parent);
             let is_old_half =
                 |digest| self.stored(&digest).is_ok_and(|new| resembles(&real.body, &new));
-            let moves = COPYING_MOVERS.iter().any(|name| process.program.starts_with(name));
+            let moves = moves_by_copying(process);
             let reason = if refused.path == *path && (same || kin && !replaces_by_removing(process))
             {
                 "Its replacement has just been refused, so the old file stays.".to_owned()
-            } else if same && refused.new_content.is_some_and(|digest| moves || is_old_half(digest))
+            } else if refused
+                .new_content
+                .is_some_and(|digest| same && moves || (same || moves) && is_old_half(digest))
             {
                 format!(
                     "Its move to {} has just been refused, so the old file stays.",
@@ -333,12 +339,8 @@ impl Session {
         let mut present: Vec<_> = going.take(MOST).map(|(_, path)| path.clone()).collect();
         let read = spans.read.clone();
         drop(spans);
-        if COPYING_MOVERS.iter().any(|name| process.program.starts_with(name)) {
-            let is_its =
-                |thread| Process::of(thread).is_some_and(|reader| reader.pid == process.pid);
-            present.extend(
-                read.into_iter().filter(|(thread, _)| is_its(*thread)).map(|(_, path)| path),
-            );
+        if moves_by_copying(process) {
+            present.extend(read);
         }
 
         let from_store =

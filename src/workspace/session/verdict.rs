@@ -8,7 +8,6 @@ use crate::gate::{self, Act, Admission, Law, Permit};
 use crate::inspect::{Change, Finding, Progress};
 use crate::tree::Stat;
 use crate::types::{Code, Content, Digest, Error, Refusal, RelPath, Result};
-use crate::workspace::Caller;
 use crate::workspace::body::{self, Body};
 use crate::workspace::land::conflict;
 
@@ -255,8 +254,8 @@ impl Session {
         Ok(earlier.iter().any(|digest| starts_so(digest).unwrap_or(false)))
     }
 
-    pub(super) fn note_read(&self, caller: &Caller, path: &RelPath, stat: &Stat) {
-        self.spans.lock().note_read(caller.thread, path);
+    pub(super) fn note_read(&self, path: &RelPath, stat: &Stat) {
+        self.spans.lock().note_read(path);
         self.note_known(path, stat);
     }
 
