@@ -160,19 +160,36 @@ impl Peer {
         if Process::of(self.about.pid).is_some_and(|process| process.is_stopped) {
             return Err(io::Error::other("it is suspended"));
         }
-        let mut stream =
-            UnixStream::connect(socket_path(&self.file)).inspect_err(|_| self.outwait())?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        stream.write_all(b"?")?;
-        stream.read(&mut [0]).map(drop)
+        let asked = UnixStream::connect(socket_path(&self.file)).and_then(|mut stream| {
+            stream.set_read_timeout(Some(PATIENCE))?;
+            stream.write_all(b"?")?;
+            stream.read_exact(&mut [0])
+        });
+        match asked {
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => self.outwait(),
+            answered => answered,
+        }
     }
 
-    /// A session that no longer listens is ending, or another command is replaying its journal.
-    fn outwait(&self) {
+    /// A session that no longer answers is ending or dying, or another command is replaying it.
+    fn outwait(&self) -> io::Result<()> {
         let began = Instant::now();
-        while self.file.try_lock().is_err() && began.elapsed() < PATIENCE {
+        while self.file.try_lock().is_err() {
+            if began.elapsed() > PATIENCE {
+                return Err(io::ErrorKind::TimedOut.into());
+            }
             std::thread::sleep(Duration::from_millis(2));
         }
+        Ok(())
+    }
+
+    /// Settles a running session. One that was killed a moment ago proves to be dead only here.
+    pub fn settled(mut self) -> Self {
+        // One that is stopped cannot answer, and its ledger is as good as it gets.
+        if self.about.mounted.is_some() && !self.dead && self.settle().is_ok() {
+            self.dead = self.file.try_lock().is_ok() && self.dir.exists();
+        }
+        self
     }
 
     /// Has the session end, and waits for that. True if it left nothing unfinished.

@@ -63,6 +63,8 @@ pub(super) struct Draft {
     pub scan: Scan,
     /// The store has a copy of this held file.
     pub kept: bool,
+    /// It had an `fsync` under a temporary name, so its bytes reach the disk before it lands.
+    pub synced: bool,
     pub slot: Option<Slot>,
     /// When landing it is next tried unasked, and the pause before that.
     pub retry: Option<(Instant, Duration)>,
@@ -83,7 +85,8 @@ pub(super) struct Scan {
 
 impl Draft {
     pub fn new(stat: Stat, author: Author) -> Self {
-        Self { stat, author, phase: Phase::Dirty, ..Self::default() }
+        // It may be given a base, none of whose bytes must show through its holes in a replay.
+        Self { stat, author, phase: Phase::Dirty, cut: Some(0), ..Self::default() }
     }
 
     /// A save that has changed nothing yet. `stat` is the base's as the mount shows it.
@@ -94,7 +97,8 @@ impl Draft {
     /// The same bytes, as a save that replaces `base`.
     pub fn copy_over(&self, base: Option<Snapshot>, author: Author) -> Self {
         let (body, xattrs) = (self.body.clone(), self.xattrs.clone());
-        Self { base, body, xattrs, written_by: Some(0), ..Self::new(self.stat, author) }
+        let synced = self.synced;
+        Self { base, body, xattrs, synced, written_by: Some(0), ..Self::new(self.stat, author) }
     }
 
     pub fn is_shown(&self) -> bool {

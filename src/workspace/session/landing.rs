@@ -120,11 +120,13 @@ impl Session {
         self.land_draft(&open.path, draft, permit, durable)
             .map_err(|error| refused_if_lasting(&open.path, error))?;
         self.landed(file);
-        if durable {
-            self.workspace.sync()?;
-            self.workspace.tree.sync_dir(&file.path.parent())?;
-        }
-        Ok(())
+        if durable { self.sync_landing(&file.path) } else { Ok(()) }
+    }
+
+    /// Puts on the disk the entry and the rename that landed a file.
+    pub(super) fn sync_landing(&self, path: &RelPath) -> Result<()> {
+        self.workspace.sync()?;
+        Ok(self.workspace.tree.sync_dir(&path.parent())?)
     }
 
     /// Points the file's handles at the real file that its draft has become.
@@ -157,6 +159,9 @@ impl Session {
             }
             let _ =
                 real.set(&Attributes { mtime: Some(draft.stat.mtime), ..Attributes::default() });
+            if durable {
+                open_real(tree, path)?.sync_all()?;
+            }
             self.rebase(path, draft, real.stat()?, None);
             return Ok(());
         };
@@ -184,8 +189,10 @@ impl Session {
             &Look::of(&draft.stat, &draft.xattrs),
             slot,
         )?;
-        if durable {
+        if durable || draft.synced {
             staged.sync()?;
+        }
+        if durable {
             workspace.versions.sync()?;
         }
         let mut real = staged.stat;

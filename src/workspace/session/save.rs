@@ -200,11 +200,17 @@ impl Session {
         self.saving(caller, handle, false, |file, _| {
             self.keep_held(file)?;
             self.accept(caller, file, false)?;
-            match &file.draft {
+            match &mut file.draft {
                 Some(draft) if draft.has_verdict() && !draft.is_bare() => self.land(file, true),
-                Some(draft) if draft.is_shown() => Ok(()),
+                Some(draft) if draft.is_shown() => {
+                    draft.synced = true;
+                    Ok(())
+                }
                 // It may have landed at an earlier `close`, which waited for no disk.
-                _ => Ok(file.real.as_ref().map_or(Ok(()), |(real, _)| real.sync_all())?),
+                _ => {
+                    file.real.iter().try_for_each(|(real, _)| real.sync_all())?;
+                    if file.listed { self.sync_landing(&file.path) } else { Ok(()) }
+                }
             }
         })
     }
