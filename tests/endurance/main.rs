@@ -1,0 +1,17 @@
+//! Crashes, full disks, outside changes and load, through real mounts. Needs root.
+//!
+//! `ENDURANCE_LONG=1` makes the long runs, and `ENDURANCE_SEED` picks other random operations.
+#![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "tests")]
+
+#[path = "../support/mod.rs"]
+mod support;
+
+mod crashes;
+mod files;
+mod full_disk;
+mod interposer;
+mod load;
+mod model;
+mod outside;
+mod rig;
+mod steps;
