@@ -1,14 +1,23 @@
-//! `log`.
+//! `log` and `diff`.
 
-use std::io::{self, BufWriter, Write};
+use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
+use std::time::Duration;
 
-use clap::{Args, ValueEnum};
+use clap::{ArgGroup, Args, ValueEnum};
+use jiff::Timestamp;
+use jiff::civil::Time;
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::TimeZone;
 
-use super::output::local_time;
+use super::output::{document, local_time};
 use super::{Context, Exit};
 use crate::ledger::{Entry, Filter, Outcome, Tool};
-use crate::types::{Result, printable};
+use crate::types::{InputError, Result, printable};
+use crate::workspace::Workspace;
+use crate::{history, plan};
+
+const FOLLOW_POLL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Wanted {
@@ -32,6 +41,15 @@ pub struct Log {
     /// Only with this result
     #[arg(long, ignore_case = true)]
     result: Option<Wanted>,
+    /// Only from this time on: a date, a date and time, or how long ago, as in 2h
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+    /// Only up to this time
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
+    /// Go on printing entries as they are added
+    #[arg(long, short)]
+    follow: bool,
     /// Only the newest N
     #[arg(long, short = 'n', value_name = "N")]
     last: Option<usize>,
@@ -41,12 +59,9 @@ impl Log {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let here = context.here()?;
         let workspace = here.workspace()?;
-        let plan = self.plan.map(|id| workspace.plan(&id)).transpose()?;
-        let filter = Filter {
-            plans: plan
-                .map(|plan| workspace.law().map(|law| law.state.lineage(plan.id())))
-                .transpose()?
-                .unwrap_or_default(),
+        let mut filter = Filter {
+            since: self.since.map(|text| time(&text, Time::MIN)).transpose()?,
+            until: self.until.map(|text| time(&text, Time::MAX)).transpose()?,
             path: self.path.map(|path| here.locate(&path)).transpose()?,
             session: self.session.map(|id| id.to_ascii_lowercase()),
             result: self.result.map(|wanted| {
@@ -56,14 +71,113 @@ impl Log {
             ..Filter::default()
         };
         let mut out = BufWriter::new(io::stdout().lock());
-        for line in workspace.find(&filter)? {
-            let line = line?;
-            if context.out.json {
-                out.write_all(&line.text)?;
-                writeln!(out)?;
-            } else if let Some(entry) = line.entry().ok().filter(|entry| entry.tool != Tool::Seal) {
-                write_entry(&mut out, &entry)?;
+        loop {
+            // A plan may be widened while it is followed.
+            filter.plans = lineage(workspace, self.plan.as_deref())?;
+            let (end, seq) = workspace.lock().map(|locked| (locked.end(), locked.head().seq))?;
+            filter.before_seq = self.follow.then_some(seq + 1);
+            for line in workspace.find(&filter)? {
+                let line = line?;
+                if context.out.json {
+                    out.write_all(&line.text)?;
+                    writeln!(out)?;
+                } else if let Some(entry) = line.entry().ok().filter(|it| it.tool != Tool::Seal) {
+                    write_entry(&mut out, &entry)?;
+                }
             }
+            out.flush()?;
+            if !self.follow {
+                return Ok(Exit::Done);
+            }
+            (filter.after_seq, filter.last) = (Some(seq), None);
+            while workspace.ledger_end()? == end {
+                std::thread::sleep(FOLLOW_POLL);
+            }
+        }
+    }
+}
+
+fn lineage(workspace: &Workspace, plan: Option<&str>) -> Result<Vec<crate::types::PlanId>> {
+    let Some(plan) = plan else { return Ok(Vec::new()) };
+    Ok(workspace.law()?.state.lineage(workspace.plan(plan)?.id()))
+}
+
+/// A date alone is taken at `usual`. A time with no offset is local, as the log shows it.
+fn time(text: &str, usual: Time) -> Result<Timestamp, InputError> {
+    let (text, zone) = (text.trim(), TimeZone::system());
+    let ago = |span: jiff::Span| {
+        Timestamp::now().to_zoned_datetime(zone.clone()).checked_sub(span.abs()).ok()
+    };
+    let written = |text: &str| {
+        let pieces = Pieces::parse(text).ok()?;
+        let moment = pieces.date().to_datetime(pieces.time().unwrap_or(usual));
+        pieces.to_numeric_offset().map_or(zone.clone(), TimeZone::fixed).to_timestamp(moment).ok()
+    };
+    let found = written(text)
+        .or_else(|| text.parse().ok().and_then(ago).map(|then| then.timestamp()))
+        .or_else(|| {
+            let respelled = plan::respell_date(text)?;
+            let is_utc = ["UTC", "GMT", "Z"].iter().any(|zone| text.ends_with(zone));
+            let has_offset = text.contains(" +") || text.contains(" -");
+            written(if is_utc || has_offset { &respelled } else { respelled.trim_end_matches('Z') })
+        });
+    found.ok_or_else(|| {
+        InputError::new(format!("`{text}` is not a time"))
+            .hint("Write it as 2027-01-04, '2027-01-04 10:30', or how long ago: 90m, 2h, 3d.")
+    })
+}
+
+/// Print what changed, as a patch that `git apply` takes
+#[derive(Args)]
+#[command(after_help = "Example: kaizafs diff --plan 3f2a9c")]
+#[command(group = ArgGroup::new("subject").required(true))]
+pub struct Diff {
+    /// Under this plan, and those that it replaced or that replaced it
+    #[arg(long, value_name = "ID", group = "subject")]
+    plan: Option<String>,
+    /// In this session
+    #[arg(long, value_name = "ID", group = "subject")]
+    session: Option<String>,
+    /// In this entry, which may be drift or a refusal
+    #[arg(long, value_name = "SEQ", group = "subject")]
+    entry: Option<u64>,
+    /// Only at or below this path
+    path: Option<PathBuf>,
+}
+
+impl Diff {
+    pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        let here = context.here()?;
+        let workspace = here.workspace()?;
+        let mut entries = workspace.entries(&Filter {
+            plans: lineage(workspace, self.plan.as_deref())?,
+            session: self.session.map(|id| workspace.session(&id)).transpose()?,
+            path: self.path.map(|path| here.locate(&path)).transpose()?,
+            ..self.entry.map(Filter::entry).unwrap_or_default()
+        })?;
+        match self.entry {
+            Some(seq) if entries.iter().all(|entry| entry.steps().next().is_none()) => {
+                let fault = InputError::new(format!("entry {seq} records no change"));
+                return Err(fault.hint("See `kaizafs log`.").into());
+            }
+            Some(_) => {}
+            None => {
+                entries.retain(Entry::landed);
+                // A patch is for one tree: this one, if anything landed in it.
+                let own = workspace.site.worktree_name();
+                let elsewhere = entries.iter().all(|entry| entry.worktree != own);
+                let tree =
+                    entries.last().filter(|_| elsewhere).map_or(own, |it| it.worktree.clone());
+                entries.retain(|entry| entry.worktree == tree);
+            }
+        }
+        let (versions, mut out) = (&workspace.versions, BufWriter::new(io::stdout().lock()));
+        if io::stdout().is_terminal() {
+            let mut diff = Vec::new();
+            history::write_diff(versions, &entries, &mut diff)?;
+            document(&mut out, &diff)?;
+        } else {
+            history::write_patch(versions, &entries, &mut out)?;
         }
         out.flush()?;
         Ok(Exit::Done)
@@ -73,9 +187,10 @@ impl Log {
 fn write_entry(out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
     write!(
         out,
-        "{:>5}  {}  {:7}  {}",
+        "{:>5}  {}  {}  {:7}  {}",
         entry.seq,
         local_time(entry.timestamp),
+        printable(&entry.session),
         entry.result.to_string(),
         entry.tool
     )?;

@@ -1,5 +1,6 @@
 //! The commands. They parse their arguments, call [`crate::ops`], and render the answer.
 
+mod adopt;
 mod check;
 mod cite;
 mod key;
@@ -8,10 +9,13 @@ mod mount;
 mod output;
 mod plan;
 mod policy;
+mod progress;
+mod report;
 mod review;
 mod run;
 mod setup;
 mod status;
+mod undo;
 mod verify;
 
 use std::path::PathBuf;
@@ -63,7 +67,13 @@ enum Command {
     Check(check::Check),
     Review(review::Review),
     Log(log::Log),
+    Diff(log::Diff),
+    Undo(undo::Undo),
+    Adopt(adopt::Adopt),
     Verify(verify::Verify),
+    Report(report::Report),
+    Export(report::Export),
+    Gc(verify::Gc),
     Recover(verify::Recover),
     Doctor(setup::Doctor),
     Demo(setup::Demo),
@@ -119,6 +129,12 @@ pub fn main() -> ExitCode {
         Command::Check(command) => command.run(&context),
         Command::Review(command) => command.run(&context),
         Command::Log(command) => command.run(&context),
+        Command::Diff(command) => command.run(&context),
+        Command::Undo(command) => command.run(&context),
+        Command::Adopt(command) => command.run(&context),
+        Command::Report(command) => command.run(&context),
+        Command::Export(command) => command.run(&context),
+        Command::Gc(command) => command.run(&context),
         Command::Verify(command) => command.run(&context),
         Command::Recover(command) => command.run(&context),
         Command::Doctor(command) => command.run(&context),

@@ -110,4 +110,5 @@ fn tell(summary: &Summary) {
             .collect();
         say(format_args!("  this scope would have sufficed: {}", flags.join(" ")));
     }
+    say(format_args!("  to undo it: kaizafs undo --session {session}"));
 }

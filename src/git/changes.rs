@@ -57,7 +57,7 @@ pub fn staged(dir: &Path) -> Result<Vec<FileChange>> {
     parse(&run(git, &arguments)?)
 }
 
-fn ends(dir: &Path, range: &str) -> Result<(String, String)> {
+pub(super) fn ends(dir: &Path, range: &str) -> Result<(String, String)> {
     let parts = range.split_once("...").or_else(|| range.split_once(".."));
     let (start, end) = parts.unwrap_or((range, ""));
     let (start, end) = (resolve(dir, start)?, resolve(dir, end)?);

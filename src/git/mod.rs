@@ -7,6 +7,7 @@ mod exclude;
 mod ignored;
 mod inert;
 mod locate;
+pub mod range;
 mod survey;
 
 use std::ffi::OsString;
@@ -43,6 +44,8 @@ fn command(dir: &Path, arguments: &[&str]) -> Command {
     git.args(["-c", "safe.directory=*", "-c", "protocol.allow=never"]);
     git.args(arguments).current_dir(dir).stdin(Stdio::null());
     git.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_NO_LAZY_FETCH", "1");
+    // Whoever can write to `.git` could otherwise show one commit in place of another.
+    git.env("GIT_NO_REPLACE_OBJECTS", "1").env("GIT_GRAFT_FILE", "/dev/null/none");
     // Set when kaizafs is run from a hook, perhaps of another repository.
     for variable in ["GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR", "GIT_CONFIG"] {
         git.env_remove(variable);

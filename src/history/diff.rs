@@ -4,47 +4,52 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::Duration;
 
-use crate::ledger::{Entry, Version, Versions};
+use super::binary;
+use crate::ledger::{Entry, Step, Stored, Version, Versions};
 use crate::types::{Content, RelPath};
 
-/// Larger files are named, not shown.
+/// Larger files count as binary.
 const LARGEST: u64 = 8 << 20;
 
 /// For each path, what it held before the first entry and after the last.
-fn net_changes(entries: &[Entry]) -> BTreeMap<&RelPath, (Option<Version>, Option<Version>)> {
+pub(super) fn net_steps<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<Step> {
     let mut paths = BTreeMap::new();
-    for entry in entries.iter().filter(|entry| entry.mode.or(entry.before_mode).is_some()) {
-        let moved = entry.from.iter().map(|from| (from, entry.new_version(), None));
-        let changed =
-            entry.path.iter().map(|path| (path, entry.old_version(), entry.new_version()));
-        for (path, old, new) in moved.chain(changed) {
-            paths.entry(path).or_insert((old, None)).1 = new;
-        }
+    for step in entries.into_iter().flat_map(Entry::steps) {
+        let after = step.after;
+        paths.entry(step.path.clone()).or_insert(step).after = after;
     }
-    paths
+    paths.into_values().collect()
 }
 
+/// For a person: binary files are only named.
 pub fn write_diff(versions: &Versions, entries: &[Entry], out: &mut dyn Write) -> io::Result<()> {
-    for (path, (old, new)) in net_changes(entries) {
-        // Git knows only files and symlinks.
-        let [old, new] =
-            [old, new].map(|version| version.filter(|version| version.content.is_some()));
-        if old.zip(new).is_some_and(|(old, new)| old.mode.kind() != new.mode.kind()) {
-            write_file(versions, path, (old, None), out)?;
-            write_file(versions, path, (None, new), out)?;
-        } else {
-            write_file(versions, path, (old, new), out)?;
-        }
-    }
-    Ok(())
+    net_steps(entries).iter().try_for_each(|step| write_step(versions, step, false, out))
 }
 
-fn git_mode(version: Version) -> &'static str {
-    match version.mode {
-        mode if mode.kind().is_symlink() => "120000",
-        mode if mode.0 & 0o100 != 0 => "100755",
-        _ => "100644",
+/// For `git apply`, which takes no path in `.git`.
+pub fn write_patch(versions: &Versions, entries: &[Entry], out: &mut dyn Write) -> io::Result<()> {
+    let mut steps = net_steps(entries);
+    steps.retain(|step| step.path.names().all(|name| name != b".git"));
+    steps.iter().try_for_each(|step| write_step(versions, step, true, out))
+}
+
+fn write_step(
+    versions: &Versions,
+    step: &Step,
+    whole: bool,
+    out: &mut dyn Write,
+) -> io::Result<()> {
+    // Git knows only files and symlinks.
+    let [old, new] = [step.before, step.after].map(|it| it.filter(|it| it.content.is_some()));
+    if old.zip(new).is_some_and(|(old, new)| old.mode.kind() != new.mode.kind()) {
+        write_file(versions, &step.path, (old, None), whole, out)?;
+        return write_file(versions, &step.path, (None, new), whole, out);
     }
+    write_file(versions, &step.path, (old, new), whole, out)
+}
+
+fn git_mode(version: Version) -> String {
+    format!("{:o}", version.mode.in_git().0)
 }
 
 /// Quoted as git quotes a path that is not plain ASCII.
@@ -69,6 +74,7 @@ fn write_file(
     versions: &Versions,
     path: &RelPath,
     (old, new): (Option<Version>, Option<Version>),
+    whole: bool,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let stored = |version: Option<Version>| {
@@ -94,7 +100,7 @@ fn write_file(
         if old.is_some() { &a } else { "/dev/null" },
         if new.is_some() { &b } else { "/dev/null" },
     );
-    let text = |stored: &Option<crate::ledger::Stored>| match stored {
+    let text = |stored: &Option<Stored>| match stored {
         Some(stored) if stored.size() > LARGEST => Ok(None),
         Some(stored) => stored
             .read(0, usize::MAX)
@@ -104,6 +110,13 @@ fn write_file(
     let [old_text, new_text] = &contents;
     match text(old_text)?.zip(text(new_text)?) {
         _ if old_digest == new_digest => Ok(()),
+        None if whole => {
+            let [old, new] = contents.each_ref().map(|it| it.as_ref().map(|it| it as &dyn Content));
+            let ids = (binary::blob_id(old)?, binary::blob_id(new)?);
+            writeln!(out, "index {}..{}\nGIT binary patch", ids.0, ids.1)?;
+            let nothing = Vec::new();
+            [new, old].iter().try_for_each(|it| binary::write_literal(it.unwrap_or(&nothing), out))
+        }
         None => writeln!(out, "Binary files {a} and {b} differ"),
         Some((old, new)) => {
             let (old, new): (Vec<_>, Vec<_>) = (lines(&old).collect(), lines(&new).collect());
@@ -111,7 +124,21 @@ fn write_file(
                 .timeout(Duration::from_secs(2))
                 .newline_terminated(true)
                 .diff_slices(&old, &new);
-            diff.unified_diff().header(a, b).to_writer(out)
+            for (number, hunk) in diff.unified_diff().iter_hunks().enumerate() {
+                if number == 0 {
+                    writeln!(out, "--- {a}\n+++ {b}")?;
+                }
+                writeln!(out, "{}", hunk.header())?;
+                // The library's own writer takes a last `\r` for a line end.
+                for change in hunk.iter_changes() {
+                    write!(out, "{}", change.tag())?;
+                    out.write_all(change.value())?;
+                    if !change.value().ends_with(b"\n") {
+                        writeln!(out, "\n\\ No newline at end of file")?;
+                    }
+                }
+            }
+            Ok(())
         }
     }
 }

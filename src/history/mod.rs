@@ -1,9 +1,32 @@
-//! Reading the past: diffs, the auditor's view and verification.
+//! Reading the past: diffs, the auditor's view, verification, reports, and what an undo would do.
 
 mod audit;
+mod authority;
+mod binary;
+mod commits;
 mod diff;
+mod drift;
+mod export;
+mod markdown;
+mod read;
+mod report;
+mod routes;
+mod salvage;
+mod undo;
 mod verify;
 
 pub use audit::{PlanStatus, changes, link_names};
-pub use diff::write_diff;
-pub use verify::{Verification, verify};
+pub use commits::{Explained, Range, explain};
+pub use diff::{write_diff, write_patch};
+pub use drift::{Drifted, unadopted};
+pub use export::export;
+pub use markdown::write_markdown;
+pub use read::walk;
+pub use report::{Report, report_plan, report_range};
+pub use routes::Class;
+pub use salvage::salvage;
+pub use undo::{Preview, Target, preview};
+pub use verify::{Verification, verify, verify_with};
+
+/// Told how much of how much is done.
+pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);

@@ -30,6 +30,7 @@ mod utf16;
 use serde::Serialize;
 
 use crate::types::{Code, Content, RelPath};
+pub use language::is_test;
 pub use progress::Progress;
 pub use rules::Rules;
 

@@ -115,6 +115,12 @@ impl Chain {
         Ok(new)
     }
 
+    /// Writes a line that already follows from `head`.
+    pub fn append_line(&self, head: Head, text: &[u8]) -> io::Result<Head> {
+        self.file.write_all_at(&[text, b"\n"].concat(), head.end)?;
+        Ok(Line { start: head.end, text: text.to_vec() }.head(head.seq + 1))
+    }
+
     /// Takes back lines that no one else has seen, because their change did not happen.
     pub fn cut(&self, end: u64) -> io::Result<()> {
         self.file.set_len(end)
@@ -124,7 +130,7 @@ impl Chain {
         self.file.sync_data()
     }
 
-    fn pin_path(&self) -> PathBuf {
+    pub fn pin_path(&self) -> PathBuf {
         self.path.with_extension("pin")
     }
 

@@ -26,6 +26,8 @@ pub enum Tool {
     Chown,
     Times,
     Xattr,
+    /// One path's part in an undo.
+    Revert,
     /// Puts back what an earlier part of a refused save had changed.
     Restore,
     // Statements.
@@ -39,11 +41,17 @@ pub enum Tool {
     RotateSecret,
     Accept,
     Reject,
+    Undo,
+    Adopt,
+    ContinueLedger,
     // The device's own records.
     Cite,
     SessionStart,
     SessionEnd,
     Recover,
+    /// A change that came around every mount.
+    Drift,
+    Gc,
     Seal,
 }
 
@@ -74,12 +82,23 @@ impl fmt::Display for Outcome {
 }
 
 /// A file's type and permissions, written in octal as git does: `100644`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct FileMode(pub u32);
 
 impl FileMode {
+    pub const DIRECTORY: Self = Self(libc::S_IFDIR | 0o755);
+
     pub fn kind(self) -> rustix::fs::FileType {
         rustix::fs::FileType::from_raw_mode(self.0)
+    }
+
+    /// As much of a file's or a symlink's mode as git keeps.
+    pub fn in_git(self) -> Self {
+        Self(match self {
+            mode if mode.kind().is_symlink() => 0o120000,
+            mode if mode.0 & 0o100 != 0 => 0o100755,
+            _ => 0o100644,
+        })
     }
 }
 
@@ -97,10 +116,34 @@ impl<'de> Deserialize<'de> for FileMode {
 }
 
 /// What a path holds at one time. Only files and symlinks have content.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Version {
     pub mode: FileMode,
     pub content: Option<Digest>,
+}
+
+impl Version {
+    pub fn is_dir(self) -> bool {
+        self.mode.kind().is_dir()
+    }
+}
+
+/// What a path held before something and after it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Step {
+    pub path: RelPath,
+    pub before: Option<Version>,
+    pub after: Option<Version>,
+}
+
+impl Step {
+    pub fn what(&self) -> &'static str {
+        match (self.before, self.after) {
+            (None, _) => "added",
+            (_, None) => "removed",
+            _ => "changed",
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -203,6 +246,31 @@ impl Entry {
 
     pub fn new_version(&self) -> Option<Version> {
         self.mode.map(|mode| Version { mode, content: self.after })
+    }
+
+    /// What the entry says of each path. A rename has two.
+    pub fn steps(&self) -> impl Iterator<Item = Step> {
+        let (old, new) = (self.old_version(), self.new_version());
+        let left = self.from.iter().map(move |from| (from, new, None));
+        let changed = self.path.iter().map(move |path| (path, old, new));
+        left.chain(changed)
+            .filter(|(_, before, after)| before.is_some() || after.is_some())
+            .map(|(path, before, after)| Step { path: path.clone(), before, after })
+    }
+
+    /// For drift that a later change brought to light, the `seq` of that change.
+    pub fn found_by(&self) -> Option<u64> {
+        self.detail.as_ref().filter(|_| self.tool == Tool::Drift)?.get("found_by")?.as_u64()
+    }
+
+    /// Whether `detail` has this flag.
+    pub fn is(&self, flag: &str) -> bool {
+        self.detail.as_ref().is_some_and(|detail| detail.get(flag) == Some(&true.into()))
+    }
+
+    /// One of its paths as scopes and git see it: from the root of the worktree that it is in.
+    pub fn in_worktree(&self, path: &RelPath) -> RelPath {
+        self.root.as_ref().and_then(|root| path.relative_to(root)).unwrap_or_else(|| path.clone())
     }
 
     /// Whether the tree changed.

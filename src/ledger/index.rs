@@ -7,14 +7,22 @@ use std::{fs, io};
 use jiff::Timestamp;
 use rusqlite::types::Value;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params, params_from_iter};
+use serde::{Deserialize, Serialize};
 
-use super::{Chain, Head, Line, Outcome, Tool};
+use super::{Chain, Entry, FileMode, Head, Line, Outcome, Step, Tool, Version};
 use crate::types::{Digest, PlanId, RelPath};
 
 const SCHEMA: &str = "
     CREATE TABLE entries (
         seq INTEGER PRIMARY KEY, start INTEGER, end INTEGER, time INTEGER, tool TEXT,
-        refused INTEGER, state INTEGER, session TEXT, plan BLOB, path BLOB, source BLOB);
+        refused INTEGER, state INTEGER, session TEXT, plan BLOB, path BLOB, source BLOB,
+        rare INTEGER, nested INTEGER);
+    CREATE INDEX by_tool ON entries (tool) WHERE rare;
+    CREATE INDEX by_nesting ON entries (seq) WHERE nested;
+    CREATE TABLE held (
+        worktree TEXT, path BLOB, mode INTEGER, content BLOB, time INTEGER,
+        PRIMARY KEY (worktree, path)) WITHOUT ROWID;
+    CREATE TABLE gaps (seq INTEGER, path BLOB, gap TEXT, PRIMARY KEY (seq, path)) WITHOUT ROWID;
     CREATE INDEX by_state ON entries (seq) WHERE state;
     CREATE INDEX by_refusal ON entries (seq) WHERE refused;
     CREATE INDEX by_time ON entries (time);
@@ -40,11 +48,42 @@ pub struct Filter {
     pub before_seq: Option<u64>,
     /// Only those that the state is folded from.
     pub state: bool,
+    /// Only those in nested worktrees.
+    pub nested: bool,
     /// Only this many, the newest.
     pub last: Option<usize>,
 }
 
+impl Filter {
+    pub fn entry(seq: u64) -> Self {
+        let (after_seq, before_seq) = (Some(seq.saturating_sub(1)), Some(seq.saturating_add(1)));
+        Self { after_seq, before_seq, ..Self::default() }
+    }
+}
+
+/// What the ledger last said that a path holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Held {
+    pub version: Option<Version>,
+    /// In milliseconds.
+    pub time: i64,
+}
+
+/// A change that did not start from what the one before it left, as far as the hashes tell. One of
+/// the two may be keyed, so the content can be the same.
+#[derive(Serialize, Deserialize)]
+pub struct Gap {
+    pub seq: u64,
+    pub worktree: Option<String>,
+    pub step: Step,
+}
+
 pub struct Index(Connection);
+
+/// Worth an index of their own, which the others would only make large.
+fn is_rare(tool: Tool) -> bool {
+    !tool.changes_the_tree() && tool != Tool::Seal
+}
 
 /// Opens a derived database, starting it anew if it is damaged.
 pub(super) fn open_derived(path: &Path, schema: &str) -> io::Result<Connection> {
@@ -120,7 +159,9 @@ impl Index {
         let batch = batch.map_err(from_sql)?;
         let mut newest = head(&batch).map_err(from_sql)?;
         if !chain.contains(&newest) {
-            batch.execute("DELETE FROM entries", []).map_err(from_sql)?;
+            batch
+                .execute_batch("DELETE FROM entries; DELETE FROM held; DELETE FROM gaps")
+                .map_err(from_sql)?;
             newest = Head::default();
         }
         let mut last = None;
@@ -170,7 +211,10 @@ impl Index {
             None => {}
         }
         if let Some(tool) = filter.tool {
-            and("tool = ?", vec![tool.to_string().into()]);
+            and(
+                if is_rare(tool) { "rare AND tool = ?" } else { "tool = ?" },
+                vec![tool.to_string().into()],
+            );
         }
         for (clause, bound) in [
             ("time >= ?", filter.since.map(|time| time.as_millisecond())),
@@ -185,7 +229,16 @@ impl Index {
         if filter.state {
             and("state", vec![]);
         }
-        sql.push_str(" ORDER BY seq DESC LIMIT ?");
+        if filter.nested {
+            and("nested", vec![]);
+        }
+        // The `+` keeps SQLite from walking the whole table in order, past an index that narrows it.
+        let narrow = filter.path.is_some() || filter.since.or(filter.until).is_some();
+        sql.push_str(if narrow {
+            " ORDER BY +seq DESC LIMIT ?"
+        } else {
+            " ORDER BY seq DESC LIMIT ?"
+        });
         values.push(filter.last.map_or(-1, |last| last as i64).into());
 
         let query = || -> rusqlite::Result<Vec<(u64, u64)>> {
@@ -198,6 +251,97 @@ impl Index {
         found.reverse();
         Ok(found)
     }
+
+    /// `None` for a path that the ledger has never named.
+    pub fn held(&self, worktree: Option<&str>, path: &RelPath) -> io::Result<Option<Held>> {
+        held(&self.0, worktree.unwrap_or_default(), path).map_err(from_sql)
+    }
+
+    /// The paths below `dir` that the ledger says exist.
+    pub fn held_below(&self, worktree: Option<&str>, dir: &RelPath) -> io::Result<Vec<RelPath>> {
+        let [start, end] = match dir.is_root() {
+            true => [vec![], vec![0xff; 256]],
+            false => [b"/", b"0"].map(|end| [dir.as_bytes(), end].concat()),
+        };
+        let sql = "SELECT path FROM held WHERE worktree = ? AND path > ? AND path < ? AND mode";
+        let query = || -> rusqlite::Result<Vec<RelPath>> {
+            let path = |row: &rusqlite::Row| Ok(RelPath::ROOT.join(row.get::<_, Vec<u8>>(0)?));
+            let values = params![worktree.unwrap_or_default(), start, end];
+            self.0.prepare_cached(sql)?.query_map(values, path)?.collect()
+        };
+        query().map_err(from_sql)
+    }
+
+    /// The content that the ledger says is in some worktree now.
+    pub fn held_content(&self) -> io::Result<Vec<Digest>> {
+        let query = || -> rusqlite::Result<Vec<Digest>> {
+            let mut query = self.0.prepare("SELECT content FROM held WHERE content IS NOT NULL")?;
+            query.query_map([], |row| row.get(0).map(Digest))?.collect()
+        };
+        query().map_err(from_sql)
+    }
+
+    /// The gaps that no drift entry accounts for.
+    pub fn gaps(&self) -> io::Result<Vec<Gap>> {
+        let query = || -> rusqlite::Result<Vec<String>> {
+            self.0
+                .prepare_cached("SELECT gap FROM gaps")?
+                .query_map([], |row| row.get(0))?
+                .collect()
+        };
+        query().map_err(from_sql)?.iter().map(|gap| Ok(serde_json::from_str(gap)?)).collect()
+    }
+
+    pub fn forget_gap(&self, gap: &Gap) -> io::Result<()> {
+        forget_gap(&self.0, gap.seq, &gap.step.path).map_err(from_sql)
+    }
+}
+
+fn forget_gap(db: &Connection, seq: u64, path: &RelPath) -> rusqlite::Result<()> {
+    let mut delete = db.prepare_cached("DELETE FROM gaps WHERE seq = ? AND path = ?")?;
+    delete.execute(params![seq as i64, path.as_bytes()]).map(drop)
+}
+
+fn held(db: &Connection, worktree: &str, path: &RelPath) -> rusqlite::Result<Option<Held>> {
+    let read = |row: &rusqlite::Row| {
+        let content = row.get::<_, Option<[u8; 32]>>(1)?.map(Digest);
+        let mode = row.get::<_, Option<u32>>(0)?.map(FileMode);
+        Ok(Held { version: mode.map(|mode| Version { mode, content }), time: row.get(2)? })
+    };
+    let sql = "SELECT mode, content, time FROM held WHERE worktree = ? AND path = ?";
+    db.prepare_cached(sql)?.query_row(params![worktree, path.as_bytes()], read).optional()
+}
+
+/// Keeps track of what each path holds. Doing it here, and not at landing, costs a save nothing.
+fn track(db: &Connection, seq: u64, entry: &Entry) -> rusqlite::Result<()> {
+    if let (Some(seq), Some(path)) = (entry.found_by(), &entry.path) {
+        return forget_gap(db, seq, path);
+    }
+    let worktree = entry.worktree.as_deref().unwrap_or_default();
+    let file = |version: Option<Version>| version.filter(|version| !version.is_dir());
+    for Step { path, before, after } in entry.steps() {
+        if entry.landed()
+            && let Some(known) = held(db, worktree, &path)?
+            && file(known.version) != file(before)
+        {
+            let step =
+                Step { path: path.clone(), before: file(known.version), after: file(before) };
+            let gap = serde_json::json!(Gap { seq, worktree: entry.worktree.clone(), step });
+            db.prepare_cached("REPLACE INTO gaps VALUES (?, ?, ?)")?.execute(params![
+                seq as i64,
+                path.as_bytes(),
+                gap.to_string()
+            ])?;
+        }
+        db.prepare_cached("REPLACE INTO held VALUES (?, ?, ?, ?, ?)")?.execute(params![
+            worktree,
+            path.as_bytes(),
+            after.map(|version| version.mode.0),
+            after.and_then(|version| version.content).map(|digest| digest.0),
+            entry.timestamp.as_millisecond(),
+        ])?;
+    }
+    Ok(())
 }
 
 fn head(db: &Connection) -> rusqlite::Result<Head> {
@@ -216,8 +360,8 @@ fn plan_key(plan: &PlanId) -> Vec<u8> {
 
 fn insert(db: &Connection, seq: u64, line: &Line) -> rusqlite::Result<()> {
     let Ok(entry) = line.entry() else { return Ok(()) };
-    db.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?.execute(
-        params![
+    db.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+        .execute(params![
             seq as i64,
             line.start as i64,
             (line.start + line.text.len() as u64 + 1) as i64,
@@ -229,7 +373,8 @@ fn insert(db: &Connection, seq: u64, line: &Line) -> rusqlite::Result<()> {
             entry.plan_hash.as_ref().map(plan_key),
             entry.path.as_ref().map(RelPath::as_bytes),
             entry.from.as_ref().map(RelPath::as_bytes),
-        ],
-    )?;
-    Ok(())
+            is_rare(entry.tool),
+            entry.root.is_some(),
+        ])?;
+    if entry.landed() || entry.tool == Tool::Drift { track(db, seq, &entry) } else { Ok(()) }
 }

@@ -9,8 +9,8 @@ mod store;
 mod versions;
 
 pub use chain::{Chain, Head, Line, Lines, open_private};
-pub use entry::{Actor, Entry, FileMode, Outcome, Tool, Version, Warning};
-pub use index::{Filter, Index};
-pub use statement::{Act, Seal, Statement};
+pub use entry::{Actor, Entry, FileMode, Outcome, Step, Tool, Version, Warning};
+pub use index::{Filter, Gap, Held, Index};
+pub use statement::{Act, Adoption, Seal, Statement};
 pub use store::{Binding, Home, Store, write_atomically};
 pub use versions::{Stored, Versions};

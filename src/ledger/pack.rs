@@ -1,13 +1,13 @@
 //! An append-only file of records, each found by a hash, that several processes share.
 //!
-//! A record is a 41-byte header and a payload. The header holds the kind, the name, the payload's
-//! length, and a CRC-32 of those. So the index can always be rebuilt from the file alone.
+//! A record is a 45-byte header and a payload. The header holds the kind, the name, the payload's
+//! length and CRC-32, and a CRC-32 of those. So the index can always be rebuilt from the file alone.
 
 use std::collections::HashMap;
 use std::fs::File;
-use std::io;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
 use std::os::unix::fs::FileExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, params};
@@ -16,13 +16,16 @@ use super::chain::open_private;
 use super::index::{from_sql, open_derived, remove_derived};
 use crate::types::Digest;
 
-const HEADER: usize = 41;
+const HEADER: usize = 45;
 const SCHEMA: &str = "
     CREATE TABLE records (name BLOB PRIMARY KEY, offset INTEGER) WITHOUT ROWID;
     CREATE TABLE indexed (one INTEGER PRIMARY KEY, end INTEGER);";
 
 pub struct Pack {
     file: File,
+    path: PathBuf,
+    /// Has a shared lock while the pack is open, so that it is not rewritten under anyone.
+    users: File,
     known: Mutex<Known>,
 }
 
@@ -37,11 +40,13 @@ struct Header {
     kind: u8,
     name: Digest,
     len: u32,
+    crc: u32,
 }
 
 impl Header {
     fn encode(&self) -> Vec<u8> {
-        let mut bytes = [&[self.kind][..], &self.name.0, &self.len.to_le_bytes()].concat();
+        let (len, crc) = (self.len.to_le_bytes(), self.crc.to_le_bytes());
+        let mut bytes = [&[self.kind][..], &self.name.0, &len, &crc].concat();
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         bytes
     }
@@ -49,15 +54,18 @@ impl Header {
     fn decode(bytes: &[u8; HEADER]) -> Option<Self> {
         let ([kind], rest) = bytes.split_first_chunk()?;
         let (name, rest) = rest.split_first_chunk()?;
-        let len = u32::from_le_bytes(*rest.first_chunk()?);
-        let header = Self { kind: *kind, name: Digest(*name), len };
-        (header.encode() == bytes).then_some(header)
+        let [len, crc, own] = rest.as_chunks().0 else { return None };
+        let [len, crc, own] = [*len, *crc, *own].map(u32::from_le_bytes);
+        let header = Self { kind: *kind, name: Digest(*name), len, crc };
+        (crc32fast::hash(bytes.first_chunk::<{ HEADER - 4 }>()?) == own).then_some(header)
     }
 }
 
 impl Pack {
     /// The caller holds the ledger's lock.
     pub fn open(path: &Path) -> io::Result<Self> {
+        let users = open_private(&path.with_extension("users"))?;
+        users.lock_shared()?;
         let file = open_private(path)?;
         let index = open_derived(&path.with_extension("index"), SCHEMA)?;
         let end = index.query_row("SELECT end FROM indexed", [], |row| row.get::<_, i64>(0));
@@ -66,7 +74,8 @@ impl Pack {
             index.execute_batch("DELETE FROM records; DELETE FROM indexed").map_err(from_sql)?;
             end = 0;
         }
-        Ok(Self { file, known: Mutex::new(Known { index, recent: HashMap::new(), end }) })
+        let known = Mutex::new(Known { index, recent: HashMap::new(), end });
+        Ok(Self { file, path: path.to_owned(), users, known })
     }
 
     pub fn discard_index(path: &Path) -> io::Result<()> {
@@ -133,7 +142,7 @@ impl Pack {
 
     pub fn put(&self, kind: u8, name: Digest, payload: &[u8]) -> io::Result<()> {
         let len = u32::try_from(payload.len()).map_err(io::Error::other)?;
-        let mut record = Header { kind, name, len }.encode();
+        let mut record = Header { kind, name, len, crc: crc32fast::hash(payload) }.encode();
         record.extend_from_slice(payload);
         self.alone(&mut self.known.lock(), |known| {
             self.file.write_all_at(&record, known.end)?;
@@ -145,6 +154,63 @@ impl Pack {
 
     pub fn sync(&self) -> io::Result<()> {
         self.file.sync_data()
+    }
+
+    /// Visits each whole record in the file, and passes over damage.
+    pub fn scan(
+        &self,
+        mut visit: impl FnMut(u8, Digest, &[u8]) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let mut reader = BufReader::with_capacity(1 << 18, File::open(&self.path)?);
+        let (mut bytes, mut payload) = ([0; HEADER], Vec::new());
+        while !reader.fill_buf()?.is_empty() {
+            match reader.read_exact(&mut bytes) {
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => break,
+                read => read?,
+            }
+            let Some(header) = Header::decode(&bytes) else {
+                reader.seek_relative(1 - HEADER as i64)?;
+                continue;
+            };
+            payload.clear();
+            reader.by_ref().take(header.len.into()).read_to_end(&mut payload)?;
+            if payload.len() == header.len as usize && crc32fast::hash(&payload) == header.crc {
+                visit(header.kind, header.name, &payload)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// False if another process has the pack open. The caller holds the ledger's lock, which keeps
+    /// any more from opening it.
+    pub fn is_alone(&self) -> io::Result<bool> {
+        let alone = self.users.try_lock().is_ok();
+        self.users.lock_shared()?;
+        Ok(alone)
+    }
+
+    /// Replaces the file by one with only the whole records that are wanted. The caller is alone,
+    /// and opens the pack anew to use it again. Returns how many bytes that freed.
+    pub fn rewrite(&self, mut wanted: impl FnMut(&Digest) -> bool) -> io::Result<u64> {
+        let dir = self.path.parent().unwrap_or(&self.path);
+        let new = tempfile::NamedTempFile::new_in(dir)?;
+        let mut out = BufWriter::new(new.as_file());
+        self.scan(|kind, name, payload| {
+            if wanted(&name) {
+                let (len, crc) = (payload.len() as u32, crc32fast::hash(payload));
+                out.write_all(&Header { kind, name, len, crc }.encode())?;
+                out.write_all(payload)?;
+            }
+            Ok(())
+        })?;
+        out.into_inner()?.sync_all()?;
+        let freed = self.file.metadata()?.len().saturating_sub(new.as_file().metadata()?.len());
+        // The old index must never be found beside the new file.
+        Self::discard_index(&self.path)?;
+        File::open(dir)?.sync_all()?;
+        new.persist(&self.path)?;
+        File::open(dir)?.sync_all()?;
+        Ok(freed)
     }
 
     /// Indexes the recent records, once they are on the disk.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::Tool;
+use super::{Step, Tool};
 use crate::sign::PublicKey;
 use crate::types::{Digest, PlanId, RelPath};
 
@@ -73,6 +73,30 @@ pub enum Act {
     Reject {
         entry: Digest,
     },
+    Undo {
+        /// The hash of the document that lists each path's step.
+        steps: Digest,
+    },
+    Adopt {
+        /// The hash of the document that holds an [`Adoption`].
+        changes: Digest,
+    },
+    /// Takes over from a damaged ledger.
+    Continue {
+        /// The SHA-256 of the damaged file.
+        evidence: Digest,
+        /// The plans whose endings were lost with it.
+        ended: Vec<PlanId>,
+    },
+}
+
+/// Changes made around the mounts that an approver answers for.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Adoption {
+    /// The hashes of the lines that recorded drift.
+    pub drift: Vec<Digest>,
+    /// Changes as commits have them.
+    pub committed: Vec<Step>,
 }
 
 impl Act {
@@ -88,6 +112,9 @@ impl Act {
             Self::RotateSecret {} => Tool::RotateSecret,
             Self::Accept { .. } => Tool::Accept,
             Self::Reject { .. } => Tool::Reject,
+            Self::Undo { .. } => Tool::Undo,
+            Self::Adopt { .. } => Tool::Adopt,
+            Self::Continue { .. } => Tool::ContinueLedger,
         }
     }
 

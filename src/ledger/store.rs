@@ -68,7 +68,7 @@ impl Home {
     pub fn create_store(&self, binding: &Binding) -> Result<Store> {
         let name = hex::encode(sign::random::<8>()?);
         let store = Store { home: self.clone(), dir: self.0.join("workspaces").join(&name), name };
-        for dir in ["ledger", "documents", "sessions", "held", "locks"] {
+        for dir in ["ledger", "documents", "sessions", "held", "locks", "git"] {
             private_dir(&store.path(dir))?;
         }
         let device = Signer::open_or_generate(&store.path("device-key"))?;
@@ -151,11 +151,20 @@ impl Store {
         self.path(format!("ledger/{device}.jsonl"))
     }
 
-    /// Keeps a plan or a policy under its hash.
+    /// Keeps a plan, a policy or a list of changes under its hash.
     pub fn put_document(&self, bytes: &[u8]) -> io::Result<Digest> {
         let digest = Digest::of(bytes);
         write_atomically(&self.path(format!("documents/{digest}")), bytes)?;
         Ok(digest)
+    }
+
+    pub fn put_json(&self, value: &impl Serialize) -> io::Result<Digest> {
+        self.put_document(&serde_json::to_vec(value)?)
+    }
+
+    pub fn json<T: serde::de::DeserializeOwned>(&self, digest: &Digest) -> Result<T> {
+        let read = || Ok::<_, io::Error>(serde_json::from_slice(&self.document(digest)?)?);
+        read().context(format_args!("the store's document {} cannot be used", digest.short()))
     }
 
     pub fn document(&self, digest: &Digest) -> io::Result<Vec<u8>> {

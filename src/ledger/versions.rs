@@ -5,13 +5,14 @@
 
 use std::borrow::Cow;
 use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
 use std::io;
 
 use fastcdc::v2020::StreamCDC;
 use parking_lot::Mutex;
 
-use super::Store;
 use super::pack::Pack;
+use super::{Store, Version};
 use crate::sign::Secret;
 use crate::types::{Content, Digest, Hasher, Result};
 
@@ -28,6 +29,8 @@ const LARGE: u64 = 4 << 20;
 thread_local! {
     static COMPRESSOR: RefCell<Option<zstd::bulk::Compressor<'static>>> = const { RefCell::new(None) };
 }
+
+type Parts = HashMap<Digest, Vec<Digest>>;
 
 pub struct Versions {
     pack: Pack,
@@ -131,6 +134,73 @@ impl Versions {
         Ok(self.get(name)?.read(0, usize::MAX)?.into_owned())
     }
 
+    /// Whether the two are the same, though one's hash may be keyed.
+    pub fn same(&self, a: Option<Version>, b: Option<Version>) -> bool {
+        let keyed = |version: Option<Version>| self.conceal(version);
+        a == b || keyed(a) == b || a == keyed(b)
+    }
+
+    /// The plain hash that a keyed one stands for.
+    pub fn plain(&self, keyed: &Digest) -> Option<Digest> {
+        let (_, payload) = self.record(keyed).ok().filter(|(kind, _)| *kind == ALIAS)?;
+        payload.try_into().ok().map(Digest)
+    }
+
+    /// The version with its keyed hash.
+    pub fn conceal(&self, version: Option<Version>) -> Option<Version> {
+        version.map(|it| Version { content: it.content.map(|plain| self.keyed(&plain)), ..it })
+    }
+
+    /// Each whole record, and the records that it is made of.
+    fn parts(&self, rehash: bool) -> io::Result<(HashSet<Digest>, Parts)> {
+        let (mut chunks, mut made_of) = (HashSet::new(), HashMap::new());
+        self.pack.scan(|kind, name, payload| {
+            if kind == CHUNK {
+                chunks.extend((!rehash || self.chunk(&name, payload).is_ok()).then_some(name));
+            } else if !rehash || self.get(&name).is_ok_and(|stored| stored.is_whole()) {
+                let names = payload.chunks(36).filter_map(|part| part.first_chunk().copied());
+                made_of.insert(name, names.map(Digest).collect());
+            }
+            Ok(())
+        })?;
+        Ok((chunks, made_of))
+    }
+
+    /// The names of all content that is here whole, by checksums or, with `rehash`, by its hash.
+    pub fn intact(&self, rehash: bool) -> io::Result<HashSet<Digest>> {
+        let (mut whole, made_of) = self.parts(rehash)?;
+        // Lists first, and then the aliases that stand for them.
+        for _ in 0..2 {
+            for (name, parts) in &made_of {
+                if parts.iter().all(|part| whole.contains(part)) {
+                    whole.insert(*name);
+                }
+            }
+        }
+        Ok(whole)
+    }
+
+    pub fn is_alone(&self) -> io::Result<bool> {
+        self.pack.is_alone()
+    }
+
+    /// Drops `old` content, but for what `live` or any other content is made of, and damaged
+    /// records. Returns how many bytes that freed. See [`Pack::rewrite`].
+    pub fn drop_all(&self, old: HashSet<Digest>, live: HashSet<Digest>) -> io::Result<u64> {
+        let (_, made_of) = self.parts(false)?;
+        let with_parts = |mut names: HashSet<Digest>| {
+            for _ in 0..2 {
+                let parts = names.iter().filter_map(|name| made_of.get(name)).flatten();
+                names.extend(parts.copied().collect::<Vec<_>>());
+            }
+            names
+        };
+        let old = with_parts(old);
+        let others = made_of.keys().filter(|name| !old.contains(name)).copied();
+        let live = with_parts(live.into_iter().chain(others).collect());
+        self.pack.rewrite(|name| live.contains(name) || !old.contains(name))
+    }
+
     pub fn sync(&self) -> io::Result<()> {
         self.pack.sync()
     }
@@ -152,6 +222,12 @@ pub struct Stored<'a> {
     /// Where each chunk ends, and its name.
     chunks: Vec<(u64, Digest)>,
     last: Mutex<Option<(Digest, Vec<u8>)>>,
+}
+
+impl Stored<'_> {
+    fn is_whole(&self) -> bool {
+        Digest::of_content(self).is_ok_and(|digest| digest == self.digest)
+    }
 }
 
 impl Content for Stored<'_> {

@@ -200,6 +200,7 @@ impl Core {
             let nodes = self.nodes.lock();
             let (child, path) = (nodes.child(id, &name), nodes.path(id));
             drop(nodes);
+            path.iter().for_each(|dir| self.session.workspace.suspect(dir.join(&name)));
             let Some(child) = child else {
                 if is_probed(&name) {
                     self.forget_name(id, &name);

@@ -146,12 +146,16 @@ impl Here {
         let workspace = self.workspace()?;
         let law = workspace.law()?;
         crate::gate::open_for_writes(&law)?;
-        let remembered = fs::read_to_string(workspace.store().path(APPROVER_FILE)).ok();
+        self.approver_of(&law.state)
+    }
+
+    pub(super) fn approver_of(&self, state: &crate::state::State) -> Result<Signer> {
+        let remembered = fs::read_to_string(self.workspace()?.store().path(APPROVER_FILE)).ok();
         let signer = match remembered.filter(|_| self.key.is_none()) {
             Some(path) => Signer::open(Path::new(&path))?,
             None => self.first_signer()?,
         };
-        if !law.state.approvers.contains(signer.public()) {
+        if !state.approvers.contains(signer.public()) {
             let reason = format!("{} is not an approver's key.", signer.path().display());
             let hint = "Name one with --key; `kaizafs key list` shows the approvers.";
             return Err(Refusal::new(Code::RoleViolation, reason, hint).into());

@@ -1,5 +1,6 @@
 //! Each operation, once. The ways in parse and render, and call these.
 
+pub mod adopt;
 pub mod approve;
 pub mod bootstrap;
 pub mod check;
@@ -7,6 +8,7 @@ pub mod cite;
 pub mod deinit;
 pub mod demo;
 pub mod doctor;
+pub mod gc;
 mod here;
 pub mod key;
 pub mod mount;

@@ -93,7 +93,7 @@ impl Views {
         } else {
             let landed: Vec<_> =
                 lines.iter().filter_map(|line| line.entry().ok()).filter(Entry::landed).collect();
-            history::write_diff(&workspace.versions, &landed, &mut text)?;
+            history::write_patch(&workspace.versions, &landed, &mut text)?;
         }
         let body = Body::from(text);
         *self.last.lock() = Some((path.clone(), end, body.clone()));

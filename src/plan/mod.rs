@@ -18,6 +18,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 pub use complete::{Completed, complete};
+pub use dates::respell as respell_date;
 use document::Document;
 pub use lint::lint;
 pub use propose::{extend, propose, slug};

@@ -41,6 +41,10 @@ pub struct Policy {
     pub notify: Vec<String>,
     pub auto_register_plans: bool,
     pub sandbox: SandboxSettings,
+    /// For how long `gc` keeps the versions of a plan that has ended.
+    pub retention_days: u32,
+    /// SSH public keys whose signed commits need no recorded changes.
+    pub trusted_commit_keys: Vec<String>,
     protected: List,
     review: List,
     free: List,
@@ -73,6 +77,8 @@ impl Default for Policy {
             notify: Vec::new(),
             auto_register_plans: true,
             sandbox: SandboxSettings::default(),
+            retention_days: 90,
+            trusted_commit_keys: Vec::new(),
             protected: List::standard(standard::PROTECTED),
             review: List::default(),
             free: List::standard(standard::FREE),

@@ -12,6 +12,7 @@ use serde_saphyr::{Error, MessageFormatter, Spanned, UserMessageFormatter};
 use super::list::List;
 use super::rules::RuleSettings;
 use super::{MAX_BYTES, Policy, SandboxSettings};
+use crate::sign::PublicKey;
 use crate::types::{Domains, InputError, Scope, decode, nearest};
 
 const MAX_DEPTH: usize = 16;
@@ -42,6 +43,11 @@ struct Written {
     auto_register_plans: Option<bool>,
     #[serde(alias = "Sandbox", alias = "SANDBOX", deserialize_with = "or_default")]
     sandbox: SandboxSettings,
+    #[serde(alias = "Retention_days", alias = "RETENTION_DAYS")]
+    retention_days: Option<u32>,
+    #[serde(alias = "Trusted_commit_keys", alias = "TRUSTED_COMMIT_KEYS")]
+    #[serde(deserialize_with = "present")]
+    trusted_commit_keys: Option<Spanned<Entries>>,
 }
 
 pub fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
@@ -71,6 +77,8 @@ pub fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
         notify: written.notify,
         auto_register_plans: written.auto_register_plans.unwrap_or(standard.auto_register_plans),
         sandbox: written.sandbox,
+        retention_days: written.retention_days.unwrap_or(standard.retention_days),
+        trusted_commit_keys: written.trusted_commit_keys.map_or(Ok(Vec::new()), keys)?,
         protected: list(written.protected, standard.protected)?,
         review: list(written.review, standard.review)?,
         free: list(written.free, standard.free)?,
@@ -86,6 +94,14 @@ fn list(written: Option<Spanned<Entries>>, standard: List) -> Result<List, Input
         list.add(&entry).map_err(|error| error.at_line(line))?;
     }
     Ok(list)
+}
+
+fn keys(written: Spanned<Entries>) -> Result<Vec<String>, InputError> {
+    let read = |(text, line): (String, usize)| {
+        let key = text.parse::<PublicKey>().map_err(|error| error.at_line(line))?;
+        Ok(key.to_string())
+    };
+    with_lines(written, MAX_LIST_ENTRIES)?.into_iter().map(read).collect()
 }
 
 fn domains(written: BTreeMap<String, Spanned<Entries>>) -> Result<Domains, InputError> {

@@ -60,6 +60,12 @@ impl State {
                 self.accepted.extend(marks.into_iter().map(|mark| (path.clone(), mark)));
             }
             Act::Reject { entry } => _ = self.reviewed.insert(entry),
+            Act::Undo { .. } => {}
+            Act::Adopt { changes } => self.adoptions.push(changes),
+            Act::Continue { ended, .. } => {
+                ended.into_iter().try_for_each(|plan| self.end(plan, Ending::Revoked))?;
+                self.continuations += 1;
+            }
         }
         Ok(())
     }

@@ -34,6 +34,10 @@ pub struct State {
     pub accepted: HashSet<(RelPath, Digest)>,
     /// The refusals that an approver has accepted or rejected, by their line's hash.
     pub reviewed: HashSet<Digest>,
+    /// The documents that say what approvers have adopted.
+    pub adoptions: Vec<Digest>,
+    /// How often a damaged ledger has been taken over from.
+    pub continuations: u64,
     /// Grows with each entry that is folded in.
     pub generation: u64,
 }

@@ -30,12 +30,14 @@ pub(super) struct Book {
     sealed: bool,
     /// The chain is not what was written, so nothing may be added to it.
     broken: bool,
+    /// How many continuations the chain had when `head` was read.
+    continuations: u64,
 }
 
 impl Book {
     pub fn open(store: &Store) -> io::Result<Self> {
         let file = open_private(&store.path("lock"))?;
-        Ok(Self { file, head: Head::default(), sealed: true, broken: false })
+        Ok(Self { file, head: Head::default(), sealed: true, broken: false, continuations: 0 })
     }
 }
 
@@ -90,6 +92,12 @@ impl Workspace {
     /// Signs the newest entries, and puts them on the disk. Versions go first and the pin last, so
     /// that after a power cut no entry lacks its content and no pin lacks its entry.
     pub fn seal(&self) -> Result<()> {
+        // Neither may keep what has landed from being sealed.
+        let noticed = self.note_gits_files().and(self.notice_drift());
+        self.seal_now().and(noticed)
+    }
+
+    fn seal_now(&self) -> Result<()> {
         let head = {
             let mut locked = self.lock()?;
             locked.append_seal()?;
@@ -124,22 +132,9 @@ impl Workspace {
                 return Err(fault.clone().into());
             }
             let Some(act) = decide(&law, head)? else { return Ok(None) };
-            let entry = Entry { plan_hash: act.plan(), ..Entry::new(act.tool()) };
-            let workspace = law.state.trust.map(|trust| trust.workspace);
-            let parents = law.state.newest.into_iter().collect();
-            let text = serde_json::to_string(&Statement { v: 1, workspace, act, parents })
-                .map_err(io::Error::from)?;
             // A passphrase or a touch takes time, so the lock is not held.
-            let signature = signer.sign(Namespace::Statement, text.as_bytes())?;
-            let id = Digest::of(&text);
-            let entry = Entry {
-                statement: Some(text),
-                signer: Some(signer.public().clone()),
-                signature: Some(signature),
-                actor: Some(super::Caller::this_process().actor()),
-                detail: detail.clone(),
-                ..entry
-            };
+            let (id, entry) = signed(signer, &law.state, act)?;
+            let entry = Entry { detail: detail.clone(), ..entry };
 
             let mut locked = self.lock()?;
             if locked.law().state.newest == law.state.newest {
@@ -149,6 +144,24 @@ impl Workspace {
             }
         }
     }
+}
+
+/// The statement that would follow `state`: its id and its entry.
+pub(super) fn signed(signer: &Signer, state: &State, act: Act) -> Result<(Digest, Entry)> {
+    let entry = Entry { plan_hash: act.plan(), ..Entry::new(act.tool()) };
+    let workspace = state.trust.map(|trust| trust.workspace);
+    let parents = state.newest.into_iter().collect();
+    let text = serde_json::to_string(&Statement { v: 1, workspace, act, parents })
+        .map_err(io::Error::from)?;
+    let (id, signature) = (Digest::of(&text), signer.sign(Namespace::Statement, text.as_bytes())?);
+    let entry = Entry {
+        statement: Some(text),
+        signer: Some(signer.public().clone()),
+        signature: Some(signature),
+        actor: Some(super::Caller::this_process().actor()),
+        ..entry
+    };
+    Ok((id, entry))
 }
 
 impl Locked<'_> {
@@ -324,20 +337,13 @@ impl Locked<'_> {
 
     /// Reads the state anew. Only statements and the lines after the pin are read, so the cost does
     /// not grow with the number of changes.
-    pub(super) fn load(&mut self) -> Result<()> {
+    pub fn load(&mut self) -> Result<()> {
         let workspace = self.workspace;
         let reopened = Chain::open(workspace.chain.read().path())?;
         *workspace.chain.write() = reopened;
         let chain = workspace.chain.read();
         let size = chain.size().unwrap_or_default();
 
-        let head = intact_head(&chain, &self.book.head, size)?;
-        if let Ok(head) = head.as_ref().map(|head| head.end)
-            && head < size
-        {
-            // A line that a crash tore. Its change never happened.
-            chain.cut(head)?;
-        }
         let mut index = workspace.index.lock();
         index.catch_up(&chain, size)?;
         let mut law = empty_law()?;
@@ -351,6 +357,17 @@ impl Locked<'_> {
             }
         }
 
+        // An approver has signed for a chain that does not hold the head that this process knew.
+        if law.state.continuations > self.book.continuations {
+            (self.book.head, self.book.continuations) = (Head::default(), law.state.continuations);
+        }
+        let head = intact_head(&chain, &self.book.head, size)?;
+        if let Ok(head) = head.as_ref().map(|head| head.end)
+            && head < size
+        {
+            // A line that a crash tore. Its change never happened.
+            chain.cut(head)?;
+        }
         self.book.broken = head.is_err();
         match head {
             Ok(head) => {

@@ -4,6 +4,9 @@
 
 mod body;
 mod book;
+mod continuation;
+mod drift;
+mod gits_files;
 mod journal;
 mod land;
 mod locate;
@@ -13,6 +16,7 @@ mod process;
 mod proposals;
 mod query;
 mod replay;
+mod revert;
 mod session;
 
 use std::sync::Arc;
@@ -22,11 +26,14 @@ use parking_lot::{Mutex, RwLock};
 
 pub use body::Body;
 pub use book::Locked;
+pub use continuation::Continuation;
+pub use gits_files::Kept;
 pub use land::Snapshot;
 pub use locate::{MountInfo, SESSION_FILE, Site};
 pub use own_files::{Damage, GOVERNANCE, SECRET_FILE};
 pub use presence::{About, Mounted, Peer, Protection};
 pub use process::{Caller, Process, processes_inside};
+pub use revert::Reversal;
 pub use session::{Exclusive, Handle, Lock, LockKind, Locks, Observer, Session, Subject};
 
 use crate::gate::Law;
@@ -56,6 +63,8 @@ pub struct Workspace {
     presence: presence::Presence,
     journal: journal::Journal,
     own_files: own_files::Checked,
+    suspects: drift::Suspects,
+    gits_files: gits_files::Keeping,
     ignored: Ignored,
     unsealed: session::Bell,
     /// When the policy's `notify` command last ran.
@@ -91,6 +100,8 @@ impl Workspace {
             presence: presence::Presence::new(store, &id, site.worktree_name()),
             journal: journal::Journal::default(),
             own_files: own_files::Checked::default(),
+            suspects: drift::Suspects::default(),
+            gits_files: gits_files::Keeping::default(),
             ignored,
             unsealed: session::Bell::default(),
             notified: Mutex::default(),

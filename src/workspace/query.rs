@@ -3,10 +3,12 @@
 use std::io;
 use std::path::PathBuf;
 
+use parking_lot::MutexGuard;
+
 use super::Workspace;
-use crate::ledger::{Entry, Filter, Head, Line, Lines, Outcome, Version};
+use crate::ledger::{Entry, Filter, Head, Index, Line, Lines, Outcome, Version};
 use crate::state::{self, Standing};
-use crate::types::{Code, Digest, PlanId, Refusal, RelPath, Result};
+use crate::types::{Code, Digest, Error, InputError, PlanId, Refusal, RelPath, Result};
 
 /// How far back a path's earlier versions are looked for.
 const RECALL: usize = 500;
@@ -34,11 +36,40 @@ impl Workspace {
         &self,
         filter: &Filter,
     ) -> Result<impl Iterator<Item = io::Result<Line>> + use<'_>> {
-        let end = self.ledger_end()?;
+        let found = self.indexed(self.ledger_end()?)?.find(filter)?;
+        Ok(found.into_iter().map(|(start, end)| self.chain.read().line(start, end)))
+    }
+
+    pub(super) fn indexed(&self, end: u64) -> io::Result<MutexGuard<'_, Index>> {
         let chain = self.chain.read();
         let mut index = self.index.lock();
         index.catch_up(&chain, end)?;
-        Ok(index.find(filter)?.into_iter().map(|(start, end)| self.chain.read().line(start, end)))
+        Ok(index)
+    }
+
+    /// The content that the ledger says is in some worktree now.
+    pub fn held_content(&self, end: u64) -> io::Result<Vec<Digest>> {
+        self.indexed(end)?.held_content()
+    }
+
+    /// The session that `text` names by its id or the start of it.
+    pub fn session(&self, text: &str) -> Result<String> {
+        let prefix = text.trim().to_ascii_lowercase();
+        let newest = Filter { session: Some(prefix.clone()), last: Some(1), ..Filter::default() };
+        let unknown = |cause: &str| {
+            InputError::new(format!("`{text}` {cause}"))
+                .hint("An id is 6 to 12 hex digits; `kaizafs log` shows them.")
+        };
+        let found = if prefix.len() < 6 { None } else { self.entries(&newest)?.pop() };
+        let id = found.ok_or_else(|| unknown("is not a session"))?.session;
+        let count = |session: &str| {
+            let filter = Filter { session: Some(session.into()), ..Filter::default() };
+            Ok::<_, Error>(self.indexed(self.ledger_end()?)?.find(&filter)?.len())
+        };
+        if id != prefix && count(&id)? != count(&prefix)? {
+            return Err(unknown("starts the ids of several sessions").into());
+        }
+        Ok(id)
     }
 
     pub fn entries(&self, filter: &Filter) -> Result<Vec<Entry>> {

@@ -33,6 +33,7 @@ impl Workspace {
                 fs::remove_file(file.path())?;
             }
         }
+        self.resume_undo(&peer)?;
         if let Some(mounted) = &peer.about.mounted {
             self.close_own_plan(mounted)?;
             let (session, detail) = (peer.about.id.clone(), serde_json::json!({"crashed": true}));

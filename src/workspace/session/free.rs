@@ -30,6 +30,7 @@ impl Session {
     /// Comes before each change in a free zone.
     pub(super) fn before_free_change(&self, caller: &Caller, path: &RelPath) -> Result<()> {
         gate::may_change_anything(self.writer.role).map_err(|_| Errno::ROFS)?;
+        self.workspace.keep_gits_file(path)?;
         self.before_git_change(caller, path)
     }
 

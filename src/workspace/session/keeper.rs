@@ -150,6 +150,8 @@ impl Session {
         self.land_accepted();
         self.finish_due_removals();
         self.record_repeats(true);
+        // The sealing thread tries again.
+        let _ = self.workspace.note_gits_files();
     }
 
     /// Lands each draft that a `close` has accepted, without waiting for its release.

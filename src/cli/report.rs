@@ -1,0 +1,73 @@
+//! `report` and `export`.
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args};
+use serde_json::json;
+
+use super::output::count;
+use super::progress::Meter;
+use super::{Context, Exit};
+use crate::history;
+use crate::types::Result;
+
+/// Sum up a plan or a range of commits, as Markdown for a pull request
+#[derive(Args)]
+#[command(after_help = "Example: kaizafs report --git origin/main..HEAD")]
+#[command(group = ArgGroup::new("subject").required(true))]
+pub struct Report {
+    /// The plan
+    #[arg(group = "subject")]
+    id: Option<String>,
+    /// The commits
+    #[arg(long, value_name = "RANGE", group = "subject")]
+    git: Option<String>,
+}
+
+impl Report {
+    pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        let here = context.here()?;
+        let workspace = here.workspace()?;
+        let report = Meter::during("Reading", |progress| -> Result<_> {
+            let verified = history::verify_with(workspace, false, progress)?.ok;
+            if verified {
+                workspace.scan_for_drift()?;
+            }
+            let report = match &self.git {
+                Some(range) => history::report_range(
+                    workspace,
+                    &history::explain(workspace, range, progress)?,
+                )?,
+                None => history::report_plan(
+                    workspace,
+                    workspace.plan(&self.id.unwrap_or_default())?.id(),
+                )?,
+            };
+            Ok(history::Report { verified, ..report })
+        })?;
+        context.out.report(&report, |out| history::write_markdown(&report, out))
+    }
+}
+
+/// Write the ledger, the plans, the public keys and a script that verifies them, as plain files
+#[derive(Args)]
+#[command(after_help = "Example: kaizafs export ../audit")]
+pub struct Export {
+    /// A new or empty directory
+    #[arg(value_name = "DIR")]
+    to: PathBuf,
+}
+
+impl Export {
+    pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        let (here, dir) = (context.here()?, context.file(&self.to));
+        let plans = Meter::during("Exporting", |progress| {
+            history::export(here.workspace()?, &dir, progress)
+        })?;
+        let dir = dir.display().to_string();
+        context.out.report(&json!({"dir": dir, "plans": plans}), |out| {
+            writeln!(out, "Exported {} to {dir}.", count(plans, "plan"))?;
+            writeln!(out, "To check it there: bash verify.sh audit-log.jsonl WORKSPACE_ID")
+        })
+    }
+}

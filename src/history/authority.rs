@@ -1,0 +1,206 @@
+//! Replaying authority: whether the gates, or an approver's signature, allowed each change.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use rustix::fs::FileType;
+use serde::Deserialize;
+
+use crate::gate::{self, Law, Request, Writer};
+use crate::inspect::Rules;
+use crate::ledger::{Act, Adoption, Entry, Statement, Step, Tool, Version};
+use crate::policy::GitFile;
+use crate::state::State;
+use crate::types::{Digest, RelPath, Result, Role};
+use crate::workspace::Workspace;
+
+pub(super) struct Replay<'a> {
+    workspace: &'a Workspace,
+    pub law: Law,
+    /// What was in force after each earlier statement, back to the start of the oldest running
+    /// session. A verdict that `close` has returned stands, so a change may land under one of these.
+    earlier: VecDeque<Law>,
+    sessions: HashMap<String, Running>,
+    /// What each accept and each undo has yet to land, by its statement and the path.
+    signed_for: HashMap<(Digest, RelPath), Signed>,
+    /// How many changes landed after the end of the plan that had allowed them.
+    pub late: u64,
+}
+
+struct Running {
+    role: Role,
+    /// The state's generation at its start.
+    generation: u64,
+    since: jiff::Timestamp,
+}
+
+enum Signed {
+    Accepted,
+    Undone { to: Option<Version> },
+}
+
+impl<'a> Replay<'a> {
+    pub fn new(workspace: &'a Workspace) -> Result<Self> {
+        let state = State::default();
+        // Gate 4 is not replayed, so any rules will do.
+        let law = Law { rules: Arc::new(Rules::compile(&state.policy.rules)?), state, fault: None };
+        let (earlier, sessions, signed_for) = Default::default();
+        Ok(Self { workspace, law, earlier, sessions, signed_for, late: 0 })
+    }
+
+    /// Takes in the next entry. An error says why it has no authority, and changes nothing.
+    pub fn apply(&mut self, entry: &Entry) -> Result<(), String> {
+        match entry.tool {
+            _ if entry.landed() => return self.judge(entry),
+            _ if entry.shapes_state() && entry.tool != Tool::Cite => return self.statement(entry),
+            Tool::SessionStart => {
+                let role =
+                    entry.detail.as_ref().and_then(|it| Role::deserialize(it.get("role")?).ok());
+                let (role, generation) = (role.unwrap_or_default(), self.law.state.generation);
+                let running = Running { role, generation, since: entry.timestamp };
+                self.sessions.insert(entry.session.clone(), running);
+            }
+            Tool::SessionEnd => drop(self.sessions.remove(&entry.session)),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    fn statement(&mut self, entry: &Entry) -> Result<(), String> {
+        let (store, mut next) = (self.workspace.store(), self.law.clone());
+        next.state.apply(entry, &|digest| store.document(digest))?;
+        let text = entry.statement.as_deref().unwrap_or_default();
+        let id = Digest::of(text);
+        match serde_json::from_str::<Statement>(text).map_err(|cause| cause.to_string())?.act {
+            Act::Accept { path, .. } => drop(self.signed_for.insert((id, path), Signed::Accepted)),
+            Act::Undo { steps } => {
+                let steps: Vec<Step> = store.json(&steps).map_err(|cause| cause.to_string())?;
+                let signed = |step: Step| ((id, step.path), Signed::Undone { to: step.after });
+                self.signed_for.extend(steps.into_iter().map(signed));
+            }
+            Act::Adopt { changes } => {
+                store.json::<Adoption>(&changes).map_err(|cause| cause.to_string())?;
+            }
+            _ => {}
+        }
+        self.earlier.push_back(std::mem::replace(&mut self.law, next));
+        let oldest = self.sessions.values().map(|running| running.generation).min();
+        self.earlier.retain(|law| oldest.is_some_and(|oldest| law.state.generation >= oldest));
+        Ok(())
+    }
+
+    fn judge(&mut self, entry: &Entry) -> Result<(), String> {
+        let path = entry.path.as_ref().ok_or("the change has no path")?;
+        if let [statement] = entry.authority[..]
+            && let Some(signed) = self.signed_for.get(&(statement, path.clone()))
+        {
+            let is_dir = |version: Option<Version>| version.is_some_and(Version::is_dir);
+            let (old, new) = (entry.old_version(), entry.new_version());
+            let allowed = match signed {
+                Signed::Accepted => self.signed_for.remove(&(statement, path.clone())).is_some(),
+                // A directory's mode is opened while what is in it is undone.
+                Signed::Undone { to } => {
+                    self.workspace.versions.same(*to, new)
+                        || is_dir(new) && (is_dir(old) || is_dir(*to))
+                }
+            };
+            let allowed = allowed && entry.from.is_none();
+            return allowed
+                .then_some(())
+                .ok_or("it is not the change that the approver signed for".into());
+        }
+
+        let running = self.sessions.get(&entry.session);
+        let is_it = |law: &&Law| law.state.newest.as_ref() == entry.authority.last();
+        let in_its_time =
+            |law: &&Law| running.is_some_and(|it| law.state.generation >= it.generation);
+        let law =
+            std::iter::once(&self.law).chain(self.earlier.iter().rev().take_while(in_its_time));
+        let law = law.into_iter().find(is_it);
+        let law = law.ok_or("it names no authority that was in force during its session")?;
+
+        let standing = entry.plan_hash.and_then(|plan| law.state.plans.get(&plan));
+        let expired =
+            standing.and_then(|it| it.plan().expires).filter(|end| *end < entry.timestamp);
+        let promised = expired.filter(|end| running.is_some_and(|it| it.since <= *end));
+        let writer = Writer {
+            role: running.map_or(Role::default(), |it| it.role),
+            plans: entry.plan_hash.into_iter().collect(),
+            ..Writer::default()
+        };
+        let kind = entry.mode.or(entry.before_mode).map(|mode| mode.kind());
+        let root = &entry.root.clone().unwrap_or_default();
+        for end in entry.from.iter().chain([path]) {
+            let ask = |kind| {
+                let (path, now) = (&entry.in_worktree(end), promised.unwrap_or(entry.timestamp));
+                let request = Request {
+                    root,
+                    path,
+                    kind,
+                    act: act(entry.tool),
+                    citations: &[],
+                    damage: &|_| None,
+                    now,
+                };
+                gate::admit(law, &writer, &request)
+            };
+            // A change of times does not say what it was to.
+            let admission = match kind {
+                Some(kind) => ask(kind),
+                None => ask(FileType::Directory).or_else(|_| ask(FileType::RegularFile)),
+            };
+            let verdict = match admission {
+                Ok(admission) if entry.tool != Tool::Restore && end == path => {
+                    admission.without_content().require_review(&self.law, entry)
+                }
+                Err(_)
+                    if entry.plan_hash.is_none()
+                        && self.needs_no_plan(law, &writer, entry, end) =>
+                {
+                    Ok(())
+                }
+                other => other.map(drop),
+            };
+            verdict.map_err(|refusal| {
+                format!("the gates would have refused {end} ({}): {}", refusal.code, refusal.reason)
+            })?;
+        }
+        let has_ended =
+            |plan| self.law.state.plans.get(&plan).is_some_and(|it| it.ending.is_some());
+        self.late += u64::from(promised.is_some() || entry.plan_hash.is_some_and(has_ended));
+        Ok(())
+    }
+
+    /// A new worktree's checkout, or a change to git's settings that can make nothing run.
+    fn needs_no_plan(&self, law: &Law, writer: &Writer, entry: &Entry, path: &RelPath) -> bool {
+        let read = |digest: Option<Digest>| {
+            digest.map_or(Ok(Vec::new()), |it| self.workspace.versions.read(&it))
+        };
+        if let Some(root) = entry.root.as_ref().filter(|_| entry.is("checkout")) {
+            return path.is_within(root)
+                && gate::admit_checkout(law, writer, (root, path)).is_some();
+        }
+        match GitFile::at(path, false) {
+            // Where it may point depends on where the tree was mounted, which is not recorded.
+            Some(GitFile::Pointer) => true,
+            Some(_) => {
+                read(entry.before).ok().zip(read(entry.after).ok()).is_some_and(|(old, new)| {
+                    let roots = [self.workspace.site.root.as_path()];
+                    gate::admit_inert(law, writer, path, (&old, &new), &roots).is_some()
+                })
+            }
+            None => false,
+        }
+    }
+}
+
+/// A rename that took two entries was judged as a move, which asks no less than these.
+fn act(tool: Tool) -> gate::Act {
+    match tool {
+        Tool::Rename => gate::Act::Move,
+        Tool::Delete | Tool::Rmdir => gate::Act::Remove,
+        Tool::Chmod | Tool::Chown | Tool::Xattr => gate::Act::Alter,
+        Tool::Times => gate::Act::Touch,
+        _ => gate::Act::Write,
+    }
+}

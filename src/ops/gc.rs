@@ -1,0 +1,85 @@
+//! Dropping the file versions of plans that ended long ago. Entries and plans always stay.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::json;
+
+use crate::history::{self, Progress};
+use crate::ledger::{Entry, Tool};
+use crate::types::{Code, Digest, PlanId, Refusal, Result};
+use crate::workspace::{Caller, Workspace};
+
+#[derive(Serialize)]
+pub struct Collected {
+    /// The plans that are past the policy's retention.
+    pub plans: BTreeSet<PlanId>,
+    pub freed_bytes: u64,
+}
+
+/// The workspace's versions cannot be used after this.
+pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
+    workspace.seal()?;
+    let mut locked = workspace.lock()?;
+    let (law, end) = (locked.law(), locked.end());
+    crate::gate::open_for_writes(&law)?;
+    if !workspace.versions.is_alone()? {
+        let (reason, hint) = (
+            "A session or a command has the store open.",
+            "End it; `kaizafs status` lists sessions.",
+        );
+        return Err(Refusal::new(Code::SessionLocked, reason, hint).into());
+    }
+
+    // A plan that was widened lives on in the one that replaced it.
+    let task = |plan: Option<PlanId>| plan.and_then(|id| law.state.current(id)).map(|it| it.id());
+    let mut tasks = HashMap::<Option<PlanId>, (Timestamp, HashSet<Digest>)>::new();
+    let mut sessions = HashMap::<String, HashSet<PlanId>>::new();
+    history::walk(&workspace.ledger_path(), end, progress, |line| {
+        let Ok(entry) = &line.entry else { return };
+        let task = task(entry.plan_hash);
+        let (last, versions) = tasks.entry(task).or_insert((Timestamp::default(), HashSet::new()));
+        *last = entry.timestamp.max(*last);
+        versions.extend(entry.before.iter().chain(&entry.after));
+        sessions.entry(entry.session.clone()).or_default().extend(task);
+    })?;
+    let retention = i64::from(law.state.policy.retention_days) * 86_400;
+    let is_old = |time: Timestamp| Timestamp::now().as_second() - time.as_second() >= retention;
+    let is_over = |id: &PlanId| {
+        let has_ended = law.state.current(*id).is_some_and(|plan| plan.ending.is_some());
+        has_ended && tasks.get(&task(Some(*id))).is_some_and(|(last, _)| is_old(*last))
+    };
+
+    let (mut old, mut live) = (HashSet::new(), HashSet::from_iter(workspace.held_content(end)?));
+    for (task, (_, versions)) in &tasks {
+        if task.as_ref().is_some_and(is_over) { &mut old } else { &mut live }.extend(versions);
+    }
+    for (time, session) in workspace.git_sessions()? {
+        let is_over =
+            is_old(time) && sessions.get(&session).is_none_or(|it| it.iter().all(is_over));
+        let kept = workspace.kept_by(&session)?.into_values();
+        let versions =
+            kept.flat_map(|it| [it.before, it.after.flatten()]).filter_map(|it| it?.content);
+        if is_over { &mut old } else { &mut live }.extend(versions);
+        if is_over {
+            workspace.forget_gits_files(&session)?;
+        }
+    }
+    let plans: BTreeSet<_> = law.state.plans.keys().copied().filter(is_over).collect();
+    if old.is_empty() {
+        return Ok(Collected { plans, freed_bytes: 0 });
+    }
+
+    // Recorded first, so that after a crash no version is missing without a reason.
+    let (actor, detail) = (Some(Caller::this_process().actor()), Some(json!({"plans": plans})));
+    locked.append(&mut [Entry { actor, detail, ..Entry::new(Tool::Gc) }])?;
+    drop(locked);
+    workspace.seal()?;
+    let locked = workspace.lock()?;
+    let added = workspace.lines(end, locked.end())?.flatten().flat_map(|line| line.entry());
+    live.extend(added.flat_map(|entry| [entry.before, entry.after]).flatten());
+    let alone = workspace.versions.is_alone()?;
+    let freed_bytes = if alone { workspace.versions.drop_all(old, live)? } else { 0 };
+    Ok(Collected { plans, freed_bytes })
+}

@@ -1,0 +1,187 @@
+//! Noticing changes that came around every mount.
+//!
+//! There are three sources, and none is on a save's path: a change that does not start from what
+//! the last one left (the index finds those), a mount's watcher, and a scan that a command asks for.
+
+use std::collections::BTreeSet;
+use std::io;
+
+use parking_lot::Mutex;
+use serde_json::json;
+
+use super::land::STAGING;
+use super::{Snapshot, Workspace};
+use crate::gate::{self, Law};
+use crate::ledger::{Entry, FileMode, Held, Tool, Version};
+use crate::policy::Zone;
+use crate::tree::{Stat, Time};
+use crate::types::{Digest, RelPath, Result};
+
+/// Larger files are hashed and not stored: nobody asked for a copy of them.
+const LARGEST_STORED: u64 = 16 << 20;
+/// How long after its entry's timestamp a landing may set a file's change time, in milliseconds.
+const LANDING: i64 = 50;
+
+#[derive(Default)]
+pub(super) struct Suspects(Mutex<BTreeSet<RelPath>>);
+
+/// A difference, and what must still hold when it is recorded.
+struct Found {
+    entry: Entry,
+    held: Option<Held>,
+    stamp: Option<u64>,
+}
+
+pub(super) fn millis(time: Time) -> i64 {
+    time.secs.saturating_mul(1000).saturating_add(i64::from(time.nanos / 1_000_000))
+}
+
+fn is_watched(law: &Law, path: &RelPath, is_dir: bool) -> bool {
+    !matches!(law.state.policy.zone(path, is_dir), Zone::Free | Zone::Sealed)
+        && !path.name().starts_with(STAGING.as_bytes())
+        && !gate::is_proposal(path)
+}
+
+impl Workspace {
+    /// Has the next seal look at a path that may have changed.
+    pub fn suspect(&self, path: RelPath) {
+        if is_watched(&self.law.read(), &path, false) {
+            self.suspects.0.lock().insert(path);
+            self.unsealed.ring();
+        }
+    }
+
+    /// Records all drift that is not yet recorded, by looking at the whole tree.
+    pub fn scan_for_drift(&self) -> Result<()> {
+        gate::open_for_writes(&*self.law()?)?;
+        self.record_differences([RelPath::ROOT].into(), true)?;
+        self.seal()
+    }
+
+    pub(super) fn notice_drift(&self) -> Result<()> {
+        let suspects = std::mem::take(&mut *self.suspects.0.lock());
+        if gate::open_for_writes(&*self.law()?).is_err() {
+            return Ok(());
+        }
+        self.record_gaps()?;
+        self.record_differences(suspects, false)
+    }
+
+    fn record_gaps(&self) -> Result<()> {
+        if self.indexed(self.ledger_end()?)?.gaps()?.is_empty() {
+            return Ok(());
+        }
+        let mut locked = self.lock()?;
+        let (index, law, mut entries) = (self.indexed(locked.end())?, locked.law(), Vec::new());
+        for gap in index.gaps()? {
+            let step = &gap.step;
+            if self.versions.same(step.before, step.after) || !is_watched(&law, &step.path, false) {
+                index.forget_gap(&gap)?;
+                continue;
+            }
+            // Each hash stays as the ledger has it already, keyed or plain.
+            let (worktree, detail) = (gap.worktree, Some(json!({"found_by": gap.seq})));
+            let entry = Entry { worktree, detail, ..Entry::at(Tool::Drift, &step.path) };
+            entries.push(entry.between(step.before, step.after));
+        }
+        drop(index);
+        if entries.is_empty() { Ok(()) } else { locked.append(&mut entries) }
+    }
+
+    fn record_differences(&self, mut paths: BTreeSet<RelPath>, everything: bool) -> Result<()> {
+        let (law, end, worktree) = (self.law()?, self.ledger_end()?, self.site.worktree_name());
+        let since = law.state.trust.map_or(0, |trust| trust.since.as_millisecond());
+        let mut found = Vec::new();
+        // What is below a path sorts after it, so none is looked at twice.
+        while let Some(path) = paths.pop_first() {
+            // What its owner has closed to this process cannot be compared.
+            let Ok(stat) = self.tree.find(&path) else { continue };
+            let held = self.indexed(end)?.held(worktree.as_deref(), &path)?;
+            let is_dir = stat.is_some_and(|stat| stat.is_dir());
+            let is_new = |stat: Stat| {
+                held.is_none_or(|held| held.version.is_none())
+                    && stat.identity.born / 1_000_000 > since
+            };
+            if path.is_root() || !is_dir {
+                paths.extend(self.indexed(end)?.held_below(worktree.as_deref(), &path)?);
+            }
+            if is_dir && is_watched(&law, &path, true) && (everything || stat.is_some_and(is_new)) {
+                let names = self.tree.list(&path).unwrap_or_default();
+                paths.extend(names.into_iter().map(|name| path.join(name)));
+            }
+            let stat = stat.filter(|_| !is_dir);
+            let is_news = held.is_some()
+                || stat.is_some_and(|stat| millis(stat.ctime) > since)
+                    && law.state.policy.temporary(&path, false, &|_| false).is_none();
+            if is_news && is_watched(&law, &path, false) {
+                match self.difference(&path, held, stat) {
+                    Err(error) if error.kind() == io::ErrorKind::StorageFull => Err(error)?,
+                    // It has gone again, or cannot be read.
+                    difference => found.extend(difference.ok().flatten()),
+                }
+            }
+        }
+        if found.is_empty() {
+            return Ok(());
+        }
+
+        let mut locked = self.lock()?;
+        let (index, mut entries) = (self.indexed(locked.end())?, Vec::new());
+        for Found { entry, held, stamp } in found {
+            let path = entry.path.clone().unwrap_or_default();
+            let now = self.tree.find(&path)?.filter(|stat| !stat.is_dir());
+            if index.held(worktree.as_deref(), &path)? == held
+                && now.map(|stat| stat.stamp()) == stamp
+            {
+                entries.push(entry);
+            }
+        }
+        drop(index);
+        if entries.is_empty() { Ok(()) } else { locked.append(&mut entries) }
+    }
+
+    fn difference(
+        &self,
+        path: &RelPath,
+        held: Option<Held>,
+        stat: Option<Stat>,
+    ) -> io::Result<Option<Found>> {
+        let before = held.and_then(|held| held.version).filter(|version| !version.is_dir());
+        // A mount's own landings wake the watcher too, and need not be read again.
+        if let (Some(held), Some(before), Some(stat)) = (held, before, stat)
+            && before.mode.0 == stat.mode
+            && stat.size > LARGEST_STORED / 64
+            && millis(stat.mtime) <= held.time
+            && millis(stat.ctime) <= held.time + LANDING
+        {
+            return Ok(None);
+        }
+        let now = stat.map(|_| Snapshot::take(&self.tree, path)).transpose()?.flatten();
+        let after = now.as_ref().map(Snapshot::version).transpose()?;
+        if self.versions.same(before, after) {
+            return Ok(None);
+        }
+        let mut has_secret = false;
+        if let Some(now) = now.as_ref().filter(|now| now.stat.size <= LARGEST_STORED) {
+            now.store(&self.versions)?;
+            let bytes = crate::types::Content::read(&now.body, 0, LARGEST_STORED as usize)?;
+            has_secret = crate::inspect::find_secret(&bytes).is_some();
+        }
+        // What such a path held before, if anything, the ledger never saw.
+        let detail = held.is_none().then(|| json!({"first_seen": true}));
+        let entry = Entry { detail, keyed: has_secret, ..Entry::at(Tool::Drift, path) };
+        let entry = self.complete(entry.between(None, after))?;
+        let (before_mode, before) = (before.map(|it| it.mode), before.and_then(|it| it.content));
+        let stamp = now.map(|now| now.stat.stamp());
+        Ok(Some(Found { entry: Entry { before_mode, before, ..entry }, held, stamp }))
+    }
+}
+
+impl Snapshot {
+    /// What `store` would return, without storing it.
+    pub fn version(&self) -> io::Result<Version> {
+        let has_content = self.stat.is_file() || self.stat.is_link();
+        let content = has_content.then(|| Digest::of_content(&self.body)).transpose()?;
+        Ok(Version { mode: FileMode(self.stat.mode), content })
+    }
+}

@@ -1,0 +1,49 @@
+//! A store written by the first release, which every later one must open whole. Its keys guard
+//! nothing. To write it anew, run this test with `KAIZA_WRITE_FIXTURE=1`.
+
+use crate::support::Project;
+use crate::{planned, session, verified};
+
+const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/history/store-1");
+
+fn write_fixture() {
+    let (project, options) = planned("src/, .env");
+    let work = "echo x >> src/a.txt; seq 6000 > src/chunked.txt; echo A=1 > .env; mv src/lib.rs src/main.rs
+        ln -s a.txt src/link; chmod +x src/old.rs; echo x >> locked/a.txt || true; git branch kept";
+    session(&project, &options, work);
+    project
+        .sh(&format!(
+            "set -e; kaizafs undo src/link --yes; echo y >> src/a.txt; kaizafs adopt --yes; kaizafs plan close {plan}
+            rm -rf {FIXTURE}; mkdir -p {FIXTURE}/store; kaizafs diff --plan {plan} | sha256sum > {FIXTURE}/diff.sha256
+            echo {plan} > {FIXTURE}/plan-id; kaizafs status --json | jq -r .trust > {FIXTURE}/workspace-id
+            cd {store}; cp -r format device-key hash-key ledger documents git versions.pack {FIXTURE}/store",
+            plan = &options[7..],
+            store = project.store().display(),
+        ))
+        .ok();
+}
+
+#[test]
+fn the_first_releases_store_opens_whole() {
+    if std::env::var_os("KAIZA_WRITE_FIXTURE").is_some() {
+        write_fixture();
+    }
+    let project = Project::bare();
+    project
+        .sh(&format!(
+            r#"set -e; store=$KAIZA_HOME/workspaces/first; mkdir -p $KAIZA_HOME/workspaces .kaiza; cp -r {FIXTURE}/store $store
+            mkdir $store/sessions $store/held $store/locks; echo first > .kaiza/ROOT
+            jq -n '{{path: env.ROOT, device: 0, ino: 0, born: 0}}' > $store/binding
+            kaizafs log --json | cmp - {FIXTURE}/store/ledger/*.jsonl
+            kaizafs diff --plan $(cat {FIXTURE}/plan-id) | sha256sum | cmp - {FIXTURE}/diff.sha256
+            kaizafs recover; kaizafs verify --trust $(cat {FIXTURE}/workspace-id)
+            git branch kept; kaizafs undo --dry-run --session $(basename {FIXTURE}/store/git/* .jsonl)"#
+        ))
+        .says("remove   .git/refs/heads/kept")
+        .ok();
+    verified(&project).says("2 plans");
+    project
+        .sh("echo 2 > $KAIZA_HOME/workspaces/first/format; kaizafs log")
+        .exits(3)
+        .says("newer kaizafs");
+}
