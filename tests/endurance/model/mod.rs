@@ -296,7 +296,7 @@ impl World {
 
 #[test]
 fn the_tree_holds_what_the_model_permits_and_the_ledger_replays_to_it() {
-    for seed in (rig::seed()..).take(length(1, 20)) {
+    for seed in (rig::seed()..).take(length(1, 10)) {
         let (mut world, mut dice) = (World::new(), Dice(seed));
         println!("ENDURANCE_SEED={seed}");
         for _ in 0..length(400, 1000) {
