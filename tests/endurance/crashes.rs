@@ -174,3 +174,17 @@ fn what_a_program_has_synced_is_on_the_disk_before_it_gets_its_name() {
         assert_eq!(calls.iter().collect::<Vec<_>>(), ["fsync", "rename"], "{save}");
     }
 }
+
+#[test]
+fn a_mount_replaces_one_that_is_still_dying_and_has_its_saves() {
+    let (project, arguments) = rig::project();
+    let pid = project.mount(&arguments);
+    let mut file = File::create(project.dir.join("m/src/a.txt")).unwrap();
+    file.write_all(b"accepted\n").unwrap();
+    close(file.try_clone().unwrap()).unwrap();
+    // Stopped, it dies with the new mount's question about it unanswered.
+    let script = format!(
+        "kill -STOP {pid}; (sleep 0.5; kill -KILL {pid}) & kaizafs mount $M >&2 && cat $M/src/a.txt"
+    );
+    assert_eq!(project.sh(&script).ok(), "accepted");
+}
