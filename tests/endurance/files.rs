@@ -118,7 +118,9 @@ impl Replay {
     /// Makes the new changes to `tree`, checking that each starts from what is there. Counts them.
     pub fn apply(&mut self, tree: &mut Listing) -> usize {
         let is_change = |entry: &Value| {
-            entry["result"] == "ok" && entry["path"].is_string() && entry["tool"] != "cite"
+            entry["result"] == "ok"
+                && entry["path"].is_string()
+                && !matches!(entry["tool"].as_str(), Some("cite" | "drift"))
         };
         let change = |entry: Value| {
             let side = |mode: &str, content: &str| {
