@@ -1,6 +1,7 @@
 //! kaizafs mounts a project so that a change reaches the real files only when it cites an approved
 //! plan and passes five gates. `docs/architecture.md` has the layers and the path of one write.
 
+pub mod agent;
 pub mod cli;
 pub mod gate;
 pub mod git;

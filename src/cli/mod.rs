@@ -1,6 +1,7 @@
 //! The commands. They parse their arguments, call [`crate::ops`], and render the answer.
 
 mod adopt;
+mod agent;
 mod check;
 mod cite;
 mod key;
@@ -75,6 +76,9 @@ enum Command {
     Export(report::Export),
     Gc(verify::Gc),
     Recover(verify::Recover),
+    Integrate(agent::Integrate),
+    Hook(agent::Hook),
+    Mcp(agent::Mcp),
     Doctor(setup::Doctor),
     Demo(setup::Demo),
     Deinit(setup::Deinit),
@@ -137,6 +141,9 @@ pub fn main() -> ExitCode {
         Command::Gc(command) => command.run(&context),
         Command::Verify(command) => command.run(&context),
         Command::Recover(command) => command.run(&context),
+        Command::Integrate(command) => command.run(&context),
+        Command::Hook(command) => command.run(&context),
+        Command::Mcp(command) => command.run(&context),
         Command::Doctor(command) => command.run(&context),
         Command::Demo(command) => command.run(&context),
         Command::Deinit(command) => command.run(&context),

@@ -53,6 +53,7 @@ impl Run {
         if self.command.is_empty() {
             self.command.push(std::env::var_os("SHELL").unwrap_or("/bin/sh".into()));
         }
+        crate::agent::equip(&mut self.command).into_iter().for_each(say);
         let summary =
             run::run(&context.here()?, &self.session.options(self.observe), self.command)?;
         // Standard output is the command's.

@@ -55,7 +55,11 @@ pub(super) fn fail(thread: u32, reply: impl Reply, error: Error) {
         Error::Refused(_) => Errno::EACCES,
         _ => Errno::EIO,
     };
-    notice::send(thread, format!("kaizafs: {error}\n"), move || reply.fail(errno));
+    let guide = match error {
+        Error::Refused(_) => "  How to work here: .kaiza/GUIDE.md, at the workspace's root.\n",
+        _ => "",
+    };
+    notice::send(thread, format!("kaizafs: {error}\n{guide}"), move || reply.fail(errno));
 }
 
 impl Core {

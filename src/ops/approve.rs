@@ -117,21 +117,22 @@ pub fn prepare(workspace: &Workspace, name: &str, bytes: &[u8], kind: Kind) -> R
     Ok(Prepared { bytes: complete, plan, notes, proposal, proposer: None })
 }
 
+/// The session that wrote the proposal at `path`.
+pub fn proposer(workspace: &Workspace, path: RelPath) -> Result<Option<String>> {
+    let filter =
+        Filter { path: Some(path), result: Some(Outcome::Ok), last: Some(50), ..Filter::default() };
+    let entries = workspace.entries(&filter)?;
+    // The operator may have edited it since, in their own editor, which the ledger does not see.
+    let wrote = entries
+        .into_iter()
+        .rfind(|entry| entry.landed() && entry.after.is_some() && entry.path == filter.path);
+    Ok(wrote.map(|entry| entry.session))
+}
+
 impl Prepared {
     /// Finds out which session wrote the proposal at `path`, so that a run can use its own.
     pub fn written_at(mut self, workspace: &Workspace, path: RelPath) -> Result<Self> {
-        let filter = Filter {
-            path: Some(path),
-            result: Some(Outcome::Ok),
-            last: Some(50),
-            ..Filter::default()
-        };
-        let entries = workspace.entries(&filter)?;
-        // The operator may have edited it since, in their own editor, which the ledger does not see.
-        let wrote = entries
-            .into_iter()
-            .rfind(|entry| entry.landed() && entry.after.is_some() && entry.path == filter.path);
-        self.proposer = wrote.map(|entry| entry.session);
+        self.proposer = proposer(workspace, path)?;
         Ok(self)
     }
 

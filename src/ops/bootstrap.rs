@@ -27,7 +27,7 @@ const TOLERANCE: SignedDuration = SignedDuration::from_secs(300);
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Payload {
+pub struct Payload {
     repo_identifier: String,
     timestamp: i64,
     nonce: String,

@@ -2,18 +2,23 @@
 
 pub mod adopt;
 pub mod approve;
+pub mod audit;
 pub mod bootstrap;
+pub mod briefing;
 pub mod check;
 pub mod cite;
 pub mod deinit;
 pub mod demo;
 pub mod doctor;
+pub mod edit;
 pub mod gc;
 mod here;
 pub mod key;
 pub mod mount;
 pub mod plans;
 pub mod policy;
+mod prerequisites;
+pub mod proposal;
 pub mod recover;
 mod request;
 pub mod review;
@@ -21,6 +26,7 @@ pub mod run;
 mod served;
 pub mod session;
 pub mod status;
+mod unmounted;
 pub mod why;
 
 pub use here::{Here, read_input};

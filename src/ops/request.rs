@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Here, cite, plans, policy, status, why};
+use super::{Here, audit, briefing, cite, edit, plans, policy, proposal, status, why};
 use crate::gate::Writer;
 use crate::types::{Context, Error, InputError, Refusal, Result};
 use crate::workspace::{Caller, Session, Workspace};
@@ -94,6 +94,14 @@ pub(super) fn answer(asked: &Asked, request: &[u8]) -> Vec<u8> {
             };
         }
         one_of!(
+            audit::Log,
+            audit::Verify,
+            briefing::Brief,
+            briefing::Who,
+            edit::Check,
+            edit::Write,
+            proposal::Approval,
+            proposal::Submit,
             status::Ask,
             why::Why,
             cite::Cite,

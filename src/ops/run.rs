@@ -64,6 +64,7 @@ pub fn run(here: &Here, options: &Options, command: Vec<OsString>) -> Result<Sum
         return Err(Error::Failed(format!("cannot mount: {cause}\n  {fix}")));
     }
 
+    super::prerequisites::require(&site, &law.state.policy.prerequisites)?;
     let grant = options.grant(here)?;
     let live = start(workspace.clone(), grant.clone())?;
     // A linked worktree keeps its index and refs in the main one's `.git`, whose hooks and config

@@ -1,4 +1,4 @@
-//! What a mount serves under `.kaiza/`: the ledger, the auditor's view and the request file.
+//! What a mount serves under `.kaiza/`: a guide, the ledger, the auditor's view and the request file.
 
 use std::fs::File;
 use std::io;
@@ -17,6 +17,7 @@ use crate::types::{PlanId, RelPath, Result};
 use crate::workspace::{Body, Caller, MountInfo, SESSION_FILE, Session};
 
 const LEDGER: &str = "audit-log.jsonl";
+const GUIDE: &str = "GUIDE.md";
 const PLAN_FILES: [&str; 5] =
     ["plan.md", "approval.sig", "status.json", "changes.jsonl", "changes.diff"];
 
@@ -28,6 +29,7 @@ pub(super) struct Views {
 
 enum Node {
     Top,
+    Guide,
     Ledger,
     Session,
     Request,
@@ -57,6 +59,7 @@ impl Views {
         };
         Some(match *names? {
             [] => Node::Top,
+            [GUIDE] => Node::Guide,
             [LEDGER] => Node::Ledger,
             [SESSION_FILE] => Node::Session,
             [REQUEST_FILE] => Node::Request,
@@ -114,7 +117,7 @@ impl Served for Views {
         Some(match self.node(path)? {
             Node::Top | Node::Plans | Node::Links { .. } | Node::Plan => FileType::Directory,
             Node::Link(_) => FileType::Symlink,
-            Node::Ledger | Node::Session | Node::Request | Node::PlanFile(..) => {
+            Node::Guide | Node::Ledger | Node::Session | Node::Request | Node::PlanFile(..) => {
                 FileType::RegularFile
             }
         })
@@ -124,7 +127,8 @@ impl Served for Views {
         let (session, workspace) = (&self.session, &self.session.workspace);
         let file = |body: Body| View::File(Arc::new(body));
         Ok(match self.node(path).ok_or(Errno::NOENT)? {
-            Node::Top => dir([LEDGER, SESSION_FILE, REQUEST_FILE, "plans"]),
+            Node::Top => dir([GUIDE, LEDGER, SESSION_FILE, REQUEST_FILE, "plans"]),
+            Node::Guide => file(include_bytes!("guide.md").to_vec().into()),
             Node::Ledger => {
                 session.land_accepted();
                 let end = workspace.ledger_end()?;

@@ -1,5 +1,6 @@
 //! The signed policy: zones, domains, temporary names and settings. `docs/policy.md` has the format.
 
+mod agents;
 mod git_paths;
 mod list;
 mod parse;
@@ -10,6 +11,7 @@ mod temporary;
 
 use serde::{Deserialize, Serialize};
 
+pub use agents::{AgentSettings, Prerequisite};
 pub use git_paths::GitFile;
 use list::List;
 pub use starting::{Survey, starting};
@@ -45,6 +47,8 @@ pub struct Policy {
     pub retention_days: u32,
     /// SSH public keys whose signed commits need no recorded changes.
     pub trusted_commit_keys: Vec<String>,
+    pub agents: AgentSettings,
+    pub prerequisites: Vec<Prerequisite>,
     protected: List,
     review: List,
     free: List,
@@ -79,6 +83,8 @@ impl Default for Policy {
             sandbox: SandboxSettings::default(),
             retention_days: 90,
             trusted_commit_keys: Vec::new(),
+            agents: AgentSettings::default(),
+            prerequisites: Vec::new(),
             protected: List::standard(standard::PROTECTED),
             review: List::default(),
             free: List::standard(standard::FREE),

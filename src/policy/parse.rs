@@ -48,6 +48,10 @@ struct Written {
     #[serde(alias = "Trusted_commit_keys", alias = "TRUSTED_COMMIT_KEYS")]
     #[serde(deserialize_with = "present")]
     trusted_commit_keys: Option<Spanned<Entries>>,
+    #[serde(alias = "Agents", alias = "AGENTS", deserialize_with = "or_default")]
+    agents: super::AgentSettings,
+    #[serde(alias = "Prerequisites", alias = "PREREQUISITES", deserialize_with = "or_default")]
+    prerequisites: Vec<super::Prerequisite>,
 }
 
 pub fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
@@ -79,6 +83,8 @@ pub fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
         sandbox: written.sandbox,
         retention_days: written.retention_days.unwrap_or(standard.retention_days),
         trusted_commit_keys: written.trusted_commit_keys.map_or(Ok(Vec::new()), keys)?,
+        agents: written.agents,
+        prerequisites: written.prerequisites,
         protected: list(written.protected, standard.protected)?,
         review: list(written.review, standard.review)?,
         free: list(written.free, standard.free)?,

@@ -34,6 +34,8 @@ pub enum Code {
     // Gate 5, commit.
     ReviewRequired,
     WriteConflict,
+    // Starting a run.
+    PrerequisiteFailed,
     // Bootstrap.
     BootstrapSecretMissing,
     InvalidBootstrapSignature,

@@ -34,7 +34,9 @@ pub use own_files::{Damage, GOVERNANCE, SECRET_FILE};
 pub use presence::{About, Mounted, Peer, Protection};
 pub use process::{Caller, Process, processes_inside};
 pub use revert::Reversal;
-pub use session::{Exclusive, Handle, Lock, LockKind, Locks, Observer, Session, Subject};
+pub use session::{
+    Edit, Exclusive, Handle, Listener, Lock, LockKind, Locks, Observer, Session, Subject,
+};
 
 use crate::gate::Law;
 use crate::git::Ignored;

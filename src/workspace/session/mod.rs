@@ -23,6 +23,7 @@ mod spans;
 mod symlinks;
 mod verdict;
 mod view;
+mod whole;
 mod worktrees;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
@@ -35,12 +36,13 @@ use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
 pub(super) use keeper::Bell;
 pub use locks::{Lock, LockKind, Locks};
 pub use open::Handle;
+pub use whole::{Edit, Listener};
 
 use super::{Mounted, Protection, Workspace};
 use crate::gate::Writer;
 use crate::ledger::Tool;
 use crate::tree::Identity;
-use crate::types::{PlanId, RelPath, Result};
+use crate::types::{Digest, PlanId, RelPath, Result};
 
 /// Hears of changes to what a path shows that no request about that path asked for.
 pub trait Observer: Send + Sync {
@@ -62,6 +64,8 @@ pub struct Exclusive<'a>(
 pub struct Session {
     pub workspace: Arc<Workspace>,
     pub mounted: Mounted,
+    /// What each conversation with an agent has been told, by the hash of its id.
+    pub listeners: Mutex<HashMap<Digest, Listener>>,
     writer: Writer,
     /// The absolute paths at which programs see the root.
     roots: Vec<PathBuf>,
@@ -85,30 +89,19 @@ pub struct Session {
 }
 
 impl Session {
-    pub fn start(workspace: Arc<Workspace>, mounted: Mounted) -> Result<Arc<Self>> {
+    fn new(workspace: Arc<Workspace>, mounted: Mounted) -> Self {
         let writer = Writer {
             session: workspace.id().to_owned(),
             role: mounted.role,
             plans: mounted.plans.clone(),
             confined: mounted.protection == Protection::Sandbox,
         };
-        let control = workspace.presence.announce(mounted.clone())?;
-        let locked = workspace.lock()?;
-        locked.restore_missing()?;
-        let broken = locked.is_broken();
-        drop(locked);
-        if !broken {
-            let (role, protection, plans) = (mounted.role, mounted.protection, &mounted.plans);
-            let detail =
-                serde_json::json!({"role": role, "protection": protection, "plans": plans});
-            workspace.record(Tool::SessionStart, detail)?;
-        }
-
         let mut roots = vec![workspace.site.root.clone()];
         roots.extend((!writer.confined).then(|| mounted.mountpoint.clone()));
-        let session = Arc::new(Self {
+        Self {
             workspace,
             mounted,
+            listeners: Mutex::default(),
             writer,
             roots,
             namespace: RwLock::default(),
@@ -125,7 +118,23 @@ impl Session {
             observer: OnceLock::new(),
             keeper: keeper::Keeper::default(),
             counter: AtomicU64::new(0),
-        });
+        }
+    }
+
+    pub fn start(workspace: Arc<Workspace>, mounted: Mounted) -> Result<Arc<Self>> {
+        let control = workspace.presence.announce(mounted.clone())?;
+        let locked = workspace.lock()?;
+        locked.restore_missing()?;
+        let broken = locked.is_broken();
+        drop(locked);
+        if !broken {
+            let (role, protection, plans) = (mounted.role, mounted.protection, &mounted.plans);
+            let detail =
+                serde_json::json!({"role": role, "protection": protection, "plans": plans});
+            workspace.record(Tool::SessionStart, detail)?;
+        }
+
+        let session = Arc::new(Self::new(workspace, mounted));
         session.load_held()?;
         session.start_keeper(control)?;
         Ok(session)

@@ -173,7 +173,7 @@ impl Session {
 
     /// Gate 4. A draft that adds something to its base gets a second chance against what the path
     /// held earlier, and against a file that is being moved here by copying.
-    fn judge_draft(
+    pub(super) fn judge_draft(
         &self,
         law: &Law,
         admission: &Admission,

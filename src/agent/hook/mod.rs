@@ -1,0 +1,134 @@
+//! One call of an agent's hook: its JSON in, and JSON in its own format out.
+
+mod edits;
+mod patch;
+mod text;
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::{Agent, Event};
+use crate::ops::Here;
+use crate::ops::briefing::{Brief, Moment};
+use crate::ops::proposal::Submit;
+use crate::ops::session::Grant;
+use crate::types::{Digest, Error, InputError, Result};
+
+/// A tool's output comes with it.
+const MAX_BYTES: usize = 32 << 20;
+
+#[derive(Deserialize)]
+struct Call {
+    hook_event_name: String,
+    session_id: Option<String>,
+    conversation_id: Option<String>,
+    /// A subagent's.
+    agent_id: Option<String>,
+    cwd: Option<PathBuf>,
+    #[serde(default)]
+    workspace_roots: Vec<PathBuf>,
+    tool_name: Option<String>,
+    #[serde(default)]
+    tool_input: Value,
+}
+
+enum Reply {
+    Nothing,
+    Tell(String),
+    Deny(String),
+}
+
+fn parse(input: impl Read) -> Result<Call> {
+    let mut bytes = Vec::new();
+    input.take(MAX_BYTES as u64 + 1).read_to_end(&mut bytes)?;
+    let fault = |cause: String| {
+        InputError::new(cause).in_file("the hook's input").hint(
+            "An agent passes one JSON object on standard input. The mount enforces all the same.",
+        )
+    };
+    if bytes.len() > MAX_BYTES {
+        return Err(fault(format!("it is larger than the limit of {} MiB", MAX_BYTES >> 20)).into());
+    }
+    let json = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes);
+    Ok(serde_json::from_slice(json).map_err(|cause| fault(cause.to_string()))?)
+}
+
+/// What to print, if anything. `open` looks at a directory; `dir` is this process's.
+pub fn answer(
+    agent: Agent,
+    input: impl Read,
+    dir: &Path,
+    open: impl Fn(&Path) -> Result<Here>,
+) -> Result<Option<Value>> {
+    let call = parse(input)?;
+    let name = call.hook_event_name.as_str();
+    let Some((_, event)) = agent.events().iter().find(|(known, _)| *known == name) else {
+        return Ok(None);
+    };
+    // An agent may have left its project with `cd`, and still edit there.
+    let project = std::env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from);
+    let places = call.cwd.iter().chain(&call.workspace_roots).chain(&project).map(|it| &**it);
+    let mut places = places.chain([dir]).filter_map(|place| open(place).ok());
+    let reply = match places.find(|here| here.is_mounted() || here.site().is_ok()) {
+        Some(here) => call.reply(*event, &here)?,
+        None => Reply::Nothing,
+    };
+
+    let specific =
+        |key: &str, text: String| json!({"hookSpecificOutput": {"hookEventName": name, key: text}});
+    // Nothing is ever allowed outright: that would skip the agent's own questions to the person.
+    Ok(match (reply, agent) {
+        // Cursor takes empty output for a failed hook.
+        (Reply::Nothing, Agent::Cursor) => Some(json!({})),
+        (Reply::Nothing, _) => None,
+        (Reply::Tell(text), Agent::Cursor) => Some(json!({"additional_context": text})),
+        (Reply::Tell(text), _) => Some(specific("additionalContext", text)),
+        (Reply::Deny(text), Agent::Cursor) => {
+            Some(json!({"permission": "deny", "user_message": text, "agent_message": text}))
+        }
+        (Reply::Deny(text), Agent::Gemini) => Some(json!({"decision": "deny", "reason": text})),
+        (Reply::Deny(text), Agent::Claude | Agent::Codex) => Some(json!({"hookSpecificOutput": {
+            "hookEventName": name, "permissionDecision": "deny", "permissionDecisionReason": text,
+        }})),
+    })
+}
+
+impl Call {
+    fn reply(&self, event: Event, here: &Here) -> Result<Reply> {
+        let (tool, grant) = (self.tool_name.as_deref().unwrap_or_default(), Grant::default());
+        let plan = self.tool_input.get("plan").and_then(Value::as_str);
+        if let Some(plan) = plan.filter(|plan| tool == "ExitPlanMode" && !plan.trim().is_empty()) {
+            return match here.ask_with(&grant, Submit { text: plan.into(), unfinished: true }) {
+                Ok(submitted) => Ok(Reply::Tell(text::proposal(&submitted))),
+                Err(error @ (Error::Refused(_) | Error::Input(_))) => {
+                    Ok(Reply::Tell(format!("kaizafs: this plan was not proposed: {error}")))
+                }
+                Err(error) => Err(error),
+            };
+        }
+
+        let moment = match event {
+            Event::Start => Moment::Start,
+            Event::Compacting => Moment::Compacting,
+            Event::Prompt => Moment::Prompt,
+            Event::AfterTool => Moment::AfterTool,
+            Event::BeforeTool => {
+                Moment::BeforeEdits(edits::of(here, self.cwd.as_deref(), tool, &self.tool_input))
+            }
+        };
+        if moment == Moment::BeforeEdits(Vec::new()) {
+            return Ok(Reply::Nothing);
+        }
+        let id = self.session_id.as_ref().or(self.conversation_id.as_ref());
+        let conversation = Digest::of(json!([id, self.agent_id]).to_string());
+        let briefing = here.ask_with(&grant, Brief { conversation, moment })?;
+        Ok(match text::briefing(&briefing) {
+            text if text.is_empty() => Reply::Nothing,
+            text if event == Event::BeforeTool => Reply::Deny(text),
+            text => Reply::Tell(text),
+        })
+    }
+}

@@ -1,0 +1,122 @@
+//! What the model reads.
+
+use std::fmt::Display;
+
+use crate::ops::briefing::{Briefing, Progress, Terms, UsablePlan};
+use crate::ops::proposal::Submitted;
+use crate::types::{Role, printable};
+
+/// Claude Code and Codex cut text that is longer than 10,000 characters. There are three parts.
+const LONGEST_PART: usize = 3200;
+const MOST_PLANS: usize = 5;
+const MOST_REFUSALS: usize = 5;
+
+pub(super) fn briefing(briefing: &Briefing) -> String {
+    let parts = [
+        briefing.terms.as_ref().map(|it| terms(it, briefing.progress.as_ref())),
+        briefing.terms.as_ref().map(rules),
+        Some(refusals(briefing)),
+    ];
+    let parts = parts.into_iter().flatten().filter(|lines| !lines.is_empty());
+    parts.map(|lines| cut(lines.join("\n"), LONGEST_PART)).collect::<Vec<_>>().join("\n")
+}
+
+fn cut(mut text: String, most: usize) -> String {
+    if text.len() > most {
+        text.truncate(text.floor_char_boundary(most));
+        text.push_str(" [...]");
+    }
+    text
+}
+
+fn list(items: &[impl Display], most: usize) -> String {
+    let shown = items.iter().take(most).map(|item| printable(item.to_string()));
+    let more = (items.len() > most).then(|| format!("and {} more", items.len() - most));
+    cut(shown.chain(more).collect::<Vec<_>>().join(", "), 800)
+}
+
+fn terms(terms: &Terms, progress: Option<&Progress>) -> Vec<String> {
+    let mut lines = vec![match (progress, terms.mounted) {
+        (None, _) => "kaizafs: what applies now.".into(),
+        (_, true) => format!(
+            "kaizafs governs this workspace: a change is saved only within an approved plan's \
+             scope, and with no stubs or secrets, whichever tool makes it. Your role is {}. \
+             .kaiza/GUIDE.md says more.",
+            terms.role
+        ),
+        (_, false) => "kaizafs governs this workspace, but this is its real tree, not a mount: your \
+                       edits are checked beforehand, and nothing checks your shell or records a plan \
+                       for a change. The person should start you with `kaizafs run`."
+            .into(),
+    }];
+    lines.extend(terms.fault.iter().map(|fault| format!("Every write is {fault}")));
+    lines.extend(terms.plans.iter().take(MOST_PLANS).map(plan));
+    if terms.plans.len() > MOST_PLANS {
+        lines.push("`kaizafs plan list` shows the other plans.".into());
+    }
+    let propose = "Propose one with the propose_plan tool, or `kaizafs plan new --purpose TEXT \
+                   --scope PATH`; only the person can approve it. In plan mode, put a line \
+                   `SCOPE: [src/, tests/a.py]` under the plan's title.";
+    lines.extend(match terms.role {
+        _ if terms.plans.iter().any(|plan| plan.applies) => None,
+        Role::Auditor => Some("You may only read.".into()),
+        Role::Planner => Some(format!("You may write plans, and no code. {propose}")),
+        Role::Executor => Some("No plan applies, and you may not propose one.".into()),
+        Role::Agent | Role::Operator => Some(format!("No plan applies. {propose}")),
+    });
+    if let Some(Progress { changed, more, waiting }) = progress {
+        let label = if *more { "Changed most recently" } else { "Changed so far" };
+        for (label, paths) in [(label, changed), ("Waiting for approval", waiting)] {
+            lines.extend((!paths.is_empty()).then(|| format!("{label}: {}", list(paths, 25))));
+        }
+    }
+    lines
+}
+
+fn plan(plan: &UsablePlan) -> String {
+    let (id, purpose) = (plan.id.short(), cut(printable(&plan.purpose), 300));
+    let mut text = match plan.applies {
+        true => format!("Active plan {id}: {purpose}"),
+        false => format!("Approved plan, usable after `kaizafs cite {id}`: {purpose}"),
+    };
+    text += &format!("\n  Scope: {}", list(&plan.scope, 20));
+    if !plan.checks.is_empty() {
+        text += &format!("\n  Checks: {}", list(&plan.checks, 10));
+    }
+    text.extend(plan.expires.map(|end| format!("\n  Expires: {end}")));
+    text
+}
+
+fn rules(terms: &Terms) -> Vec<String> {
+    let title = "The project's standing rules (`kaizafs policy show`):";
+    let title = (!terms.rules.is_empty()).then(|| title.to_owned());
+    title
+        .into_iter()
+        .chain(terms.rules.iter().map(|rule| format!("- {}", printable(rule))))
+        .collect()
+}
+
+/// The newest first, so that a cut never takes the one that the agent has just met.
+fn refusals(briefing: &Briefing) -> Vec<String> {
+    let newest = || briefing.refusals.iter().rev();
+    let mut lines: Vec<_> =
+        newest().take(MOST_REFUSALS).map(|refusal| format!("kaizafs: {refusal}")).collect();
+    let others: Vec<_> = newest().skip(MOST_REFUSALS).filter_map(|it| it.path.as_ref()).collect();
+    lines.extend((!others.is_empty()).then(|| format!("Also refused: {}", list(&others, 15))));
+    lines.extend(briefing.more_refusals.then(|| ".kaiza/audit-log.jsonl has earlier ones.".into()));
+    if !lines.is_empty() {
+        lines.push("A refused change is not saved, whatever the tool reported.".into());
+    }
+    lines
+}
+
+pub(super) fn proposal(Submitted { path, problem }: &Submitted) -> String {
+    let next = match problem {
+        None => format!("It counts once the person runs `kaizafs plan approve {path}`."),
+        Some(problem) => format!("Edit that file first, as it cannot be approved yet: {problem}"),
+    };
+    format!(
+        "kaizafs: this plan is saved as the proposal {path}. Leaving plan mode does not approve it \
+         for kaizafs, and adds nothing to what you may change. {next}"
+    )
+}

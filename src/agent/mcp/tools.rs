@@ -1,0 +1,404 @@
+//! The tools. Each one's arguments are a type, whose comments the model reads.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use rmcp::handler::server::common::schema_for_type;
+use rmcp::model::{JsonObject, ToolAnnotations};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+
+use super::Desk;
+use crate::history::PlanStatus;
+use crate::ledger::Outcome;
+use crate::ops::bootstrap::{self, Foundation};
+use crate::ops::edit::{self, Edit};
+use crate::ops::{Here, Request, audit, cite, plans, proposal, read_input, why};
+use crate::plan::{self, Kind};
+use crate::state::Status;
+use crate::types::{Error, RelPath, Result, Role};
+
+/// Clients commonly give up on a call after a minute.
+const WAIT_SECONDS: u32 = 50;
+const LONGEST_WAIT_SECONDS: u32 = 3600;
+const POLL: Duration = Duration::from_millis(100);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Use {
+    Read,
+    Propose,
+    Await,
+    Foresee,
+    Cite,
+    Write,
+    Bootstrap,
+}
+
+pub(super) struct Tool {
+    pub name: &'static str,
+    used_to: Use,
+    schema: fn() -> Arc<JsonObject>,
+    pub call: fn(&Call, Value) -> Result<Value>,
+}
+
+pub(super) const TOOLS: &[Tool] = &[
+    tool::<ListPlans>("list_plans", Use::Read),
+    tool::<ReadPlan>("read_plan", Use::Read),
+    tool::<LintPlan>("lint_plan", Use::Read),
+    tool::<ProposePlan>("propose_plan", Use::Propose),
+    tool::<WaitForApproval>("wait_for_approval", Use::Await),
+    tool::<CitePlan>("cite_plan", Use::Cite),
+    tool::<CheckWrite>("check_write", Use::Foresee),
+    tool::<WriteFile>("write_file", Use::Write),
+    tool::<WhyRefused>("why_refused", Use::Read),
+    tool::<ReadAuditLog>("read_audit_log", Use::Read),
+    tool::<Verify>("verify_workspace_integrity", Use::Read),
+    tool::<Bootstrap>("bootstrap_create_foundation_plan", Use::Bootstrap),
+];
+
+trait Arguments: DeserializeOwned + JsonSchema + 'static {
+    fn run(self, call: &Call) -> Result<Value>;
+}
+
+const fn tool<A: Arguments>(name: &'static str, used_to: Use) -> Tool {
+    let call = |call: &Call, arguments| match serde_json::from_value::<A>(arguments) {
+        Ok(arguments) => arguments.run(call),
+        Err(cause) => Err(Error::input(format!("bad arguments: {cause}"))),
+    };
+    Tool { name, used_to, schema: schema_for_type::<A>, call }
+}
+
+impl Tool {
+    pub fn is_offered(&self, role: Role, here: &Here) -> bool {
+        match self.used_to {
+            Use::Read => true,
+            Use::Propose => role.may_propose(),
+            Use::Await => role != Role::Auditor,
+            Use::Foresee | Use::Cite | Use::Write => role.may_write(),
+            Use::Bootstrap => role.may_propose() && !here.is_sandboxed(),
+        }
+    }
+
+    pub fn is_harmless(&self) -> bool {
+        !matches!(self.used_to, Use::Write | Use::Bootstrap)
+    }
+
+    pub fn describe(&self) -> rmcp::model::Tool {
+        let mut schema = Arc::unwrap_or_clone((self.schema)());
+        schema.remove("title");
+        schema.entry("properties").or_insert(json!({}));
+        let about = schema.remove("description").unwrap_or_default();
+        let hints = ToolAnnotations::new()
+            .read_only(matches!(self.used_to, Use::Read | Use::Await | Use::Foresee))
+            .destructive(!self.is_harmless())
+            .open_world(false);
+        let about = about.as_str().unwrap_or_default().replace('\n', " ");
+        rmcp::model::Tool::new(self.name, about, schema).with_annotations(hints)
+    }
+}
+
+pub(super) struct Call<'a> {
+    pub desk: &'a Desk,
+    pub is_cancelled: &'a dyn Fn() -> bool,
+}
+
+impl Call<'_> {
+    fn ask<R: Request>(&self, request: R) -> Result<R::Answer> {
+        self.desk.here.ask_with(&self.desk.grant, request)
+    }
+
+    /// A relative path starts at the workspace's root, as those in answers do.
+    fn locate(&self, path: Option<&str>) -> Result<RelPath> {
+        let full = self.desk.here.visible_root()?.join(path.unwrap_or_default());
+        self.desk.here.locate(&full.canonicalize().unwrap_or(full))
+    }
+}
+
+fn summary(plan: &PlanStatus) -> Value {
+    let PlanStatus { id, status, purpose, scope, expires, superseded_by, .. } = plan;
+    json!({"id": id, "status": status, "purpose": purpose, "scope": scope, "expires": expires,
+        "superseded_by": superseded_by})
+}
+
+fn within_limit(content: String) -> Result<String> {
+    let cause = format!("the content is larger than the limit of {} MiB", edit::MAX_BYTES >> 20);
+    if edit::fits(&content) { Ok(content) } else { Err(Error::input(cause)) }
+}
+
+/// List the workspace's approved plans that are active.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ListPlans {
+    /// Also list those that have ended.
+    #[serde(default)]
+    all: bool,
+}
+
+impl Arguments for ListPlans {
+    fn run(self, call: &Call) -> Result<Value> {
+        let plans = call.ask(plans::List)?;
+        let wanted = plans.iter().filter(|plan| self.all || plan.status == Status::Active);
+        Ok(json!({"plans": wanted.map(summary).collect::<Vec<_>>()}))
+    }
+}
+
+/// Read an approved plan.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ReadPlan {
+    /// Its id, or the first 6 or more digits.
+    #[serde(alias = "id")]
+    plan: String,
+}
+
+impl Arguments for ReadPlan {
+    fn run(self, call: &Call) -> Result<Value> {
+        let (plan, bytes) = call.ask(plans::Show { id: self.plan })?;
+        Ok(json!({"plan": summary(&plan), "content": String::from_utf8_lossy(&bytes)}))
+    }
+}
+
+/// Check that a proposal could be approved as it is. Give `path` or `content`.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct LintPlan {
+    path: Option<String>,
+    content: Option<String>,
+}
+
+impl Arguments for LintPlan {
+    fn run(self, call: &Call) -> Result<Value> {
+        let (name, bytes) = match (self.path, self.content) {
+            (None, Some(content)) => ("the plan".into(), content.into_bytes()),
+            (Some(path), None) => {
+                let path = call.locate(Some(&path))?;
+                let file = call.desk.here.visible_root()?.join(path.as_path());
+                (path.to_string(), read_input(&file, plan::MAX_BYTES)?)
+            }
+            _ => return Err(Error::input("give either `path` or `content`")),
+        };
+        crate::types::decode(&bytes, "plan", plan::MAX_BYTES)?;
+        Ok(json!({"ok": true, "notes": call.ask(plans::Lint { name, bytes })?}))
+    }
+}
+
+/// Write a proposal for the person to approve. It permits nothing until they do. Give `purpose` and
+/// `scope`; or `extends` and `scope`, to widen a plan; or only `content`, a whole plan with its header.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ProposePlan {
+    /// What the change is for, in a line.
+    purpose: Option<String>,
+    /// The files, directories and globs to be changed, from the workspace's root.
+    #[serde(default)]
+    scope: Vec<String>,
+    /// The steps, in Markdown.
+    content: Option<String>,
+    /// The id of an active plan whose scope is too narrow.
+    extends: Option<String>,
+}
+
+impl Arguments for ProposePlan {
+    fn run(self, call: &Call) -> Result<Value> {
+        let Self { purpose, scope, content, extends } = self;
+        let submit = |text| {
+            call.ask(proposal::Submit { text: within_limit(text)?, unfinished: false })
+                .map(|it| it.path)
+        };
+        let path = match (purpose, content, extends, scope.is_empty()) {
+            (None, None, Some(id), false) => call.ask(plans::ProposeWider { id, more: scope }),
+            (None, Some(whole), None, true) => submit(whole),
+            (Some(purpose), steps, None, false) => {
+                let header = plan::propose(&purpose, &scope, Kind::Ordinary, Timestamp::now());
+                submit(
+                    header + &steps.map(|it| format!("\n{}\n", it.trim_end())).unwrap_or_default(),
+                )
+            }
+            _ => Err(Error::input(
+                "give `purpose` and `scope`, `extends` and `scope`, or only `content`",
+            )),
+        }?;
+        let next = format!(
+            "Ask the person to run `kaizafs plan approve {path}`, and call wait_for_approval."
+        );
+        Ok(json!({"path": path, "status": "proposed", "next": next}))
+    }
+}
+
+/// Wait until the person approves a proposal. If the status is still `waiting`, call it again.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct WaitForApproval {
+    /// The proposal's file.
+    path: String,
+    /// 50 if left out, and 3600 at most.
+    timeout_seconds: Option<u32>,
+}
+
+impl Arguments for WaitForApproval {
+    fn run(self, call: &Call) -> Result<Value> {
+        let seconds = self.timeout_seconds.unwrap_or(WAIT_SECONDS).min(LONGEST_WAIT_SECONDS);
+        let deadline = Instant::now() + Duration::from_secs(seconds.into());
+        let path = call.locate(Some(&self.path))?;
+        loop {
+            if let Some(plan) = call.ask(proposal::Approval { path: path.clone() })? {
+                let next = (!call.desk.here.is_sandboxed()).then_some("Call cite_plan to use it.");
+                return Ok(json!({"status": "approved", "plan": summary(&plan), "next": next}));
+            }
+            if Instant::now() >= deadline || (call.is_cancelled)() {
+                return Ok(json!({"status": "waiting"}));
+            }
+            std::thread::sleep(POLL);
+        }
+    }
+}
+
+/// Say that changes at and below a path are made under an approved plan.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct CitePlan {
+    /// Its id, or the first 6 or more digits.
+    #[serde(alias = "id")]
+    plan: String,
+    /// The whole workspace, if left out.
+    path: Option<String>,
+}
+
+impl Arguments for CitePlan {
+    fn run(self, call: &Call) -> Result<Value> {
+        let path = call.locate(self.path.as_deref())?;
+        let plan = call.ask(cite::Cite { path: path.clone(), plan: Some(self.plan) })?;
+        Ok(json!({"plan": plan, "path": path}))
+    }
+}
+
+/// Ask whether a write would pass the gates, under the plans that apply now. Nothing is written.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct CheckWrite {
+    /// From the workspace's root, or absolute.
+    path: String,
+    /// The whole new file. Without it, only the path is checked.
+    content: Option<String>,
+}
+
+impl Arguments for CheckWrite {
+    fn run(self, call: &Call) -> Result<Value> {
+        let edit = self.content.map(within_limit).transpose()?.map_or(Edit::Open, Edit::Write);
+        match call.ask(edit::Check { path: call.locate(Some(&self.path))?, edit }) {
+            Ok(it) => {
+                Ok(json!({"allowed": true, "plan": it.plan, "needs_review": it.needs_review}))
+            }
+            Err(Error::Refused(refusal)) => Ok(json!({"allowed": false, "refusal": refusal})),
+            Err(error) => Err(error),
+        }
+    }
+}
+
+/// Create or replace a text file, through the gates. A refused file stays as it was.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct WriteFile {
+    /// From the workspace's root, or absolute.
+    path: String,
+    /// The whole new file.
+    content: String,
+    /// The id of the plan to write under. If left out, the plans that apply now.
+    plan: Option<String>,
+}
+
+impl Arguments for WriteFile {
+    fn run(self, call: &Call) -> Result<Value> {
+        let (path, content) = (call.locate(Some(&self.path))?, within_limit(self.content)?);
+        Ok(json!(call.ask(edit::Write { path, content, plan: self.plan })?))
+    }
+}
+
+/// Give the reason for the latest refusal, and the next step.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct WhyRefused {
+    /// Only at or below this path.
+    path: Option<String>,
+}
+
+impl Arguments for WhyRefused {
+    fn run(self, call: &Call) -> Result<Value> {
+        Ok(json!({"refusal": call.ask(why::Why { path: call.locate(self.path.as_deref())? })?}))
+    }
+}
+
+/// Read the newest entries of the ledger, oldest first.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct ReadAuditLog {
+    /// Only under this plan.
+    plan: Option<String>,
+    /// Only at or below this path.
+    path: Option<String>,
+    /// Only `ok`, or only `refused`.
+    #[schemars(with = "Option<String>")]
+    result: Option<Outcome>,
+    /// Only before the entry with this `seq`, to page back.
+    before_seq: Option<u64>,
+    /// 20 if left out, and 1000 at most.
+    limit: Option<usize>,
+}
+
+impl Arguments for ReadAuditLog {
+    fn run(self, call: &Call) -> Result<Value> {
+        let Self { plan, path, result, before_seq, limit } = self;
+        let path = path.map(|path| call.locate(Some(&path))).transpose()?;
+        let last = limit.unwrap_or(20);
+        Ok(json!({"entries": call.ask(audit::Log { plan, path, result, before_seq, last })?}))
+    }
+}
+
+/// Check the ledger's chain, its signatures and the plans.
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct Verify {}
+
+impl Arguments for Verify {
+    fn run(self, call: &Call) -> Result<Value> {
+        call.ask(audit::Verify)
+    }
+}
+
+/// Set up a new workspace with its first plan. It works once, and only with a payload that the
+/// holder of the bootstrap secret has signed.
+#[derive(Deserialize, JsonSchema)]
+struct Bootstrap {
+    /// The first plan's text.
+    #[serde(alias = "planContent")]
+    content: String,
+    payload: Payload,
+    /// HMAC-SHA256 of the payload, in hex.
+    signature: String,
+}
+
+/// The text that was signed, or its fields, if they were signed as compact JSON in the usual order.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+#[schemars(inline)]
+enum Payload {
+    Text(String),
+    Fields(#[schemars(with = "JsonObject")] bootstrap::Payload),
+}
+
+impl Arguments for Bootstrap {
+    fn run(self, call: &Call) -> Result<Value> {
+        let payload = match self.payload {
+            Payload::Text(text) => text,
+            Payload::Fields(fields) => {
+                serde_json::to_string(&fields).map_err(std::io::Error::from)?
+            }
+        };
+        let plan = Foundation { file: Path::new("the first plan"), bytes: self.content.as_bytes() };
+        Ok(json!(bootstrap::bootstrap(&call.desk.here, &plan, &payload, &self.signature)?))
+    }
+}

@@ -1,0 +1,78 @@
+//! A proposal that an agent has written in full, and whether it has been approved.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::{Asked, Request, approve};
+use crate::gate;
+use crate::history::PlanStatus;
+use crate::plan::{self, Kind};
+use crate::types::{Digest, Error, PlanId, RelPath, Result};
+
+/// Stores the text as a proposal, once however often it is given.
+#[derive(Serialize, Deserialize)]
+pub struct Submit {
+    pub text: String,
+    /// Keep it even if it cannot be approved as it is.
+    pub unfinished: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Submitted {
+    pub path: RelPath,
+    /// What stands in the way of approving it.
+    pub problem: Option<String>,
+}
+
+impl Request for Submit {
+    const NAME: &'static str = "plan submit";
+    type Answer = Submitted;
+
+    fn answer(self, asked: &Asked) -> Result<Submitted> {
+        let (workspace, writer, bytes) = (asked.workspace, asked.writer(), self.text.as_bytes());
+        if !writer.role.may_propose() {
+            return Err(gate::role_violation(writer.role, "propose plans").into());
+        }
+        let (title, problem) = match approve::prepare(workspace, "the plan", bytes, Kind::Ordinary)
+        {
+            Ok(prepared) => (prepared.plan.purpose, None),
+            Err(problem) if self.unfinished && bytes.len() <= plan::MAX_BYTES => {
+                let title = self.text.lines().find(|line| line.contains(char::is_alphanumeric));
+                (title.unwrap_or_default().to_owned(), Some(problem.to_string()))
+            }
+            Err(problem) => return Err(problem),
+        };
+        // A run can use only what it proposed itself, so another session's copy does not count.
+        let (id, mut path) = (PlanId::of(bytes), None);
+        for (file, _) in workspace.plan_files()?.into_iter().filter(|(_, hash)| *hash == id) {
+            let is_own = !writer.confined
+                || approve::proposer(workspace, file.clone())?.as_ref() == Some(&writer.session);
+            path = path.or((is_own && gate::is_proposal(&file)).then_some(file));
+        }
+        let propose = || workspace.propose(&writer, asked.caller, &plan::slug(&title), bytes);
+        Ok(Submitted { path: path.map_or_else(propose, Ok)?, problem })
+    }
+}
+
+/// The plan that a proposal has become, if it has.
+#[derive(Serialize, Deserialize)]
+pub struct Approval {
+    pub path: RelPath,
+}
+
+impl Request for Approval {
+    const NAME: &'static str = "plan approval";
+    type Answer = Option<PlanStatus>;
+
+    fn answer(self, asked: &Asked) -> Result<Self::Answer> {
+        let (path, tree) = (&self.path, &asked.workspace.tree);
+        let bytes = gate::is_proposal(path).then(|| tree.read(path, plan::MAX_BYTES as u64 + 1));
+        let bytes = bytes.transpose()?.flatten().ok_or_else(|| {
+            Error::input(format!("there is no proposal at {path}; it may have been turned down"))
+        })?;
+        let state = &asked.workspace.law()?.state;
+        let plan = approve::approved_as(state, Digest::of(&bytes)).and_then(|id| state.current(id));
+        plan.map(|standing| standing.require_active(Timestamp::now())).transpose()?;
+        Ok(plan.map(PlanStatus::of))
+    }
+}
