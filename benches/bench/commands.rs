@@ -13,7 +13,7 @@ use crate::table;
 use crate::trees::Bench;
 
 /// A name, what is timed, and what is done afterwards. `$ID` is a plan that covers `work/`.
-const COMMANDS: [(&str, &str, &str); 10] = [
+const COMMANDS: [(&str, &str, &str); 15] = [
     ("mount", "kaizafs mount $BENCH/at-mount --plan $ID", "kaizafs unmount $BENCH/at-mount"),
     ("run -- true", "kaizafs run --plan $ID -- true", ""),
     ("run --scope -- true", "kaizafs run --scope work/ --purpose Try -- true", ""),
@@ -24,7 +24,12 @@ const COMMANDS: [(&str, &str, &str); 10] = [
     ),
     ("status", "kaizafs status", ""),
     ("why", "kaizafs why", ""),
-    ("log --last 100", "kaizafs log --last 100", ""),
+    ("log -n 50", "kaizafs log -n 50", ""),
+    ("log -n 50 --plan", "kaizafs log -n 50 --plan $ID", ""),
+    ("log -n 50 --path DIR", "kaizafs log -n 50 --path work", ""),
+    ("log -n 50 --since", "kaizafs log -n 50 --since 1d", ""),
+    ("log --path FILE", "kaizafs log --path work/old/7.c", ""),
+    ("diff --plan ID FILE", "kaizafs diff --plan $ID work/old/7.c", ""),
     (
         "plan new and approve",
         "kaizafs plan approve --yes $(kaizafs plan new --purpose Try --scope fs/)",

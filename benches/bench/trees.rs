@@ -33,9 +33,11 @@ impl Bench {
             .map_or(env!("CARGO_BIN_EXE_kaizafs").into(), PathBuf::from);
         fs::copy(binary, bench.dir.join("bin/kaizafs")).unwrap();
         fs::copy(std::env::current_exe().unwrap(), bench.dir.join("bin/worker")).unwrap();
-        if !bench.dir.join("bin/files.tar").exists() {
+        if !bench.dir.join("large/.git/index").exists() {
             eprintln!("Unpacking the trees in {}", bench.dir.display());
             bench.sh(UNPACK);
+        }
+        if !bench.dir.join("bin/files.tar").exists() {
             bench.choose_sources();
         }
         bench.sh("rm -rf home {small,large}/{.kaiza,docs/plans,docs/planning,target,work} overlay-*; sync");
@@ -85,7 +87,7 @@ impl Bench {
             if pieces.len() < 2_000 * 4096
                 && name.ends_with(".c")
                 && text.len() > 4096
-                && passes(name, &text[..4096])
+                && passes("f.c", &text[..4096])
             {
                 pieces.extend_from_slice(&text[..4096]);
             }

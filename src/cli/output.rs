@@ -21,14 +21,17 @@ impl Output {
         text: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<Exit> {
         let mut out = BufWriter::new(io::stdout().lock());
-        if self.json {
-            serde_json::to_writer_pretty(&mut out, value).map_err(io::Error::from)?;
-            writeln!(out)?;
-        } else {
-            text(&mut out)?;
+        let written = match self.json {
+            true => serde_json::to_writer_pretty(&mut out, value)
+                .map_err(io::Error::from)
+                .and_then(|()| writeln!(out)),
+            false => text(&mut out),
+        };
+        match written.and_then(|()| out.flush()) {
+            // The command's verdict counts even if nobody reads to the end.
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+            _ => Ok(Exit::Done),
         }
-        out.flush()?;
-        Ok(Exit::Done)
     }
 
     pub fn error(&self, error: &Error) {

@@ -64,6 +64,9 @@ pub enum Command {
 impl Command {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let here = &context.here()?;
+        if let Self::New { scope, .. } | Self::Extend { more: scope, .. } = &self {
+            here.check_scope(scope)?;
+        }
         match self {
             Self::New { purpose, scope } => {
                 proposed(context, here, &here.ask(plans::Propose { purpose, scope })?)

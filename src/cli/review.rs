@@ -72,8 +72,18 @@ fn show(here: &Here, item: &Item, out: &mut dyn Write) -> io::Result<()> {
     if item.entry.partial {
         writeln!(out, "  The writer was stopped part of the way, so this content will not land.")?;
     }
-    let diff =
-        here.workspace().and_then(|workspace| item.diff(workspace)).map_err(io::Error::other)?;
+    let details = here
+        .workspace()
+        .and_then(|workspace| Ok((item.findings(workspace)?, item.diff(workspace)?)));
+    let (findings, diff) = details.map_err(io::Error::other)?;
+    for finding in findings.iter().filter(|_| item.acceptable) {
+        writeln!(
+            out,
+            "  Accepting it waives {} at line {}.",
+            crate::types::printable(&finding.rule),
+            finding.line
+        )?;
+    }
     writeln!(out, "{}", safe_lines(&diff))
 }
 

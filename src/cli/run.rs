@@ -82,8 +82,14 @@ fn tally(counts: &BTreeMap<String, u64>) -> String {
         .join(", ")
 }
 
+fn scope_flags<'a>(entries: impl Iterator<Item = &'a String>) -> String {
+    let flag = |entry: &String| format!("--scope {}", shlex::try_quote(entry).unwrap_or_default());
+    entries.map(flag).collect::<Vec<_>>().join(" ")
+}
+
 fn tell(summary: &Summary) {
-    let Summary { session, changed, refusals, warnings, leftovers, scope, .. } = summary;
+    let Summary { session, changed, refusals, warnings, leftovers, held, lacking, scope, .. } =
+        summary;
     let refused = count(refusals.values().sum::<u64>(), "refusal");
     say(format_args!(
         "kaizafs: session {session} changed {}, with {refused}",
@@ -93,7 +99,14 @@ fn tell(summary: &Summary) {
         say(format_args!("  changed:   {}", some_of(changed.iter())));
     }
     if !refusals.is_empty() {
-        say(format_args!("  refused:   {}; see `kaizafs review`", tally(refusals)));
+        let next = if summary.to_review > 0 { "review" } else { "log --result refused" };
+        say(format_args!("  refused:   {}; see `kaizafs {next}`", tally(refusals)));
+    }
+    if !lacking.is_empty() {
+        say(format_args!("  it lacked: {}", scope_flags(lacking.iter().take(10))));
+    }
+    if !held.is_empty() {
+        say(format_args!("  held:      {}; in mounts only", some_of(held.iter())));
     }
     if !warnings.is_empty() {
         say(format_args!("  warnings:  {}", tally(warnings)));
@@ -105,11 +118,7 @@ fn tell(summary: &Summary) {
         ));
     }
     if let Some(scope) = scope.as_ref().filter(|scope| !scope.is_empty()) {
-        let flags: Vec<_> = scope
-            .iter()
-            .map(|entry| format!("--scope {}", shlex::try_quote(entry).unwrap_or_default()))
-            .collect();
-        say(format_args!("  this scope would have sufficed: {}", flags.join(" ")));
+        say(format_args!("  this scope would have sufficed: {}", scope_flags(scope.iter())));
     }
     say(format_args!("  to undo it: kaizafs undo --session {session}"));
 }

@@ -55,6 +55,7 @@ fn write_status(out: &mut dyn Write, status: &status::Status) -> io::Result<()> 
             printable(plan.scope.join(", "))
         )?;
     }
+    status.held.iter().try_for_each(|path| writeln!(out, "held        {path} (in mounts only)"))?;
     status.proposals.iter().try_for_each(|path| writeln!(out, "proposal    {path}"))?;
     status.problems.iter().try_for_each(|problem| {
         writeln!(

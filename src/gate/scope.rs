@@ -6,7 +6,7 @@ use super::{Act, Request};
 use crate::plan::Kind;
 use crate::policy::{Policy, Zone};
 use crate::state::Standing;
-use crate::types::{Code, Refusal, RelPath};
+use crate::types::{Code, Refusal, RelPath, Scope};
 
 const PROPOSALS: [&str; 2] = ["docs/planning", "docs/antigravity"];
 
@@ -32,8 +32,8 @@ pub(super) fn is_proposing(request: &Request) -> bool {
     match request.kind {
         FileType::RegularFile => is_proposal(request.path),
         FileType::Directory => {
-            request.act == Act::Write
-                && PROPOSALS.iter().any(|dir| request.path.as_bytes() == dir.as_bytes())
+            matches!(request.act, Act::Write | Act::Remove)
+                && PROPOSALS.iter().any(|dir| RelPath::ROOT.join(dir).is_within(request.path))
         }
         _ => false,
     }
@@ -78,7 +78,7 @@ pub fn reach(
         _ if scope.covers(path) => return Ok(()),
         _ => (Code::OutOfScope, format!("The plan covers {}.", summary(&standing.plan().scope))),
     };
-    let (id, word) = (standing.id(), path.to_string());
+    let (id, word) = (standing.id(), Scope::entry_for(path));
     let word = shlex::try_quote(&word).unwrap_or_default();
     let hint =
         format!("If the change is needed, ask for it: kaizafs plan extend {} {word}", id.short());

@@ -68,7 +68,8 @@ impl<'a> Replay<'a> {
 
     fn statement(&mut self, entry: &Entry) -> Result<(), String> {
         let (store, mut next) = (self.workspace.store(), self.law.clone());
-        next.state.apply(entry, &|digest| store.document(digest))?;
+        next.state
+            .apply(entry, crate::state::Signatures::Unchecked, &|digest| store.document(digest))?;
         let text = entry.statement.as_deref().unwrap_or_default();
         let id = Digest::of(text);
         match serde_json::from_str::<Statement>(text).map_err(|cause| cause.to_string())?.act {
@@ -176,9 +177,13 @@ impl<'a> Replay<'a> {
         let read = |digest: Option<Digest>| {
             digest.map_or(Ok(Vec::new()), |it| self.workspace.versions.read(&it))
         };
-        if let Some(root) = entry.root.as_ref().filter(|_| entry.is("checkout")) {
-            return path.is_within(root)
-                && gate::admit_checkout(law, writer, (root, path)).is_some();
+        if entry.is("checkout") {
+            // A worktree's own directory, and those above it, lie in no worktree.
+            let is_dir = matches!(entry.tool, Tool::Mkdir | Tool::Rmdir);
+            let root = entry.root.clone().or_else(|| is_dir.then_some(RelPath::ROOT));
+            return root.is_some_and(|root| {
+                path.is_within(&root) && gate::admit_checkout(law, writer, (&root, path)).is_some()
+            });
         }
         match GitFile::at(path, false) {
             // Where it may point depends on where the tree was mounted, which is not recorded.

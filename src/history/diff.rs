@@ -12,7 +12,7 @@ use crate::types::{Content, RelPath};
 const LARGEST: u64 = 8 << 20;
 
 /// For each path, what it held before the first entry and after the last.
-pub(super) fn net_steps<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<Step> {
+pub fn net_steps<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<Step> {
     let mut paths = BTreeMap::new();
     for step in entries.into_iter().flat_map(Entry::steps) {
         let after = step.after;

@@ -17,7 +17,7 @@ mod verify;
 
 pub use audit::{PlanStatus, changes, link_names};
 pub use commits::{Explained, Range, explain};
-pub use diff::{write_diff, write_patch};
+pub use diff::{net_steps, write_diff, write_patch};
 pub use drift::{Drifted, unadopted};
 pub use export::export;
 pub use markdown::write_markdown;

@@ -179,7 +179,22 @@ impl Index {
 
     /// Where the matching lines start and end, oldest first.
     pub fn find(&self, filter: &Filter) -> io::Result<Vec<(u64, u64)>> {
-        let (mut sql, mut values) = ("SELECT start, end FROM entries WHERE 1".to_owned(), vec![]);
+        // Where most lines match, the newest are found sooner by looking than by sorting them all.
+        const NEWEST: u64 = 5_000;
+        let first = self.head()?.seq.saturating_sub(NEWEST);
+        if first > 0 && filter.last.is_some() {
+            let after_seq = filter.after_seq.max(Some(first));
+            let newest = self.select(&Filter { after_seq, ..filter.clone() }, false)?;
+            if Some(newest.len()) == filter.last {
+                return Ok(newest);
+            }
+        }
+        self.select(filter, true)
+    }
+
+    fn select(&self, filter: &Filter, indexed: bool) -> io::Result<Vec<(u64, u64)>> {
+        let table = if indexed { "entries" } else { "entries NOT INDEXED" };
+        let (mut sql, mut values) = (format!("SELECT start, end FROM {table} WHERE 1"), vec![]);
         let mut and = |clause: &str, more: Vec<Value>| {
             sql.push_str(" AND ");
             sql.push_str(clause);
@@ -233,8 +248,10 @@ impl Index {
             and("nested", vec![]);
         }
         // The `+` keeps SQLite from walking the whole table in order, past an index that narrows it.
-        let narrow = filter.path.is_some() || filter.since.or(filter.until).is_some();
-        sql.push_str(if narrow {
+        let narrow = filter.path.is_some()
+            || filter.session.is_some()
+            || filter.since.or(filter.until).is_some();
+        sql.push_str(if narrow && indexed {
             " ORDER BY +seq DESC LIMIT ?"
         } else {
             " ORDER BY seq DESC LIMIT ?"

@@ -74,7 +74,7 @@ fn time(time: TimeOrNow) -> Time {
 
 impl Adapter {
     fn lock(&self, req: &Request, wanted: Wanted, reply: ReplyEmpty) {
-        let thread = req.pid();
+        let (thread, _shift) = (req.pid(), self.0.shifts.begin());
         let answer = move |result: Result<()>| match result {
             Ok(()) => reply.ok(),
             Err(error) => fail(thread, reply, error),
@@ -424,9 +424,10 @@ impl fuser::Filesystem for Adapter {
         offset: u64,
         mut reply: ReplyDirectoryPlus,
     ) {
+        let _shift = self.0.shifts.begin();
         let listed = self.0.guarded(|| {
             let _steady = self.0.session.steady();
-            self.0.list(ino.0, offset, |next, name, found| {
+            self.0.list(&caller(req), ino.0, offset, |next, name, found| {
                 reply.add(
                     INodeNo(found.id),
                     next,

@@ -164,7 +164,10 @@ impl Core {
         }
         let mut answer = FopenFlags::empty();
         answer.set(FopenFlags::FOPEN_KEEP_CACHE, keeps);
-        answer.set(FopenFlags::FOPEN_NOFLUSH, !handle.writes());
+        answer.set(
+            FopenFlags::FOPEN_NOFLUSH,
+            !handle.writes() || handle.is_free() && flags.contains(OFlags::WRONLY),
+        );
         // Bytes that go around the page cache cannot stay in it after a refusal.
         answer.set(FopenFlags::FOPEN_DIRECT_IO, mixed || flags.contains(OFlags::WRONLY));
         self.add_file(id, locks.unwrap_or_default(), Kind::Session(handle), answer)
@@ -285,6 +288,10 @@ impl Core {
         let Some(handle) = file.handle() else { return };
         if let Some(node) = self.nodes.lock().get(file.node) {
             node.release(handle);
+        }
+        if handle.writes() && !handle.is_free() {
+            // The writer goes on to its next file while this one lands.
+            self.shifts.relieve();
         }
         self.session.release_when_due(handle);
         if file.locks.is_held_through(handle) {

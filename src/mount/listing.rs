@@ -13,6 +13,7 @@ use super::names::{Found, Parent, is_absent};
 use super::served::{DIR, View};
 use crate::tree::Stat;
 use crate::types::Result;
+use crate::workspace::Caller;
 
 /// The listings that are being read, so that a large one is not made anew for each page.
 const KEPT: usize = 16;
@@ -28,7 +29,7 @@ fn offset_of(name: &[u8]) -> u64 {
 }
 
 impl Core {
-    fn listing(&self, dir: &Parent, offset: u64) -> Result<Listing> {
+    fn listing(&self, caller: &Caller, dir: &Parent, offset: u64) -> Result<Listing> {
         let mut listings = self.listings.lock();
         let kept = listings
             .0
@@ -42,7 +43,8 @@ impl Core {
         let mut names = match self.view(&dir.path)? {
             Some(View::Dir(served)) => {
                 let mut names = self.session.list(&dir.path).unwrap_or_default();
-                names.extend(served);
+                // `git clean` and `git stash --all` would try to remove each.
+                names.extend(served.into_iter().filter(|_| !caller.process().is_git()));
                 names
             }
             _ => self.session.list(&dir.path)?,
@@ -58,12 +60,13 @@ impl Core {
     /// Offers the entries after `offset`, each with the offset of the next, until one does not fit.
     pub(super) fn list(
         &self,
+        caller: &Caller,
         id: u64,
         offset: u64,
         mut is_full: impl FnMut(u64, &[u8], &Found) -> bool,
     ) -> Result<()> {
         let dir = self.parent(id)?;
-        let listing = self.listing(&dir, offset)?;
+        let listing = self.listing(caller, &dir, offset)?;
         let above = self.nodes.lock().parent(id).unwrap_or(id);
         for ((next, name), id) in
             DOTS.into_iter().zip([id, above]).filter(|((next, _), _)| *next > offset)

@@ -9,10 +9,12 @@ mod nodes;
 mod notice;
 mod reply;
 mod served;
+mod shifts;
 mod waiters;
 mod watch;
 
 use std::collections::HashMap;
+use std::os::fd::AsFd;
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
@@ -39,6 +41,7 @@ struct Core {
     listings: Mutex<listing::Listings>,
     watcher: watch::Watcher,
     waiters: waiters::Waiters,
+    shifts: Arc<shifts::Shifts>,
     notifier: OnceLock<Notifier>,
     /// Read by each request. False once the session is ending.
     serving: RwLock<bool>,
@@ -66,6 +69,7 @@ impl Mount {
             listings: Mutex::default(),
             watcher: watch::Watcher::new()?,
             waiters: waiters::Waiters::default(),
+            shifts: Arc::default(),
             notifier: OnceLock::new(),
             serving: RwLock::new(true),
             session,
@@ -91,6 +95,8 @@ impl Mount {
                 None => Error::Failed(format!("cannot mount at {}: {cause}", mountpoint.display())),
             })?;
         core.notifier.get_or_init(|| connection.notifier());
+        let device = connection.as_fd().try_clone_to_owned()?;
+        core.shifts.device.get_or_init(|| device);
         let watching = core.clone();
         thread::Builder::new().name("watcher".into()).spawn(move || watching.follow_changes())?;
         let server =

@@ -81,6 +81,7 @@ impl Core {
         operation: impl FnOnce(&Caller) -> Result<T>,
         answer: impl FnOnce(R, T),
     ) {
+        let _shift = self.shifts.begin();
         match self.guarded(|| operation(&caller(request))) {
             Ok(value) => answer(reply, value),
             Err(error) => fail(request.pid(), reply, error),

@@ -12,7 +12,7 @@ use crate::state::State;
 use crate::types::{
     Code, Digest, Domains, Error, InputError, PlanId, Refusal, RelPath, Result, Scope,
 };
-use crate::workspace::Workspace;
+use crate::workspace::{Peer, Protection, Workspace};
 use crate::{inspect, state};
 
 /// A plan that is ready to be signed.
@@ -119,13 +119,20 @@ pub fn prepare(workspace: &Workspace, name: &str, bytes: &[u8], kind: Kind) -> R
 
 /// The session that wrote the proposal at `path`.
 pub fn proposer(workspace: &Workspace, path: RelPath) -> Result<Option<String>> {
-    let filter =
-        Filter { path: Some(path), result: Some(Outcome::Ok), last: Some(50), ..Filter::default() };
+    let filter = Filter {
+        path: Some(path),
+        result: Some(Outcome::Ok),
+        last: Some(1000),
+        ..Filter::default()
+    };
     let entries = workspace.entries(&filter)?;
-    // The operator may have edited it since, in their own editor, which the ledger does not see.
-    let wrote = entries
-        .into_iter()
-        .rfind(|entry| entry.landed() && entry.after.is_some() && entry.path == filter.path);
+    // The one that made the file: anyone may have edited it since.
+    let wrote = entries.into_iter().rfind(|entry| {
+        entry.landed()
+            && entry.after.is_some()
+            && entry.before.is_none()
+            && entry.path == filter.path
+    });
     Ok(wrote.map(|entry| entry.session))
 }
 
@@ -133,6 +140,17 @@ impl Prepared {
     /// Finds out which session wrote the proposal at `path`, so that a run can use its own.
     pub fn written_at(mut self, workspace: &Workspace, path: RelPath) -> Result<Self> {
         self.proposer = proposer(workspace, path)?;
+        let is_its_run = |peer: &Peer| {
+            let is_run =
+                peer.about.mounted.as_ref().is_some_and(|it| it.protection == Protection::Sandbox);
+            is_run && Some(&peer.about.id) == self.proposer.as_ref()
+        };
+        if let Some(run) = workspace.peers()?.into_iter().find(is_its_run) {
+            self.notes.push(format!(
+                "The run {} proposed it, and can write under it at once.",
+                run.about.id
+            ));
+        }
         Ok(self)
     }
 

@@ -281,6 +281,16 @@ fn found_workspace(
             "Find out what wrote it, remove it, and try again.",
         );
     }
+    for dir in [".kaiza", "docs", "docs/plans"] {
+        if real.join(dir).symlink_metadata().is_ok_and(|found| !found.is_dir()) {
+            let fault =
+                InputError::new("kaizafs keeps files there, so it must be a real directory");
+            return Err(fault
+                .in_file(dir)
+                .hint("Move it away, or put a directory in its place.")
+                .into());
+        }
+    }
     let place = root.join(plan_path(parsed.id).as_path());
     if place.symlink_metadata().is_ok()
         && place.canonicalize().ok() != plan.file.canonicalize().ok()

@@ -13,13 +13,19 @@ fn check(name: &'static str, fault: Option<(String, String)>) -> Check {
     Check { name, problem, fix }
 }
 
-pub fn doctor(here: &Here) -> Vec<Check> {
+fn machine() -> Vec<Check> {
     let mut checks: Vec<_> =
         mount::problems().into_iter().map(|it| check("FUSE", Some((it.cause, it.fix)))).collect();
     if checks.is_empty() {
         checks.push(check("FUSE", None));
     }
     checks.extend(sandbox::checks());
+    checks
+}
+
+pub fn doctor(here: &Here) -> Vec<Check> {
+    // A sandbox that is running shows that the machine is fit, and hides it.
+    let mut checks = if here.is_sandboxed() { Vec::new() } else { machine() };
 
     let status = match here.ask(status::Ask) {
         Ok(status) => status,

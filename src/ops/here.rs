@@ -6,8 +6,8 @@ use std::sync::{Arc, OnceLock};
 
 use crate::ledger::Home;
 use crate::sign::Signer;
-use crate::types::{Code, Error, InputError, Refusal, RelPath, Result};
-use crate::workspace::{MountInfo, Protection, Site, Workspace};
+use crate::types::{Code, Error, InputError, Refusal, RelPath, Result, Scope};
+use crate::workspace::{MountInfo, Peer, Protection, Site, Workspace};
 use crate::{git, mount};
 
 /// In the store: the path of the key that signs when none is named.
@@ -116,6 +116,24 @@ impl Here {
         }
     }
 
+    /// Scopes count from the root. Refuses an entry that was evidently meant to count from here.
+    pub fn check_scope(&self, entries: &[String]) -> Result<()> {
+        let (root, here) = (self.visible_root()?, self.locate(Path::new("."))?);
+        let is_from_here = |entry: &&String| {
+            let is_dot = RelPath::new(entry).is_ok_and(|path| path.is_root());
+            is_dot || self.dir.join(entry).exists() && !root.join(entry).exists()
+        };
+        match entries.iter().find(is_from_here).filter(|_| !here.is_root()) {
+            None => Ok(()),
+            Some(entry) => {
+                let fault = InputError::new(format!(
+                    "`{entry}` counts from the workspace's root, not from here"
+                ));
+                Err(fault.hint(format!("Write `{}`.", Scope::entry_for(&here.join(entry)))).into())
+            }
+        }
+    }
+
     /// A path that the user has given, in the real tree or in a mount of it. It need not exist.
     pub fn locate(&self, path: &Path) -> Result<RelPath> {
         let full = self.dir.join(path);
@@ -165,18 +183,11 @@ impl Here {
 }
 
 pub(super) fn tidy(workspace: &Workspace) -> Result<()> {
-    for peer in workspace.peers()? {
-        match (&peer.about.mounted, peer.dead) {
-            // One that is stopped or ending cannot answer, and its ledger is as good as it gets.
-            (Some(_), false) => drop(peer.settle()),
-            (None, false) => {}
-            (mounted, true) => {
-                if let Some(mounted) = mounted {
-                    super::session::clear_mountpoint(mounted)?;
-                }
-                workspace.replay(peer)?;
-            }
+    for peer in workspace.peers()?.into_iter().map(Peer::settled).filter(|peer| peer.dead) {
+        if let Some(mounted) = &peer.about.mounted {
+            super::session::clear_mountpoint(mounted)?;
         }
+        workspace.replay(peer)?;
     }
     Ok(())
 }

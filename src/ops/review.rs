@@ -6,10 +6,12 @@ use serde::Serialize;
 
 use crate::gate::{self, Permit};
 use crate::history;
-use crate::inspect::{self, Action, Change, Progress};
+use crate::inspect::{self, Action, Change, Finding, Progress};
 use crate::ledger::{Act, Entry, Filter, Outcome, Tool};
 use crate::sign::Signer;
-use crate::types::{Code, Content, Context, Digest, InputError, PlanId, Refusal, RelPath, Result};
+use crate::types::{
+    Code, Content, Context, Digest, InputError, PlanId, Refusal, RelPath, Result, Scope,
+};
 use crate::workspace::{Caller, Snapshot, Workspace};
 
 /// How many of the newest refusals are looked through.
@@ -104,7 +106,7 @@ pub fn find(workspace: &Workspace, seq: u64) -> Result<Item> {
 pub fn outside_scope(items: &[Item], plan: PlanId) -> Vec<String> {
     let refused =
         items.iter().filter(|item| !item.acceptable && item.entry.plan_hash == Some(plan));
-    refused.filter_map(|item| String::from_utf8(item.path.as_bytes().to_vec()).ok()).collect()
+    refused.map(|item| Scope::entry_for(&item.path)).collect()
 }
 
 impl Item {
@@ -114,12 +116,14 @@ impl Item {
 
     /// What it would change. A diff with a secret anywhere in it is shown without its long words.
     pub fn diff(&self, workspace: &Workspace) -> Result<Vec<u8>> {
-        let mut diff = Vec::new();
-        history::write_diff(
-            &workspace.versions,
-            &[Entry { from: None, ..self.entry.clone() }],
-            &mut diff,
-        )?;
+        let (mut diff, mut entry) = (Vec::new(), Entry { from: None, ..self.entry.clone() });
+        if entry.code == Some(Code::WriteConflict) {
+            // Accepting it replaces the other side, so that is what it is shown against.
+            let now = Snapshot::take(&workspace.tree, &self.path)?;
+            let now = now.map(|now| now.store(&workspace.versions)).transpose()?;
+            entry = entry.between(now, self.entry.new_version());
+        }
+        history::write_diff(&workspace.versions, &[entry], &mut diff)?;
         if self.entry.code != Some(Code::SecretDetected) && inspect::find_secret(&diff).is_none() {
             return Ok(diff);
         }
@@ -130,9 +134,9 @@ impl Item {
         Ok([header, &long_words.replace_all(hunks, b"$1...")].concat())
     }
 
-    /// The objections that accepting it sets aside.
-    fn marks(&self, workspace: &Workspace) -> Result<Vec<Digest>> {
-        let mut marks = vec![Permit::review_mark(&self.entry)];
+    /// The findings that accepting it sets aside.
+    pub fn findings(&self, workspace: &Workspace) -> Result<Vec<Finding>> {
+        let mut findings = Vec::new();
         let stored = |digest: Option<Digest>| {
             digest.map(|digest| workspace.versions.get(&digest)).transpose()
         };
@@ -140,12 +144,10 @@ impl Item {
         if let Some(new) = stored(self.entry.after)? {
             let old = old.as_ref().map_or(&nothing as &dyn Content, |old| old);
             let change = Change { path: &self.path, old_path: &self.path, old, new: &new };
-            let findings = workspace.law()?.rules.judge(&change, &mut Progress::default())?;
-            marks.extend(
-                findings.iter().filter(|finding| finding.action == Action::Refuse).map(gate::mark),
-            );
+            findings = workspace.law()?.rules.judge(&change, &mut Progress::default())?;
         }
-        Ok(marks)
+        findings.retain(|finding| finding.action == Action::Refuse);
+        Ok(findings)
     }
 
     pub fn accept(&self, workspace: &Workspace, signer: &Signer) -> Result<Accepted> {
@@ -181,8 +183,9 @@ impl Item {
             .into());
         }
 
-        let act =
-            Act::Accept { entry: self.line, path: path.clone(), marks: self.marks(workspace)? };
+        let mut marks = vec![Permit::review_mark(entry)];
+        marks.extend(self.findings(workspace)?.iter().map(gate::mark));
+        let act = Act::Accept { entry: self.line, path: path.clone(), marks };
         let statement =
             workspace.sign(signer, None, |_, _| Ok(Some(act.clone())))?.unwrap_or_default();
         if !lands {

@@ -9,14 +9,14 @@ use std::sync::Arc;
 
 use serde::Serialize;
 
-use super::Here;
 use super::here::APPROVER_FILE;
 use super::session::{Grant, Live, Options};
-use crate::ledger::{Entry, Filter, Outcome};
+use super::{Here, review};
+use crate::ledger::{Entry, Filter, Outcome, Tool, Version};
 use crate::sandbox::{self, Bind, Spec};
-use crate::types::{Code, Error, RelPath, Result, Role};
+use crate::types::{Code, Error, RelPath, Result, Role, Scope};
 use crate::workspace::{Protection, Site, Workspace};
-use crate::{gate, mount};
+use crate::{gate, history, mount};
 
 /// What a run did.
 #[derive(Default, Serialize)]
@@ -30,6 +30,12 @@ pub struct Summary {
     pub warnings: BTreeMap<String, u64>,
     /// Temporary files that were left behind, and that the gates then refused.
     pub leftovers: Vec<RelPath>,
+    /// Swap and backup files that only mounts show.
+    pub held: Vec<RelPath>,
+    /// The scope entries that refused changes lacked.
+    pub lacking: BTreeSet<String>,
+    /// How many of its refused changes an approver could accept.
+    pub to_review: usize,
     /// Under `--observe`, a scope that covers all that was changed.
     pub scope: Option<Vec<String>>,
 }
@@ -97,6 +103,13 @@ pub fn run(here: &Here, options: &Options, command: Vec<OsString>) -> Result<Sum
     let entries = workspace
         .entries(&Filter { session: Some(summary.session.clone()), ..Filter::default() })?;
     entries.iter().for_each(|entry| summary.add(entry));
+    summary.changed = net_changes(&entries);
+    summary.held = workspace.kept_files()?;
+    if !summary.refusals.is_empty() {
+        let is_ours =
+            |item: &&review::Item| item.acceptable && item.entry.session == summary.session;
+        summary.to_review = review::pending(&workspace)?.iter().filter(is_ours).count();
+    }
     summary.scope = options.observe.then(|| sufficient_scope(&entries));
     Ok(summary)
 }
@@ -150,10 +163,11 @@ impl Summary {
         if let Some(code) = entry.code.filter(|_| entry.result == Outcome::Refused) {
             *self.refusals.entry(code.to_string()).or_default() += entry.count.unwrap_or(1);
         }
-        if entry.landed()
-            && entry.mode.or(entry.before_mode).is_some_and(|mode| !mode.kind().is_dir())
-        {
-            self.changed.extend(entry.path.iter().chain(&entry.from).cloned());
+        if matches!(
+            entry.code,
+            Some(Code::OutOfScope | Code::ProtectedPath | Code::PlanCitationMissing)
+        ) {
+            self.lacking.extend(entry.path.iter().map(Scope::entry_for));
         }
         for warning in entry
             .warnings
@@ -166,6 +180,19 @@ impl Summary {
                 .or_default() += 1;
         }
     }
+}
+
+/// The files that do not end as they began.
+fn net_changes(entries: &[Entry]) -> BTreeSet<RelPath> {
+    let steps = history::net_steps(
+        entries.iter().filter(|entry| entry.landed() && entry.tool != Tool::Drift),
+    );
+    let is_file = |version: Option<Version>| version.is_some_and(|version| !version.is_dir());
+    let changed = steps.into_iter().filter(|step| step.before != step.after);
+    changed
+        .filter(|step| is_file(step.before) || is_file(step.after))
+        .map(|step| step.path)
+        .collect()
 }
 
 /// The paths that were changed, with the directory in place of three or more that lie in it.
@@ -189,8 +216,8 @@ fn sufficient_scope(entries: &[Entry]) -> Vec<String> {
         dirs.iter().filter(|(dir, _)| !dir.ancestors().skip(1).any(|above| whole.contains(&above)))
     {
         match whole.contains(dir) {
-            true => scope.push(format!("{dir}/")),
-            false => scope.extend(paths.iter().map(|path| path.to_string())),
+            true => scope.push(Scope::entry_for(dir) + "/"),
+            false => scope.extend(paths.iter().map(|path| Scope::entry_for(path))),
         }
     }
     scope

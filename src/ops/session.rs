@@ -36,6 +36,7 @@ impl Options {
     /// Checks the plans that were named, and approves the one that is asked for on the spot.
     pub fn grant(&self, here: &Here) -> Result<Grant> {
         let (workspace, now, role) = (here.workspace()?, Timestamp::now(), self.role);
+        here.check_scope(&self.scope)?;
         let mut plans = Vec::new();
         for text in &self.plans {
             let id = workspace.plan(text)?.id();

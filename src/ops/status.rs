@@ -28,6 +28,8 @@ pub struct Status {
     pub plans: Vec<PlanStatus>,
     /// Those that wait for an approver.
     pub proposals: Vec<RelPath>,
+    /// Swap and backup files that only mounts show.
+    pub held: Vec<RelPath>,
     /// What stops writes until `kaizafs recover`.
     pub problems: Vec<String>,
 }
@@ -79,6 +81,7 @@ impl Request for Ask {
                 .unwrap_or_default(),
             session: asked.session.map(|_| workspace.id().into()),
             entries: head.seq,
+            held: workspace.kept_files()?,
             proposals: waiting.map(|(path, _)| path).collect(),
             problems: law
                 .fault

@@ -13,9 +13,21 @@ use crate::types::{Digest, PlanId, Scope};
 /// Fetches a plan or a policy by its hash.
 type Documents<'a> = &'a dyn Fn(&Digest) -> io::Result<Vec<u8>>;
 
+/// Whether an entry's signature is known to be valid.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Signatures {
+    Checked,
+    Unchecked,
+}
+
 impl State {
     /// Folds in one entry. An error says why it has no authority; the state is then of no use.
-    pub fn apply(&mut self, entry: &Entry, documents: Documents) -> Result<(), String> {
+    pub fn apply(
+        &mut self,
+        entry: &Entry,
+        signatures: Signatures,
+        documents: Documents,
+    ) -> Result<(), String> {
         if !entry.shapes_state() {
             return Ok(());
         }
@@ -29,7 +41,7 @@ impl State {
             return Ok(());
         }
 
-        let (id, act) = self.authenticate(entry)?;
+        let (id, act) = self.authenticate(entry, signatures)?;
         self.newest = Some(id);
         match act {
             Act::Bootstrap { approver, device, plan, policy, .. } => {
@@ -71,7 +83,7 @@ impl State {
     }
 
     /// The statement's id and act, if an approver signed it for this workspace at this point.
-    fn authenticate(&self, entry: &Entry) -> Result<(Digest, Act), String> {
+    fn authenticate(&self, entry: &Entry, signatures: Signatures) -> Result<(Digest, Act), String> {
         let (Some(text), Some(signer), Some(signature)) =
             (&entry.statement, &entry.signer, &entry.signature)
         else {
@@ -86,7 +98,8 @@ impl State {
             }
             _ => self.approvers.contains(signer),
         };
-        let fault = if !signer.verify(Namespace::Statement, text.as_bytes(), signature) {
+        let valid = || signer.verify(Namespace::Statement, text.as_bytes(), signature);
+        let fault = if signatures == Signatures::Unchecked && !valid() {
             "the statement's signature is not valid"
         } else if !entitled {
             "the statement's signer is not an approver"

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use fold::Signatures;
 pub use governance::Governance;
 
 use crate::plan::{Level, Plan};

@@ -63,6 +63,14 @@ impl Scope {
         Self::build(entries, Some(domains))
     }
 
+    /// The entry that stands for this path, where its bare name would be read as something else.
+    pub fn entry_for(path: &RelPath) -> String {
+        let text = path.to_string();
+        let is_plain =
+            !Self::is_domain_name(&text) && !is_prose(&text) && !split_exclusion(&text).0;
+        if is_plain { text } else { format!("./{text}") }
+    }
+
     /// Checks an entry as far as is possible without a policy: any domain name passes.
     pub fn check_entry(entry: &str) -> Result<(), InputError> {
         let (_, text) = split_exclusion(entry);

@@ -18,7 +18,7 @@ use crate::ledger::{
     Act, Chain, Entry, Filter, Head, Line, Seal, Statement, Store, Tool, open_private,
 };
 use crate::sign::{Namespace, Signer};
-use crate::state::State;
+use crate::state::{Signatures, State};
 use crate::tree::{Stat, Tree};
 use crate::types::{Code, Digest, Refusal, RelPath, Result};
 
@@ -234,7 +234,7 @@ impl Locked<'_> {
             }
             if entry.shapes_state() {
                 workspace
-                    .fold(Arc::make_mut(&mut law), entry)
+                    .fold(Arc::make_mut(&mut law), entry, Signatures::Unchecked)
                     .map_err(crate::types::Error::input)?;
             }
         }
@@ -323,7 +323,9 @@ impl Locked<'_> {
         for line in workspace.chain.read().lines(head.end, size)? {
             let line = line?;
             let Some(entry) = next_entry(&head, &line) else { return Ok(false) };
-            if entry.shapes_state() && workspace.fold(Arc::make_mut(&mut law), &entry).is_err() {
+            if entry.shapes_state()
+                && workspace.fold(Arc::make_mut(&mut law), &entry, Signatures::Unchecked).is_err()
+            {
                 return Ok(false);
             }
             (head, newest) = (line.head(entry.seq), Some(entry));
@@ -348,13 +350,11 @@ impl Locked<'_> {
         index.catch_up(&chain, size)?;
         let mut law = empty_law()?;
         law.state.generation = self.law().state.generation + 1;
-        for (start, end) in index.find(&Filter { state: true, ..Filter::default() })? {
-            let entry = chain.line(start, end)?.entry().ok().filter(Entry::shapes_state);
-            let entry = entry.ok_or_else(|| "a statement in it is damaged".to_owned());
-            if let Err(cause) = entry.and_then(|entry| workspace.fold(&mut law, &entry)) {
-                law.fault = Some(fault(Code::GovernanceCorrupted, &cause));
-                break;
-            }
+        let places = index.find(&Filter { state: true, ..Filter::default() })?.into_iter();
+        let lines: Vec<_> =
+            places.map(|(start, end)| chain.line(start, end)).collect::<Result<_, _>>()?;
+        if let Err(cause) = workspace.fold_all(&mut law, &lines) {
+            law.fault = Some(fault(Code::GovernanceCorrupted, &cause));
         }
 
         // An approver has signed for a chain that does not hold the head that this process knew.
@@ -381,19 +381,6 @@ impl Locked<'_> {
             }
         }
         *workspace.law.write() = Arc::new(law);
-        Ok(())
-    }
-}
-
-impl Workspace {
-    fn fold(&self, law: &mut Law, entry: &Entry) -> Result<(), String> {
-        let policy = law.state.policy_source;
-        law.state.apply(entry, &|digest| self.store().document(digest))?;
-        if law.state.policy_source != policy {
-            let rules =
-                Rules::compile(&law.state.policy.rules).map_err(|cause| cause.to_string())?;
-            law.rules = Arc::new(rules);
-        }
         Ok(())
     }
 }

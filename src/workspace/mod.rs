@@ -6,6 +6,7 @@ mod body;
 mod book;
 mod continuation;
 mod drift;
+mod fold;
 mod gits_files;
 mod journal;
 mod land;

@@ -11,7 +11,7 @@ use super::locate::ROOT_FILE;
 use super::{Locked, Workspace};
 use crate::state::{Governance, State, plan_path};
 use crate::tree::{New, Owner};
-use crate::types::{Code, Digest, PlanId, Refusal, RelPath, Result};
+use crate::types::{Code, Digest, Error, PlanId, Refusal, RelPath, Result};
 
 pub const GOVERNANCE: &str = ".kaiza/governance.json";
 pub const SECRET_FILE: &str = ".kaiza/bootstrap_secret.json";
@@ -138,8 +138,16 @@ impl Workspace {
         let owner = self.primary.stat(&RelPath::ROOT)?.owner;
         let mut dirs: Vec<_> = path.parent().ancestors().collect();
         while let Some(dir) = dirs.pop() {
-            if self.primary.find(&dir)?.is_none() {
-                self.primary.parent(&dir)?.make(dir.name(), &New::Dir { mode: 0o755 }, owner)?;
+            match self.primary.find(&dir)? {
+                None => {
+                    self.primary.parent(&dir)?.make(dir.name(), &New::Dir { mode: 0o755 }, owner)?
+                }
+                Some(found) if found.is_dir() => {}
+                Some(_) => {
+                    return Err(Error::input(format!(
+                        "{dir} must be a real directory, to hold {path}"
+                    )));
+                }
             }
         }
         let look = Look::plain(libc::S_IFREG | mode, Owner::this_process());

@@ -89,6 +89,18 @@ impl Caller {
         self.process.get_or_init(|| Process::of(self.thread).unwrap_or_default())
     }
 
+    /// Whether SIGKILL is what makes it close its files, as at the end of a run.
+    pub fn was_killed(&self) -> bool {
+        let status = fs::read(format!("/proc/{}/status", self.thread)).unwrap_or_default();
+        let status = String::from_utf8_lossy(&status);
+        let pending = status
+            .lines()
+            .filter_map(|line| line.strip_prefix("ShdPnd:").or(line.strip_prefix("SigPnd:")));
+        pending
+            .filter_map(|mask| u64::from_str_radix(mask.trim(), 16).ok())
+            .any(|mask| mask >> (libc::SIGKILL - 1) & 1 == 1)
+    }
+
     pub fn actor(&self) -> Actor {
         let Process { pid, program, .. } = self.process().clone();
         Actor { uid: self.owner.uid, pid, program }

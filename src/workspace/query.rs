@@ -5,6 +5,8 @@ use std::path::PathBuf;
 
 use parking_lot::MutexGuard;
 
+use rustix::fs::FileType;
+
 use super::Workspace;
 use crate::ledger::{Entry, Filter, Head, Index, Line, Lines, Outcome, Version};
 use crate::state::{self, Standing};
@@ -77,14 +79,14 @@ impl Workspace {
     }
 
     /// What the ledger says that a path has held, newest first.
-    pub fn earlier_versions(&self, path: &RelPath) -> Result<Vec<Digest>> {
+    pub fn earlier_versions(&self, path: &RelPath, kind: FileType) -> Result<Vec<Digest>> {
         let (path, result) = (Some(path.clone()), Some(Outcome::Ok));
         let filter = Filter { path, result, last: Some(RECALL), ..Filter::default() };
         let mut digests = Vec::new();
         for entry in self.entries(&filter)?.iter().rev().filter(|entry| entry.landed()) {
             let replaced = entry.old_version().filter(|_| entry.path == filter.path);
             let held = [entry.new_version(), replaced].into_iter().flatten();
-            for Version { content, .. } in held.filter(|version| version.mode.kind().is_file()) {
+            for Version { content, .. } in held.filter(|version| version.mode.kind() == kind) {
                 digests.extend(content.filter(|digest| !digests.contains(digest)));
             }
         }

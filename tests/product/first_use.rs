@@ -84,6 +84,25 @@ fn commands_find_the_root_from_below_and_from_a_mount() {
 }
 
 #[test]
+fn a_scope_counts_from_the_root_and_is_suggested_in_a_form_that_works() {
+    let (project, plan) = Project::mounted("src/");
+    project.sh("cd src; kaizafs plan new --purpose Try --scope .").exits(2).says("Write `src`");
+    project
+        .sh("cd src; kaizafs run --purpose Try --scope a.txt -- true")
+        .exits(2)
+        .says("Write `src/a.txt`");
+    project.inside("echo x > THINGS").says(&format!("plan extend {} ./THINGS", &plan[..12]));
+    project.inside(&format!("kaizafs review --extend {plan} && echo x > THINGS")).ok();
+}
+
+#[test]
+fn init_needs_docs_to_be_a_directory() {
+    let project = Project::bare();
+    project.sh("ln -s src docs; kaizafs init").exits(2).says("docs: ");
+    project.sh("rm docs; kaizafs init && kaizafs verify").ok();
+}
+
+#[test]
 fn a_moved_workspace_keeps_its_store_and_a_copy_gets_none() {
     let project = Project::new();
     let trust = project.sh("kaizafs status --json").json()["trust"].clone();

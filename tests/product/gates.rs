@@ -264,7 +264,7 @@ f.close()\"";
         (project.read("src/a.txt"), project.inside("cat src/a.txt").stdout),
         ("theirs\n".into(), "theirs\n".into())
     );
-    project.sh("kaizafs review --list").says("+mine");
+    project.sh("kaizafs review --list").says("-theirs\n+mine");
 }
 
 #[test]

@@ -1,5 +1,12 @@
 //! Starting and ending a mount.
 
+use std::sync::Arc;
+
+use kaizafs::ledger::Home;
+use kaizafs::mount::{Mount, Served, View};
+use kaizafs::types::RelPath;
+use kaizafs::workspace::{Caller, Mounted, Session, Site, Workspace};
+use rustix::fs::FileType;
 use rustix::process::Signal;
 
 use crate::support::Project;
@@ -78,6 +85,48 @@ fn in_place_covers_the_real_tree_and_every_command_still_works() {
         project.sh("cd /; kaizafs unmount $ROOT").ok();
         assert_eq!(project.read("locked/a.txt"), "locked\nx\n");
     }
+}
+
+/// Panics when `.kaiza/bomb` is looked up.
+struct Faulty;
+
+impl Served for Faulty {
+    fn kind(&self, path: &RelPath) -> Option<FileType> {
+        assert_ne!(path.name(), b"bomb", "the fault under test");
+        None
+    }
+
+    fn view(&self, _: &RelPath) -> kaizafs::types::Result<View> {
+        Ok(View::Requests)
+    }
+
+    fn answer(&self, _: &Caller, _: &[u8]) -> Vec<u8> {
+        Vec::new()
+    }
+}
+
+#[test]
+fn a_panic_in_a_handler_fails_that_request_only() {
+    let project = Project::new();
+    let plans = vec![project.approve("src/").parse().unwrap()];
+    project.sh("mkdir ../m").ok();
+    let site = Site::find(&Home::at(project.dir.join("kaiza")), &project.root).unwrap();
+    let (mountpoint, started) = (project.dir.join("m"), jiff::Timestamp::now());
+    let (protection, role) = Default::default();
+    let mounted = Mounted { mountpoint, protection, role, plans, own_plan: None, started };
+    let session = Session::start(Arc::new(Workspace::open(site).unwrap()), mounted).unwrap();
+    let mount = Mount::start(session.clone(), Box::new(Faulty), false).unwrap();
+
+    // More of them than there are threads.
+    let ran = project.inside("for i in {1..20}; do cat .kaiza/bomb; done; echo x >> src/a.txt");
+    mount.stop().unwrap();
+    session.finish().unwrap();
+    session.leave();
+    assert_eq!(
+        ran.exits(0).says("internal error").stderr.matches("Input/output error").count(),
+        20
+    );
+    assert_eq!(project.read("src/a.txt"), "one\ntwo\nx\n");
 }
 
 /// Case 16.

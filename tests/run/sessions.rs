@@ -18,7 +18,8 @@ fn a_plan_made_on_the_spot_lasts_as_long_as_the_command() {
     ran.exits(7)
         .says("changed 1 file, with 2 refusals")
         .says("changed:   src/a.txt")
-        .says("leftovers: locked/a.txt.tmp");
+        .says("leftovers: locked/a.txt.tmp")
+        .says("it lacked: --scope locked/a.txt");
     assert_eq!(ran.stdout, format!("{}\nsandbox\n", project.root.display()));
     assert_eq!(project.sh("git status --porcelain; git log -1 --format=%an").ok(), "Test");
     let plan = &project.sh("kaizafs plan list --json").json()[1];
@@ -50,7 +51,8 @@ fn with_no_plan_it_proposes_and_goes_on_once_the_operator_has_signed() {
     );
     let operator = format!(
         "{AWAIT}; kaizafs run -- bash -c '{agent}' &
-        await $DIR/notified; kaizafs plan approve --yes docs/planning/edit.md > $DIR/id; mv $DIR/id target/approved
+        await $DIR/notified; kaizafs run -- sh -c 'echo More. >> docs/planning/edit.md; kaizafs doctor' || exit
+        kaizafs plan approve --yes docs/planning/edit.md > $DIR/id; mv $DIR/id target/approved
         await target/asked; kaizafs plan approve --yes docs/planning/edit-2.md > /dev/null; touch target/extended; wait $!"
     );
     project

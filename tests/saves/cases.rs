@@ -144,10 +144,47 @@ fn a_file_removed_to_make_way_comes_back() {
             "python3 -c \"import os; os.remove('src/old.rs'); open('src/old.rs', 'w', 1).write('fn f() { todo!() }\\n')\"",
         ],
     );
-    project
-        .inside("mv src/lib.rs src/lib.orig.rs; echo '// TODO' > src/lib.rs")
-        .refused("STUB_DETECTED");
-    assert_eq!(project.read("src/lib.rs"), project.read("src/lib.orig.rs"));
+    all_refused(
+        &project,
+        "STUB_DETECTED",
+        &[
+            "sed -i.bak 's/1/todo!()/' src/lib.rs",
+            "mv src/lib.rs src/was.rs; echo '// TODO' > src/lib.rs",
+        ],
+    );
+}
+
+#[test]
+fn a_refusal_takes_back_what_had_to_land_early() {
+    let (project, _) = Project::mounted("src/");
+    for between in
+        ["flock src/a.txt true", "kaizafs status > /dev/null", "kaizafs -C $ROOT log > /dev/null"]
+    {
+        let save = |file| {
+            format!(
+                "{{ /bin/echo 'mod a;'; {between}; /bin/echo 'mod b;'; {between}; echo '// TODO'; }} > src/{file}"
+            )
+        };
+        all_refused(&project, "STUB_DETECTED", &[&save("lib.rs"), &save("new.rs")]);
+    }
+}
+
+#[test]
+fn a_writer_that_is_killed_before_it_writes_empties_nothing() {
+    let (project, _) = Project::mounted("src/");
+    project.inside("sleep 60 > src/a.txt & until test ! -s src/a.txt; do :; done; kill -9 $!; wait; : > src/lib.rs").ok();
+    assert_eq!(
+        (project.read("src/a.txt"), project.read("src/lib.rs")),
+        ("one\ntwo\n".into(), String::new())
+    );
+}
+
+#[test]
+fn a_symlink_may_come_back_but_not_point_at_a_temporary_file() {
+    let (project, _) = Project::mounted("src/");
+    project.sh("ln -s /etc/hostname src/host; git add -A; git commit -qm Link").ok();
+    project.inside("rm src/host && git checkout -q -- src && test -L src/host").ok();
+    project.inside("echo '// TODO' > src/b.rs~; ln -s b.rs~ src/b.rs").refused("OUT_OF_SCOPE");
 }
 
 #[test]

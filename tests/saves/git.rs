@@ -79,6 +79,14 @@ fn clean_removes_what_is_in_scope_and_passes_over_the_plans() {
 }
 
 #[test]
+fn proposals_and_tracked_backups_come_and_go() {
+    let (project, _) = Project::mounted("src/");
+    project.sh("git switch -qc other; echo x > src/fix~; git add -A; git commit -qm More; git switch -q main").ok();
+    project.inside("kaizafs plan new --purpose Try --scope src/ && git stash -uq && git stash pop -q && git switch -q other").ok();
+    assert_eq!(project.read("src/fix~"), "x\n");
+}
+
+#[test]
 fn status_reads_no_file_again_inside_or_outside() {
     let (project, _) = Project::mounted("src/");
     project.sh("touch -d 2020-01-01 $(git ls-files); git status").ok();

@@ -11,6 +11,7 @@ fn swap_and_backup_files_survive_a_remount_and_never_land() {
     project.mount(&format!("--plan {plan}"));
     assert_eq!(project.inside("cat locked/.a.txt.swp locked/a.txt~ src/e/.b.swp; rm locked/.a.txt.swp; rm -r src/e").ok(), "swap\nlocked\nswap");
     project.unmount();
+    project.sh("kaizafs status").says("held        locked/a.txt~");
     project.mount("");
     assert_eq!(project.inside("ls -A locked").ok(), "a.txt\na.txt~");
     assert_eq!(project.tree(), before);

@@ -46,6 +46,23 @@ fn a_nested_worktree_is_made_and_removed_without_scope_and_has_the_scope_inside(
 }
 
 #[test]
+fn a_worktree_does_not_unprotect_what_lies_below_its_root() {
+    let (project, _) = Project::mounted("\"**\"");
+    project
+        .inside(
+            "mkdir workflows; echo 'on: push' > workflows/ci.yml; git add -A; git commit -qm More",
+        )
+        .ok();
+    project.inside("git worktree add -q --detach .github").refused("PROTECTED_PATH");
+    project.inside("git worktree add -q --no-checkout --detach .github && mkdir .github/workflows && echo x > .github/workflows/ci.yml").refused("PROTECTED_PATH");
+}
+
+#[test]
+fn a_worktree_with_no_docs_takes_proposals() {
+    Project::new().sh("git worktree add -q ../tree && cd ../tree && kaizafs plan new --purpose Try --scope src/").ok();
+}
+
+#[test]
 fn a_directory_that_has_files_cannot_be_passed_off_as_a_worktree() {
     let (project, _) = Project::mounted("src/");
     project.sh("mkdir locked/src; echo old > locked/src/b.txt").ok();

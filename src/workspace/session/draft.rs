@@ -60,6 +60,8 @@ pub(super) struct Draft {
     pub admission: Option<Result<Admission, Refusal>>,
     /// The handle that wrote last in this save.
     pub written_by: Option<u64>,
+    /// The last to close it was being killed, before anything was written.
+    pub cut_off: bool,
     pub scan: Scan,
     /// The store has a copy of this held file.
     pub kept: bool,
@@ -91,7 +93,17 @@ impl Draft {
 
     /// A save that has changed nothing yet. `stat` is the base's as the mount shows it.
     pub fn over(base: Snapshot, stat: Stat, xattrs: Xattrs, author: Author) -> Self {
-        Self { body: base.body.clone(), base: Some(base), stat, xattrs, author, ..Self::default() }
+        let scan =
+            Scan { progress: Progress::unchanged_up_to(base.body.size()), ..Scan::default() };
+        Self {
+            body: base.body.clone(),
+            base: Some(base),
+            stat,
+            xattrs,
+            author,
+            scan,
+            ..Self::default()
+        }
     }
 
     /// The same bytes, as a save that replaces `base`.

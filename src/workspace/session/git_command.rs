@@ -14,7 +14,7 @@ use super::draft::Author;
 use crate::gate::Permit;
 use crate::ledger::Version;
 use crate::tree::New;
-use crate::types::{Refusal, RelPath, Result};
+use crate::types::{Code, Refusal, RelPath, Result};
 use crate::workspace::land::Look;
 use crate::workspace::process::Watch;
 use crate::workspace::{Caller, Snapshot};
@@ -34,6 +34,9 @@ enum Undo {
 
 pub(super) fn as_told_to_git(refusal: Refusal) -> Refusal {
     let reason = format!("{} The whole git command is undone.", refusal.reason);
+    if refusal.code == Code::Immutable {
+        return Refusal { reason, ..refusal };
+    }
     let hint = format!(
         "{} For your own git work, use `kaizafs run --role operator --purpose TEXT -- git ...`.",
         refusal.hint.trim_end_matches('.').to_owned() + "."
@@ -158,7 +161,8 @@ impl Session {
         }
     }
 
-    fn put_back_governed(
+    /// Makes the permit's path hold `before` again, if it still holds `after`.
+    pub(super) fn put_back_governed(
         &self,
         author: &Author,
         permit: Permit,

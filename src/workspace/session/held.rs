@@ -19,8 +19,8 @@ use crate::ledger::Tool;
 use crate::policy::{self, Temporary, Zone};
 use crate::tree::{New, Stat};
 use crate::types::{Code, Content, Digest, Error, PlanId, Refusal, RelPath, Result};
-use crate::workspace::Caller;
 use crate::workspace::body::{self, Body};
+use crate::workspace::{Caller, Workspace};
 
 const MOST_HELD: usize = 100_000;
 /// A closed file larger than this waits on the disk.
@@ -44,6 +44,31 @@ struct Kept {
     path: RelPath,
     hold: Hold,
     stat: Stat,
+}
+
+impl Workspace {
+    fn kept(&self) -> Result<Vec<(PathBuf, Kept)>> {
+        let mut found = Vec::new();
+        for entry in fs::read_dir(self.store().path("held"))? {
+            let place = entry?.path();
+            let about = place.extension().and_then(|_| fs::read(&place).ok());
+            let kept = about.and_then(|text| serde_json::from_slice::<Kept>(&text).ok());
+            found.extend(
+                kept.filter(|kept| kept.worktree == self.site.worktree_name())
+                    .map(|kept| (place, kept)),
+            );
+        }
+        Ok(found)
+    }
+
+    /// The swap and backup files that mounts show, and the real tree does not have.
+    pub fn kept_files(&self) -> Result<Vec<RelPath>> {
+        let kept =
+            self.kept()?.into_iter().filter(|(_, kept)| matches!(kept.hold, Hold::Temporary(_)));
+        let mut paths: Vec<_> = kept.map(|(_, kept)| kept.path).collect();
+        paths.sort();
+        Ok(paths)
+    }
 }
 
 impl Session {
@@ -70,9 +95,14 @@ impl Session {
         };
         let temporary =
             || self.workspace.law.read().state.policy.temporary(path, exclusive, &exists);
+        // What git makes under such a name is a file of the repository's.
+        let is_tracked =
+            |temporary: &Temporary| *temporary != Temporary::Staging && caller.process().is_git();
         let hold = if kind.is_file() && sidecar_target(path).is_some() {
             Hold::Sidecar(None)
-        } else if let Some(temporary) = temporary().filter(|_| !kind.is_dir()) {
+        } else if let Some(temporary) =
+            temporary().filter(|temporary| !kind.is_dir() && !is_tracked(temporary))
+        {
             Hold::Temporary(temporary)
         } else if !kind.is_symlink()
             && policy::is_placeholder(&self.split_at_worktree(path).1, kind.is_dir())
@@ -267,16 +297,8 @@ impl Session {
 
     pub(super) fn load_held(&self) -> Result<()> {
         let tree = &self.workspace.tree;
-        for entry in fs::read_dir(self.workspace.store().path("held"))? {
-            let place = entry?.path();
-            let about = place.extension().and_then(|_| fs::read(&place).ok());
-            let Some(kept) = about.and_then(|text| serde_json::from_slice::<Kept>(&text).ok())
-            else {
-                continue;
-            };
-            let is_ours = kept.worktree == self.workspace.site.worktree_name()
-                && self.outlasts_session(kept.hold);
-            if !is_ours || tree.find(&kept.path)?.is_some() {
+        for (place, kept) in self.workspace.kept()? {
+            if !self.outlasts_session(kept.hold) || tree.find(&kept.path)?.is_some() {
                 continue;
             }
             let (Ok(bytes), Ok(fresh)) = (

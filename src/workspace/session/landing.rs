@@ -20,6 +20,15 @@ use crate::workspace::{Caller, Snapshot};
 /// How long the release of a closed file is waited for. The kernel sends it after `close` returns.
 pub(super) const RELEASE_DELAY: Duration = Duration::from_millis(20);
 
+/// Part of a save that had to land while its handle was still open, for a command or the next
+/// holder of a lock to see. A refusal of the rest takes it back.
+pub(super) struct Early {
+    pub handle: u64,
+    permit: Permit,
+    before: Option<Version>,
+    after: Option<Version>,
+}
+
 impl Session {
     /// The last descriptor of a handle is gone. No one is left to hear an error.
     pub fn release(&self, handle: &Handle) {
@@ -49,6 +58,11 @@ impl Session {
             return self.held_was_released(file);
         }
         let author = draft.author.clone();
+        if draft.cut_off && draft.is_bare() {
+            self.void(file, &mut Entry::default(), author.process.pid);
+            self.changed(&file.path);
+            return Ok(());
+        }
         match self.accept(&Caller::this_process(), file, true) {
             Err(Error::Refused(refusal)) if refusal.code != Code::ReviewRequired => {
                 self.refuse_unheard(file, &author, *refusal);
@@ -117,10 +131,43 @@ impl Session {
         let open = &mut **file;
         let Some(draft) = &mut open.draft else { return Ok(()) };
         let Phase::Accepted(permit) = draft.phase.clone() else { return Ok(()) };
+        let versions = &self.workspace.versions;
+        let still_open =
+            draft.written_by.filter(|_| open.writers > 0 && !durable).zip(permit.clone());
+        let before = still_open.as_ref().and_then(|_| draft.before(versions).ok());
         self.land_draft(&open.path, draft, permit, durable)
             .map_err(|error| refused_if_lasting(&open.path, error))?;
+        let earlier = open.early.take();
+        open.early = still_open.zip(before).and_then(|((handle, permit), before)| {
+            let earlier =
+                earlier.filter(|earlier| (earlier.handle, earlier.after) == (handle, before));
+            let before = earlier.map_or(before, |earlier| earlier.before);
+            Some(Early { handle, permit, before, after: draft.before(versions).ok()? })
+        });
         self.landed(file);
         if durable { self.sync_landing(&file.path) } else { Ok(()) }
+    }
+
+    /// After the refusal that `entry` records, unless someone else has changed the file since.
+    pub(super) fn take_back_early(
+        &self,
+        caller: &Caller,
+        file: &mut Entered,
+        handle: &Handle,
+        entry: &mut Entry,
+    ) -> Result<()> {
+        let Some(Early { permit, before, after, .. }) =
+            file.early.take().filter(|early| early.handle == handle.id)
+        else {
+            return Ok(());
+        };
+        let found = Snapshot::take(&self.workspace.tree, &file.path)?;
+        if permit.is_free() || found.as_ref().map(Snapshot::version).transpose()? != after {
+            return Ok(());
+        }
+        self.restore(&self.author(caller)?, permit.to_restore(&file.path), found.as_ref(), before)?;
+        *entry = entry.clone().between(before, entry.new_version());
+        Ok(())
     }
 
     /// Puts on the disk the entry and the rename that landed a file.

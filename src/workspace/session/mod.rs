@@ -135,6 +135,7 @@ impl Session {
         }
 
         let session = Arc::new(Self::new(workspace, mounted));
+        session.find_worktrees();
         session.load_held()?;
         session.start_keeper(control)?;
         Ok(session)

@@ -1,6 +1,6 @@
 //! A real rename, judged at both ends for every file that it moves.
 
-use rustix::fs::RenameFlags;
+use rustix::fs::{FileType, RenameFlags};
 use rustix::io::Errno;
 
 use super::Session;
@@ -107,6 +107,9 @@ impl Session {
         }
         for file in moved.iter().rev().filter(|_| !exchange) {
             self.note_change(&author, &file.leaves, &file.from, Some(file.version), None);
+        }
+        if let [file @ Moved { replaced: None, .. }] = moved.as_slice() {
+            self.note_move(&file.from, &file.arrives);
         }
         Ok(())
     }
@@ -222,7 +225,7 @@ impl Session {
         match refused {
             Some(refusal)
                 if !self.returns_to(
-                    &self.workspace.earlier_versions(path)?,
+                    &self.workspace.earlier_versions(path, FileType::RegularFile)?,
                     new,
                     Extent::Whole,
                 )? =>

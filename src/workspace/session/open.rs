@@ -77,7 +77,11 @@ impl Session {
         if is_hidden(path) {
             return Err(Errno::NOENT.into());
         }
-        if self.goes_straight_through(path, FILE) {
+        let is_free = match changes(flags) {
+            true => self.goes_straight_through(path, FILE),
+            false => self.was_free(path) && !self.overlay.contains(path),
+        };
+        if is_free {
             if changes(flags) {
                 self.before_free_change(caller, path)?;
                 self.unshare(path)?;
@@ -258,6 +262,7 @@ impl Session {
                 Some(self.admit_save(&path, &draft.author, file.removal.is_some())?);
             self.make_held_parents(caller, &path)?;
         }
+        self.spans.lock().forget_refusal(&path);
         if file.removal.take().is_some() {
             draft.base = Snapshot::take(&self.workspace.tree, &path)?;
             self.inherit_xattrs(&path, &mut draft)?;

@@ -8,6 +8,7 @@ use std::sync::Arc;
 use parking_lot::{ArcMutexGuard, Mutex, RawMutex, RwLock};
 
 use super::draft::Draft;
+use super::landing::Early;
 use super::spans::Removal;
 use crate::tree::{Identity, Stat};
 use crate::types::RelPath;
@@ -26,6 +27,7 @@ pub(super) struct OpenFile {
     pub real: Option<(Arc<File>, Identity)>,
     pub draft: Option<Draft>,
     pub removal: Option<Removal>,
+    pub early: Option<Early>,
     pub handles: u32,
     /// The handles that may write, and have not been refused.
     pub writers: u32,

@@ -116,6 +116,8 @@ impl Session {
             if matches!(&result, Err(Error::Refused(refusal)) if refusal.code != Code::ReviewRequired) {
                 entry.partial = partial;
                 self.void(&mut file, entry, caller.process().pid);
+                // If that fails, the part that landed has at least passed the gates.
+                let _ = self.take_back_early(caller, &mut file, handle, entry);
             }
             result
         })
@@ -175,7 +177,12 @@ impl Session {
         if !handle.writes {
             return Ok(());
         }
-        self.saving(caller, handle, false, |file, _| self.accept(caller, file, false))
+        self.saving(caller, handle, false, |file, _| {
+            if let Some(draft) = file.draft.as_mut().filter(|draft| draft.is_bare()) {
+                draft.cut_off = caller.was_killed();
+            }
+            self.accept(caller, file, false)
+        })
     }
 
     /// As `flush`, where the caller knows that nothing more will be written.
@@ -185,11 +192,14 @@ impl Session {
         })
     }
 
-    /// Giving up a lock ends the saves made under it, since the next holder may be in another session. A refusal is
-    /// recorded, and the writer hears of it at its next call.
+    /// Giving up a lock ends the saves made under it, since the next holder may be in another
+    /// session. A refusal is recorded, and the writer hears of it at its next call.
     pub fn before_unlock(&self, caller: &Caller, handle: &Handle) {
         let _ = self.flush(caller, handle);
         self.land_accepted();
+        if let Open::Governed(open) = &handle.open {
+            self.overlay.lock(&open.file).early = None;
+        }
     }
 
     /// `fsync`: ends one save and begins the next.

@@ -54,6 +54,8 @@ struct Gone {
     path: RelPath,
     version: Version,
     permit: Permit,
+    /// The new name that it was given, and the permit for that.
+    moved: Option<Permit>,
     process: Process,
 }
 
@@ -71,6 +73,11 @@ impl Spans {
     pub fn note_read(&mut self, path: &RelPath) {
         self.read.truncate(15);
         self.read.push_front(path.clone());
+    }
+
+    /// Another save of the path has begun.
+    pub fn forget_refusal(&mut self, path: &RelPath) {
+        self.refused.retain(|refused| refused.path != *path);
     }
 
     fn remover(&mut self, process: &Process) -> &mut Remover {
@@ -232,10 +239,24 @@ impl Session {
         }
         let mut spans = self.spans.lock();
         spans.forget_old();
-        spans.refused.retain(|refused| refused.path != *path);
+        spans.forget_refusal(path);
         if let (Some(version @ Version { content: Some(_), .. }), None) = (before, after) {
             let (path, permit, process) = (path.clone(), permit.clone(), author.process.clone());
-            spans.gone.push_back(Gone { at: Instant::now(), path, version, permit, process });
+            spans.gone.push_back(Gone {
+                at: Instant::now(),
+                path,
+                version,
+                permit,
+                moved: None,
+                process,
+            });
+        }
+    }
+
+    /// The file that has just gone from `from` has the permit's path, which held nothing before.
+    pub(super) fn note_move(&self, from: &RelPath, arrives: &Permit) {
+        if let Some(gone) = self.spans.lock().gone.iter_mut().rfind(|gone| gone.path == *from) {
+            gone.moved = Some(arrives.to_restore(arrives.path()));
         }
     }
 
@@ -251,23 +272,30 @@ impl Session {
         let new_content = entry.after.filter(|_| entry.before.is_none());
         let mut spans = self.spans.lock();
         spans.forget_old();
-        spans.refused.retain(|refused| refused.path != *path);
+        spans.forget_refusal(path);
         let (at, refusal) = (Instant::now(), refusal.clone());
         spans.refused.push_back(Refused { at, path: path.clone(), line, new_content, refusal });
         let gone = spans
             .gone
             .iter()
             .rfind(|gone| gone.path == *path && gone.is_by_kin_of(&author.process));
-        let gone = gone.map(|gone| (gone.permit.to_restore(path), gone.version));
+        let gone =
+            gone.map(|gone| (gone.permit.to_restore(path), gone.version, gone.moved.clone()));
         drop(spans);
 
         let mut file = self.overlay.enter(path);
         if file.removal.take().is_none()
-            && let Some((permit, version)) = gone
+            && let Some((permit, version, moved)) = gone
             && self.find(&file).is_ok_and(|found| found.is_none())
         {
             // If something else has the name by now, the old content is still in the store.
-            let _ = self.restore(author, permit, None, Some(version));
+            let restored = self.restore(author, permit, None, Some(version));
+            drop(file);
+            if let Some(moved) = moved.filter(|moved| restored.is_ok() && !moved.is_free()) {
+                let path = moved.path().clone();
+                let _ = self.put_back_governed(author, moved, None, Some(version));
+                self.changed(&path);
+            }
         }
     }
 

@@ -8,6 +8,7 @@ use std::path::{Component, Path, PathBuf};
 use rustix::fs::FileType;
 
 use super::Session;
+use super::verdict::Extent;
 use crate::gate::Admission;
 use crate::types::{Code, Content, Refusal, RelPath, Result};
 use crate::workspace::Body;
@@ -29,10 +30,10 @@ impl Session {
         &self,
         admission: &Admission,
         path: &RelPath,
-        text: &Body,
+        link: &Body,
         moved: Option<&RelPath>,
     ) -> Result<()> {
-        let text = text.read(0, usize::MAX)?;
+        let text = link.read(0, usize::MAX)?;
         let target = self.resolve(path, &text);
         let is_free = |at: &RelPath| {
             [FileType::RegularFile, FileType::Directory].into_iter().any(|kind| {
@@ -46,7 +47,12 @@ impl Session {
                 could_be && self.is_free(at, kind)
             })
         };
-        let is_ungated = |target: &Target| !matches!(target, Target::Inside(at) if !is_free(at));
+        let is_temporary = |at: &RelPath| {
+            let policy = self.workspace.law.read().state.policy.clone();
+            policy.temporary(at, true, &|_| true).is_some()
+                && self.workspace.tree.find(at).is_ok_and(|it| it.is_none())
+        };
+        let is_ungated = |target: &Target| !matches!(target, Target::Inside(at) if !is_free(at) && !is_temporary(at));
         let as_before = |from| {
             let before = self.resolve(from, &text);
             // A link that moves along with the free directory that it points into.
@@ -57,9 +63,16 @@ impl Session {
         if !admission.judges_content() || !is_ungated(&target) || moved.is_some_and(as_before) {
             return Ok(());
         }
+        if self.returns_to(
+            &self.workspace.earlier_versions(path, FileType::Symlink)?,
+            link,
+            Extent::Whole,
+        )? {
+            return Ok(());
+        }
         let reason = match target {
             Target::Inside(at) => format!(
-                "The symlink would point at {at}, in a free zone, where no gate sees the content."
+                "The symlink would point at {at}, which is in a free zone or temporary, so no gate sees the content."
             ),
             Target::Outside(_) => {
                 "The symlink would point outside the workspace, where no gate sees the content."

@@ -204,7 +204,7 @@ impl Session {
             Err(refusal) => refusal,
         };
 
-        let earlier = self.workspace.earlier_versions(path)?;
+        let earlier = self.workspace.earlier_versions(path, FileType::RegularFile)?;
         if unread.is_none() && self.returns_to(&earlier, &draft.body, extent)? {
             scan.waits_for_close = true;
             return Ok(admission.clone().without_content());

@@ -139,6 +139,12 @@ impl Session {
         self.zone(path, kind).is_ok_and(|zone| zone == Zone::Free)
     }
 
+    /// As `is_free` for a file, by what was last known. Enough for a reader, whom no zone refuses.
+    pub(super) fn was_free(&self, path: &RelPath) -> bool {
+        let policy = self.workspace.law.read().state.policy.clone();
+        policy.zone(&self.worktrees.lock().split(&policy, path).1, false) == Zone::Free
+    }
+
     /// The `stat` of something new that is not in the real tree.
     pub(super) fn new_stat(&self, dir: &RelPath, mode: u32, creator: Owner) -> Result<Stat> {
         let now = Time::now();

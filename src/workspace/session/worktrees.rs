@@ -15,7 +15,7 @@ use super::Session;
 use super::draft::Author;
 use crate::gate::{self, Admission};
 use crate::git;
-use crate::policy::Zone;
+use crate::policy::{Policy, Zone};
 use crate::types::{Content, RelPath, Result};
 use crate::workspace::{Body, Snapshot, body};
 
@@ -31,6 +31,21 @@ pub(super) struct Worktrees {
     read: Option<(u64, Option<Instant>)>,
 }
 
+impl Worktrees {
+    /// A worktree at `.github` does not make its `workflows/` an ordinary directory.
+    pub fn split(&self, policy: &Policy, path: &RelPath) -> (RelPath, RelPath) {
+        let root = self.roots.iter().rfind(|root| *root != path && path.is_within(root));
+        let split = root.and_then(|root| Some((root.clone(), path.relative_to(root)?)));
+        let is_as_guarded = |inner: &RelPath, is_dir| {
+            let zone = policy.zone(path, is_dir);
+            matches!(zone, Zone::Governed | Zone::Free) || zone == policy.zone(inner, is_dir)
+        };
+        let split =
+            split.filter(|(_, inner)| is_as_guarded(inner, false) && is_as_guarded(inner, true));
+        split.unwrap_or_else(|| (RelPath::ROOT, path.clone()))
+    }
+}
+
 /// The name of the worktree that a `.git` file with this text stands for.
 fn worktree_name(text: &[u8]) -> Option<&[u8]> {
     let record = Path::new(OsStr::from_bytes(text.strip_prefix(b"gitdir:")?.trim_ascii()));
@@ -43,11 +58,17 @@ fn worktree_name(text: &[u8]) -> Option<&[u8]> {
 impl Session {
     /// The root of the nested worktree that a path lies in, and the path from there.
     pub(super) fn split_at_worktree(&self, path: &RelPath) -> (RelPath, RelPath) {
-        let whole = || (RelPath::ROOT, path.clone());
-        if path.is_within(".git") || path.names().nth(1).is_none() {
-            return whole();
+        if !path.is_within(".git") && path.names().nth(1).is_some() {
+            self.find_worktrees();
         }
-        let Ok(Some(records)) = self.workspace.tree.find_quickly(RECORDS) else { return whole() };
+        let policy = self.workspace.law.read().state.policy.clone();
+        self.worktrees.lock().split(&policy, path)
+    }
+
+    pub(super) fn find_worktrees(&self) {
+        let Ok(Some(records)) = self.workspace.tree.find_quickly(RECORDS) else {
+            return self.worktrees.lock().roots.clear();
+        };
         let mut known = self.worktrees.lock();
         let is_fresh = |(stamp, unfinished): (u64, Option<Instant>)| {
             stamp == records.stamp() && unfinished.is_none_or(|since| since.elapsed() < RECHECK)
@@ -56,8 +77,6 @@ impl Session {
             let complete = self.read_worktrees(&mut known.roots);
             known.read = Some((records.stamp(), (!complete).then(Instant::now)));
         }
-        let root = known.roots.iter().rfind(|root| *root != path && path.is_within(root));
-        root.and_then(|root| Some((root.clone(), path.relative_to(root)?))).unwrap_or_else(whole)
     }
 
     /// False if some record has no worktree yet.
@@ -141,9 +160,10 @@ impl Session {
             if original.map_or(Ok(false), |original| body::same(&original.body, content))? {
                 return Ok(true);
             }
-            // A commit is made in a free zone, so only the main worktree can vouch for a hook.
+            // A commit is made in a free zone, so only the main worktree can vouch for a hook,
+            // or for text that needs review.
             let committed =
-                (zone != Zone::Protected).then(|| git::committed(&tree.via(), &inner)).flatten();
+                (zone == Zone::Governed).then(|| git::committed(&tree.via(), &inner)).flatten();
             committed.map_or(Ok(false), |committed| body::same(&committed, content as &dyn Content))
         };
         let passes = match author.git_command {
