@@ -1,5 +1,7 @@
 //! Gate 4, and the proofs that the gates hand out.
 
+use std::time::{Duration, Instant};
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +20,7 @@ pub struct Admission {
     zone: Zone,
     kind: Kind,
     waived: Vec<String>,
+    made: Instant,
 }
 
 /// A change that has passed gates 1 to 4.
@@ -76,7 +79,7 @@ impl Admission {
             valid: Some((state.generation, plan.and_then(|plan| plan.expires))),
         };
         let waived = plan.map(|plan| plan.allow.clone()).unwrap_or_default();
-        Self { permit, zone, kind, waived }
+        Self { permit, zone, kind, waived, made: Instant::now() }
     }
 
     pub(super) fn warned(mut self, warning: Warning) -> Self {
@@ -104,6 +107,11 @@ impl Admission {
 
     pub fn is_current(&self, law: &Law) -> bool {
         self.permit.is_current(law)
+    }
+
+    /// Whether it is of the same moment, so that the files behind it need not be looked at again.
+    pub fn is_recent(&self) -> bool {
+        self.made.elapsed() < Duration::from_millis(1)
     }
 
     /// Gate 4, given what the change adds.

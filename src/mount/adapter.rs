@@ -5,6 +5,7 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
 use fuser::{
@@ -127,7 +128,9 @@ impl fuser::Filesystem for Adapter {
             | InitFlags::FUSE_NO_OPENDIR_SUPPORT
             | InitFlags::FUSE_POSIX_LOCKS
             | InitFlags::FUSE_FLOCK_LOCKS;
-        let helpful = InitFlags::FUSE_PARALLEL_DIROPS | InitFlags::FUSE_HANDLE_KILLPRIV_V2;
+        let direct = InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP;
+        self.0.maps_direct.store(config.capabilities().contains(direct), Ordering::Relaxed);
+        let helpful = InitFlags::FUSE_PARALLEL_DIROPS | InitFlags::FUSE_HANDLE_KILLPRIV_V2 | direct;
         let wanted = needed | helpful & config.capabilities();
         config
             .add_capabilities(wanted)

@@ -18,6 +18,8 @@ use crate::tree::{Attributes, Stat};
 use crate::types::{Content, Error, Result};
 use crate::workspace::{Caller, Handle, Locks, Subject};
 
+/// The disk's own cache has a larger file already, and filling a second costs more than it saves.
+const LARGEST_CACHED: u64 = 256 << 20;
 const LONGEST_REQUEST: usize = 4 << 20;
 
 pub(super) struct File {
@@ -169,7 +171,10 @@ impl Core {
             !handle.writes() || handle.is_free() && flags.contains(OFlags::WRONLY),
         );
         // Bytes that go around the page cache cannot stay in it after a refusal.
-        answer.set(FopenFlags::FOPEN_DIRECT_IO, mixed || flags.contains(OFlags::WRONLY));
+        let is_huge = stat.size > LARGEST_CACHED
+            && !handle.writes()
+            && self.maps_direct.load(Ordering::Relaxed);
+        answer.set(FopenFlags::FOPEN_DIRECT_IO, mixed || is_huge || flags.contains(OFlags::WRONLY));
         self.add_file(id, locks.unwrap_or_default(), Kind::Session(handle), answer)
     }
 
@@ -289,11 +294,7 @@ impl Core {
         if let Some(node) = self.nodes.lock().get(file.node) {
             node.release(handle);
         }
-        if handle.writes() && !handle.is_free() {
-            // The writer goes on to its next file while this one lands.
-            self.shifts.relieve();
-        }
-        self.session.release_when_due(handle);
+        self.release_soon(handle);
         if file.locks.is_held_through(handle) {
             self.session.land_accepted();
             file.locks.released(handle);
@@ -303,5 +304,6 @@ impl Core {
     pub(super) fn release_all(&self) {
         let numbers: Vec<_> = self.files.read().keys().copied().collect();
         numbers.into_iter().for_each(|number| self.release(number));
+        while self.land_next() {}
     }
 }

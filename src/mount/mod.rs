@@ -3,6 +3,7 @@
 mod adapter;
 mod device;
 mod files;
+mod lander;
 mod listing;
 mod names;
 mod nodes;
@@ -16,6 +17,7 @@ mod watch;
 use std::collections::HashMap;
 use std::os::fd::AsFd;
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, OnceLock};
 use std::thread::{self, JoinHandle};
 
@@ -41,8 +43,11 @@ struct Core {
     listings: Mutex<listing::Listings>,
     watcher: watch::Watcher,
     waiters: waiters::Waiters,
+    lander: lander::Lander,
     shifts: Arc<shifts::Shifts>,
     notifier: OnceLock<Notifier>,
+    /// The kernel can map a file that it does not cache.
+    maps_direct: AtomicBool,
     /// Read by each request. False once the session is ending.
     serving: RwLock<bool>,
 }
@@ -69,8 +74,10 @@ impl Mount {
             listings: Mutex::default(),
             watcher: watch::Watcher::new()?,
             waiters: waiters::Waiters::default(),
+            lander: lander::Lander::default(),
             shifts: Arc::default(),
             notifier: OnceLock::new(),
+            maps_direct: AtomicBool::new(false),
             serving: RwLock::new(true),
             session,
             served,
@@ -97,6 +104,8 @@ impl Mount {
         core.notifier.get_or_init(|| connection.notifier());
         let device = connection.as_fd().try_clone_to_owned()?;
         core.shifts.device.get_or_init(|| device);
+        let landing = core.clone();
+        thread::Builder::new().name("lander".into()).spawn(move || landing.keep_landing())?;
         let watching = core.clone();
         thread::Builder::new().name("watcher".into()).spawn(move || watching.follow_changes())?;
         let server =
@@ -125,6 +134,7 @@ impl Mount {
         let in_use = is_kaizafs(&self.mountpoint) && unmount(&self.mountpoint).is_err();
         self.stop_serving();
         if in_use {
+            while self.core.land_next() {}
             return detach(&self.mountpoint);
         }
         // Its files are all closed, though the connection lives on if another namespace has a copy.

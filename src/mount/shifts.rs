@@ -6,16 +6,20 @@
 
 use std::cell::RefCell;
 use std::os::fd::OwnedFd;
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
 /// Covers the time that a program takes between two calls.
-const POLL: Duration = Duration::from_micros(60);
+const POLL: Duration = Duration::from_micros(100);
 /// How long a request may find no listener.
 const PATIENCE: Duration = Duration::from_millis(1);
+
+/// With two, a second listener only takes the processor from the programs that it serves.
+static HAS_SPARE_CORES: LazyLock<bool> =
+    LazyLock::new(|| std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 2));
 
 #[derive(Default)]
 pub(super) struct Shifts {
@@ -74,7 +78,7 @@ impl Shifts {
         roster.begun += 1;
         let (unattended, unwatched) = (roster.listening == 0, !roster.watching);
         drop(roster);
-        if unattended && self.has_request() {
+        if unattended && *HAS_SPARE_CORES && self.has_request() {
             self.relieve();
         } else if unwatched {
             self.call.notify_one();

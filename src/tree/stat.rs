@@ -3,6 +3,7 @@
 use std::ffi::OsStr;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
+use std::sync::LazyLock;
 use std::time::{Duration, SystemTime};
 
 use rustix::fs::{self, AtFlags, StatxFlags, StatxTimestamp};
@@ -23,7 +24,11 @@ pub struct Owner {
 
 impl Owner {
     pub fn this_process() -> Self {
-        Self { uid: rustix::process::geteuid().as_raw(), gid: rustix::process::getegid().as_raw() }
+        static OWN: LazyLock<Owner> = LazyLock::new(|| Owner {
+            uid: rustix::process::geteuid().as_raw(),
+            gid: rustix::process::getegid().as_raw(),
+        });
+        *OWN
     }
 }
 

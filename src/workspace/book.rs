@@ -66,6 +66,7 @@ pub struct Locked<'a> {
 
 impl Drop for Locked<'_> {
     fn drop(&mut self) {
+        self.workspace.locked.store(false, Ordering::Release);
         // Unlocking an open file cannot fail.
         let _ = self.book.file.unlock();
     }
@@ -78,12 +79,14 @@ impl Workspace {
         let mut locked = Locked { workspace: self, book };
         locked.resolve_in_flight()?;
         locked.catch_up()?;
+        self.locked.store(true, Ordering::Release);
         Ok(locked)
     }
 
     /// The state after every entry that any process has written.
     pub fn law(&self) -> Result<Arc<Law>> {
-        if self.chain.read().size() != Some(self.seen.load(Ordering::Acquire)) {
+        let has_grown = || self.chain.read().size() != Some(self.seen.load(Ordering::Acquire));
+        if !self.locked.load(Ordering::Acquire) && has_grown() {
             drop(self.lock()?);
         }
         Ok(self.law.read().clone())

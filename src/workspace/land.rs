@@ -219,7 +219,10 @@ impl Workspace {
             dir.make(&name, &New::Link { target }, look.owner)?;
             dir.inode(&name)?
         } else {
-            let file = dir.create(&name, OFlags::WRONLY, 0o600, Owner::this_process())?;
+            // Until it has its owner and xattrs, no one else may open it.
+            let is_plain = look.owner == Owner::this_process() && look.xattrs.is_empty();
+            let first_mode = if is_plain { look.mode & 0o744 } else { 0o600 };
+            let file = dir.create(&name, OFlags::WRONLY, first_mode, Owner::this_process())?;
             body::copy(content, &file)?;
             Inode(file.into())
         };
@@ -239,7 +242,7 @@ impl Workspace {
             }
         }
         let (atime, mtime) = look.times.unzip();
-        let mode = Some(look.mode).filter(|_| made.is_file());
+        let mode = Some(look.mode).filter(|mode| made.is_file() && *mode != made.mode);
         inode.set(&Attributes { mode, atime, mtime, ..Attributes::default() })?;
         staged.stat = inode.stat()?;
         Ok(staged)

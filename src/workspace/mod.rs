@@ -21,7 +21,7 @@ mod revert;
 mod session;
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::{Mutex, RwLock};
 
@@ -61,6 +61,8 @@ pub struct Workspace {
     chain: RwLock<Chain>,
     /// The ledger's length when this process last looked.
     seen: AtomicU64,
+    /// One of its threads holds the ledger's lock, so no other process has added anything.
+    locked: AtomicBool,
     law: RwLock<Arc<Law>>,
     index: Mutex<Index>,
     presence: presence::Presence,
@@ -99,6 +101,7 @@ impl Workspace {
             chain: RwLock::new(Chain::open(&store.ledger(&device_id))?),
             book: Mutex::new(book),
             seen: AtomicU64::new(u64::MAX),
+            locked: AtomicBool::new(false),
             law: RwLock::new(Arc::new(book::empty_law()?)),
             presence: presence::Presence::new(store, &id, site.worktree_name()),
             journal: journal::Journal::default(),

@@ -108,7 +108,10 @@ fn no_mutated_ledger_verifies_and_no_mutated_pack_gives_wrong_bytes() {
         if let Ok(entry) =
             serde_json::from_slice::<Entry>(&mutator.mutate(lines[round % lines.len()]))
         {
-            let _ = State::default().apply(&entry, &|digest| site.store.document(digest));
+            let _ =
+                State::default().apply(&entry, kaizafs::state::Signatures::Unchecked, &|digest| {
+                    site.store.document(digest)
+                });
             assert_eq!(
                 serde_json::from_slice::<Entry>(&serde_json::to_vec(&entry).unwrap()).unwrap(),
                 entry

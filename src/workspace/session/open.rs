@@ -11,7 +11,7 @@ use super::free::FreeFile;
 use super::overlay::{Entered, OpenFile, Shared};
 use super::view::is_hidden;
 use crate::ledger::Tool;
-use crate::tree::{Inode, Stat};
+use crate::tree::{Inode, Owner, Stat};
 use crate::types::{Content, RelPath, Result};
 use crate::workspace::body::read_at;
 use crate::workspace::land::open_real;
@@ -162,7 +162,7 @@ impl Session {
             true => self.require_may_hold().map(|()| None)?,
             false => Some(self.admit_save(&file.path, &author, true)?),
         };
-        if admission.is_some() && !rustix::process::geteuid().is_root() {
+        if admission.is_some() && Owner::this_process().uid != 0 {
             // Landing renames, which a directory without write permission would refuse too late.
             self.workspace.tree.parent(&file.path)?.check_writable()?;
         }

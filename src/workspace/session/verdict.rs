@@ -136,7 +136,12 @@ impl Session {
         let same_bytes = draft.has_same_bytes()?;
         let unchanged = same_bytes && draft.has_same_look();
         let old = draft.base.as_ref().map(|base| base.body.clone()).unwrap_or_default();
-        let answer = self.admit_change((path, draft.stat.kind(), Act::Write), &old, &draft.body);
+        let answer = match &draft.admission {
+            Some(Ok(admission)) if admission.is_current(&law) && admission.is_recent() => {
+                Ok(admission.clone())
+            }
+            _ => self.admit_change((path, draft.stat.kind(), Act::Write), &old, &draft.body),
+        };
         let answer = match &draft.base {
             None => self.or_checkout(answer, &draft.author, (path, draft.stat.kind()), &draft.body),
             Some(_) => answer,

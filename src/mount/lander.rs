@@ -1,0 +1,51 @@
+//! Landing on a thread of its own, while the writer goes on to its next file.
+
+use std::sync::Arc;
+
+use crossbeam_channel::{Receiver, Select, Sender};
+
+use super::Core;
+use crate::workspace::Handle;
+
+/// Beyond this, the threads that answer requests land too, which slows the writers.
+const WAITING: usize = 8;
+
+pub(super) struct Lander {
+    released: Sender<Arc<Handle>>,
+    queue: Receiver<Arc<Handle>>,
+}
+
+impl Default for Lander {
+    fn default() -> Self {
+        let (released, queue) = crossbeam_channel::bounded(WAITING);
+        Self { released, queue }
+    }
+}
+
+impl Core {
+    pub(super) fn release_soon(&self, handle: &Arc<Handle>) {
+        let lands = handle.writes() && !handle.is_free();
+        if lands && self.lander.released.try_send(handle.clone()).is_ok() {
+            return;
+        }
+        if lands {
+            self.shifts.relieve();
+        }
+        self.session.release_when_due(handle);
+    }
+
+    /// False if none was waiting.
+    pub(super) fn land_next(&self) -> bool {
+        self.lander.queue.try_recv().map(|handle| self.session.release_when_due(&handle)).is_ok()
+    }
+
+    pub(super) fn keep_landing(&self) {
+        let mut waiting = Select::new();
+        waiting.recv(&self.lander.queue);
+        // A handle leaves the queue only while the session serves, so its end finds all the rest.
+        while *self.serving.read() {
+            waiting.ready();
+            let _ = self.guarded(|| Ok(self.land_next()));
+        }
+    }
+}
