@@ -42,7 +42,7 @@ fn edit_and_compare(project: &Project) {
     }
 }
 
-/// Case 11, with no pause for the watcher.
+/// With no pause for the watcher.
 fn change_and_reopen(project: &Project, rounds: usize) {
     let (real, shown) = (project.root.join("src/v.txt"), project.dir.join("m/src/v.txt"));
     for number in 0..rounds {

@@ -77,7 +77,6 @@ fn a_sessions_own_plans_add_up() {
     project.inside("echo x >> locked/a.txt").refused("OUT_OF_SCOPE");
 }
 
-/// Case 24.
 #[test]
 fn a_closed_plans_citation_yields_to_the_next_sessions_plan() {
     let project = Project::new();

@@ -86,7 +86,6 @@ fn an_ignored_files_hash_gives_nothing_away() {
     assert_ne!(entry["after"], kaizafs::types::Digest::of("PIN=1234\n").to_string());
 }
 
-/// Case 9.
 #[test]
 fn a_shell_hears_that_its_stub_is_refused() {
     let (project, _) = Project::mounted("src/");
@@ -107,7 +106,6 @@ fn a_shell_hears_that_its_stub_is_refused() {
     project.sh("kaizafs why tests").says("Nothing has been refused");
 }
 
-/// Case 20.
 #[test]
 fn a_notice_is_not_written_into_the_mount() {
     let (project, _) = Project::mounted("src/");

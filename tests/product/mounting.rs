@@ -129,7 +129,6 @@ fn a_panic_in_a_handler_fails_that_request_only() {
     assert_eq!(project.read("src/a.txt"), "one\ntwo\nx\n");
 }
 
-/// Case 16.
 #[test]
 fn what_is_missing_is_named_with_its_fix() {
     let project = Project::unprivileged();

@@ -54,7 +54,7 @@ fn every_user_passes_the_gates_and_the_kernels_own_checks() {
 /// The unit's own command, with what systemd would put in its place.
 #[test]
 fn the_systemd_unit_mounts_and_says_when_it_is_ready() {
-    let unit = include_str!("../../dist/kaizafs@.service");
+    let unit = include_str!("../../scripts/kaizafs@.service");
     let command = unit
         .lines()
         .find_map(|line| line.strip_prefix("ExecStart="))

@@ -45,7 +45,7 @@ const WRITES: [Row; 7] = [
     ),
     (
         "read 1 GB, free",
-        "mkdir -p target/$P; rm -f target/$P/big; dd if=/dev/zero of=target/$P/big bs=1M count=1024 status=none; sync",
+        "mkdir -p target/$P; test -e target/$P/big || head -c 1G /dev/zero > target/$P/big; sync",
         "dd if=target/$P/big bs=1M status=none",
     ),
     (
