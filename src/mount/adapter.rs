@@ -410,7 +410,10 @@ impl fuser::Filesystem for Adapter {
     }
 
     fn fsync(&self, req: &Request, _: INodeNo, fh: FileHandle, data_only: bool, reply: ReplyEmpty) {
-        let sync = |caller: &Caller| self.0.session.sync(caller, &*self.0.handle(fh.0)?, data_only);
+        let sync = |caller: &Caller| {
+            self.0.land_earlier();
+            self.0.session.sync(caller, &*self.0.handle(fh.0)?, data_only)
+        };
         self.0.on_file(req, reply, sync, ok);
     }
 

@@ -1,24 +1,29 @@
 //! Landing on a thread of its own, while the writer goes on to its next file.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Select, Sender};
+use parking_lot::Mutex;
 
 use super::Core;
 use crate::workspace::Handle;
 
 /// Beyond this, the threads that answer requests land too, which slows the writers.
 const WAITING: usize = 8;
+const PATIENCE: Duration = Duration::from_millis(250);
 
 pub(super) struct Lander {
     released: Sender<Arc<Handle>>,
     queue: Receiver<Arc<Handle>>,
+    /// Held from taking a handle out of the queue until it has landed.
+    busy: Mutex<()>,
 }
 
 impl Default for Lander {
     fn default() -> Self {
         let (released, queue) = crossbeam_channel::bounded(WAITING);
-        Self { released, queue }
+        Self { released, queue, busy: Mutex::default() }
     }
 }
 
@@ -29,13 +34,27 @@ impl Core {
             return;
         }
         if lands {
+            self.land_earlier();
             self.shifts.relieve();
         }
         self.session.release_when_due(handle);
     }
 
+    /// Comes before a change that lands at once, so that the ledger has the programs' order. Only a
+    /// long landing is overtaken.
+    pub(super) fn land_earlier(&self) {
+        if let Some(_busy) = self.lander.busy.try_lock_for(PATIENCE) {
+            self.lander
+                .queue
+                .try_iter()
+                .take(WAITING)
+                .for_each(|handle| self.session.release_when_due(&handle));
+        }
+    }
+
     /// False if none was waiting.
     pub(super) fn land_next(&self) -> bool {
+        let _busy = self.lander.busy.lock();
         self.lander.queue.try_recv().map(|handle| self.session.release_when_due(&handle)).is_ok()
     }
 

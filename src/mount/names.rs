@@ -251,6 +251,9 @@ impl Core {
             wanted.mode = wanted.mode.or(without_privileges(stat.mode));
         }
         if wanted != Attributes::default() {
+            if self.nodes.lock().known(id).is_some_and(|known| known.handle.is_none()) {
+                self.land_earlier();
+            }
             session.set_attributes(caller, place.subject(), &wanted)?;
         }
         self.attributes(id)
@@ -264,6 +267,7 @@ impl Core {
         new: &New,
     ) -> Result<Found> {
         let (parent, path) = self.child(caller, parent, name, Tool::Write)?;
+        self.land_earlier();
         self.session.make(caller, &path, new)?;
         Ok(self.enter(&parent, &path, self.stat(&path)?))
     }
@@ -276,6 +280,7 @@ impl Core {
         is_dir: bool,
     ) -> Result<()> {
         let (parent, path) = self.child(caller, parent, name, Tool::Delete)?;
+        self.land_earlier();
         self.session.remove(caller, &path, is_dir)?;
         self.nodes.lock().detach(parent.id, name);
         Ok(())
@@ -288,6 +293,7 @@ impl Core {
         to: (u64, &[u8]),
         flags: RenameFlags,
     ) -> Result<()> {
+        self.land_earlier();
         let exclusive = self.session.exclusive();
         let (_, old) = self.child(caller, from.0, from.1, Tool::Rename)?;
         let (_, new) = self.child(caller, to.0, to.1, Tool::Rename)?;

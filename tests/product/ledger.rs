@@ -8,7 +8,7 @@ use crate::support::{Project, eventually};
 
 fn with_history() -> (Project, String) {
     let (project, plan) = Project::mounted("src/");
-    project.inside("echo x >> src/a.txt; echo x >> locked/a.txt; mv src/lib.rs src/main.rs").ok();
+    project.inside("echo x >> src/a.txt; kaizafs status; echo x >> locked/a.txt; mv src/lib.rs src/main.rs").ok();
     project.unmount();
     (project, plan)
 }

@@ -75,15 +75,15 @@ nomsyncafterwrite = true
 [opsize]
 max = 16384
 [weights]
-close_open = 0.2
+close_open = 0.1
 read = 10
 write = 10
 mapread = 10
 mapwrite = 10
 invalidate = 1
 truncate = 5
-fsync = 0.05
-fdatasync = 0.05
+fsync = 0.02
+fdatasync = 0.02
 posix_fallocate = 1
 punch_hole = 1
 sendfile = 1

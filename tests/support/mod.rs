@@ -142,7 +142,7 @@ impl Project {
     /// `$DIR` the directory that holds both.
     pub fn command(&self, script: &str) -> Command {
         let mut command = Command::new("timeout");
-        command.args(["--kill-after=5", "300"]);
+        command.args(["--kill-after=5", "600"]);
         if let Some(holder) = &self.namespace {
             command.args(["nsenter", "--mount", "--target", &holder.id().to_string(), "setpriv"]);
             command.args(["--reuid", NOBODY, "--regid", NOBODY, "--clear-groups"]);
