@@ -11,7 +11,7 @@ use crate::inspect::Rules;
 use crate::ledger::{Act, Adoption, Entry, Statement, Step, Tool, Version};
 use crate::policy::GitFile;
 use crate::state::State;
-use crate::types::{Digest, RelPath, Result, Role};
+use crate::types::{Digest, PlanId, RelPath, Result, Role};
 use crate::workspace::Workspace;
 
 pub(super) struct Replay<'a> {
@@ -23,9 +23,15 @@ pub(super) struct Replay<'a> {
     sessions: HashMap<String, Running>,
     /// What each accept and each undo has yet to land, by its statement and the path.
     signed_for: HashMap<(Digest, RelPath), Signed>,
+    /// For each path, the question that the gates last said yes to. Most saves ask it again.
+    passed: HashMap<RelPath, Question>,
     /// How many changes landed after the end of the plan that had allowed them.
     pub late: u64,
 }
+
+/// All that the gates' answer about a path depends on, where the plan has not expired.
+type Question = (u64, Option<PlanId>, Role, Tool, Option<FileType>);
+const MOST_REMEMBERED: usize = 100_000;
 
 struct Running {
     role: Role,
@@ -44,8 +50,8 @@ impl<'a> Replay<'a> {
         let state = State::default();
         // Gate 4 is not replayed, so any rules will do.
         let law = Law { rules: Arc::new(Rules::compile(&state.policy.rules)?), state, fault: None };
-        let (earlier, sessions, signed_for) = Default::default();
-        Ok(Self { workspace, law, earlier, sessions, signed_for, late: 0 })
+        let (earlier, sessions, signed_for, passed) = Default::default();
+        Ok(Self { workspace, law, earlier, sessions, signed_for, passed, late: 0 })
     }
 
     /// Takes in the next entry. An error says why it has no authority, and changes nothing.
@@ -131,7 +137,11 @@ impl<'a> Replay<'a> {
         };
         let kind = entry.mode.or(entry.before_mode).map(|mode| mode.kind());
         let root = &entry.root.clone().unwrap_or_default();
-        for end in entry.from.iter().chain([path]) {
+        let is_plain = expired.is_none() && entry.root.is_none() && entry.from.is_none();
+        let question = (law.state.generation, entry.plan_hash, writer.role, entry.tool, kind);
+        let asked_before = is_plain && self.passed.get(path) == Some(&question);
+        let mut always_passes = false;
+        for end in entry.from.iter().chain([path]).filter(|_| !asked_before) {
             let ask = |kind| {
                 let (path, now) = (&entry.in_worktree(end), promised.unwrap_or(entry.timestamp));
                 let request = Request {
@@ -152,7 +162,9 @@ impl<'a> Replay<'a> {
             };
             let verdict = match admission {
                 Ok(admission) if entry.tool != Tool::Restore && end == path => {
-                    admission.without_content().require_review(&self.law, entry)
+                    let permit = admission.without_content();
+                    always_passes = is_plain && !permit.needs_review();
+                    permit.require_review(&self.law, entry)
                 }
                 Err(_)
                     if entry.plan_hash.is_none()
@@ -165,6 +177,12 @@ impl<'a> Replay<'a> {
             verdict.map_err(|refusal| {
                 format!("the gates would have refused {end} ({}): {}", refusal.code, refusal.reason)
             })?;
+        }
+        if always_passes {
+            if self.passed.len() == MOST_REMEMBERED {
+                self.passed.clear();
+            }
+            self.passed.insert(path.clone(), question);
         }
         let has_ended =
             |plan| self.law.state.plans.get(&plan).is_some_and(|it| it.ending.is_some());

@@ -203,7 +203,10 @@ impl Index {
         if !filter.plans.is_empty() {
             let marks = vec!["?"; filter.plans.len()].join(",");
             let plans = filter.plans.iter().map(|plan| plan_key(plan).into()).collect();
-            and(&format!("plan IN ({marks})"), plans);
+            // A path narrows the choice more, and the `+` leaves its index to be used.
+            let unindexed =
+                if filter.path.as_ref().is_some_and(|path| !path.is_root()) { "+" } else { "" };
+            and(&format!("{unindexed}plan IN ({marks})"), plans);
         }
         if let Some(path) = filter.path.as_ref().filter(|path| !path.is_root()) {
             // `0` is the byte after `/`.
