@@ -166,7 +166,7 @@ fn a_staged_file_does_not_land_where_its_directory_was_moved() {
         Answer::Proceed
     });
     files::save(&project.dir.join("m/src/d/new.txt"), "new\n").unwrap();
-    assert_eq!(project.refusals(), ["WRITE_CONFLICT src/d/new.txt"]);
+    assert!(eventually(|| project.refusals() == ["WRITE_CONFLICT src/d/new.txt"]));
     assert_eq!(project.sh("ls -A locked/d").ok(), "");
 }
 

@@ -59,6 +59,8 @@ pub(super) struct Keeper {
     pub removals: Bell,
     pub removing: Mutex<()>,
     pub retry: Bell,
+    /// Read while refusals that no writer has heard are being recorded.
+    pub recording: RwLock<()>,
     /// Read while a thread works.
     working: RwLock<()>,
     threads: Mutex<Vec<JoinHandle<()>>>,
@@ -148,6 +150,7 @@ impl Session {
             }
         }
         self.land_accepted();
+        drop(self.keeper.recording.try_write_for(Duration::from_secs(1)));
         self.finish_due_removals();
         self.record_repeats(true);
         // The sealing thread tries again.

@@ -120,6 +120,7 @@ impl Session {
 
     /// No path may be locked.
     pub(super) fn after_refusals(&self) {
+        let _recording = self.keeper.recording.read();
         let unheard = std::mem::take(&mut self.refusals.lock().unheard);
         for Unheard { author, entry, refusal, _journal } in unheard {
             self.refuse(&author, entry, refusal);
