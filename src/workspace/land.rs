@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Workspace;
 use super::body::{self, Body};
+use super::dir_times::DirTimes;
 use super::journal::{Note, Slot};
 use crate::gate::Permit;
 use crate::ledger::{Entry, FileMode, Outcome, Tool, Version, Versions};
@@ -114,6 +115,7 @@ impl Look {
 /// A finished file under a hidden name, beside the path that it is for. Dropping it removes it.
 pub(super) struct Staged<'a> {
     tree: &'a Tree,
+    times: &'a DirTimes,
     parent: RelPath,
     dir: Dir<'a>,
     name: Option<Vec<u8>>,
@@ -134,13 +136,13 @@ impl Staged<'_> {
         let hidden = self.name.as_deref().unwrap_or_default();
         // If the directory has been moved since, the file must not land where it went.
         let dir = self.tree.dir(&self.parent)?;
-        match dir.rename(hidden, &dir, name, flags) {
+        self.times.quietly(&dir, || match dir.rename(hidden, &dir, name, flags) {
             // Some filesystems know no flags.
             Err(error) if error.kind() == io::ErrorKind::InvalidInput => {
                 dir.rename(hidden, &dir, name, RenameFlags::empty())
             }
             other => other,
-        }?;
+        })?;
         self.name = None;
         let now = self.dir.stat(name).ok().filter(|now| now.identity == self.stat.identity);
         Ok(now.map_or(self.stat, |now| Stat { ctime: now.ctime, ..self.stat }))
@@ -151,7 +153,7 @@ impl Drop for Staged<'_> {
     fn drop(&mut self) {
         if let Some(name) = &self.name {
             // If it cannot be removed, it at least stays hidden from mounts and from git.
-            let _ = self.dir.remove(name, false);
+            let _ = self.times.quietly(&self.dir, || self.dir.remove(name, false));
         }
     }
 }
@@ -199,7 +201,7 @@ pub(super) fn refused_if_lasting(path: &RelPath, error: Error) -> Error {
 
 impl Workspace {
     pub(super) fn stage_in<'a>(
-        &self,
+        &'a self,
         tree: &'a Tree,
         path: &RelPath,
         content: &dyn Content,
@@ -209,20 +211,21 @@ impl Workspace {
         let name = format!("{STAGING}{}-{}", self.id, self.journal.next_number()).into_bytes();
         let primary = std::ptr::eq(tree, &self.primary);
         slot.note(&Note::Staged { path: path.parent().join(&name), primary })?;
-        let (parent, dir) = (path.parent(), tree.parent(path)?);
+        let (parent, dir, times) = (path.parent(), tree.parent(path)?, &self.dir_times);
         let mut staged =
-            Staged { tree, parent, dir, name: Some(name.clone()), stat: Stat::default() };
+            Staged { tree, times, parent, dir, name: Some(name.clone()), stat: Stat::default() };
 
         let dir = &staged.dir;
         let inode = if FileMode(look.mode).kind().is_symlink() {
             let target = content.read(0, libc::PATH_MAX as usize)?.into_owned();
-            dir.make(&name, &New::Link { target }, look.owner)?;
+            times.quietly(dir, || dir.make(&name, &New::Link { target }, look.owner))?;
             dir.inode(&name)?
         } else {
             // Until it has its owner and xattrs, no one else may open it.
             let is_plain = look.owner == Owner::this_process() && look.xattrs.is_empty();
             let first_mode = if is_plain { look.mode & 0o744 } else { 0o600 };
-            let file = dir.create(&name, OFlags::WRONLY, first_mode, Owner::this_process())?;
+            let create = || dir.create(&name, OFlags::WRONLY, first_mode, Owner::this_process());
+            let file = times.quietly(dir, create)?;
             body::copy(content, &file)?;
             Inode(file.into())
         };

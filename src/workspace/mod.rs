@@ -5,6 +5,7 @@
 mod body;
 mod book;
 mod continuation;
+mod dir_times;
 mod drift;
 mod fold;
 mod gits_files;
@@ -67,6 +68,7 @@ pub struct Workspace {
     index: Mutex<Index>,
     presence: presence::Presence,
     journal: journal::Journal,
+    dir_times: dir_times::DirTimes,
     own_files: own_files::Checked,
     suspects: drift::Suspects,
     gits_files: gits_files::Keeping,
@@ -105,6 +107,7 @@ impl Workspace {
             law: RwLock::new(Arc::new(book::empty_law()?)),
             presence: presence::Presence::new(store, &id, site.worktree_name()),
             journal: journal::Journal::default(),
+            dir_times: dir_times::DirTimes::default(),
             own_files: own_files::Checked::default(),
             suspects: drift::Suspects::default(),
             gits_files: gits_files::Keeping::default(),

@@ -191,3 +191,33 @@ fn a_watcher_sees_the_mounts_own_changes() {
         child_process.execSync("echo x >> src/a.txt; echo x > src/new.txt")'"#;
     assert_eq!(project.inside(script).ok(), "a.txt new.txt");
 }
+
+#[test]
+fn a_directorys_times_move_with_its_names_and_not_when_they_land() {
+    as_on_disk(
+        "
+import subprocess, time
+def times():
+    # A command lands what is waiting. The 0x2000 has `statx` go around the kernel's cache.
+    subprocess.run(['kaizafs', '-C', os.environ['ROOT'], 'status'], check=True, capture_output=True)
+    return shown()
+def shown():
+    found = ctypes.create_string_buffer(256)
+    assert ctypes.CDLL(None).statx(-100, b'.', 0x2000, 0x7ff, found) == 0
+    time.sleep(0.02)
+    return found.raw[96:108], found.raw[112:124]
+def moved(old, new): return old[0] != new[0] and old[1] != new[1]
+before = shown()
+with open('f', 'w') as file:
+    created = shown(); assert moved(before, created)
+    file.write('one')
+assert times() == created
+write('f', b'two'); assert times() == created
+with open('g', 'w') as file:
+    os.utime('.', (1, 1)); before = shown()
+assert times() == before and os.stat('.').st_mtime == 1
+for change in [lambda: os.rename('g', 'h'), lambda: os.mkdir('__pycache__'), lambda: os.unlink('h')]:
+    change(); after = shown(); assert moved(before, after) and times() == after; before = after
+",
+    );
+}

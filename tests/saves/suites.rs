@@ -19,32 +19,24 @@ naptime = 0.02
 entries = [["nobody", "nogroup"], ["daemon", "daemon"]]
 "#;
 
-/// Those of the named tests, or of all, that pass in a directory.
-fn passed(project: &Project, dir: &str, names: &str) -> BTreeSet<String> {
+/// The tests that pass in a directory.
+fn passed(project: &Project, dir: &str) -> BTreeSet<String> {
     fs::write(project.dir.join("pjdfstest.toml"), PJDFSTEST).unwrap();
-    let suite = format!("{TOOLS}/pjdfstest -c $DIR/pjdfstest.toml -p {dir} {names}");
+    let suite = format!("{TOOLS}/pjdfstest -c $DIR/pjdfstest.toml -p {dir}");
     let ran = project.sh(&format!("mkdir -p {dir} && cd {dir} && {suite} 2>/dev/null"));
     let passed = ran.stdout.lines().filter_map(|line| line.strip_suffix(" ok"));
     passed.map(|name| name.trim().to_owned()).collect()
 }
 
-/// The tests that pass on the disk and not in this directory of a mount. One that compares a
-/// directory's times can be crossed by the landing of its own set-up, so each gets three tries.
+/// The tests that pass on the disk and not in this directory of a mount.
 fn lost(dir: &str) -> Vec<String> {
     let project = Project::new();
     project.mount(&format!("--allow-other --plan {}", project.approve("src/")));
-    let mut lost = passed(&project, "$DIR/disk", "");
+    let mut lost = passed(&project, "$DIR/disk");
     assert!(lost.len() > 300, "pjdfstest needs root");
     // The suite skips this on any FUSE mount, for which the C library knows no limit.
     lost.remove("link::link_count_max");
-    let mut names = String::new();
-    for _ in 0..3 {
-        lost = &lost - &passed(&project, &format!("$M/{dir}"), &names);
-        names = Vec::from_iter(lost.iter().cloned()).join(" ");
-        if lost.is_empty() {
-            break;
-        }
-    }
+    lost = &lost - &passed(&project, &format!("$M/{dir}"));
     project.unmount();
     lost.into_iter().collect()
 }
@@ -66,12 +58,8 @@ fn pjdfstest_passes_in_a_governed_zone_but_for_what_the_manual_lists() {
         |listed: &str, name: &str| name == listed || name.starts_with(&format!("{listed}::"));
     let unexplained: Vec<_> =
         lost.iter().filter(|name| !listed.iter().any(|listed| covers(listed, name))).collect();
-    let outdated: Vec<_> = listed
-        .iter()
-        .filter(|listed| {
-            !listed.starts_with("open::") && !lost.iter().any(|name| covers(listed, name))
-        })
-        .collect();
+    let outdated: Vec<_> =
+        listed.iter().filter(|listed| !lost.iter().any(|name| covers(listed, name))).collect();
     assert!(unexplained.is_empty() && outdated.is_empty(), "{unexplained:#?} {outdated:#?}");
 }
 

@@ -12,7 +12,7 @@ use super::{Session, Subject};
 use crate::gate::Act;
 use crate::ledger::{Entry, FileMode, Tool, Version};
 use crate::policy::Zone;
-use crate::tree::{Attributes, Inode, Stat, Xattrs};
+use crate::tree::{Attributes, Inode, Stat, Time, Xattrs};
 use crate::types::{Error, RelPath, Result, printable};
 use crate::workspace::{Caller, Snapshot};
 
@@ -318,6 +318,11 @@ impl Session {
             .into_iter()
             .collect();
         self.commit(&changes, &[(path, Some(&real))], tried, || alteration.apply(&inode))?;
+        if before.is_dir() {
+            let mtime =
+                if let Alteration::Attributes(wanted) = alteration { wanted.mtime } else { None };
+            workspace.dir_times.touch(&inode.stat()?, mtime, Time::now());
+        }
         if version != changed {
             self.note_change(&author, &permit, path, version, changed);
         }

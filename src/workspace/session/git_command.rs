@@ -134,7 +134,9 @@ impl Session {
         // Locking each path also waits for a landing that is under way.
         for path in self.overlay.below(&RelPath::ROOT) {
             let Some(mut file) = self.overlay.get(&path) else { continue };
-            file.removal.take_if(|removal| removal.author.git_command == Some(pid));
+            if file.removal.take_if(|removal| removal.author.git_command == Some(pid)).is_some() {
+                self.note_naming(&path);
+            }
             if file
                 .draft
                 .as_ref()
@@ -198,6 +200,7 @@ impl Session {
             }
             _ => {}
         }
+        self.note_naming(path);
         Ok(())
     }
 }

@@ -12,7 +12,7 @@ use super::open::Open;
 use super::overlay::{Entered, OpenFile};
 use super::{Session, Subject};
 use crate::gate::Act;
-use crate::ledger::Tool;
+use crate::ledger::{Entry, Tool};
 use crate::policy::Zone;
 use crate::tree::{Inode, Stat};
 use crate::types::{RelPath, Result};
@@ -25,7 +25,9 @@ impl Session {
         let to_free = self.goes_straight_through(to, stat.kind());
         let link = |inode: &Inode<&dyn AsFd>| {
             self.before_free_change(caller, to)?;
-            tree.parent(to)?.link(to.name(), inode)?;
+            let dir = tree.parent(to)?;
+            dir.link(to.name(), inode)?;
+            self.note_real_naming(&dir);
             if stat.links == 1 {
                 self.linked.lock().insert(stat.identity);
             }
@@ -44,7 +46,7 @@ impl Session {
                 }
                 Open::Governed(open) => self.attempt(caller, Tool::Write, |entry| {
                     let mut file = self.overlay.lock(&open.file);
-                    self.name_draft(caller, &mut file, &mut self.vacant(to)?, entry)
+                    self.name_anew(caller, &mut file, to, entry)
                 }),
             },
             _ => self.attempt(caller, Tool::Link, |_| {
@@ -73,13 +75,25 @@ impl Session {
             draft.body = Body::copy_of(&real, self.workspace.scratch()?)?;
             let file = OpenFile { draft: Some(draft), ..OpenFile::default() };
             let mut file = self.overlay.lock(&Arc::new(file.into()));
-            self.name_draft(caller, &mut file, &mut self.vacant(to)?, entry)
+            self.name_anew(caller, &mut file, to, entry)
         })
     }
 
-    fn vacant(&self, path: &RelPath) -> Result<Entered<'_>> {
-        let file = self.overlay.enter(path);
-        if self.find(&file)?.is_some() { Err(Errno::EXIST.into()) } else { Ok(file) }
+    /// Gives a nameless draft a name that nothing has.
+    fn name_anew(
+        &self,
+        caller: &Caller,
+        file: &mut Entered,
+        to: &RelPath,
+        entry: &mut Entry,
+    ) -> Result<()> {
+        let mut target = self.overlay.enter(to);
+        if self.find(&target)?.is_some() {
+            return Err(Errno::EXIST.into());
+        }
+        self.name_draft(caller, file, &mut target, entry)?;
+        self.note_naming(to);
+        Ok(())
     }
 
     /// Whether this session gave the file all its further names, which are then all free.

@@ -46,7 +46,10 @@ impl Session {
         if self.goes_straight_through(path, kind) {
             self.before_free_change(caller, path)?;
             self.attempt(caller, Tool::Mkdir, |_| self.make_held_parents(caller, path))?;
-            return Ok(self.workspace.tree.parent(path)?.make(path.name(), new, caller.owner)?);
+            let dir = self.workspace.tree.parent(path)?;
+            dir.make(path.name(), new, caller.owner)?;
+            self.note_real_naming(&dir);
+            return Ok(());
         }
         let tool = match new {
             New::Dir { .. } => Tool::Mkdir,
@@ -74,7 +77,9 @@ impl Session {
             (draft.hold, draft.stat.links) = (hold, 2);
             file.draft = Some(draft);
             Ok(())
-        })
+        })?;
+        self.note_naming(path);
+        Ok(())
     }
 
     fn make_link(
@@ -157,7 +162,10 @@ impl Session {
         }
         if self.goes_straight_through(path, kind) {
             self.before_free_change(caller, path)?;
-            return Ok(self.workspace.tree.parent(path)?.remove(path.name(), is_dir)?);
+            let dir = self.workspace.tree.parent(path)?;
+            dir.remove(path.name(), is_dir)?;
+            self.note_real_naming(&dir);
+            return Ok(());
         }
         self.attempt(caller, if is_dir { Tool::Rmdir } else { Tool::Delete }, |entry| {
             let mut file = self.overlay.enter(path);
@@ -199,7 +207,9 @@ impl Session {
                 }
             }
             Ok(())
-        })
+        })?;
+        self.note_naming(path);
+        Ok(())
     }
 
     /// husky removes one of its hooks before writing it again, at each install.
@@ -240,9 +250,14 @@ impl Session {
         let change = self
             .workspace
             .change(permit.clone(), Entry { actor: Some(author.actor()), ..entry })?;
-        let remove = || self.workspace.tree.parent(&path)?.remove(path.name(), is_dir);
+        let times = &self.workspace.dir_times;
+        let remove = || {
+            let dir = self.workspace.tree.parent(&path)?;
+            times.quietly(&dir, || dir.remove(path.name(), is_dir))
+        };
         self.commit(&[change], &[(&path, Some(real))], tried, remove)?;
         self.aliases.remove(real.stat.identity);
+        times.forget(&real.stat);
         self.note_change(author, &permit, &path, before, None);
         Ok(())
     }

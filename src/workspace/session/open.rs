@@ -207,7 +207,8 @@ impl Session {
             self.attempt(caller, Tool::Mkdir, |_| self.make_held_parents(caller, path))?;
             let dir = self.workspace.tree.parent(path)?;
             let create = |flags| dir.create(path.name(), flags, mode, caller.owner);
-            self.open_free(path, flags, create).map(|file| self.free_handle(file, flags))
+            let file = self.open_free(path, flags, create).inspect(|_| self.note_real_naming(&dir));
+            file.map(|file| self.free_handle(file, flags))
         } else {
             self.attempt(caller, Tool::Write, |_| {
                 let mut file = self.overlay.enter(path);
@@ -221,6 +222,7 @@ impl Session {
                     None => None,
                 };
                 file.draft = Some(draft);
+                self.note_naming(path);
                 // A file that is created for reading only is a save too.
                 Ok(self.handle(&mut file, flags | OFlags::TRUNC))
             })

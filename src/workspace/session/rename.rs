@@ -45,12 +45,11 @@ impl Session {
             self.before_free_change(caller, from)?;
             self.before_free_change(caller, to)?;
             let tree = &self.workspace.tree;
-            return Ok(tree.parent(from)?.rename(
-                from.name(),
-                &tree.parent(to)?,
-                to.name(),
-                flags,
-            )?);
+            let (old, new) = (tree.parent(from)?, tree.parent(to)?);
+            old.rename(from.name(), &new, to.name(), flags)?;
+            self.note_real_naming(&old);
+            self.note_real_naming(&new);
+            return Ok(());
         }
 
         self.attempt(caller, Tool::Rename, |entry| {
@@ -66,7 +65,10 @@ impl Session {
                 (false, true, true) => self.swap_in(caller, &mut target, &mut source, entry),
                 (false, ..) => self.rename_real(caller, &mut source, &mut target, flags, entry),
             }
-        })
+        })?;
+        self.note_naming(from);
+        self.note_naming(to);
+        Ok(())
     }
 
     /// Whether everything that moves is free before and after, which needs no walk to tell.

@@ -160,6 +160,7 @@ impl Session {
         file.draft = self.what_a_refusal_leaves(draft);
         if file.real.is_none() && file.draft.is_none() {
             file.unlist();
+            self.note_naming(&file.path);
         }
     }
 

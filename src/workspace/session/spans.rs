@@ -217,6 +217,7 @@ impl Session {
                 Entry { actor: Some(author.actor()), ..Entry::at(Tool::Delete, path) },
                 &refusal,
             );
+            self.note_naming(path);
             self.changed(path);
         }
     }
@@ -284,8 +285,9 @@ impl Session {
         drop(spans);
 
         let mut file = self.overlay.enter(path);
-        if file.removal.take().is_none()
-            && let Some((permit, version, moved)) = gone
+        if file.removal.take().is_some() {
+            self.note_naming(path);
+        } else if let Some((permit, version, moved)) = gone
             && self.find(&file).is_ok_and(|found| found.is_none())
         {
             // If something else has the name by now, the old content is still in the store.
@@ -307,7 +309,10 @@ impl Session {
         version: Option<Version>,
     ) -> Result<()> {
         let entry = Entry { actor: Some(author.actor()), ..Entry::new(Tool::Restore) };
-        self.workspace.put(permit, entry, found, version)
+        let path = permit.path().clone();
+        self.workspace.put(permit, entry, found, version)?;
+        self.note_naming(&path);
+        Ok(())
     }
 
     /// Refuses to remove a file as part of a save that has been refused: a failed build's target,

@@ -79,7 +79,7 @@ impl Session {
         }
         match file.as_ref().and_then(|file| file.shown()) {
             Some(draft) => Ok(draft.stat),
-            None => Ok(self.aliases.show(real()?)),
+            None => Ok(self.aliases.show(self.workspace.dir_times.show(real()?))),
         }
     }
 
@@ -143,6 +143,23 @@ impl Session {
     pub(super) fn was_free(&self, path: &RelPath) -> bool {
         let policy = self.workspace.law.read().state.policy.clone();
         policy.zone(&self.worktrees.lock().split(&policy, path).1, false) == Zone::Free
+    }
+
+    /// The name has just come or gone in the mount, whenever the real tree may follow.
+    pub(super) fn note_naming(&self, path: &RelPath) {
+        if let Ok(dir) = self.workspace.tree.parent(path).and_then(Stat::of) {
+            let now = Time::now();
+            self.workspace.dir_times.touch(&dir, Some(now), now);
+        }
+    }
+
+    /// As `note_naming`, where the real directory has had the same change.
+    pub(super) fn note_real_naming(&self, dir: &Dir) {
+        let times = &self.workspace.dir_times;
+        if let Some(dir) = Stat::of(dir).ok().filter(|dir| times.has(dir)) {
+            let now = Time::now();
+            times.touch(&dir, Some(now), now);
+        }
     }
 
     /// The `stat` of something new that is not in the real tree.
