@@ -17,7 +17,7 @@ pub use scope::{is_proposal, reach, zone};
 use crate::inspect::Rules;
 use crate::ledger::Warning;
 use crate::plan::Kind;
-use crate::policy::Zone;
+use crate::policy::{Zone, task_of_note};
 use crate::state::{Standing, State};
 use crate::types::{Code, PlanId, Refusal, RelPath, Role};
 
@@ -93,6 +93,13 @@ fn decide(law: &Law, writer: &Writer, request: &Request) -> Result<Admission, Re
     }
     if !writer.role.may_write() {
         return Err(role_violation(writer.role, "change this file"));
+    }
+
+    if let Some(task) = task_of_note(request.path) {
+        scope::require_plain_note(request)?;
+        let standing = usable(&law.state, writer, task, request.now)?;
+        let admission = Admission::new(law, place, zone, Some(standing)).of_note();
+        return (request.damage)(Some(standing.id())).map_or(Ok(admission), Err);
     }
 
     let plans = authority::cited(&law.state, writer, request)?;

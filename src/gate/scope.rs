@@ -60,29 +60,74 @@ pub fn reach(
     request: &Request,
 ) -> Result<(), Refusal> {
     let (scope, path) = (&standing.approval.scope, request.path);
-    let on_the_way = request.kind.is_dir()
-        && matches!(request.act, Act::Write | Act::Remove | Act::Touch)
-        && scope.leads_to(path);
+    let on_the_way = |scope: &Scope| {
+        request.kind.is_dir()
+            && matches!(request.act, Act::Write | Act::Remove | Act::Touch)
+            && scope.leads_to(path)
+    };
     let named = || {
         let is_protected = |dir: RelPath| policy.zone(&dir, true) == Zone::Protected;
         scope.names(path) || scope.literal_cover(path).is_some_and(is_protected)
     };
-    let (code, reason) = match zone {
-        _ if on_the_way || standing.plan().kind == Kind::Operator => return Ok(()),
-        Zone::Protected if named() => return Ok(()),
-        Zone::Protected => (
-            Code::ProtectedPath,
-            "This path makes other programs run code or loosens a guard, so a plan must name it."
-                .to_owned(),
-        ),
-        _ if scope.covers(path) => return Ok(()),
-        _ => (Code::OutOfScope, format!("The plan covers {}.", summary(&standing.plan().scope))),
+    let refuse = |code, reason: String, otherwise: &str| {
+        let (id, word) = (standing.id(), Scope::entry_for(path));
+        let (short, word) = (id.short(), shlex::try_quote(&word).unwrap_or_default());
+        let hint = format!("{otherwise}, ask for it: kaizafs plan extend {short} {word}");
+        Err(Refusal::new(code, reason, hint).under(id))
     };
-    let (id, word) = (standing.id(), Scope::entry_for(path));
-    let word = shlex::try_quote(&word).unwrap_or_default();
-    let hint =
-        format!("If the change is needed, ask for it: kaizafs plan extend {} {word}", id.short());
-    Err(Refusal::new(code, reason, hint).under(id))
+    let needed = "If the change is needed";
+    match zone {
+        _ if standing.plan().kind == Kind::Operator => return Ok(()),
+        _ if on_the_way(scope) => {}
+        Zone::Protected if named() => {}
+        Zone::Protected => {
+            let reason = "This path makes other programs run code or loosens a guard, so a plan must name it.";
+            return refuse(Code::ProtectedPath, reason.into(), needed);
+        }
+        _ if scope.covers(path) => {}
+        _ => {
+            let reason = format!("The plan covers {}.", summary(&standing.plan().scope));
+            return refuse(Code::OutOfScope, reason, needed);
+        }
+    }
+
+    let opens = |scope: &Scope| on_the_way(scope) || scope.covers(path);
+    let mut left = standing.phases_left();
+    match left.next() {
+        Some((phase, scope)) if !opens(scope) => {
+            let reason = format!("The phase `{}` covers {}.", phase.name, summary(&phase.scope));
+            return match left.find(|(_, scope)| opens(scope)) {
+                Some((later, _)) => refuse(
+                    Code::OutOfScope,
+                    format!("{reason} This path opens in the phase `{}`.", later.name),
+                    "End this phase with `kaizafs checkpoint --phase-done`. If the change cannot wait",
+                ),
+                None => refuse(Code::OutOfScope, reason, needed),
+            };
+        }
+        None if !standing.plan().phases.is_empty() => {
+            let otherwise = "End the task with `kaizafs plan close`. If the change is needed";
+            return refuse(Code::OutOfScope, "Every phase of the plan is done.".into(), otherwise);
+        }
+        _ => {}
+    }
+
+    // A plan that names the path has its level.
+    let (least, level) = (policy.levels.minimum(path), standing.level);
+    if least > level && !on_the_way(scope) {
+        let reason = format!("The policy demands {least} for this path, and the task is {level}.");
+        return refuse(Code::OutOfScope, reason, needed);
+    }
+    Ok(())
+}
+
+/// A directory, a link or a hidden file among a task's notes could make other programs run code.
+pub(super) fn require_plain_note(request: &Request) -> Result<(), Refusal> {
+    if request.kind.is_file() && !request.path.name().starts_with(b".") {
+        return Ok(());
+    }
+    let reason = "A task's notes are ordinary files, with no dot before their names.";
+    Err(Refusal::new(Code::Immutable, reason, "Choose another name."))
 }
 
 fn summary(entries: &[String]) -> String {

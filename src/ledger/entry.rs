@@ -34,6 +34,7 @@ pub enum Tool {
     BootstrapCreateFoundationPlan,
     ApprovePlan,
     ClosePlan,
+    FinishPhase,
     RevokePlan,
     SetPolicy,
     AddKey,
@@ -46,6 +47,7 @@ pub enum Tool {
     ContinueLedger,
     // The device's own records.
     Cite,
+    Checkpoint,
     SessionStart,
     SessionEnd,
     Recover,

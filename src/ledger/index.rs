@@ -9,7 +9,9 @@ use rusqlite::types::Value;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params, params_from_iter};
 use serde::{Deserialize, Serialize};
 
-use super::{Chain, Entry, FileMode, Head, Line, Outcome, Step, Tool, Version};
+use super::{
+    Chain, Checkpoint, Entry, FileMode, Head, Line, Occasion, Outcome, Step, Tool, Version,
+};
 use crate::types::{Digest, PlanId, RelPath};
 
 const SCHEMA: &str = "
@@ -23,6 +25,11 @@ const SCHEMA: &str = "
         worktree TEXT, path BLOB, mode INTEGER, content BLOB, time INTEGER,
         PRIMARY KEY (worktree, path)) WITHOUT ROWID;
     CREATE TABLE gaps (seq INTEGER, path BLOB, gap TEXT, PRIMARY KEY (seq, path)) WITHOUT ROWID;
+    CREATE TABLE checkpoints (
+        seq INTEGER PRIMARY KEY, id TEXT, task BLOB, worktree TEXT, first INTEGER);
+    CREATE INDEX by_id ON checkpoints (id);
+    CREATE INDEX by_task ON checkpoints (task, worktree);
+    CREATE INDEX by_start ON checkpoints (task, worktree) WHERE first;
     CREATE INDEX by_state ON entries (seq) WHERE state;
     CREATE INDEX by_refusal ON entries (seq) WHERE refused;
     CREATE INDEX by_time ON entries (time);
@@ -82,7 +89,7 @@ pub struct Index(Connection);
 
 /// Worth an index of their own, which the others would only make large.
 fn is_rare(tool: Tool) -> bool {
-    !tool.changes_the_tree() && tool != Tool::Seal
+    tool == Tool::Revert || !tool.changes_the_tree() && tool != Tool::Seal
 }
 
 /// Opens a derived database, starting it anew if it is damaged.
@@ -160,7 +167,7 @@ impl Index {
         let mut newest = head(&batch).map_err(from_sql)?;
         if !chain.contains(&newest) {
             batch
-                .execute_batch("DELETE FROM entries; DELETE FROM held; DELETE FROM gaps")
+                .execute_batch("DELETE FROM entries; DELETE FROM held; DELETE FROM gaps; DELETE FROM checkpoints")
                 .map_err(from_sql)?;
             newest = Head::default();
         }
@@ -262,14 +269,43 @@ impl Index {
         values.push(filter.last.map_or(-1, |last| last as i64).into());
 
         let query = || -> rusqlite::Result<Vec<(u64, u64)>> {
-            let range = |row: &rusqlite::Row| {
-                Ok((row.get::<_, i64>(0)? as u64, row.get::<_, i64>(1)? as u64))
-            };
             self.0.prepare_cached(&sql)?.query_map(params_from_iter(&values), range)?.collect()
         };
         let mut found = query().map_err(from_sql)?;
         found.reverse();
         Ok(found)
+    }
+
+    /// Where a task's newest checkpoint in a worktree is; with `start`, the one that began it.
+    pub fn last_checkpoint(
+        &self,
+        task: PlanId,
+        worktree: Option<&str>,
+        start: bool,
+    ) -> io::Result<Option<(u64, u64)>> {
+        let (table, first) = if start { ("by_start", "AND first") } else { ("by_task", "") };
+        let choice = format!(
+            "INDEXED BY {table} WHERE task = ? AND worktree = ? {first} ORDER BY seq DESC LIMIT 1"
+        );
+        Ok(self.checkpoints(&choice, params![plan_key(&task), worktree.unwrap_or_default()])?.pop())
+    }
+
+    /// Where the checkpoints are whose ids start with these hex digits; two at most.
+    pub fn checkpoints_named(&self, prefix: &str) -> io::Result<Vec<(u64, u64)>> {
+        self.checkpoints("WHERE id >= ?1 AND id < ?1 || '~' LIMIT 2", params![prefix])
+    }
+
+    fn checkpoints(
+        &self,
+        choice: &str,
+        values: impl rusqlite::Params,
+    ) -> io::Result<Vec<(u64, u64)>> {
+        let sql = format!(
+            "SELECT start, end FROM entries WHERE seq IN (SELECT seq FROM checkpoints {choice})"
+        );
+        let query =
+            || self.0.prepare_cached(&sql)?.query_map(values, range)?.collect::<Result<_, _>>();
+        query().map_err(from_sql)
     }
 
     /// `None` for a path that the ledger has never named.
@@ -315,6 +351,10 @@ impl Index {
     pub fn forget_gap(&self, gap: &Gap) -> io::Result<()> {
         forget_gap(&self.0, gap.seq, &gap.step.path).map_err(from_sql)
     }
+}
+
+fn range(row: &rusqlite::Row) -> rusqlite::Result<(u64, u64)> {
+    Ok((row.get::<_, i64>(0)? as u64, row.get::<_, i64>(1)? as u64))
 }
 
 fn forget_gap(db: &Connection, seq: u64, path: &RelPath) -> rusqlite::Result<()> {
@@ -396,5 +436,14 @@ fn insert(db: &Connection, seq: u64, line: &Line) -> rusqlite::Result<()> {
             is_rare(entry.tool),
             entry.root.is_some(),
         ])?;
+    if let Some(checkpoint) = Checkpoint::of(&entry) {
+        db.prepare_cached("INSERT INTO checkpoints VALUES (?, ?, ?, ?, ?)")?.execute(params![
+            seq as i64,
+            Digest::of(&line.text).to_string(),
+            plan_key(&checkpoint.task),
+            entry.worktree.as_deref().unwrap_or_default(),
+            checkpoint.occasion == Occasion::Start,
+        ])?;
+    }
     if entry.landed() || entry.tool == Tool::Drift { track(db, seq, &entry) } else { Ok(()) }
 }

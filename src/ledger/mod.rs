@@ -1,6 +1,7 @@
 //! The store: ledger entries, file versions and the indexes derived from them.
 
 mod chain;
+mod checkpoint;
 mod entry;
 mod index;
 mod pack;
@@ -9,6 +10,7 @@ mod store;
 mod versions;
 
 pub use chain::{Chain, Head, Line, Lines, open_private};
+pub use checkpoint::{CheckResult, Checkpoint, Occasion};
 pub use entry::{Actor, Entry, FileMode, Outcome, Step, Tool, Version, Warning};
 pub use index::{Filter, Gap, Held, Index};
 pub use statement::{Act, Adoption, Seal, Statement};

@@ -44,6 +44,14 @@ pub enum Act {
     Close {
         plan: PlanId,
     },
+    /// Opens the next phase. A device may sign it at any level.
+    FinishPhase {
+        plan: PlanId,
+        /// Its name, under which it stays finished in a plan that supersedes this one.
+        phase: String,
+        /// The hash of the line that has the results of its checks.
+        checkpoint: Digest,
+    },
     Revoke {
         plan: PlanId,
         heads: Heads,
@@ -105,6 +113,7 @@ impl Act {
             Self::Bootstrap { .. } => Tool::BootstrapCreateFoundationPlan,
             Self::Approve { .. } => Tool::ApprovePlan,
             Self::Close { .. } => Tool::ClosePlan,
+            Self::FinishPhase { .. } => Tool::FinishPhase,
             Self::Revoke { .. } => Tool::RevokePlan,
             Self::SetPolicy { .. } => Tool::SetPolicy,
             Self::AddApprover { .. } | Self::AddDevice { .. } => Tool::AddKey,
@@ -123,6 +132,7 @@ impl Act {
             Self::Bootstrap { plan, .. }
             | Self::Approve { plan, .. }
             | Self::Close { plan }
+            | Self::FinishPhase { plan, .. }
             | Self::Revoke { plan, .. } => Some(*plan),
             _ => None,
         }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::types::{InputError, Pattern, RelPath};
+use crate::types::{InputError, Pattern, RelPath, Scope};
 
 #[derive(Clone, Debug, Default)]
 pub struct List {
@@ -47,6 +47,10 @@ impl List {
 
     pub fn excludes(&self, path: &RelPath) -> bool {
         self.excluded.any(path, |pattern| pattern.touches(path))
+    }
+
+    pub fn is_met_by(&self, scope: &Scope) -> bool {
+        self.included.all().any(|pattern| scope.meets(pattern, &|path| self.excludes(path)))
     }
 
     /// Whether an entry anchored at the root could match below `dir`.

@@ -2,6 +2,7 @@
 
 mod agents;
 mod git_paths;
+mod levels;
 mod list;
 mod parse;
 pub mod rules;
@@ -13,17 +14,20 @@ use serde::{Deserialize, Serialize};
 
 pub use agents::{AgentSettings, Prerequisite};
 pub use git_paths::GitFile;
+pub use levels::Levels;
 use list::List;
 pub use starting::{Survey, starting};
 pub use temporary::{Temporary, is_placeholder, staging_target};
 
-use crate::types::{Domains, InputError, RelPath};
+use crate::types::{Domains, InputError, PlanId, RelPath};
 
 /// The largest policy file.
 pub const MAX_BYTES: usize = 1 << 20;
 
 const OWN_DIRECTORY: &str = ".kaiza";
 const PLANS_DIRECTORY: &str = "docs/plans";
+/// Holds a directory of notes for each task, named by its id.
+pub const TASKS_DIRECTORY: &str = ".kaiza/tasks";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -49,6 +53,9 @@ pub struct Policy {
     pub trusted_commit_keys: Vec<String>,
     pub agents: AgentSettings,
     pub prerequisites: Vec<Prerequisite>,
+    pub levels: Levels,
+    /// For how long one of a plan's checks may run.
+    pub check_timeout_seconds: u32,
     protected: List,
     review: List,
     free: List,
@@ -85,6 +92,8 @@ impl Default for Policy {
             trusted_commit_keys: Vec::new(),
             agents: AgentSettings::default(),
             prerequisites: Vec::new(),
+            levels: Levels::default(),
+            check_timeout_seconds: 1800,
             protected: List::standard(standard::PROTECTED),
             review: List::default(),
             free: List::standard(standard::FREE),
@@ -101,7 +110,11 @@ impl Policy {
 
     pub fn zone(&self, path: &RelPath, is_dir: bool) -> Zone {
         if is_sealed(path) {
-            return Zone::Sealed;
+            return if !is_dir && task_of_note(path).is_some() {
+                Zone::Governed
+            } else {
+                Zone::Sealed
+            };
         }
         let in_git = path.names().any(|name| name == b".git");
         if (in_git && GitFile::at(path, is_dir).is_some()) || self.protected.guards(path) {
@@ -152,6 +165,13 @@ impl Policy {
                 is_staging(dir.name()) && self.free.grants(&dir.parent().join("target"), true)
             })
     }
+}
+
+/// The task that a file at this path would be a note of.
+pub fn task_of_note(path: &RelPath) -> Option<PlanId> {
+    let inner = path.relative_to(TASKS_DIRECTORY).filter(|inner| inner.names().count() == 2)?;
+    let name = std::str::from_utf8(inner.names().next()?).ok()?;
+    name.parse().ok().filter(|id: &PlanId| id.to_string() == name)
 }
 
 fn is_sealed(path: &RelPath) -> bool {

@@ -11,9 +11,9 @@ use serde_saphyr::{Error, MessageFormatter, Spanned, UserMessageFormatter};
 
 use super::list::List;
 use super::rules::RuleSettings;
-use super::{MAX_BYTES, Policy, SandboxSettings};
+use super::{Levels, MAX_BYTES, Policy, SandboxSettings};
 use crate::sign::PublicKey;
-use crate::types::{Domains, InputError, Scope, decode, nearest};
+use crate::types::{Domains, InputError, Level, Scope, decode, nearest};
 
 const MAX_DEPTH: usize = 16;
 const MAX_LIST_ENTRIES: usize = 10_000;
@@ -52,6 +52,10 @@ struct Written {
     agents: super::AgentSettings,
     #[serde(alias = "Prerequisites", alias = "PREREQUISITES", deserialize_with = "or_default")]
     prerequisites: Vec<super::Prerequisite>,
+    #[serde(alias = "Levels", alias = "LEVELS", deserialize_with = "or_default")]
+    levels: BTreeMap<String, Spanned<Entries>>,
+    #[serde(alias = "Check_timeout_seconds", alias = "CHECK_TIMEOUT_SECONDS")]
+    check_timeout_seconds: Option<std::num::NonZeroU32>,
 }
 
 pub fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
@@ -85,6 +89,9 @@ pub fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
         trusted_commit_keys: written.trusted_commit_keys.map_or(Ok(Vec::new()), keys)?,
         agents: written.agents,
         prerequisites: written.prerequisites,
+        levels: levels(written.levels)?,
+        check_timeout_seconds: (written.check_timeout_seconds)
+            .map_or(standard.check_timeout_seconds, u32::from),
         protected: list(written.protected, standard.protected)?,
         review: list(written.review, standard.review)?,
         free: list(written.free, standard.free)?,
@@ -100,6 +107,18 @@ fn list(written: Option<Spanned<Entries>>, standard: List) -> Result<List, Input
         list.add(&entry).map_err(|error| error.at_line(line))?;
     }
     Ok(list)
+}
+
+fn levels(written: BTreeMap<String, Spanned<Entries>>) -> Result<Levels, InputError> {
+    let mut levels = Levels::default();
+    for (name, entries) in written {
+        let line = line_of(&entries);
+        let level: Level = name.parse().map_err(|error: InputError| error.at_line(line))?;
+        if levels.0.insert(level, list(Some(entries), List::default())?).is_some() {
+            return Err(InputError::new(format!("the level {level} is given twice")).at_line(line));
+        }
+    }
+    Ok(levels)
 }
 
 fn keys(written: Spanned<Entries>) -> Result<Vec<String>, InputError> {

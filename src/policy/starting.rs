@@ -215,6 +215,9 @@ temporary: []
 # Content rules, such as stub.mock: warn.
 rules: {{}}
 
+# The least LEVEL of a task that changes these paths, such as L2: [src/auth/].
+levels: {{}}
+
 # A command to run when something waits for a person, such as [notify-send, kaizafs].
 notify: []
 

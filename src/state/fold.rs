@@ -55,6 +55,9 @@ impl State {
                 self.approve(entry, plan, (proposal, proposer), documents)?;
             }
             Act::Close { plan } => self.end(plan, Ending::Closed)?,
+            Act::FinishPhase { plan, phase, checkpoint } => {
+                self.finish_phase(plan, &phase, checkpoint)?;
+            }
             Act::Revoke { plan, .. } => self.end(plan, Ending::Revoked)?,
             Act::SetPolicy { policy } => self.set_policy(id, policy, documents)?,
             Act::AddApprover { key } => _ = self.approvers.insert(key),
@@ -96,6 +99,7 @@ impl State {
             Act::Close { plan } if self.devices.contains(signer) => {
                 self.plans.get(plan).is_some_and(Standing::device_may_close)
             }
+            Act::FinishPhase { .. } if self.devices.contains(signer) => true,
             _ => self.approvers.contains(signer),
         };
         let valid = || signer.verify(Namespace::Statement, text.as_bytes(), signature);
@@ -127,6 +131,7 @@ impl State {
         let bytes = documents(&document).map_err(|cause| unusable(&cause))?;
         self.policy = Arc::new(Policy::parse(&bytes).map_err(|cause| unusable(&cause))?);
         self.policy_source = Some(PolicySource { statement, document });
+        self.set_levels();
         Ok(())
     }
 
@@ -150,8 +155,14 @@ impl State {
         }
         let bytes = documents(&id.0).map_err(|cause| unusable(&cause))?;
         let plan = Plan::parse(&bytes).map_err(|cause| unusable(&cause))?;
-        let scope =
-            Scope::compile(&plan.scope, &self.policy.domains).map_err(|cause| unusable(&cause))?;
+        let compile = |entries: &[String]| {
+            Scope::compile(entries, &self.policy.domains).map_err(|cause| unusable(&cause))
+        };
+        let scope = compile(&plan.scope)?;
+        let phases = plan.phases.iter().map(|it| compile(&it.scope)).collect::<Result<_, _>>()?;
+        let replaced = plan.supersedes.and_then(|earlier| self.plans.get(&earlier));
+        let task = replaced.map_or(id, Standing::task);
+        let finished = replaced.map(|it| it.finished.clone()).unwrap_or_default();
         if let Some(earlier) = plan.supersedes {
             // Otherwise a plan could revive the sessions and citations of a revoked one.
             if self.plans.get(&earlier).is_some_and(|earlier| earlier.ending.is_some()) {
@@ -162,6 +173,8 @@ impl State {
         let approval = Approval {
             plan,
             scope,
+            phases,
+            task,
             id: Digest::of(&statement),
             statement,
             signature,
@@ -170,7 +183,8 @@ impl State {
             proposal,
             proposer,
         };
-        self.plans.insert(id, Standing { approval: Arc::new(approval), ending: None });
+        let (level, approval) = (approval.level_under(&self.policy), Arc::new(approval));
+        self.plans.insert(id, Standing { approval, ending: None, level, finished });
         Ok(())
     }
 

@@ -2,6 +2,7 @@
 
 mod fold;
 mod governance;
+mod task;
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::fmt;
@@ -13,10 +14,10 @@ use serde::{Deserialize, Serialize};
 pub use fold::Signatures;
 pub use governance::Governance;
 
-use crate::plan::{Level, Plan};
+use crate::plan::Plan;
 use crate::policy::Policy;
 use crate::sign::{PublicKey, Signature};
-use crate::types::{Code, Digest, InputError, PlanId, Refusal, RelPath, Scope};
+use crate::types::{Code, Digest, InputError, Level, PlanId, Refusal, RelPath, Scope};
 
 #[derive(Clone, Default)]
 pub struct State {
@@ -60,6 +61,10 @@ pub struct Approval {
     pub plan: Plan,
     /// With the domains of the policy under which the approver saw it.
     pub scope: Scope,
+    /// The scope of each of the plan's phases, likewise.
+    pub phases: Vec<Scope>,
+    /// The first plan of those that superseded each other. It names the task.
+    pub task: PlanId,
     pub id: Digest,
     pub statement: String,
     pub signature: Signature,
@@ -73,6 +78,10 @@ pub struct Approval {
 pub struct Standing {
     pub approval: Arc<Approval>,
     pub ending: Option<Ending>,
+    /// The plan's own, or more where the policy demands it.
+    pub level: Level,
+    /// The names of the phases that are done, each with its checkpoint.
+    pub finished: BTreeMap<String, Digest>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -118,7 +127,7 @@ impl Standing {
     }
 
     pub fn device_may_close(&self) -> bool {
-        !matches!(self.plan().level, Some(Level::L2 | Level::L3))
+        self.level < Level::L2
     }
 
     pub fn require_active(&self, now: Timestamp) -> Result<(), Refusal> {

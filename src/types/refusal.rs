@@ -36,6 +36,9 @@ pub enum Code {
     WriteConflict,
     // Starting a run.
     PrerequisiteFailed,
+    // Ending a phase or a task.
+    CheckFailed,
+    PhaseNotDone,
     // Bootstrap.
     BootstrapSecretMissing,
     InvalidBootstrapSignature,

@@ -168,6 +168,20 @@ impl Scope {
         })
     }
 
+    /// Whether the scope evidently covers something that `other` matches, outside what is
+    /// `excepted`. Two globs are never evident.
+    pub fn meets(&self, other: &Pattern, excepted: &dyn Fn(&RelPath) -> bool) -> bool {
+        let holds = |outer: &Pattern, path: &RelPath| outer.is_anchored() && outer.fit(path).below;
+        let meets = |own: &Pattern| match (own.literal(), other.literal()) {
+            (Some(path), _) if other.touches(path) => !excepted(path),
+            (Some(path), None) => holds(other, path),
+            (_, Some(path)) => (own.covers(path) || holds(own, path)) && !self.excludes(path),
+            (None, None) => false,
+        };
+        let in_domain = |domain: &Self| domain.meets(other, excepted);
+        self.included.iter().any(meets) || self.domains.iter().any(in_domain)
+    }
+
     /// Whether a `!` entry takes the path out, whatever else covers it.
     pub fn excludes(&self, path: &RelPath) -> bool {
         self.excluded.iter().any(|pattern| pattern.touches(path))
