@@ -38,6 +38,16 @@ pub fn problems() -> Vec<Problem> {
     device.into_iter().chain(helper).collect()
 }
 
+/// Fails with the first of them.
+pub fn require_usable() -> Result<()> {
+    match problems().first() {
+        Some(Problem { cause, fix }) => {
+            Err(Error::Failed(format!("cannot mount: {cause}\n  {fix}")))
+        }
+        None => Ok(()),
+    }
+}
+
 /// Whether a kaizafs mount, working or not, is the topmost at this path.
 pub fn is_kaizafs(path: &Path) -> bool {
     let escape = |byte: &u8| match byte {

@@ -24,7 +24,7 @@ use std::thread::{self, JoinHandle};
 use fuser::{Config, MountOption, Notifier, SessionACL};
 use parking_lot::{Mutex, RwLock};
 
-pub use device::{Problem, clear_stale, detach, is_kaizafs, problems, unmount};
+pub use device::{clear_stale, detach, is_kaizafs, problems, require_usable, unmount};
 pub use served::{Served, View};
 
 use crate::types::{Context, Error, Result};
@@ -95,11 +95,10 @@ impl Mount {
         config.acl = if allow_other { SessionACL::All } else { SessionACL::Owner };
         config.n_threads = Some(THREADS);
         let connection = fuser::Session::new(adapter::Adapter(core.clone()), &mountpoint, &config)
-            .map_err(|cause| match problems().first() {
-                Some(Problem { cause, fix }) => {
-                    Error::Failed(format!("cannot mount: {cause}\n  {fix}"))
-                }
-                None => Error::Failed(format!("cannot mount at {}: {cause}", mountpoint.display())),
+            .map_err(|cause| {
+                require_usable().err().unwrap_or_else(|| {
+                    Error::Failed(format!("cannot mount at {}: {cause}", mountpoint.display()))
+                })
             })?;
         core.notifier.get_or_init(|| connection.notifier());
         let device = connection.as_fd().try_clone_to_owned()?;

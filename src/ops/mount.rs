@@ -29,11 +29,16 @@ fn canonical(path: &Path) -> Result<PathBuf> {
     }
 }
 
+/// The processes that are inside a directory, as a list for a person.
+fn users_of(dir: &Path) -> Option<String> {
+    let inside = processes_inside(dir);
+    let names = inside.iter().map(|it| format!("{} ({})", printable(&it.program), it.pid));
+    (!inside.is_empty()).then(|| names.collect::<Vec<_>>().join(", "))
+}
+
 /// Checks where to mount, and opens the workspace. With no mountpoint it is the root itself.
 pub fn prepare(here: &Here, mountpoint: Option<&Path>) -> Result<PathBuf> {
-    if let Some(mount::Problem { cause, fix }) = mount::problems().first() {
-        return Err(Error::Failed(format!("cannot mount: {cause}\n  {fix}")));
-    }
+    mount::require_usable()?;
     let root = here.site().map(|site| site.root).or_else(|_| here.root())?;
     let at = mountpoint.map_or(Ok(root.clone()), |path| canonical(&here.dir.join(path)))?;
     mount::clear_stale(&at)?;
@@ -52,21 +57,13 @@ pub fn prepare(here: &Here, mountpoint: Option<&Path>) -> Result<PathBuf> {
             "Name another directory, or use --in-place.",
         );
     }
-    if mountpoint.is_none() {
-        let inside: Vec<_> = processes_inside(&root)
-            .iter()
-            .map(|it| format!("{} ({})", printable(&it.program), it.pid))
-            .collect();
-        if !inside.is_empty() {
-            let cause = format!(
-                "these processes are inside it, and would keep the real tree: {}",
-                inside.join(", ")
-            );
-            return unfit(
-                &cause,
-                "End them or move them out. From a shell elsewhere, use `kaizafs -C DIR mount --in-place`.",
-            );
-        }
+    if mountpoint.is_none()
+        && let Some(users) = users_of(&root)
+    {
+        return unfit(
+            &format!("these processes are inside it, and would keep the real tree: {users}"),
+            "End them or move them out. From a shell elsewhere, use `kaizafs -C DIR mount --in-place`.",
+        );
     }
 
     // Before bootstrap there is a store too, for the refusals.
@@ -129,17 +126,11 @@ pub fn unmount(home: &Home, path: &Path) -> Result<Vec<crate::types::Refusal>> {
         session.settle().context("the mount's process does not answer")?;
     }
     let after_seq = Some(workspace.lock()?.head().seq);
-    mount::unmount(&at).map_err(|error| {
-        let users: Vec<_> = processes_inside(&at)
-            .iter()
-            .map(|it| format!("{} ({})", printable(&it.program), it.pid))
-            .collect();
-        match users.is_empty() {
-            true => error,
-            false => InputError::new(format!("it is in use by {}", users.join(", ")))
-                .in_file(at.display())
-                .into(),
+    mount::unmount(&at).map_err(|error| match users_of(&at) {
+        Some(users) => {
+            InputError::new(format!("it is in use by {users}")).in_file(at.display()).into()
         }
+        None => error,
     })?;
     if !session.map_or(Ok(true), |session| session.end())? {
         super::here::tidy(&workspace).map_err(|cause| {
