@@ -28,5 +28,6 @@ pub fn deinit(workspace: &Workspace) -> Result<Vec<RelPath>> {
         removed.extend(locked.take_out(&dir).ok().flatten().map(|_| dir));
     }
     git::unexclude(&workspace.site.via)?;
+    locked.retire()?;
     Ok(removed)
 }

@@ -14,6 +14,9 @@ use crate::types::{InputError, Result, os_path};
 
 pub(super) const ROOT_FILE: &str = ".kaiza/ROOT";
 
+/// In the store, from `deinit` until the root is marked again.
+pub(super) const RETIRED_FILE: &str = "retired";
+
 pub const SESSION_FILE: &str = "session.json";
 
 /// What a mount says of itself in `.kaiza/session.json`.
@@ -72,6 +75,12 @@ impl Site {
         let mut marked = None;
         for root in dir.ancestors() {
             if let Some(site) = Self::at(home, root)? {
+                if site.store.path(RETIRED_FILE).exists() {
+                    let cause =
+                        format!("{} has not been a workspace since `deinit`", root.display());
+                    let hint = "Run `kaizafs init` there to bring it back, with its history.";
+                    return Err(InputError::new(cause).hint(hint).into());
+                }
                 return Ok(site);
             }
             if root.join(ROOT_FILE).exists() {

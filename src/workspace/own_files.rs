@@ -7,7 +7,7 @@ use parking_lot::Mutex;
 use rustix::fs::RenameFlags;
 
 use super::land::Look;
-use super::locate::ROOT_FILE;
+use super::locate::{RETIRED_FILE, ROOT_FILE};
 use super::{Locked, Workspace};
 use crate::state::{Governance, State, plan_path};
 use crate::tree::{New, Owner};
@@ -197,7 +197,15 @@ impl Locked<'_> {
         if workspace.primary.read(&path, 100)?.as_ref() != Some(&name) {
             workspace.install(&path, &name, 0o644)?;
         }
-        Ok(())
+        match std::fs::remove_file(workspace.store().path(RETIRED_FILE)) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    /// Notes that the files are gone on purpose, so that commands do not report damage.
+    pub fn retire(&self) -> Result<()> {
+        Ok(std::fs::write(self.workspace.store().path(RETIRED_FILE), "")?)
     }
 
     /// Restores the files that are missing. Those that were altered wait for `recover`.

@@ -141,6 +141,13 @@ fn deinit_leaves_the_project_as_it_was_and_keeps_the_store() {
     project.sh("kaizafs deinit").ok();
     assert_eq!(project.tree(), before);
     assert_eq!(project.sh("cat .git/info/exclude").ok(), exclude);
+    for command in ["status", "verify", "plan list", "recover", "deinit", "run -- true"] {
+        let said = project.sh(&format!("kaizafs {command}"));
+        assert!(!said.exits(2).says("`kaizafs init`").stderr.contains("recover"), "{said:#?}");
+    }
+    let hook = r#"echo '{"hook_event_name": "SessionStart"}' | kaizafs hook claude"#;
+    assert_eq!(project.sh(hook).ok(), "");
+    assert_eq!(project.tree(), before);
     assert_eq!(project.sh("kaizafs init --json").json()["trust"], trust);
     project.sh("kaizafs verify").ok();
 }
