@@ -14,6 +14,7 @@ use crate::types::{Result, Role};
 #[derive(Args)]
 #[command(after_help = "Example: kaizafs integrate gemini")]
 pub struct Integrate {
+    /// The agent
     #[arg(ignore_case = true)]
     agent: Agent,
     /// Take them out again
@@ -44,6 +45,7 @@ impl Integrate {
     after_help = r#"Example: echo '{"hook_event_name": "SessionStart"}' | kaizafs hook claude"#
 )]
 pub struct Hook {
+    /// The agent
     #[arg(ignore_case = true)]
     agent: Agent,
 }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args};
 use serde_json::{Value, json};
 
+use super::colour::OUT;
 use super::output::{Output, count, say};
 use super::{Context, Exit};
 use crate::inspect::Action;
@@ -68,8 +69,8 @@ impl Check {
 fn text(out: &mut dyn Write, report: &Report, noun: &str) -> io::Result<()> {
     for Located { path, commit, finding } in &report.findings {
         let verdict = match finding.action {
-            Action::Refuse => "refused",
-            Action::Warn => "warning",
+            Action::Refuse => OUT.bad("refused"),
+            Action::Warn => OUT.doubtful("warning"),
         };
         let (line, rule) = (finding.line, printable(&finding.rule));
         write!(out, "{verdict} {path}:{line} ({}, {rule})", finding.code)?;

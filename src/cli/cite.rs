@@ -13,6 +13,7 @@ use crate::types::{RelPath, Result};
 #[derive(Args)]
 #[command(after_help = "Example: kaizafs cite 3fa9c1 src/auth")]
 pub struct Cite {
+    /// The plan
     #[arg(required_unless_present_any = ["list", "clear"])]
     id: Option<String>,
     /// The whole workspace, if left out

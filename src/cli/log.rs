@@ -10,14 +10,13 @@ use jiff::civil::Time;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::TimeZone;
 
-use super::output::{document, local_time};
-use super::{Context, Exit};
+use super::colour::OUT;
+use super::output::local_time;
+use super::{Context, Exit, follow};
 use crate::ledger::{Entry, Filter, Outcome, Tool};
 use crate::types::{InputError, Result, printable};
 use crate::workspace::Workspace;
 use crate::{history, plan};
-
-const FOLLOW_POLL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Wanted {
@@ -90,9 +89,7 @@ impl Log {
                 return Ok(Exit::Done);
             }
             (filter.after_seq, filter.last) = (Some(seq), None);
-            while workspace.ledger_end()? == end {
-                std::thread::sleep(FOLLOW_POLL);
-            }
+            follow::until_news(workspace, end, Duration::MAX)?;
         }
     }
 }
@@ -163,6 +160,9 @@ impl Diff {
             Some(_) => {}
             None => {
                 entries.retain(Entry::landed);
+                if self.plan.is_some() {
+                    entries = history::with_undos(workspace, entries)?;
+                }
                 // A patch is for one tree: this one, if anything landed in it.
                 let own = workspace.site.worktree_name();
                 let elsewhere = entries.iter().all(|entry| entry.worktree != own);
@@ -175,7 +175,7 @@ impl Diff {
         if io::stdout().is_terminal() {
             let mut diff = Vec::new();
             history::write_diff(versions, &entries, &mut diff)?;
-            document(&mut out, &diff)?;
+            out.write_all(OUT.diff(&diff).as_bytes())?;
         } else {
             history::write_patch(versions, &entries, &mut out)?;
         }
@@ -185,13 +185,14 @@ impl Diff {
 }
 
 fn write_entry(out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
+    let result = format!("{:7}", entry.result.to_string());
     write!(
         out,
-        "{:>5}  {}  {}  {:7}  {}",
+        "{:>5}  {}  {}  {}  {}",
         entry.seq,
         local_time(entry.timestamp),
         printable(&entry.session),
-        entry.result.to_string(),
+        if entry.result == Outcome::Ok { result } else { OUT.bad(result) },
         entry.tool
     )?;
     entry.from.iter().try_for_each(|from| write!(out, " {from} ->"))?;

@@ -4,8 +4,11 @@ mod adopt;
 mod agent;
 mod check;
 mod cite;
+mod colour;
+mod follow;
 mod key;
 mod log;
+mod manual;
 mod mount;
 mod output;
 mod plan;
@@ -29,18 +32,25 @@ use crate::ops::Here;
 use crate::types::{Error, Result};
 use output::Output;
 
+const EVERYWHERE: &str = "Options of every command";
+
 /// Lets a change reach a project's real files only under an approved plan, and records it.
 #[derive(Parser)]
 #[command(name = "kaizafs", version)]
+#[command(after_help = "Examples:
+  kaizafs demo
+  kaizafs init
+  kaizafs run --scope src/auth/ --purpose 'Fix login' -- claude
+  kaizafs undo --last")]
 pub struct Cli {
     /// Run as if started in DIR
-    #[arg(short = 'C', value_name = "DIR", global = true)]
+    #[arg(short = 'C', value_name = "DIR", global = true, help_heading = EVERYWHERE)]
     dir: Option<PathBuf>,
     /// Report in JSON
-    #[arg(long, global = true)]
+    #[arg(long, global = true, help_heading = EVERYWHERE)]
     json: bool,
     /// Sign with this SSH key, or with the key in your SSH agent that has this public half
-    #[arg(long, value_name = "SSH_KEY", global = true)]
+    #[arg(long, value_name = "SSH_KEY", global = true, help_heading = EVERYWHERE)]
     key: Option<PathBuf>,
     #[command(subcommand)]
     command: Command,
@@ -51,13 +61,13 @@ enum Command {
     Init(setup::Init),
     Bootstrap(setup::Bootstrap),
     /// Propose, approve, read and end plans
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  kaizafs plan list")]
     Plan(plan::Command),
     /// Read or change the signed policy
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  kaizafs policy show")]
     Policy(policy::Command),
     /// Manage approvers, devices and the bootstrap secret
-    #[command(subcommand)]
+    #[command(subcommand, after_help = "Example:\n  kaizafs key list")]
     Key(key::Command),
     Run(run::Run),
     Mount(mount::Mount),
@@ -82,6 +92,8 @@ enum Command {
     Doctor(setup::Doctor),
     Demo(setup::Demo),
     Deinit(setup::Deinit),
+    Completions(manual::Completions),
+    Manual(manual::Manual),
 }
 
 /// What every command is given.
@@ -147,6 +159,8 @@ pub fn main() -> ExitCode {
         Command::Doctor(command) => command.run(&context),
         Command::Demo(command) => command.run(&context),
         Command::Deinit(command) => command.run(&context),
+        Command::Completions(command) => command.run(&context),
+        Command::Manual(command) => command.run(&context),
     };
     ExitCode::from(match ended {
         Ok(Exit::Done) => 0,

@@ -8,7 +8,7 @@ use std::process::{Command, Stdio};
 use clap::Args;
 use serde_json::json;
 
-use super::output::say;
+use super::output::complain;
 use super::run::SessionArgs;
 use super::{Context, Exit};
 use crate::ledger::Home;
@@ -20,6 +20,7 @@ use crate::types::{Context as _, Error, Result, printable};
 #[derive(Args)]
 #[command(after_help = "Example: mkdir ../gated && kaizafs mount ../gated --plan 3fa9c1")]
 pub struct Mount {
+    /// An empty directory outside the project
     #[arg(required_unless_present = "in_place")]
     mountpoint: Option<PathBuf>,
     /// Mount over the project itself
@@ -100,7 +101,8 @@ impl Mount {
             .context("cannot start the mount's process")?;
         let mut said = Vec::new();
         child.stdout.take().map(|mut out| out.read_to_end(&mut said)).transpose()?;
-        io::Write::write_all(&mut io::stdout(), &said)?;
+        // The mount's fate is the verdict, whether or not anyone reads this.
+        let _ = io::Write::write_all(&mut io::stdout(), &said);
         if crate::mount::is_kaizafs(mountpoint) && child.try_wait()?.is_none() {
             return Ok(Exit::Done);
         }
@@ -130,13 +132,14 @@ fn detach() -> Result<()> {
 #[derive(Args)]
 #[command(after_help = "Example: kaizafs unmount ../gated")]
 pub struct Unmount {
+    /// The mountpoint
     path: PathBuf,
 }
 
 impl Unmount {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let refusals = ops::mount::unmount(&Home::from_env()?, &context.dir.join(&self.path))?;
-        refusals.iter().for_each(|refusal| say(format_args!("kaizafs: {refusal}")));
+        refusals.iter().for_each(complain);
         context.out.report(&json!({"refused": refusals}), |_| Ok(()))
     }
 }

@@ -7,6 +7,7 @@ use serde::Serialize;
 use serde_json::json;
 
 use super::Exit;
+use super::colour::ERR;
 use crate::types::{Error, Result, printable};
 
 pub struct Output {
@@ -35,7 +36,7 @@ impl Output {
     }
 
     pub fn error(&self, error: &Error) {
-        say(format_args!("kaizafs: {error}"));
+        complain(error);
         if self.json {
             let error = match error {
                 Error::Refused(refusal) => json!(refusal),
@@ -51,6 +52,10 @@ impl Output {
 /// A closed standard error stops nothing.
 pub fn say(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
+}
+
+pub fn complain(error: impl Display) {
+    say(ERR.notice(format_args!("kaizafs: {error}")));
 }
 
 /// Someone else's lines, which must not drive the terminal.
@@ -73,9 +78,11 @@ pub fn document(out: &mut dyn Write, bytes: &[u8]) -> io::Result<()> {
     }
 }
 
-/// The answer in lower case; `None` at the end of the input.
+/// The answer in lower case; `None` at the end of the input, or if nobody can see the question.
 pub fn ask(question: &str) -> Result<Option<String>> {
-    write!(io::stderr(), "{question} ")?;
+    if write!(io::stderr(), "{} ", ERR.strong(question)).is_err() {
+        return Ok(None);
+    }
     Ok(io::stdin().lock().lines().next().transpose()?.map(|answer| answer.trim().to_lowercase()))
 }
 

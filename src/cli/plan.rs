@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Subcommand;
 use serde_json::json;
 
+use super::colour::ERR;
 use super::output::{confirm, count, document, safe_lines, say};
 use super::{Context, Exit};
 use crate::ops::approve::{self, Prepared};
@@ -194,7 +195,8 @@ pub(super) fn describe(here: &Here, prepared: &Prepared) -> Result<()> {
     });
     if !coverage.protected.is_empty() {
         say(format_args!(
-            "Warning: it names protected paths, which make other programs run code: {}",
+            "{} it names protected paths, which make other programs run code: {}",
+            ERR.doubtful("Warning:"),
             printable(coverage.protected.join(", "))
         ));
     }

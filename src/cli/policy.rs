@@ -22,7 +22,10 @@ pub enum Command {
     Edit,
     /// Sign a file as the policy
     #[command(after_help = "Example: kaizafs policy set policy.yaml")]
-    Set { file: PathBuf },
+    Set {
+        /// The policy, in YAML
+        file: PathBuf,
+    },
 }
 
 impl Command {

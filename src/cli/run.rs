@@ -5,6 +5,7 @@ use std::ffi::OsString;
 
 use clap::Args;
 
+use super::colour::ERR;
 use super::output::{count, say};
 use super::{Context, Exit};
 use crate::ops::run::{self, Summary};
@@ -91,16 +92,14 @@ fn tell(summary: &Summary) {
     let Summary { session, changed, refusals, warnings, leftovers, held, lacking, scope, .. } =
         summary;
     let refused = count(refusals.values().sum::<u64>(), "refusal");
-    say(format_args!(
-        "kaizafs: session {session} changed {}, with {refused}",
-        count(changed.len(), "file")
-    ));
+    let files = count(changed.len(), "file");
+    say(ERR.strong(format_args!("kaizafs: session {session} changed {files}, with {refused}")));
     if !changed.is_empty() {
         say(format_args!("  changed:   {}", some_of(changed.iter())));
     }
     if !refusals.is_empty() {
         let next = if summary.to_review > 0 { "review" } else { "log --result refused" };
-        say(format_args!("  refused:   {}; see `kaizafs {next}`", tally(refusals)));
+        say(format_args!("  refused:   {}; see `kaizafs {next}`", ERR.bad(tally(refusals))));
     }
     if !lacking.is_empty() {
         say(format_args!("  it lacked: {}", scope_flags(lacking.iter().take(10))));
@@ -109,7 +108,7 @@ fn tell(summary: &Summary) {
         say(format_args!("  held:      {}; in mounts only", some_of(held.iter())));
     }
     if !warnings.is_empty() {
-        say(format_args!("  warnings:  {}", tally(warnings)));
+        say(format_args!("  warnings:  {}", ERR.doubtful(tally(warnings))));
     }
     if !leftovers.is_empty() {
         say(format_args!(
@@ -120,5 +119,11 @@ fn tell(summary: &Summary) {
     if let Some(scope) = scope.as_ref().filter(|scope| !scope.is_empty()) {
         say(format_args!("  this scope would have sufficed: {}", scope_flags(scope.iter())));
     }
-    say(format_args!("  to undo it: kaizafs undo --session {session}"));
+    if !summary.proposals.is_empty() {
+        let proposals = some_of(summary.proposals.iter());
+        say(format_args!("  proposed:  {proposals}; to approve: kaizafs review"));
+    }
+    if summary.undoable {
+        say(format_args!("  to undo it: kaizafs undo --session {session}"));
+    }
 }

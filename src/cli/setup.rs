@@ -4,6 +4,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::colour::OUT;
 use super::output::count;
 use super::{Context, Exit};
 use crate::ops::bootstrap::{self, Bootstrapped, Foundation};
@@ -77,10 +78,11 @@ impl Doctor {
         let checks = doctor::doctor(&context.here()?);
         context.out.report(&checks, |out| {
             checks.iter().try_for_each(|check| match &check.problem {
-                None => writeln!(out, "ok    {}", check.name),
+                None => writeln!(out, "{}    {}", OUT.good("ok"), check.name),
                 Some(problem) => {
                     let fix = printable(check.fix.as_deref().unwrap_or_default());
-                    writeln!(out, "FAULT {}: {}\n      {fix}", check.name, printable(problem))
+                    let (name, problem) = (check.name, printable(problem));
+                    writeln!(out, "{} {name}: {problem}\n      {fix}", OUT.bad("FAULT"))
                 }
             })
         })?;

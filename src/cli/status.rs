@@ -5,6 +5,7 @@ use std::path::PathBuf;
 
 use clap::Args;
 
+use super::colour::OUT;
 use super::output::{count, local_time};
 use super::{Context, Exit};
 use crate::ops::{status, why};
@@ -90,8 +91,8 @@ impl Why {
                 .unwrap_or_default();
             writeln!(
                 out,
-                "kaizafs: {}\n  (entry {}, {}{program})",
-                latest.refusal,
+                "{}\n  (entry {}, {}{program})",
+                OUT.notice(format_args!("kaizafs: {}", latest.refusal)),
                 latest.seq,
                 local_time(latest.timestamp)
             )

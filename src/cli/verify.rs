@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use clap::Args;
 use serde::Serialize;
 
+use super::colour::OUT;
 use super::output::count;
 use super::progress::Meter;
 use super::{Context, Exit};
@@ -100,7 +101,7 @@ impl Verify {
                 )?;
             }
             let Some(trust) = found.trust.filter(|_| found.ok) else {
-                return writeln!(out, "NOT VERIFIED.");
+                return writeln!(out, "{}", OUT.bad("NOT VERIFIED."));
             };
             let counts = [
                 (found.entries, "entry"),
@@ -111,7 +112,8 @@ impl Verify {
             ];
             writeln!(
                 out,
-                "Verified {}.\nWorkspace id: {trust}",
+                "{} {}.\nWorkspace id: {trust}",
+                OUT.good("Verified"),
                 counts.map(|(number, noun)| count(number, noun)).join(", ")
             )
         })?;

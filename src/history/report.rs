@@ -165,7 +165,8 @@ pub fn report_plan(workspace: &Workspace, id: PlanId) -> Result<Report> {
     let (law, versions, mut tests) = (workspace.law()?, &workspace.versions, Tally::default());
     let lineage = law.state.lineage(id);
     let (report, entries) = about(workspace, lineage.clone(), &mut tests)?;
-    let mut steps = net_steps(entries.iter().filter(|entry| entry.landed()));
+    let landed = entries.iter().filter(|entry| entry.landed()).cloned().collect();
+    let mut steps = net_steps(&super::with_undos(workspace, landed)?);
     for step in &mut steps {
         [step.before, step.after] =
             [step.before, step.after].map(|it| it.filter(|it| !it.is_dir()));

@@ -45,6 +45,31 @@ fn changes(workspace: &Workspace, filter: Filter) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
+/// A plan's changes, with the undos that took any of them back or made them again.
+pub fn with_undos(workspace: &Workspace, mut entries: Vec<Entry>) -> Result<Vec<Entry>> {
+    let Some(first) = entries.first().map(|entry| entry.seq) else { return Ok(entries) };
+    let undos = Filter { tool: Some(Tool::Revert), after_seq: Some(first), ..Filter::default() };
+    entries.extend(workspace.entries(&undos)?.into_iter().filter(Entry::landed));
+    entries.sort_by_key(|entry| entry.seq);
+
+    // Such an undo leads from where the plan left a path to where the plan has had it.
+    let mut held = BTreeMap::<_, Vec<Option<Version>>>::new();
+    entries.retain(|entry| {
+        entry.steps().all(|Step { path, before, after }| {
+            let versions = held.entry((entry.worktree.clone(), path)).or_default();
+            let same = |a: &Option<Version>, b| workspace.versions.same(*a, b);
+            let counts = entry.tool != Tool::Revert
+                || versions.last().is_some_and(|last| same(last, before))
+                    && versions.iter().any(|earlier| same(earlier, after));
+            if counts {
+                versions.extend([before, after]);
+            }
+            counts
+        })
+    });
+    Ok(entries)
+}
+
 fn newest_change(workspace: &Workspace, path: Option<&RelPath>) -> Result<Option<Entry>> {
     const PAGE: usize = 256;
     let mut filter = Filter { path: path.cloned(), last: Some(PAGE), ..Filter::default() };

@@ -1,13 +1,56 @@
-//! A proposal that an agent has written in full, and whether it has been approved.
+//! Proposals: storing one that an agent has written in full, and finding out which still wait.
 
 use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
+use serde_json::json;
 
-use super::{Asked, Request, approve};
+use super::approve::{self, Prepared};
+use super::{Asked, Request};
 use crate::gate;
 use crate::history::PlanStatus;
 use crate::plan::{self, Kind};
 use crate::types::{Digest, Error, PlanId, RelPath, Result};
+use crate::workspace::Workspace;
+
+/// One that waits for an approver.
+#[derive(Serialize)]
+pub struct Proposal {
+    pub path: RelPath,
+    /// Of the file as it was read.
+    pub hash: PlanId,
+    /// What would be signed, or what stands in the way.
+    #[serde(flatten, serialize_with = "summary")]
+    pub prepared: Result<Prepared>,
+}
+
+fn summary<S: Serializer>(prepared: &Result<Prepared>, to: S) -> Result<S::Ok, S::Error> {
+    match prepared {
+        Ok(Prepared { plan, .. }) => json!({"purpose": plan.purpose, "scope": plan.scope}),
+        Err(problem) => json!({"problem": problem.to_string()}),
+    }
+    .serialize(to)
+}
+
+/// The proposals' files that no approved plan was made from.
+pub fn unapproved(workspace: &Workspace) -> Result<Vec<RelPath>> {
+    let law = workspace.law()?;
+    let waiting = workspace.plan_files()?.into_iter().filter(|(path, hash)| {
+        gate::is_proposal(path) && approve::approved_as(&law.state, hash.0).is_none()
+    });
+    Ok(waiting.map(|(path, _)| path).collect())
+}
+
+/// The same, read and made ready to sign.
+pub fn waiting(workspace: &Workspace) -> Result<Vec<Proposal>> {
+    let mut proposals = Vec::new();
+    for path in unapproved(workspace)? {
+        let Some(bytes) = workspace.tree.read(&path, plan::MAX_BYTES as u64 + 1)? else { continue };
+        let prepared = approve::prepare(workspace, &path.to_string(), &bytes, Kind::Ordinary)
+            .and_then(|prepared| prepared.written_at(workspace, path.clone()));
+        proposals.push(Proposal { path, hash: PlanId::of(&bytes), prepared });
+    }
+    Ok(proposals)
+}
 
 /// Stores the text as a proposal, once however often it is given.
 #[derive(Serialize, Deserialize)]

@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::here::APPROVER_FILE;
 use super::session::{Grant, Live, Options};
-use super::{Here, review};
+use super::{Here, proposal, review};
 use crate::ledger::{Entry, Filter, Outcome, Tool, Version};
 use crate::sandbox::{self, Bind, Spec};
 use crate::types::{Code, Error, RelPath, Result, Role, Scope};
@@ -34,8 +34,12 @@ pub struct Summary {
     pub held: Vec<RelPath>,
     /// The scope entries that refused changes lacked.
     pub lacking: BTreeSet<String>,
-    /// How many of its refused changes an approver could accept.
+    /// How many of its refused changes wait in `review`.
     pub to_review: usize,
+    /// Its proposals that wait for an approver.
+    pub proposals: Vec<RelPath>,
+    /// Whether it changed anything, in the tree or in git, that `undo` would put back.
+    pub undoable: bool,
     /// Under `--observe`, a scope that covers all that was changed.
     pub scope: Option<Vec<String>>,
 }
@@ -66,9 +70,7 @@ pub fn run(here: &Here, options: &Options, command: Vec<OsString>) -> Result<Sum
             site.root.display()
         )));
     }
-    if let Some(mount::Problem { cause, fix }) = mount::problems().first() {
-        return Err(Error::Failed(format!("cannot mount: {cause}\n  {fix}")));
-    }
+    mount::require_usable()?;
 
     super::prerequisites::require(&site, &law.state.policy.prerequisites)?;
     let grant = options.grant(here)?;
@@ -105,9 +107,14 @@ pub fn run(here: &Here, options: &Options, command: Vec<OsString>) -> Result<Sum
     entries.iter().for_each(|entry| summary.add(entry));
     summary.changed = net_changes(&entries);
     summary.held = workspace.kept_files()?;
+    summary.undoable = entries.iter().any(|entry| entry.landed() && entry.tool != Tool::Drift)
+        || !workspace.kept_by(&summary.session)?.is_empty();
+    if summary.changed.iter().any(gate::is_proposal) {
+        summary.proposals = proposal::unapproved(&workspace)?;
+        summary.proposals.retain(|path| summary.changed.contains(path));
+    }
     if !summary.refusals.is_empty() {
-        let is_ours =
-            |item: &&review::Item| item.acceptable && item.entry.session == summary.session;
+        let is_ours = |item: &&review::Item| item.entry.session == summary.session;
         summary.to_review = review::pending(&workspace)?.iter().filter(is_ours).count();
     }
     summary.scope = options.observe.then(|| sufficient_scope(&entries));

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Asked, Request, approve, plans};
+use super::{Asked, Request, plans, proposal};
 use crate::history::PlanStatus;
 use crate::state;
 use crate::types::{Digest, RelPath, Result, printable};
@@ -65,9 +65,6 @@ impl Request for Ask {
 
         let mut plans = plans::List.answer(asked)?;
         plans.retain(|plan| plan.status == state::Status::Active);
-        let waiting = workspace.plan_files()?.into_iter().filter(|(path, hash)| {
-            crate::gate::is_proposal(path) && approve::approved_as(&law.state, hash.0).is_none()
-        });
         let shown = |path: &std::path::Path| printable(path.as_os_str().as_encoded_bytes());
         Ok(Status {
             workspace: shown(&workspace.site.root),
@@ -82,7 +79,7 @@ impl Request for Ask {
             session: asked.session.map(|_| workspace.id().into()),
             entries: head.seq,
             held: workspace.kept_files()?,
-            proposals: waiting.map(|(path, _)| path).collect(),
+            proposals: proposal::unapproved(workspace)?,
             problems: law
                 .fault
                 .iter()

@@ -146,3 +146,32 @@ fn the_next_command_finishes_an_undo_that_was_killed() {
     assert_eq!(project.tree(), tree);
     verified(&project);
 }
+
+#[test]
+fn a_plans_diff_and_report_follow_its_undos_and_no_others() {
+    let project = Project::new();
+    let (plan, other) = (project.approve("src/"), project.approve("src/"));
+    let run = |plan: &str, script: &str| {
+        project.sh(&format!("kaizafs run --plan {plan} -- sh -c '{script}'")).ok()
+    };
+    let net = || {
+        let files = project.sh(&format!("kaizafs report --json {plan}")).json()["files"].clone();
+        let diff =
+            project.sh(&format!("kaizafs diff --plan {plan} | grep -v '^[-+][-+]' | grep '^[-+]'"));
+        (files[0]["what"].as_str().unwrap().to_owned(), diff.ok())
+    };
+    let (appended, removed) =
+        (("changed".into(), "+3".into()), ("removed".into(), "-one\n-two".into()));
+    run(&plan, "echo 3 >> src/a.txt");
+    run(&plan, "rm src/a.txt");
+    assert_eq!(net(), removed);
+    project.sh("kaizafs undo --last --yes").ok();
+    assert_eq!(net(), appended);
+    project.sh("kaizafs undo --last --yes").ok();
+    assert_eq!(net(), removed);
+
+    run(&other, "echo other > src/a.txt");
+    run(&other, "echo more >> src/a.txt");
+    project.sh("kaizafs undo --last --yes").ok();
+    assert_eq!(net(), removed);
+}

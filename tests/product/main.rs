@@ -1,6 +1,8 @@
 //! The commands and the gates, through the real binary and a kernel mount.
 #![allow(clippy::unwrap_used, clippy::indexing_slicing, clippy::panic, reason = "tests")]
 
+#[path = "../support/terminal.rs"]
+mod pty;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -8,9 +10,12 @@ mod bootstrap;
 mod citations;
 mod first_use;
 mod gates;
+mod help;
 mod keys;
 mod ledger;
+mod manual;
 mod mounting;
+mod output;
 mod plans;
 mod review;
 mod sealed;

@@ -1,5 +1,11 @@
 //! The review zone, and an approver's answer to a refusal.
 
+use std::io::{BufRead, BufReader};
+use std::process::Stdio;
+
+use serde_json::{Value, json};
+
+use crate::pty::Terminal;
 use crate::support::Project;
 
 fn waiting(project: &Project) -> Vec<u64> {
@@ -68,11 +74,9 @@ fn one_key_extends_a_plan_over_the_refused_paths() {
     let (project, _) = Project::mounted("src/");
     let edit = "echo x >> tests/a.py; echo x >> tests/b.py";
     project.inside(edit).refused("OUT_OF_SCOPE");
-    let terminal = "import os, pty, subprocess; ours, theirs = pty.openpty(); os.write(ours, b'e\\n'); subprocess.run(['kaizafs', 'review'], stdin=theirs, check=True)";
-    project
-        .sh(&format!("python3 -c \"{terminal}\""))
-        .says("[e]xtend the plan over tests/a.py, tests/b.py")
-        .ok();
+    let mut review = Terminal::start(project.command("kaizafs review"));
+    review.expect("[e]xtend the plan over tests/a.py, tests/b.py").enter("e");
+    assert!(review.finish().contains("Extended as plan"));
     assert_eq!(waiting(&project), [0; 0]);
     project.inside(edit).ok();
     project.inside("echo x >> tests/c.py").refused("OUT_OF_SCOPE");
@@ -88,4 +92,69 @@ fn the_notify_command_hears_of_what_waits() {
     assert!(crate::support::eventually(
         || heard() == "docs/planning/more-scope.md waits for approval\n"
     ));
+}
+
+#[test]
+fn proposals_are_listed_with_what_keeps_one_from_approval() {
+    let project = Project::new();
+    project.sh("kaizafs plan new --purpose Wider --scope src/").ok();
+    project.sh("echo '# Vague' > docs/planning/vague.md").ok();
+    project
+        .sh("kaizafs review")
+        .says("proposal docs/planning/wider.md\n  Wider [src/]")
+        .says("proposal docs/planning/vague.md\n  It cannot be approved")
+        .says("2 proposals and 0 changes to review.");
+    let listed = project.sh("kaizafs review --json").json();
+    assert!(listed[0]["problem"].as_str().unwrap().contains("SCOPE"), "{listed}");
+    assert_eq!((&listed[1]["kind"], &listed[1]["scope"]), (&json!("proposal"), &json!(["src/"])));
+}
+
+#[test]
+fn approval_signs_what_was_shown_though_the_file_has_changed() {
+    let project = Project::new();
+    project.sh("kaizafs plan new --purpose Wider --scope src/").ok();
+    let mut review = Terminal::start(project.command("kaizafs review"));
+    review.expect("Covers:  3 files").expect("[q]uit?");
+    project.sh("sed -i s,src/,locked/, docs/planning/wider.md").ok();
+    review.enter("abort").expect("[q]uit?").enter("a").expect("Approved as plan");
+    review.expect("Scope:   locked/").expect("[q]uit?").enter("s");
+    review.finish();
+    let plans = project.sh("kaizafs plan list").ok();
+    assert!(plans.contains("Wider  [src/]") && !plans.contains("locked/"), "{plans}");
+}
+
+#[test]
+fn a_waiting_review_takes_what_comes_and_nothing_typed_before() {
+    let (project, _) = Project::mounted("src/");
+    let mut review = Terminal::start(project.command("kaizafs review --wait"));
+    // The terminal's echo shows that the line has arrived.
+    review.expect("Waiting for").enter("approve").expect("approve");
+    project.inside("kaizafs plan new --purpose Unseen --scope locked/").ok();
+    review.expect("Purpose: Unseen").expect("[q]uit?").enter("s").expect("Waiting for");
+    assert!(!project.sh("kaizafs plan list").ok().contains("Unseen"));
+
+    project.inside("sed -i '1i // TODO: agreed' src/lib.rs").refused("STUB_DETECTED");
+    review.expect("+// TODO: agreed").expect("[q]uit?").enter("a").expect("Accepted, and landed.");
+    assert!(project.read("src/lib.rs").starts_with("// TODO: agreed"));
+    project
+        .sh("sed s/Unseen/Edited/ docs/planning/unseen.md > ../x && mv ../x docs/planning/x.md")
+        .ok();
+    review.expect("Purpose: Edited").expect("[q]uit?").enter("q");
+    review.finish();
+}
+
+#[test]
+fn with_no_terminal_it_prints_each_once_until_its_reader_goes() {
+    let (project, _) = Project::mounted("src/");
+    project.sh("kaizafs plan new --purpose Wider --scope locked/").ok();
+    let mut review = project.command("kaizafs review --wait --json");
+    let mut review = review.stdout(Stdio::piped()).spawn().unwrap();
+    let mut lines = BufReader::new(review.stdout.take().unwrap()).lines();
+    let mut next = || serde_json::from_str::<Value>(&lines.next().unwrap().unwrap()).unwrap();
+    assert_eq!(next()["purpose"], "Wider");
+    project.inside("echo x >> locked/a.txt").refused("OUT_OF_SCOPE");
+    let change = next();
+    assert_eq!((&change["kind"], &change["path"]), (&json!("change"), &json!("locked/a.txt")));
+    drop(lines);
+    assert!(review.wait().unwrap().success());
 }

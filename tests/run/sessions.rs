@@ -191,3 +191,22 @@ fn after_a_killed_run_its_saves_are_there_and_its_plan_is_closed() {
     project.sh(&script).says("closed").ok();
     assert_eq!(project.read("src/a.txt"), "one\ntwo\nx\n");
 }
+
+#[test]
+fn the_summary_offers_only_the_steps_that_apply() {
+    let project = Project::new();
+    let summary = |script: &str| {
+        let said =
+            project.sh(&format!("kaizafs run --scope src/ --purpose Try -- {script}")).stderr;
+        ["see `kaizafs review`", "to approve: kaizafs review", "to undo it"]
+            .map(|step| said.contains(step))
+    };
+    assert_eq!(summary("true"), [false, false, false]);
+    assert_eq!(summary("rm locked/a.txt"), [false, false, false]);
+    assert_eq!(summary("kaizafs plan new --purpose More --scope locked/"), [false, true, true]);
+    assert_eq!(summary("git commit -qm Empty --allow-empty"), [false, false, true]);
+    let plan = project.approve("src/");
+    project
+        .sh(&format!("kaizafs run --plan {plan} -- rm locked/a.txt"))
+        .says("see `kaizafs review`");
+}

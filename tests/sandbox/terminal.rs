@@ -1,72 +1,20 @@
 //! Keys, signals and job control, through a real terminal and an interactive shell.
-#![allow(unsafe_code, reason = "opening a pseudo-terminal")]
 
-use std::fs::File;
-use std::io::{Read, Write};
-use std::os::fd::{AsRawFd, FromRawFd};
-use std::process::Child;
-
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::termios::{Winsize, tcsetwinsize};
 
 use crate::fixture::Fixture;
+use crate::pty::Terminal;
 
 const PROMPT: &str = "outer> ";
 
-struct Terminal {
-    master: File,
-    shell: Child,
-    unread: String,
-    seen: String,
-}
-
 impl Terminal {
     fn open(fixture: &Fixture) -> Self {
-        let master = File::options().read(true).write(true).open("/dev/ptmx").unwrap();
-        let flags = libc::O_RDWR | libc::O_NOCTTY | libc::O_CLOEXEC;
-        // SAFETY: TIOCGPTPEER returns a new descriptor.
-        let slave = unsafe {
-            assert_eq!(libc::unlockpt(master.as_raw_fd()), 0);
-            File::from_raw_fd(libc::ioctl(master.as_raw_fd(), libc::TIOCGPTPEER, flags))
-        };
         let mut command =
             fixture.command(&["setsid", "--ctty", "bash", "--norc", "--noediting", "-ib"]);
-        command
-            .env("PS1", PROMPT)
-            .stdin(slave.try_clone().unwrap())
-            .stdout(slave.try_clone().unwrap());
-        let shell = command.stderr(slave).spawn().unwrap();
-        let mut terminal = Self { master, shell, unread: String::new(), seen: String::new() };
+        command.env("PS1", PROMPT);
+        let mut terminal = Self::start(command);
         terminal.expect(PROMPT).enter("stty -echo").expect(PROMPT);
         terminal
-    }
-
-    fn press(&mut self, keys: &str) -> &mut Self {
-        self.master.write_all(keys.as_bytes()).unwrap();
-        self
-    }
-
-    fn enter(&mut self, line: &str) -> &mut Self {
-        self.press(line).press("\n")
-    }
-
-    #[track_caller]
-    fn expect(&mut self, text: &str) -> &mut Self {
-        loop {
-            if let Some((_, rest)) = self.unread.split_once(text) {
-                self.unread = rest.to_owned();
-                return self;
-            }
-            let limit = Timespec { tv_sec: 30, tv_nsec: 0 };
-            let ready =
-                poll(&mut [PollFd::new(&self.master, PollFlags::IN)], Some(&limit)).unwrap();
-            assert!(ready > 0, "no {text:?} in:\n{}", self.seen);
-            let mut buffer = [0; 4096];
-            let length = self.master.read(&mut buffer).unwrap();
-            let more = String::from_utf8_lossy(&buffer[..length]);
-            self.unread += &more;
-            self.seen += &more;
-        }
     }
 
     #[track_caller]
@@ -75,13 +23,6 @@ impl Terminal {
             .enter("echo status=$?")
             .expect(&format!("status={status}\r"))
             .expect(PROMPT)
-    }
-}
-
-impl Drop for Terminal {
-    fn drop(&mut self) {
-        let _ = self.shell.kill();
-        let _ = self.shell.wait();
     }
 }
 
