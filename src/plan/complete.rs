@@ -91,8 +91,6 @@ impl<'a> Completion<'a> {
     fn fill_status(&mut self) {
         match self.document.text(Key::Status) {
             _ if self.was_approved => {}
-            // That is what approving means, so it needs no note.
-            Some("PROPOSED") => self.document.set_text(Key::Status, "APPROVED"),
             Some(old) => self.fill(Key::Status, "APPROVED", &format!("from `{old}`")),
             None => self.fill(Key::Status, "APPROVED", "as there was none"),
         }
