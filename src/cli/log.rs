@@ -129,6 +129,9 @@ fn time(text: &str, usual: Time) -> Result<Timestamp, InputError> {
 #[command(after_help = "Example: kaizafs diff --plan 3f2a9c")]
 #[command(group = ArgGroup::new("subject").required(true))]
 pub struct Diff {
+    /// In the newest session that changed anything, which `undo --last` would undo
+    #[arg(long, group = "subject")]
+    last: bool,
     /// Under this plan, and those that it replaced or that replaced it
     #[arg(long, value_name = "ID", group = "subject")]
     plan: Option<String>,
@@ -148,7 +151,10 @@ impl Diff {
         let workspace = here.workspace()?;
         let mut entries = workspace.entries(&Filter {
             plans: lineage(workspace, self.plan.as_deref())?,
-            session: self.session.map(|id| workspace.session(&id)).transpose()?,
+            session: match self.session {
+                Some(id) => Some(workspace.session(&id)?),
+                None => self.last.then(|| history::last_session(workspace)).transpose()?,
+            },
             path: self.path.map(|path| here.locate(&path)).transpose()?,
             ..self.entry.map(Filter::entry).unwrap_or_default()
         })?;

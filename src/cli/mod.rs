@@ -35,6 +35,12 @@ use output::Output;
 const EVERYWHERE: &str = "Options of every command";
 
 /// Lets a change reach a project's real files only under an approved plan, and records it.
+///
+/// An id may be any unique start of six or more digits. The exit status is 0 for done, 1 for refused
+/// or not verified, 2 for bad input and 3 for a failure of kaizafs; `run` passes on its command's.
+///
+/// KAIZA_HOME names the directory of the keys and stores, by default `$XDG_STATE_HOME/kaizafs`.
+/// Colour is for terminals; NO_COLOR turns it off, and CLICOLOR_FORCE on.
 #[derive(Parser)]
 #[command(name = "kaizafs", version)]
 #[command(after_help = "Examples:

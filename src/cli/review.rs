@@ -251,9 +251,12 @@ fn answer_proposal(here: &Here, proposal: &Proposal, signer: &Signer) -> Result<
     say(safe_lines(&prepared.bytes));
     plan::describe(here, prepared)?;
     let choice = choose(&[("approve", Choice::Sign)])?;
-    if choice == Choice::Sign {
-        let id = prepared.sign(here.workspace()?, signer)?;
-        say(format_args!("Approved as plan {}.", id.short()));
+    let workspace = here.workspace()?;
+    if choice == Choice::Sign && proposal.is_current(workspace)? {
+        say(format_args!("Approved as plan {}.", prepared.sign(workspace, signer)?.short()));
+    } else if choice == Choice::Sign {
+        // An agent writes the header first, and its steps a moment later.
+        say(ERR.doubtful("It has changed since it was shown, so nothing was signed.\n"));
     }
     Ok(choice)
 }

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::io::{self, IsTerminal};
 
 use clap::Args;
 
@@ -51,12 +52,26 @@ pub struct Run {
 
 impl Run {
     pub(super) fn run(mut self, context: &Context) -> Result<Exit> {
+        let here = context.here()?;
+        if io::stderr().is_terminal() {
+            // Without `--`, a command is taken for one more entry of the scope.
+            for entry in here.absent(&self.session.scope)? {
+                let entry = printable(entry);
+                say(ERR.doubtful(format_args!(
+                    "kaizafs: `{entry}` is in the scope, but not there yet"
+                )));
+            }
+            if self.command.is_empty() {
+                say(
+                    "kaizafs: no command follows `--`, so your shell starts. `exit` ends the session.",
+                );
+            }
+        }
         if self.command.is_empty() {
             self.command.push(std::env::var_os("SHELL").unwrap_or("/bin/sh".into()));
         }
         crate::agent::equip(&mut self.command).into_iter().for_each(say);
-        let summary =
-            run::run(&context.here()?, &self.session.options(self.observe), self.command)?;
+        let summary = run::run(&here, &self.session.options(self.observe), self.command)?;
         // Standard output is the command's.
         match context.out.json {
             true => say(serde_json::json!(summary)),

@@ -75,7 +75,8 @@ pub struct Doctor {}
 
 impl Doctor {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        let checks = doctor::doctor(&context.here()?);
+        let here = context.here()?;
+        let checks = doctor::doctor(&here);
         context.out.report(&checks, |out| {
             checks.iter().try_for_each(|check| match &check.problem {
                 None => writeln!(out, "{}    {}", OUT.good("ok"), check.name),
@@ -84,7 +85,11 @@ impl Doctor {
                     let (name, problem) = (check.name, printable(problem));
                     writeln!(out, "{} {name}: {problem}\n      {fix}", OUT.bad("FAULT"))
                 }
-            })
+            })?;
+            if here.is_outside() {
+                writeln!(out, "There is no workspace here to check. `kaizafs init` makes one.")?;
+            }
+            Ok(())
         })?;
         Ok(if checks.iter().all(|check| check.problem.is_none()) { Exit::Done } else { Exit::No })
     }

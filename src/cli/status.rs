@@ -26,15 +26,15 @@ impl Status {
 
 fn write_status(out: &mut dyn Write, status: &status::Status) -> io::Result<()> {
     let meaning = match status.protection {
-        _ if status.sessions.is_empty() => "no session is running, so nothing is gated",
-        Protection::Mount => "the real tree stays reachable, so it stops mistakes only",
-        Protection::Sandbox => "no program started inside can go around the mount",
-        Protection::System => "no unprivileged user can go around the mount",
+        _ if status.sessions.is_empty() => "none (no session is running, so nothing is gated)",
+        Protection::Mount => "mount (the real tree stays reachable, so it stops mistakes only)",
+        Protection::Sandbox => "sandbox (no program started inside can go around the mount)",
+        Protection::System => "system (no unprivileged user can go around the mount)",
     };
     let trust =
         status.trust.map_or("none yet; run `kaizafs init`".into(), |trust| trust.to_string());
     writeln!(out, "workspace   {}\nid          {trust}", status.workspace)?;
-    writeln!(out, "protection  {} ({meaning})", status.protection)?;
+    writeln!(out, "protection  {meaning}")?;
     writeln!(out, "ledger      {} ({})", status.ledger, count(status.entries, "entry"))?;
     for running in &status.sessions {
         let mounted = &running.mounted;

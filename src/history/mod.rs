@@ -25,7 +25,7 @@ pub use read::walk;
 pub use report::{Report, report_plan, report_range};
 pub use routes::Class;
 pub use salvage::salvage;
-pub use undo::{Preview, Target, preview, with_undos};
+pub use undo::{Preview, Target, changed_git, last_session, preview, with_undos};
 pub use verify::{Verification, verify, verify_with};
 
 /// Told how much of how much is done.

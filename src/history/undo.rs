@@ -89,21 +89,30 @@ fn gits_files(workspace: &Workspace, session: &str) -> Result<BTreeMap<RelPath, 
     Ok(kept)
 }
 
-fn last_session(workspace: &Workspace) -> Result<String> {
+/// Whether a session's changes to git's own files amount to anything.
+pub fn changed_git(workspace: &Workspace, session: &str) -> Result<bool> {
+    for (path, kept) in gits_files(workspace, session)? {
+        // Whether an object is still there is not noted, and a `git status` is no work.
+        let after = match kept.after == Some(kept.before) {
+            true => version(workspace, &path)?.is_some().then_some(kept.before).flatten(),
+            false => kept.after.flatten(),
+        };
+        if !is_alike(workspace, &path, kept.before, after)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// The newest session that changed a file or the repository.
+pub fn last_session(workspace: &Workspace) -> Result<String> {
     let change = newest_change(workspace, None)?;
     for (time, session) in workspace.git_sessions()? {
         if change.as_ref().is_some_and(|it| it.timestamp > time) {
             break;
         }
-        for (path, kept) in gits_files(workspace, &session)? {
-            // Whether an object is still there is not noted, and a `git status` is no work.
-            let after = match kept.after == Some(kept.before) {
-                true => version(workspace, &path)?.is_some().then_some(kept.before).flatten(),
-                false => kept.after.flatten(),
-            };
-            if !is_alike(workspace, &path, kept.before, after)? {
-                return Ok(session);
-            }
+        if changed_git(workspace, &session)? {
+            return Ok(session);
         }
     }
     change.map(|it| it.session).ok_or_else(|| Error::input("no session has changed anything"))

@@ -26,6 +26,9 @@ fn machine() -> Vec<Check> {
 pub fn doctor(here: &Here) -> Vec<Check> {
     // A sandbox that is running shows that the machine is fit, and hides it.
     let mut checks = if here.is_sandboxed() { Vec::new() } else { machine() };
+    if here.is_outside() {
+        return checks;
+    }
 
     let status = match here.ask(status::Ask) {
         Ok(status) => status,

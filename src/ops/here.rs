@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 
 use crate::ledger::Home;
 use crate::sign::Signer;
-use crate::types::{Code, Error, InputError, Refusal, RelPath, Result, Scope};
+use crate::types::{Code, Error, InputError, Pattern, Refusal, RelPath, Result, Scope};
 use crate::workspace::{MountInfo, Peer, Protection, Site, Workspace};
 use crate::{git, mount};
 
@@ -87,6 +87,12 @@ impl Here {
         Ok(nearest.unwrap_or_else(|| self.dir.clone()))
     }
 
+    /// Whether there is no sign of a workspace, in working order or not.
+    pub fn is_outside(&self) -> bool {
+        let is_marked = self.dir.ancestors().any(|dir| dir.join(".kaiza/ROOT").exists());
+        self.mount.is_none() && !is_marked && matches!(self.site(), Err(Error::Input(_)))
+    }
+
     /// The site at `root`, if it has a store.
     pub(super) fn site_at_root(&self) -> Result<Option<Site>> {
         let root = self.root()?;
@@ -132,6 +138,19 @@ impl Here {
                 Err(fault.hint(format!("Write `{}`.", Scope::entry_for(&here.join(entry)))).into())
             }
         }
+    }
+
+    /// The entries of a scope that name a path which is not there: new, or mistyped.
+    pub fn absent<'a>(&self, entries: &'a [String]) -> Result<Vec<&'a String>> {
+        let root = self.visible_root()?;
+        let is_absent = |entry: &&String| {
+            let pattern = Pattern::narrow(entry).ok();
+            let path = pattern.as_ref().and_then(Pattern::literal);
+            !entry.starts_with('!')
+                && !Scope::is_domain_name(entry)
+                && path.is_some_and(|path| root.join(path.as_path()).symlink_metadata().is_err())
+        };
+        Ok(entries.iter().filter(is_absent).collect())
     }
 
     /// A path that the user has given, in the real tree or in a mount of it. It need not exist.

@@ -23,6 +23,17 @@ pub struct Proposal {
     pub prepared: Result<Prepared>,
 }
 
+impl Proposal {
+    /// Whether its file still holds what was read.
+    pub fn is_current(&self, workspace: &Workspace) -> Result<bool> {
+        Ok(read(workspace, &self.path)?.is_some_and(|bytes| PlanId::of(&bytes) == self.hash))
+    }
+}
+
+fn read(workspace: &Workspace, path: &RelPath) -> Result<Option<Vec<u8>>> {
+    Ok(workspace.tree.read(path, plan::MAX_BYTES as u64 + 1)?)
+}
+
 fn summary<S: Serializer>(prepared: &Result<Prepared>, to: S) -> Result<S::Ok, S::Error> {
     match prepared {
         Ok(Prepared { plan, .. }) => json!({"purpose": plan.purpose, "scope": plan.scope}),
@@ -44,7 +55,7 @@ pub fn unapproved(workspace: &Workspace) -> Result<Vec<RelPath>> {
 pub fn waiting(workspace: &Workspace) -> Result<Vec<Proposal>> {
     let mut proposals = Vec::new();
     for path in unapproved(workspace)? {
-        let Some(bytes) = workspace.tree.read(&path, plan::MAX_BYTES as u64 + 1)? else { continue };
+        let Some(bytes) = read(workspace, &path)? else { continue };
         let prepared = approve::prepare(workspace, &path.to_string(), &bytes, Kind::Ordinary)
             .and_then(|prepared| prepared.written_at(workspace, path.clone()));
         proposals.push(Proposal { path, hash: PlanId::of(&bytes), prepared });
@@ -108,8 +119,8 @@ impl Request for Approval {
     type Answer = Option<PlanStatus>;
 
     fn answer(self, asked: &Asked) -> Result<Self::Answer> {
-        let (path, tree) = (&self.path, &asked.workspace.tree);
-        let bytes = gate::is_proposal(path).then(|| tree.read(path, plan::MAX_BYTES as u64 + 1));
+        let path = &self.path;
+        let bytes = gate::is_proposal(path).then(|| read(asked.workspace, path));
         let bytes = bytes.transpose()?.flatten().ok_or_else(|| {
             Error::input(format!("there is no proposal at {path}; it may have been turned down"))
         })?;

@@ -108,7 +108,7 @@ pub fn run(here: &Here, options: &Options, command: Vec<OsString>) -> Result<Sum
     summary.changed = net_changes(&entries);
     summary.held = workspace.kept_files()?;
     summary.undoable = entries.iter().any(|entry| entry.landed() && entry.tool != Tool::Drift)
-        || !workspace.kept_by(&summary.session)?.is_empty();
+        || history::changed_git(&workspace, &summary.session).unwrap_or(true);
     if summary.changed.iter().any(gate::is_proposal) {
         summary.proposals = proposal::unapproved(&workspace)?;
         summary.proposals.retain(|path| summary.changed.contains(path));

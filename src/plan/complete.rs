@@ -30,7 +30,7 @@ pub fn complete(bytes: &[u8], now: Timestamp) -> Result<Completed, InputError> {
 pub struct Completion<'a> {
     input: &'a [u8],
     pub document: Document,
-    /// One for each change.
+    /// One for each change that an approver would not expect.
     notes: Vec<String>,
     was_approved: bool,
 }
@@ -49,7 +49,7 @@ impl<'a> Completion<'a> {
         this.fill_version();
         this.fill_dates(now);
         this.fill_purpose();
-        if !this.notes.is_empty()
+        if this.is_changed()
             && this.document.text(Key::PlanHash).is_some_and(|hash| hash != PENDING_HASH)
         {
             this.fill(Key::PlanHash, PENDING_HASH, "since the header has changed");
@@ -57,10 +57,14 @@ impl<'a> Completion<'a> {
         Ok(this)
     }
 
+    fn is_changed(&self) -> bool {
+        !self.was_approved || !self.notes.is_empty()
+    }
+
     pub fn finish(&self) -> Result<Completed, Vec<InputError>> {
         let mut plan = fields::plan(&self.document, PlanId::of(self.input))?;
         let mut bytes = self.input.to_vec();
-        if !self.notes.is_empty() {
+        if self.is_changed() {
             bytes = self.document.render().into_bytes();
             // What is signed is read afresh, so the plan shown is the plan stored.
             plan = Plan::parse(&bytes).map_err(|error| vec![InputError { line: None, ..error }])?;
@@ -91,6 +95,8 @@ impl<'a> Completion<'a> {
     fn fill_status(&mut self) {
         match self.document.text(Key::Status) {
             _ if self.was_approved => {}
+            // That is what approving means, so it needs no note.
+            Some("PROPOSED") => self.document.set_text(Key::Status, "APPROVED"),
             Some(old) => self.fill(Key::Status, "APPROVED", &format!("from `{old}`")),
             None => self.fill(Key::Status, "APPROVED", "as there was none"),
         }

@@ -1,5 +1,6 @@
 //! What a new user does first.
 
+use crate::pty::Terminal;
 use crate::support::Project;
 
 fn govern_a_repository(project: &Project) {
@@ -150,4 +151,27 @@ fn deinit_leaves_the_project_as_it_was_and_keeps_the_store() {
     assert_eq!(project.tree(), before);
     assert_eq!(project.sh("kaizafs init --json").json()["trust"], trust);
     project.sh("kaizafs verify").ok();
+}
+
+#[test]
+fn doctor_checks_the_machine_alone_before_init_but_not_in_a_copy() {
+    let project = Project::bare();
+    project.sh("kaizafs doctor").exits(0).says("ok    FUSE").says("no workspace here");
+    project
+        .sh("kaizafs init && cp -a . ../copy && kaizafs -C ../copy doctor")
+        .exits(1)
+        .says("FAULT store");
+}
+
+#[test]
+fn run_points_out_a_mistyped_scope_and_a_forgotten_separator() {
+    let project = Project::new();
+    let run = "SHELL=true kaizafs run --purpose Try --scope src/ scr/ '*.md' '!src/x' DOCUMENTATION claude";
+    let said = Terminal::start(project.command(run)).finish();
+    let absent = said.lines().filter(|line| line.contains("not there yet"));
+    assert_eq!(
+        absent.map(|line| line.split('`').nth(1).unwrap()).collect::<Vec<_>>(),
+        ["scr/", "claude"]
+    );
+    assert!(said.contains("your shell starts"), "{said}");
 }

@@ -110,17 +110,18 @@ fn proposals_are_listed_with_what_keeps_one_from_approval() {
 }
 
 #[test]
-fn approval_signs_what_was_shown_though_the_file_has_changed() {
+fn a_proposal_that_changes_while_it_is_read_is_shown_again() {
     let project = Project::new();
     project.sh("kaizafs plan new --purpose Wider --scope src/").ok();
     let mut review = Terminal::start(project.command("kaizafs review"));
     review.expect("Covers:  3 files").expect("[q]uit?");
     project.sh("sed -i s,src/,locked/, docs/planning/wider.md").ok();
-    review.enter("abort").expect("[q]uit?").enter("a").expect("Approved as plan");
-    review.expect("Scope:   locked/").expect("[q]uit?").enter("s");
-    review.finish();
+    review.enter("abort").expect("[q]uit?").enter("a").expect("nothing was signed");
+    review.expect("Scope:   locked/").expect("[q]uit?");
+    assert!(!project.sh("kaizafs plan list").ok().contains("Wider"));
+    assert!(!review.enter("a").expect("Approved as plan").finish().contains("Note:"));
     let plans = project.sh("kaizafs plan list").ok();
-    assert!(plans.contains("Wider  [src/]") && !plans.contains("locked/"), "{plans}");
+    assert!(plans.contains("Wider  [locked/]") && !plans.contains("src/"), "{plans}");
 }
 
 #[test]
