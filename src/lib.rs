@@ -17,4 +17,5 @@ pub mod sign;
 pub mod state;
 pub mod tree;
 pub mod types;
+pub mod web;
 pub mod workspace;

@@ -165,16 +165,11 @@ impl Diff {
             }
             Some(_) => {}
             None => {
-                entries.retain(Entry::landed);
                 if self.plan.is_some() {
+                    entries.retain(Entry::landed);
                     entries = history::with_undos(workspace, entries)?;
                 }
-                // A patch is for one tree: this one, if anything landed in it.
-                let own = workspace.site.worktree_name();
-                let elsewhere = entries.iter().all(|entry| entry.worktree != own);
-                let tree =
-                    entries.last().filter(|_| elsewhere).map_or(own, |it| it.worktree.clone());
-                entries.retain(|entry| entry.worktree == tree);
+                entries = history::landed_in_one_tree(entries, workspace.site.worktree_name());
             }
         }
         let (versions, mut out) = (&workspace.versions, BufWriter::new(io::stdout().lock()));

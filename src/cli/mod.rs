@@ -19,6 +19,7 @@ mod review;
 mod run;
 mod setup;
 mod status;
+mod ui;
 mod undo;
 mod verify;
 
@@ -83,6 +84,7 @@ enum Command {
     Status(status::Status),
     Check(check::Check),
     Review(review::Review),
+    Ui(ui::Ui),
     Log(log::Log),
     Diff(log::Diff),
     Undo(undo::Undo),
@@ -150,6 +152,7 @@ pub fn main() -> ExitCode {
         Command::Status(command) => command.run(&context),
         Command::Check(command) => command.run(&context),
         Command::Review(command) => command.run(&context),
+        Command::Ui(command) => command.run(&context),
         Command::Log(command) => command.run(&context),
         Command::Diff(command) => command.run(&context),
         Command::Undo(command) => command.run(&context),

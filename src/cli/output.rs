@@ -9,6 +9,7 @@ use serde_json::json;
 use super::Exit;
 use super::colour::ERR;
 use crate::types::{Error, Result, printable};
+pub use crate::types::{count, local_time};
 
 pub struct Output {
     pub json: bool,
@@ -88,17 +89,4 @@ pub fn ask(question: &str) -> Result<Option<String>> {
 
 pub fn confirm(question: &str) -> Result<bool> {
     Ok(matches!(ask(&format!("{question} [y/N]"))?.as_deref(), Some("y" | "yes")))
-}
-
-/// `1 file`, `2 files`.
-pub fn count(number: impl Display, noun: &str) -> String {
-    match (number.to_string(), noun.strip_suffix('y')) {
-        (one, _) if one == "1" => format!("1 {noun}"),
-        (many, Some(stem)) => format!("{many} {stem}ies"),
-        (many, None) => format!("{many} {noun}s"),
-    }
-}
-
-pub fn local_time(time: jiff::Timestamp) -> impl Display {
-    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
 }

@@ -187,9 +187,9 @@ pub(super) fn describe(here: &Here, prepared: &Prepared) -> Result<()> {
         printable(&plan.purpose),
         printable(plan.scope.join(", "))
     ));
-    let examples: Vec<_> = coverage.examples.iter().map(RelPath::to_string).collect();
-    let more = if coverage.files > examples.len() { ", ..." } else { "" };
-    say(match coverage.files {
+    let examples: Vec<_> = coverage.files.iter().take(5).map(RelPath::to_string).collect();
+    let more = if coverage.files.len() > examples.len() { ", ..." } else { "" };
+    say(match coverage.files.len() {
         0 => "Covers:  no file that exists today".to_owned(),
         files => format!("Covers:  {} today ({}{more})", count(files, "file"), examples.join(", ")),
     });

@@ -13,7 +13,7 @@ use super::colour::{ERR, Ink, OUT};
 use super::output::{ask, complain, count, safe_lines, say};
 use super::{Context, Exit, follow, plan};
 use crate::ops::proposal::{self, Proposal};
-use crate::ops::review::{self, Accepted, Item};
+use crate::ops::review::{self, Item};
 use crate::ops::{Here, plans};
 use crate::sign::Signer;
 use crate::types::{Error, PlanId, RelPath, Result, printable};
@@ -87,7 +87,7 @@ impl Review {
         if let Some(seq) = self.accept {
             let accepted = review::find(workspace, seq)?.accept(workspace, &here.signer()?)?;
             return out.report(&json!({"accepted": accepted}), |out| {
-                writeln!(out, "{}", outcome(&accepted))
+                writeln!(out, "{}", accepted.in_words())
             });
         }
         if let Some(seq) = self.reject {
@@ -115,13 +115,6 @@ impl Review {
             let proposals = count(all.len() - changes, "proposal");
             writeln!(out, "{proposals} and {} to review.", count(changes, "change"))
         })
-    }
-}
-
-fn outcome(accepted: &Accepted) -> &'static str {
-    match accepted {
-        Accepted::Landed => "Accepted, and landed.",
-        Accepted::PassesNextTime => "Accepted. It passes when its writer tries again.",
     }
 }
 
@@ -276,7 +269,7 @@ fn answer_change(here: &Here, item: &Item, signer: &Signer) -> Result<Choice> {
         (Choice::Sign, Some((plan, more))) => {
             say(format_args!("Extended as plan {}.", extend(here, plan, &more)?.short()))
         }
-        (Choice::Sign, None) => say(outcome(&item.accept(workspace, signer)?)),
+        (Choice::Sign, None) => say(item.accept(workspace, signer)?.in_words()),
         (Choice::Reject, _) => item.reject(workspace, signer)?,
         (Choice::Skip | Choice::Quit, _) => {}
     }

@@ -10,6 +10,7 @@ use super::progress::Meter;
 use super::{Context, Exit};
 use crate::history::{self, Preview, Target};
 use crate::ledger::Step;
+use crate::ops::undo::{self, Undone, verb};
 use crate::types::{Code, Refusal, Result};
 
 /// Put back what a session, a plan or an entry changed
@@ -46,14 +47,6 @@ pub struct Undo {
     keep_later: bool,
 }
 
-fn verb(step: &Step) -> &'static str {
-    match (step.before, step.after) {
-        (None, _) => "restore",
-        (_, None) => "remove",
-        _ => "revert",
-    }
-}
-
 fn show(Preview { subject, reversal, later_work }: &Preview) {
     say(format_args!("Undoing {subject}:"));
     let is_gits = |step: &&Step| {
@@ -87,9 +80,7 @@ impl Undo {
         };
         let mut preview = history::preview(workspace, &target)?;
         if self.keep_later {
-            let is_kept =
-                |step: &Step| step.path.ancestors().any(|it| preview.later_work.contains(&it));
-            preview.reversal.steps.retain(|step| !is_kept(step));
+            undo::keep_later(&mut preview);
             preview.later_work.iter().for_each(|path| say(format_args!("Keeping {path}")));
         }
         let Preview { subject, reversal, later_work } = &preview;
@@ -121,9 +112,8 @@ impl Undo {
             return Ok(Exit::No);
         }
 
-        let detail = json!({"of": subject, "paths": reversal.steps.len()});
-        let left = Meter::during("Undoing", |progress| {
-            workspace.undo(&signer, reversal, detail, progress)
+        let Undone { paths, left, complete } = Meter::during("Undoing", |progress| {
+            undo::carry_out(workspace, &signer, &preview, progress)
         })?;
         if let Some(answer) = answer.as_object_mut() {
             answer
@@ -133,14 +123,9 @@ impl Undo {
             for path in &left {
                 writeln!(out, "Left {path}: it holds other files, or has just changed.")?;
             }
-            let done = count(reversal.steps.len().saturating_sub(left.len()), "path");
+            let done = count(paths, "path");
             writeln!(out, "Put back {done}. To redo: kaizafs undo --session {}", workspace.id())
         })?;
-        // A directory that stays for the sake of other files in it is no failure.
-        let is_spared =
-            |step: &Step| step.after.is_none() && step.before.is_some_and(|it| it.is_dir());
-        let failed =
-            reversal.steps.iter().any(|it| !is_spared(it) && left.binary_search(&it.path).is_ok());
-        Ok(if failed { Exit::No } else { Exit::Done })
+        Ok(if complete { Exit::Done } else { Exit::No })
     }
 }

@@ -21,6 +21,15 @@ pub fn net_steps<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<Step> 
     paths.into_values().collect()
 }
 
+/// The changes among these entries to one worktree: `own`, if anything landed in it.
+pub fn landed_in_one_tree(mut entries: Vec<Entry>, own: Option<String>) -> Vec<Entry> {
+    entries.retain(Entry::landed);
+    let elsewhere = entries.iter().all(|entry| entry.worktree != own);
+    let tree = entries.last().filter(|_| elsewhere).map_or(own, |it| it.worktree.clone());
+    entries.retain(|entry| entry.worktree == tree);
+    entries
+}
+
 /// For a person: binary files are only named.
 pub fn write_diff(versions: &Versions, entries: &[Entry], out: &mut dyn Write) -> io::Result<()> {
     net_steps(entries).iter().try_for_each(|step| write_step(versions, step, false, out))

@@ -4,6 +4,7 @@ mod audit;
 mod authority;
 mod binary;
 mod commits;
+mod counts;
 mod diff;
 mod drift;
 mod export;
@@ -17,7 +18,8 @@ mod verify;
 
 pub use audit::{PlanStatus, changes, link_names};
 pub use commits::{Explained, Range, explain};
-pub use diff::{net_steps, write_diff, write_patch};
+pub use counts::{ByPath, Counts, Period, counts, paths_under};
+pub use diff::{landed_in_one_tree, net_steps, write_diff, write_patch};
 pub use drift::{Drifted, unadopted};
 pub use export::export;
 pub use markdown::write_markdown;

@@ -9,6 +9,7 @@ use rusqlite::types::Value;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params, params_from_iter};
 use serde::{Deserialize, Serialize};
 
+use super::tally::Pending;
 use super::{
     Chain, Checkpoint, Entry, FileMode, Head, Line, Occasion, Outcome, Step, Tool, Version,
 };
@@ -37,6 +38,11 @@ const SCHEMA: &str = "
     CREATE INDEX by_plan ON entries (plan) WHERE plan IS NOT NULL;
     CREATE INDEX by_path ON entries (path) WHERE path IS NOT NULL;
     CREATE INDEX by_source ON entries (source) WHERE source IS NOT NULL;
+    CREATE TABLE tallies (
+        topic BLOB, key BLOB, changes INTEGER, refusals INTEGER,
+        PRIMARY KEY (topic, key)) WITHOUT ROWID;
+    CREATE INDEX by_changes ON tallies (topic, changes DESC) WHERE changes > 0;
+    CREATE INDEX by_refusals ON tallies (topic, refusals DESC) WHERE refusals > 0;
     CREATE TABLE head (one INTEGER PRIMARY KEY, seq INTEGER, hash BLOB, start INTEGER, end INTEGER);";
 
 /// Which entries are wanted. Each field that is set narrows the choice.
@@ -57,6 +63,8 @@ pub struct Filter {
     pub state: bool,
     /// Only those in nested worktrees.
     pub nested: bool,
+    /// All but the seals.
+    pub no_seals: bool,
     /// Only this many, the newest.
     pub last: Option<usize>,
 }
@@ -85,7 +93,7 @@ pub struct Gap {
     pub step: Step,
 }
 
-pub struct Index(Connection);
+pub struct Index(pub(super) Connection);
 
 /// Worth an index of their own, which the others would only make large.
 fn is_rare(tool: Tool) -> bool {
@@ -166,18 +174,19 @@ impl Index {
         let batch = batch.map_err(from_sql)?;
         let mut newest = head(&batch).map_err(from_sql)?;
         if !chain.contains(&newest) {
-            batch
-                .execute_batch("DELETE FROM entries; DELETE FROM held; DELETE FROM gaps; DELETE FROM checkpoints")
-                .map_err(from_sql)?;
+            for table in ["entries", "held", "gaps", "checkpoints", "tallies"] {
+                batch.execute(&format!("DELETE FROM {table}"), []).map_err(from_sql)?;
+            }
             newest = Head::default();
         }
-        let mut last = None;
+        let (mut last, mut tallies) = (None, Pending::default());
         for line in chain.lines(newest.end, end)? {
             let line = line?;
             newest.seq += 1;
-            insert(&batch, newest.seq, &line).map_err(from_sql)?;
+            insert(&batch, newest.seq, &line, &mut tallies).map_err(from_sql)?;
             last = Some(line);
         }
+        tallies.write(&batch).map_err(from_sql)?;
         let Head { seq, hash, start, end } = last.map_or(newest, |line| line.head(newest.seq));
         let values = params![seq as i64, hash.0, start as i64, end as i64];
         batch.execute("REPLACE INTO head VALUES (1, ?, ?, ?, ?)", values).map_err(from_sql)?;
@@ -188,8 +197,9 @@ impl Index {
     pub fn find(&self, filter: &Filter) -> io::Result<Vec<(u64, u64)>> {
         // Where most lines match, the newest are found sooner by looking than by sorting them all.
         const NEWEST: u64 = 5_000;
-        let first = self.head()?.seq.saturating_sub(NEWEST);
-        if first > 0 && filter.last.is_some() {
+        let end = self.head()?.seq.min(filter.before_seq.unwrap_or(u64::MAX));
+        let first = end.saturating_sub(NEWEST);
+        if first > 0 && filter.last.is_some() && !self.is_seldom(filter.path.as_ref(), NEWEST)? {
             let after_seq = filter.after_seq.max(Some(first));
             let newest = self.select(&Filter { after_seq, ..filter.clone() }, false)?;
             if Some(newest.len()) == filter.last {
@@ -197,6 +207,15 @@ impl Index {
             }
         }
         self.select(filter, true)
+    }
+
+    /// Whether fewer than `limit` lines have a path that starts as this one does.
+    fn is_seldom(&self, path: Option<&RelPath>, limit: u64) -> io::Result<bool> {
+        let Some(path) = path.filter(|path| !path.is_root()) else { return Ok(false) };
+        let sql = "SELECT 1 FROM entries WHERE path >= ? AND path < ? LIMIT 1 OFFSET ?";
+        let values = params![path.as_bytes(), [path.as_bytes(), b"0"].concat(), limit as i64];
+        let more = self.0.prepare_cached(sql).and_then(|mut query| query.exists(values));
+        Ok(!more.map_err(from_sql)?)
     }
 
     fn select(&self, filter: &Filter, indexed: bool) -> io::Result<Vec<(u64, u64)>> {
@@ -253,6 +272,9 @@ impl Index {
         }
         if filter.state {
             and("state", vec![]);
+        }
+        if filter.no_seals {
+            and("tool != 'seal'", vec![]);
         }
         if filter.nested {
             and("nested", vec![]);
@@ -414,11 +436,11 @@ fn head(db: &Connection) -> rusqlite::Result<Head> {
 }
 
 /// Half of an id tells plans apart, and halves the index.
-fn plan_key(plan: &PlanId) -> Vec<u8> {
+pub(super) fn plan_key(plan: &PlanId) -> Vec<u8> {
     plan.0.0[..16].to_vec()
 }
 
-fn insert(db: &Connection, seq: u64, line: &Line) -> rusqlite::Result<()> {
+fn insert(db: &Connection, seq: u64, line: &Line, tallies: &mut Pending) -> rusqlite::Result<()> {
     let Ok(entry) = line.entry() else { return Ok(()) };
     db.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
         .execute(params![
@@ -445,5 +467,6 @@ fn insert(db: &Connection, seq: u64, line: &Line) -> rusqlite::Result<()> {
             checkpoint.occasion == Occasion::Start,
         ])?;
     }
+    tallies.count(db, &entry)?;
     if entry.landed() || entry.tool == Tool::Drift { track(db, seq, &entry) } else { Ok(()) }
 }

@@ -7,6 +7,7 @@ mod index;
 mod pack;
 mod statement;
 mod store;
+mod tally;
 mod versions;
 
 pub use chain::{Chain, Head, Line, Lines, open_private};
@@ -15,4 +16,5 @@ pub use entry::{Actor, Entry, FileMode, Outcome, Step, Tool, Version, Warning};
 pub use index::{Filter, Gap, Held, Index};
 pub use statement::{Act, Adoption, Seal, Statement};
 pub use store::{Binding, Home, Store, write_atomically};
+pub use tally::{Tally, Topic};
 pub use versions::{Stored, Versions};

@@ -22,7 +22,7 @@ pub struct Prepared {
     /// For the approver: what was filled in, and what deserves a second look.
     pub notes: Vec<String>,
     /// The hash of what was given.
-    proposal: Digest,
+    pub proposal: Digest,
     /// The session that asked for it.
     pub proposer: Option<String>,
 }
@@ -30,8 +30,9 @@ pub struct Prepared {
 /// The files that a scope covers today.
 #[derive(Default, Serialize)]
 pub struct Coverage {
-    pub files: usize,
-    pub examples: Vec<RelPath>,
+    pub files: Vec<RelPath>,
+    /// There are too many to find them all.
+    pub more: bool,
     /// The entries that name protected paths.
     pub protected: Vec<String>,
 }
@@ -159,7 +160,11 @@ impl Prepared {
         let policy = workspace.law()?.state.policy.clone();
         let scope = Scope::compile(&self.plan.scope, &policy.domains)?;
         let (mut found, mut dirs) = (Coverage::default(), vec![RelPath::ROOT]);
-        while let Some(dir) = dirs.pop().filter(|_| found.files < MOST) {
+        while let Some(dir) = dirs.pop() {
+            found.more = found.files.len() >= MOST;
+            if found.more {
+                break;
+            }
             let (Ok(real), Ok(mut names)) = (workspace.tree.dir(&dir), workspace.tree.list(&dir))
             else {
                 continue;
@@ -173,10 +178,7 @@ impl Prepared {
                     _ if stat.is_dir() => {
                         dirs.extend((scope.leads_to(&path) || scope.covers(&path)).then_some(path))
                     }
-                    Zone::Governed | Zone::Review if scope.covers(&path) => {
-                        found.files += 1;
-                        found.examples.extend((found.files <= 5).then_some(path));
-                    }
+                    Zone::Governed | Zone::Review if scope.covers(&path) => found.files.push(path),
                     _ => {}
                 }
             }

@@ -42,6 +42,11 @@ impl Here {
         Ok(Self { dir, home, key, mount, workspace: OnceLock::new() })
     }
 
+    /// The same place as a new command would find it, for a process that runs for long.
+    pub fn afresh(&self) -> Result<Self> {
+        Self::new(&self.dir, self.home.clone(), self.key.clone())
+    }
+
     pub fn is_sandboxed(&self) -> bool {
         self.mount.as_ref().is_some_and(|(_, info)| info.protection == Protection::Sandbox)
     }

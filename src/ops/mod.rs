@@ -26,6 +26,7 @@ pub mod run;
 mod served;
 pub mod session;
 pub mod status;
+pub mod undo;
 mod unmounted;
 pub mod why;
 

@@ -30,8 +30,10 @@ impl Proposal {
     }
 }
 
-fn read(workspace: &Workspace, path: &RelPath) -> Result<Option<Vec<u8>>> {
-    Ok(workspace.tree.read(path, plan::MAX_BYTES as u64 + 1)?)
+/// The bytes of the proposal at `path`, if there is one.
+pub fn read(workspace: &Workspace, path: &RelPath) -> Result<Option<Vec<u8>>> {
+    let read = || workspace.tree.read(path, plan::MAX_BYTES as u64 + 1);
+    Ok(gate::is_proposal(path).then(read).transpose()?.flatten())
 }
 
 fn summary<S: Serializer>(prepared: &Result<Prepared>, to: S) -> Result<S::Ok, S::Error> {
@@ -53,14 +55,15 @@ pub fn unapproved(workspace: &Workspace) -> Result<Vec<RelPath>> {
 
 /// The same, read and made ready to sign.
 pub fn waiting(workspace: &Workspace) -> Result<Vec<Proposal>> {
-    let mut proposals = Vec::new();
-    for path in unapproved(workspace)? {
-        let Some(bytes) = read(workspace, &path)? else { continue };
-        let prepared = approve::prepare(workspace, &path.to_string(), &bytes, Kind::Ordinary)
-            .and_then(|prepared| prepared.written_at(workspace, path.clone()));
-        proposals.push(Proposal { path, hash: PlanId::of(&bytes), prepared });
-    }
-    Ok(proposals)
+    unapproved(workspace)?.iter().filter_map(|path| at(workspace, path).transpose()).collect()
+}
+
+/// `None` if there is no proposal at `path`.
+pub fn at(workspace: &Workspace, path: &RelPath) -> Result<Option<Proposal>> {
+    let Some(bytes) = read(workspace, path)? else { return Ok(None) };
+    let prepared = approve::prepare(workspace, &path.to_string(), &bytes, Kind::Ordinary)
+        .and_then(|prepared| prepared.written_at(workspace, path.clone()));
+    Ok(Some(Proposal { path: path.clone(), hash: PlanId::of(&bytes), prepared }))
 }
 
 /// Stores the text as a proposal, once however often it is given.
@@ -120,8 +123,7 @@ impl Request for Approval {
 
     fn answer(self, asked: &Asked) -> Result<Self::Answer> {
         let path = &self.path;
-        let bytes = gate::is_proposal(path).then(|| read(asked.workspace, path));
-        let bytes = bytes.transpose()?.flatten().ok_or_else(|| {
+        let bytes = read(asked.workspace, path)?.ok_or_else(|| {
             Error::input(format!("there is no proposal at {path}; it may have been turned down"))
         })?;
         let state = &asked.workspace.law()?.state;

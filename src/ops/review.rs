@@ -37,6 +37,15 @@ pub enum Accepted {
     PassesNextTime,
 }
 
+impl Accepted {
+    pub fn in_words(&self) -> &'static str {
+        match self {
+            Self::Landed => "Accepted, and landed.",
+            Self::PassesNextTime => "Accepted. It passes when its writer tries again.",
+        }
+    }
+}
+
 /// For each path, the latest refusal that an approver could do something about and has not.
 pub fn pending(workspace: &Workspace) -> Result<Vec<Item>> {
     let law = workspace.law()?;
@@ -109,12 +118,24 @@ pub fn outside_scope(items: &[Item], plan: PlanId) -> Vec<String> {
     refused.map(|item| Scope::entry_for(&item.path)).collect()
 }
 
+/// A refused entry's diff. One with a secret anywhere in it loses its long words.
+pub fn without_secrets(entry: &Entry, diff: Vec<u8>) -> Result<Vec<u8>> {
+    if entry.code != Some(Code::SecretDetected) && inspect::find_secret(&diff).is_none() {
+        return Ok(diff);
+    }
+    let hunks = memchr::memmem::find(&diff, b"\n@@").unwrap_or(diff.len());
+    let (header, hunks) = diff.split_at(hunks);
+    let long_words = regex::bytes::Regex::new(r"(?-u)([\w/=][\w+/=.-]{3})[\w+/=.-]{8,}")
+        .context("bad pattern")?;
+    Ok([header, &long_words.replace_all(hunks, b"$1...")].concat())
+}
+
 impl Item {
     pub fn reject(&self, workspace: &Workspace, signer: &Signer) -> Result<()> {
         workspace.sign(signer, None, |_, _| Ok(Some(Act::Reject { entry: self.line }))).map(drop)
     }
 
-    /// What it would change. A diff with a secret anywhere in it is shown without its long words.
+    /// What it would change.
     pub fn diff(&self, workspace: &Workspace) -> Result<Vec<u8>> {
         let (mut diff, mut entry) = (Vec::new(), Entry { from: None, ..self.entry.clone() });
         if entry.code == Some(Code::WriteConflict) {
@@ -124,14 +145,7 @@ impl Item {
             entry = entry.between(now, self.entry.new_version());
         }
         history::write_diff(&workspace.versions, &[entry], &mut diff)?;
-        if self.entry.code != Some(Code::SecretDetected) && inspect::find_secret(&diff).is_none() {
-            return Ok(diff);
-        }
-        let hunks = memchr::memmem::find(&diff, b"\n@@").unwrap_or(diff.len());
-        let (header, hunks) = diff.split_at(hunks);
-        let long_words = regex::bytes::Regex::new(r"(?-u)([\w/=][\w+/=.-]{3})[\w+/=.-]{8,}")
-            .context("bad pattern")?;
-        Ok([header, &long_words.replace_all(hunks, b"$1...")].concat())
+        without_secrets(&self.entry, diff)
     }
 
     /// The findings that accepting it sets aside.

@@ -2,11 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Asked, Request, plans, proposal};
-use crate::history::PlanStatus;
+use super::{Asked, Request, plans, proposal, review};
+use crate::history::{self, Counts, PlanStatus};
 use crate::state;
 use crate::types::{Digest, RelPath, Result, printable};
-use crate::workspace::{Mounted, Protection};
+use crate::workspace::{Mounted, Protection, Workspace};
 
 #[derive(Serialize, Deserialize)]
 pub struct Ask;
@@ -28,6 +28,9 @@ pub struct Status {
     pub plans: Vec<PlanStatus>,
     /// Those that wait for an approver.
     pub proposals: Vec<RelPath>,
+    /// How many changes wait for review. Absent where the ledger is too damaged to tell.
+    pub waiting: Option<usize>,
+    pub counts: Counts,
     /// Swap and backup files that only mounts show.
     pub held: Vec<RelPath>,
     /// What stops writes until `kaizafs recover`.
@@ -40,6 +43,15 @@ pub struct Running {
     pub pid: u32,
     #[serde(flatten)]
     pub mounted: Mounted,
+}
+
+/// The sessions of other processes.
+pub fn running(workspace: &Workspace) -> Result<Vec<Running>> {
+    let others = workspace.peers()?.into_iter().filter(|peer| !peer.dead).map(|peer| peer.about);
+    let sessions = others.filter_map(|about| {
+        Some(Running { mounted: about.mounted?, id: about.id, pid: about.pid })
+    });
+    Ok(sessions.collect())
 }
 
 impl Request for Ask {
@@ -55,12 +67,7 @@ impl Request for Ask {
             pid: std::process::id(),
             mounted: session.mounted.clone(),
         });
-        let others =
-            workspace.peers()?.into_iter().filter(|peer| !peer.dead).map(|peer| peer.about);
-        let others = others.filter_map(|about| {
-            Some(Running { mounted: about.mounted?, id: about.id, pid: about.pid })
-        });
-        let sessions: Vec<_> = own.into_iter().chain(others).collect();
+        let sessions: Vec<_> = own.into_iter().chain(running(workspace)?).collect();
         let weakest = sessions.iter().map(|running| running.mounted.protection).min();
 
         let mut plans = plans::List.answer(asked)?;
@@ -80,6 +87,8 @@ impl Request for Ask {
             entries: head.seq,
             held: workspace.kept_files()?,
             proposals: proposal::unapproved(workspace)?,
+            waiting: review::pending(workspace).ok().map(|items| items.len()),
+            counts: history::counts(workspace)?,
             problems: law
                 .fault
                 .iter()

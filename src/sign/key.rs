@@ -144,6 +144,11 @@ impl Signer {
         &self.path
     }
 
+    /// Whether signing may wait for a passphrase, an agent or a touch.
+    pub fn may_ask(&self) -> bool {
+        self.private.is_none()
+    }
+
     pub fn sign(&self, namespace: Namespace, message: &[u8]) -> Result<Signature> {
         let Some(key) = &self.private else { return self.ask_ssh_keygen(namespace, message) };
         key.sign(namespace.name(), HashAlg::Sha512, message)

@@ -1,12 +1,15 @@
-//! Other people's text, made safe for a terminal.
+//! Text for people: other people's made safe to show, and numbers and times in words.
 
-/// Escapes what could move a terminal's cursor, start a new line or reorder the text shown.
+use std::fmt::Display;
+
+/// Escapes what could move a terminal's cursor, start a new line, reorder the text shown or hide in it.
 pub fn printable(text: impl AsRef<[u8]>) -> String {
     let mut shown = String::new();
     for chunk in text.as_ref().utf8_chunks() {
         for c in chunk.valid().chars() {
-            let reorders = matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-            if (c.is_control() && c != '\t') || reorders {
+            let unseen = matches!(c, '\u{61c}' | '\u{200b}' | '\u{200e}' | '\u{200f}'
+                | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}' | '\u{e0000}'..='\u{e007f}');
+            if (c.is_control() && c != '\t') || unseen {
                 shown.extend(c.escape_default());
             } else {
                 shown.push(c);
@@ -17,6 +20,19 @@ pub fn printable(text: impl AsRef<[u8]>) -> String {
     shown
 }
 
+/// `1 file`, `2 files`.
+pub fn count(number: impl Display, noun: &str) -> String {
+    match (number.to_string(), noun.strip_suffix('y')) {
+        (one, _) if one == "1" => format!("1 {noun}"),
+        (many, Some(stem)) => format!("{many} {stem}ies"),
+        (many, None) => format!("{many} {noun}s"),
+    }
+}
+
+pub fn local_time(time: jiff::Timestamp) -> impl Display {
+    time.to_zoned_datetime(jiff::tz::TimeZone::system()).strftime("%Y-%m-%d %H:%M:%S").to_string()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -24,6 +40,7 @@ mod tests {
     #[test]
     fn escapes_controls_and_keeps_letters() {
         assert_eq!(printable("é \x1b[2J\n\u{202e}"), "é \\u{1b}[2J\\n\\u{202e}");
+        assert_eq!(printable("a\u{200f}\u{e0041}"), "a\\u{200f}\\u{e0041}");
         assert_eq!(printable(b"a\xff"), "a\\xff");
     }
 }

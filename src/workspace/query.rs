@@ -42,6 +42,11 @@ impl Workspace {
         Ok(found.into_iter().map(|(start, end)| self.chain.read().line(start, end)))
     }
 
+    /// The index, up to date. Nothing else of the ledger may be used while it is held.
+    pub fn index(&self) -> Result<MutexGuard<'_, Index>> {
+        Ok(self.indexed(self.ledger_end()?)?)
+    }
+
     pub(super) fn indexed(&self, end: u64) -> io::Result<MutexGuard<'_, Index>> {
         let chain = self.chain.read();
         let mut index = self.index.lock();

@@ -8,6 +8,7 @@ mod support;
 
 mod bootstrap;
 mod citations;
+mod dashboard;
 mod first_use;
 mod gates;
 mod help;

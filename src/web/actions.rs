@@ -1,0 +1,98 @@
+//! What the buttons do. Each answers with a notice, which names the page to go on to.
+
+use maud::{Markup, html};
+
+use super::Dashboard;
+use super::offers::Offer;
+use super::query::parse;
+use crate::history::Preview;
+use crate::ops::approve::{self, Prepared};
+use crate::ops::{Here, review, undo};
+use crate::types::{Code, Error, InputError, PlanId, Refusal, Result, count};
+
+pub fn act(dashboard: &Dashboard, action: &[&str]) -> Result<Markup> {
+    if action == ["verify"] {
+        dashboard.verifier.ask();
+        return Ok(html! { p hidden data-next="/ledger" {} });
+    }
+    let _terminal = dashboard.terminal.lock();
+    // Like a command, each action is a session of its own, and sees all that has been saved.
+    let here = &dashboard.here.afresh()?;
+    let (workspace, signer) = (here.workspace()?, &here.signer()?);
+    match action {
+        ["accept", seq] => {
+            let item = review::find(workspace, parse(seq, "entry")?)?;
+            Ok(done("/waiting", item.accept(workspace, signer)?.in_words()))
+        }
+        ["reject", seq] => {
+            review::find(workspace, parse(seq, "entry")?)?.reject(workspace, signer)?;
+            Ok(done("/waiting", "Rejected."))
+        }
+        [how, number] => {
+            let number = parse(number, "number")?;
+            let mut offer = dashboard.offers.take(number).ok_or_else(|| {
+                InputError::new("this page is out of date, and nothing was signed")
+                    .hint("Reload it.")
+            })?;
+            let signed = match &mut offer {
+                Offer::Plan(prepared) if *how == "approve" => approve(here, prepared),
+                Offer::Undo(plan, preview) if how.starts_with("undo") => {
+                    undo(here, *plan, preview, how)
+                }
+                _ => Err(unknown()),
+            };
+            // An undo's steps may have been narrowed, or taken in part.
+            if signed.is_err() && matches!(offer, Offer::Plan(_)) {
+                dashboard.offers.put_back(number, offer);
+            }
+            signed
+        }
+        _ => Err(unknown()),
+    }
+}
+
+fn unknown() -> Error {
+    Error::input("there is no such action")
+}
+
+fn done(next: &str, text: impl ToString) -> Markup {
+    html! { p.note.good data-next=(next) { (text.to_string()) } }
+}
+
+fn approve(here: &Here, prepared: &Prepared) -> Result<Markup> {
+    let workspace = here.workspace()?;
+    // Completed at another time, the same proposal would become a second plan.
+    if let Some(id) = approve::approved_as(&workspace.law()?.state, prepared.proposal) {
+        return Ok(done(&format!("/plans/{id}"), "It was approved before."));
+    }
+    let id = prepared.sign(workspace, &here.signer()?)?;
+    Ok(done(&format!("/plans/{id}"), format!("Approved as plan {}.", id.short())))
+}
+
+fn undo(here: &Here, plan: PlanId, preview: &mut Preview, how: &str) -> Result<Markup> {
+    match (how, preview.later_work.first()) {
+        ("undo-keeping", _) => undo::keep_later(preview),
+        ("undo-overwriting", _) | ("undo", None) => {}
+        (_, None) => return Err(unknown()),
+        (_, Some(path)) => {
+            let (reason, hint) = ("It has later work.", "Choose to keep or to overwrite it.");
+            return Err(Refusal::new(Code::WriteConflict, reason, hint).at(path).into());
+        }
+    }
+    let (workspace, next) = (here.workspace()?, format!("/plans/{plan}"));
+    if preview.reversal.steps.is_empty() {
+        return Ok(done(&next, "Nothing else is left to undo."));
+    }
+    let undone = undo::carry_out(workspace, &here.signer()?, preview, &|_, _| {})?;
+    Ok(html! {
+        div.note.(if undone.complete { "good" } else { "warn" }) data-next=(next) {
+            p {
+                "Put back " (count(undone.paths, "path")) ". To redo: "
+                code { "kaizafs undo --session " (workspace.id()) }
+            }
+            @for path in &undone.left {
+                p { "Left " code { (path) } ": it holds other files, or has just changed." }
+            }
+        }
+    })
+}

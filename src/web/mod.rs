@@ -1,0 +1,91 @@
+//! The dashboard: pages rendered here, on loopback, for a browser that holds a token.
+//! `docs/dashboard.md` says how it is used, and `docs/security.md` what guards it.
+
+mod access;
+mod actions;
+mod chart;
+mod http;
+mod offers;
+mod pages;
+mod parts;
+mod query;
+mod text;
+mod verifier;
+
+use std::net::{Ipv4Addr, TcpListener};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use crate::ops::review::{self, Item};
+use crate::ops::{Asked, Here, Request};
+use crate::types::{Error, InputError, Result};
+use crate::workspace::{Caller, Workspace};
+
+/// What the pages share.
+pub struct Dashboard {
+    here: Here,
+    workspace: Arc<Workspace>,
+    /// `127.0.0.1:PORT`. Not `localhost`: that may resolve to `::1`, where anyone can take the port.
+    host: String,
+    access: access::Access,
+    offers: offers::Offers,
+    verifier: verifier::Verifier,
+    /// The changes that wait, and the length of the ledger in which they were found.
+    pending: Mutex<Option<(u64, Arc<Vec<Item>>)>>,
+    /// Held while something is signed, since `ssh-keygen` may be asking for a passphrase.
+    pub terminal: Mutex<()>,
+}
+
+impl Dashboard {
+    /// Port 0 is any free one.
+    pub fn bind(here: Here, port: u16) -> Result<(Arc<Self>, TcpListener)> {
+        let workspace = here.workspace()?.clone();
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|cause| {
+            InputError::new(format!("cannot listen on port {port}: {cause}"))
+                .hint("Leave out --port to get a free one.")
+        })?;
+        let dashboard = Self {
+            host: listener.local_addr()?.to_string(),
+            here,
+            workspace,
+            access: access::Access::default(),
+            offers: offers::Offers::default(),
+            verifier: verifier::Verifier::default(),
+            pending: Mutex::default(),
+            terminal: Mutex::default(),
+        };
+        Ok((Arc::new(dashboard), listener))
+    }
+
+    /// A link that lets one tab in.
+    pub fn link(&self) -> Result<String> {
+        Ok(format!("http://{}/#code={}", self.host, self.access.invite()?))
+    }
+
+    /// Returns only on failure.
+    pub fn serve(self: Arc<Self>, listener: TcpListener) -> Result<()> {
+        let server = tiny_http::Server::from_listener(listener, None)
+            .map_err(|cause| Error::Failed(format!("cannot serve the dashboard: {cause}")))?;
+        let this = self.clone();
+        std::thread::Builder::new().spawn(move || this.verifier.keep_verifying(&this.here))?;
+        loop {
+            // A signature may wait for a person, and a client for ever. Dropped, a request gets a 500.
+            let (request, this) = (server.recv()?, self.clone());
+            let _ = std::thread::Builder::new().spawn(move || http::respond(&this, request));
+        }
+    }
+
+    fn ask<R: Request>(&self, request: R) -> Result<R::Answer> {
+        let caller = &Caller::this_process();
+        request.answer(&Asked { workspace: &self.workspace, session: None, caller })
+    }
+
+    fn pending(&self) -> Result<Arc<Vec<Item>>> {
+        let (mut known, end) = (self.pending.lock(), self.workspace.ledger_end()?);
+        match known.as_ref().filter(|(found_at, _)| *found_at == end) {
+            Some((_, items)) => Ok(items.clone()),
+            None => Ok(known.insert((end, Arc::new(review::pending(&self.workspace)?))).1.clone()),
+        }
+    }
+}

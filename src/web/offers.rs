@@ -1,0 +1,44 @@
+//! What pages have shown for signing. A button names one by its number, so what is signed is what
+//! was shown, whatever has become of the files since.
+
+use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+
+use crate::history::Preview;
+use crate::ops::approve::Prepared;
+use crate::types::PlanId;
+
+const KEPT: usize = 32;
+
+pub enum Offer {
+    Plan(Box<Prepared>),
+    Undo(PlanId, Preview),
+}
+
+#[derive(Default)]
+pub struct Offers {
+    open: Mutex<BTreeMap<u64, Offer>>,
+    made: AtomicU64,
+}
+
+impl Offers {
+    pub fn make(&self, offer: Offer) -> u64 {
+        let (mut open, number) = (self.open.lock(), self.made.fetch_add(1, Ordering::Relaxed));
+        if open.len() >= KEPT {
+            open.pop_first();
+        }
+        open.insert(number, offer);
+        number
+    }
+
+    pub fn take(&self, number: u64) -> Option<Offer> {
+        self.open.lock().remove(&number)
+    }
+
+    /// So that a mistyped passphrase can be tried again.
+    pub fn put_back(&self, number: u64, offer: Offer) {
+        self.open.lock().insert(number, offer);
+    }
+}

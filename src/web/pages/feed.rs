@@ -1,0 +1,173 @@
+//! The ledger's newest entries, and one entry in full.
+
+use maud::{Markup, html};
+
+use crate::history;
+use crate::ledger::{Entry, Filter, Outcome, Tool};
+use crate::ops::review;
+use crate::state::State;
+use crate::types::{Error, Refusal, Result};
+use crate::web::Dashboard;
+use crate::web::parts::{self, PAGE, live, number, still};
+use crate::web::query::{Query, escape};
+use crate::web::text::{diff, document, text};
+use crate::workspace::Workspace;
+
+/// Newest first. A damaged line is left for the ledger's page to name.
+pub fn newest(workspace: &Workspace, filter: Filter) -> Result<Vec<Entry>> {
+    let lines = workspace.find(&Filter { no_seals: true, ..filter })?;
+    let lines: Vec<_> = lines.collect::<Result<_, _>>()?;
+    Ok(lines.iter().rev().filter_map(|line| line.entry().ok()).collect())
+}
+
+fn what(entry: &Entry) -> Markup {
+    let name = match entry.tool {
+        Tool::BootstrapCreateFoundationPlan => "bootstrap".to_owned(),
+        tool => tool.to_string().replace('_', " "),
+    };
+    html! {
+        @if entry.result == Outcome::Refused { span.tag.bad title=(name) { "refused" } }
+        @else { span.tag.good[entry.landed()].warn[entry.tool == Tool::Drift] { (name) } }
+    }
+}
+
+/// The rule that refused it, or else the code.
+pub fn objection(entry: &Entry) -> Markup {
+    html! {
+        @if let Some(code) = entry.code {
+            code.quiet title=(code) { (text(entry.rule.clone().unwrap_or(code.to_string()))) }
+        }
+        @if let Some(count) = entry.count { span.quiet { " ×" (number(count)) } }
+    }
+}
+
+pub fn table(state: &State, entries: &[Entry], in_full: bool) -> Markup {
+    html! {
+        table.feed {
+            @for entry in entries {
+                tr {
+                    td.quiet { (parts::time(entry.timestamp)) }
+                    td { (what(entry)) }
+                    td.wide {
+                        a.row href={ "#/feed/" (entry.seq) } {
+                            @if let Some(from) = &entry.from { (parts::path(from)) " → " }
+                            @match (&entry.path, entry.plan_hash.and_then(|id| state.plans.get(&id))) {
+                                (Some(path), _) => (parts::path(path)),
+                                (None, Some(plan)) => span.quiet { (text(&plan.plan().purpose)) },
+                                _ => span.quiet { "session " code { (text(&entry.session)) } },
+                            }
+                        }
+                    }
+                    td.end { (objection(entry)) }
+                    @if in_full {
+                        td.quiet.spare { @if let Some(actor) = &entry.actor { (text(&actor.program)) } }
+                        td.spare { @if let Some(plan) = entry.plan_hash { (parts::plan_link(plan)) } }
+                    }
+                }
+            }
+        }
+        @if entries.is_empty() { p.empty { "No entry." } }
+    }
+}
+
+pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
+    let workspace = &dashboard.workspace;
+    let chosen = query.get::<String>("result")?.unwrap_or_default();
+    let result = match chosen.as_str() {
+        "" => None,
+        "ok" => Some(Outcome::Ok),
+        "refused" => Some(Outcome::Refused),
+        _ => return Err(Error::input("a result is `ok` or `refused`")),
+    };
+    let plan = query.get::<String>("plan")?.map(|id| workspace.plan(&id)).transpose()?;
+    let (law, path, before_seq) = (workspace.law()?, query.path()?, query.get("before")?);
+    let plans = plan.iter().flat_map(|plan| law.state.lineage(plan.id())).collect();
+    let typed = path.as_ref().map(ToString::to_string);
+    let filter = Filter { plans, path, result, before_seq, last: Some(PAGE), ..Filter::default() };
+    let entries = newest(workspace, filter)?;
+    let first_page = query.with("before", "");
+    let first_page = Query(first_page.trim_start_matches('?'));
+    let link = |name, value| format!("#/feed{}", first_page.with(name, value));
+    Ok(live(
+        "Feed",
+        html! {
+            div.filters {
+                span.choice {
+                    @for (value, label) in [("", "All"), ("ok", "Passed"), ("refused", "Refused")] {
+                        a href=(link("result", value)) aria-current=[(chosen == value).then_some("true")] {
+                            (label)
+                        }
+                    }
+                }
+                input #filter type="search" value=[typed] data-link=(link("path", ""))
+                    placeholder="Path or directory" aria-label="Path or directory" spellcheck="false";
+                @if let Some(plan) = &plan {
+                    span { "Under " (parts::plan_link(plan.id())) " · " a href=(link("plan", "")) { "any plan" } }
+                }
+            }
+            section.card { (table(&law.state, &entries, true)) }
+            p.more {
+                @if before_seq.is_some() { a href=(link("before", "")) { "Newest" } }
+                @if let Some(oldest) = entries.get(PAGE - 1) {
+                    a href={ "#/feed" (query.with("before", oldest.seq)) } { "Older" }
+                }
+            }
+        },
+    ))
+}
+
+/// Who did what under which plan, and why it was refused.
+pub fn facts(entry: &Entry, refusal: Option<&Refusal>) -> Markup {
+    html! {
+        p.lead {
+            (what(entry)) " entry " (entry.seq) ", " (parts::time(entry.timestamp))
+            @if let Some(actor) = &entry.actor { ", by " code { (text(&actor.program)) } }
+            " in session " code { (text(&entry.session)) }
+            @if let Some(plan) = entry.plan_hash { ", under plan " (parts::plan_link(plan)) }
+        }
+        @if let Some(refusal) = refusal {
+            div.note {
+                p {
+                    b { code { (refusal.code) } }
+                    @if let Some(rule) = &refusal.rule { " " code.chip { (text(rule)) } }
+                    @if let Some(line) = refusal.line { " at line " (line) }
+                }
+                p { (text(&refusal.reason)) }
+            }
+        }
+    }
+}
+
+pub fn entry(dashboard: &Dashboard, seq: u64, query: &Query) -> Result<Markup> {
+    let workspace = &dashboard.workspace;
+    let entries = workspace.entries(&Filter::entry(seq))?;
+    let entry = entries.first().ok_or_else(|| Error::input(format!("there is no entry {seq}")))?;
+    let changes = || {
+        let mut changes = Vec::new();
+        history::write_diff(&workspace.versions, &entries, &mut changes)?;
+        if entry.result == Outcome::Refused {
+            changes = review::without_secrets(entry, changes)?;
+        }
+        diff((&format!("/feed/{seq}"), query), |out| out.write_all(&changes))
+    };
+    let recorded = serde_json::to_vec_pretty(entry).map_err(std::io::Error::from)?;
+    let title = entry.path.as_ref().map_or(format!("Entry {seq}"), ToString::to_string);
+    Ok(still(
+        title,
+        html! {
+            (facts(entry, workspace.refusal(entry).as_ref()))
+            div.actions {
+                @if dashboard.pending().is_ok_and(|items| items.iter().any(|item| item.seq == seq)) {
+                    a.button.primary href={ "#/waiting/" (seq) } { "Review…" }
+                }
+                @if let Some(path) = &entry.path {
+                    a.button href={ "#/feed?path=" (escape(path)) } { "History of this path" }
+                }
+            }
+            @if entry.steps().next().is_some() {
+                (changes().unwrap_or_else(|error| parts::problem(&error)))
+            }
+            section.card { h2 { "As recorded" } (document(&recorded)) }
+        },
+    ))
+}

@@ -1,0 +1,66 @@
+//! The pages, by their addresses, and the bar above them.
+
+mod approval;
+mod counts;
+mod feed;
+mod ledger;
+mod overview;
+mod plans;
+mod undo;
+mod waiting;
+
+use jiff::Timestamp;
+use maud::{Markup, html};
+
+use super::Dashboard;
+use super::query::{Query, parse};
+use super::text::text;
+use crate::ops::proposal;
+use crate::types::{Digest, Error, Result};
+
+pub fn view(dashboard: &Dashboard, page: &[&str], query: &Query) -> Result<Markup> {
+    let plan = |id| dashboard.workspace.plan(id);
+    match page {
+        [] | [""] => overview::page(dashboard),
+        ["waiting"] => waiting::list(dashboard, query),
+        ["waiting", "proposal"] => approval::proposal(dashboard, query),
+        ["waiting", "extend", id] => approval::extension(dashboard, plan(id)?.id()),
+        ["waiting", seq] => waiting::change(dashboard, parse(seq, "entry")?, query),
+        ["feed"] => feed::list(dashboard, query),
+        ["feed", seq] => feed::entry(dashboard, parse(seq, "entry")?, query),
+        ["plans"] => plans::list(dashboard, query),
+        ["plans", id] => plans::plan(dashboard, &plan(id)?),
+        ["plans", id, "diff"] => plans::changes(dashboard, &plan(id)?, query),
+        ["plans", id, "undo"] => undo::page(dashboard, &plan(id)?, query),
+        ["counts"] => counts::page(dashboard),
+        ["ledger"] => ledger::page(dashboard),
+        _ => Err(Error::input("there is no such page")),
+    }
+}
+
+/// A tab asks for it every second, and renders a live page again whenever it differs.
+pub fn nav(dashboard: &Dashboard) -> Result<Markup> {
+    let workspace = &dashboard.workspace;
+    let (end, proposals) = (workspace.ledger_end()?, proposal::unapproved(workspace)?);
+    let waiting = proposals.len() + dashboard.pending().map_or(0, |items| items.len());
+    let progress = dashboard.verifier.progress();
+    let verified = progress.last.as_ref().map(|pass| pass.time);
+    // Charts move on and plans expire with no entry to say so.
+    let minute = Timestamp::now().as_second() / 60;
+    let stamp = Digest::of(format!("{:?}", (end, proposals, verified, progress.percent, minute)));
+    let root = &workspace.site.root;
+    let name = root.file_name().unwrap_or(root.as_os_str()).as_encoded_bytes();
+    Ok(html! {
+        nav aria-label="Pages" data-stamp=(stamp.short()) data-waiting=(waiting) {
+            span.name { (text(name)) }
+            a href="#/" data-key="1" { "Overview" }
+            a href="#/waiting" data-key="2" {
+                "Waiting" @if waiting > 0 { " " span.badge { (waiting) } }
+            }
+            a href="#/feed" data-key="3" { "Feed" }
+            a href="#/plans" data-key="4" { "Plans" }
+            a href="#/counts" data-key="5" { "Counts" }
+            a.state href="#/ledger" data-key="6" { "Ledger " (ledger::verdict(&progress)) }
+        }
+    })
+}

@@ -1,0 +1,90 @@
+//! The first page: what waits, what is going on, and what has just happened.
+
+use maud::{Markup, html};
+
+use super::{feed, waiting};
+use crate::history;
+use crate::ledger::Filter;
+use crate::ops::{proposal, status};
+use crate::types::Result;
+use crate::web::parts::{self, amount, live, number};
+use crate::web::text::text;
+use crate::web::{Dashboard, chart};
+
+const FEW: usize = 6;
+const LATEST: usize = 12;
+
+pub fn page(dashboard: &Dashboard) -> Result<Markup> {
+    let workspace = &dashboard.workspace;
+    let (law, counts) = (workspace.law()?, history::counts(workspace)?);
+    let (proposals, pending) = (proposal::unapproved(workspace)?, dashboard.pending()?);
+    let waiting = waiting::all(&proposals, &pending);
+    let sessions = status::running(workspace)?;
+    let mut plans: Vec<_> = law.state.open_tasks(jiff::Timestamp::now()).collect();
+    plans.sort_by_key(|standing| std::cmp::Reverse(standing.approval.time));
+    let latest = feed::newest(workspace, Filter { last: Some(LATEST), ..Filter::default() })?;
+    Ok(live(
+        "Overview",
+        html! {
+            @if let Some(fault) = &law.fault { (parts::problem(&fault.clone().into())) }
+            div.figures {
+                a.figure.warn[!waiting.is_empty()] href="#/waiting" {
+                    b { (number(waiting.len() as u64)) } "waiting for you"
+                }
+                a.figure href="#/feed?result=ok" { b { (number(counts.total.changes)) } "changes landed" }
+                a.figure href="#/feed?result=refused" { b { (number(counts.total.refusals)) } "refused" }
+                a.figure href="#/plans" { b { (number(plans.len() as u64)) } "plans at work" }
+            }
+            div.columns {
+                div {
+                    section.card {
+                        h2 { "Waiting for you" @if waiting.len() > FEW { a href="#/waiting" { "All" } } }
+                        (waiting::table(workspace, waiting.get(..FEW).unwrap_or(&waiting)))
+                    }
+                    section.card {
+                        h2 { "Latest" a href="#/feed" { "Feed" } }
+                        (feed::table(&law.state, &latest, false))
+                    }
+                }
+                div {
+                    section.card {
+                        h2 { "Last 24 hours" a href="#/counts" { "Counts" } }
+                        (chart::over_time(&counts.hours, "%R"))
+                    }
+                    section.card {
+                        h2 { "Plans at work" a href="#/plans" { "All" } }
+                        table {
+                            @for standing in plans.iter().take(FEW) {
+                                @let lineage = law.state.lineage(standing.id());
+                                @let changes = workspace.index()?.total(Some(&lineage))?.changes;
+                                tr {
+                                    td.wide {
+                                        a.row href={ "#/plans/" (standing.id()) } {
+                                            (text(&standing.plan().purpose))
+                                        }
+                                    }
+                                    td.number.quiet { (amount(changes as usize, "change")) }
+                                }
+                            }
+                        }
+                        @if plans.is_empty() { p.empty { "None is active." } }
+                    }
+                    section.card {
+                        h2 { "Sessions" }
+                        table {
+                            @for session in &sessions {
+                                tr {
+                                    td { code { (text(&session.id)) } }
+                                    td.wide { (session.mounted.role) }
+                                    td { span.tag { (session.mounted.protection) } }
+                                    td.quiet { (parts::time(session.mounted.started)) }
+                                }
+                            }
+                        }
+                        @if sessions.is_empty() { p.empty { "None is running, so nothing is gated." } }
+                    }
+                }
+            }
+        },
+    ))
+}

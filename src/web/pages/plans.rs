@@ -1,0 +1,167 @@
+//! The approved plans, one plan, and what it changed.
+
+use jiff::Timestamp;
+use maud::{Markup, html};
+
+use super::feed;
+use crate::history::{self, PlanStatus};
+use crate::ledger::{Entry, Filter, Outcome};
+use crate::state::{Standing, Status};
+use crate::types::Result;
+use crate::web::Dashboard;
+use crate::web::parts::{self, amount, live, number, paged, still};
+use crate::web::query::{Query, escape};
+use crate::web::text::{diff, document, text};
+
+const FILES: u32 = 200;
+const LATEST: usize = 8;
+/// Reading more changes than this takes long enough to ask first.
+const QUICK: u64 = 10_000;
+
+pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
+    let (workspace, now) = (&dashboard.workspace, Timestamp::now());
+    let law = workspace.law()?;
+    let mut plans: Vec<_> = law.state.plans.values().collect();
+    plans.sort_by_key(|it| std::cmp::Reverse((it.status(now) == Status::Active, it.approval.time)));
+    let ((shown, links), index) = (paged(&plans, "/plans", query)?, workspace.index()?);
+    Ok(live(
+        "Plans",
+        html! {
+            section.card {
+                table {
+                    tr {
+                        th { "Status" } th { "Purpose" } th.spare { "Scope" }
+                        th.number { "Changes" } th.number { "Refusals" } th { "Approved" }
+                    }
+                    @for standing in shown {
+                        @let tally = index.total(Some(&[standing.id()]))?;
+                        tr {
+                            td { (parts::status(standing.status(now))) }
+                            td.wide {
+                                a.row href={ "#/plans/" (standing.id()) } { (text(&standing.plan().purpose)) }
+                            }
+                            td.spare { span.brief { (parts::scope(&standing.plan().scope)) } }
+                            td.number { (number(tally.changes)) }
+                            td.number { (number(tally.refusals)) }
+                            td.quiet { (parts::time(standing.approval.time)) }
+                        }
+                    }
+                }
+            }
+            (links)
+        },
+    ))
+}
+
+pub fn plan(dashboard: &Dashboard, standing: &Standing) -> Result<Markup> {
+    let (workspace, about, id) = (&dashboard.workspace, PlanStatus::of(standing), standing.id());
+    let law = workspace.law()?;
+    let plans = law.state.lineage(id);
+    let total = workspace.index()?.total(Some(&plans))?;
+    let paths = history::paths_under(workspace, &plans, FILES)?;
+    let is_all = paths.len() < FILES as usize;
+    let latest =
+        feed::newest(workspace, Filter { plans, last: Some(LATEST), ..Filter::default() })?;
+    Ok(live(
+        &about.purpose,
+        html! {
+            p.lead {
+                (parts::status(about.status)) " plan " code title=(id) { (id.short()) }
+                ", approved " (parts::time(about.approved))
+                " by " code title=(about.approver) { (format!("{:.19}", about.approver)) }
+                @if let Some(end) = about.expires { ", until " (parts::time(end)) }
+                @if let Some(earlier) = about.supersedes { ", in place of " (parts::plan_link(earlier)) }
+                @if let Some(later) = about.superseded_by { ", replaced by " (parts::plan_link(later)) }
+            }
+            div.actions {
+                @if total.changes > 0 {
+                    a.button href={ "#/plans/" (id) "/diff" } { "Diff" }
+                    a.button href={ "#/plans/" (id) "/undo" } { "Undo…" }
+                }
+                span { (parts::scope(&about.scope)) }
+            }
+            div.columns {
+                div {
+                    section.card #files {
+                        h2 {
+                            @if is_all { "Files" } @else { "The busiest files" }
+                            span {
+                                (amount(total.changes as usize, "change")) ", "
+                                (amount(total.refusals as usize, "refusal"))
+                            }
+                        }
+                        table {
+                            @for file in &paths {
+                                @let (path, tally) = (escape(&file.path), file.tally);
+                                @let link = match tally.changes {
+                                    0 => format!("#/feed?plan={id}&path={path}"),
+                                    _ => format!("#/plans/{id}/diff?path={path}"),
+                                };
+                                tr {
+                                    td.wide { a.row href=(link) { (parts::path(&file.path)) } }
+                                    td.number.refusals { @if tally.refusals > 0 { (number(tally.refusals)) " refused" } }
+                                    td.number.quiet { @if tally.changes > 0 { (amount(tally.changes as usize, "change")) } }
+                                }
+                            }
+                        }
+                        @if paths.is_empty() { p.empty { "Nothing has been written under it." } }
+                    }
+                    section.card {
+                        h2 { "Latest" a href={ "#/feed?plan=" (id) } { "Feed" } }
+                        (feed::table(&law.state, &latest, false))
+                    }
+                }
+                div {
+                    section.card { h2 { "The plan" } (document(&workspace.store().document(&id.0)?)) }
+                }
+            }
+        },
+    ))
+}
+
+/// What stands in for a page that has to read each change of a very long plan, until it is wanted.
+pub fn ask_first(
+    dashboard: &Dashboard,
+    standing: &Standing,
+    (page, query): (&str, &Query),
+) -> Result<Option<Markup>> {
+    let (workspace, id) = (&dashboard.workspace, standing.id());
+    let plans = workspace.law()?.state.lineage(id);
+    let changes = workspace.index()?.total(Some(&plans))?.changes;
+    let body = html! {
+        p.lead {
+            "Plan " (parts::plan_link(id)) " has " (number(changes)) " changes, and its " (page)
+            " has to read them all. That may take a while."
+        }
+        p { a.button href={ "#/plans/" (id) "/" (page) (query.with("long", true)) } { "Go on" } }
+    };
+    let asks = changes > QUICK && query.get("long")? != Some(true);
+    Ok(asks.then(|| still(&standing.plan().purpose, body)))
+}
+
+/// With the plans that it replaced or that replaced it, as `kaizafs diff --plan` has it.
+pub fn changes(dashboard: &Dashboard, standing: &Standing, query: &Query) -> Result<Markup> {
+    let (workspace, id, path) = (&dashboard.workspace, standing.id(), query.path()?);
+    if path.is_none()
+        && let Some(question) = ask_first(dashboard, standing, ("diff", query))?
+    {
+        return Ok(question);
+    }
+    let (plans, result) = (workspace.law()?.state.lineage(id), Some(Outcome::Ok));
+    let mut entries = workspace.entries(&Filter { plans, path, result, ..Filter::default() })?;
+    entries.retain(Entry::landed);
+    let entries = history::with_undos(workspace, entries)?;
+    let entries = history::landed_in_one_tree(entries, workspace.site.worktree_name());
+    let changes = diff((&format!("/plans/{id}/diff"), query), |out| {
+        history::write_diff(&workspace.versions, &entries, out)
+    })?;
+    Ok(still(
+        &standing.plan().purpose,
+        html! {
+            p.lead {
+                "The net effect of " (amount(entries.len(), "change")) " under plan " (parts::plan_link(id))
+            }
+            (changes)
+        },
+    ))
+}

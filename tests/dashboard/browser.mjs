@@ -1,0 +1,206 @@
+// Uses the dashboard in Chromium as a person would. It runs in a project that dashboard.rs has
+// mounted at $M under $PLAN. With SCREENSHOTS=DIR it leaves a picture of each page there.
+
+import assert from "node:assert/strict";
+import { execFileSync, spawn } from "node:child_process";
+import { createHash } from "node:crypto";
+import { readFileSync, writeFileSync } from "node:fs";
+import { createRequire } from "node:module";
+import { createInterface } from "node:readline";
+
+const { chromium } = createRequire(`${process.env.TOOLS}/`)("playwright-core");
+
+const sh = (script) => execFileSync("bash", ["-ec", script], { encoding: "utf8", stdio: "pipe" }).trim();
+const inside = (script) => sh(`cd "$M"; ${script} || true; kaizafs status`);
+const real = (path) => readFileSync(path, "utf8");
+
+const ui = spawn("kaizafs", ["ui"], { stdio: ["pipe", "pipe", "inherit"] });
+process.on("exit", () => ui.kill());
+const links = createInterface({ input: ui.stdout })[Symbol.asyncIterator]();
+const link = (await links.next()).value;
+const origin = new URL(link).origin;
+
+const browser = await chromium.launch({
+  executablePath: sh("command -v chromium || command -v chromium-browser || command -v google-chrome"),
+  args: ["--disable-gpu", "--disable-quic"],
+});
+const context = await browser.newContext({ viewport: { width: 1200, height: 760 } });
+context.setDefaultTimeout(120_000);
+const page = await context.newPage();
+const faults = [];
+const tokens = new Set();
+page.on("pageerror", (error) => faults.push(error.message));
+page.on("console", (line) => line.text().includes("Content Security Policy") && faults.push(line.text()));
+page.on("request", (request) => {
+  if (!request.url().startsWith(origin)) faults.push(request.url());
+  if (request.url().endsWith("/nav")) tokens.add(request.headers().authorization);
+});
+
+const sees = (text, where = "main") => page.locator(where, { hasText: text }).first().waitFor();
+const button = (name) => page.getByRole("button", { name, exact: true });
+const follow = (name) => page.locator("main a", { hasText: name }).first().click();
+const rows = async (table) =>
+  (await page.locator(`${table} tr`).allInnerTexts()).map((row) => row.trim().replace(/\s+/g, " "));
+
+async function arrives(heading) {
+  await sees(heading, "main:not([aria-busy]) h1");
+}
+
+async function go(key, heading) {
+  await page.keyboard.press(key);
+  await arrives(heading);
+}
+
+async function picture(name) {
+  for (const colorScheme of process.env.SCREENSHOTS ? ["dark", "light"] : []) {
+    await page.emulateMedia({ colorScheme });
+    await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}-${colorScheme}.png` });
+  }
+}
+
+// The link lets one tab in, and leaves nothing where a browser would store it.
+await page.goto(link);
+await sees("Nothing waits for you");
+await sees("verified", "nav .good");
+assert.equal(page.url(), `${origin}/#/`);
+assert.deepEqual(await context.cookies(), []);
+assert.equal(await page.evaluate(() => sessionStorage.length + localStorage.length), 0);
+const second = await context.newPage();
+await second.goto(link);
+await second.getByText("This tab needs a new link").waitFor();
+ui.stdin.write("\n");
+await second.goto((await links.next()).value);
+await second.getByText("Nothing waits for you").waitFor();
+await second.close();
+
+// A reload goes on, under a new token.
+await page.reload();
+await sees("verified", "nav .good");
+assert.equal(tokens.size, 2);
+const [spent] = tokens;
+assert.equal((await fetch(`${origin}/nav`, { headers: { authorization: spent } })).status, 401);
+
+// The feed is live, and names are text.
+const markup = "<img src=x onerror=document.title=1>";
+await go("3", "Feed");
+inside(`echo three >> src/a.txt; printf '%s\\n' '${markup}' > 'src/${markup}\u202e&#%.txt'`);
+await sees("src/a.txt");
+await follow(markup);
+await sees(`+${markup}`, ".diff");
+await sees("\\u{202e}&#%.txt", "h1");
+await follow("History of this path");
+await arrives("Feed");
+assert.equal((await rows("main")).length, 1);
+assert.equal(await page.locator("main img").count(), 0);
+
+// A proposal is approved by keyboard alone, and what is signed is what was shown.
+const proposal = (scope) =>
+  `---\nSCOPE: [${scope}]\nPURPOSE: Mend the <b>tests</b>\n---\n\n<script>alert(1)</script>\n<!-- \u202e -->\n`;
+sh("mkdir -p docs/planning");
+writeFileSync("docs/planning/mend.md", proposal('tests/, "!tests/c.py", new/'));
+await go("2", "Waiting for you");
+await sees("Mend the <b>tests</b>");
+await page.keyboard.press("j");
+await go("Enter", "Mend the <b>tests</b>");
+assert.deepEqual(await page.locator("#covers li").allTextContents(), ["tests/a.py", "tests/b.py"]);
+assert.deepEqual(await page.locator("mark").allTextContents(), ["\\u{202e}"]);
+await picture("proposal");
+const shown = (await page.locator(".document").textContent()).replace("\\u{202e}", "\u202e");
+writeFileSync("docs/planning/mend.md", proposal('"**"'));
+for (const key of ["j", "j", "Enter"]) await page.keyboard.press(key);
+await sees("Approved as plan", "#notice");
+const id = createHash("sha256").update(shown).digest("hex");
+assert.equal(real(`docs/plans/${id}.md`), shown);
+sh("rm docs/planning/mend.md");
+
+// Waiting changes are accepted and rejected, and a scope is widened.
+inside("sed -i '1i // TODO: agreed' src/lib.rs");
+inside("echo changed > locked/a.txt");
+inside("echo x >> Cargo.toml");
+await go("1", "Overview");
+await sees("3", ".badge");
+await picture("overview");
+await go("2", "Waiting for you");
+await follow("src/lib.rs");
+await sees("+// TODO: agreed", ".added");
+await sees("Accepting it waives stub.marker at line 1");
+await picture("change");
+await button("Accept").click();
+await sees("Accepted, and landed", "#notice");
+assert.match(real("src/lib.rs"), /^\/\/ TODO: agreed\n/);
+await arrives("Waiting for you");
+await follow("locked/a.txt");
+await sees("-locked", ".removed");
+await button("Reject").click();
+await sees("Rejected", "#notice");
+assert.equal(real("locked/a.txt"), "locked\n");
+await arrives("Waiting for you");
+await follow("Cargo.toml");
+await follow("Extend the plan");
+await button("Approve").click();
+await sees("in place of");
+inside("echo '# more' >> Cargo.toml");
+assert.match(real("Cargo.toml"), /# more\n$/);
+
+// The counts are those of `status --json`.
+const { counts } = JSON.parse(sh("kaizafs status --json"));
+assert.deepEqual([counts.changes, counts.refusals], [4, 3]);
+await go("5", "Counts");
+await sees("4 changes and 3 refusals");
+assert.deepEqual(await rows("#rules"), ["OUT_OF_SCOPE 1", "REVIEW_REQUIRED 1", "STUB_DETECTED stub.marker 1"]);
+assert.deepEqual(await rows("#refused"), counts.most_refused.map((it) => `${it.path} ${it.refusals}`));
+assert.equal(await page.getByRole("img", { name: "4 changes" }).count(), 2);
+await picture("counts");
+
+// The filter narrows the feed.
+await go("3", "Feed");
+await picture("feed");
+await page.keyboard.press("/");
+await page.keyboard.type("locked/\n");
+await page.waitForFunction(() => document.querySelectorAll("main tr").length === 1);
+await sees("REVIEW_REQUIRED");
+
+// A plan's changes are shown and undone, but for later work.
+await page.keyboard.press("Escape");
+await go("4", "Plans");
+await picture("plans");
+await page.goto(`${origin}/#/plans/${process.env.PLAN}`);
+await sees("4 changes, 3 refusals", "#files");
+await picture("plan");
+await follow("Diff");
+await sees("+three", ".added");
+await page.goBack();
+sh("echo later >> Cargo.toml");
+await follow("Undo");
+await sees("Cargo.toml", "tr:has(.warn)");
+await picture("undo");
+await button("Undo, but keep later work").click();
+await sees("Put back 3 paths", "#notice");
+assert.equal(sh("git status --porcelain src"), "");
+assert.match(real("Cargo.toml"), /# more\nlater\n$/);
+
+// The theme follows the system's until it is switched.
+const background = () => page.evaluate(() => getComputedStyle(document.documentElement).backgroundColor);
+const light = await background();
+await page.emulateMedia({ colorScheme: "dark" });
+assert.notEqual(await background(), light);
+await page.keyboard.press("t");
+assert.equal(await background(), light);
+await page.keyboard.press("t");
+await page.evaluate(() => delete document.documentElement.dataset.theme);
+
+// A ledger that is altered in place is found out.
+sh('kaizafs unmount "$M"; kaizafs verify');
+await go("6", "Ledger");
+await picture("ledger");
+const ledger = JSON.parse(sh("kaizafs status --json")).ledger;
+writeFileSync(ledger, real(ledger).replace('"path":"src/a.txt"', '"path":"src/b.txt"'), { flag: "r+" });
+await button("Verify again").click();
+await sees("not verified", "nav");
+await sees("one of the two was changed", "#problems");
+await picture("altered");
+
+ui.kill();
+await sees("The dashboard has stopped");
+assert.deepEqual(faults, []);
+await browser.close();
