@@ -17,38 +17,30 @@ jobs:
   check:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
+    # The tests need root, FUSE, namespaces, and a /tmp that is a real filesystem and no overlay.
+    container:
+      image: rust:1.95-trixie
+      options: --privileged --init
+      volumes: [/tmp]
     steps:
       - uses: actions/checkout@v4
         with:
           persist-credentials: false
 
-      # The tests need root. Some then drop it, and Ubuntu denies user namespaces to other users.
-      - name: Allow user namespaces
-        run: sudo sysctl kernel.apparmor_restrict_unprivileged_userns=0
+      # Some tests drop root, and the runner's kernel denies user namespaces to ordinary users.
+      - name: Lift AppArmor's limit
+        run: echo 0 > /proc/sys/kernel/apparmor_restrict_unprivileged_userns
 
-      # A sandbox drops root's capabilities, so it could not enter another user's home directory.
-      - name: Give root the checkout and a toolchain
-        run: |
-          sudo cp -r . /root/kaizafs
-          sudo install -D "$(command -v rustup)" /root/.cargo/bin/rustup
-          for tool in cargo rustc rustdoc rustfmt cargo-fmt cargo-clippy clippy-driver; do
-            sudo ln -sf rustup "/root/.cargo/bin/$tool"
-          done
-          version=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
-          sudo -H /root/.cargo/bin/rustup toolchain install "$version" --profile default --no-self-update
-          sudo -H /root/.cargo/bin/rustup default "$version"
+      - run: rustup component add clippy rustfmt
 
-      - name: Check
-        run: sudo -H bash -c 'PATH=/root/.cargo/bin:$PATH /root/kaizafs/.ci/run'
+      - run: .ci/run
 
-      - name: Check the release builds
+      - name: Check the release builds, and make the package
         if: github.ref_type == 'tag'
-        run: |
-          sudo -H bash -c 'PATH=/root/.cargo/bin:$PATH /root/kaizafs/scripts/check-installs'
-          sudo cp -r /root/kaizafs/target/deb .
+        run: scripts/check-installs
 
       - uses: actions/upload-artifact@v4
         if: github.ref_type == 'tag'
         with:
           name: deb
-          path: deb/*.deb
+          path: target/deb/*.deb
