@@ -10,11 +10,11 @@ fn write_fixture() {
     let (project, options) = planned("src/, .env");
     let work = "echo x >> src/a.txt; seq 6000 > src/chunked.txt; echo A=1 > .env; mv src/lib.rs src/main.rs
         ln -s a.txt src/link; chmod +x src/old.rs; echo x >> locked/a.txt || true; git branch kept";
-    session(&project, &options, work);
+    let session = session(&project, &options, work);
     project
         .sh(&format!(
             "set -e; kaizafs undo src/link --yes; echo y >> src/a.txt; kaizafs adopt --yes; kaizafs plan close {plan}
-            rm -rf {FIXTURE}; mkdir -p {FIXTURE}/store; kaizafs diff --plan {plan} | sha256sum > {FIXTURE}/diff.sha256
+            rm -rf {FIXTURE}; mkdir -p {FIXTURE}/store; kaizafs diff --session {session} | sha256sum > {FIXTURE}/diff.sha256
             echo {plan} > {FIXTURE}/plan-id; kaizafs status --json | jq -r .trust > {FIXTURE}/workspace-id
             cd {store}; cp -r format device-key hash-key ledger documents git versions.pack {FIXTURE}/store",
             plan = &options[7..],
@@ -35,9 +35,11 @@ fn the_first_releases_store_opens_whole() {
             mkdir $store/sessions $store/held $store/locks; echo first > .kaiza/ROOT
             jq -n '{{path: env.ROOT, device: 0, ino: 0, born: 0}}' > $store/binding
             kaizafs log --json | cmp - {FIXTURE}/store/ledger/*.jsonl
-            kaizafs diff --plan $(cat {FIXTURE}/plan-id) | sha256sum | cmp - {FIXTURE}/diff.sha256
+            session=$(basename {FIXTURE}/store/git/* .jsonl)
+            kaizafs diff --session $session | sha256sum | cmp - {FIXTURE}/diff.sha256
+            kaizafs diff --plan $(cat {FIXTURE}/plan-id) | grep -c ^diff | grep -x 6
             kaizafs recover; kaizafs verify --trust $(cat {FIXTURE}/workspace-id)
-            git branch kept; kaizafs undo --dry-run --session $(basename {FIXTURE}/store/git/* .jsonl)"#
+            git branch kept; kaizafs undo --dry-run --session $session"#
         ))
         .says("remove   .git/refs/heads/kept")
         .ok();
