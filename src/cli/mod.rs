@@ -19,6 +19,7 @@ mod review;
 mod run;
 mod setup;
 mod status;
+mod task;
 mod ui;
 mod undo;
 mod verify;
@@ -83,6 +84,9 @@ enum Command {
     Why(status::Why),
     Status(status::Status),
     Check(check::Check),
+    Checkpoint(task::Checkpoint),
+    #[command(hide = true)]
+    RunCheck(task::RunCheck),
     Review(review::Review),
     Ui(ui::Ui),
     Log(log::Log),
@@ -151,6 +155,8 @@ pub fn main() -> ExitCode {
         Command::Why(command) => command.run(&context),
         Command::Status(command) => command.run(&context),
         Command::Check(command) => command.run(&context),
+        Command::Checkpoint(command) => command.run(&context),
+        Command::RunCheck(command) => command.run(&context),
         Command::Review(command) => command.run(&context),
         Command::Ui(command) => command.run(&context),
         Command::Log(command) => command.run(&context),

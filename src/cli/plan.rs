@@ -7,8 +7,9 @@ use serde_json::json;
 
 use super::colour::ERR;
 use super::output::{confirm, count, document, safe_lines, say};
-use super::{Context, Exit};
+use super::{Context, Exit, task};
 use crate::ops::approve::{self, Prepared};
+use crate::ops::finish::{Finish, Goal};
 use crate::ops::{Here, plans, read_input};
 use crate::plan::{self, Kind};
 use crate::types::{Digest, Domains, Error, PlanId, RelPath, Result, printable};
@@ -51,12 +52,18 @@ pub enum Command {
     /// List the approved plans
     #[command(after_help = "Example: kaizafs plan list --json")]
     List,
-    /// Print a plan
+    /// Print a plan, and how far its task has got
     #[command(after_help = "Example: kaizafs plan show 3fa9c1")]
-    Show { id: String },
-    /// End a plan whose work is done
+    Show {
+        /// Not needed while one task is open
+        id: Option<String>,
+    },
+    /// End a plan whose work is done, if its checks pass
     #[command(after_help = "Example: kaizafs plan close 3fa9c1")]
-    Close { id: String },
+    Close {
+        /// Not needed while one task is open
+        id: Option<String>,
+    },
     /// End a plan that should not have been approved, or no longer be trusted
     #[command(after_help = "Example: kaizafs plan revoke 3fa9c1")]
     Revoke { id: String },
@@ -101,27 +108,36 @@ impl Command {
                 })
             }
             Self::Show { id } => {
+                let id = task::choose(here, id)?;
+                let task = here.ask(crate::ops::task::Show { id: id.clone() })?;
+                let id = id.unwrap_or(task.plan.to_string());
                 let (status, bytes) = here.ask(plans::Show { id })?;
                 if !context.out.json {
                     say(format_args!(
                         "Plan {} is {}. {} approved it.",
                         status.id, status.status, status.approver
                     ));
+                    task::describe(&task);
                 }
                 #[derive(serde::Serialize)]
                 struct Shown<'a> {
                     #[serde(flatten)]
                     status: crate::history::PlanStatus,
+                    task: crate::history::Task,
                     text: std::borrow::Cow<'a, str>,
                 }
                 context
                     .out
-                    .report(&Shown { status, text: String::from_utf8_lossy(&bytes) }, |out| {
+                    .report(&Shown { status, task, text: String::from_utf8_lossy(&bytes) }, |out| {
                         document(out, &bytes)
                     })
             }
-            Self::Close { id } => end(context, here, &id, false),
-            Self::Revoke { id } => end(context, here, &id, true),
+            Self::Close { id } => task::finish(
+                context,
+                here,
+                Finish { id: task::choose(here, id)?, goal: Goal::Close },
+            ),
+            Self::Revoke { id } => revoke(context, here, &id),
         }
     }
 }
@@ -204,9 +220,9 @@ pub(super) fn describe(here: &Here, prepared: &Prepared) -> Result<()> {
     Ok(())
 }
 
-fn end(context: &Context, here: &Here, id: &str, revoke: bool) -> Result<Exit> {
+fn revoke(context: &Context, here: &Here, id: &str) -> Result<Exit> {
     let workspace = here.workspace()?;
-    let id = plans::end(workspace, &here.signer()?, id, revoke)?;
+    let id = plans::revoke(workspace, &here.signer()?, id)?;
     let status = workspace.plan(&id.to_string())?.status(jiff::Timestamp::now());
     context.out.report(&json!({"id": id, "status": status}), |out| {
         writeln!(out, "Plan {} is {status}.", id.short())

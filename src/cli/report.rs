@@ -9,14 +9,15 @@ use super::output::count;
 use super::progress::Meter;
 use super::{Context, Exit};
 use crate::history;
+use crate::ops::task;
 use crate::types::Result;
 
 /// Sum up a plan or a range of commits, as Markdown for a pull request
 #[derive(Args)]
 #[command(after_help = "Example: kaizafs report --git origin/main..HEAD")]
-#[command(group = ArgGroup::new("subject").required(true))]
+#[command(group = ArgGroup::new("subject"))]
 pub struct Report {
-    /// The plan
+    /// The plan; not needed while one task is open
     #[arg(group = "subject")]
     id: Option<String>,
     /// The commits
@@ -28,20 +29,22 @@ impl Report {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let here = context.here()?;
         let workspace = here.workspace()?;
+        let plan = match self.git {
+            Some(_) => None,
+            None => Some(here.ask(task::Show { id: super::task::choose(&here, self.id)? })?.plan),
+        };
         let report = Meter::during("Reading", |progress| -> Result<_> {
             let verified = history::verify_with(workspace, false, progress)?.ok;
             if verified {
                 workspace.scan_for_drift()?;
             }
-            let report = match &self.git {
-                Some(range) => history::report_range(
-                    workspace,
-                    &history::explain(workspace, range, progress)?,
-                )?,
-                None => history::report_plan(
-                    workspace,
-                    workspace.plan(&self.id.unwrap_or_default())?.id(),
-                )?,
+            let report = match plan {
+                Some(plan) => history::report_plan(workspace, plan)?,
+                None => {
+                    let range =
+                        history::explain(workspace, &self.git.unwrap_or_default(), progress)?;
+                    history::report_range(workspace, &range)?
+                }
             };
             Ok(history::Report { verified, ..report })
         })?;

@@ -55,6 +55,8 @@ fn write_status(out: &mut dyn Write, status: &status::Status) -> io::Result<()> 
             printable(&plan.purpose),
             printable(plan.scope.join(", "))
         )?;
+        let task = status.tasks.iter().find(|task| task.plan == plan.id);
+        task.iter().try_for_each(|task| writeln!(out, "            {}", task.progress()))?;
     }
     status.held.iter().try_for_each(|path| writeln!(out, "held        {path} (in mounts only)"))?;
     status.proposals.iter().try_for_each(|path| writeln!(out, "proposal    {path}"))?;

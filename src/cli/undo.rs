@@ -11,9 +11,11 @@ use super::{Context, Exit};
 use crate::history::{self, Preview, Target};
 use crate::ledger::Step;
 use crate::ops::undo::{self, Undone, verb};
-use crate::types::{Code, Refusal, Result};
+use crate::ops::{Here, task};
+use crate::types::{Code, Error, Refusal, Result};
+use crate::workspace::Recorded;
 
-/// Put back what a session, a plan or an entry changed
+/// Put back what a session, a plan or an entry changed, or return to a checkpoint
 #[derive(Args)]
 #[command(after_help = "Example: kaizafs undo --last")]
 #[command(group = ArgGroup::new("subject").required(true))]
@@ -27,6 +29,9 @@ pub struct Undo {
     /// This plan, and those that it replaced or that replaced it
     #[arg(long, value_name = "ID", group = "subject")]
     plan: Option<String>,
+    /// All that its task has changed since this checkpoint; without an id, the open task's last
+    #[arg(long, value_name = "ID", group = "subject")]
+    checkpoint: Option<Option<String>>,
     /// This entry of `kaizafs log`
     #[arg(long, value_name = "SEQ", group = "subject")]
     entry: Option<u64>,
@@ -67,6 +72,16 @@ fn show(Preview { subject, reversal, later_work }: &Preview) {
     }
 }
 
+fn checkpoint(here: &Here, id: Option<&str>) -> Result<Recorded> {
+    let workspace = here.workspace()?;
+    let Some(id) = id else {
+        let task = here.ask(task::Show { id: super::task::choose(here, None)? })?;
+        let none = || Error::input(format!("task {} has no checkpoint", task.plan.short()));
+        return workspace.last_checkpoint(task.id)?.ok_or_else(none);
+    };
+    workspace.checkpoint_named(id)
+}
+
 impl Undo {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let here = context.here()?;
@@ -76,7 +91,10 @@ impl Undo {
             (_, Some(id), ..) => Target::Plan(workspace.plan(id)?.id()),
             (_, _, Some(seq), _) => Target::Entry(seq),
             (.., Some(path)) => Target::Path(here.locate(path)?),
-            _ => Target::Last,
+            _ => match &self.checkpoint {
+                Some(id) => Target::Checkpoint(Box::new(checkpoint(&here, id.as_deref())?)),
+                None => Target::Last,
+            },
         };
         let mut preview = history::preview(workspace, &target)?;
         if self.keep_later {

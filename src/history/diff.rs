@@ -1,25 +1,16 @@
 //! The net effect of some entries, as a patch in git's format.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::time::Duration;
 
 use super::binary;
+pub use crate::ledger::net_steps;
 use crate::ledger::{Entry, Step, Stored, Version, Versions};
+use crate::policy::task_of_note;
 use crate::types::{Content, RelPath};
 
 /// Larger files count as binary.
 const LARGEST: u64 = 8 << 20;
-
-/// For each path, what it held before the first entry and after the last.
-pub fn net_steps<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<Step> {
-    let mut paths = BTreeMap::new();
-    for step in entries.into_iter().flat_map(Entry::steps) {
-        let after = step.after;
-        paths.entry(step.path.clone()).or_insert(step).after = after;
-    }
-    paths.into_values().collect()
-}
 
 /// The changes among these entries to one worktree: `own`, if anything landed in it.
 pub fn landed_in_one_tree(mut entries: Vec<Entry>, own: Option<String>) -> Vec<Entry> {
@@ -35,10 +26,11 @@ pub fn write_diff(versions: &Versions, entries: &[Entry], out: &mut dyn Write) -
     net_steps(entries).iter().try_for_each(|step| write_step(versions, step, false, out))
 }
 
-/// For `git apply`, which takes no path in `.git`.
+/// For `git apply`, which takes no path in `.git`, and in a clone finds no task's notes.
 pub fn write_patch(versions: &Versions, entries: &[Entry], out: &mut dyn Write) -> io::Result<()> {
     let mut steps = net_steps(entries);
     steps.retain(|step| step.path.names().all(|name| name != b".git"));
+    steps.retain(|step| task_of_note(&step.path).is_none());
     steps.iter().try_for_each(|step| write_step(versions, step, true, out))
 }
 

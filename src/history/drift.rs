@@ -6,7 +6,7 @@ use std::io;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::ledger::{Adoption, Filter, Tool};
+use crate::ledger::{Filter, Tool};
 use crate::types::{Digest, RelPath, Result};
 use crate::workspace::Workspace;
 
@@ -21,19 +21,9 @@ pub struct Drifted {
     pub lines: Vec<Digest>,
 }
 
-pub(super) fn adoptions(workspace: &Workspace) -> Result<Adoption> {
-    let mut all = Adoption::default();
-    for document in &workspace.law()?.state.adoptions {
-        let Adoption { drift, committed } = workspace.store().json(document)?;
-        all.drift.extend(drift);
-        all.committed.extend(committed);
-    }
-    Ok(all)
-}
-
 /// By path, in this worktree, the adopted apart from the rest.
 pub(super) fn drift(workspace: &Workspace, filter: Filter) -> Result<Vec<Drifted>> {
-    let adopted: HashSet<_> = adoptions(workspace)?.drift.into_iter().collect();
+    let adopted: HashSet<_> = workspace.adoptions()?.drift.into_iter().collect();
     let mut paths = BTreeMap::new();
     for line in workspace.find(&Filter { tool: Some(Tool::Drift), ..filter })? {
         let line = line?;

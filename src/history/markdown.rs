@@ -58,6 +58,24 @@ pub fn write_markdown(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         format!("`{id}` | {purpose} | {scope} | {}, {} | {approval}", plan.kind, plan.status)
     });
     table(out, "Plans", "id | purpose | scope | status | approved", plans.collect())?;
+    let tasks = report.tasks.iter().map(|task| {
+        let phases = task.phases.iter().map(|it| format!("{} {}", code(&it.name), it.state));
+        let (phases, left) =
+            (phases.collect::<Vec<_>>().join(", "), task.outstanding.iter().take(10));
+        let left = left.map(code).collect::<Vec<_>>().join(", ");
+        format!("`{}` | {} | {phases} | {left}", task.plan.short(), code(task.progress()))
+    });
+    table(out, "Tasks", "plan | progress | phases | outstanding", tasks.collect())?;
+    let checks = report.checks.iter().map(|check| {
+        let result = match check.status {
+            Some(0) => "passed".into(),
+            Some(status) => format!("**failed** ({status})"),
+            None => "**timed out**".into(),
+        };
+        let phase = check.phase.as_ref().map(code).unwrap_or_default();
+        format!("{} | {phase} | {result} | {}", code(&check.command), check.runs)
+    });
+    table(out, "Checks", "command | phase | last result | runs", checks.collect())?;
     noted(out, "Deleted or weakened tests", &report.tests)?;
 
     let mut files: Vec<_> = report.files.iter().collect();

@@ -13,6 +13,7 @@ mod read;
 mod report;
 mod routes;
 mod salvage;
+mod task;
 mod undo;
 mod verify;
 
@@ -27,6 +28,7 @@ pub use read::walk;
 pub use report::{Report, report_plan, report_range};
 pub use routes::Class;
 pub use salvage::salvage;
+pub use task::{CheckpointStatus, PhaseState, Task, TaskPhase};
 pub use undo::{Preview, Target, changed_git, last_session, preview, with_undos};
 pub use verify::{Verification, verify, verify_with};
 

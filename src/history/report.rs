@@ -9,9 +9,10 @@ use serde::Serialize;
 use super::diff::net_steps;
 use super::drift::{Drifted, drift};
 use super::routes::LARGEST_TEXT;
-use super::{Class, PlanStatus, Range};
+use super::{Class, PlanStatus, Range, Task};
 use crate::inspect;
-use crate::ledger::{Entry, Filter, Outcome, Step, Tool, Version};
+use crate::ledger::{CheckResult, Checkpoint, Entry, Filter, Outcome, Step, Tool, Version};
+use crate::policy::task_of_note;
 use crate::state::Standing;
 use crate::types::{Content, Digest, PlanId, RelPath, Result};
 use crate::workspace::Workspace;
@@ -24,6 +25,9 @@ pub struct Report {
     /// The two commits, for a range.
     pub range: Option<(String, String)>,
     pub plans: Vec<Approved>,
+    pub tasks: Vec<Task>,
+    /// The last result of each check, in each phase and at the close.
+    pub checks: Vec<Checked>,
     /// That of each session that wrote under the plans.
     pub protection: BTreeSet<String>,
     pub files: Vec<File>,
@@ -46,6 +50,33 @@ pub struct Approved {
     /// `as written`, or `completed from a proposal`.
     pub how: &'static str,
     pub allow: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Checked {
+    pub task: PlanId,
+    pub phase: Option<String>,
+    pub command: String,
+    /// None if it ran out of time.
+    pub status: Option<u8>,
+    /// How often it was run there.
+    pub runs: u64,
+}
+
+fn checks(entries: &[Entry]) -> Vec<Checked> {
+    let mut all: Vec<Checked> = Vec::new();
+    for Checkpoint { task, phase, checks, .. } in entries.iter().filter_map(Checkpoint::of) {
+        for CheckResult { command, status, .. } in checks {
+            match all
+                .iter_mut()
+                .find(|it| (it.task, &it.phase, &it.command) == (task, &phase, &command))
+            {
+                Some(earlier) => (earlier.status, earlier.runs) = (status, earlier.runs + 1),
+                None => all.push(Checked { task, phase: phase.clone(), command, status, runs: 1 }),
+            }
+        }
+    }
+    all
 }
 
 #[derive(Serialize)]
@@ -120,7 +151,11 @@ fn about(
     tests: &mut Tally,
 ) -> Result<(Report, Vec<Entry>)> {
     let state = &workspace.law()?.state;
+    let current = plans.iter().filter_map(|id| state.plans.get(id));
+    let current = current
+        .filter(|it| it.is_task() && state.current(it.id()).map(Standing::id) == Some(it.id()));
     let mut report = Report {
+        tasks: current.map(|it| Task::of(workspace, it)).collect::<Result<_>>()?,
         trust: state.trust.map(|trust| trust.workspace),
         plans: plans.iter().filter_map(|id| state.plans.get(id)).map(approved).collect(),
         ..Report::default()
@@ -129,6 +164,7 @@ fn about(
         true => Vec::new(),
         false => workspace.entries(&Filter { plans, ..Filter::default() })?,
     };
+    report.checks = checks(&entries);
     let [mut refusals, mut waivers, mut warnings] = <[Tally; 3]>::default();
     for entry in &entries {
         let Some(path) = &entry.path else { continue };
@@ -171,7 +207,9 @@ pub fn report_plan(workspace: &Workspace, id: PlanId) -> Result<Report> {
         [step.before, step.after] =
             [step.before, step.after].map(|it| it.filter(|it| !it.is_dir()));
     }
-    steps.retain(|step| !versions.same(step.before, step.after));
+    steps.retain(|step| {
+        !versions.same(step.before, step.after) && task_of_note(&step.path).is_none()
+    });
     let text = |version: Option<Version>| {
         let stored =
             versions.get(&version?.content?).ok().filter(|it| it.size() <= LARGEST_TEXT)?;

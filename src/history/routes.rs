@@ -5,7 +5,6 @@ use std::fmt;
 
 use serde::Serialize;
 
-use super::drift;
 use crate::git::range;
 use crate::ledger::{Entry, FileMode, Filter, Outcome, Step, Tool, Version};
 use crate::plan::Kind;
@@ -105,7 +104,7 @@ fn lines(workspace: &Workspace, filter: Filter) -> Result<Vec<(Digest, Entry)>> 
 
 impl<'a> Recorded<'a> {
     pub fn new(workspace: &'a Workspace) -> Result<Self> {
-        let (adoptions, mut nested) = (drift::adoptions(workspace)?, HashMap::<_, Vec<_>>::new());
+        let (adoptions, mut nested) = (workspace.adoptions()?, HashMap::<_, Vec<_>>::new());
         for line in lines(workspace, Filter { nested: true, ..Filter::default() })? {
             for step in line.1.steps() {
                 nested.entry(line.1.in_worktree(&step.path)).or_default().push(line.clone());

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::git;
-use crate::ledger::{Entry, FileMode, Filter, Outcome, Step, Tool, Version};
+use crate::ledger::{Entry, FileMode, Filter, Outcome, Step, Tool, Version, net_steps};
 use crate::policy::Zone;
 use crate::types::{Error, InputError, PlanId, RelPath, Result};
-use crate::workspace::{Kept, Reversal, Snapshot, Workspace};
+use crate::workspace::{Kept, Recorded, Reversal, Snapshot, Workspace};
 
 pub enum Target {
     /// The newest session that changed anything.
@@ -15,6 +15,8 @@ pub enum Target {
     /// With the plans that it replaced or that replaced it.
     Plan(PlanId),
     Entry(u64),
+    /// All that has happened to its task's files since.
+    Checkpoint(Box<Recorded>),
     /// What the newest session to change it, or anything below it, did there.
     Path(RelPath),
 }
@@ -158,6 +160,7 @@ pub fn preview(workspace: &Workspace, target: &Target) -> Result<Preview> {
             let plans = workspace.law()?.state.lineage(*id);
             (format!("plan {}", id.short()), Filter { plans, ..all }, None)
         }
+        Target::Checkpoint(recorded) => return since_checkpoint(workspace, recorded),
         Target::Entry(seq) => (format!("entry {seq}"), Filter::entry(*seq), None),
         Target::Path(path) => {
             let newest = newest_change(workspace, Some(path))?;
@@ -191,15 +194,63 @@ pub fn preview(workspace: &Workspace, target: &Target) -> Result<Preview> {
         }
     }
 
+    let mut spans = spans(workspace, &entries);
+    for (path, kept) in session.map(|id| gits_files(workspace, id)).transpose()?.unwrap_or_default()
+    {
+        spans.entry(path).or_insert(Span { first: kept.before, last: kept.after });
+    }
+    reversing(workspace, subject, spans, &entries)
+}
+
+fn spans(workspace: &Workspace, entries: &[Entry]) -> BTreeMap<RelPath, Span> {
     let mut spans = BTreeMap::new();
     for Step { path, before, after } in entries.iter().flat_map(Entry::steps) {
         let span = spans.entry(path).or_insert(Span { first: before, last: Some(before) });
         span.last = span.last.filter(|last| workspace.versions.same(*last, before)).map(|_| after);
     }
-    for (path, kept) in session.map(|id| gits_files(workspace, id)).transpose()?.unwrap_or_default()
-    {
-        spans.entry(path).or_insert(Span { first: kept.before, last: kept.after });
+    spans
+}
+
+fn since_checkpoint(workspace: &Workspace, recorded: &Recorded) -> Result<Preview> {
+    let (Recorded { id, entry, checkpoint }, versions) = (recorded, &workspace.versions);
+    if entry.worktree != workspace.site.worktree_name() {
+        return Err(Error::input(format!("checkpoint {} is of another worktree", id.short())));
     }
+    let entries = workspace.task_changes(checkpoint.task, None)?;
+    let (before, after) = entries.split_at(entries.partition_point(|it| it.seq < entry.seq));
+    let mut spans = spans(workspace, after);
+    // What others did to the task's files is later work, unless the checkpoint came after it.
+    for Step { path, after: left, .. } in net_steps(before) {
+        let (own, before_seq) = (Some(path.clone()), Some(entry.seq));
+        let newest = Filter {
+            path: own,
+            result: Some(Outcome::Ok),
+            before_seq,
+            last: Some(1),
+            ..Filter::default()
+        };
+        let newest = workspace
+            .entries(&newest)?
+            .pop()
+            .filter(|it| it.worktree == entry.worktree && it.found_by().is_none());
+        let held = newest.and_then(|it| it.steps().find(|step| step.path == path));
+        let first = held.map_or(left, |step| step.after);
+        let span = spans.entry(path).or_insert(Span { first, last: None });
+        if !versions.same(span.first, first)
+            || span.last.is_some_and(|last| versions.same(last, first))
+        {
+            *span = Span { first, last: None };
+        }
+    }
+    reversing(workspace, format!("all since checkpoint {}", id.short()), spans, after)
+}
+
+fn reversing(
+    workspace: &Workspace,
+    subject: String,
+    spans: BTreeMap<RelPath, Span>,
+    entries: &[Entry],
+) -> Result<Preview> {
     let (steps, later_work) = steps(workspace, spans)?;
     let moves = entries.iter().filter(|entry| is_dir(entry.new_version()));
     let mut origins = BTreeMap::<RelPath, RelPath>::new();

@@ -1,5 +1,6 @@
 //! One line of the ledger.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
@@ -146,6 +147,16 @@ impl Step {
             _ => "changed",
         }
     }
+}
+
+/// For each path, what it held before the first entry and after the last.
+pub fn net_steps<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<Step> {
+    let mut paths = BTreeMap::new();
+    for step in entries.into_iter().flat_map(Entry::steps) {
+        let after = step.after;
+        paths.entry(step.path.clone()).or_insert(step).after = after;
+    }
+    paths.into_values().collect()
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

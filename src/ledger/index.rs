@@ -298,6 +298,13 @@ impl Index {
         Ok(found)
     }
 
+    /// Where the newest line of a rare tool is.
+    pub fn newest(&self, tool: Tool) -> io::Result<Option<(u64, u64)>> {
+        Ok(self
+            .select(&Filter { tool: Some(tool), last: Some(1), ..Filter::default() }, true)?
+            .pop())
+    }
+
     /// Where a task's newest checkpoint in a worktree is; with `start`, the one that began it.
     pub fn last_checkpoint(
         &self,

@@ -12,7 +12,7 @@ mod versions;
 
 pub use chain::{Chain, Head, Line, Lines, open_private};
 pub use checkpoint::{CheckResult, Checkpoint, Occasion};
-pub use entry::{Actor, Entry, FileMode, Outcome, Step, Tool, Version, Warning};
+pub use entry::{Actor, Entry, FileMode, Outcome, Step, Tool, Version, Warning, net_steps};
 pub use index::{Filter, Gap, Held, Index};
 pub use statement::{Act, Adoption, Seal, Statement};
 pub use store::{Binding, Home, Store, write_atomically};

@@ -11,6 +11,7 @@ use std::time::Duration;
 use super::Core;
 use super::names::{Found, Parent, is_absent};
 use super::served::{DIR, View};
+use crate::policy::TASKS_DIRECTORY;
 use crate::tree::Stat;
 use crate::types::Result;
 use crate::workspace::Caller;
@@ -43,8 +44,11 @@ impl Core {
         let mut names = match self.view(&dir.path)? {
             Some(View::Dir(served)) => {
                 let mut names = self.session.list(&dir.path).unwrap_or_default();
-                // `git clean` and `git stash --all` would try to remove each.
-                names.extend(served.into_iter().filter(|_| !caller.process().is_git()));
+                // `git clean` and `git stash --all` would try to remove each, and the tasks' notes.
+                match caller.process().is_git() {
+                    true => names.retain(|name| !dir.path.join(name).is_within(TASKS_DIRECTORY)),
+                    false => names.extend(served),
+                }
                 names
             }
             _ => self.session.list(&dir.path)?,

@@ -198,7 +198,7 @@ impl Core {
         path: &RelPath,
         tool: Tool,
     ) -> Result<()> {
-        if path.is_within(DIR) {
+        if path.is_within(DIR) && crate::policy::task_of_note(path).is_none() {
             Err(self.session.refuse_sealed(caller, tool, path))
         } else {
             Ok(())

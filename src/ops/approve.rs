@@ -114,6 +114,12 @@ pub fn prepare(workspace: &Workspace, name: &str, bytes: &[u8], kind: Kind) -> R
     if !plan.allow.is_empty() {
         notes.push(format!("It waives these content rules: {}.", plan.allow.join(", ")));
     }
+    let asked = plan.level.unwrap_or_default();
+    let scope = Scope::compile(&plan.scope, &law.state.policy.domains)?;
+    let level = law.state.policy.levels.effective(asked, &scope);
+    if level > asked && plan.kind == Kind::Ordinary {
+        notes.push(format!("Its level is {level}, which the policy demands for this scope."));
+    }
     let proposal = Digest::of(bytes);
     Ok(Prepared { bytes: complete, plan, notes, proposal, proposer: None })
 }
@@ -210,6 +216,11 @@ impl Prepared {
             let proposal = Some(self.proposal).filter(|proposal| *proposal != plan.0);
             Ok(Some(Act::Approve { plan, proposal, proposer: self.proposer.clone() }))
         })?;
+        if let Some(standing) =
+            workspace.law()?.state.plans.get(&plan).filter(|it| it.ending.is_none())
+        {
+            workspace.verify_task(standing)?;
+        }
         Ok(plan)
     }
 }

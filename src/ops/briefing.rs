@@ -8,8 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::edit::Edit;
 use super::{Asked, Request, approve};
 use crate::gate::{self, Law};
+use crate::history::Task;
 use crate::ledger::{Entry, Filter, Outcome};
-use crate::types::{Digest, Error, PlanId, Refusal, RelPath, Result, Role};
+use crate::plan::Phase;
+use crate::policy::task_of_note;
+use crate::types::{Digest, Error, Level, PlanId, Refusal, RelPath, Result, Role};
 use crate::workspace::{Listener, Session, Workspace};
 
 const MOST_LISTENERS: usize = 1024;
@@ -76,12 +79,19 @@ pub struct UsablePlan {
     pub scope: Vec<String>,
     pub checks: Vec<String>,
     pub expires: Option<Timestamp>,
+    pub level: Level,
+    /// The one that is open.
+    pub phase: Option<Phase>,
+    /// How many are done, and how many there are.
+    pub phases: (usize, usize),
     /// It is the session's own, or is cited somewhere.
     pub applies: bool,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Progress {
+    /// Those of the plans that apply.
+    pub tasks: Vec<Task>,
     /// Under the plans that apply, in any session; newest first.
     pub changed: Vec<RelPath>,
     /// There were older changes too.
@@ -192,14 +202,20 @@ fn terms(session: &Session, law: &Law) -> Result<Terms> {
         .filter(|it| applies(it.id()) || it.plan().scope != ["BOOTSTRAP_ONLY"])
         .collect();
     usable.sort_by_key(|it| std::cmp::Reverse((applies(it.id()), it.approval.time)));
-    let plans = usable.into_iter().map(|standing| standing.plan()).map(|plan| UsablePlan {
-        id: plan.id,
-        purpose: plan.purpose.clone(),
-        scope: plan.scope.clone(),
-        checks: plan.checks.clone(),
-        expires: plan.expires,
-        applies: applies(plan.id),
-    });
+    let plans =
+        usable.into_iter().map(|standing| (standing, standing.plan())).map(|(standing, plan)| {
+            UsablePlan {
+                level: standing.level,
+                phase: standing.phase().cloned(),
+                phases: (plan.phases.len() - standing.phases_left().count(), plan.phases.len()),
+                id: plan.id,
+                purpose: plan.purpose.clone(),
+                scope: plan.scope.clone(),
+                checks: plan.checks.clone(),
+                expires: plan.expires,
+                applies: applies(plan.id),
+            }
+        });
 
     let enforced = state.policy.rules.by_id.iter().filter_map(|(id, rule)| {
         let is_on = rule.action != Some(crate::policy::rules::Level::Off);
@@ -219,6 +235,9 @@ fn terms(session: &Session, law: &Law) -> Result<Terms> {
 
 fn progress(workspace: &Workspace, law: &Law, terms: &Terms) -> Result<Progress> {
     let applying = terms.plans.iter().filter(|plan| plan.applies);
+    let tasks = applying.clone().filter_map(|plan| law.state.plans.get(&plan.id));
+    let tasks = tasks.filter(|it| it.is_task()).map(|it| Task::of(workspace, it));
+    let tasks = tasks.collect::<Result<_>>()?;
     let plans: Vec<_> = applying.flat_map(|plan| law.state.lineage(plan.id)).collect();
     let (result, last) = (Some(Outcome::Ok), Some(RECALL));
     let entries = match plans.is_empty() {
@@ -231,7 +250,7 @@ fn progress(workspace: &Workspace, law: &Law, terms: &Terms) -> Result<Progress>
     let mut changed = Vec::new();
     for entry in entries.iter().rev().filter(is_of_a_file) {
         for path in entry.path.iter().chain(&entry.from) {
-            if !changed.contains(path) {
+            if !changed.contains(path) && task_of_note(path).is_none() {
                 changed.push(path.clone());
             }
         }
@@ -240,5 +259,5 @@ fn progress(workspace: &Workspace, law: &Law, terms: &Terms) -> Result<Progress>
         gate::is_proposal(path) && approve::approved_as(&law.state, hash.0).is_none()
     });
     let waiting = waiting.map(|(path, _)| path).collect();
-    Ok(Progress { changed, more: entries.len() == RECALL, waiting })
+    Ok(Progress { tasks, changed, more: entries.len() == RECALL, waiting })
 }

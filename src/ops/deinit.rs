@@ -23,7 +23,13 @@ pub fn deinit(workspace: &Workspace) -> Result<Vec<RelPath>> {
     for path in law.state.plans.keys().map(|id| plan_path(*id)).chain(own) {
         removed.extend(locked.take_out(&path)?.map(|_| path));
     }
-    for dir in [".kaiza", "docs/plans", "docs"].map(|dir| RelPath::ROOT.join(dir)) {
+    // The store keeps the notes, and those of open tasks come back with the rest.
+    for path in workspace.note_paths() {
+        locked.take_out(&path)?;
+    }
+    for dir in [crate::policy::TASKS_DIRECTORY, ".kaiza", "docs/plans", "docs"]
+        .map(|dir| RelPath::ROOT.join(dir))
+    {
         // One that holds the project's own files stays.
         removed.extend(locked.take_out(&dir).ok().flatten().map(|_| dir));
     }

@@ -52,6 +52,8 @@ pub fn doctor(here: &Here) -> Vec<Check> {
         checks.extend([
             check("store", store(here)),
             check("policy", policy(workspace)),
+            check("tasks", super::task_health::tasks(workspace)),
+            check("checkpoints", super::task_health::checkpoints(workspace)),
             check("watch limit", watches(workspace)),
         ]);
     }

@@ -32,6 +32,9 @@ impl Here {
         let dir = dir
             .canonicalize()
             .map_err(|cause| InputError::new(cause.to_string()).in_file(dir.display()))?;
+        if let Some(key) = &key {
+            super::checks::NAMED_KEY.get_or_init(|| dir.join(key));
+        }
         let mut mount = None;
         for root in dir.ancestors() {
             mount = MountInfo::of(root).map(|info| (root.to_owned(), info));

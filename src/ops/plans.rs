@@ -110,7 +110,7 @@ impl Request for ProposeWider {
 }
 
 /// The plan that stands for the one named, after any extensions.
-fn current(workspace: &Workspace, id: &str) -> Result<Standing> {
+pub(super) fn current(workspace: &Workspace, id: &str) -> Result<Standing> {
     let named = workspace.plan(id)?;
     Ok(workspace.law()?.state.current(named.id()).cloned().unwrap_or(named))
 }
@@ -118,7 +118,12 @@ fn current(workspace: &Workspace, id: &str) -> Result<Standing> {
 fn wider_text(workspace: &Workspace, id: &str, more: &[String]) -> Result<Vec<u8>> {
     let standing = current(workspace, id)?;
     standing.require_active(Timestamp::now())?;
-    Ok(plan::extend(&workspace.store().document(&standing.id().0)?, more, Timestamp::now())?)
+    Ok(plan::extend(
+        &workspace.store().document(&standing.id().0)?,
+        more,
+        standing.phase(),
+        Timestamp::now(),
+    )?)
 }
 
 /// A plan like the one named, with more in its scope, that supersedes it.
@@ -126,20 +131,14 @@ pub fn widen(workspace: &Workspace, id: &str, more: &[String]) -> Result<Prepare
     approve::prepare(workspace, "the wider plan", &wider_text(workspace, id, more)?, Kind::Ordinary)
 }
 
-/// Closes or revokes the plan that stands for the one named. Ending it again changes nothing.
-pub fn end(workspace: &Workspace, signer: &Signer, id: &str, revoke: bool) -> Result<PlanId> {
+/// Revokes the plan that stands for the one named. Doing it again changes nothing.
+pub fn revoke(workspace: &Workspace, signer: &Signer, id: &str) -> Result<PlanId> {
     let mut plan = workspace.plan(id)?.id();
     workspace.sign(signer, None, |law, head| {
         let Some(standing) = law.state.current(plan) else { return Ok(None) };
         plan = standing.id();
-        Ok(match (standing.ending, revoke) {
-            (None, false) => Some(Act::Close { plan }),
-            (None | Some(Ending::Closed), true) => Some(Act::Revoke {
-                plan,
-                heads: [(workspace.device().device_id(), head.hash)].into(),
-            }),
-            _ => None,
-        })
+        let heads = [(workspace.device().device_id(), head.hash)].into();
+        Ok((standing.ending != Some(Ending::Revoked)).then_some(Act::Revoke { plan, heads }))
     })?;
     Ok(plan)
 }

@@ -10,7 +10,10 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Here, audit, briefing, cite, edit, plans, policy, proposal, status, why};
+use super::{
+    Here, audit, briefing, checkpoint, cite, edit, finish, plans, policy, proposal, status, task,
+    why,
+};
 use crate::gate::Writer;
 use crate::types::{Context, Error, InputError, Refusal, Result};
 use crate::workspace::{Caller, Session, Workspace};
@@ -98,6 +101,12 @@ pub(super) fn answer(asked: &Asked, request: &[u8]) -> Vec<u8> {
             audit::Verify,
             briefing::Brief,
             briefing::Who,
+            checkpoint::List,
+            checkpoint::Make,
+            checkpoint::Show,
+            finish::Finish,
+            task::List,
+            task::Show,
             edit::Check,
             edit::Write,
             proposal::Approval,

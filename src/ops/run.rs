@@ -73,7 +73,36 @@ pub fn run(here: &Here, options: &Options, command: Vec<OsString>) -> Result<Sum
     mount::require_usable()?;
 
     super::prerequisites::require(&site, &law.state.policy.prerequisites)?;
-    let grant = options.grant(here)?;
+    let (status, leftovers) = confine(here, options.grant(here)?, command)?;
+    let mut summary =
+        Summary { session: workspace.id().to_owned(), status, leftovers, ..Summary::default() };
+    let entries = workspace
+        .entries(&Filter { session: Some(summary.session.clone()), ..Filter::default() })?;
+    entries.iter().for_each(|entry| summary.add(entry));
+    summary.changed = net_changes(&entries);
+    summary.held = workspace.kept_files()?;
+    summary.undoable = entries.iter().any(|entry| entry.landed() && entry.tool != Tool::Drift)
+        || history::changed_git(&workspace, &summary.session).unwrap_or(true);
+    if summary.changed.iter().any(gate::is_proposal) {
+        summary.proposals = proposal::unapproved(&workspace)?;
+        summary.proposals.retain(|path| summary.changed.contains(path));
+    }
+    if !summary.refusals.is_empty() {
+        let is_ours = |item: &&review::Item| item.entry.session == summary.session;
+        summary.to_review = review::pending(&workspace)?.iter().filter(is_ours).count();
+    }
+    summary.scope = options.observe.then(|| sufficient_scope(&entries));
+    Ok(summary)
+}
+
+/// Returns the command's status, and the leftovers that the gates refused.
+pub(super) fn confine(
+    here: &Here,
+    grant: Grant,
+    command: Vec<OsString>,
+) -> Result<(u8, Vec<RelPath>)> {
+    let workspace = here.workspace()?;
+    let site = &workspace.site;
     let live = start(workspace.clone(), grant.clone())?;
     // A linked worktree keeps its index and refs in the main one's `.git`, whose hooks and config
     // need a guard too. A second session is that guard.
@@ -95,30 +124,8 @@ pub fn run(here: &Here, options: &Options, command: Vec<OsString>) -> Result<Sum
 
     let main_stopped = main.and_then(Result::ok).map(|main| stop(&main)).transpose();
     let leftovers = stop(&live)?;
-    let mut summary = Summary {
-        session: workspace.id().to_owned(),
-        status: status?,
-        leftovers,
-        ..Summary::default()
-    };
-    main_stopped?;
-    let entries = workspace
-        .entries(&Filter { session: Some(summary.session.clone()), ..Filter::default() })?;
-    entries.iter().for_each(|entry| summary.add(entry));
-    summary.changed = net_changes(&entries);
-    summary.held = workspace.kept_files()?;
-    summary.undoable = entries.iter().any(|entry| entry.landed() && entry.tool != Tool::Drift)
-        || history::changed_git(&workspace, &summary.session).unwrap_or(true);
-    if summary.changed.iter().any(gate::is_proposal) {
-        summary.proposals = proposal::unapproved(&workspace)?;
-        summary.proposals.retain(|path| summary.changed.contains(path));
-    }
-    if !summary.refusals.is_empty() {
-        let is_ours = |item: &&review::Item| item.entry.session == summary.session;
-        summary.to_review = review::pending(&workspace)?.iter().filter(is_ours).count();
-    }
-    summary.scope = options.observe.then(|| sufficient_scope(&entries));
-    Ok(summary)
+    let status = status?;
+    main_stopped.map(|_| (status, leftovers))
 }
 
 fn spec(here: &Here, live: &Live, main: Option<&Live>, command: Vec<OsString>) -> Result<Spec> {

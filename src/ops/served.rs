@@ -1,5 +1,7 @@
-//! What a mount serves under `.kaiza/`: a guide, the ledger, the auditor's view and the request file.
+//! What a mount serves under `.kaiza/`: a guide, the ledger, the auditor's view, the open
+//! tasks and the request file.
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io;
 use std::sync::Arc;
@@ -17,6 +19,7 @@ use crate::types::{PlanId, RelPath, Result};
 use crate::workspace::{Body, Caller, MountInfo, SESSION_FILE, Session};
 
 const LEDGER: &str = "audit-log.jsonl";
+const TASK_INDEX: &str = "task-index.yaml";
 const GUIDE: &str = "GUIDE.md";
 const PLAN_FILES: [&str; 5] =
     ["plan.md", "approval.sig", "status.json", "changes.jsonl", "changes.diff"];
@@ -32,6 +35,7 @@ enum Node {
     Guide,
     Ledger,
     Session,
+    TaskIndex,
     Request,
     Plans,
     Links { active: bool },
@@ -62,6 +66,7 @@ impl Views {
             [GUIDE] => Node::Guide,
             [LEDGER] => Node::Ledger,
             [SESSION_FILE] => Node::Session,
+            [TASK_INDEX] => Node::TaskIndex,
             [REQUEST_FILE] => Node::Request,
             ["plans"] => Node::Plans,
             ["plans", which @ ("active" | "closed")] => Node::Links { active: which == "active" },
@@ -117,9 +122,12 @@ impl Served for Views {
         Some(match self.node(path)? {
             Node::Top | Node::Plans | Node::Links { .. } | Node::Plan => FileType::Directory,
             Node::Link(_) => FileType::Symlink,
-            Node::Guide | Node::Ledger | Node::Session | Node::Request | Node::PlanFile(..) => {
-                FileType::RegularFile
-            }
+            Node::Guide
+            | Node::Ledger
+            | Node::Session
+            | Node::TaskIndex
+            | Node::Request
+            | Node::PlanFile(..) => FileType::RegularFile,
         })
     }
 
@@ -127,7 +135,7 @@ impl Served for Views {
         let (session, workspace) = (&self.session, &self.session.workspace);
         let file = |body: Body| View::File(Arc::new(body));
         Ok(match self.node(path).ok_or(Errno::NOENT)? {
-            Node::Top => dir([GUIDE, LEDGER, SESSION_FILE, REQUEST_FILE, "plans"]),
+            Node::Top => dir([GUIDE, LEDGER, SESSION_FILE, TASK_INDEX, REQUEST_FILE, "plans"]),
             Node::Guide => file(include_bytes!("guide.md").to_vec().into()),
             Node::Ledger => {
                 session.land_accepted();
@@ -135,6 +143,11 @@ impl Served for Views {
                 file(Body::Borrowed(Arc::new(File::open(workspace.ledger_path())?), end))
             }
             Node::Session => file(json(&MountInfo::new(workspace, session.mounted.protection))?),
+            Node::TaskIndex => {
+                session.land_accepted();
+                let index = BTreeMap::from([("tasks", super::task::all(workspace)?)]);
+                file(serde_saphyr::to_string(&index).map_err(io::Error::other)?.into_bytes().into())
+            }
             Node::Request => View::Requests,
             Node::Plans => dir(workspace
                 .law()?

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Asked, Request, plans, proposal, review};
-use crate::history::{self, Counts, PlanStatus};
+use crate::history::{self, Counts, PlanStatus, Task};
 use crate::state;
 use crate::types::{Digest, RelPath, Result, printable};
 use crate::workspace::{Mounted, Protection, Workspace};
@@ -26,6 +26,8 @@ pub struct Status {
     pub entries: u64,
     /// Those that are active.
     pub plans: Vec<PlanStatus>,
+    /// Those that are open, with their progress.
+    pub tasks: Vec<Task>,
     /// Those that wait for an approver.
     pub proposals: Vec<RelPath>,
     /// How many changes wait for review. Absent where the ledger is too damaged to tell.
@@ -95,6 +97,7 @@ impl Request for Ask {
                 .map(|fault| fault.reason.clone())
                 .chain(damage.iter().map(|it| it.to_string()))
                 .collect(),
+            tasks: super::task::all(workspace)?,
             sessions,
             plans,
         })

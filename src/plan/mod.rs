@@ -1,6 +1,7 @@
 //! Plans: reading stored ones, and completing, linting and writing proposals. `docs/plans.md` has
 //! the format.
 
+mod checklist;
 mod complete;
 mod dates;
 mod document;
@@ -17,6 +18,7 @@ use std::str::FromStr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+pub use checklist::{checklist, steps};
 pub use complete::{Completed, complete};
 pub use dates::respell as respell_date;
 use document::Document;
@@ -69,7 +71,7 @@ fn first(errors: Vec<InputError>) -> InputError {
     errors.into_iter().next().unwrap_or_default()
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Phase {
     pub name: String,
     pub scope: Vec<String>,

@@ -4,8 +4,8 @@ use jiff::Timestamp;
 
 use super::document::Document;
 use super::fields::{Key, PENDING_HASH};
-use super::yaml::{Node, Value};
-use super::{Kind, Plan, complete, dates};
+use super::yaml::{Node, Pair, Value};
+use super::{Kind, Phase, Plan, complete, dates};
 use crate::types::{Domains, InputError, Pattern, Scope, printable};
 
 /// A proposal's text. An observe or operator plan with no scope gets the whole workspace.
@@ -37,25 +37,37 @@ pub fn slug(purpose: &str) -> String {
     slug
 }
 
-/// A proposal that supersedes a stored plan, and differs from it in covering `more` too.
-pub fn extend(stored: &[u8], more: &[String], now: Timestamp) -> Result<Vec<u8>, InputError> {
-    let plan = Plan::parse(stored)?;
-    let mut scope = plan.scope.clone();
-    for entry in more.iter().map(|entry| entry.trim()) {
-        Scope::check_entry(entry)?;
-        let same = |other: &str| other.trim().trim_end_matches('/') == entry.trim_end_matches('/');
-        scope.retain(|old| !old.strip_prefix('!').is_some_and(same));
-        refuse_excluded(entry, &scope)?;
-        if !scope.iter().any(|old| old == entry) {
-            scope.push(entry.into());
-        }
-    }
-    if scope == plan.scope {
+/// A proposal that supersedes a stored plan, and differs from it in covering `more` too. So does
+/// the `open` phase; where all are done, a new one does.
+pub fn extend(
+    stored: &[u8],
+    more: &[String],
+    open: Option<&Phase>,
+    now: Timestamp,
+) -> Result<Vec<u8>, InputError> {
+    let (plan, mut document) = (Plan::parse(stored)?, Document::read(stored)?);
+    let scope = widened(&plan.scope, more)?;
+    let before = open.map_or(&[][..], |phase| &phase.scope);
+    let opened = widened(before, more)?;
+    if scope == plan.scope && (plan.phases.is_empty() || opened == before) {
         let cause = format!("plan {} already has those entries", plan.id.short());
         return Err(InputError::new(cause));
     }
 
-    let mut document = Document::read(stored)?;
+    if let Some(phases) = document.get(Key::Phases).filter(|_| !plan.phases.is_empty()) {
+        let mut items = phases.items().to_vec();
+        let pair = |key: &str, node| Pair { key: key.into(), line: 1, node };
+        let at = plan.phases.iter().position(|phase| Some(phase) == open);
+        if let Some(Value::Map(pairs)) = at.and_then(|at| Some(&mut items.get_mut(at)?.value)) {
+            let scopes = pairs.iter_mut().filter(|pair| pair.key.eq_ignore_ascii_case("scope"));
+            scopes.for_each(|pair| pair.node = list(&opened));
+        } else {
+            let name = Node::text(format!("after {}", plan.id.short()), 1);
+            let value = Value::Map(vec![pair("name", name), pair("scope", list(&opened))]);
+            items.push(Node { line: 1, value });
+        }
+        document.set(Key::Phases, Node { line: 1, value: Value::List(items) });
+    }
     document.set_text(Key::Status, "PROPOSED");
     document.set(Key::Scope, list(&scope));
     document.set_text(Key::Created, dates::stamp(now));
@@ -66,6 +78,20 @@ pub fn extend(stored: &[u8], more: &[String], now: Timestamp) -> Result<Vec<u8>,
     let proposal = document.render().into_bytes();
     complete(&proposal, now).map_err(|error| InputError { line: None, ..error })?;
     Ok(proposal)
+}
+
+fn widened(scope: &[String], more: &[String]) -> Result<Vec<String>, InputError> {
+    let mut scope = scope.to_vec();
+    for entry in more.iter().map(|entry| entry.trim()) {
+        Scope::check_entry(entry)?;
+        let same = |other: &str| other.trim().trim_end_matches('/') == entry.trim_end_matches('/');
+        scope.retain(|old| !old.strip_prefix('!').is_some_and(same));
+        refuse_excluded(entry, &scope)?;
+        if !scope.iter().any(|old| old == entry) {
+            scope.push(entry.into());
+        }
+    }
+    Ok(scope)
 }
 
 /// An exclusion always wins, so an entry below one would be signed and change nothing.

@@ -260,7 +260,7 @@ fn extending_changes_only_what_it_must() {
     let old = stored("# kept\nCHECKS: [make]\n");
     let more = |entries: &[&str]| {
         let entries: Vec<String> = entries.iter().map(|entry| entry.to_string()).collect();
-        extend(old.as_bytes(), &entries, now()).map(|bytes| String::from_utf8(bytes).unwrap())
+        extend(old.as_bytes(), &entries, None, now()).map(|bytes| String::from_utf8(bytes).unwrap())
     };
     let proposal = more(&["*.md", "src/auth/keys.rs"]).unwrap();
     assert!(Plan::parse(proposal.as_bytes()).is_err());

@@ -56,6 +56,8 @@ pub struct Policy {
     pub levels: Levels,
     /// For how long one of a plan's checks may run.
     pub check_timeout_seconds: u32,
+    /// After how long without activity `doctor` calls an open task stale.
+    pub stale_task_days: u32,
     protected: List,
     review: List,
     free: List,
@@ -94,6 +96,7 @@ impl Default for Policy {
             prerequisites: Vec::new(),
             levels: Levels::default(),
             check_timeout_seconds: 1800,
+            stale_task_days: 14,
             protected: List::standard(standard::PROTECTED),
             review: List::default(),
             free: List::standard(standard::FREE),

@@ -56,6 +56,8 @@ struct Written {
     levels: BTreeMap<String, Spanned<Entries>>,
     #[serde(alias = "Check_timeout_seconds", alias = "CHECK_TIMEOUT_SECONDS")]
     check_timeout_seconds: Option<std::num::NonZeroU32>,
+    #[serde(alias = "Stale_task_days", alias = "STALE_TASK_DAYS")]
+    stale_task_days: Option<u32>,
 }
 
 pub fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
@@ -89,6 +91,7 @@ pub fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
         trusted_commit_keys: written.trusted_commit_keys.map_or(Ok(Vec::new()), keys)?,
         agents: written.agents,
         prerequisites: written.prerequisites,
+        stale_task_days: written.stale_task_days.unwrap_or(standard.stale_task_days),
         levels: levels(written.levels)?,
         check_timeout_seconds: (written.check_timeout_seconds)
             .map_or(standard.check_timeout_seconds, u32::from),

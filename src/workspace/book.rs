@@ -100,7 +100,7 @@ impl Workspace {
         self.seal_now().and(noticed)
     }
 
-    fn seal_now(&self) -> Result<()> {
+    pub(super) fn seal_now(&self) -> Result<()> {
         let head = {
             let mut locked = self.lock()?;
             locked.append_seal()?;

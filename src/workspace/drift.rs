@@ -13,9 +13,9 @@ use super::land::STAGING;
 use super::{Snapshot, Workspace};
 use crate::gate::{self, Law};
 use crate::ledger::{Entry, FileMode, Held, Tool, Version};
-use crate::policy::Zone;
+use crate::policy::{Zone, task_of_note};
 use crate::tree::{Stat, Time};
-use crate::types::{Digest, RelPath, Result};
+use crate::types::{Digest, RelPath, Result, Scope};
 
 /// Larger files are hashed and not stored: nobody asked for a copy of them.
 const LARGEST_STORED: u64 = 16 << 20;
@@ -40,6 +40,7 @@ fn is_watched(law: &Law, path: &RelPath, is_dir: bool) -> bool {
     !matches!(law.state.policy.zone(path, is_dir), Zone::Free | Zone::Sealed)
         && !path.name().starts_with(STAGING.as_bytes())
         && !gate::is_proposal(path)
+        && task_of_note(path).is_none()
 }
 
 impl Workspace {
@@ -54,7 +55,14 @@ impl Workspace {
     /// Records all drift that is not yet recorded, by looking at the whole tree.
     pub fn scan_for_drift(&self) -> Result<()> {
         gate::open_for_writes(&*self.law()?)?;
-        self.record_differences([RelPath::ROOT].into(), true)?;
+        self.record_differences([RelPath::ROOT].into(), Some(&|_| true))?;
+        self.seal()
+    }
+
+    /// Likewise, looking at one scope alone.
+    pub(super) fn scan_scope_for_drift(&self, scope: &Scope) -> Result<()> {
+        let is_near = |path: &RelPath| path.is_root() || scope.covers(path) || scope.leads_to(path);
+        self.record_differences([RelPath::ROOT].into(), Some(&is_near))?;
         self.seal()
     }
 
@@ -64,7 +72,7 @@ impl Workspace {
             return Ok(());
         }
         self.record_gaps()?;
-        self.record_differences(suspects, false)
+        self.record_differences(suspects, None)
     }
 
     fn record_gaps(&self) -> Result<()> {
@@ -88,12 +96,20 @@ impl Workspace {
         if entries.is_empty() { Ok(()) } else { locked.append(&mut entries) }
     }
 
-    fn record_differences(&self, mut paths: BTreeSet<RelPath>, everything: bool) -> Result<()> {
+    /// A `scan` says which paths to look at, and goes into directories that are not new too.
+    fn record_differences(
+        &self,
+        mut paths: BTreeSet<RelPath>,
+        scan: Option<&dyn Fn(&RelPath) -> bool>,
+    ) -> Result<()> {
         let (law, end, worktree) = (self.law()?, self.ledger_end()?, self.site.worktree_name());
         let since = law.state.trust.map_or(0, |trust| trust.since.as_millisecond());
         let mut found = Vec::new();
         // What is below a path sorts after it, so none is looked at twice.
         while let Some(path) = paths.pop_first() {
+            if scan.is_some_and(|wanted| !wanted(&path)) {
+                continue;
+            }
             // What its owner has closed to this process cannot be compared.
             let Ok(stat) = self.tree.find(&path) else { continue };
             let held = self.indexed(end)?.held(worktree.as_deref(), &path)?;
@@ -105,7 +121,10 @@ impl Workspace {
             if path.is_root() || !is_dir {
                 paths.extend(self.indexed(end)?.held_below(worktree.as_deref(), &path)?);
             }
-            if is_dir && is_watched(&law, &path, true) && (everything || stat.is_some_and(is_new)) {
+            if is_dir
+                && is_watched(&law, &path, true)
+                && (scan.is_some() || stat.is_some_and(is_new))
+            {
                 let names = self.tree.list(&path).unwrap_or_default();
                 paths.extend(names.into_iter().map(|name| path.join(name)));
             }

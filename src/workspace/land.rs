@@ -313,11 +313,19 @@ impl Workspace {
             }
             witness.get_or_insert((*path, now));
         }
+        let checkpoints = locked.strict_checkpoints(&entries)?;
+        let is_strict = !checkpoints.is_empty();
+        entries.extend(checkpoints);
         match witness.filter(|_| !entries.is_empty()) {
             Some(witness) => locked.append_change(&mut entries, witness, apply)?,
             None => apply()?,
         }
         entries.iter().for_each(|entry| self.notify_if_waiting(entry));
+        drop(locked);
+        if is_strict {
+            // The change has landed whatever this says, and the sealing thread tries again.
+            let _ = self.make_durable(&entries);
+        }
         Ok(())
     }
 

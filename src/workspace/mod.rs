@@ -4,6 +4,7 @@
 
 mod body;
 mod book;
+mod checkpoints;
 mod continuation;
 mod dir_times;
 mod drift;
@@ -12,6 +13,7 @@ mod gits_files;
 mod journal;
 mod land;
 mod locate;
+mod notes;
 mod own_files;
 mod presence;
 mod process;
@@ -20,6 +22,7 @@ mod query;
 mod replay;
 mod revert;
 mod session;
+mod task_drift;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -28,13 +31,15 @@ use parking_lot::{Mutex, RwLock};
 
 pub use body::Body;
 pub use book::Locked;
+pub use checkpoints::Recorded;
 pub use continuation::Continuation;
 pub use gits_files::Kept;
 pub use land::Snapshot;
 pub use locate::{MountInfo, SESSION_FILE, Site};
+pub use notes::CHECKLIST;
 pub use own_files::{Damage, GOVERNANCE, SECRET_FILE};
 pub use presence::{About, Mounted, Peer, Protection};
-pub use process::{Caller, Process, processes_inside};
+pub use process::{Caller, Process, Watch, processes_inside};
 pub use revert::Reversal;
 pub use session::{
     Edit, Exclusive, Handle, Listener, Lock, LockKind, Locks, Observer, Session, Subject,
@@ -71,6 +76,7 @@ pub struct Workspace {
     dir_times: dir_times::DirTimes,
     own_files: own_files::Checked,
     suspects: drift::Suspects,
+    task_drift: task_drift::Known,
     gits_files: gits_files::Keeping,
     ignored: Ignored,
     unsealed: session::Bell,
@@ -110,6 +116,7 @@ impl Workspace {
             dir_times: dir_times::DirTimes::default(),
             own_files: own_files::Checked::default(),
             suspects: drift::Suspects::default(),
+            task_drift: task_drift::Known::default(),
             gits_files: gits_files::Keeping::default(),
             ignored,
             unsealed: session::Bell::default(),

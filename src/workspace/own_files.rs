@@ -211,6 +211,7 @@ impl Locked<'_> {
     /// Restores the files that are missing. Those that were altered wait for `recover`.
     pub fn restore_missing(&self) -> Result<()> {
         self.mark_root()?;
+        self.tend_notes();
         self.damage()
             .iter()
             .filter(|found| found.is_missing())

@@ -49,14 +49,14 @@ impl Process {
         self.program == "git" || self.program.starts_with("git-")
     }
 
-    pub(super) fn watch(&self) -> Option<Watch> {
+    pub fn watch(&self) -> Option<Watch> {
         let pid = Pid::from_raw(self.pid as i32)?;
         rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok().map(Watch)
     }
 }
 
 /// Tells when a process has ended, though another may have its number by then.
-pub(super) struct Watch(OwnedFd);
+pub struct Watch(OwnedFd);
 
 impl Watch {
     pub fn has_ended(&self) -> bool {

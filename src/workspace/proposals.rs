@@ -78,6 +78,11 @@ impl Workspace {
         self.sign(&self.device, None, close).map(drop)
     }
 
+    /// For the statements that this device may sign.
+    pub fn device_signer(&self) -> &crate::sign::Signer {
+        &self.device
+    }
+
     /// Runs the policy's `notify` command for a session's proposal, or its change that needs review.
     pub(super) fn notify_if_waiting(&self, entry: &Entry) {
         let Some(path) = &entry.path else { return };

@@ -35,6 +35,7 @@ impl Workspace {
         }
         self.resume_undo(&peer)?;
         if let Some(mounted) = &peer.about.mounted {
+            self.checkpoint_session(&peer.about.id)?;
             self.close_own_plan(mounted)?;
             let (session, detail) = (peer.about.id.clone(), serde_json::json!({"crashed": true}));
             let end = Entry { session, detail: Some(detail), ..Entry::new(Tool::SessionEnd) };

@@ -37,6 +37,27 @@ fn denial(project: &Project, agent: &str, tool: &str, input: Value) -> String {
 }
 
 #[test]
+fn an_agent_is_told_its_phase_and_progress() {
+    let project = Project::new();
+    let phases = "PHASES: [{name: a, scope: [tests/]}, {name: b, scope: [src/], checks: [make]}]";
+    let plan = project.approve_with("src/, tests/", phases);
+    project.mount(&format!("--plan {plan}"));
+    project
+        .inside(&format!("printf -- '- [x] One\\n- [ ] Two\\n' > .kaiza/tasks/{plan}/checklist.md"))
+        .ok();
+    let expected = [
+        "Phase 1 of 2, a: only tests/",
+        "1 of 2 ticked",
+        "Outstanding: Two",
+        &format!(".kaiza/tasks/{plan}/"),
+    ];
+    assert_has(&told(&project, "SessionStart"), &expected);
+    assert_eq!(told(&project, "PostToolUse"), "");
+    project.inside("kaizafs checkpoint --phase-done").ok();
+    assert_has(&told(&project, "PostToolUse"), &["Phase 2 of 2, b: only src/", "which runs: make"]);
+}
+
+#[test]
 fn a_restarted_agent_catches_up() {
     let (project, plan) = Project::mounted("src/");
     project.set_policy(

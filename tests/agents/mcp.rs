@@ -120,7 +120,7 @@ fn whole_task(project: &Project, client: &mut Client, names_plan: bool) {
 fn a_task_in_a_sandbox() {
     let project = Project::new();
     let mut client = Client::start(&project, &format!("kaizafs run -- {CLIENT}"));
-    assert_eq!(client.tools().len(), 11);
+    assert_eq!(client.tools().len(), 14);
     whole_task(&project, &mut client, false);
     let other = project.approve("tests/");
     let write = json!({"path": "tests/a.py", "content": "", "plan": other});
@@ -144,6 +144,34 @@ fn a_task_with_no_mount() {
 }
 
 #[test]
+fn a_task_with_phases() {
+    let check = "until test -e src/go; do sleep 0.02; done";
+    for start in ["kaizafs run --plan $id -- CLIENT", "CLIENT --plan $id"] {
+        let project = Project::new();
+        let phases = "PHASES: [{name: a, scope: [tests/], checks: [test -e tests/d.py]}, {name: b, scope: [src/]}]";
+        let id = project.approve_with("src/, tests/", &format!("{phases}\nCHECKS: ['{check}']"));
+        let mut client =
+            Client::start(&project, &format!("id={id}; {}", start.replace("CLIENT", CLIENT)));
+        let done = json!({"phase_done": true, "phase": "a"});
+        assert_eq!(client.ok("checkpoint", done.clone())["error"]["code"], "CHECK_FAILED");
+        client.ok("write_file", json!({"path": "tests/d.py", "content": "assert 4\n"}));
+        assert_eq!(client.ok("checkpoint", json!({}))["steps"][0]["path"], "tests/d.py");
+        assert_eq!(client.ok("checkpoint", done.clone())["status"], "done");
+        client.fails("checkpoint", done, "the open phase is `b`");
+        assert_eq!(client.ok("task_status", json!({}))["phase"], "b");
+
+        // A call that stops waiting leaves the checks running, and the next takes them up.
+        assert_eq!(client.ok("close_plan", json!({"timeout_seconds": 0}))["status"], "running");
+        project.sh("touch src/go").ok();
+        assert_eq!(client.ok("close_plan", json!({}))["task"]["status"], "closed");
+        assert_eq!(
+            project.sh(&format!("kaizafs checkpoint --list {id} | grep -c close")).ok(),
+            "1"
+        );
+    }
+}
+
+#[test]
 fn a_change_for_review_waits() {
     let project = Project::new();
     project.set_policy("review: [src/a.txt]");
@@ -163,6 +191,7 @@ fn the_role_decides_which_tools_there_are() {
         "list_plans",
         "read_plan",
         "lint_plan",
+        "task_status",
         "why_refused",
         "read_audit_log",
         "verify_workspace_integrity",
@@ -170,7 +199,7 @@ fn the_role_decides_which_tools_there_are() {
     for (role, own) in [
         ("auditor", ""),
         ("planner", "propose_plan wait_for_approval"),
-        ("executor", "wait_for_approval cite_plan check_write write_file"),
+        ("executor", "wait_for_approval cite_plan check_write write_file checkpoint close_plan"),
     ] {
         let mut client = Client::start(&project, &format!("kaizafs run --role {role} -- {CLIENT}"));
         let (shared, rest): (Vec<_>, Vec<_>) =
@@ -187,7 +216,7 @@ fn bootstrap_needs_the_secrets_signature_and_works_once() {
     let project = Project::bare();
     let mut client =
         Client::start(&project, &format!("KAIZA_BOOTSTRAP_SECRET=open-sesame {CLIENT}"));
-    assert_eq!(client.tools().len(), 12);
+    assert_eq!(client.tools().len(), 15);
     let mut bootstrap = |nonce: &str, secret: &str| {
         let now = jiff::Timestamp::now().as_millisecond();
         let text = format!(

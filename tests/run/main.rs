@@ -6,6 +6,7 @@ mod support;
 
 mod sessions;
 mod system;
+mod tasks;
 mod ways_around;
 
 use support::{Project, Ran};

@@ -14,7 +14,7 @@ fn as_user(project: &Project, uid: u32, script: &str) -> Ran {
 fn every_user_passes_the_gates_and_the_kernels_own_checks() {
     assert!(rustix::process::geteuid().is_root(), "a system mount needs root");
     let project = Project::new();
-    let plan = project.approve("src/, tests/");
+    let plan = project.approve_with("src/, tests/", "CHECKS: [id]");
     project.sh("mkdir ../public; cp -Ll ../bin/kaizafs ../public/ || cp -L ../bin/kaizafs ../public/; chmod 1777 src; chmod 777 locked .; chmod 666 locked/a.txt").ok();
     project
         .sh(&format!("cd /; kaizafs -C $ROOT mount --in-place --allow-other --plan {plan}"))
@@ -24,6 +24,8 @@ fn every_user_passes_the_gates_and_the_kernels_own_checks() {
     as_user(&project, 1001, "echo x > src/mine.txt && mkdir src/d target && ln -s mine.txt src/l && echo x > target/f && sed -i s/x/y/ src/mine.txt").ok();
     as_user(&project, 1001, "echo x >> locked/a.txt").refused("OUT_OF_SCOPE");
     as_user(&project, 1001, "kaizafs why | grep -q OUT_OF_SCOPE && kaizafs plan list && kaizafs plan new --purpose More --scope locked/").ok();
+    // Its checks would run as root.
+    as_user(&project, 1001, "kaizafs plan close").refused("ROLE_VIOLATION").says("run checks");
     for script in [
         "echo x >> src/mine.txt",
         "rm -f src/mine.txt",

@@ -4,7 +4,8 @@ use std::fmt::Display;
 
 use crate::ops::briefing::{Briefing, Progress, Terms, UsablePlan};
 use crate::ops::proposal::Submitted;
-use crate::types::{Role, printable};
+use crate::ops::task::Task;
+use crate::types::{Level, Role, printable};
 
 /// Claude Code and Codex cut text that is longer than 10,000 characters. There are three parts.
 const LONGEST_PART: usize = 3200;
@@ -64,7 +65,8 @@ fn terms(terms: &Terms, progress: Option<&Progress>) -> Vec<String> {
         Role::Executor => Some("No plan applies, and you may not propose one.".into()),
         Role::Agent | Role::Operator => Some(format!("No plan applies. {propose}")),
     });
-    if let Some(Progress { changed, more, waiting }) = progress {
+    if let Some(Progress { tasks, changed, more, waiting }) = progress {
+        lines.extend(tasks.iter().take(MOST_PLANS).map(task));
         let label = if *more { "Changed most recently" } else { "Changed so far" };
         for (label, paths) in [(label, changed), ("Waiting for approval", waiting)] {
             lines.extend((!paths.is_empty()).then(|| format!("{label}: {}", list(paths, 25))));
@@ -83,8 +85,36 @@ fn plan(plan: &UsablePlan) -> String {
     if !plan.checks.is_empty() {
         text += &format!("\n  Checks: {}", list(&plan.checks, 10));
     }
+    let (done, phases) = plan.phases;
+    if let Some(phase) = &plan.phase {
+        let (name, scope) = (cut(printable(&phase.name), 100), list(&phase.scope, 20));
+        text +=
+            &format!("\n  Phase {} of {phases}, {name}: only {scope} may change now.", done + 1);
+        text += " When its work is done, run `kaizafs checkpoint --phase-done`";
+        text += &match phase.checks.is_empty() {
+            true => ".".into(),
+            false => format!(", which runs: {}", list(&phase.checks, 10)),
+        };
+    } else if phases > 0 {
+        text += "\n  Every phase is done. `kaizafs plan close` ends the task.";
+    }
+    if plan.level >= Level::L2 {
+        text += &format!("\n  At {}, only the person can close it.", plan.level);
+    }
     text.extend(plan.expires.map(|end| format!("\n  Expires: {end}")));
     text
+}
+
+fn task(task: &Task) -> String {
+    let (id, progress) = (task.plan.short(), cut(task.progress(), 300));
+    let mut text = format!("Progress of {id}: {progress}");
+    if !task.outstanding.is_empty() {
+        text += &format!("\n  Outstanding: {}", list(&task.outstanding, 10));
+    }
+    text + &format!(
+        "\n  Read and keep up status.md, findings.md and checklist.md in {}/",
+        task.notes
+    )
 }
 
 fn rules(terms: &Terms) -> Vec<String> {

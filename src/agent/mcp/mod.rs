@@ -1,5 +1,6 @@
 //! The MCP server, over standard input and output. It is the only user of tokio.
 
+mod tasks;
 mod tools;
 
 use std::sync::Arc;

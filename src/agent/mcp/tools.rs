@@ -12,7 +12,7 @@ use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::Desk;
+use super::{Desk, tasks};
 use crate::history::PlanStatus;
 use crate::ledger::Outcome;
 use crate::ops::bootstrap::{self, Foundation};
@@ -23,8 +23,8 @@ use crate::state::Status;
 use crate::types::{Error, RelPath, Result, Role};
 
 /// Clients commonly give up on a call after a minute.
-const WAIT_SECONDS: u32 = 50;
-const LONGEST_WAIT_SECONDS: u32 = 3600;
+pub(super) const WAIT_SECONDS: u32 = 50;
+pub(super) const LONGEST_WAIT_SECONDS: u32 = 3600;
 const POLL: Duration = Duration::from_millis(100);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -35,6 +35,7 @@ enum Use {
     Foresee,
     Cite,
     Write,
+    Advance,
     Bootstrap,
 }
 
@@ -54,13 +55,16 @@ pub(super) const TOOLS: &[Tool] = &[
     tool::<CitePlan>("cite_plan", Use::Cite),
     tool::<CheckWrite>("check_write", Use::Foresee),
     tool::<WriteFile>("write_file", Use::Write),
+    tool::<tasks::TaskStatus>("task_status", Use::Read),
+    tool::<tasks::Checkpoint>("checkpoint", Use::Advance),
+    tool::<tasks::ClosePlan>("close_plan", Use::Advance),
     tool::<WhyRefused>("why_refused", Use::Read),
     tool::<ReadAuditLog>("read_audit_log", Use::Read),
     tool::<Verify>("verify_workspace_integrity", Use::Read),
     tool::<Bootstrap>("bootstrap_create_foundation_plan", Use::Bootstrap),
 ];
 
-trait Arguments: DeserializeOwned + JsonSchema + 'static {
+pub(super) trait Arguments: DeserializeOwned + JsonSchema + 'static {
     fn run(self, call: &Call) -> Result<Value>;
 }
 
@@ -78,7 +82,7 @@ impl Tool {
             Use::Read => true,
             Use::Propose => role.may_propose(),
             Use::Await => role != Role::Auditor,
-            Use::Foresee | Use::Cite | Use::Write => role.may_write(),
+            Use::Foresee | Use::Cite | Use::Write | Use::Advance => role.may_write(),
             Use::Bootstrap => role.may_propose() && !here.is_sandboxed(),
         }
     }
@@ -107,7 +111,7 @@ pub(super) struct Call<'a> {
 }
 
 impl Call<'_> {
-    fn ask<R: Request>(&self, request: R) -> Result<R::Answer> {
+    pub fn ask<R: Request>(&self, request: R) -> Result<R::Answer> {
         self.desk.here.ask_with(&self.desk.grant, request)
     }
 

@@ -148,14 +148,15 @@ impl Session {
         };
         let law = self.workspace.law()?;
         let citations = self.claims(&law, path, kind);
-        Ok(match ask(&law, &citations) {
+        let admission = match ask(&law, &citations) {
             // A command may be rewriting kaizafs's files just now. It holds the lock while it does.
             Err(refusal) if is_damage(refusal.code) => {
                 let locked = self.workspace.lock()?;
                 ask(&locked.law(), &citations)
             }
             answer => answer,
-        }?)
+        }?;
+        self.unless_drifted(&law, admission, path)
     }
 }
 

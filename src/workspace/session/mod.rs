@@ -10,6 +10,7 @@ mod git_command;
 mod held;
 mod keeper;
 mod landing;
+mod levels;
 mod links;
 mod locks;
 mod moves;
@@ -135,6 +136,7 @@ impl Session {
         }
 
         let session = Arc::new(Self::new(workspace, mounted));
+        session.verify_tasks()?;
         session.find_worktrees();
         session.load_held()?;
         session.start_keeper(control)?;
@@ -151,7 +153,8 @@ impl Session {
         let recorded = match workspace.lock().is_ok_and(|locked| locked.is_broken()) {
             true => Ok(()),
             false => workspace
-                .record(Tool::SessionEnd, serde_json::json!({}))
+                .checkpoint_session(workspace.id())
+                .and_then(|()| workspace.record(Tool::SessionEnd, serde_json::json!({})))
                 .and_then(|()| workspace.close_own_plan(&self.mounted)),
         };
         let ended = recorded.and_then(|()| workspace.seal());

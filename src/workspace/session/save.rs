@@ -182,7 +182,8 @@ impl Session {
             if let Some(draft) = file.draft.as_mut().filter(|draft| draft.is_bare()) {
                 draft.cut_off = caller.was_killed();
             }
-            self.accept(caller, file, false)
+            self.accept(caller, file, false)?;
+            self.land_if_strict(file)
         })
     }
 

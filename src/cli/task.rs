@@ -1,0 +1,174 @@
+//! `checkpoint`, `plan close`, and what other commands say of a task.
+
+use std::io::{self, IsTerminal, Write};
+use std::path::PathBuf;
+
+use clap::Args;
+
+use super::output::{ask, count, local_time, safe_lines, say};
+use super::{Context, Exit};
+use crate::history::{CheckpointStatus, Task};
+use crate::ops::checks::{self, Ran};
+use crate::ops::finish::{Finish, Finished, Goal};
+use crate::ops::{Here, checkpoint, task};
+use crate::types::{Error, Result, printable};
+
+/// Record how far a task has got, or end its phase
+#[derive(Args)]
+#[command(after_help = "Example:\n  kaizafs checkpoint --phase-done")]
+pub struct Checkpoint {
+    /// The task's plan; not needed while one task is open
+    id: Option<String>,
+    /// Run the open phase's checks in a sandbox, record their results, and open the next phase
+    #[arg(long, group = "action")]
+    phase_done: bool,
+    /// List the task's newest checkpoints
+    #[arg(long, group = "action")]
+    list: bool,
+    /// Show what a checkpoint adds to the one before it, and its checks' output
+    #[arg(long, value_name = "CHECKPOINT", group = "action", conflicts_with = "id")]
+    show: Option<String>,
+}
+
+impl Checkpoint {
+    pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        let here = &context.here()?;
+        if let Some(checkpoint) = self.show {
+            let shown = here.ask(checkpoint::Show { checkpoint })?;
+            return context.out.report(&shown, |out| {
+                write_checkpoint(out, &shown.checkpoint)?;
+                shown
+                    .steps
+                    .iter()
+                    .try_for_each(|it| writeln!(out, "  {:7}  {}", it.what(), it.path))?;
+                shown.results.iter().try_for_each(|check| write_check(out, check, true))
+            });
+        }
+        let id = choose(here, self.id)?;
+        if self.phase_done {
+            return finish(context, here, Finish { id, goal: Goal::Phase(None) });
+        }
+        if self.list {
+            let all = here.ask(checkpoint::List { id })?;
+            return context
+                .out
+                .report(&all, |out| all.iter().try_for_each(|it| write_checkpoint(out, it)));
+        }
+        let made = here.ask(checkpoint::Make { id })?;
+        if !context.out.json {
+            say(format_args!(
+                "{} changed since the last checkpoint.",
+                count(made.steps.len(), "path")
+            ));
+        }
+        context.out.report(&made, |out| writeln!(out, "{}", made.checkpoint.id))
+    }
+}
+
+/// The process in which one of a plan's checks runs
+#[derive(Args)]
+pub struct RunCheck {
+    order: PathBuf,
+}
+
+impl RunCheck {
+    pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        checks::carry_out(&context.here()?, &self.order).map(|()| Exit::Done)
+    }
+}
+
+/// With no id and several open tasks, asks a person at a terminal which one. Anyone else gets the
+/// list as the operation's error.
+pub(super) fn choose(here: &Here, id: Option<String>) -> Result<Option<String>> {
+    if id.is_some() || !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
+        return Ok(id);
+    }
+    let tasks = here.ask(task::List)?;
+    if tasks.len() < 2 {
+        return Ok(None);
+    }
+    for (number, task) in (1..).zip(&tasks) {
+        let (id, purpose) = (task.plan.short(), printable(&task.purpose));
+        say(format_args!("{number:3}  {id}  {purpose} ({})", task.progress()));
+    }
+    let answer = ask("Which task?")?.unwrap_or_default();
+    match (1..).zip(&tasks).find(|(number, _)| answer.parse() == Ok(*number)) {
+        Some((_, task)) => Ok(Some(task.plan.to_string())),
+        None if answer.len() >= 6 => Ok(Some(answer)),
+        None => {
+            Err(Error::input(format!("answer with a number from 1 to {}, or an id", tasks.len())))
+        }
+    }
+}
+
+pub(super) fn finish(context: &Context, here: &Here, request: Finish) -> Result<Exit> {
+    let is_close = request.goal == Goal::Close;
+    let finished = request.as_command(here)?;
+    let Finished { task, checkpoint, checks, error } = &finished;
+    if !context.out.json {
+        // A closed standard error stops nothing.
+        let _ = checks
+            .iter()
+            .try_for_each(|check| write_check(&mut io::stderr(), check, !check.passed));
+    }
+    match error {
+        Some(refusal) => say(format_args!("kaizafs: {refusal}")),
+        None if checks.iter().any(|check| !check.passed) => {
+            say(format_args!("Warning: a check failed, which at {} stops nothing.", task.level));
+        }
+        None => {}
+    }
+    #[derive(serde::Serialize)]
+    struct Answer<'a> {
+        id: crate::types::PlanId,
+        status: crate::state::Status,
+        #[serde(flatten)]
+        finished: &'a Finished,
+    }
+    context.out.report(&Answer { id: task.plan, status: task.status, finished: &finished }, |out| {
+        let open = task.phases.iter().find(|phase| Some(&phase.name) == task.phase.as_ref());
+        let checkpoint = checkpoint.map(|id| id.short().to_string()).unwrap_or_default();
+        match open {
+            _ if error.is_some() => Ok(()),
+            _ if is_close => writeln!(out, "Plan {} is {}.", task.plan.short(), task.status),
+            Some(open) => {
+                let (name, scope) = (printable(&open.name), printable(open.scope.join(", ")));
+                writeln!(out, "Checkpoint {checkpoint}. The phase `{name}` is open, and covers {scope}.")
+            }
+            None => writeln!(out, "Checkpoint {checkpoint}. Every phase is done; `kaizafs plan close` ends the task."),
+        }
+    })?;
+    Ok(if error.is_some() { Exit::No } else { Exit::Done })
+}
+
+fn write_check(out: &mut dyn Write, check: &Ran, with_output: bool) -> io::Result<()> {
+    let (command, seconds) = (printable(&check.command), check.millis as f64 / 1000.0);
+    writeln!(out, "Check `{command}` {} ({seconds:.1} s).", check.verdict())?;
+    let output = if with_output { safe_lines(check.output.as_bytes()) } else { String::new() };
+    output.lines().try_for_each(|line| writeln!(out, "  | {line}"))
+}
+
+fn write_checkpoint(out: &mut dyn Write, checkpoint: &CheckpointStatus) -> io::Result<()> {
+    let (id, time, detail) =
+        (checkpoint.id.short(), local_time(checkpoint.timestamp), &checkpoint.detail);
+    write!(out, "{id}  {time}  {}", detail.occasion)?;
+    detail.phase.iter().try_for_each(|phase| write!(out, "  in `{}`", printable(phase)))?;
+    if !detail.checks.is_empty() {
+        let passed = detail.checks.iter().filter(|check| check.passed()).count();
+        write!(out, "  {passed} of {} passed", count(detail.checks.len(), "check"))?;
+    }
+    writeln!(out)
+}
+
+/// For `plan show`, beside the plan's own text.
+pub(super) fn describe(task: &Task) {
+    say(format_args!("Progress: {}", task.progress()));
+    for phase in &task.phases {
+        let (name, scope) = (printable(&phase.name), printable(phase.scope.join(", ")));
+        say(format_args!("  {:7}  {name} [{scope}]", phase.state.to_string()));
+    }
+    task.outstanding.iter().for_each(|item| say(format_args!("  [ ] {}", printable(item))));
+    if task.ticked + task.outstanding.len() > 0 {
+        say(format_args!("Notes: {}/", task.notes));
+    }
+}
