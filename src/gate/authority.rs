@@ -70,6 +70,24 @@ pub fn usable<'a>(
     Ok(standing)
 }
 
+/// The plan that stands for a task, if this session was started with it or cites it anywhere.
+pub(super) fn working_on<'a>(
+    state: &'a State,
+    writer: &Writer,
+    task: PlanId,
+    request: &Request,
+) -> Result<&'a Standing, Refusal> {
+    let standing = usable(state, writer, task, request.now)?;
+    let cited = request.citations.iter().flatten().chain(state.citations.values()).copied();
+    let mut claimed = own(state, writer).chain(cited).filter_map(|id| state.plans.get(&id));
+    if claimed.any(|it| it.task() == task) {
+        return Ok(standing);
+    }
+    let reason = "These are the notes of a task that this session does not work on.";
+    let hint = format!("Cite its plan first: kaizafs cite {}", standing.id().short());
+    Err(Refusal::new(Code::PlanCitationMissing, reason, hint).under(standing.id()))
+}
+
 pub(super) fn missing(writer: &Writer) -> Refusal {
     let hint = if writer.confined {
         "Propose one with `kaizafs plan new --purpose TEXT --scope PATH`, and wait for its approval."

@@ -97,8 +97,8 @@ fn decide(law: &Law, writer: &Writer, request: &Request) -> Result<Admission, Re
 
     if let Some(task) = task_of_note(request.path) {
         scope::require_plain_note(request)?;
-        let standing = usable(&law.state, writer, task, request.now)?;
-        let admission = Admission::new(law, place, zone, Some(standing)).of_note();
+        let standing = authority::working_on(&law.state, writer, task, request)?;
+        let admission = Admission::new(law, place, zone, Some(standing));
         return (request.damage)(Some(standing.id())).map_or(Ok(admission), Err);
     }
 

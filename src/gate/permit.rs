@@ -20,8 +20,6 @@ pub struct Admission {
     zone: Zone,
     kind: Kind,
     waived: Vec<String>,
-    /// A task's note says what is left to do, so only a secret in it is refused.
-    note: bool,
     made: Instant,
 }
 
@@ -81,7 +79,7 @@ impl Admission {
             valid: Some((state.generation, plan.and_then(|plan| plan.expires))),
         };
         let waived = plan.map(|plan| plan.allow.clone()).unwrap_or_default();
-        Self { permit, zone, kind, waived, note: false, made: Instant::now() }
+        Self { permit, zone, kind, waived, made: Instant::now() }
     }
 
     pub(super) fn warned(mut self, warning: Warning) -> Self {
@@ -92,10 +90,6 @@ impl Admission {
     pub(super) fn of_checkout(mut self) -> Self {
         self.permit.checkout = true;
         self
-    }
-
-    pub(super) fn of_note(self) -> Self {
-        Self { note: true, ..self }
     }
 
     pub fn zone(&self) -> Zone {
@@ -123,8 +117,7 @@ impl Admission {
     /// Gate 4, given what the change adds.
     pub fn judge(&self, law: &Law, findings: &[Finding]) -> Result<Permit, Refusal> {
         let mut permit = self.permit.clone();
-        let counts = |finding: &&Finding| !self.note || finding.code == Code::SecretDetected;
-        for finding in findings.iter().filter(|_| self.judges_content()).filter(counts) {
+        for finding in findings.iter().filter(|_| self.judges_content()) {
             let waived = self.waived.iter().any(|rule| rule.eq_ignore_ascii_case(&finding.rule))
                 || law.state.accepted.contains(&(permit.path.clone(), mark(finding)));
             let Finding { code, rule, line, excerpt, reason, hint, action } = finding.clone();

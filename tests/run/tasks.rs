@@ -69,6 +69,7 @@ fn an_agent_takes_a_task_through_its_phases() {
     let hash = project
         .sh(&format!("sed -n {}p {ledger} | tr -d '\\n' | sha256sum | cut -c-64", all[0]["seq"]));
     assert_eq!(all[0]["id"], hash.ok());
+    project.sh("kaizafs export ../out && bash ../out/verify.sh ../out/audit-log.jsonl $(kaizafs status --json | jq -r .trust)").ok();
     project.sh(&format!("grep SEEN-42 {ledger}")).exits(1);
     project.sh(&format!("kaizafs checkpoint --show {}", all[0]["id"])).says("SEEN-42");
     project
@@ -206,7 +207,7 @@ fn notes_start_from_the_plan_and_are_recorded() {
         run(&project, &format!("--plan {id}"), &format!("set -e; N={dir}; {script}"))
     };
 
-    agent("sed -i 's/\\[ \\] Add/[x] Add/' $N/checklist.md; echo '// TODO' > $N/next.rs; rm $N/findings.md; git clean -qfdx || true").ok();
+    agent("sed -i 's/\\[ \\] Add/[x] Add/' $N/checklist.md; echo 'TODO: the rest' > $N/next.md; rm $N/findings.md; git clean -qfdx || true").ok();
     let index = agent("cat .kaiza/task-index.yaml").ok();
     let index: Value = serde_saphyr::from_str(&index).unwrap();
     let own = &index["tasks"][0];
@@ -226,10 +227,16 @@ fn notes_start_from_the_plan_and_are_recorded() {
         "echo x > $N/.envrc",
         "mv $N .kaiza/tasks/x",
         "echo x > .kaiza/tasks/x",
-        "echo x > .kaiza/task-index.yaml",
+        "rm -f .kaiza/task-index.yaml",
     ] {
         agent(script).refused("IMMUTABLE");
     }
+    // Or a move would carry it into the scope as something old.
+    agent("echo '// TODO' > $N/a.rs").refused("STUB_DETECTED");
+    project.mount("");
+    project.inside(&format!("echo x >> {dir}/status.md")).refused("PLAN_CITATION_MISSING");
+    project.inside(&format!("kaizafs cite {id} src && echo x >> {dir}/status.md")).ok();
+    project.unmount();
     assert_eq!(project.sh(&format!("kaizafs diff --plan {id}")).ok(), "");
 
     // They outlive the tree's copy, and only an ended task's untouched ones are cleared away.
