@@ -8,7 +8,7 @@ use kaizafs::ops::{Here, approve};
 use kaizafs::plan::{self, Kind};
 use kaizafs::types::RelPath;
 
-use crate::place::Place;
+use crate::place::{self, Place};
 use crate::table;
 use crate::trees::Bench;
 
@@ -96,14 +96,14 @@ pub fn time(bench: &Bench, wanted: &dyn Fn(&str) -> bool) {
     }
     let id = plan("large");
     let column = || {
-        let mut place = Place::enter(bench, "large", "bare");
+        let mut place = Place::enter(bench, "large", place::Kind::Bare);
         let mut time = |script: &str, after: &str| {
             let time = place.time(&format!("ID={id}; {script}"));
             place.time(&format!("true; {after}"));
             time
         };
         let cell = |(_, script, after): &&(&str, &str, &str)| {
-            table::cell(&mut (0..table::rounds()).map(|_| time(script, after)).collect::<Vec<_>>())
+            table::cell(&table::rounds().map(|_| time(script, after)).collect::<Vec<_>>())
         };
         commands.iter().map(cell).collect::<Vec<_>>()
     };

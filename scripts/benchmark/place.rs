@@ -4,9 +4,37 @@ use std::io::{BufRead, BufReader, Write};
 use std::process::{Child, ChildStdout, Stdio};
 use std::time::{Duration, Instant};
 
-use crate::trees::Bench;
+use crate::trees::{Bench, User};
 
-pub const PLACES: [&str; 5] = ["bare", "mount", "run", "bindfs", "fuse-overlayfs"];
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Kind {
+    Bare,
+    Mount(User),
+    Run(User),
+    Bindfs,
+    Overlay,
+}
+
+/// Each column's title, and what it times.
+pub const COLUMNS: [(&str, Kind); 7] = [
+    ("bare", Kind::Bare),
+    ("mount", Kind::Mount(User::Same)),
+    ("run", Kind::Run(User::Same)),
+    ("mount, user", Kind::Mount(User::Nobody)),
+    ("run, user", Kind::Run(User::Nobody)),
+    ("bindfs", Kind::Bindfs),
+    ("fuse-overlayfs", Kind::Overlay),
+];
+
+impl Kind {
+    /// Who runs kaizafs there.
+    pub fn user(self) -> Option<User> {
+        match self {
+            Self::Mount(user) | Self::Run(user) => Some(user),
+            _ => None,
+        }
+    }
+}
 
 pub struct Place {
     shell: Child,
@@ -15,7 +43,7 @@ pub struct Place {
 
 impl Place {
     /// `$P` is the place's name there. Writes under `work/` are governed, and under `target/` free.
-    pub fn enter(bench: &Bench, tree: &str, name: &str) -> Self {
+    pub fn enter(bench: &Bench, tree: &str, kind: Kind) -> Self {
         let plan = "--scope work/ --purpose Benchmark";
         let layers =
             format!("lowerdir={tree},upperdir=overlay-{tree}/upper,workdir=overlay-{tree}/work");
@@ -24,39 +52,42 @@ impl Place {
                 "mkdir -p at-$P overlay-{tree}/{{upper,work}}; {mount} $PWD/at-$P >&2; (cd at-$P; bash); {unmount} at-$P"
             )
         };
-        let script = match name {
-            "bare" => format!("cd {tree}; bash"),
-            "mount" => {
-                mounted(&format!("kaizafs -C {tree} mount {plan} --role agent"), "kaizafs unmount")
+        let (name, script) = match kind {
+            Kind::Bare => ("bare", format!("cd {tree}; bash")),
+            Kind::Mount(_) => {
+                ("mount", mounted(&format!("kaizafs -C {tree} mount {plan}"), "kaizafs unmount"))
             }
-            "run" => format!("kaizafs -C {tree} run {plan} -- bash"),
-            "bindfs" => mounted(&format!("bindfs --no-allow-other {tree}"), "fusermount3 -uz"),
-            _ => mounted(&format!("fuse-overlayfs -o {layers}"), "fusermount3 -uz"),
+            Kind::Run(_) => ("run", format!("kaizafs -C {tree} run {plan} -- bash")),
+            Kind::Bindfs => {
+                ("bindfs", mounted(&format!("bindfs --no-allow-other {tree}"), "fusermount3 -uz"))
+            }
+            Kind::Overlay => {
+                ("overlay", mounted(&format!("fuse-overlayfs -o {layers}"), "fusermount3 -uz"))
+            }
         };
         let log =
             std::fs::File::options().append(true).create(true).open(bench.path("log")).unwrap();
-        let mut shell = bench.shell();
-        shell
-            .args(["-ec", &script])
-            .env("P", name)
-            .stdin(Stdio::piped())
-            .stdout(Stdio::piped())
-            .stderr(log);
-        let mut shell = shell.spawn().unwrap();
+        let script = format!("export P={name}; {script}");
+        let mut shell = bench.shell(kind.user().unwrap_or(User::Same), &script);
+        let mut shell =
+            shell.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
         let mut place = Self { output: BufReader::new(shell.stdout.take().unwrap()), shell };
         place.time("true");
         place
     }
 
+    /// The one line that the script prints.
+    pub fn ask(&mut self, script: &str) -> String {
+        let mut line = String::new();
+        writeln!(self.shell.stdin.as_ref().unwrap(), "{script}").unwrap();
+        self.output.read_line(&mut line).unwrap();
+        line.trim().to_owned()
+    }
+
     pub fn time(&mut self, script: &str) -> Duration {
-        let (start, mut status) = (Instant::now(), String::new());
-        writeln!(
-            self.shell.stdin.as_ref().unwrap(),
-            "{{ {script}\n}} > /dev/null < /dev/null; echo $?"
-        )
-        .unwrap();
-        self.output.read_line(&mut status).unwrap();
-        assert_eq!(status, "0\n", "`{script}` failed; see the file `log`");
+        let start = Instant::now();
+        let status = self.ask(&format!("{{ {script}\n}} > /dev/null < /dev/null; echo $?"));
+        assert_eq!(status, "0", "`{script}` failed; see the file `log`");
         start.elapsed()
     }
 }

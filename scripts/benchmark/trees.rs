@@ -12,6 +12,22 @@ pub struct Bench {
     pub dir: PathBuf,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum User {
+    /// Whoever started the benchmark.
+    Same,
+    /// An ordinary user, where that was root. It works in `user/`, on a copy of the small tree.
+    Nobody,
+}
+
+/// Runs `$0` as nobody, where anyone may open /dev/fuse and use root's Rust toolchain.
+const AS_NOBODY: &str = r#"
+    mkdir -p devices rust; mount -t tmpfs tmpfs devices; mknod -m 666 devices/fuse c 10 229
+    mount --bind devices/fuse /dev/fuse; umount devices; mount --bind "$(rustc --print sysroot)" rust
+    awk -v at="$BENCH/" '$3 ~ /^fuse/ && index($2, at) == 1 { print $2 }' /proc/self/mounts | xargs -r -n1 umount -lci
+    cd user; exec setpriv --reuid 65534 --regid 65534 --clear-groups env -i BENCH="$BENCH" HOME="$PWD" \
+        KAIZA_HOME="$PWD/home" PATH="$BENCH/bin:$BENCH/rust/bin:$BENCH/rust:/usr/local/bin:/usr/bin:/bin" bash -ec "$0""#;
+
 const UNPACK: &str = r#"
     rm -rf large small; mkdir large small
     tar -xf "$(ls /usr/src/linux-source-*.tar.xz | tail -1)" -C large --strip-components 1
@@ -40,27 +56,44 @@ impl Bench {
         if !bench.dir.join("bin/files.tar").exists() {
             bench.choose_sources();
         }
-        bench.sh("rm -rf home {small,large}/{.kaiza,docs/plans,docs/planning,target,work} overlay-*; sync");
+        bench.sh("rm -rf home user {small,large}/{.kaiza,docs/plans,docs/planning,target,work,node_modules} overlay-*");
+        if bench.has(User::Nobody, "small") {
+            bench.sh("chmod a+rx . bin; mkdir user; cp -a small user/; chown -R 65534:65534 user");
+        }
+        for (user, tree) in [(User::Same, "small"), (User::Same, "large"), (User::Nobody, "small")]
+        {
+            if bench.has(user, tree) {
+                bench.sh_as(user, &format!("kaizafs -C {tree} init; git -C {tree} status"));
+            }
+        }
+        bench.sh("sync");
         bench
     }
 
-    /// A shell in the benchmark's directory, which `$BENCH` names.
-    pub fn shell(&self) -> Command {
-        let mut shell = Command::new("bash");
-        shell
-            .current_dir(&self.dir)
-            .env("BENCH", &self.dir)
-            .env("PROJECT", env!("CARGO_MANIFEST_DIR"));
-        shell.env(
-            "PATH",
-            format!("{}:{}", self.dir.join("bin").display(), std::env::var("PATH").unwrap()),
-        );
+    pub fn has(&self, user: User, tree: &str) -> bool {
+        user == User::Same || tree == "small" && rustix::process::geteuid().is_root()
+    }
+
+    /// A shell in the directory that holds the user's trees. `$BENCH` names the benchmark's.
+    pub fn shell(&self, user: User, script: &str) -> Command {
+        let mut shell = Command::new(if user == User::Same { "bash" } else { "unshare" });
+        match user {
+            User::Same => shell.args(["-ec", script]),
+            User::Nobody => shell.args(["--mount", "bash", "-ec", AS_NOBODY, script]),
+        };
+        let path = format!("{}:{}", self.dir.join("bin").display(), std::env::var("PATH").unwrap());
+        shell.current_dir(&self.dir).env("BENCH", &self.dir).env("PATH", path);
+        shell.env("PROJECT", env!("CARGO_MANIFEST_DIR"));
         shell.env("KAIZA_HOME", self.dir.join("home")).env_remove("CARGO_TARGET_DIR");
         shell
     }
 
     pub fn sh(&self, script: &str) -> String {
-        let output = self.shell().args(["-ec", script]).output().unwrap();
+        self.sh_as(User::Same, script)
+    }
+
+    pub fn sh_as(&self, user: User, script: &str) -> String {
+        let output = self.shell(user, script).output().unwrap();
         assert!(output.status.success(), "{script}\n{}", String::from_utf8_lossy(&output.stderr));
         String::from_utf8_lossy(&output.stdout).trim().to_owned()
     }
