@@ -54,9 +54,7 @@ pub struct Undo {
 
 fn show(Preview { subject, reversal, later_work }: &Preview) {
     say(format_args!("Undoing {subject}:"));
-    let is_gits = |step: &&Step| {
-        step.path.names().any(|name| name == b".git") && !later_work.contains(&step.path)
-    };
+    let is_gits = |step: &&Step| step.path.is_gits() && !later_work.contains(&step.path);
     let (gits, own): (Vec<_>, Vec<_>) = reversal.steps.iter().partition(is_gits);
     let is_ref = |step: &&Step| {
         [".git/refs", ".git/packed-refs", ".git/HEAD"].iter().any(|it| step.path.is_within(it))

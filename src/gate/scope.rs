@@ -17,7 +17,7 @@ const PROPOSALS: [&str; 2] = ["docs/planning", "docs/antigravity"];
 pub fn zone(policy: &Policy, path: &RelPath, kind: FileType) -> Zone {
     let zone = policy.zone(path, kind.is_dir());
     let redirects = || {
-        let in_git = path.names().skip_while(|name| *name != b".git").nth(1);
+        let in_git = path.names_in_git().next();
         policy.guards_below(path) || matches!(in_git, Some(b"hooks" | b"modules" | b"worktrees"))
     };
     if zone != Zone::Sealed && kind.is_symlink() && redirects() { Zone::Protected } else { zone }

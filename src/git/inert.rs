@@ -129,7 +129,7 @@ fn is_submodule_worktree(file: &RelPath, value: &[u8], root: &[&Path]) -> bool {
 }
 
 fn below_dot_git(path: &RelPath) -> Vec<&[u8]> {
-    path.names().skip_while(|name| *name != b".git").skip(1).collect()
+    path.names_in_git().collect()
 }
 
 fn is_submodule(below_dot_git: &[&[u8]]) -> bool {

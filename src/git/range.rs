@@ -110,6 +110,6 @@ pub fn staged_in(dir: &Path, index: &[u8]) -> Option<Vec<u8>> {
 
 /// Whether a path in a git directory is in its object store, where nothing changes under its name.
 pub fn is_object(path: &RelPath) -> bool {
-    let mut inside = path.names().skip_while(|name| *name != b".git");
+    let mut inside = path.names_in_git();
     inside.find(|name| matches!(*name, b"objects" | b"refs" | b"logs")) == Some(b"objects")
 }

@@ -29,7 +29,7 @@ pub fn write_diff(versions: &Versions, entries: &[Entry], out: &mut dyn Write) -
 /// For `git apply`, which takes no path in `.git`, and in a clone finds no task's notes.
 pub fn write_patch(versions: &Versions, entries: &[Entry], out: &mut dyn Write) -> io::Result<()> {
     let mut steps = net_steps(entries);
-    steps.retain(|step| step.path.names().all(|name| name != b".git"));
+    steps.retain(|step| !step.path.is_gits());
     steps.retain(|step| task_of_note(&step.path).is_none());
     steps.iter().try_for_each(|step| write_step(versions, step, true, out))
 }

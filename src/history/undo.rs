@@ -134,7 +134,7 @@ fn is_alike(
     if workspace.versions.same(a, b) {
         return Ok(true);
     }
-    if path.name() != b"index" || !path.names().any(|name| name == b".git") {
+    if path.name() != b"index" || !path.is_gits() {
         return Ok(false);
     }
     if let Some(found) = Snapshot::take(&workspace.tree, path)? {

@@ -5,62 +5,22 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::SystemTime;
 
 use fuser::{
-    BsdFileFlags, Errno, FileHandle, Generation, INodeNo, InitFlags, KernelConfig, LockOwner,
-    OpenFlags, Owner, ReplyAttr, ReplyCreate, ReplyData, ReplyDirectoryPlus, ReplyEmpty,
-    ReplyEntry, ReplyLock, ReplyLseek, ReplyOpen, ReplyStatfs, ReplyWrite, ReplyXattr, Request,
-    RequestId, TimeOrNow, WriteFlags,
+    BsdFileFlags, Errno, FileHandle, INodeNo, KernelConfig, LockOwner, OpenFlags, Owner, ReplyAttr,
+    ReplyCreate, ReplyData, ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyLock, ReplyLseek,
+    ReplyOpen, ReplyStatfs, ReplyWrite, ReplyXattr, Request, RequestId, TimeOrNow, WriteFlags,
 };
 use rustix::fs::{FallocateFlags, OFlags, RenameFlags};
 
 use super::Core;
-use super::files::Opened;
-use super::names::{Found, Place};
-use super::reply::{caller, fail};
+use super::answers::{attr, created, data, entry, ok, opened, sized, statfs};
 use super::waiters::Wanted;
-use crate::ledger::Tool;
 use crate::tree::{Attributes, New, Time};
-use crate::types::Result;
 use crate::workspace::{Caller, Lock, LockKind};
 
 pub(super) struct Adapter(pub Arc<Core>);
-
-fn entry(reply: ReplyEntry, found: Found) {
-    reply.entry(&found.ttl, &found.attr(), Generation(0));
-}
-
-fn attr(reply: ReplyAttr, found: Found) {
-    reply.attr(&found.ttl, &found.attr());
-}
-
-fn created(reply: ReplyCreate, (found, opened): (Found, Opened)) {
-    reply.created(
-        &found.ttl,
-        &found.attr(),
-        Generation(0),
-        FileHandle(opened.number),
-        opened.flags,
-    );
-}
-
-fn ok(reply: ReplyEmpty, (): ()) {
-    reply.ok();
-}
-
-fn data(reply: ReplyData, bytes: Vec<u8>) {
-    reply.data(&bytes);
-}
-
-fn sized(room: u32) -> impl FnOnce(ReplyXattr, Vec<u8>) {
-    move |reply, value| match room as usize {
-        0 => reply.size(value.len() as u32),
-        room if room < value.len() => reply.error(Errno::ERANGE),
-        _ => reply.data(&value),
-    }
-}
 
 fn open_flags(flags: i32) -> OFlags {
     OFlags::from_bits_retain(flags as u32)
@@ -73,68 +33,9 @@ fn time(time: TimeOrNow) -> Time {
     }
 }
 
-impl Adapter {
-    fn lock(&self, req: &Request, wanted: Wanted, reply: ReplyEmpty) {
-        let (thread, _shift) = (req.pid(), self.0.shifts.begin());
-        let answer = move |result: Result<()>| match result {
-            Ok(()) => reply.ok(),
-            Err(error) => fail(thread, reply, error),
-        };
-        // After a panic the dropped reply answers EIO.
-        let _ = self.0.guarded(|| {
-            self.0.lock(&caller(req), wanted, answer);
-            Ok(())
-        });
-    }
-
-    fn set_xattr(
-        &self,
-        req: &Request,
-        ino: INodeNo,
-        name: &OsStr,
-        change: (Option<&[u8]>, i32),
-        reply: ReplyEmpty,
-    ) {
-        let set = |caller: &Caller| {
-            let (place, _) = self.0.locate_exactly(caller, ino.0, Tool::Xattr)?;
-            self.0.session.set_xattr(
-                caller,
-                place.subject(),
-                name.as_bytes(),
-                change.0,
-                change.1 as u32,
-            )?;
-            // An ACL sets the mode too.
-            self.0.forget_attributes(ino.0);
-            Ok(())
-        };
-        self.0.on_path(req, reply, set, ok);
-    }
-
-    /// What is served has no xattrs.
-    fn with_xattrs(&self, ino: INodeNo) -> Result<Option<Place>> {
-        let (place, _) = self.0.locate(ino.0)?;
-        Ok(Some(place).filter(
-            |place| !matches!(place, Place::At(path) if self.0.served_kind(path).is_some()),
-        ))
-    }
-}
-
 impl fuser::Filesystem for Adapter {
     fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
-        let needed = InitFlags::FUSE_ATOMIC_O_TRUNC
-            | InitFlags::FUSE_DO_READDIRPLUS
-            | InitFlags::FUSE_AUTO_INVAL_DATA
-            | InitFlags::FUSE_NO_OPENDIR_SUPPORT
-            | InitFlags::FUSE_POSIX_LOCKS
-            | InitFlags::FUSE_FLOCK_LOCKS;
-        let direct = InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP;
-        self.0.maps_direct.store(config.capabilities().contains(direct), Ordering::Relaxed);
-        let helpful = InitFlags::FUSE_PARALLEL_DIROPS | InitFlags::FUSE_HANDLE_KILLPRIV_V2 | direct;
-        let wanted = needed | helpful & config.capabilities();
-        config
-            .add_capabilities(wanted)
-            .map_err(|lacking| io::Error::other(format!("this kernel lacks {lacking:?}")))
+        self.0.negotiate(config)
     }
 
     fn lookup(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
@@ -194,12 +95,8 @@ impl fuser::Filesystem for Adapter {
         reply: ReplyEntry,
     ) {
         let new = New::Special { mode, device: rdev.into() };
-        self.0.on_path(
-            req,
-            reply,
-            |caller| self.0.make(caller, parent.0, name.as_bytes(), &new),
-            entry,
-        );
+        let make = |caller: &Caller| self.0.make(caller, parent.0, name.as_bytes(), &new);
+        self.0.on_path(req, reply, make, entry);
     }
 
     fn mkdir(
@@ -213,12 +110,8 @@ impl fuser::Filesystem for Adapter {
         reply: ReplyEntry,
     ) {
         let new = New::Dir { mode };
-        self.0.on_path(
-            req,
-            reply,
-            |caller| self.0.make(caller, parent.0, name.as_bytes(), &new),
-            entry,
-        );
+        let make = |caller: &Caller| self.0.make(caller, parent.0, name.as_bytes(), &new);
+        self.0.on_path(req, reply, make, entry);
     }
 
     fn symlink(
@@ -231,30 +124,18 @@ impl fuser::Filesystem for Adapter {
         reply: ReplyEntry,
     ) {
         let new = New::Link { target: target.as_os_str().as_bytes().to_vec() };
-        self.0.on_path(
-            req,
-            reply,
-            |caller| self.0.make(caller, parent.0, name.as_bytes(), &new),
-            entry,
-        );
+        let make = |caller: &Caller| self.0.make(caller, parent.0, name.as_bytes(), &new);
+        self.0.on_path(req, reply, make, entry);
     }
 
     fn unlink(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.0.on_path(
-            req,
-            reply,
-            |caller| self.0.remove(caller, parent.0, name.as_bytes(), false),
-            ok,
-        );
+        let remove = |caller: &Caller| self.0.remove(caller, parent.0, name.as_bytes(), false);
+        self.0.on_path(req, reply, remove, ok);
     }
 
     fn rmdir(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.0.on_path(
-            req,
-            reply,
-            |caller| self.0.remove(caller, parent.0, name.as_bytes(), true),
-            ok,
-        );
+        let remove = |caller: &Caller| self.0.remove(caller, parent.0, name.as_bytes(), true);
+        self.0.on_path(req, reply, remove, ok);
     }
 
     fn rename(
@@ -274,12 +155,8 @@ impl fuser::Filesystem for Adapter {
     }
 
     fn link(&self, req: &Request, ino: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        self.0.on_path(
-            req,
-            reply,
-            |caller| self.0.link(caller, ino.0, parent.0, name.as_bytes()),
-            entry,
-        );
+        let link = |caller: &Caller| self.0.link(caller, ino.0, parent.0, name.as_bytes());
+        self.0.on_path(req, reply, link, entry);
     }
 
     fn open(
@@ -290,18 +167,8 @@ impl fuser::Filesystem for Adapter {
         kill_suid_gid: bool,
         reply: ReplyOpen,
     ) {
-        let open = |caller: &Caller| {
-            let opened = self.0.open(caller, ino.0, open_flags(flags.0))?;
-            if kill_suid_gid {
-                self.0
-                    .drop_privileges(caller, opened.number)
-                    .inspect_err(|_| self.0.release(opened.number))?;
-            }
-            Ok(opened)
-        };
-        self.0.on_path(req, reply, open, |reply, opened| {
-            reply.opened(FileHandle(opened.number), opened.flags)
-        });
+        let open = |caller: &Caller| self.0.open(caller, ino.0, open_flags(flags.0), kill_suid_gid);
+        self.0.on_path(req, reply, open, opened);
     }
 
     fn create(
@@ -317,12 +184,8 @@ impl fuser::Filesystem for Adapter {
         reply: ReplyCreate,
     ) {
         let place = (parent.0, Some(name.as_bytes()));
-        self.0.on_path(
-            req,
-            reply,
-            |caller| self.0.create(caller, place, open_flags(flags), mode),
-            created,
-        );
+        let create = |caller: &Caller| self.0.create(caller, place, open_flags(flags), mode);
+        self.0.on_path(req, reply, create, created);
     }
 
     fn tmpfile(
@@ -336,12 +199,9 @@ impl fuser::Filesystem for Adapter {
         _: Owner,
         reply: ReplyCreate,
     ) {
-        self.0.on_path(
-            req,
-            reply,
-            |caller| self.0.create(caller, (parent.0, None), open_flags(flags), mode),
-            created,
-        );
+        let create =
+            |caller: &Caller| self.0.create(caller, (parent.0, None), open_flags(flags), mode);
+        self.0.on_path(req, reply, create, created);
     }
 
     fn read(
@@ -428,26 +288,9 @@ impl fuser::Filesystem for Adapter {
         ino: INodeNo,
         _: FileHandle,
         offset: u64,
-        mut reply: ReplyDirectoryPlus,
+        reply: ReplyDirectoryPlus,
     ) {
-        let _shift = self.0.shifts.begin();
-        let listed = self.0.guarded(|| {
-            let _steady = self.0.session.steady();
-            self.0.list(&caller(req), ino.0, offset, |next, name, found| {
-                reply.add(
-                    INodeNo(found.id),
-                    next,
-                    OsStr::from_bytes(name),
-                    &found.ttl,
-                    &found.attr(),
-                    Generation(0),
-                )
-            })
-        });
-        match listed {
-            Ok(()) => reply.ok(),
-            Err(error) => fail(req.pid(), reply, error),
-        }
+        self.0.on_listing(req, ino.0, offset, reply);
     }
 
     fn fsyncdir(
@@ -462,25 +305,7 @@ impl fuser::Filesystem for Adapter {
     }
 
     fn statfs(&self, req: &Request, _: INodeNo, reply: ReplyStatfs) {
-        self.0.on_file(
-            req,
-            reply,
-            |_| Ok(self.0.session.workspace.tree.statfs()?),
-            |reply, disk| {
-                let (block, longest, fragment) =
-                    (disk.f_bsize as u32, disk.f_namemax as u32, disk.f_frsize as u32);
-                reply.statfs(
-                    disk.f_blocks,
-                    disk.f_bfree,
-                    disk.f_bavail,
-                    disk.f_files,
-                    disk.f_ffree,
-                    block,
-                    longest,
-                    fragment,
-                );
-            },
-        );
+        self.0.on_file(req, reply, |_| Ok(self.0.session.workspace.tree.statfs()?), statfs);
     }
 
     fn setxattr(
@@ -493,30 +318,20 @@ impl fuser::Filesystem for Adapter {
         _position: u32,
         reply: ReplyEmpty,
     ) {
-        self.set_xattr(req, ino, name, (Some(value), flags), reply);
+        let change = (Some(value), flags as u32);
+        self.0.on_path(req, reply, |caller| self.0.set_xattr(caller, ino.0, name, change), ok);
     }
 
     fn removexattr(&self, req: &Request, ino: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.set_xattr(req, ino, name, (None, 0), reply);
+        self.0.on_path(req, reply, |caller| self.0.set_xattr(caller, ino.0, name, (None, 0)), ok);
     }
 
     fn getxattr(&self, req: &Request, ino: INodeNo, name: &OsStr, size: u32, reply: ReplyXattr) {
-        let get = |_: &Caller| {
-            let place = self.with_xattrs(ino)?.ok_or(rustix::io::Errno::NODATA)?;
-            self.0.session.xattr(place.subject(), name.as_bytes())
-        };
-        self.0.on_path(req, reply, get, sized(size));
+        self.0.on_path(req, reply, |_| self.0.xattr(ino.0, name), sized(size));
     }
 
     fn listxattr(&self, req: &Request, ino: INodeNo, size: u32, reply: ReplyXattr) {
-        let list = |_: &Caller| {
-            let names = self
-                .with_xattrs(ino)?
-                .map(|place| self.0.session.xattr_names(place.subject()))
-                .transpose()?;
-            Ok(names.into_iter().flatten().flat_map(|name| name.into_iter().chain([0])).collect())
-        };
-        self.0.on_path(req, reply, list, sized(size));
+        self.0.on_path(req, reply, |_| self.0.xattr_names(ino.0), sized(size));
     }
 
     fn getlk(
@@ -557,11 +372,8 @@ impl fuser::Filesystem for Adapter {
         reply: ReplyEmpty,
     ) {
         let (owner, lock) = ((LockKind::Range, owner.0), Lock { mode, start, end, pid });
-        self.lock(
-            req,
-            Wanted { request: req.request_id().0, file: fh.0, owner, lock, waits },
-            reply,
-        );
+        let wanted = Wanted { request: req.request_id().0, file: fh.0, owner, lock, waits };
+        self.0.on_lock(req, wanted, reply);
     }
 
     fn flock(
@@ -577,15 +389,12 @@ impl fuser::Filesystem for Adapter {
     ) {
         let (owner, lock) =
             ((LockKind::Whole, owner.0), Lock { mode, start: 0, end: u64::MAX, pid });
-        self.lock(
-            req,
-            Wanted { request: req.request_id().0, file: fh.0, owner, lock, waits },
-            reply,
-        );
+        let wanted = Wanted { request: req.request_id().0, file: fh.0, owner, lock, waits };
+        self.0.on_lock(req, wanted, reply);
     }
 
     /// EAGAIN has the kernel ask again for as long as the request is unanswered.
-    fn interrupt(&self, _: &Request, request: RequestId) -> std::result::Result<(), Errno> {
+    fn interrupt(&self, _: &Request, request: RequestId) -> Result<(), Errno> {
         if self.0.waiters.interrupt(request.0) {
             return Ok(());
         }

@@ -12,6 +12,7 @@ use rustix::io::Errno;
 
 use super::Core;
 use super::names::{Found, Place, is_absent, without_privileges};
+use super::passthrough::Backing;
 use super::served::{DIR, View};
 use crate::ledger::Tool;
 use crate::tree::{Attributes, Stat};
@@ -49,6 +50,7 @@ impl File {
 pub(super) struct Opened {
     pub number: u64,
     pub flags: FopenFlags,
+    pub backing: Option<(Arc<Backing>, FopenFlags)>,
 }
 
 #[derive(Default)]
@@ -76,12 +78,18 @@ impl Core {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         let number = NEXT.fetch_add(1, Ordering::Relaxed);
         self.files.write().insert(number, Arc::new(File { node, locks, kind }));
-        Opened { number, flags }
+        Opened { number, flags, backing: None }
     }
 
     /// After ESTALE the kernel looks the name up again, but only once. The node that it then brings
     /// had the name during this very `open`, so a reader may have it though it is replaced by now.
-    pub(super) fn open(&self, caller: &Caller, id: u64, flags: OFlags) -> Result<Opened> {
+    pub(super) fn open(
+        &self,
+        caller: &Caller,
+        id: u64,
+        flags: OFlags,
+        drop_privileges: bool,
+    ) -> Result<Opened> {
         const RETRY: Duration = Duration::from_secs(1);
         let sent_back = self.opens.sent_back.lock().remove(&caller.thread);
         let is_retry = sent_back.is_some_and(|at| at.elapsed() < RETRY);
@@ -94,7 +102,12 @@ impl Core {
             sent_back.retain(|_, at| at.elapsed() < RETRY);
             sent_back.insert(caller.thread, Instant::now());
         }
-        opened
+        let opened = opened?;
+        if drop_privileges {
+            self.drop_privileges(caller, opened.number)
+                .inspect_err(|_| self.release(opened.number))?;
+        }
+        Ok(opened)
     }
 
     fn open_node(&self, caller: &Caller, id: u64, flags: OFlags, is_retry: bool) -> Result<Opened> {
@@ -111,6 +124,7 @@ impl Core {
             }
         }
 
+        self.require_same_backing(id, &known, changes)?;
         // One node has one page cache, and the kernel has checked the permissions that it knows. So
         // another file can stand in only for a node that nothing has open, and with those permissions.
         // A fresh lookup is better still, and the first try asks for one.
@@ -152,14 +166,19 @@ impl Core {
     fn opened(&self, id: u64, handle: Handle, stat: &Stat, flags: OFlags) -> Opened {
         let (handle, stamp) = (Arc::new(handle), stat.stamp());
         let (mut locks, mut outdated, mut keeps, mut mixed) = (None, false, false, false);
+        let mut backing = None;
         if let Some(node) = self.nodes.lock().get(id) {
             (outdated, keeps) = (node.shown != stamp, node.cached == stamp);
             node.mixed |= node.identity != stat.identity;
             mixed = node.mixed;
             (node.identity, node.cached) = (stat.identity, stamp);
             let rare = node.rare.get_or_insert_default();
+            backing = self.backing(rare, &handle, stat);
             rare.handles.push(handle.clone());
             locks = Some(rare.locks.clone());
+            if backing.is_some() {
+                node.cached = 0;
+            }
         }
         if outdated {
             self.forget_attributes(id);
@@ -175,7 +194,10 @@ impl Core {
             && !handle.writes()
             && self.maps_direct.load(Ordering::Relaxed);
         answer.set(FopenFlags::FOPEN_DIRECT_IO, mixed || is_huge || flags.contains(OFlags::WRONLY));
-        self.add_file(id, locks.unwrap_or_default(), Kind::Session(handle), answer)
+        Opened {
+            backing,
+            ..self.add_file(id, locks.unwrap_or_default(), Kind::Session(handle), answer)
+        }
     }
 
     /// With no name, an O_TMPFILE.

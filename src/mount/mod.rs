@@ -1,18 +1,23 @@
 //! The FUSE adapter. It translates between the kernel and a [`Session`], and decides nothing.
 
 mod adapter;
+mod answers;
 mod device;
+mod features;
 mod files;
 mod lander;
 mod listing;
 mod names;
 mod nodes;
 mod notice;
+mod passthrough;
 mod reply;
 mod served;
 mod shifts;
 mod waiters;
+mod warmer;
 mod watch;
+mod xattrs;
 
 use std::collections::HashMap;
 use std::os::fd::AsFd;
@@ -44,10 +49,13 @@ struct Core {
     watcher: watch::Watcher,
     waiters: waiters::Waiters,
     lander: lander::Lander,
+    warmer: Arc<warmer::Warmer>,
     shifts: Arc<shifts::Shifts>,
     notifier: OnceLock<Notifier>,
     /// The kernel can map a file that it does not cache.
     maps_direct: AtomicBool,
+    /// The kernel can read a real file itself.
+    passes_through: AtomicBool,
     /// Read by each request. False once the session is ending.
     serving: RwLock<bool>,
 }
@@ -75,9 +83,11 @@ impl Mount {
             watcher: watch::Watcher::new()?,
             waiters: waiters::Waiters::default(),
             lander: lander::Lander::default(),
+            warmer: Arc::default(),
             shifts: Arc::default(),
             notifier: OnceLock::new(),
             maps_direct: AtomicBool::new(false),
+            passes_through: AtomicBool::new(false),
             serving: RwLock::new(true),
             session,
             served,
@@ -109,6 +119,7 @@ impl Mount {
         thread::Builder::new().name("watcher".into()).spawn(move || watching.follow_changes())?;
         let server =
             thread::Builder::new().name("server".into()).spawn(move || connection.run())?;
+        core.start_warming()?;
         Ok(Self { core, mountpoint, server: Mutex::new(Some(server)) })
     }
 
@@ -130,6 +141,7 @@ impl Mount {
 
     /// Unmounts. If programs still use the mount, it is detached and answers them no more.
     pub fn stop(&self) -> Result<()> {
+        self.core.warmer.stop();
         let in_use = is_kaizafs(&self.mountpoint) && unmount(&self.mountpoint).is_err();
         self.stop_serving();
         if in_use {
@@ -143,6 +155,8 @@ impl Mount {
 
     /// Calls `work` while the session is doing nothing, and has nothing left to do.
     pub fn at_rest(&self, work: &dyn Fn()) {
+        // A thread that waits for the mount would keep this process from stopping.
+        self.core.warmer.stop();
         self.core.session.settle_all();
         let _no_requests = self.core.serving.write();
         self.core.session.at_rest(work);

@@ -6,6 +6,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use super::passthrough::Backing;
 use crate::tree::{Identity, Owner, Stat};
 use crate::types::RelPath;
 use crate::workspace::{Handle, Locks};
@@ -46,6 +47,7 @@ pub struct Dir {
 pub struct Rare {
     pub handles: Vec<Arc<Handle>>,
     pub locks: Arc<Locks>,
+    pub backing: Option<Arc<Backing>>,
     last_path: Option<RelPath>,
 }
 
@@ -59,6 +61,7 @@ pub struct Known {
     pub mode: u32,
     pub owner: Owner,
     pub handle: Option<Arc<Handle>>,
+    pub backing: Option<Arc<Backing>>,
     /// Outside changes to it are noticed.
     pub watched: bool,
 }
@@ -75,6 +78,7 @@ impl Node {
     pub fn release(&mut self, handle: &Arc<Handle>) {
         let Some(rare) = &mut self.rare else { return };
         rare.handles.retain(|other| !Arc::ptr_eq(other, handle));
+        rare.backing.take_if(|_| rare.handles.is_empty());
         if rare.handles.is_empty() && !self.names.is_empty() {
             self.rare = None;
         }
@@ -154,6 +158,7 @@ impl Nodes {
             mode: node.mode,
             owner: node.owner,
             handle: node.rare.as_ref().and_then(|rare| rare.handles.last().cloned()),
+            backing: node.rare.as_ref().and_then(|rare| rare.backing.clone()),
             watched: watcher.is_some_and(|dir| self.changes(dir).is_some()),
         })
     }

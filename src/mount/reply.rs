@@ -1,11 +1,12 @@
-//! Turning an operation's result into the kernel's answer.
+//! Running a request's operation, so that it is answered once, whatever becomes of it.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::Arc;
 
-use fuser::{Errno, FileAttr, FileType, INodeNo, Request};
+use fuser::{Errno, ReplyDirectoryPlus, ReplyEmpty, Request};
 
-use super::names::Found;
-use super::{Core, notice};
+use super::waiters::Wanted;
+use super::{Core, answers, notice};
 use crate::tree::Owner;
 use crate::types::{Error, Result};
 use crate::workspace::Caller;
@@ -40,14 +41,14 @@ replies!(
     ReplyXattr
 );
 
-pub(super) fn caller(request: &Request) -> Caller {
+fn caller(request: &Request) -> Caller {
     let own = Owner::this_process;
     let owner = request.uid().zip(request.gid()).map_or_else(own, |(uid, gid)| Owner { uid, gid });
     Caller::new(owner, request.pid())
 }
 
 /// An error that an errno does not explain comes with a notice.
-pub(super) fn fail(thread: u32, reply: impl Reply, error: Error) {
+fn fail(thread: u32, reply: impl Reply, error: Error) {
     let errno = match &error {
         Error::Io(error) if error.raw_os_error().is_some() => {
             return reply.fail(Errno::from_i32(error.raw_os_error().unwrap_or(libc::EIO)));
@@ -102,36 +103,39 @@ impl Core {
         };
         self.on_file(request, reply, steadily, answer);
     }
-}
 
-impl Found {
-    pub fn attr(&self) -> FileAttr {
-        let stat = &self.stat;
-        let kind = match stat.mode & libc::S_IFMT {
-            libc::S_IFDIR => FileType::Directory,
-            libc::S_IFLNK => FileType::Symlink,
-            libc::S_IFIFO => FileType::NamedPipe,
-            libc::S_IFSOCK => FileType::Socket,
-            libc::S_IFCHR => FileType::CharDevice,
-            libc::S_IFBLK => FileType::BlockDevice,
-            _ => FileType::RegularFile,
-        };
-        FileAttr {
-            ino: INodeNo(self.id),
-            size: stat.size,
-            blocks: stat.blocks,
-            atime: stat.atime.into(),
-            mtime: stat.mtime.into(),
-            ctime: stat.ctime.into(),
-            crtime: stat.ctime.into(),
-            kind,
-            perm: (stat.mode & 0o7777) as u16,
-            nlink: stat.links,
-            uid: stat.owner.uid,
-            gid: stat.owner.gid,
-            rdev: stat.device as u32,
-            blksize: 4096,
-            flags: 0,
+    /// For reading a directory, which fills the reply as it goes.
+    pub(super) fn on_listing(
+        &self,
+        request: &Request,
+        id: u64,
+        offset: u64,
+        mut reply: ReplyDirectoryPlus,
+    ) {
+        let _shift = self.shifts.begin();
+        let listed = self.guarded(|| {
+            let _steady = self.session.steady();
+            self.list(&caller(request), id, offset, |next, name, found| {
+                answers::add(&mut reply, next, name, found)
+            })
+        });
+        match listed {
+            Ok(()) => reply.ok(),
+            Err(error) => fail(request.pid(), reply, error),
         }
+    }
+
+    /// For taking a lock, which another thread may answer later.
+    pub(super) fn on_lock(self: &Arc<Self>, request: &Request, wanted: Wanted, reply: ReplyEmpty) {
+        let (thread, _shift) = (request.pid(), self.shifts.begin());
+        let answer = move |result: Result<()>| match result {
+            Ok(()) => reply.ok(),
+            Err(error) => fail(thread, reply, error),
+        };
+        // After a panic the dropped reply answers EIO.
+        let _ = self.guarded(|| {
+            self.lock(&caller(request), wanted, answer);
+            Ok(())
+        });
     }
 }

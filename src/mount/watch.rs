@@ -33,7 +33,7 @@ pub(super) struct Watcher {
     /// Absent where the user has no inotify instances left.
     inotify: Option<OwnedFd>,
     /// Half of what the user may have. Editors and build tools need the rest.
-    most: usize,
+    pub most: usize,
     bell: OwnedFd,
     /// Paths that the session has changed without the kernel's knowledge.
     changed: Mutex<BTreeSet<RelPath>>,
@@ -74,6 +74,10 @@ impl Observer for Weak<Core> {
         dir.into_iter().for_each(|id| core.forget_pages(id));
         core.watcher.changed.lock().insert(path.clone());
         let _ = rustix::io::write(&core.watcher.bell, &1u64.to_ne_bytes());
+    }
+
+    fn unmounting(&self) {
+        self.upgrade().iter().for_each(|core| core.warmer.stop());
     }
 }
 

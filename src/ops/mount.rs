@@ -123,7 +123,7 @@ pub fn unmount(home: &Home, path: &Path) -> Result<Vec<crate::types::Refusal>> {
     let session =
         workspace.peers()?.into_iter().find(|peer| peer.about.id == info.session && !peer.dead);
     if let Some(session) = &session {
-        session.settle().context("the mount's process does not answer")?;
+        session.prepare_to_unmount().context("the mount's process does not answer")?;
     }
     let after_seq = Some(workspace.lock()?.head().seq);
     mount::unmount(&at).map_err(|error| match users_of(&at) {

@@ -134,6 +134,9 @@ fn spec(here: &Here, live: &Live, main: Option<&Live>, command: Vec<OsString>) -
     let mountpoint = |live: &Live| live.session.mounted.mountpoint.clone();
     let main_root = main.map(|main| main.session.workspace.site.root.clone());
     let mut binds = vec![Bind { source: mountpoint(live), at: workspace.site.root.clone() }];
+    let native = live.session.claim_native()?.into_iter();
+    let native = native.map(|dir| workspace.site.root.join(dir.as_path()));
+    binds.extend(native.map(|dir| Bind { source: dir.clone(), at: dir }));
     binds.extend(
         main.zip(main_root.as_ref()).map(|(main, root)| Bind {
             source: mountpoint(main).join(".git"),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::types::{InputError, Pattern, RelPath, Scope};
+use crate::types::{Fit, InputError, Pattern, RelPath, Scope};
 
 #[derive(Clone, Debug, Default)]
 pub struct List {
@@ -51,6 +51,16 @@ impl List {
 
     pub fn is_met_by(&self, scope: &Scope) -> bool {
         self.included.all().any(|pattern| scope.meets(pattern, &|path| self.excludes(path)))
+    }
+
+    /// Whether a directory is granted, with no exception below it.
+    pub fn grants_all(&self, dir: &RelPath) -> bool {
+        self.grants(dir, true) && !self.excluded.all().any(|pattern| pattern.fit(dir).below)
+    }
+
+    /// Whether any entry could match `dir` or something in it.
+    pub fn could_match_in(&self, dir: &RelPath) -> bool {
+        self.included.all().any(|pattern| pattern.fit(dir) != Fit::default()) && !self.excludes(dir)
     }
 
     /// Whether an entry anchored at the root could match below `dir`.

@@ -47,6 +47,8 @@ pub struct Policy {
     pub notify: Vec<String>,
     pub auto_register_plans: bool,
     pub sandbox: SandboxSettings,
+    /// The directories that `sandbox.native` names, each wholly free.
+    pub native: Vec<RelPath>,
     /// For how long `gc` keeps the versions of a plan that has ended.
     pub retention_days: u32,
     /// SSH public keys whose signed commits need no recorded changes.
@@ -72,12 +74,14 @@ pub struct SandboxSettings {
     pub writable: Vec<String>,
     #[serde(deserialize_with = "parse::or_default")]
     pub hidden: Vec<String>,
+    #[serde(deserialize_with = "parse::or_default")]
+    native: Vec<String>,
     pub network: bool,
 }
 
 impl Default for SandboxSettings {
     fn default() -> Self {
-        Self { writable: Vec::new(), hidden: Vec::new(), network: true }
+        Self { writable: Vec::new(), hidden: Vec::new(), native: Vec::new(), network: true }
     }
 }
 
@@ -90,6 +94,7 @@ impl Default for Policy {
             notify: Vec::new(),
             auto_register_plans: true,
             sandbox: SandboxSettings::default(),
+            native: Vec::new(),
             retention_days: 90,
             trusted_commit_keys: Vec::new(),
             agents: AgentSettings::default(),
@@ -119,7 +124,7 @@ impl Policy {
                 Zone::Sealed
             };
         }
-        let in_git = path.names().any(|name| name == b".git");
+        let in_git = path.is_gits();
         if (in_git && GitFile::at(path, is_dir).is_some()) || self.protected.guards(path) {
             Zone::Protected
         } else if self.review.guards(path) {
@@ -137,6 +142,13 @@ impl Policy {
             || RelPath::ROOT.join(PLANS_DIRECTORY).is_within(dir)
             || git_paths::could_hold_protected(dir)
             || self.protected.reaches_below(dir)
+    }
+
+    /// Whether the lists leave all that could lie in a directory free.
+    fn is_wholly_free(&self, dir: &RelPath) -> bool {
+        self.free.grants_all(dir)
+            && !(dir.is_root() || dir.is_gits() || self.guards_below(dir))
+            && !(self.protected.could_match_in(dir) || self.review.could_match_in(dir))
     }
 
     /// Whether rewriting the same bytes at this path needs no scope.

@@ -13,7 +13,7 @@ use super::list::List;
 use super::rules::RuleSettings;
 use super::{Levels, MAX_BYTES, Policy, SandboxSettings};
 use crate::sign::PublicKey;
-use crate::types::{Domains, InputError, Level, Scope, decode, nearest};
+use crate::types::{Domains, InputError, Level, Pattern, RelPath, Scope, decode, nearest};
 
 const MAX_DEPTH: usize = 16;
 const MAX_LIST_ENTRIES: usize = 10_000;
@@ -81,12 +81,13 @@ pub fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
     let written = written.unwrap_or_default();
     let standard = Policy::default();
     let domains = domains(written.domains)?;
-    Ok(Policy {
+    let policy = Policy {
         rules: RuleSettings { domains: domains.clone(), ..written.rules },
         domains,
         notify: written.notify,
         auto_register_plans: written.auto_register_plans.unwrap_or(standard.auto_register_plans),
         sandbox: written.sandbox,
+        native: Vec::new(),
         retention_days: written.retention_days.unwrap_or(standard.retention_days),
         trusted_commit_keys: written.trusted_commit_keys.map_or(Ok(Vec::new()), keys)?,
         agents: written.agents,
@@ -100,6 +101,18 @@ pub fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
         free: list(written.free, standard.free)?,
         regenerated: list(written.regenerated, standard.regenerated)?,
         temporary: list(written.temporary, standard.temporary)?,
+    };
+    let native = policy.sandbox.native.iter().map(|entry| native(&policy, entry));
+    Ok(Policy { native: native.collect::<Result<_, _>>()?, ..policy })
+}
+
+fn native(policy: &Policy, entry: &str) -> Result<RelPath, InputError> {
+    let dir = Pattern::narrow(entry.trim())?.literal().cloned();
+    dir.filter(|dir| policy.is_wholly_free(dir)).ok_or_else(|| {
+        InputError::new(format!("`{entry}` cannot be native: it is not one wholly free directory"))
+            .hint(
+                "Name one without wildcards, in which no protected, review or `!` entry can match.",
+            )
     })
 }
 

@@ -228,6 +228,8 @@ auto_register_plans: true
 sandbox:
   writable: []
   hidden: []
+  # Busy free directories, such as target/, to bind at the disk's own speed.
+  native: []
   network: true
 "#
     )

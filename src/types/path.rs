@@ -81,6 +81,16 @@ impl RelPath {
         self.rest(dir.as_ref()).is_some()
     }
 
+    /// Whether this is a `.git`, or lies in one, at any depth.
+    pub fn is_gits(&self) -> bool {
+        self.names().any(|name| name == b".git")
+    }
+
+    /// The names that follow the first `.git`.
+    pub fn names_in_git(&self) -> impl Iterator<Item = &[u8]> {
+        self.names().skip_while(|name| *name != b".git").skip(1)
+    }
+
     /// This path as seen from `dir`.
     pub fn relative_to(&self, dir: impl AsRef<[u8]>) -> Option<Self> {
         self.rest(dir.as_ref()).map(|rest| Self(rest.to_vec()))

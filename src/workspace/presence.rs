@@ -16,10 +16,13 @@ use serde::{Deserialize, Serialize};
 use super::{Process, Workspace};
 use crate::ledger::Store;
 use crate::tree::Inode;
-use crate::types::{PlanId, Result, Role};
+use crate::types::{PlanId, RelPath, Result, Role};
 
 const ABOUT: &str = "about.json";
 const CONTROL: &str = "control";
+/// What a command sends to a session's socket.
+const SETTLE: u8 = b'?';
+pub(super) const UNMOUNTING: u8 = b'.';
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -44,6 +47,9 @@ pub struct About {
     pub worktree: Option<String>,
     /// Absent for a command.
     pub mounted: Option<Mounted>,
+    /// The free directories that a run has bound as they are on the disk.
+    #[serde(default)]
+    pub native: Vec<RelPath>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -80,7 +86,8 @@ fn socket_path(dir: &File) -> PathBuf {
 
 impl Presence {
     pub fn new(store: &Store, id: &str, worktree: Option<String>) -> Self {
-        let about = About { id: id.to_owned(), pid: std::process::id(), worktree, mounted: None };
+        let about =
+            About { id: id.to_owned(), pid: std::process::id(), worktree, ..About::default() };
         Self {
             dir: store.path("sessions").join(id),
             about: Mutex::new(about),
@@ -114,6 +121,15 @@ impl Presence {
         self.about.lock().mounted = Some(mounted);
         self.describe()?;
         Ok(listener)
+    }
+
+    pub fn claim_native(&self, dirs: Vec<RelPath>) -> io::Result<()> {
+        self.about.lock().native = dirs;
+        self.describe()
+    }
+
+    pub fn native(&self) -> Vec<RelPath> {
+        self.about.lock().native.clone()
     }
 
     pub fn is_session(&self) -> bool {
@@ -157,12 +173,21 @@ pub struct Peer {
 impl Peer {
     /// Returns once the session has landed every save that has ended.
     pub fn settle(&self) -> io::Result<()> {
+        self.ask(SETTLE)
+    }
+
+    /// As `settle`, and the session stops using its own mount.
+    pub fn prepare_to_unmount(&self) -> io::Result<()> {
+        self.ask(UNMOUNTING)
+    }
+
+    fn ask(&self, what: u8) -> io::Result<()> {
         if Process::of(self.about.pid).is_some_and(|process| process.is_stopped) {
             return Err(io::Error::other("it is suspended"));
         }
         let asked = UnixStream::connect(socket_path(&self.file)).and_then(|mut stream| {
             stream.set_read_timeout(Some(PATIENCE))?;
-            stream.write_all(b"?")?;
+            stream.write_all(&[what])?;
             stream.read_exact(&mut [0])
         });
         match asked {

@@ -5,6 +5,7 @@
 mod support;
 
 mod builds;
+mod caches;
 mod cases;
 mod git;
 mod locks;

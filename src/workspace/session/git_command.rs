@@ -46,8 +46,9 @@ pub(super) fn as_told_to_git(refusal: Refusal) -> Refusal {
 
 /// Objects that nothing refers to do no harm, and git removes its own lock files.
 fn is_gits_state(path: &RelPath) -> bool {
-    let mut inside = path.names().skip_while(|name| *name != b".git");
-    inside.next().is_some() && inside.next() != Some(b"objects") && !path.name().ends_with(b".lock")
+    path.is_gits()
+        && path.names_in_git().next() != Some(b"objects")
+        && !path.name().ends_with(b".lock")
 }
 
 impl Session {

@@ -14,6 +14,7 @@ use super::Session;
 use super::draft::Draft;
 use super::landing::RELEASE_DELAY;
 use crate::types::{RelPath, Result};
+use crate::workspace::presence::UNMOUNTING;
 
 /// Leaves time for the seal itself within a second of the change.
 const SEAL_DELAY: Duration = Duration::from_millis(500);
@@ -109,7 +110,12 @@ impl Session {
                 }
                 // A command that has given up needs no answer.
                 let _ = stream.set_read_timeout(Some(Duration::from_secs(1))).and_then(|()| {
-                    stream.read_exact(&mut [0])?;
+                    let mut asked = [0];
+                    stream.read_exact(&mut asked)?;
+                    if let Some(observer) = session.observer.get().filter(|_| asked == [UNMOUNTING])
+                    {
+                        observer.unmounting();
+                    }
                     let _working = session.keeper.working.read();
                     session.settle_all();
                     stream.write_all(b"!")

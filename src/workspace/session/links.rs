@@ -101,20 +101,24 @@ impl Session {
         self.linked.lock().contains(&stat.identity)
     }
 
-    /// Before a free file is changed, gives it an inode of its own if it may have a name that is
-    /// governed or outside the workspace. Package managers make such links.
+    /// Whether a real file may have another name that is governed or outside the workspace. Package
+    /// managers make such links.
+    pub(super) fn is_shared(&self, real: &Stat) -> bool {
+        real.links > 1 && real.is_file() && !self.has_only_free_names(&self.aliases.show(*real))
+    }
+
+    /// Before a free file is changed, gives it an inode of its own if it is shared.
     pub(super) fn unshare(&self, path: &RelPath) -> Result<()> {
         let (workspace, tree) = (&self.workspace, &self.workspace.tree);
         let real = tree.stat(path)?;
-        let shown = self.aliases.show(real);
-        if real.links < 2 || !real.is_file() || self.has_only_free_names(&shown) {
+        if !self.is_shared(&real) {
             return Ok(());
         }
         let file = Arc::new(open_real(tree, path)?);
         let (look, mut slot) = (Look::of(&real, &Inode(&file).xattrs()?), workspace.slot()?);
         let copy =
             workspace.stage_in(tree, path, &Body::Borrowed(file, real.size), &look, &mut slot)?;
-        self.aliases.add(copy.stat.identity, Some(copy.stat.ctime), &shown);
+        self.aliases.add(copy.stat.identity, Some(copy.stat.ctime), &self.aliases.show(real));
         copy.land(path.name(), RenameFlags::empty())?;
         Ok(())
     }

@@ -15,6 +15,7 @@ mod links;
 mod locks;
 mod moves;
 mod names;
+mod native;
 mod open;
 mod overlay;
 mod refusals;
@@ -45,9 +46,13 @@ use crate::ledger::Tool;
 use crate::tree::Identity;
 use crate::types::{Digest, PlanId, RelPath, Result};
 
-/// Hears of changes to what a path shows that no request about that path asked for.
+/// What a session tells its mount.
 pub trait Observer: Send + Sync {
+    /// The path shows something else, which no request about it has asked for.
     fn changed(&self, path: &RelPath);
+
+    /// A command is about to unmount it.
+    fn unmounting(&self);
 }
 
 /// What an operation is about: a path, or an open file that may no longer have one.

@@ -79,6 +79,9 @@ impl Session {
         }
         let changes = self.changes(&author, &moved, exchange)?;
         self.commit(&changes, &[(to, target.as_ref()), (from, Some(&source))], tried, || {
+            if source.stat.is_dir() || exchange {
+                self.require_unbound(from).and(self.require_unbound(to))?;
+            }
             // What is below a directory was read before the lock was taken.
             for file in moved.iter().filter(|file| {
                 source.stat.is_dir() && !file.stat.is_dir() && !file.leaves.is_free()

@@ -159,6 +159,9 @@ impl Session {
         }
         if is_dir {
             self.require_empty(path)?;
+            if self.workspace.law.read().state.policy.native.contains(path) {
+                self.require_unbound(path)?;
+            }
         }
         if self.goes_straight_through(path, kind) {
             self.before_free_change(caller, path)?;

@@ -1,5 +1,6 @@
 //! Opening, creating and reading files.
 
+use std::fs::File;
 use std::sync::Arc;
 
 use rustix::fs::{FileType, OFlags, SeekFrom};
@@ -39,6 +40,11 @@ pub(super) struct Governed {
 impl Handle {
     pub fn is_free(&self) -> bool {
         matches!(self.open, Open::Free(_))
+    }
+
+    /// The real file, if it was opened in a free zone.
+    pub fn free_file(&self) -> Option<&File> {
+        if let Open::Free(free) = &self.open { Some(&free.file) } else { None }
     }
 
     pub fn writes(&self) -> bool {
@@ -93,6 +99,18 @@ impl Session {
         self.attempt(caller, Tool::Write, |_| {
             self.open_governed(caller, &mut self.overlay.enter(path), flags)
         })
+    }
+
+    /// Whether `open` would go straight through, to the very inode that `handle` has.
+    pub fn opens_same_free_file(&self, path: &RelPath, handle: &Handle, changes: bool) -> bool {
+        let (Some(Ok(open)), Ok(now)) =
+            (handle.free_file().map(Stat::of), self.workspace.tree.stat(path))
+        else {
+            return false;
+        };
+        open.identity == now.identity
+            && self.goes_straight_through(path, FILE)
+            && !(changes && self.is_shared(&now))
     }
 
     /// Another handle on the file that `handle` has open, whatever has become of its name.

@@ -40,6 +40,9 @@ impl Session {
             Some(replaced) if !exchange && replaced.is_dir() => self.require_empty(to)?,
             _ => {}
         }
+        if [Some(source), replaced].into_iter().flatten().any(|end| end.is_dir()) {
+            self.require_unbound(from).and(self.require_unbound(to))?;
+        }
         let ends = [Some(source), replaced].into_iter().flatten();
         if ends.into_iter().all(|stat| self.stays_free(from, to, stat.kind())) {
             self.before_free_change(caller, from)?;
@@ -75,7 +78,7 @@ impl Session {
     fn stays_free(&self, from: &RelPath, to: &RelPath, kind: FileType) -> bool {
         let is_plain = |end: &RelPath| {
             let holds_guards = || {
-                end.names().any(|name| name == b".git")
+                end.is_gits()
                     || self.workspace.law.read().state.policy.guards_below(end)
                     || !self.overlay.below(end).is_empty()
             };

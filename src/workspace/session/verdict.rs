@@ -44,7 +44,7 @@ impl Session {
         };
         let regenerated = exists && self.is_regenerated(path);
         let by_git = author.process.is_git()
-            && path.names().any(|name| name == b".git")
+            && path.is_gits()
             && matches!(path.name(), b".git" | b"commondir" | b"config" | b"config.worktree");
         let checkout = !exists && self.may_be_checkout(author, path);
         let may_wait = (regenerated || by_git || checkout)
@@ -63,7 +63,7 @@ impl Session {
             Err(Error::Refused(refusal)) if is_for_want_of_a_plan(&refusal) => refusal,
             other => return other,
         };
-        let is_gits = kind.is_file() && path.names().any(|name| name == b".git");
+        let is_gits = kind.is_file() && path.is_gits();
         if is_gits && old.size().max(new.size()) < LONGEST_CONFIG as u64 {
             let (old, new) = (old.read(0, LONGEST_CONFIG)?, new.read(0, LONGEST_CONFIG)?);
             let roots: Vec<_> = self.roots.iter().map(|root| root.as_path()).collect();

@@ -1,0 +1,100 @@
+//! What an operation has found, in the kernel's words.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use fuser::{
+    Errno, FileAttr, FileHandle, FileType, Generation, INodeNo, ReplyAttr, ReplyCreate, ReplyData,
+    ReplyDirectoryPlus, ReplyEmpty, ReplyEntry, ReplyOpen, ReplyStatfs, ReplyXattr,
+};
+use rustix::fs::StatVfs;
+
+use super::files::Opened;
+use super::names::Found;
+
+pub(super) fn entry(reply: ReplyEntry, found: Found) {
+    reply.entry(&found.ttl, &found.attr(), Generation(0));
+}
+
+pub(super) fn attr(reply: ReplyAttr, found: Found) {
+    reply.attr(&found.ttl, &found.attr());
+}
+
+pub(super) fn created(reply: ReplyCreate, (found, opened): (Found, Opened)) {
+    reply.created(
+        &found.ttl,
+        &found.attr(),
+        Generation(0),
+        FileHandle(opened.number),
+        opened.flags,
+    );
+}
+
+pub(super) fn ok(reply: ReplyEmpty, (): ()) {
+    reply.ok();
+}
+
+pub(super) fn data(reply: ReplyData, bytes: Vec<u8>) {
+    reply.data(&bytes);
+}
+
+pub(super) fn sized(room: u32) -> impl FnOnce(ReplyXattr, Vec<u8>) {
+    move |reply, value| match room as usize {
+        0 => reply.size(value.len() as u32),
+        room if room < value.len() => reply.error(Errno::ERANGE),
+        _ => reply.data(&value),
+    }
+}
+
+pub(super) fn opened(reply: ReplyOpen, opened: Opened) {
+    let number = FileHandle(opened.number);
+    match opened.backing.as_ref().and_then(|(backing, flags)| Some((backing.id(&reply)?, flags))) {
+        Some((id, flags)) => reply.opened_passthrough(number, *flags, id),
+        None => reply.opened(number, opened.flags),
+    }
+}
+
+/// True if the entry does not fit.
+pub(super) fn add(reply: &mut ReplyDirectoryPlus, next: u64, name: &[u8], found: &Found) -> bool {
+    let name = OsStr::from_bytes(name);
+    reply.add(INodeNo(found.id), next, name, &found.ttl, &found.attr(), Generation(0))
+}
+
+pub(super) fn statfs(reply: ReplyStatfs, disk: StatVfs) {
+    let StatVfs { f_blocks, f_bfree, f_bavail, f_files, f_ffree, .. } = disk;
+    let [block, longest, fragment] =
+        [disk.f_bsize, disk.f_namemax, disk.f_frsize].map(|n| n as u32);
+    reply.statfs(f_blocks, f_bfree, f_bavail, f_files, f_ffree, block, longest, fragment);
+}
+
+impl Found {
+    fn attr(&self) -> FileAttr {
+        let stat = &self.stat;
+        let kind = match stat.mode & libc::S_IFMT {
+            libc::S_IFDIR => FileType::Directory,
+            libc::S_IFLNK => FileType::Symlink,
+            libc::S_IFIFO => FileType::NamedPipe,
+            libc::S_IFSOCK => FileType::Socket,
+            libc::S_IFCHR => FileType::CharDevice,
+            libc::S_IFBLK => FileType::BlockDevice,
+            _ => FileType::RegularFile,
+        };
+        FileAttr {
+            ino: INodeNo(self.id),
+            size: stat.size,
+            blocks: stat.blocks,
+            atime: stat.atime.into(),
+            mtime: stat.mtime.into(),
+            ctime: stat.ctime.into(),
+            crtime: stat.ctime.into(),
+            kind,
+            perm: (stat.mode & 0o7777) as u16,
+            nlink: stat.links,
+            uid: stat.owner.uid,
+            gid: stat.owner.gid,
+            rdev: stat.device as u32,
+            blksize: 4096,
+            flags: 0,
+        }
+    }
+}

@@ -1,0 +1,36 @@
+//! What the mount asks of the kernel when it starts.
+
+use std::io;
+use std::sync::atomic::Ordering;
+
+use fuser::{InitFlags, KernelConfig};
+
+use super::Core;
+
+const NEEDED: InitFlags = InitFlags::FUSE_ATOMIC_O_TRUNC
+    .union(InitFlags::FUSE_DO_READDIRPLUS)
+    .union(InitFlags::FUSE_AUTO_INVAL_DATA)
+    .union(InitFlags::FUSE_NO_OPENDIR_SUPPORT)
+    .union(InitFlags::FUSE_POSIX_LOCKS)
+    .union(InitFlags::FUSE_FLOCK_LOCKS);
+
+const HELPFUL: InitFlags = InitFlags::FUSE_PARALLEL_DIROPS
+    .union(InitFlags::FUSE_HANDLE_KILLPRIV_V2)
+    .union(InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP);
+
+impl Core {
+    pub(super) fn negotiate(&self, config: &mut KernelConfig) -> io::Result<()> {
+        let mut helpful = HELPFUL;
+        // Only root may name a backing file.
+        if rustix::process::geteuid().is_root() && config.set_max_stack_depth(1).is_ok() {
+            helpful |= InitFlags::FUSE_PASSTHROUGH;
+        }
+        helpful &= config.capabilities();
+        self.maps_direct
+            .store(helpful.contains(InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP), Ordering::Relaxed);
+        self.passes_through.store(helpful.contains(InitFlags::FUSE_PASSTHROUGH), Ordering::Relaxed);
+        config
+            .add_capabilities(NEEDED | helpful)
+            .map_err(|lacking| io::Error::other(format!("this kernel lacks {lacking:?}")))
+    }
+}

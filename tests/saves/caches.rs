@@ -1,0 +1,70 @@
+//! What the kernel is left to answer by itself.
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::support::{Project, eventually};
+
+const LARGE: &str = "mkdir -p target; seq 400000 > target/f.txt";
+
+fn python(project: &Project, script: &str) -> String {
+    std::fs::write(project.dir.join("script.py"), script).unwrap();
+    project.inside("python3 $DIR/script.py").ok()
+}
+
+fn is_warming(pid: u32) -> bool {
+    let threads = std::fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten();
+    threads.flat_map(|it| std::fs::read(it.path().join("comm"))).any(|name| name == b"warmer\n")
+}
+
+fn with_many_files() -> Project {
+    let project = Project::new();
+    project.sh("mkdir -p many/{1..40}; touch many/{1..40}/{1..50}").ok();
+    project
+}
+
+#[test]
+fn a_new_mount_of_a_large_tree_fills_the_kernels_caches() {
+    let project = with_many_files();
+    let pid = project.mount("");
+    // Each directory that the kernel has been told of has a watch.
+    let watches = || project.sh(&format!("cat /proc/{pid}/fdinfo/* | grep -c ^inotify")).stdout;
+    assert!(eventually(|| watches().trim().parse::<u32>().unwrap() > 40));
+    project.unmount();
+}
+
+#[test]
+fn a_mount_can_be_unmounted_or_killed_while_it_warms() {
+    let project = with_many_files();
+    project.sh("mkdir $DIR/m; for i in 1 2 3; do kaizafs mount $DIR/m && kaizafs unmount $DIR/m || exit; done").ok();
+    let pid = project.mount("");
+    kill_process(Pid::from_raw(pid as i32).unwrap(), Signal::KILL).unwrap();
+    assert!(eventually(|| !is_warming(pid)));
+    project.settle();
+}
+
+#[test]
+fn a_large_free_file_is_read_as_it_is_on_the_disk() {
+    let project = Project::new();
+    project.sh(LARGE).ok();
+    project.mount(&format!("--plan {}", project.approve("src/")));
+    let script = "reader = os.open('target/f.txt', os.O_RDONLY)
+assert os.pread(reader, 2, 0) == b'1\\n'
+with open('target/f.txt', 'r+b') as writer: writer.write(b'x')
+assert os.pread(reader, 2, 0) == b'x\\n'
+os.rename('target/f.txt', 'src/f.txt')
+with open('src/f.txt', 'r+b') as writer: writer.write(b'y')
+assert open('src/f.txt', 'rb').read(2) == b'y\\n'
+assert os.pread(reader, 2, 0) == b'x\\n'";
+    python(&project, &format!("import os\n{script}"));
+    assert_eq!(project.landed().iter().filter(|it| *it == "write src/f.txt").count(), 2);
+
+    // A writer that has joined a reader still hears that the file has left the zone.
+    let script = "exec 3< target/f.txt 4<> target/f.txt; mv target/f.txt src/g.txt; echo x >&4";
+    project.inside(&format!("{LARGE}; {script}")).refused("WRITE_CONFLICT");
+    // One whose file has a governed name too gets a copy.
+    project.sh(&format!("{LARGE}; ln target/f.txt locked/f.txt")).ok();
+    let script =
+        "exec 3< target/f.txt; echo end >> target/f.txt; tail -qn1 target/f.txt locked/f.txt";
+    assert_eq!(project.inside(script).ok(), "end\n400000");
+    project.unmount();
+}
