@@ -38,7 +38,7 @@ const UNPACK: &str = r#"
         printf '[package]\nname = "bench"\nedition = "2021"\n[dependencies]\nregex-syntax = { path = "vendor/regex-syntax" }\n' > Cargo.toml
         cargo generate-lockfile --quiet
         git init -q; git config gc.auto 0; git config core.compression 0; git add -Af
-        git -c user.name=Bench -c user.email=bench@example.invalid commit -qm Tree
+        git -c user.name=Bench -c user.email=bench@example.invalid commit -qm Tree; git repack -adq --window=0
     ); done"#;
 
 impl Bench {
