@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use super::output::{confirm, count, say};
+use super::output::{Consent, count, say};
 use super::progress::Meter;
 use super::{Context, Exit};
 use crate::ledger::Adoption;
@@ -14,19 +14,15 @@ use crate::types::Result;
 
 /// Sign in changes that were made around the mounts
 #[derive(Args)]
-#[command(after_help = "Example: kaizafs adopt --git origin/main..HEAD")]
+#[command(after_help = "Example:\n  kaizafs adopt --git origin/main..HEAD")]
 pub struct Adopt {
     /// Only at or below these paths
     paths: Vec<PathBuf>,
     /// Adopt what nothing explains in these commits, instead of drift in the tree
     #[arg(long, value_name = "RANGE")]
     git: Option<String>,
-    /// Do not ask
-    #[arg(long, short)]
-    yes: bool,
-    /// Only list them
-    #[arg(long, conflicts_with = "yes")]
-    dry_run: bool,
+    #[command(flatten)]
+    consent: Consent,
 }
 
 impl Adopt {
@@ -60,13 +56,12 @@ impl Adopt {
         }
         let lines: Vec<_> =
             listed.iter().map(|(what, path)| format!("  {what:7}  {path}")).collect();
-        if self.dry_run {
+        if self.consent.dry_run {
             return context.out.report(&answer(false), |out| writeln!(out, "{}", lines.join("\n")));
         }
         say(lines.join("\n"));
         let (signer, paths) = (here.signer()?, count(listed.len(), "path"));
-        if !self.yes && !confirm(&format!("Answer for {paths}?"))? {
-            say("Nothing was adopted. To go ahead without being asked, add --yes.");
+        if !self.consent.is_given(&format!("Answer for {paths}?"))? {
             return Ok(Exit::No);
         }
         adopt::sign(workspace, &signer, &adoption)?;

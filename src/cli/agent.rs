@@ -12,7 +12,7 @@ use crate::types::{Result, Role};
 
 /// Add kaizafs's hooks and MCP server to an agent's settings in this project
 #[derive(Args)]
-#[command(after_help = "Example: kaizafs integrate gemini")]
+#[command(after_help = "Example:\n  kaizafs integrate gemini")]
 pub struct Integrate {
     /// The agent
     #[arg(ignore_case = true)]
@@ -41,9 +41,8 @@ impl Integrate {
 
 /// Answer one call of an agent's hook, given as JSON on standard input
 #[derive(Args)]
-#[command(
-    after_help = r#"Example: echo '{"hook_event_name": "SessionStart"}' | kaizafs hook claude"#
-)]
+#[command(after_help = r#"Example:
+  echo '{"hook_event_name": "SessionStart"}' | kaizafs hook claude"#)]
 pub struct Hook {
     /// The agent
     #[arg(ignore_case = true)]
@@ -62,7 +61,7 @@ impl Hook {
 
 /// Serve the Model Context Protocol on standard input and output
 #[derive(Args)]
-#[command(after_help = "Example: kaizafs mcp --role auditor")]
+#[command(after_help = "Example:\n  kaizafs mcp --role auditor")]
 pub struct Mcp {
     /// Outside a mount: agent (the default), planner, executor or auditor
     #[arg(long)]

@@ -16,7 +16,7 @@ use crate::types::{RelPath, Result, printable};
 
 /// Run the content rules on files or on commits, with no mount
 #[derive(Args)]
-#[command(after_help = "Example: kaizafs check --git origin/main..HEAD")]
+#[command(after_help = "Example:\n  kaizafs check --git origin/main..HEAD")]
 #[command(group(ArgGroup::new("target").required(true).args(["paths", "git", "staged"])))]
 pub struct Check {
     /// Files or directories, judged whole

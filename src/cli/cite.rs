@@ -11,7 +11,7 @@ use crate::types::{RelPath, Result};
 
 /// Claim that a plan covers a path and all below it
 #[derive(Args)]
-#[command(after_help = "Example: kaizafs cite 3fa9c1 src/auth")]
+#[command(after_help = "Example:\n  kaizafs cite 3fa9c1 src/auth")]
 pub struct Cite {
     /// The plan
     #[arg(required_unless_present_any = ["list", "clear"])]

@@ -26,7 +26,7 @@ enum Wanted {
 
 /// List what has happened, oldest first
 #[derive(Args)]
-#[command(after_help = "Example: kaizafs log --result refused --path src/")]
+#[command(after_help = "Example:\n  kaizafs log --result refused --path src/")]
 pub struct Log {
     /// Only under this plan, and those that it replaced or that replaced it
     #[arg(long, value_name = "ID")]
@@ -126,7 +126,7 @@ fn time(text: &str, usual: Time) -> Result<Timestamp, InputError> {
 
 /// Print what changed, as a patch that `git apply` takes
 #[derive(Args)]
-#[command(after_help = "Example: kaizafs diff --plan 3f2a9c")]
+#[command(after_help = "Example:\n  kaizafs diff --plan 3f2a9c")]
 #[command(group = ArgGroup::new("subject").required(true))]
 pub struct Diff {
     /// In the newest session that changed anything, which `undo --last` would undo

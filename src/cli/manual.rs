@@ -12,7 +12,7 @@ use serde_json::json;
 
 use super::output::count;
 use super::{Cli, Context, Exit};
-use crate::types::{InputError, Result, printable};
+use crate::types::{InputError, Result, shown};
 
 /// Print a shell's completions
 #[derive(Args)]
@@ -58,8 +58,7 @@ impl Manual {
         let pages: Vec<String> =
             pages.map_err(|cause| InputError::new(cause.to_string()).in_file(dir.display()))?;
         context.out.report(&json!({"pages": pages}), |out| {
-            let dir = printable(dir.as_os_str().as_encoded_bytes());
-            writeln!(out, "Wrote {} to {dir}.", count(pages.len(), "man page"))
+            writeln!(out, "Wrote {} to {}.", count(pages.len(), "man page"), shown(&dir))
         })
     }
 }

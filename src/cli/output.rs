@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use std::io::{self, BufRead, BufWriter, IsTerminal, Write};
 
+use clap::Args;
 use serde::Serialize;
 use serde_json::json;
 
@@ -89,4 +90,24 @@ pub fn ask(question: &str) -> Result<Option<String>> {
 
 pub fn confirm(question: &str) -> Result<bool> {
     Ok(matches!(ask(&format!("{question} [y/N]"))?.as_deref(), Some("y" | "yes")))
+}
+
+#[derive(Args)]
+pub struct Consent {
+    /// Do not ask
+    #[arg(long, short)]
+    yes: bool,
+    /// Only show what would be done
+    #[arg(long, conflicts_with = "yes")]
+    pub dry_run: bool,
+}
+
+impl Consent {
+    pub fn is_given(&self, question: &str) -> Result<bool> {
+        let given = self.yes || confirm(question)?;
+        if !given {
+            say("Nothing was done. To go ahead without being asked, add --yes.");
+        }
+        Ok(given)
+    }
 }

@@ -18,7 +18,7 @@ use crate::types::{Digest, Domains, Error, PlanId, RelPath, Result, printable};
 pub enum Command {
     /// Write a proposal, and print its path
     #[command(
-        after_help = "Example: kaizafs plan new --purpose 'Fix login' --scope src/auth/ --scope 'tests/auth_*.rs'"
+        after_help = "Example:\n  kaizafs plan new --purpose 'Fix login' --scope src/auth/ --scope 'tests/auth_*.rs'"
     )]
     New {
         /// What the change is for
@@ -29,20 +29,26 @@ pub enum Command {
         scope: Vec<String>,
     },
     /// Say whether a proposal could be approved
-    #[command(after_help = "Example: kaizafs plan lint docs/planning/fix-login.md")]
-    Lint { file: PathBuf },
+    #[command(after_help = "Example:\n  kaizafs plan lint docs/planning/fix-login.md")]
+    Lint {
+        /// The proposal
+        file: PathBuf,
+    },
     /// Show a proposal, sign it, and print the plan's id
-    #[command(after_help = "Example: id=$(kaizafs plan approve docs/planning/fix-login.md)")]
+    #[command(after_help = "Example:\n  id=$(kaizafs plan approve docs/planning/fix-login.md)")]
     Approve {
+        /// The proposal
         file: PathBuf,
         /// Sign without asking
         #[arg(long, short)]
         yes: bool,
     },
     /// Sign a wider plan in place of one; in a sandbox, propose it
-    #[command(after_help = "Example: kaizafs plan extend 3fa9c1 tests/auth.rs")]
+    #[command(after_help = "Example:\n  kaizafs plan extend 3fa9c1 tests/auth.rs")]
     Extend {
+        /// The plan
         id: String,
+        /// What to add to its scope
         #[arg(value_name = "GLOB", required = true)]
         more: Vec<String>,
         /// Accepted for scripts; naming the paths is the confirmation
@@ -50,23 +56,26 @@ pub enum Command {
         yes: bool,
     },
     /// List the approved plans
-    #[command(after_help = "Example: kaizafs plan list --json")]
+    #[command(after_help = "Example:\n  kaizafs plan list --json")]
     List,
     /// Print a plan, and how far its task has got
-    #[command(after_help = "Example: kaizafs plan show 3fa9c1")]
+    #[command(after_help = "Example:\n  kaizafs plan show 3fa9c1")]
     Show {
         /// Not needed while one task is open
         id: Option<String>,
     },
     /// End a plan whose work is done, if its checks pass
-    #[command(after_help = "Example: kaizafs plan close 3fa9c1")]
+    #[command(after_help = "Example:\n  kaizafs plan close 3fa9c1")]
     Close {
         /// Not needed while one task is open
         id: Option<String>,
     },
     /// End a plan that should not have been approved, or no longer be trusted
-    #[command(after_help = "Example: kaizafs plan revoke 3fa9c1")]
-    Revoke { id: String },
+    #[command(after_help = "Example:\n  kaizafs plan revoke 3fa9c1")]
+    Revoke {
+        /// The plan
+        id: String,
+    },
 }
 
 impl Command {

@@ -15,13 +15,13 @@ use crate::types::{Context as _, Error, InputError, Result};
 #[derive(Subcommand)]
 pub enum Command {
     /// Print the policy in force
-    #[command(after_help = "Example: kaizafs policy show > policy.yaml")]
+    #[command(after_help = "Example:\n  kaizafs policy show > policy.yaml")]
     Show,
     /// Change the policy in your editor, and sign it
-    #[command(after_help = "Example: EDITOR=nano kaizafs policy edit")]
+    #[command(after_help = "Example:\n  EDITOR=nano kaizafs policy edit")]
     Edit,
     /// Sign a file as the policy
-    #[command(after_help = "Example: kaizafs policy set policy.yaml")]
+    #[command(after_help = "Example:\n  kaizafs policy set policy.yaml")]
     Set {
         /// The policy, in YAML
         file: PathBuf,

@@ -14,7 +14,7 @@ use crate::types::Result;
 
 /// Sum up a plan or a range of commits, as Markdown for a pull request
 #[derive(Args)]
-#[command(after_help = "Example: kaizafs report --git origin/main..HEAD")]
+#[command(after_help = "Example:\n  kaizafs report --git origin/main..HEAD")]
 #[command(group = ArgGroup::new("subject"))]
 pub struct Report {
     /// The plan; not needed while one task is open
@@ -54,7 +54,7 @@ impl Report {
 
 /// Write the ledger, the plans, the public keys and a script that verifies them, as plain files
 #[derive(Args)]
-#[command(after_help = "Example: kaizafs export ../audit")]
+#[command(after_help = "Example:\n  kaizafs export ../audit")]
 pub struct Export {
     /// A new or empty directory
     #[arg(value_name = "DIR")]

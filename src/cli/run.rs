@@ -38,7 +38,7 @@ impl SessionArgs {
 
 /// Run a command in a sandbox, where it cannot go around the gates
 #[derive(Args)]
-#[command(after_help = "Example: kaizafs run --scope src/auth/ --purpose 'Fix login' -- claude")]
+#[command(after_help = "Example:\n  kaizafs run --scope src/auth/ --purpose 'Fix login' -- claude")]
 pub struct Run {
     #[command(flatten)]
     session: SessionArgs,

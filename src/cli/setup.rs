@@ -10,11 +10,11 @@ use super::{Context, Exit};
 use crate::ops::bootstrap::{self, Bootstrapped, Foundation};
 use crate::ops::{deinit, demo, doctor, read_input};
 use crate::plan;
-use crate::types::{Result, printable};
+use crate::types::{Result, printable, shown};
 
 /// Set kaizafs up in a project, with keys and a starting policy
 #[derive(Args)]
-#[command(after_help = "Example: kaizafs init --key ~/.ssh/id_ed25519")]
+#[command(after_help = "Example:\n  kaizafs init --key ~/.ssh/id_ed25519")]
 pub struct Init {
     /// Approve this as the first plan
     #[arg(long, value_name = "FILE")]
@@ -34,7 +34,7 @@ impl Init {
 /// Set kaizafs up on the word of whoever holds the bootstrap secret
 #[derive(Args)]
 #[command(
-    after_help = "Example: kaizafs bootstrap --plan first.md --payload \"$payload\" --signature \"$hmac\""
+    after_help = "Example:\n  kaizafs bootstrap --plan first.md --payload \"$payload\" --signature \"$hmac\""
 )]
 pub struct Bootstrap {
     /// The first plan, with STATUS: APPROVED
@@ -70,7 +70,7 @@ fn report(context: &Context, done: &Bootstrapped) -> Result<Exit> {
 
 /// Check that this machine and workspace have what kaizafs needs
 #[derive(Args)]
-#[command(after_help = "Example: kaizafs doctor")]
+#[command(after_help = "Example:\n  kaizafs doctor")]
 pub struct Doctor {}
 
 impl Doctor {
@@ -97,7 +97,7 @@ impl Doctor {
 
 /// Watch kaizafs at work in a scratch repository
 #[derive(Args)]
-#[command(after_help = "Example: kaizafs demo")]
+#[command(after_help = "Example:\n  kaizafs demo")]
 pub struct Demo {}
 
 impl Demo {
@@ -108,7 +108,7 @@ impl Demo {
 
 /// Take kaizafs's files out of the project, and keep its history in the store
 #[derive(Args)]
-#[command(after_help = "Example: kaizafs deinit")]
+#[command(after_help = "Example:\n  kaizafs deinit")]
 pub struct Deinit {}
 
 impl Deinit {
@@ -117,7 +117,7 @@ impl Deinit {
         let workspace = here.workspace()?;
         let removed = deinit::deinit(workspace)?;
         context.out.report(&removed, |out| {
-            let store = printable(workspace.store().dir().as_os_str().as_encoded_bytes());
+            let store = shown(workspace.store().dir());
             writeln!(
                 out,
                 "Removed {}. The history stays in {store}.",

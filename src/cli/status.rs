@@ -9,12 +9,12 @@ use super::colour::OUT;
 use super::output::{count, local_time};
 use super::{Context, Exit};
 use crate::ops::{status, why};
-use crate::types::{RelPath, Result, printable};
+use crate::types::{RelPath, Result, printable, shown};
 use crate::workspace::Protection;
 
 /// Show the protection in force, the sessions and the active plans
 #[derive(Args)]
-#[command(after_help = "Example: kaizafs status --json")]
+#[command(after_help = "Example:\n  kaizafs status --json")]
 pub struct Status {}
 
 impl Status {
@@ -40,7 +40,7 @@ fn write_status(out: &mut dyn Write, status: &status::Status) -> io::Result<()> 
         let mounted = &running.mounted;
         let place = match mounted.protection {
             Protection::Sandbox => "in a sandbox".to_owned(),
-            _ => format!("at {}", printable(mounted.mountpoint.as_os_str().as_encoded_bytes())),
+            _ => format!("at {}", shown(&mounted.mountpoint)),
         };
         let this = if status.session.as_ref() == Some(&running.id) { " (this one)" } else { "" };
         let plans: String =
@@ -71,7 +71,7 @@ fn write_status(out: &mut dyn Write, status: &status::Status) -> io::Result<()> 
 
 /// Show the latest refusal, with its reason and the next step
 #[derive(Args)]
-#[command(after_help = "Example: kaizafs why src/auth/login.rs")]
+#[command(after_help = "Example:\n  kaizafs why src/auth/login.rs")]
 pub struct Why {
     /// Only at or below this path
     path: Option<PathBuf>,

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args};
 use serde_json::json;
 
-use super::output::{confirm, count, say};
+use super::output::{Consent, count, say};
 use super::progress::Meter;
 use super::{Context, Exit};
 use crate::history::{self, Preview, Target};
@@ -17,7 +17,7 @@ use crate::workspace::Recorded;
 
 /// Put back what a session, a plan or an entry changed, or return to a checkpoint
 #[derive(Args)]
-#[command(after_help = "Example: kaizafs undo --last")]
+#[command(after_help = "Example:\n  kaizafs undo --last")]
 #[command(group = ArgGroup::new("subject").required(true))]
 pub struct Undo {
     /// The newest session that changed anything
@@ -38,12 +38,8 @@ pub struct Undo {
     /// What the newest session to change this path did at or below it
     #[arg(group = "subject")]
     path: Option<PathBuf>,
-    /// Do not ask
-    #[arg(long, short)]
-    yes: bool,
-    /// Only show what would be done
-    #[arg(long, conflicts_with = "yes")]
-    dry_run: bool,
+    #[command(flatten)]
+    consent: Consent,
     /// Overwrite later work too; the store keeps it
     #[arg(long)]
     force: bool,
@@ -111,7 +107,7 @@ impl Undo {
                 .report(&answer, |out| writeln!(out, "Nothing is left to undo of {subject}."));
         }
         show(&preview);
-        if self.dry_run {
+        if self.consent.dry_run {
             return context.out.report(&answer, |_| Ok(()));
         }
         if let Some(first) = later_work.first().filter(|_| !self.force && !self.keep_later) {
@@ -123,8 +119,7 @@ impl Undo {
             return Err(Refusal::new(Code::WriteConflict, reason, hint).at(first).into());
         }
         let signer = here.signer()?;
-        if !self.yes && !confirm("Undo it?")? {
-            say("Nothing was undone. To go ahead without being asked, add --yes.");
+        if !self.consent.is_given("Undo it?")? {
             return Ok(Exit::No);
         }
 

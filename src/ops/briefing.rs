@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::edit::Edit;
-use super::{Asked, Request, approve};
+use super::{Asked, Request, proposal};
 use crate::gate::{self, Law};
 use crate::history::Task;
 use crate::ledger::{Entry, Filter, Outcome};
@@ -255,9 +255,6 @@ fn progress(workspace: &Workspace, law: &Law, terms: &Terms) -> Result<Progress>
             }
         }
     }
-    let waiting = workspace.plan_files()?.into_iter().filter(|(path, hash)| {
-        gate::is_proposal(path) && approve::approved_as(&law.state, hash.0).is_none()
-    });
-    let waiting = waiting.map(|(path, _)| path).collect();
+    let waiting = proposal::unapproved(workspace)?;
     Ok(Progress { tasks, changed, more: entries.len() == RECALL, waiting })
 }

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use super::{Asked, Request, plans, proposal, review};
 use crate::history::{self, Counts, PlanStatus, Task};
 use crate::state;
-use crate::types::{Digest, RelPath, Result, printable};
+use crate::types::{Digest, RelPath, Result, shown};
 use crate::workspace::{Mounted, Protection, Workspace};
 
 #[derive(Serialize, Deserialize)]
@@ -74,7 +74,6 @@ impl Request for Ask {
 
         let mut plans = plans::List.answer(asked)?;
         plans.retain(|plan| plan.status == state::Status::Active);
-        let shown = |path: &std::path::Path| printable(path.as_os_str().as_encoded_bytes());
         Ok(Status {
             workspace: shown(&workspace.site.root),
             trust: law.state.trust.map(|trust| trust.workspace),

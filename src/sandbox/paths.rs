@@ -1,10 +1,10 @@
 //! Small things that the sandbox does with paths.
 
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use crate::types::{Context, Result, printable};
+pub use crate::types::shown;
+use crate::types::{Context, Result};
 
 /// `Path::join` would end a file's path with a slash when `rest` is empty.
 pub fn join(base: &Path, rest: &Path) -> PathBuf {
@@ -23,8 +23,4 @@ pub fn name(path: &Path) -> String {
 
 pub fn existing(path: &Path) -> Result<PathBuf> {
     path.canonicalize().context(format!("cannot put {} in the sandbox", shown(path)))
-}
-
-pub fn shown(path: &Path) -> String {
-    printable(path.as_os_str().as_bytes())
 }

@@ -23,4 +23,4 @@ pub use pattern::{Fit, Pattern};
 pub use refusal::{Code, Refusal};
 pub use role::Role;
 pub use scope::{Domains, Scope};
-pub use text::{count, local_time, printable};
+pub use text::{count, local_time, printable, shown};

@@ -1,6 +1,7 @@
 //! Text for people: other people's made safe to show, and numbers and times in words.
 
 use std::fmt::Display;
+use std::path::Path;
 
 /// Escapes what could move a terminal's cursor, start a new line, reorder the text shown or hide in it.
 pub fn printable(text: impl AsRef<[u8]>) -> String {
@@ -18,6 +19,10 @@ pub fn printable(text: impl AsRef<[u8]>) -> String {
         shown.extend(chunk.invalid().escape_ascii().map(char::from));
     }
     shown
+}
+
+pub fn shown(path: &Path) -> String {
+    printable(path.as_os_str().as_encoded_bytes())
 }
 
 /// `1 file`, `2 files`.
