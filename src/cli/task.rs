@@ -103,6 +103,12 @@ pub(super) fn choose(here: &Here, id: Option<String>) -> Result<Option<String>> 
 
 pub(super) fn finish(context: &Context, here: &Here, request: Finish) -> Result<Exit> {
     let is_close = request.goal == Goal::Close;
+    if io::stderr().is_terminal() && !context.out.json {
+        let task = here.ask(task::Show { id: request.id.clone() })?;
+        if !task.checks.is_empty() || task.phases.iter().any(|phase| !phase.checks.is_empty()) {
+            say("Running the checks that are due...");
+        }
+    }
     let finished = request.as_command(here)?;
     let Finished { task, checkpoint, checks, error } = &finished;
     if !context.out.json {

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::checks::Ran;
 use super::{Asked, Request, task};
+use crate::gate;
 use crate::history::CheckpointStatus;
 use crate::ledger::{Filter, Occasion, Step, Tool, net_steps};
 use crate::state::Standing;
@@ -105,6 +106,14 @@ impl Request for Show {
     type Answer = Shown;
 
     fn answer(self, asked: &Asked) -> Result<Shown> {
-        shown(asked.workspace, asked.workspace.checkpoint_named(&self.checkpoint)?)
+        let (workspace, writer) = (asked.workspace, asked.writer());
+        let mut shown = shown(workspace, workspace.checkpoint_named(&self.checkpoint)?)?;
+        // A check may print what its environment holds, which is no other run's or user's to read.
+        let task = shown.checkpoint.detail.task;
+        let is_own = gate::usable(&workspace.law()?.state, &writer, task, Timestamp::now()).is_ok();
+        if writer.confined && !is_own || !asked.is_by_owner() {
+            shown.results.iter_mut().for_each(|result| result.output.clear());
+        }
+        Ok(shown)
     }
 }

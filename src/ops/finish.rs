@@ -1,7 +1,6 @@
 //! Ending a phase or a task: its checks, a checkpoint with their results, and the statement.
 
 use std::collections::HashMap;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, Instant};
@@ -19,7 +18,7 @@ use crate::policy::task_of_note;
 use crate::sign::Signer;
 use crate::state::Standing;
 use crate::types::{Code, Digest, Error, InputError, Level, Refusal, Result};
-use crate::workspace::{Caller, Workspace};
+use crate::workspace::{Caller, Watch, Workspace};
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
@@ -52,8 +51,11 @@ pub struct Finished {
 
 struct Job {
     thread: JoinHandle<Result<Finished>>,
-    /// Set once its sender has gone.
-    abandoned: Arc<AtomicBool>,
+    sender: Arc<Option<Watch>>,
+}
+
+fn has_gone(sender: &Option<Watch>) -> bool {
+    sender.as_ref().is_some_and(Watch::has_ended)
 }
 
 /// By the process that asked, and what it asked for.
@@ -65,7 +67,7 @@ impl Request for Finish {
 
     fn answer(self, asked: &Asked) -> Result<Self::Answer> {
         let (key, mut jobs) = ((asked.caller.process().pid, self.clone()), JOBS.lock());
-        jobs.retain(|_, job| !job.abandoned.load(Ordering::Relaxed));
+        jobs.retain(|_, job| !has_gone(&job.sender));
         if jobs.get(&key).is_some_and(|job| !job.thread.is_finished()) {
             return Ok(None);
         } else if let Some(job) = jobs.remove(&key) {
@@ -75,27 +77,19 @@ impl Request for Finish {
 
         let standing = task::pick_own(asked, self.id.as_deref())?;
         // They would run as the mount's owner, who may be root.
-        if asked.caller.owner.uid != rustix::process::geteuid().as_raw()
-            && !commands(&standing, &self.goal).is_empty()
-        {
+        if !asked.is_by_owner() && !commands(&standing, &self.goal).is_empty() {
             let reason = "Only the user who made this mount can have it run checks.";
             let hint = "Ask that user to run the command.";
             return Err(Refusal::new(Code::RoleViolation, reason, hint)
                 .under(standing.id())
                 .into());
         }
-        let (workspace, sender) =
-            (asked.in_session()?.workspace.clone(), asked.caller.process().watch());
-        let abandoned = Arc::new(AtomicBool::new(false));
-        let gone = abandoned.clone();
-        let thread = thread::Builder::new().name("finish".into()).spawn(move || {
-            let is_cancelled = || {
-                gone.store(sender.as_ref().is_some_and(|it| it.has_ended()), Ordering::Relaxed);
-                gone.load(Ordering::Relaxed)
-            };
-            finish(&workspace, &standing, &self.goal, None, &is_cancelled)
-        })?;
-        jobs.insert(key, Job { thread, abandoned });
+        let workspace = asked.in_session()?.workspace.clone();
+        let sender = Arc::new(asked.caller.process().watch());
+        let watched = sender.clone();
+        let work = move || finish(&workspace, &standing, &self.goal, None, &|| has_gone(&watched));
+        let thread = thread::Builder::new().name("finish".into()).spawn(work)?;
+        jobs.insert(key, Job { thread, sender });
         Ok(None)
     }
 }

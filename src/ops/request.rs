@@ -29,6 +29,11 @@ pub struct Asked<'a> {
 }
 
 impl Asked<'_> {
+    /// Whether the caller is the user that this process runs as.
+    pub fn is_by_owner(&self) -> bool {
+        self.caller.owner.uid == rustix::process::geteuid().as_raw()
+    }
+
     pub fn writer(&self) -> Writer {
         self.session.map(|session| session.writer().clone()).unwrap_or_default()
     }

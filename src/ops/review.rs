@@ -91,8 +91,12 @@ pub fn pending(workspace: &Workspace) -> Result<Vec<Item>> {
         let widened = || {
             let plan = entry.plan_hash.and_then(|plan| law.state.current(plan));
             plan.is_none_or(|plan| {
+                let has_opened = entry.code == Some(Code::OutOfScope)
+                    && plan.phases_left().next().is_some_and(|(_, open)| open.covers(&path))
+                    && law.state.policy.levels.minimum(&path) <= plan.level;
                 plan.ending.is_some()
-                    || Some(plan.id()) != entry.plan_hash && plan.approval.scope.covers(&path)
+                    || plan.approval.scope.covers(&path)
+                        && (Some(plan.id()) != entry.plan_hash || has_opened)
             })
         };
         if !overtaken && (acceptable || !widened()) {

@@ -52,13 +52,15 @@ pub(super) fn tasks(workspace: &Workspace) -> Fault {
 pub(super) fn checkpoints(workspace: &Workspace) -> Fault {
     of_each(workspace, |workspace, standing| {
         let (plans, tool) = (workspace.law()?.state.lineage(standing.id()), Some(Tool::Checkpoint));
-        let mut last = HashMap::new();
+        // Continuing a damaged ledger renumbers its lines, which changes their hashes.
+        let (is_unbroken, mut last) = (workspace.law()?.state.continuations == 0, HashMap::new());
         for line in workspace.find(&Filter { plans, tool, ..Filter::default() })? {
             let Recorded { id, entry, checkpoint } = Recorded::of(&line?)?;
             let before = last.insert((entry.device, entry.worktree), id);
             let is_lost = |digest| workspace.versions.get(&digest).is_err();
             let cause = match workspace.store().json::<Vec<Step>>(&checkpoint.changes) {
-                _ if checkpoint.predecessor != before
+                _ if is_unbroken
+                    && checkpoint.predecessor != before
                     && checkpoint.occasion != Occasion::Resume =>
                 {
                     "does not follow the one before it"

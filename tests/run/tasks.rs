@@ -43,10 +43,12 @@ fn an_agent_takes_a_task_through_its_phases() {
         .says("| SEEN-42")
         .says("status 4");
     assert_eq!(task(&project, "")["phase"], "tests");
-    agent("echo new >> tests/a.py && kaizafs checkpoint --phase-done && touch src/b.txt && ! rm tests/a.py")
+    agent("echo new >> tests/a.py && kaizafs checkpoint --phase-done && touch src/c.txt && ! rm tests/a.py")
         .says("The phase `code` is open")
         .says("(OUT_OF_SCOPE")
         .ok();
+    // What the next phase has opened no longer waits for a wider plan.
+    assert_eq!(project.sh("kaizafs review --json | jq -r .[].path").ok(), "tests/a.py");
     project.sh("kaizafs status").says("L1, phase 2 of 2 (code)");
     // Nothing could be mended after the last phase, so the plan's checks count for it.
     agent("kaizafs checkpoint --phase-done").refused("CHECK_FAILED").says("test -s src/b.txt");
@@ -61,7 +63,7 @@ fn an_agent_takes_a_task_through_its_phases() {
     assert!(all.windows(2).all(|pair| pair[1]["predecessor"] == pair[0]["id"]));
     assert_eq!(
         all.iter().map(|it| paths(&project, it)).collect::<Vec<_>>(),
-        ["", "tests/a.py", "src/b.txt", "src/b.txt", ""]
+        ["", "tests/a.py", "src/c.txt", "src/b.txt", ""]
     );
     assert_eq!(task(&project, &id)["phases"][0]["checkpoint"], all[1]["id"]);
     // Its id is its line's hash, and what a check printed is in the store alone.
@@ -71,7 +73,9 @@ fn an_agent_takes_a_task_through_its_phases() {
     assert_eq!(all[0]["id"], hash.ok());
     project.sh("kaizafs export ../out && bash ../out/verify.sh ../out/audit-log.jsonl $(kaizafs status --json | jq -r .trust)").ok();
     project.sh(&format!("grep SEEN-42 {ledger}")).exits(1);
-    project.sh(&format!("kaizafs checkpoint --show {}", all[0]["id"])).says("SEEN-42");
+    let show = format!("kaizafs checkpoint --show {}", all[0]["id"]);
+    project.sh(&show).says("SEEN-42");
+    assert!(!run(&project, "", &show).says("failed with status 4").ok().contains("SEEN-42"));
     project
         .sh(&format!("kaizafs report {id}"))
         .says("Ledger: verified")
