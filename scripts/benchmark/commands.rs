@@ -40,7 +40,7 @@ const COMMANDS: [(&str, &str, &str); 15] = [
 ];
 
 /// Gives the large tree 1,000 plans, and a million entries like those that saves make.
-fn age(bench: &Bench, plan: &str) {
+pub fn age(bench: &Bench, plan: &str) {
     let here = Here::new(&bench.path("large"), Home::at(bench.path("home")), None).unwrap();
     let (workspace, signer) = (here.workspace().unwrap(), here.signer().unwrap());
     bench.sh(&format!("kaizafs -C large run --plan {plan} -- sh -c 'echo x > work/first'"));

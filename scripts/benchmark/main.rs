@@ -7,6 +7,7 @@
 )]
 
 mod commands;
+mod pages;
 mod place;
 mod table;
 mod trees;
@@ -30,4 +31,5 @@ fn main() {
     let bench = trees::Bench::prepare(dir);
     work::compare(&bench, &wanted);
     commands::time(&bench, &wanted);
+    pages::time(&bench, &wanted);
 }

@@ -93,6 +93,17 @@ pub struct Gap {
     pub step: Step,
 }
 
+/// How a query goes through the entries.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Route {
+    /// By whichever index narrows them most, and then sorting what it finds.
+    Indexed,
+    /// Back from the newest, with no index.
+    Scan,
+    /// Back from the newest of the refusals, of the plans' or of all, until there are enough.
+    Walk,
+}
+
 pub struct Index(pub(super) Connection);
 
 /// Worth an index of their own, which the others would only make large.
@@ -199,27 +210,40 @@ impl Index {
         const NEWEST: u64 = 5_000;
         let end = self.head()?.seq.min(filter.before_seq.unwrap_or(u64::MAX));
         let first = end.saturating_sub(NEWEST);
-        if first > 0 && filter.last.is_some() && !self.is_seldom(filter.path.as_ref(), NEWEST)? {
+        if first > 0 && filter.last.is_some() && !self.is_seldom(filter, NEWEST)? {
             let after_seq = filter.after_seq.max(Some(first));
-            let newest = self.select(&Filter { after_seq, ..filter.clone() }, false)?;
+            let newest = self.select(&Filter { after_seq, ..filter.clone() }, Route::Scan)?;
             if Some(newest.len()) == filter.last {
                 return Ok(newest);
             }
+            let is_refused = filter.result == Some(Outcome::Refused);
+            if is_refused || filter.path.is_some() && !self.is_seldom(filter, 4 * NEWEST)? {
+                return self.select(filter, Route::Walk);
+            }
         }
-        self.select(filter, true)
+        self.select(filter, Route::Indexed)
     }
 
-    /// Whether fewer than `limit` lines have a path that starts as this one does.
-    fn is_seldom(&self, path: Option<&RelPath>, limit: u64) -> io::Result<bool> {
-        let Some(path) = path.filter(|path| !path.is_root()) else { return Ok(false) };
+    /// Whether fewer than `limit` lines have a path that starts as the filter's does.
+    fn is_seldom(&self, filter: &Filter, limit: u64) -> io::Result<bool> {
+        let Some(path) = filter.path.as_ref().filter(|path| !path.is_root()) else {
+            return Ok(false);
+        };
         let sql = "SELECT 1 FROM entries WHERE path >= ? AND path < ? LIMIT 1 OFFSET ?";
         let values = params![path.as_bytes(), [path.as_bytes(), b"0"].concat(), limit as i64];
         let more = self.0.prepare_cached(sql).and_then(|mut query| query.exists(values));
         Ok(!more.map_err(from_sql)?)
     }
 
-    fn select(&self, filter: &Filter, indexed: bool) -> io::Result<Vec<(u64, u64)>> {
-        let table = if indexed { "entries" } else { "entries NOT INDEXED" };
+    fn select(&self, filter: &Filter, route: Route) -> io::Result<Vec<(u64, u64)>> {
+        let table = match route {
+            Route::Indexed => "entries",
+            Route::Walk if filter.result == Some(Outcome::Refused) => {
+                "entries INDEXED BY by_refusal"
+            }
+            Route::Walk if !filter.plans.is_empty() => "entries INDEXED BY by_plan",
+            Route::Walk | Route::Scan => "entries NOT INDEXED",
+        };
         let (mut sql, mut values) = (format!("SELECT start, end FROM {table} WHERE 1"), vec![]);
         let mut and = |clause: &str, more: Vec<Value>| {
             sql.push_str(" AND ");
@@ -230,8 +254,8 @@ impl Index {
             let marks = vec!["?"; filter.plans.len()].join(",");
             let plans = filter.plans.iter().map(|plan| plan_key(plan).into()).collect();
             // A path narrows the choice more, and the `+` leaves its index to be used.
-            let unindexed =
-                if filter.path.as_ref().is_some_and(|path| !path.is_root()) { "+" } else { "" };
+            let has_path = filter.path.as_ref().is_some_and(|path| !path.is_root());
+            let unindexed = if has_path && route == Route::Indexed { "+" } else { "" };
             and(&format!("{unindexed}plan IN ({marks})"), plans);
         }
         if let Some(path) = filter.path.as_ref().filter(|path| !path.is_root()) {
@@ -283,7 +307,7 @@ impl Index {
         let narrow = filter.path.is_some()
             || filter.session.is_some()
             || filter.since.or(filter.until).is_some();
-        sql.push_str(if narrow && indexed {
+        sql.push_str(if narrow && route == Route::Indexed {
             " ORDER BY +seq DESC LIMIT ?"
         } else {
             " ORDER BY seq DESC LIMIT ?"
@@ -301,7 +325,10 @@ impl Index {
     /// Where the newest line of a rare tool is.
     pub fn newest(&self, tool: Tool) -> io::Result<Option<(u64, u64)>> {
         Ok(self
-            .select(&Filter { tool: Some(tool), last: Some(1), ..Filter::default() }, true)?
+            .select(
+                &Filter { tool: Some(tool), last: Some(1), ..Filter::default() },
+                Route::Indexed,
+            )?
             .pop())
     }
 

@@ -66,6 +66,10 @@ pub fn pending(workspace: &Workspace) -> Result<Vec<Item>> {
             ) if has_change => true,
             _ => continue,
         };
+        // Reading a notice is the costly part. Only a rename's can name another path.
+        if entry.from.is_none() && entry.path.as_ref().is_some_and(|path| seen.contains(path)) {
+            continue;
+        }
         let Some(refusal) =
             workspace.refusal(&entry).filter(|_| entry.worktree == workspace.site.worktree_name())
         else {

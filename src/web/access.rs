@@ -1,7 +1,7 @@
 //! Who may use the dashboard.
 //!
 //! A link's code is traded once for a token, which a tab keeps in memory. A tab that reloads has to
-//! put its token where the browser may write it to disk, so it gives notice, and trades it likewise.
+//! put its token where the browser may write it to disk, so it gives notice, and trades it too.
 //! Whatever a history, a scrollback or a profile holds is therefore spent.
 
 use std::collections::HashMap;

@@ -17,16 +17,16 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::ops::Here;
 use crate::ops::review::{self, Item};
-use crate::ops::{Asked, Here, Request};
 use crate::types::{Error, InputError, Result};
-use crate::workspace::{Caller, Workspace};
+use crate::workspace::Workspace;
 
 /// What the pages share.
 pub struct Dashboard {
     here: Here,
     workspace: Arc<Workspace>,
-    /// `127.0.0.1:PORT`. Not `localhost`: that may resolve to `::1`, where anyone can take the port.
+    /// `127.0.0.1:PORT`. Not `localhost`: that may mean `::1`, where anyone can take the port.
     host: String,
     access: access::Access,
     offers: offers::Offers,
@@ -70,15 +70,10 @@ impl Dashboard {
         let this = self.clone();
         std::thread::Builder::new().spawn(move || this.verifier.keep_verifying(&this.here))?;
         loop {
-            // A signature may wait for a person, and a client for ever. Dropped, a request gets a 500.
+            // A signature may wait for a person, and a client for ever. A dropped request fails.
             let (request, this) = (server.recv()?, self.clone());
             let _ = std::thread::Builder::new().spawn(move || http::respond(&this, request));
         }
-    }
-
-    fn ask<R: Request>(&self, request: R) -> Result<R::Answer> {
-        let caller = &Caller::this_process();
-        request.answer(&Asked { workspace: &self.workspace, session: None, caller })
     }
 
     fn pending(&self) -> Result<Arc<Vec<Item>>> {

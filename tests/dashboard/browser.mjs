@@ -179,6 +179,19 @@ await sees("Put back 3 paths", "#notice");
 assert.equal(sh("git status --porcelain src"), "");
 assert.match(real("Cargo.toml"), /# more\nlater\n$/);
 
+// A plan's page follows its task through the phases.
+const phases = "[{name: first, scope: [tests/], checks: [test -d tests]}, {name: second, scope: [src/]}]";
+const header = `SCOPE: [src/, tests/]\nPURPOSE: In two steps\nPHASES: ${phases}`;
+writeFileSync("../phased.md", `---\n${header}\n---\n- [x] Begin\n- [ ] End\n`);
+const phased = sh("kaizafs plan approve --yes ../phased.md");
+await page.goto(`${origin}/#/plans/${phased}`);
+await sees(/^open\s*first/, "#phases tr");
+sh(`kaizafs checkpoint ${phased} --phase-done`);
+await sees(/^open\s*second/, "#phases tr");
+await sees(/^passed\s*test -d tests/, "#checkpoint tr");
+await sees(/1 of 2 ticked.*End/, "#checklist");
+await picture("phases");
+
 // The theme follows the system's until it is switched.
 const background = () => page.evaluate(() => getComputedStyle(document.documentElement).backgroundColor);
 const light = await background();

@@ -3,6 +3,9 @@
 use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
+use kaizafs::ledger::{Entry, Filter, Home, Outcome, Tool};
+use kaizafs::ops::Here;
+use kaizafs::types::{PlanId, RelPath};
 use serde_json::json;
 
 use crate::support::Project;
@@ -192,4 +195,48 @@ fn status_counts_by_time_rule_and_path_and_the_same_after_a_rebuild() {
             json!({"path": "tests/a.py", "changes": 0, "refusals": 3})
         );
     }
+}
+
+#[test]
+fn a_long_ledger_gives_the_right_entries_by_every_route_and_asks_before_reading_them_all() {
+    let project = Project::new();
+    let [long, short] =
+        ["old/", "new/"].map(|scope| project.approve(scope).parse().map(PlanId).unwrap());
+    let here = Here::new(&project.root, Home::at(project.dir.join("kaiza")), None).unwrap();
+    let workspace = here.workspace().unwrap();
+    let entry = |n: u32| {
+        let path = RelPath::new(format!("{}/{}", if n < 21_000 { "old" } else { "new" }, n % 7));
+        let result = if n % 1000 == 999 { Outcome::Refused } else { Outcome::Ok };
+        let plan_hash = Some(if n.is_multiple_of(900) { short } else { long });
+        Entry { result, plan_hash, ..Entry::at(Tool::Write, &path.unwrap()) }
+    };
+    let mut all: Vec<_> = (0..27_000).map(entry).collect();
+    workspace.lock().unwrap().append(&mut all).unwrap();
+
+    for (dir, plan) in [("old", None), ("old", Some(short)), ("old/3", None), ("new", Some(long))] {
+        for (result, before_seq) in
+            [(Outcome::Ok, None), (Outcome::Refused, None), (Outcome::Ok, Some(9_000))]
+        {
+            let matching = all.iter().rev().filter(|entry| {
+                entry.path.as_ref().unwrap().is_within(dir)
+                    && entry.result == result
+                    && plan.is_none_or(|plan| entry.plan_hash == Some(plan))
+                    && before_seq.is_none_or(|before| entry.seq < before)
+            });
+            let (path, plans, result) =
+                (RelPath::new(dir).ok(), Vec::from_iter(plan), Some(result));
+            let filter =
+                Filter { path, plans, result, before_seq, last: Some(10), ..Filter::default() };
+            let found = workspace.entries(&filter).unwrap();
+            assert!(found.iter().rev().eq(matching.take(10)), "{filter:?}");
+        }
+    }
+
+    let ui = Ui::start(&project);
+    let page = |path: &str| project.sh(&ui.get(&format!("/view/{path}")));
+    page("counts").says("26,973 changes and 27 refusals");
+    page("feed").says(&format!("#/feed?before={}", all[26_900].seq));
+    page(&format!("plans/{long}/undo")).says("26,943 changes").says("undo?long=true");
+    page(&format!("plans/{long}/undo?long=true")).says("Nothing is left to undo");
+    page(&format!("plans/{short}/diff")).says("net effect of 30 changes");
 }

@@ -64,13 +64,18 @@ fn offer(dashboard: &Dashboard, prepared: Prepared, file: Option<&RelPath>) -> R
         }
         div.columns {
             section.card {
-                h2 { "What you sign" span { "plan " code #id title=(plan.id) { (plan.id.short()) } } }
+                h2 {
+                    "What you sign" span { "plan " code #id title=(plan.id) { (plan.id.short()) } }
+                }
                 (document(&prepared.bytes))
             }
             section.card #covers {
                 h2 {
                     "What it covers"
-                    span { @if coverage.more { "over " } (amount(coverage.files.len(), "file")) " today" }
+                    span {
+                        @if coverage.more { "over " }
+                        (amount(coverage.files.len(), "file")) " today"
+                    }
                 }
                 @for entry in &plan.scope { (covered(entry, &coverage, domains)) }
             }

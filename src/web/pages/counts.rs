@@ -22,8 +22,12 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
                 (amount(counts.total.refusals as usize, "refusal")) " since the ledger began."
             }
             div.columns.even {
-                section.card { h2 { "By hour" span { "the last 24" } } (over_time(&counts.hours, "%R")) }
-                section.card { h2 { "By day" span { "the last 30" } } (over_time(&counts.days, "%b %-d")) }
+                section.card {
+                    h2 { "By hour" span { "the last 24" } } (over_time(&counts.hours, "%R"))
+                }
+                section.card {
+                    h2 { "By day" span { "the last 30" } } (over_time(&counts.days, "%b %-d"))
+                }
             }
             section.card #rules {
                 h2 { "Refusals by rule" }

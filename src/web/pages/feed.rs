@@ -51,7 +51,8 @@ pub fn table(state: &State, entries: &[Entry], in_full: bool) -> Markup {
                     td.wide {
                         a.row href={ "#/feed/" (entry.seq) } {
                             @if let Some(from) = &entry.from { (parts::path(from)) " → " }
-                            @match (&entry.path, entry.plan_hash.and_then(|id| state.plans.get(&id))) {
+                            @let plan = entry.plan_hash.and_then(|id| state.plans.get(&id));
+                            @match (&entry.path, plan) {
                                 (Some(path), _) => (parts::path(path)),
                                 (None, Some(plan)) => span.quiet { (text(&plan.plan().purpose)) },
                                 _ => span.quiet { "session " code { (text(&entry.session)) } },
@@ -60,8 +61,12 @@ pub fn table(state: &State, entries: &[Entry], in_full: bool) -> Markup {
                     }
                     td.end { (objection(entry)) }
                     @if in_full {
-                        td.quiet.spare { @if let Some(actor) = &entry.actor { (text(&actor.program)) } }
-                        td.spare { @if let Some(plan) = entry.plan_hash { (parts::plan_link(plan)) } }
+                        td.quiet.spare {
+                            @if let Some(actor) = &entry.actor { (text(&actor.program)) }
+                        }
+                        td.spare {
+                            @if let Some(plan) = entry.plan_hash { (parts::plan_link(plan)) }
+                        }
                     }
                 }
             }
@@ -94,15 +99,21 @@ pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
             div.filters {
                 span.choice {
                     @for (value, label) in [("", "All"), ("ok", "Passed"), ("refused", "Refused")] {
-                        a href=(link("result", value)) aria-current=[(chosen == value).then_some("true")] {
+                        a href=(link("result", value))
+                        aria-current=[(chosen == value).then_some("true")] {
                             (label)
                         }
                     }
                 }
                 input #filter type="search" value=[typed] data-link=(link("path", ""))
-                    placeholder="Path or directory" aria-label="Path or directory" spellcheck="false";
+                    placeholder="Path or directory" aria-label="Path or directory"
+                    spellcheck="false";
                 @if let Some(plan) = &plan {
-                    span { "Under " (parts::plan_link(plan.id())) " · " a href=(link("plan", "")) { "any plan" } }
+                    span {
+                        "Under " (parts::plan_link(plan.id())) " · " a href=(link("plan", "")) {
+                            "any plan"
+                        }
+                    }
                 }
             }
             section.card { (table(&law.state, &entries, true)) }
@@ -150,6 +161,7 @@ pub fn entry(dashboard: &Dashboard, seq: u64, query: &Query) -> Result<Markup> {
         }
         diff((&format!("/feed/{seq}"), query), |out| out.write_all(&changes))
     };
+    let waits = dashboard.pending().is_ok_and(|items| items.iter().any(|item| item.seq == seq));
     let recorded = serde_json::to_vec_pretty(entry).map_err(std::io::Error::from)?;
     let title = entry.path.as_ref().map_or(format!("Entry {seq}"), ToString::to_string);
     Ok(still(
@@ -157,7 +169,7 @@ pub fn entry(dashboard: &Dashboard, seq: u64, query: &Query) -> Result<Markup> {
         html! {
             (facts(entry, workspace.refusal(entry).as_ref()))
             div.actions {
-                @if dashboard.pending().is_ok_and(|items| items.iter().any(|item| item.seq == seq)) {
+                @if waits {
                     a.button.primary href={ "#/waiting/" (seq) } { "Review…" }
                 }
                 @if let Some(path) = &entry.path {

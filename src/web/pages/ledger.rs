@@ -3,7 +3,6 @@
 use maud::{Markup, html};
 
 use crate::history::Verification;
-use crate::ops::status;
 use crate::types::Result;
 use crate::web::Dashboard;
 use crate::web::parts::{self, amount, live, number};
@@ -21,7 +20,16 @@ pub fn verdict(progress: &Progress) -> Markup {
 }
 
 pub fn page(dashboard: &Dashboard) -> Result<Markup> {
-    let (status, progress) = (dashboard.ask(status::Ask)?, dashboard.verifier.progress());
+    let (workspace, progress) = (&dashboard.workspace, dashboard.verifier.progress());
+    let (law, entries) = workspace.lock().map(|locked| (locked.law(), locked.head().seq))?;
+    let facts = [
+        ("Workspace", workspace.site.root.clone().into_os_string()),
+        (
+            "Workspace id",
+            law.state.trust.map_or("none yet".into(), |it| it.workspace.to_string()).into(),
+        ),
+        ("Ledger", workspace.ledger_path().into()),
+    ];
     Ok(live(
         "Ledger",
         html! {
@@ -29,15 +37,16 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
                 (verdict(&progress))
                 @if let Some(pass) = &progress.last {
                     " as of " (parts::time(pass.time))
-                    @let newer = pass.found.as_ref().map_or(0, |it| status.entries.saturating_sub(it.entries));
+                    @let seen = pass.found.as_ref().map_or(entries, |found| found.entries);
+                    @let newer = entries.saturating_sub(seen);
                     @if newer > 0 { ", but for " (amount(newer as usize, "newer entry")) }
                     "."
                 }
-                @if let Some(percent) = progress.percent { " " progress max="100" value=(percent) {} }
+                @if let Some(percent) = progress.percent {
+                    " " progress max="100" value=(percent) {}
+                }
             }
-            @for problem in &status.problems {
-                p.note.bad { (text(problem)) " Writes are refused until " code { "kaizafs recover" } "." }
-            }
+            @if let Some(fault) = &law.fault { (parts::problem(&fault.clone().into())) }
             @match progress.last.as_ref().map(|pass| &pass.found) {
                 Some(Ok(found)) => (findings(found)),
                 Some(Err(error)) => (parts::problem(error)),
@@ -45,18 +54,17 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
             }
             section.card {
                 table {
-                    @for (name, value) in [
-                        ("Workspace", status.workspace),
-                        ("Workspace id", status.trust.map_or("none yet".into(), |id| id.to_string())),
-                        ("Ledger", status.ledger),
-                    ] {
-                        tr { th { (name) } td.wide { code { (value) } } }
+                    @for (name, value) in facts {
+                        tr { th { (name) } td.wide { code { (text(value.as_encoded_bytes())) } } }
                     }
                 }
             }
             div.actions {
                 button data-act="verify" { "Verify again" }
-                span.quiet { "It makes the checks of " code { "kaizafs verify" } ", and repeats them as the ledger grows." }
+                span.quiet {
+                    "It makes the checks of " code { "kaizafs verify" }
+                    ", and repeats them as the ledger grows."
+                }
             }
         },
     ))
@@ -76,16 +84,25 @@ fn findings(found: &Verification) -> Markup {
         }
         @if found.continuations > 0 {
             p.note.warn {
-                "The ledger was damaged and continued " (amount(found.continuations as usize, "time"))
+                "The ledger was damaged and continued "
+                (amount(found.continuations as usize, "time"))
                 "; lines may be missing."
             }
         }
         @if found.late > 0 {
-            p.note { (amount(found.late as usize, "change")) " had been accepted before a plan's end, and landed after it." }
+            p.note {
+                (amount(found.late as usize, "change"))
+                " had been accepted before a plan's end, and landed after it."
+            }
         }
         @for path in &found.duplicates {
-            p.note { (parts::path(path)) " is a copy of an approved plan; " code { "kaizafs recover" } " removes it." }
+            p.note {
+                (parts::path(path)) " is a copy of an approved plan; "
+                code { "kaizafs recover" } " removes it."
+            }
         }
-        div.figures { @for (value, name) in figures { div.figure { b { (number(value)) } (name) } } }
+        div.figures {
+            @for (value, name) in figures { div.figure { b { (number(value)) } (name) } }
+        }
     }
 }

@@ -6,6 +6,7 @@ mod feed;
 mod ledger;
 mod overview;
 mod plans;
+mod task;
 mod undo;
 mod waiting;
 

@@ -31,14 +31,22 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
                 a.figure.warn[!waiting.is_empty()] href="#/waiting" {
                     b { (number(waiting.len() as u64)) } "waiting for you"
                 }
-                a.figure href="#/feed?result=ok" { b { (number(counts.total.changes)) } "changes landed" }
-                a.figure href="#/feed?result=refused" { b { (number(counts.total.refusals)) } "refused" }
-                a.figure href="#/plans" { b { (number(plans.len() as u64)) } "plans at work" }
+                a.figure href="#/feed?result=ok" {
+                    b { (number(counts.total.changes)) } "changes landed"
+                }
+                a.figure href="#/feed?result=refused" {
+                    b { (number(counts.total.refusals)) } "refused"
+                }
+                a.figure href="#/plans" { b { (number(plans.len() as u64)) } "open tasks" }
             }
             div.columns {
                 div {
                     section.card {
-                        h2 { "Waiting for you" @if waiting.len() > FEW { a href="#/waiting" { "All" } } }
+                        h2 {
+                            "Waiting for you" @if waiting.len() > FEW {
+                                a href="#/waiting" { "All" }
+                            }
+                        }
                         (waiting::table(workspace, waiting.get(..FEW).unwrap_or(&waiting)))
                     }
                     section.card {
@@ -52,7 +60,7 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
                         (chart::over_time(&counts.hours, "%R"))
                     }
                     section.card {
-                        h2 { "Plans at work" a href="#/plans" { "All" } }
+                        h2 { "Open tasks" a href="#/plans" { "Plans" } }
                         table {
                             @for standing in plans.iter().take(FEW) {
                                 @let lineage = law.state.lineage(standing.id());
@@ -63,11 +71,18 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
                                             (text(&standing.plan().purpose))
                                         }
                                     }
+                                    td.end {
+                                        @if let Some(phase) = standing.phase() {
+                                            span.tag.accent.brief title="The open phase" {
+                                                (text(&phase.name))
+                                            }
+                                        }
+                                    }
                                     td.number.quiet { (amount(changes as usize, "change")) }
                                 }
                             }
                         }
-                        @if plans.is_empty() { p.empty { "None is active." } }
+                        @if plans.is_empty() { p.empty { "None is open." } }
                     }
                     section.card {
                         h2 { "Sessions" }
@@ -81,7 +96,9 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
                                 }
                             }
                         }
-                        @if sessions.is_empty() { p.empty { "None is running, so nothing is gated." } }
+                        @if sessions.is_empty() {
+                            p.empty { "None is running, so nothing is gated." }
+                        }
                     }
                 }
             }

@@ -3,8 +3,8 @@
 use jiff::Timestamp;
 use maud::{Markup, html};
 
-use super::feed;
-use crate::history::{self, PlanStatus};
+use super::{feed, task};
+use crate::history::{self, PlanStatus, Task};
 use crate::ledger::{Entry, Filter, Outcome};
 use crate::state::{Standing, Status};
 use crate::types::Result;
@@ -38,7 +38,9 @@ pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
                         tr {
                             td { (parts::status(standing.status(now))) }
                             td.wide {
-                                a.row href={ "#/plans/" (standing.id()) } { (text(&standing.plan().purpose)) }
+                                a.row href={ "#/plans/" (standing.id()) } {
+                                    (text(&standing.plan().purpose))
+                                }
                             }
                             td.spare { span.brief { (parts::scope(&standing.plan().scope)) } }
                             td.number { (number(tally.changes)) }
@@ -59,6 +61,7 @@ pub fn plan(dashboard: &Dashboard, standing: &Standing) -> Result<Markup> {
     let plans = law.state.lineage(id);
     let total = workspace.index()?.total(Some(&plans))?;
     let paths = history::paths_under(workspace, &plans, FILES)?;
+    let task = Task::of(workspace, standing)?;
     let is_all = paths.len() < FILES as usize;
     let latest =
         feed::newest(workspace, Filter { plans, last: Some(LATEST), ..Filter::default() })?;
@@ -66,13 +69,20 @@ pub fn plan(dashboard: &Dashboard, standing: &Standing) -> Result<Markup> {
         &about.purpose,
         html! {
             p.lead {
-                (parts::status(about.status)) " plan " code title=(id) { (id.short()) }
+                (parts::status(about.status)) " " (task.level) " plan " code title=(id) {
+                    (id.short())
+                }
                 ", approved " (parts::time(about.approved))
                 " by " code title=(about.approver) { (format!("{:.19}", about.approver)) }
                 @if let Some(end) = about.expires { ", until " (parts::time(end)) }
-                @if let Some(earlier) = about.supersedes { ", in place of " (parts::plan_link(earlier)) }
-                @if let Some(later) = about.superseded_by { ", replaced by " (parts::plan_link(later)) }
+                @if let Some(earlier) = about.supersedes {
+                    ", in place of " (parts::plan_link(earlier))
+                }
+                @if let Some(later) = about.superseded_by {
+                    ", replaced by " (parts::plan_link(later))
+                }
             }
+            (task::lock(&task))
             div.actions {
                 @if total.changes > 0 {
                     a.button href={ "#/plans/" (id) "/diff" } { "Diff" }
@@ -99,8 +109,16 @@ pub fn plan(dashboard: &Dashboard, standing: &Standing) -> Result<Markup> {
                                 };
                                 tr {
                                     td.wide { a.row href=(link) { (parts::path(&file.path)) } }
-                                    td.number.refusals { @if tally.refusals > 0 { (number(tally.refusals)) " refused" } }
-                                    td.number.quiet { @if tally.changes > 0 { (amount(tally.changes as usize, "change")) } }
+                                    td.number.refusals {
+                                        @if tally.refusals > 0 {
+                                            (number(tally.refusals)) " refused"
+                                        }
+                                    }
+                                    td.number.quiet {
+                                        @if tally.changes > 0 {
+                                            (amount(tally.changes as usize, "change"))
+                                        }
+                                    }
                                 }
                             }
                         }
@@ -112,7 +130,10 @@ pub fn plan(dashboard: &Dashboard, standing: &Standing) -> Result<Markup> {
                     }
                 }
                 div {
-                    section.card { h2 { "The plan" } (document(&workspace.store().document(&id.0)?)) }
+                    (task::cards(&task))
+                    section.card {
+                        h2 { "The plan" } (document(&workspace.store().document(&id.0)?))
+                    }
                 }
             }
         },
@@ -159,7 +180,8 @@ pub fn changes(dashboard: &Dashboard, standing: &Standing, query: &Query) -> Res
         &standing.plan().purpose,
         html! {
             p.lead {
-                "The net effect of " (amount(entries.len(), "change")) " under plan " (parts::plan_link(id))
+                "The net effect of " (amount(entries.len(), "change"))
+                " under plan " (parts::plan_link(id))
             }
             (changes)
         },

@@ -26,7 +26,8 @@ pub fn page(dashboard: &Dashboard, standing: &Standing, query: &Query) -> Result
     }
     let shown = html! {
         p.lead {
-            "This puts " (amount(steps.len(), "path")) " back as before plan " (parts::plan_link(id))
+            "This puts " (amount(steps.len(), "path")) " back as before plan "
+            (parts::plan_link(id))
             ". The store keeps what is there now."
         }
         section.card {
@@ -35,12 +36,18 @@ pub fn page(dashboard: &Dashboard, standing: &Standing, query: &Query) -> Result
                     tr {
                         td { span.tag { (verb(step)) } }
                         td.wide { (parts::path(&step.path)) }
-                        td { @if preview.later_work.contains(&step.path) { span.tag.warn { "later work" } } }
+                        td {
+                            @if preview.later_work.contains(&step.path) {
+                                span.tag.warn { "later work" }
+                            }
+                        }
                     }
                 }
             }
         }
-        @if later > 0 { p.note.warn { "Something else has changed " (amount(later, "path")) " since." } }
+        @if later > 0 {
+            p.note.warn { "Something else has changed " (amount(later, "path")) " since." }
+        }
     };
     let number = dashboard.offers.make(Offer::Undo(id, preview));
     let buttons = html! {

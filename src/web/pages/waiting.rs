@@ -30,7 +30,9 @@ pub fn table(workspace: &Workspace, waiting: &[Waiting]) -> Markup {
                     Waiting::Proposal(path) => (proposal_row(workspace, path)),
                     Waiting::Change(item) => tr {
                         td { span.tag.warn { "change" } }
-                        td.wide { a.row href={ "#/waiting/" (item.seq) } { (parts::path(&item.path)) } }
+                        td.wide {
+                            a.row href={ "#/waiting/" (item.seq) } { (parts::path(&item.path)) }
+                        }
                         td.end { (feed::objection(&item.entry)) }
                     },
                 }
@@ -104,7 +106,10 @@ pub fn change(dashboard: &Dashboard, seq: u64, query: &Query) -> Result<Markup> 
             @if !findings.is_empty() {
                 div.note.warn {
                     @for finding in &findings {
-                        p { "Accepting it waives " code { (text(&finding.rule)) } " at line " (finding.line) "." }
+                        p {
+                            "Accepting it waives " code { (text(&finding.rule)) }
+                            " at line " (finding.line) "."
+                        }
                     }
                 }
             }
