@@ -9,7 +9,7 @@ use kaizafs::ledger::{Entry, Filter, Home, Outcome, Tool};
 use kaizafs::ops::{Here, review};
 use kaizafs::types::RelPath;
 
-use crate::trees::Bench;
+use crate::trees::{Bench, User};
 use crate::{commands, table};
 
 /// `$LONG` is the plan that has the million changes, and `$SHORT` one that has 200.
@@ -90,8 +90,8 @@ pub fn time(bench: &Bench, wanted: &dyn Fn(&str) -> bool) {
     bench.sh("kaizafs -C large plan new --purpose Wider --scope fs/");
     let seq = review::pending(workspace).unwrap()[0].seq.to_string();
 
-    let mut ui = bench.shell();
-    ui.args(["-c", "exec kaizafs -C large ui"]).stdin(Stdio::null()).stderr(Stdio::null());
+    let mut ui = bench.shell(User::Same, "exec kaizafs -C large ui");
+    ui.stdin(Stdio::null()).stderr(Stdio::null());
     let mut ui = Running(ui.stdout(Stdio::piped()).spawn().unwrap());
     let link = BufReader::new(ui.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     let (host, code) = link.strip_prefix("http://").unwrap().split_once("/#code=").unwrap();

@@ -136,6 +136,9 @@ pub fn facts(entry: &Entry, refusal: Option<&Refusal>) -> Markup {
             " in session " code { (text(&entry.session)) }
             @if let Some(plan) = entry.plan_hash { ", under plan " (parts::plan_link(plan)) }
         }
+        @if let Some((from, to)) = entry.from.as_ref().zip(entry.path.as_ref()) {
+            p.note { "It moves " (parts::path(from)) " to " (parts::path(to)) "." }
+        }
         @if let Some(refusal) = refusal {
             div.note {
                 p {
