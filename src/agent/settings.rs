@@ -89,7 +89,7 @@ pub fn integrate(here: &Here, agent: Agent, remove: bool) -> Result<Vec<RelPath>
         let verb = if remove { "Remove kaizafs from" } else { "Add kaizafs to" };
         // The time makes it a new plan, where the same one was approved and closed a moment ago.
         let purpose = format!("{verb} the settings for {agent}, at {}", jiff::Timestamp::now());
-        edit::as_approver(here, &purpose, &changes)?;
+        edit::as_approver(here, &purpose, &changes, edit::NEW_FILE)?;
     }
     Ok(changes.into_iter().map(|(path, _)| path).collect())
 }

@@ -2,21 +2,50 @@
 
 use std::io::{self, Write};
 
-use clap::Args;
+use clap::builder::PossibleValue;
+use clap::{Args, ValueEnum};
 
+use super::output::say;
 use super::{Context, Exit};
 use crate::agent::{self, Agent};
 use crate::ledger::Home;
-use crate::ops::Here;
-use crate::types::{Result, Role};
+use crate::ops::{Here, git_hooks};
+use crate::types::{Error, Result, Role, printable};
 
-/// Add kaizafs's hooks and MCP server to an agent's settings in this project
+/// What kaizafs has hooks for.
+#[derive(Clone, Copy)]
+enum Program {
+    Agent(Agent),
+    Git,
+}
+
+impl ValueEnum for Program {
+    fn value_variants<'a>() -> &'a [Self] {
+        use Agent::{Claude, Codex, Cursor, Gemini};
+        &[
+            Self::Agent(Claude),
+            Self::Agent(Codex),
+            Self::Agent(Gemini),
+            Self::Agent(Cursor),
+            Self::Git,
+        ]
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        match self {
+            Self::Agent(agent) => agent.to_possible_value(),
+            Self::Git => Some(PossibleValue::new("git")),
+        }
+    }
+}
+
+/// Add kaizafs's hooks and MCP server to an agent's settings in this project, or its hooks to git
 #[derive(Args)]
-#[command(after_help = "Example:\n  kaizafs integrate gemini")]
+#[command(after_help = "Examples:\n  kaizafs integrate gemini\n  kaizafs integrate git")]
 pub struct Integrate {
-    /// The agent
+    /// An agent, or git
     #[arg(ignore_case = true)]
-    agent: Agent,
+    agent: Program,
     /// Take them out again
     #[arg(long)]
     remove: bool,
@@ -24,14 +53,26 @@ pub struct Integrate {
 
 impl Integrate {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        let changed = agent::integrate(&context.here()?, self.agent, self.remove)?;
+        let here = context.here()?;
+        let changed: Vec<_> = match self.agent {
+            Program::Agent(agent) => {
+                agent::integrate(&here, agent, self.remove)?.iter().map(printable).collect()
+            }
+            Program::Git => {
+                let files = git_hooks::integrate(&here, self.remove)?;
+                files.iter().map(|file| printable(file.as_os_str().as_encoded_bytes())).collect()
+            }
+        };
         context.out.report(&serde_json::json!({"changed": changed}), |out| {
             let verb = if self.remove { "Removed from" } else { "Added to" };
             changed.iter().try_for_each(|path| writeln!(out, "{verb} {path}"))?;
             let next = match self.agent {
                 _ if changed.is_empty() => "Nothing needed changing.",
                 _ if self.remove => return Ok(()),
-                Agent::Codex => "In Codex, trust this project, and then its hooks with /hooks.",
+                Program::Git => "Commits now name their plans, and a push syncs first.",
+                Program::Agent(Agent::Codex) => {
+                    "In Codex, trust this project, and then its hooks with /hooks."
+                }
                 _ => "Restart the agent. It may ask you to trust these settings.",
             };
             writeln!(out, "{next}")
@@ -39,21 +80,56 @@ impl Integrate {
     }
 }
 
-/// Answer one call of an agent's hook, given as JSON on standard input
+#[derive(Clone, Copy, ValueEnum)]
+enum GitHook {
+    CommitMsg,
+    PrePush,
+}
+
+/// Answer one call of an agent's hook, given as JSON on standard input, or of git's
 #[derive(Args)]
 #[command(after_help = r#"Example:
   echo '{"hook_event_name": "SessionStart"}' | kaizafs hook claude"#)]
 pub struct Hook {
-    /// The agent
+    /// An agent, or git
     #[arg(ignore_case = true)]
-    agent: Agent,
+    agent: Program,
+    /// Which of git's hooks
+    #[arg(requires = "argument")]
+    hook: Option<GitHook>,
+    /// The first argument that git gave it
+    #[arg(allow_hyphen_values = true)]
+    argument: Option<String>,
 }
 
 impl Hook {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        let open = |dir: &_| Here::new(dir, Home::from_env()?, None);
-        if let Some(reply) = agent::hook::answer(self.agent, io::stdin(), &context.dir, open)? {
-            writeln!(io::stdout(), "{reply}")?;
+        match (self.agent, self.hook.zip(self.argument)) {
+            (Program::Agent(agent), None) => {
+                let open = |dir: &_| Here::new(dir, Home::from_env()?, None);
+                if let Some(reply) = agent::hook::answer(agent, io::stdin(), &context.dir, open)? {
+                    writeln!(io::stdout(), "{reply}")?;
+                }
+            }
+            (Program::Git, Some((GitHook::CommitMsg, file))) => {
+                git_hooks::commit_msg(
+                    &context.here()?,
+                    &std::path::absolute(context.file(file.as_ref()))?,
+                )?;
+            }
+            (Program::Git, Some((GitHook::PrePush, remote))) => {
+                match git_hooks::pre_push(&context.here()?, &remote)? {
+                    Some(done) => super::team::write_synced(&mut io::stderr(), &done)?,
+                    None => say(
+                        "kaizafs: the ledger is not synced. Run `kaizafs sync` outside the sandbox.",
+                    ),
+                }
+            }
+            _ => {
+                return Err(Error::input(
+                    "git, and only git, takes a hook's name and its argument",
+                ));
+            }
         }
         Ok(Exit::Done)
     }

@@ -23,11 +23,14 @@ pub enum Command {
         /// Admit it as a device's instead
         #[arg(long)]
         device: bool,
+        /// The public key of the person who uses that device, if it is not you
+        #[arg(long, value_name = "PUBLIC_KEY", requires = "device")]
+        owner: Option<String>,
     },
     /// End a key's authority; what it has signed stays valid
     #[command(after_help = "Example: kaizafs key remove SHA256:Yx3hQ8")]
     Remove {
-        /// An SSH public key, its file, or the start of its fingerprint
+        /// An SSH public key, its file, the start of its fingerprint, or a device's id
         public_key: String,
     },
     /// Replace the bootstrap secret
@@ -56,20 +59,25 @@ impl Command {
                     keys.iter().try_for_each(|key| {
                         writeln!(
                             out,
-                            "{:8}  {}{}",
+                            "{:8}  {}{}{}",
                             key.role,
                             key.fingerprint,
+                            key.id.as_ref().map(|id| format!("  {id}")).unwrap_or_default(),
                             if key.this_device { "  (this one)" } else { "" }
                         )
                     })
                 })
             }
-            Self::Add { public_key, device } => {
-                let key: PublicKey = text(context, &public_key)?
-                    .parse()
-                    .map_err(|fault: InputError| fault.in_file(&public_key))?;
+            Self::Add { public_key, device, owner } => {
+                let read = |argument: &str| -> Result<PublicKey> {
+                    Ok(text(context, argument)?
+                        .parse()
+                        .map_err(|fault: InputError| fault.in_file(argument))?)
+                };
+                let (key, owner) = (read(&public_key)?, owner.as_deref().map(read).transpose()?);
+                let role = if device { key::Role::Device { owner } } else { key::Role::Approver };
                 let (added, fingerprint) =
-                    (key::add(workspace, &here.signer()?, &key, device)?, key.fingerprint());
+                    (key::add(workspace, &here.signer()?, &key, &role)?, key.fingerprint());
                 let role = if device { "a device" } else { "an approver" };
                 out.report(&json!({"fingerprint": fingerprint, "added": added}), |out| {
                     writeln!(out, "{fingerprint} is {role}.")

@@ -37,6 +37,9 @@ pub struct Log {
     /// Only by this session
     #[arg(long, value_name = "ID")]
     session: Option<String>,
+    /// From the ledger of this device, as far as it is synced
+    #[arg(long, value_name = "ID", conflicts_with = "follow")]
+    device: Option<String>,
     /// Only with this result
     #[arg(long, ignore_case = true)]
     result: Option<Wanted>,
@@ -75,7 +78,7 @@ impl Log {
             filter.plans = lineage(workspace, self.plan.as_deref())?;
             let (end, seq) = workspace.lock().map(|locked| (locked.end(), locked.head().seq))?;
             filter.before_seq = self.follow.then_some(seq + 1);
-            for line in workspace.find(&filter)? {
+            for line in workspace.find_of(self.device.as_deref(), &filter)? {
                 let line = line?;
                 if context.out.json {
                     out.write_all(&line.text)?;

@@ -20,6 +20,7 @@ mod run;
 mod setup;
 mod status;
 mod task;
+mod team;
 mod ui;
 mod undo;
 mod verify;
@@ -98,6 +99,10 @@ enum Command {
     Export(report::Export),
     Gc(verify::Gc),
     Recover(verify::Recover),
+    Sync(team::Sync),
+    Join(team::Join),
+    Handoff(team::Handoff),
+    Resume(team::Resume),
     Integrate(agent::Integrate),
     Hook(agent::Hook),
     Mcp(agent::Mcp),
@@ -168,6 +173,10 @@ pub fn main() -> ExitCode {
         Command::Gc(command) => command.run(&context),
         Command::Verify(command) => command.run(&context),
         Command::Recover(command) => command.run(&context),
+        Command::Sync(command) => command.run(&context),
+        Command::Join(command) => command.run(&context),
+        Command::Handoff(command) => command.run(&context),
+        Command::Resume(command) => command.run(&context),
         Command::Integrate(command) => command.run(&context),
         Command::Hook(command) => command.run(&context),
         Command::Mcp(command) => command.run(&context),

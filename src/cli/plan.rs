@@ -177,16 +177,20 @@ fn lint(context: &Context, here: &Here, file: &Path) -> Result<Exit> {
 
 fn approve(context: &Context, here: &Here, file: &Path, yes: bool) -> Result<Exit> {
     let (workspace, name) = (here.workspace()?, context.file(file));
-    let bytes = read_input(&name, plan::MAX_BYTES)?;
+    let mut bytes = read_input(&name, plan::MAX_BYTES)?;
     let law = workspace.law()?;
     if let Some(standing) =
         approve::approved_as(&law.state, Digest::of(&bytes)).and_then(|id| law.state.plans.get(&id))
     {
-        say(format_args!(
-            "It was approved before, and is {}.",
-            standing.status(jiff::Timestamp::now())
-        ));
-        return approved(context, standing.id());
+        if !here.signer().is_ok_and(|it| approve::wants_approval(&law.state, standing, it.public()))
+        {
+            say(format_args!(
+                "It was approved before, and is {}.",
+                standing.status(jiff::Timestamp::now())
+            ));
+            return approved(context, standing.id());
+        }
+        bytes = workspace.store().document(&standing.id().0)?;
     }
     let mut prepared =
         approve::prepare(workspace, &name.display().to_string(), &bytes, Kind::Ordinary)?;

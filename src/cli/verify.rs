@@ -10,8 +10,8 @@ use super::output::count;
 use super::progress::Meter;
 use super::{Context, Exit};
 use crate::history::{self, Class, Range, Verification};
-use crate::ops::{gc, recover};
-use crate::types::{Digest, Error, Result, printable};
+use crate::ops::{gc, join, recover};
+use crate::types::{Result, printable};
 
 /// Check the ledger, the authority of each change and the stored versions, or a range of commits
 #[derive(Args)]
@@ -38,7 +38,7 @@ struct Found {
     git: Option<Range>,
 }
 
-fn write_range(out: &mut dyn Write, range: &Range) -> io::Result<()> {
+fn write_range(out: &mut dyn Write, range: &Range, shared: bool) -> io::Result<()> {
     let mut paths: Vec<_> = range.paths.iter().collect();
     paths.sort_by_key(|path| path.class);
     for path in &paths {
@@ -47,21 +47,30 @@ fn write_range(out: &mut dyn Write, range: &Range) -> io::Result<()> {
         writeln!(out, "{:11}  {}{plans}", path.class, path.step.path)?;
     }
     let (base, end) = (&range.base, &range.end);
-    match paths.iter().filter(|path| path.class == Class::Unexplained).count() {
-        0 => writeln!(out, "Explained {} in {base:.12}..{end:.12}.", count(paths.len(), "path")),
-        rest => writeln!(
-            out,
-            "No recorded change explains {}. An approver can sign them in: kaizafs adopt --git {base:.12}..{end:.12}",
-            count(rest, "path")
-        ),
+    let adopt = format!("An approver can sign them in: kaizafs adopt --git {base:.12}..{end:.12}");
+    let of = |class| {
+        let found = paths.iter().filter(|path| path.class == class).count();
+        (found > 0).then(|| count(found, "path"))
+    };
+    let failures = [
+        of(Class::Late).map(|paths| format!("Late: {paths} rely on a plan, a key or a device that had ended. {adopt}")),
+        of(Class::NotSynced).map(|paths| {
+            format!("The evidence for {paths} is not synced. Run `kaizafs sync` where they were committed, and then here.")
+        }),
+        of(Class::Unexplained).map(|paths| match shared {
+            true => format!("No recorded change explains {paths}: their evidence is not synced, or they came around the mount. {adopt}"),
+            false => format!("No recorded change explains {paths}. {adopt}"),
+        }),
+    ];
+    if failures.iter().all(Option::is_none) {
+        return writeln!(out, "Explained {} in {base:.12}..{end:.12}.", count(paths.len(), "path"));
     }
+    failures.iter().flatten().try_for_each(|failure| writeln!(out, "{failure}"))
 }
 
 impl Verify {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        let trust = self.trust.map(|id| id.trim().parse::<Digest>()).transpose();
-        let trust =
-            trust.map_err(|_| Error::input("--trust takes a whole workspace id, 64 hex digits"))?;
+        let trust = self.trust.as_deref().map(join::workspace_id).transpose()?;
         let here = context.here()?;
         let workspace = here.workspace()?;
         let mut ledger = Meter::during("Verifying", |progress| {
@@ -73,12 +82,11 @@ impl Verify {
             Meter::during("Explaining", |progress| history::explain(workspace, &range, progress))
         };
         let git = self.git.filter(|_| ledger.ok).map(explain).transpose()?;
-        ledger.ok &=
-            git.iter().flat_map(|range| &range.paths).all(|it| it.class != Class::Unexplained);
+        ledger.ok &= git.iter().flat_map(|range| &range.paths).all(|it| it.class.passes());
         let all = Found { ledger, git };
         let found = &all.ledger;
         context.out.report(&all, |out| {
-            all.git.iter().try_for_each(|range| write_range(out, range))?;
+            all.git.iter().try_for_each(|range| write_range(out, range, workspace.is_shared()))?;
             found.problems.iter().try_for_each(|problem| writeln!(out, "{problem}"))?;
             for path in &found.duplicates {
                 writeln!(
@@ -97,7 +105,7 @@ impl Verify {
                 let late = count(found.late, "change");
                 writeln!(
                     out,
-                    "Note: {late} had been accepted before a plan's end, and landed after it."
+                    "Note: {late} landed late: after the end of a plan, a key or a device, before that was known."
                 )?;
             }
             let Some(trust) = found.trust.filter(|_| found.ok) else {

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 
-use super::{Request, Writer, role_violation};
+use super::{Request, Writer, role_violation, team};
 use crate::plan::Kind;
 use crate::state::{Standing, State};
 use crate::types::{Code, PlanId, Refusal, Role};
@@ -54,6 +54,8 @@ pub fn usable<'a>(
         return Err(Refusal::new(Code::PlanNotFound, reason, "See `kaizafs plan list`.").under(id));
     };
     standing.require_active(now)?;
+    team::require_registered(state, standing)?;
+    team::require_lock(state, standing)?;
 
     let plan = standing.plan();
     let only_role = if plan.kind == Kind::Operator { Some(Role::Operator) } else { plan.cited_by };

@@ -5,6 +5,7 @@
 mod authority;
 mod permit;
 mod scope;
+mod team;
 
 use std::sync::Arc;
 
@@ -13,11 +14,13 @@ use jiff::Timestamp;
 pub use authority::usable;
 pub use permit::{Admission, Permit, mark};
 pub use scope::{is_proposal, reach, zone};
+pub use team::{require_admitted, require_lock};
 
 use crate::inspect::Rules;
 use crate::ledger::Warning;
 use crate::plan::Kind;
 use crate::policy::{Zone, task_of_note};
+use crate::sign::Secret;
 use crate::state::{Standing, State};
 use crate::types::{Code, PlanId, Refusal, RelPath, Role};
 
@@ -28,6 +31,17 @@ pub struct Law {
     pub rules: Arc<Rules>,
     /// Why no write can be trusted, if the ledger or the policy cannot be.
     pub fault: Option<Refusal>,
+    /// The key of this device's keyed hashes.
+    pub hash_key: Option<Secret>,
+}
+
+impl Law {
+    /// Before the first entry.
+    pub fn empty(hash_key: Option<Secret>) -> crate::types::Result<Self> {
+        let state = State::default();
+        let rules = Arc::new(Rules::compile(&state.policy.rules)?);
+        Ok(Self { state, rules, fault: None, hash_key })
+    }
 }
 
 /// The session that asks.
@@ -81,7 +95,7 @@ fn decide(law: &Law, writer: &Writer, request: &Request) -> Result<Admission, Re
     if zone == Zone::Free {
         return may_change_anything(writer.role).map(|()| unplanned());
     }
-    open_for_writes(law)?;
+    open_to_this_device(law)?;
 
     if zone == Zone::Governed && scope::is_proposing(request) {
         if writer.role.may_propose() {
@@ -103,9 +117,15 @@ fn decide(law: &Law, writer: &Writer, request: &Request) -> Result<Admission, Re
     }
 
     let plans = authority::cited(&law.state, writer, request)?;
-    let reaches = |standing: &Standing| reach(&law.state.policy, standing, zone, request);
-    let observes =
-        |standing: &Standing| standing.plan().kind == Kind::Observe && zone != Zone::Protected;
+    let approved = |standing: &Standing| team::require_approver(&law.state, standing, request);
+    let reaches = |standing: &Standing| {
+        reach(&law.state.policy, standing, zone, request).and_then(|()| approved(standing))
+    };
+    let observes = |standing: &Standing| {
+        standing.plan().kind == Kind::Observe
+            && zone != Zone::Protected
+            && approved(standing).is_ok()
+    };
     let chosen = plans.iter().find(|standing| reaches(standing).is_ok());
     let chosen = chosen.or_else(|| plans.iter().find(|standing| observes(standing)));
     let standing = chosen.or(plans.first()).ok_or_else(|| authority::missing(writer))?;
@@ -124,7 +144,7 @@ fn decide(law: &Law, writer: &Writer, request: &Request) -> Result<Admission, Re
             line: None,
             waived: false,
         })),
-        Err(refusal) => Err(refusal),
+        Err(refusal) => Err(approved(standing).err().unwrap_or(refusal)),
     }
 }
 
@@ -136,7 +156,7 @@ pub fn admit_inert(
     (old, new): (&[u8], &[u8]),
     roots: &[&std::path::Path],
 ) -> Option<Admission> {
-    let allowed = open_for_writes(law).is_ok() && may_change_anything(writer.role).is_ok();
+    let allowed = open_to_this_device(law).is_ok() && may_change_anything(writer.role).is_ok();
     (allowed && crate::git::is_inert(path, old, new, roots))
         .then(|| Admission::new(law, (&RelPath::ROOT, path), Zone::Protected, None))
 }
@@ -148,7 +168,7 @@ pub fn admit_checkout(
     writer: &Writer,
     place: (&RelPath, &RelPath),
 ) -> Option<Admission> {
-    let allowed = open_for_writes(law).is_ok() && writer.role.may_write();
+    let allowed = open_to_this_device(law).is_ok() && writer.role.may_write();
     allowed.then(|| Admission::new(law, place, Zone::Governed, None).of_checkout())
 }
 
@@ -158,6 +178,10 @@ pub fn may_change_anything(role: Role) -> Result<(), Refusal> {
         Role::Auditor => Err(role_violation(role, "change anything")),
         _ => Ok(()),
     }
+}
+
+fn open_to_this_device(law: &Law) -> Result<(), Refusal> {
+    open_for_writes(law).and_then(|()| require_admitted(&law.state))
 }
 
 pub fn open_for_writes(law: &Law) -> Result<(), Refusal> {

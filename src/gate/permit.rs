@@ -50,6 +50,12 @@ pub fn mark(finding: &Finding) -> Digest {
     ))
 }
 
+/// The mark of a line in a file that git ignores is keyed, like the file's hash.
+fn is_accepted(law: &Law, path: &RelPath, mark: Digest) -> bool {
+    let keyed = law.hash_key.as_ref().map(|key| key.sign(&mark.0));
+    keyed.into_iter().chain([mark]).any(|mark| law.state.accepted.contains(&(path.clone(), mark)))
+}
+
 impl Admission {
     pub(super) fn new(
         law: &Law,
@@ -59,7 +65,7 @@ impl Admission {
     ) -> Self {
         let state = &law.state;
         let approval = under.map(|standing| standing.approval.id);
-        let policy = state.policy_source.map(|source| source.statement);
+        let policy = state.term.policy_source.map(|source| source.statement);
         let mut authority = Vec::with_capacity(3);
         for statement in [approval, policy, state.newest].into_iter().flatten() {
             authority.retain(|earlier| *earlier != statement);
@@ -119,7 +125,7 @@ impl Admission {
         let mut permit = self.permit.clone();
         for finding in findings.iter().filter(|_| self.judges_content()) {
             let waived = self.waived.iter().any(|rule| rule.eq_ignore_ascii_case(&finding.rule))
-                || law.state.accepted.contains(&(permit.path.clone(), mark(finding)));
+                || is_accepted(law, &permit.path, mark(finding));
             let Finding { code, rule, line, excerpt, reason, hint, action } = finding.clone();
             let (rule, line) = (Some(rule), Some(line).filter(|line| *line > 0));
             if action == Action::Refuse && !waived && self.kind != Kind::Observe {

@@ -4,7 +4,7 @@ use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 use std::process::{Child, ChildStdout, Stdio};
 
-use super::{command, output, run};
+use super::{command, output, run, text};
 use crate::types::{Context, Error, InputError, RelPath, Result};
 
 /// Git's own list of changes, with renames followed and paths from the current directory.
@@ -71,7 +71,7 @@ pub(super) fn ends(dir: &Path, range: &str) -> Result<(String, String)> {
     Ok((start, end))
 }
 
-fn resolve(dir: &Path, revision: &str) -> Result<String> {
+pub fn resolve(dir: &Path, revision: &str) -> Result<String> {
     let revision = if revision.is_empty() { "HEAD" } else { revision };
     let commit = format!("{revision}^{{commit}}");
     match output(dir, &["rev-parse", "--verify", "--end-of-options", &commit]) {
@@ -80,10 +80,6 @@ fn resolve(dir: &Path, revision: &str) -> Result<String> {
             .hint("A range is written as in main..HEAD. A shallow clone may lack its start.")
             .into()),
     }
-}
-
-fn text(line: Vec<u8>) -> String {
-    String::from_utf8_lossy(&line).trim().to_owned()
 }
 
 /// Each entry is `:MODE MODE ID ID STATUS`, then its path, or for a rename both of them.
@@ -117,7 +113,10 @@ pub struct Blobs {
 
 impl Blobs {
     pub fn open(dir: &Path) -> Result<Self> {
-        let mut git = command(dir, &["cat-file", "--batch"]);
+        Self::through(command(dir, &["cat-file", "--batch"]))
+    }
+
+    pub(super) fn through(mut git: std::process::Command) -> Result<Self> {
         git.stdin(Stdio::piped()).stdout(Stdio::piped());
         let mut git = git.spawn().context("running `git cat-file`")?;
         let replies = git.stdout.take().ok_or_else(|| Error::Failed("git has no output".into()))?;
@@ -126,6 +125,11 @@ impl Blobs {
 
     pub fn copy(&mut self, id: &str, to: &mut dyn Write) -> Result<()> {
         self.try_copy(id, to).context(format_args!("reading git's object {id}"))
+    }
+
+    pub fn read(&mut self, id: &str) -> Result<Vec<u8>> {
+        let mut bytes = Vec::new();
+        self.copy(id, &mut bytes).map(|()| bytes)
     }
 
     fn try_copy(&mut self, id: &str, to: &mut dyn Write) -> io::Result<()> {

@@ -4,11 +4,14 @@
 pub mod changes;
 mod config;
 mod exclude;
+pub mod hooks;
 mod ignored;
 mod inert;
 mod locate;
 pub mod range;
+pub mod remote;
 mod survey;
+pub mod worktree;
 
 use std::ffi::OsString;
 use std::path::Path;
@@ -36,13 +39,19 @@ fn output(dir: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
     run(command(dir, arguments), arguments)
 }
 
+/// For a repository whose config cannot be trusted. It reaches no other.
 fn command(dir: &Path, arguments: &[&str]) -> Command {
-    let mut git = Command::new("git");
+    let mut git = plain_command(dir);
     // Root may govern another user's tree. Git's ownership check is against programs named in the
     // config, and of those only the monitor could run here.
+    git.args(["-c", "safe.directory=*", "-c", "protocol.allow=never"]).args(arguments);
+    git
+}
+
+fn plain_command(dir: &Path) -> Command {
+    let mut git = Command::new("git");
     git.args(["--no-pager", "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]);
-    git.args(["-c", "safe.directory=*", "-c", "protocol.allow=never"]);
-    git.args(arguments).current_dir(dir).stdin(Stdio::null());
+    git.current_dir(dir).stdin(Stdio::null());
     git.env("GIT_OPTIONAL_LOCKS", "0").env("GIT_NO_LAZY_FETCH", "1");
     // Whoever can write to `.git` could otherwise show one commit in place of another.
     git.env("GIT_NO_REPLACE_OBJECTS", "1").env("GIT_GRAFT_FILE", "/dev/null/none");
@@ -61,6 +70,10 @@ fn run(mut git: Command, arguments: &[&str]) -> Result<Vec<u8>> {
         return Err(Error::Failed(format!("`{command}` failed: {}", said.trim())));
     }
     Ok(output.stdout)
+}
+
+fn text(printed: Vec<u8>) -> String {
+    String::from_utf8_lossy(&printed).trim().to_owned()
 }
 
 #[cfg(test)]

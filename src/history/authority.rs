@@ -1,21 +1,21 @@
 //! Replaying authority: whether the gates, or an approver's signature, allowed each change.
 
 use std::collections::{HashMap, VecDeque};
-use std::sync::Arc;
 
 use rustix::fs::FileType;
 use serde::Deserialize;
 
 use crate::gate::{self, Law, Request, Writer};
-use crate::inspect::Rules;
 use crate::ledger::{Act, Adoption, Entry, Statement, Step, Tool, Version};
 use crate::policy::GitFile;
-use crate::state::State;
+use crate::state::{Documents, Signatures, read_json};
 use crate::types::{Digest, PlanId, RelPath, Result, Role};
 use crate::workspace::Workspace;
 
 pub(super) struct Replay<'a> {
-    workspace: &'a Workspace,
+    documents: Documents<'a>,
+    /// Absent for another device's chain, whose versions and hash key are not here.
+    workspace: Option<&'a Workspace>,
     pub law: Law,
     /// What was in force after each earlier statement, back to the start of the oldest running
     /// session. A verdict that `close` has returned stands, so a change may land under one of these.
@@ -25,8 +25,6 @@ pub(super) struct Replay<'a> {
     signed_for: HashMap<(Digest, RelPath), Signed>,
     /// For each path, the question that the gates last said yes to. Most saves ask it again.
     passed: HashMap<RelPath, Question>,
-    /// How many changes landed after the end of the plan that had allowed them.
-    pub late: u64,
 }
 
 /// All that the gates' answer about a path depends on, where the plan has not expired.
@@ -46,19 +44,19 @@ enum Signed {
 }
 
 impl<'a> Replay<'a> {
-    pub fn new(workspace: &'a Workspace) -> Result<Self> {
-        let state = State::default();
-        // Gate 4 is not replayed, so any rules will do.
-        let law = Law { rules: Arc::new(Rules::compile(&state.policy.rules)?), state, fault: None };
+    pub fn new(documents: Documents<'a>, workspace: Option<&'a Workspace>) -> Result<Self> {
         let (earlier, sessions, signed_for, passed) = Default::default();
-        Ok(Self { workspace, law, earlier, sessions, signed_for, passed, late: 0 })
+        // Gate 4 is not replayed, so any rules will do.
+        let law = Law::empty(None)?;
+        Ok(Self { documents, workspace, law, earlier, sessions, signed_for, passed })
     }
 
-    /// Takes in the next entry. An error says why it has no authority, and changes nothing.
-    pub fn apply(&mut self, entry: &Entry) -> Result<(), String> {
+    /// Takes in the next entry, and says whether it landed after the end of the plan that had
+    /// allowed it. An error says why it has no authority, and changes nothing.
+    pub fn apply(&mut self, entry: &Entry) -> Result<bool, String> {
         match entry.tool {
             _ if entry.landed() => return self.judge(entry),
-            _ if entry.shapes_state() && entry.tool != Tool::Cite => return self.statement(entry),
+            _ if entry.shapes_state() && entry.tool != Tool::Cite => self.statement(entry)?,
             Tool::SessionStart => {
                 let role =
                     entry.detail.as_ref().and_then(|it| Role::deserialize(it.get("role")?).ok());
@@ -69,25 +67,22 @@ impl<'a> Replay<'a> {
             Tool::SessionEnd => drop(self.sessions.remove(&entry.session)),
             _ => {}
         }
-        Ok(())
+        Ok(false)
     }
 
     fn statement(&mut self, entry: &Entry) -> Result<(), String> {
-        let (store, mut next) = (self.workspace.store(), self.law.clone());
-        next.state
-            .apply(entry, crate::state::Signatures::Unchecked, &|digest| store.document(digest))?;
+        let mut next = self.law.clone();
+        next.state.apply(entry, Signatures::Unchecked, self.documents)?;
         let text = entry.statement.as_deref().unwrap_or_default();
         let id = Digest::of(text);
         match serde_json::from_str::<Statement>(text).map_err(|cause| cause.to_string())?.act {
             Act::Accept { path, .. } => drop(self.signed_for.insert((id, path), Signed::Accepted)),
             Act::Undo { steps } => {
-                let steps: Vec<Step> = store.json(&steps).map_err(|cause| cause.to_string())?;
+                let steps: Vec<Step> = read_json(self.documents, &steps)?;
                 let signed = |step: Step| ((id, step.path), Signed::Undone { to: step.after });
                 self.signed_for.extend(steps.into_iter().map(signed));
             }
-            Act::Adopt { changes } => {
-                store.json::<Adoption>(&changes).map_err(|cause| cause.to_string())?;
-            }
+            Act::Adopt { changes } => drop(read_json::<Adoption>(self.documents, &changes)?),
             _ => {}
         }
         self.earlier.push_back(std::mem::replace(&mut self.law, next));
@@ -96,8 +91,17 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
-    fn judge(&mut self, entry: &Entry) -> Result<(), String> {
+    fn judge(&mut self, entry: &Entry) -> Result<bool, String> {
         let path = entry.path.as_ref().ok_or("the change has no path")?;
+        // It explains no commit: the chain of the device that did the work does.
+        if entry.tool == Tool::Receive {
+            let state = &self.law.state;
+            let task = entry.plan_hash.and_then(|id| state.plans.get(&id)).map(|it| it.task());
+            let held = task.and_then(|task| state.term.locks.get(&task)).is_some_and(|lock| {
+                lock.holder.as_ref() == Some(&entry.device) && entry.authority == [lock.statement]
+            });
+            return held.then_some(false).ok_or("the device did not hold the task".into());
+        }
         if let [statement] = entry.authority[..]
             && let Some(signed) = self.signed_for.get(&(statement, path.clone()))
         {
@@ -107,13 +111,14 @@ impl<'a> Replay<'a> {
                 Signed::Accepted => self.signed_for.remove(&(statement, path.clone())).is_some(),
                 // A directory's mode is opened while what is in it is undone.
                 Signed::Undone { to } => {
-                    self.workspace.versions.same(*to, new)
+                    self.workspace
+                        .map_or(*to == new || entry.keyed, |it| it.versions.same(*to, new))
                         || is_dir(new) && (is_dir(old) || is_dir(*to))
                 }
             };
             let allowed = allowed && entry.from.is_none();
             return allowed
-                .then_some(())
+                .then_some(false)
                 .ok_or("it is not the change that the approver signed for".into());
         }
 
@@ -186,15 +191,11 @@ impl<'a> Replay<'a> {
         }
         let has_ended =
             |plan| self.law.state.plans.get(&plan).is_some_and(|it| it.ending.is_some());
-        self.late += u64::from(promised.is_some() || entry.plan_hash.is_some_and(has_ended));
-        Ok(())
+        Ok(promised.is_some() || entry.plan_hash.is_some_and(has_ended))
     }
 
     /// A new worktree's checkout, or a change to git's settings that can make nothing run.
     fn needs_no_plan(&self, law: &Law, writer: &Writer, entry: &Entry, path: &RelPath) -> bool {
-        let read = |digest: Option<Digest>| {
-            digest.map_or(Ok(Vec::new()), |it| self.workspace.versions.read(&it))
-        };
         if entry.is("checkout") {
             // A worktree's own directory, and those above it, lie in no worktree.
             let is_dir = matches!(entry.tool, Tool::Mkdir | Tool::Rmdir);
@@ -207,8 +208,13 @@ impl<'a> Replay<'a> {
             // Where it may point depends on where the tree was mounted, which is not recorded.
             Some(GitFile::Pointer) => true,
             Some(_) => {
+                // Git's own files are in no commit, so only their device need answer for them.
+                let Some(workspace) = self.workspace else { return true };
+                let read = |digest: Option<Digest>| {
+                    digest.map_or(Ok(Vec::new()), |it| workspace.versions.read(&it))
+                };
                 read(entry.before).ok().zip(read(entry.after).ok()).is_some_and(|(old, new)| {
-                    let roots = [self.workspace.site.root.as_path()];
+                    let roots = [workspace.site.root.as_path()];
                     gate::admit_inert(law, writer, path, (&old, &new), &roots).is_some()
                 })
             }

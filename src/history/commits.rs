@@ -6,9 +6,10 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::Progress;
 use super::routes::{Class, Edges, LARGEST_TEXT, Recorded, Route, Side, merge_whole};
+use super::{Chains, Progress};
 use crate::git::changes::Blobs;
+use crate::git::hooks;
 use crate::git::range::{self, Blob, Changes, Commit};
 use crate::ledger::{FileMode, Step, Version};
 use crate::types::{Digest, Hasher, PlanId, RelPath, Result};
@@ -21,6 +22,9 @@ pub struct Range {
     pub base: String,
     pub end: String,
     pub paths: Vec<Explained>,
+    /// The steps on their routes that no other device could explain.
+    #[serde(skip)]
+    pub(super) private: Vec<(Step, Route)>,
 }
 
 #[derive(Serialize)]
@@ -42,6 +46,9 @@ struct Repository {
     diffs: HashMap<(String, String), Changes>,
     signed: HashMap<String, bool>,
     bases: HashMap<String, Option<String>>,
+    /// By commit, whether it names evidence that is not here.
+    ahead: HashMap<String, bool>,
+    private: Vec<(Step, Route)>,
 }
 
 /// Hashes a blob, and keeps it while it is small.
@@ -63,33 +70,112 @@ impl Write for Sink {
 pub fn explain(workspace: &Workspace, range: &str, progress: Progress) -> Result<Range> {
     let dir = workspace.tree.via();
     let (base, end) = range::base_and_end(&dir, range)?;
-    let (net, recorded) = (range::between(&dir, &base, &end)?, Recorded::new(workspace)?);
-    let mut repository = Repository {
-        blobs: Blobs::open(&dir)?,
-        commits: range::commits(&dir, &base, &end)?,
-        trusted: workspace.law()?.state.policy.trusted_commit_keys.clone(),
-        dir,
-        diffs: HashMap::new(),
-        signed: HashMap::new(),
-        bases: HashMap::new(),
-    };
+    let (net, mut recorded) = (range::between(&dir, &base, &end)?, Recorded::new(workspace)?);
+    let mut repository = Repository::open(workspace, range::commits(&dir, &base, &end)?)?;
     let mut paths = Vec::new();
     for (path, [old, new]) in &net {
         progress(paths.len() as u64, net.len() as u64);
         let (old, new, edges) = (repository.side(old)?, repository.side(new)?, recorded.at(path)?);
-        let route = match edges.explain(&old, &new)? {
+        let route = match repository.route(path, &edges, &old, &new)? {
             None => repository.commit_by_commit(path, &edges)?,
             found => found,
         };
-        let Route { class, plans } = route.unwrap_or(Route::of(Class::Unexplained));
+        let Route { class, plans, .. } = match route {
+            Some(route) => route,
+            None if repository.is_ahead(path, workspace, &recorded.chains)? => {
+                Route::of(Class::NotSynced)
+            }
+            None => Route::of(Class::Unexplained),
+        };
         let step = Step { path: path.clone(), before: old.version, after: new.version };
         let tests_lost = super::report::tests_lost(&step, old.text.as_deref(), new.text.as_deref());
         paths.push(Explained { step, class, plans, tests_lost });
     }
-    Ok(Range { base, end, paths })
+    Ok(Range { base, end, paths, private: repository.private })
+}
+
+/// The plans under which recorded changes lead from one of git's trees to the other.
+pub fn plans_between(workspace: &Workspace, [old, new]: &[String; 2]) -> Result<BTreeSet<PlanId>> {
+    let (mut recorded, mut repository) =
+        (Recorded::new(workspace)?, Repository::open(workspace, Vec::new())?);
+    let mut plans = BTreeSet::new();
+    for (path, [old, new]) in range::between(&workspace.tree.via(), old, new)? {
+        let route =
+            recorded.at(&path)?.explain(&repository.side(&old)?, &repository.side(&new)?)?;
+        plans.extend(route.into_iter().flat_map(|route| route.plans));
+    }
+    Ok(plans)
 }
 
 impl Repository {
+    fn open(workspace: &Workspace, commits: Vec<Commit>) -> Result<Self> {
+        let dir = workspace.tree.via();
+        let trusted = workspace.law()?.state.policy.trusted_commit_keys.clone();
+        let (diffs, signed, bases, ahead, private) = Default::default();
+        Ok(Self {
+            blobs: Blobs::open(&dir)?,
+            dir,
+            commits,
+            trusted,
+            diffs,
+            signed,
+            bases,
+            ahead,
+            private,
+        })
+    }
+
+    fn route(
+        &mut self,
+        path: &RelPath,
+        edges: &Edges,
+        old: &Side,
+        new: &Side,
+    ) -> Result<Option<Route>> {
+        let route = edges.explain(old, new)?;
+        if let Some(route) = route.clone().filter(|route| route.private && route.class.passes()) {
+            self.private.push((
+                Step { path: path.clone(), before: old.version, after: new.version },
+                route,
+            ));
+        }
+        Ok(route)
+    }
+
+    /// Whether a commit that changes the path names a plan or a line that this clone lacks. Anyone
+    /// can write a trailer, so this only chooses the words for a failure.
+    fn is_ahead(&mut self, path: &RelPath, workspace: &Workspace, chains: &Chains) -> Result<bool> {
+        let law = workspace.law()?;
+        let lacks_plan =
+            |id: &String| id.parse().is_ok_and(|id| !law.state.plans.contains_key(&id));
+        let lacks_line = |place: &String| {
+            let place = place
+                .split_once(':')
+                .and_then(|(name, seq)| name.parse().ok().zip(seq.parse().ok()));
+            place.is_some_and(|(name, seq)| !chains.reaches(&name, seq))
+        };
+        let firsts =
+            self.commits.iter().filter_map(|it| Some((it.parents.first()?.clone(), it.id.clone())));
+        for (parent, commit) in firsts.collect::<Vec<_>>() {
+            if self.change(&parent, &commit, path)?.is_none() {
+                continue;
+            }
+            if !self.ahead.contains_key(&commit) {
+                let ahead = hooks::trailers(&self.dir, &commit, hooks::PLAN_TRAILER)?
+                    .iter()
+                    .any(lacks_plan)
+                    || hooks::trailers(&self.dir, &commit, hooks::LEDGER_TRAILER)?
+                        .iter()
+                        .any(lacks_line);
+                self.ahead.insert(commit.clone(), ahead);
+            }
+            if self.ahead.get(&commit) == Some(&true) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     fn side(&mut self, blob: &Option<Blob>) -> Result<Side> {
         let Some(Blob { mode, id }) = blob else { return Ok(Side::default()) };
         let version = |digest| Some(Version { mode: FileMode(*mode), content: Some(digest) });
@@ -175,7 +261,7 @@ impl Repository {
             }
         }
         for parent in parents.iter().filter(|parent| parent.version != merged.version) {
-            if let Some(route) = edges.explain(parent, &merged)? {
+            if let Some(route) = self.route(path, edges, parent, &merged)? {
                 return Ok(Some(route));
             }
         }

@@ -5,7 +5,7 @@ use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
 use super::{PlanStatus, Progress, changes, link_names, write_patch};
-use crate::ledger::{Act, Filter, Statement};
+use crate::ledger::{Filter, Statement};
 use crate::types::{Context, InputError, Result};
 use crate::workspace::Workspace;
 
@@ -22,27 +22,28 @@ pub fn export(workspace: &Workspace, dir: &Path, progress: Progress) -> Result<u
     let (end, state) = (workspace.pinned()?.end, &workspace.law()?.state);
     let mut ledger = File::open(workspace.ledger_path())?.take(end);
     io::copy(&mut ledger, &mut File::create(dir.join("audit-log.jsonl"))?)?;
+    for mirror in workspace.mirrors()? {
+        let mut lines = File::open(mirror.chain.path())?.take(mirror.head.end);
+        io::copy(
+            &mut lines,
+            &mut File::create(dir.join(format!("audit-log.{}.jsonl", mirror.name)))?,
+        )?;
+    }
 
     let recipe = MANUAL.split("```bash\n").nth(1).and_then(|rest| rest.split("```").next());
     fs::write(dir.join("verify.sh"), recipe.unwrap_or_default())?;
     fs::write(dir.join("README.md"), MANUAL)?;
     let id = state.trust.map(|trust| format!("{}\n", trust.workspace));
     fs::write(dir.join("workspace-id"), id.unwrap_or_default())?;
-    let approvers = state.approvers.iter().map(|key| format!("approver {key}\n"));
-    let devices = state.devices.iter().map(|key| format!("device {key}\n"));
+    let approvers = state.term.approvers.iter().map(|key| format!("approver {key}\n"));
+    let devices = state.term.devices.values().map(|device| format!("device {}\n", device.key));
     fs::write(dir.join("allowed_signers"), approvers.chain(devices).collect::<String>())?;
 
     fs::create_dir(dir.join("documents"))?;
     for entry in workspace.entries(&Filter { state: true, ..Filter::default() })? {
         let statement =
             entry.statement.and_then(|text| serde_json::from_str::<Statement>(&text).ok());
-        if let Some(
-            Act::Bootstrap { policy: document, .. }
-            | Act::SetPolicy { policy: document }
-            | Act::Undo { steps: document }
-            | Act::Adopt { changes: document },
-        ) = statement.map(|statement| statement.act)
-        {
+        for document in statement.into_iter().flat_map(|it| it.act.documents()) {
             fs::write(
                 dir.join(format!("documents/{document}")),
                 workspace.store().document(&document)?,

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 use std::io::{self, Write};
 
+use super::Report;
 use super::report::Noted;
-use super::{Class, Report};
 use crate::types::printable;
 
 /// A pull request's text has a limit. JSON has every row.
@@ -39,7 +39,8 @@ fn noted(out: &mut dyn Write, title: &str, all: &[Noted]) -> io::Result<()> {
 pub fn write_markdown(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "## kaizafs report\n")?;
     if let Some((base, end)) = &report.range {
-        let unexplained = report.files.iter().filter(|it| it.class == Some(Class::Unexplained));
+        let unexplained =
+            report.files.iter().filter(|it| it.class.is_some_and(|class| !class.passes()));
         writeln!(out, "- Commits: `{base:.12}..{end:.12}`")?;
         writeln!(out, "- Unexplained files: **{}**", unexplained.count())?;
     }

@@ -23,7 +23,7 @@ pub struct Parsed<'a> {
 }
 
 impl<'a> Parsed<'a> {
-    fn of(text: &'a [u8]) -> Self {
+    pub(super) fn of(text: &'a [u8]) -> Self {
         let entry = match std::str::from_utf8(text) {
             // Checked once for the line, its strings need no check of their own.
             Ok(text) => serde_json::from_str::<Entry>(text),
@@ -46,7 +46,9 @@ impl<'a> Parsed<'a> {
         };
         let (workspace, seq) = (trust.workspace, entry.seq.saturating_sub(1));
         let expected = Seal { workspace, device: device.device_id(), seq, head: entry.prev };
-        state.devices.contains(device) && self.seal == Some(expected)
+        state.term.is_device(device)
+            && entry.device == expected.device
+            && self.seal == Some(expected)
     }
 }
 
@@ -57,7 +59,16 @@ pub fn walk(
     progress: Progress,
     visit: impl FnMut(&Parsed) + Send,
 ) -> io::Result<()> {
-    let source = Mutex::new((BufReader::new(File::open(chain)?.take(end)), 0));
+    walk_through(File::open(chain)?.take(end), progress, visit)
+}
+
+pub(super) fn walk_through(
+    lines: io::Take<File>,
+    progress: Progress,
+    visit: impl FnMut(&Parsed) + Send,
+) -> io::Result<()> {
+    let end = lines.limit();
+    let source = Mutex::new((BufReader::new(lines), 0));
     let (turn, next) = (Mutex::new((0, visit)), Condvar::new());
     let read = || -> io::Result<()> {
         let mut block = Vec::new();

@@ -9,12 +9,12 @@ use serde::Serialize;
 use super::diff::net_steps;
 use super::drift::{Drifted, drift};
 use super::routes::LARGEST_TEXT;
-use super::{Class, PlanStatus, Range, Task};
+use super::{Chains, Class, PlanStatus, Range, Task};
 use crate::inspect;
 use crate::ledger::{CheckResult, Checkpoint, Entry, Filter, Outcome, Step, Tool, Version};
 use crate::policy::task_of_note;
 use crate::state::Standing;
-use crate::types::{Content, Digest, PlanId, RelPath, Result};
+use crate::types::{Content, Digest, Error, PlanId, RelPath, Result};
 use crate::workspace::Workspace;
 
 #[derive(Default, Serialize)]
@@ -160,9 +160,14 @@ fn about(
         plans: plans.iter().filter_map(|id| state.plans.get(id)).map(approved).collect(),
         ..Report::default()
     };
-    let entries = match plans.is_empty() {
+    let mut chains = Chains::open(workspace)?;
+    let mut of_all = |filter| {
+        let chains = chains.find(&filter)?.into_iter().flatten();
+        Ok::<Vec<_>, Error>(chains.map(|seen| seen.entry).collect())
+    };
+    let mut entries = match plans.is_empty() {
         true => Vec::new(),
-        false => workspace.entries(&Filter { plans, ..Filter::default() })?,
+        false => of_all(Filter { plans, ..Filter::default() })?,
     };
     report.checks = checks(&entries);
     let [mut refusals, mut waivers, mut warnings] = <[Tally; 3]>::default();
@@ -171,7 +176,7 @@ fn about(
         if let Some(code) = entry.code.filter(|_| entry.result == Outcome::Refused) {
             let rule = entry.rule.as_ref().map(|rule| format!(", {rule}")).unwrap_or_default();
             refusals.add(path, format!("{code}{rule}"), entry.count.unwrap_or(1));
-        } else if entry.landed() && entry.authority.len() == 1 {
+        } else if entry.landed() && entry.authority.len() == 1 && entry.tool != Tool::Receive {
             waivers.add(path, "accepted by an approver", 1);
         }
         for warning in entry.warnings.iter().filter(|_| entry.landed()) {
@@ -187,12 +192,16 @@ fn about(
 
     let writers: BTreeSet<_> =
         entries.iter().filter(|it| it.path.is_some()).map(|it| &it.session).collect();
-    let starts =
-        workspace.entries(&Filter { tool: Some(Tool::SessionStart), ..Filter::default() })?;
+    let starts = of_all(Filter { tool: Some(Tool::SessionStart), ..Filter::default() })?;
     let starts = starts.iter().filter(|start| writers.contains(&start.session));
     let protection =
         |start: &Entry| Some(start.detail.as_ref()?.get("protection")?.as_str()?.to_owned());
     report.protection = starts.filter_map(protection).collect();
+    // Only a person reads the order, so clocks will do.
+    if entries.iter().any(|entry| entry.device != state.device) {
+        entries.retain(|entry| entry.tool != Tool::Receive);
+        entries.sort_by_key(|entry| entry.timestamp);
+    }
     Ok((report, entries))
 }
 
@@ -225,7 +234,10 @@ pub fn report_plan(workspace: &Workspace, id: PlanId) -> Result<Report> {
     // Drift is noticed some time after it happens, so the plan's end is no bound.
     let mut drift = drift(
         workspace,
-        Filter { after_seq: entries.first().map(|it| it.seq), ..Filter::default() },
+        Filter {
+            after_seq: entries.iter().find(|it| it.device == law.state.device).map(|it| it.seq),
+            ..Filter::default()
+        },
     )?;
     let scopes = || lineage.iter().filter_map(|id| law.state.plans.get(id));
     drift.retain(|drifted| scopes().any(|plan| plan.approval.scope.covers(&drifted.path)));

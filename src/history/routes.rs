@@ -3,11 +3,15 @@
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::fmt;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
+use super::attest::Attested;
+use super::{Chains, Seen};
 use crate::git::range;
-use crate::ledger::{Entry, FileMode, Filter, Outcome, Step, Tool, Version};
+use crate::ledger::{FileMode, Filter, Outcome, Step, Tool, Version};
 use crate::plan::Kind;
+use crate::policy::Zone;
+use crate::state::State;
 use crate::types::{Content, Digest, PlanId, RelPath, Result};
 use crate::workspace::Workspace;
 
@@ -17,7 +21,7 @@ pub(super) const LARGEST_TEXT: u64 = 8 << 20;
 const MERGE_RECALL: usize = 300;
 
 /// From the best explanation to none. A path has the worst of the classes on its route.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Class {
     #[default]
@@ -26,7 +30,17 @@ pub enum Class {
     Adopted,
     CleanMerge,
     Exempt,
+    /// It relies on a plan, a key or a device that had ended.
+    Late,
+    /// Its commit names evidence that this clone does not have.
+    NotSynced,
     Unexplained,
+}
+
+impl Class {
+    pub fn passes(self) -> bool {
+        self < Self::Late
+    }
 }
 
 impl fmt::Display for Class {
@@ -39,16 +53,19 @@ impl fmt::Display for Class {
 pub(super) struct Route {
     pub class: Class,
     pub plans: BTreeSet<PlanId>,
+    /// No other device could find it.
+    pub private: bool,
 }
 
 impl Route {
     pub fn of(class: Class) -> Self {
-        Self { class, plans: BTreeSet::new() }
+        Self { class, ..Self::default() }
     }
 
     pub fn and(mut self, other: &Self) -> Self {
         self.class = self.class.max(other.class);
         self.plans.extend(&other.plans);
+        self.private |= other.private;
         self
     }
 }
@@ -73,13 +90,17 @@ pub(super) struct Recorded<'a> {
     workspace: &'a Workspace,
     adopted: HashSet<Digest>,
     committed: Vec<Step>,
-    /// The lines from nested worktrees, by their path within those.
-    nested: HashMap<RelPath, Vec<(Digest, Entry)>>,
+    pub chains: Chains<'a>,
+    /// Of each chain, the lines from nested worktrees, by their path within those.
+    nested: Vec<HashMap<RelPath, Vec<Seen>>>,
 }
 
 pub(super) struct Edges<'a> {
     workspace: &'a Workspace,
+    /// Each chain's in their order, this device's first.
     edges: Vec<Edge>,
+    /// How many are this device's, if there are others'.
+    own: Option<usize>,
 }
 
 fn in_git(version: Option<Version>) -> Option<Version> {
@@ -93,33 +114,36 @@ fn without_cr(text: &[u8]) -> Vec<u8> {
     parts.flatten().copied().collect()
 }
 
-fn lines(workspace: &Workspace, filter: Filter) -> Result<Vec<(Digest, Entry)>> {
-    let mut lines = Vec::new();
-    for line in workspace.find(&Filter { result: Some(Outcome::Ok), ..filter })? {
-        let line = line?;
-        lines.extend(line.entry().map(|entry| (Digest::of(&line.text), entry)));
-    }
-    Ok(lines)
-}
-
 impl<'a> Recorded<'a> {
     pub fn new(workspace: &'a Workspace) -> Result<Self> {
-        let (adoptions, mut nested) = (workspace.adoptions()?, HashMap::<_, Vec<_>>::new());
-        for line in lines(workspace, Filter { nested: true, ..Filter::default() })? {
-            for step in line.1.steps() {
-                nested.entry(line.1.in_worktree(&step.path)).or_default().push(line.clone());
+        let (adoptions, mut chains) = (workspace.adoptions()?, Chains::open(workspace)?);
+        let by_path = |lines: Vec<Seen>| {
+            let mut nested = HashMap::<_, Vec<_>>::new();
+            for line in lines {
+                for step in line.entry.steps() {
+                    nested
+                        .entry(line.entry.in_worktree(&step.path))
+                        .or_default()
+                        .push(line.clone());
+                }
             }
-        }
+            nested
+        };
+        let filter = Filter { nested: true, result: Some(Outcome::Ok), ..Filter::default() };
+        let nested = chains.find(&filter)?.into_iter().map(by_path).collect();
         let adopted = adoptions.drift.into_iter().collect();
-        Ok(Self { workspace, adopted, committed: adoptions.committed, nested })
+        Ok(Self { workspace, adopted, committed: adoptions.committed, chains, nested })
     }
 
-    pub fn at(&self, path: &RelPath) -> Result<Edges<'a>> {
-        let (workspace, law) = (self.workspace, self.workspace.law()?);
-        let mut lines = lines(workspace, Filter { path: Some(path.clone()), ..Filter::default() })?;
-        lines.extend(self.nested.get(path).into_iter().flatten().cloned());
-        lines.sort_by_key(|(_, entry)| (entry.found_by().unwrap_or(entry.seq), entry.landed()));
-
+    pub fn at(&mut self, path: &RelPath) -> Result<Edges<'a>> {
+        let (law, mut chains) = (self.workspace.law()?, Vec::new());
+        for (mut lines, nested) in self.chains.at(path)?.into_iter().zip(&self.nested) {
+            lines.extend(nested.get(path).into_iter().flatten().cloned());
+            lines.sort_by_key(|Seen { entry, .. }| {
+                (entry.found_by().unwrap_or(entry.seq), entry.landed())
+            });
+            chains.push(self.edges_of(&law.state, path, &lines));
+        }
         // An adopted commit has no place in the order, so it may come first or last.
         let committed = || {
             let steps = self.committed.iter().filter(|step| step.path == *path);
@@ -129,24 +153,47 @@ impl<'a> Recorded<'a> {
                 route: Route::of(Class::Adopted),
             })
         };
-        let mut edges: Vec<_> = committed().collect();
-        for (hash, entry) in &lines {
-            let kind =
-                entry.plan_hash.and_then(|id| law.state.plans.get(&id)).map(|it| it.plan().kind);
+        let (mut edges, mut chains): (Vec<_>, _) = (committed().collect(), chains.into_iter());
+        edges.extend(chains.next().into_iter().flatten().chain(committed()));
+        let own = edges.len();
+        edges.extend(chains.flatten());
+        Ok(Edges { workspace: self.workspace, own: (own < edges.len()).then_some(own), edges })
+    }
+
+    fn edges_of(&self, state: &State, path: &RelPath, chain: &[Seen]) -> Vec<Edge> {
+        let mut edges = Vec::<Edge>::new();
+        for Seen { hash, entry, late } in chain {
+            let kind = entry.plan_hash.and_then(|id| state.plans.get(&id)).map(|it| it.plan().kind);
+            let mut plans = entry.plan_hash.into_iter().collect();
             let class = match (entry.tool, kind) {
                 (Tool::Drift, _) if self.adopted.contains(hash) => Class::Adopted,
+                // A device can speak only for a path that it has changed, and for no more authority.
+                (Tool::Attest, _) => {
+                    let said = entry.detail.as_ref().and_then(|it| Attested::deserialize(it).ok());
+                    let Some(said) = said.filter(|_| entry.path.as_ref() == Some(path)) else {
+                        continue;
+                    };
+                    let earlier = || edges.iter().map(|edge| &edge.route);
+                    let Some(best) = earlier().map(|route| route.class).min() else { continue };
+                    plans = said.plans;
+                    plans.retain(|plan| earlier().any(|route| route.plans.contains(plan)));
+                    said.class.max(best)
+                }
                 _ if !entry.landed() || entry.is("checkout") => continue,
+                (Tool::Receive, _) => continue,
                 (Tool::Revert, _) | (_, Some(Kind::Operator | Kind::Observe)) => Class::Operator,
+                // The gates let anything into a free zone, and a commit is no place for that.
+                (_, None) if state.policy.zone(path, false) == Zone::Free => continue,
                 _ => Class::Planned,
             };
+            let class = if *late && class != Class::Adopted { Class::Late } else { class };
+            let route = Route { class, plans, private: entry.keyed };
             for step in entry.steps().filter(|step| entry.in_worktree(&step.path) == *path) {
                 let from = (!entry.is("first_seen")).then(|| self.plain(step.before));
-                let route = Route { class, plans: entry.plan_hash.into_iter().collect() };
-                edges.push(Edge { from, to: self.plain(step.after), route });
+                edges.push(Edge { from, to: self.plain(step.after), route: route.clone() });
             }
         }
-        edges.extend(committed());
-        Ok(Edges { workspace, edges })
+        edges
     }
 
     /// As git sees it, and with its plain hash where the store still has that.
@@ -168,24 +215,32 @@ impl Edges<'_> {
         text.ok().filter(|text| !text.contains(&0)).map(|text| without_cr(&text))
     }
 
-    /// The best route that starts with an edge from a version that `is_start` picks.
+    /// The best route that starts with an edge from a version that `is_start` picks. Nothing orders
+    /// one device's edges with another's, so with `several` they are tried until no route improves.
     fn reach(
         edges: &[Edge],
+        several: bool,
         is_start: impl Fn(Option<Version>) -> bool,
     ) -> HashMap<Option<Version>, Route> {
         let mut reached = HashMap::<Option<Version>, Route>::new();
-        for edge in edges {
-            let so_far = match edge.from.filter(|from| !is_start(*from)) {
-                None => Some(Route::default()),
-                Some(from) => reached.get(&from).cloned(),
-            };
-            if let Some(route) = so_far.map(|route| route.and(&edge.route))
-                && reached.get(&edge.to).is_none_or(|best| route.class <= best.class)
-            {
-                reached.insert(edge.to, route);
+        loop {
+            let mut improved = false;
+            for edge in edges {
+                let so_far = match edge.from.filter(|from| !is_start(*from)) {
+                    None => Some(Route::default()),
+                    Some(from) => reached.get(&from).cloned(),
+                };
+                let Some(route) = so_far.map(|route| route.and(&edge.route)) else { continue };
+                let best = reached.get(&edge.to).map(|best| (best.class, best.private));
+                if best.is_none_or(|best| (route.class, route.private) <= best) {
+                    improved |= best != Some((route.class, route.private));
+                    reached.insert(edge.to, route);
+                }
+            }
+            if !(several && improved) {
+                return reached;
             }
         }
-        reached
     }
 
     fn lead(
@@ -194,7 +249,7 @@ impl Edges<'_> {
         new: &Side,
         is: impl Fn(&Side, Option<Version>) -> bool,
     ) -> Option<Route> {
-        let reached = Self::reach(&self.edges, |version| is(old, version));
+        let reached = Self::reach(&self.edges, self.own.is_some(), |version| is(old, version));
         let ends = reached.into_iter().filter(|(version, _)| is(new, *version));
         ends.map(|(_, route)| route).min_by_key(|route| route.class)
     }
@@ -214,17 +269,21 @@ impl Edges<'_> {
                     && side.text.is_some()
                     && side.text == self.text(version)
         };
-        match self.lead(old, new, is_exactly).or_else(|| self.lead(old, new, is_converted)) {
-            None => self.replayed(old, new),
-            found => Ok(found),
+        if let Some(route) = self.lead(old, new, is_exactly) {
+            return Ok(Some(route));
         }
+        let route = match self.lead(old, new, is_converted) {
+            None => self.replayed(old, new)?,
+            found => found,
+        };
+        Ok(route.map(|route| Route { private: true, ..route }))
     }
 
     /// A rebase or a cherry-pick: a recorded run of changes, merged into another version.
     fn replayed(&self, old: &Side, new: &Side) -> Result<Option<Route>> {
         let (Some(ours), Some(merged)) = (&old.text, &new.text) else { return Ok(None) };
-        let edges =
-            self.edges.get(self.edges.len().saturating_sub(MERGE_RECALL)..).unwrap_or_default();
+        let own = self.own.unwrap_or(self.edges.len());
+        let edges = self.edges.get(own.saturating_sub(MERGE_RECALL)..own).unwrap_or_default();
         let known = |edge: &&Edge| edge.from.is_some();
         let versions = edges.iter().filter(known).flat_map(|edge| [edge.from.flatten(), edge.to]);
         let sizes: HashMap<_, _> = (versions.collect::<HashSet<_>>().into_iter())
@@ -233,7 +292,7 @@ impl Edges<'_> {
         let ours_and_merged = [ours, merged].map(|text| without_cr(text));
         let [ours, merged] = &ours_and_merged;
         for (base, base_size) in &sizes {
-            for (theirs, route) in Self::reach(edges, |version| version == *base) {
+            for (theirs, route) in Self::reach(edges, false, |version| version == *base) {
                 // A clean merge grows by as much as the change that it takes in.
                 let fits = sizes
                     .get(&theirs)

@@ -13,7 +13,7 @@ use crate::workspace::{Continuation, Workspace};
 
 struct Salvage<'a, 'b> {
     next: &'b mut Continuation<'a>,
-    replay: Replay<'a>,
+    replay: Replay<'b>,
     /// The lines since the last seal or break.
     run: Vec<(Line, Entry)>,
     prev: Digest,
@@ -28,7 +28,9 @@ pub fn salvage<'a>(
     next: &mut Continuation<'a>,
     progress: Progress,
 ) -> Result<(State, u64)> {
-    let (end, replay, prev) = (next.end, Replay::new(workspace)?, Digest::default());
+    let documents = |digest: &Digest| workspace.store().document(digest);
+    let (end, replay, prev) =
+        (next.end, Replay::new(&documents, Some(workspace))?, Digest::default());
     let mut salvage = Salvage { next, replay, run: Vec::new(), prev, sealed: 0, kept: 0 };
     let (mut written, mut lines) = (Ok(()), 0);
     read::walk(&workspace.ledger_path(), end, progress, |line| {

@@ -261,6 +261,17 @@ fn reversing(
     Ok(Preview { subject, reversal: Reversal { steps, moved: origins }, later_work })
 }
 
+/// The steps after which these paths hold these stored versions, and the other paths that would cost.
+pub fn steps_to(
+    workspace: &Workspace,
+    wanted: BTreeMap<RelPath, Option<Version>>,
+) -> Result<(Vec<Step>, BTreeSet<RelPath>)> {
+    let span = |(path, first)| {
+        Ok((RelPath::clone(&path), Span { first, last: Some(version(workspace, &path)?) }))
+    };
+    steps(workspace, wanted.into_iter().map(span).collect::<Result<_>>()?)
+}
+
 fn steps(
     workspace: &Workspace,
     spans: BTreeMap<RelPath, Span>,

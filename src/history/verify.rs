@@ -1,20 +1,18 @@
 //! Checking the chain, the seals, the statements, the plans, authority and stored versions.
 
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeSet, HashSet};
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use super::Progress;
 use super::authority::Replay;
-use super::read::{self, Parsed};
-use crate::ledger::{Entry, Outcome, Tool};
+use super::walk::Walk;
+use super::{mirrors, read};
+use crate::ledger::{Chain, Entry, Head};
 use crate::state::{State, plan_path};
 use crate::types::{Digest, PlanId, RelPath, Result};
 use crate::workspace::Workspace;
-
-/// After one fault in a chain, more say little.
-const MOST_PROBLEMS: usize = 20;
 
 #[derive(Debug, Default, Serialize)]
 pub struct Verification {
@@ -22,11 +20,13 @@ pub struct Verification {
     pub trust: Option<Digest>,
     pub entries: u64,
     pub seals: u64,
+    /// The other devices' chains, whose lines are counted with this one's.
+    pub chains: usize,
     pub statements: u64,
     pub plans: usize,
     /// The changes whose authority was replayed.
     pub changes: u64,
-    /// Those of them that were accepted while their plan was active, and landed after its end.
+    /// Those of them that landed after the end of their plan, key or device, before that was known.
     pub late: u64,
     /// Those that name a version which is missing or damaged.
     pub lost: u64,
@@ -43,13 +43,24 @@ pub struct Verification {
 
 #[derive(Debug, Serialize)]
 pub struct Problem {
+    /// The other device's chain that it is in.
+    pub chain: Option<String>,
     /// In the ledger, counted from 1.
     pub line: Option<u64>,
     pub cause: String,
 }
 
+impl Problem {
+    pub(super) fn new(line: Option<u64>, cause: impl ToString) -> Self {
+        Self { chain: None, line, cause: cause.to_string() }
+    }
+}
+
 impl fmt::Display for Problem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(chain) = &self.chain {
+            write!(f, "device {chain}'s ")?;
+        }
         if let Some(line) = self.line {
             write!(f, "ledger line {line}: ")?;
         }
@@ -62,24 +73,10 @@ impl Verification {
     pub fn require_trust(&mut self, id: Digest) {
         if self.trust != Some(id) {
             let cause = format!("the ledger is not that of workspace {id}");
-            self.problems.push(Problem { line: None, cause });
+            self.problems.push(Problem::new(None, cause));
             self.ok = false;
         }
     }
-}
-
-struct Walk<'a> {
-    found: Verification,
-    replay: Replay<'a>,
-    /// The hash of the line before.
-    prev: Digest,
-    /// The `seq` that the line before gave itself.
-    claimed: u64,
-    /// The first line that no seal covers, and the sessions that wrote such lines.
-    unsealed: Option<(u64, HashSet<String>)>,
-    stored: HashSet<Digest>,
-    /// By plan, the first line that names a version which is not in the store, and how many do.
-    lost: HashMap<Option<PlanId>, (u64, u64)>,
 }
 
 pub fn verify(workspace: &Workspace) -> Result<Verification> {
@@ -100,15 +97,15 @@ pub fn verify_with(
     drop(locked);
     writers.insert(workspace.id().to_owned());
 
-    let mut walk = Walk {
-        found: Verification::default(),
-        replay: Replay::new(workspace)?,
-        prev: Digest::default(),
-        claimed: 0,
-        unsealed: None,
-        stored: workspace.versions.intact(rehash)?,
-        lost: HashMap::new(),
+    let (law, chain) = (workspace.law()?, Chain::open(&workspace.ledger_path())?);
+    let (name, documents) =
+        (law.state.own_chain(), |digest: &Digest| workspace.store().document(digest));
+    let is_late = |entry: &Entry| {
+        law.state.is_late_change(entry, |heads| chain.is_after(&name, entry, heads))
     };
+    let replay = Replay::new(&documents, Some(workspace))?;
+    let mut walk = Walk::new(replay, &workspace.device().device_id(), Head::default());
+    (walk.stored, walk.is_late) = (Some(workspace.versions.intact(rehash)?), &is_late);
     read::walk(&workspace.ledger_path(), end, progress, |line| {
         walk.line(line);
         if let Ok(pin) = &pin
@@ -130,9 +127,13 @@ pub fn verify_with(
             &format!("the pin that marks the end cannot be read: {cause}"),
         ),
     }
-    if let Some((first, sessions)) =
-        walk.unsealed.take().filter(|_| walk.replay.law.state.trust.is_some())
-    {
+    if let Some(cause) = workspace.store().divergence() {
+        walk.found.broken = true;
+        walk.found.problems.push(Problem::new(None, cause));
+    }
+    // A device that is not admitted cannot seal, and changes nothing.
+    let needs_seal = walk.needs_seal || walk.replay.law.state.term.is_device(workspace.device());
+    if let Some((first, sessions)) = walk.unsealed.take().filter(|_| needs_seal) {
         walk.found.unsealed = walk.found.entries + 1 - first;
         if !sessions.is_subset(&writers) {
             walk.problem(first, "no seal covers it, and no running session wrote it");
@@ -148,22 +149,19 @@ pub fn verify_with(
     }
     let Walk { mut found, replay, .. } = walk;
     let state = replay.law.state;
-    (found.late, found.continuations) = (replay.late, state.continuations);
-    found
-        .problems
-        .extend(damage.iter().map(|damage| Problem { line: None, cause: damage.to_string() }));
+    found.continuations = state.continuations.values().sum();
+    mirrors::verify(workspace, &state, &mut found, progress)?;
+    found.problems.extend(damage.iter().map(|damage| Problem::new(None, damage)));
     for (path, id) in duplicates(workspace, &state)? {
         // Under a name like an approved plan's, it passes itself off as one.
         if state.policy.zone(&path, false) == crate::policy::Zone::Sealed {
             let cause = format!("{path} is a copy of plan {} under another id", id.short());
-            found.problems.push(Problem { line: None, cause });
+            found.problems.push(Problem::new(None, cause));
         }
         found.duplicates.push(path);
     }
     if state.trust.is_none() && found.problems.is_empty() {
-        found
-            .problems
-            .push(Problem { line: None, cause: "the workspace has not been bootstrapped".into() });
+        found.problems.push(Problem::new(None, "the workspace has not been bootstrapped"));
     }
     found.trust = state.trust.map(|trust| trust.workspace);
     (found.plans, found.ok) = (state.plans.len(), found.problems.is_empty());
@@ -179,78 +177,4 @@ fn duplicates(workspace: &Workspace, state: &State) -> Result<BTreeSet<(RelPath,
             && !is_plans_own(path)
     };
     Ok(workspace.plan_files()?.into_iter().filter(is_copy).collect())
-}
-
-impl Walk<'_> {
-    /// A fault of the chain.
-    fn problem(&mut self, line: u64, cause: &str) {
-        self.found.broken = true;
-        self.note(line, cause);
-    }
-
-    fn note(&mut self, line: u64, cause: &str) {
-        if self.found.problems.len() < MOST_PROBLEMS {
-            self.found.problems.push(Problem { line: Some(line), cause: cause.to_owned() });
-        }
-    }
-
-    fn line(&mut self, line: &Parsed) {
-        self.found.entries += 1;
-        self.claimed += 1;
-        let (prev, number) = (std::mem::replace(&mut self.prev, line.hash), self.found.entries);
-        let entry = match &line.entry {
-            Ok(entry) => entry,
-            Err(cause) => return self.problem(number, &format!("it is not an entry: {cause}")),
-        };
-        if entry.seq != self.claimed {
-            let cause = format!(
-                "it has seq {} where {} belongs: a line was dropped, added or moved",
-                entry.seq, self.claimed
-            );
-            self.problem(number, &cause);
-            self.claimed = entry.seq.min(u64::MAX - 1);
-        } else if entry.prev != prev {
-            let cause = format!(
-                "it does not have the hash that line {number} records for it, so one of the two was changed"
-            );
-            self.problem((number - 1).max(1), &cause);
-        }
-
-        if entry.tool == Tool::Seal {
-            self.found.seals += 1;
-            self.unsealed = None;
-            if !line.is_seal_in(&self.replay.law.state) {
-                self.problem(number, "no admitted device signed this seal for the line before it");
-            }
-            return;
-        }
-        let (_, sessions) = self.unsealed.get_or_insert_with(|| (number, HashSet::new()));
-        if !sessions.contains(&entry.session) {
-            sessions.insert(entry.session.clone());
-        }
-        self.found.statements += u64::from(entry.statement.is_some());
-        self.found.changes += u64::from(entry.landed());
-        match self.replay.apply(entry) {
-            Err(cause) if entry.landed() => self.note(number, &cause),
-            Err(cause) => self.problem(number, &cause),
-            Ok(()) => {}
-        }
-        self.check_versions(number, entry);
-    }
-
-    fn check_versions(&mut self, number: u64, entry: &Entry) {
-        let is_lost = |digest: &Digest| !self.stored.contains(digest);
-        if entry.landed() && entry.before.iter().chain(&entry.after).any(is_lost) {
-            self.lost.entry(entry.plan_hash).or_insert((number, 0)).1 += 1;
-        }
-        let detail = entry.detail.as_ref().filter(|_| entry.result == Outcome::Ok);
-        match (entry.tool, detail) {
-            (Tool::Gc, Some(detail)) => {
-                let plans = detail.get("plans").and_then(|it| Vec::<PlanId>::deserialize(it).ok());
-                plans.into_iter().flatten().for_each(|plan| _ = self.lost.remove(&Some(plan)));
-            }
-            (Tool::Recover, Some(_)) if entry.is("versions_lost") => self.lost.clear(),
-            _ => {}
-        }
-    }
 }

@@ -92,6 +92,23 @@ impl Chain {
         Ok(Line { start, text })
     }
 
+    /// The line that ends at this offset.
+    pub fn head_at(&self, end: u64) -> io::Result<Head> {
+        if end == 0 {
+            return Ok(Head::default());
+        }
+        let mut reach = 1024;
+        loop {
+            let Line { start, text } = self.line(end.saturating_sub(reach), end)?;
+            let from = memchr::memrchr(b'\n', &text).map(|at| at as u64 + 1);
+            if let Some(from) = from.or((start == 0).then_some(0)) {
+                let line = self.line(start + from, end)?;
+                return Ok(line.head(line.entry()?.seq));
+            }
+            reach *= 8;
+        }
+    }
+
     /// Whether `head` is a line of the file, in its place.
     pub fn contains(&self, head: &Head) -> bool {
         let found = || self.lines(head.start, head.end).ok()?.next()?.ok();

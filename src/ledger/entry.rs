@@ -29,6 +29,8 @@ pub enum Tool {
     Xattr,
     /// One path's part in an undo.
     Revert,
+    /// One path's part in the work that `resume` takes over.
+    Receive,
     /// Puts back what an earlier part of a refused save had changed.
     Restore,
     // Statements.
@@ -45,6 +47,11 @@ pub enum Tool {
     Reject,
     Undo,
     Adopt,
+    #[serde(rename = "handoff")]
+    HandOff,
+    Resume,
+    BreakLock,
+    Rejoin,
     ContinueLedger,
     // The device's own records.
     Cite,
@@ -54,6 +61,8 @@ pub enum Tool {
     Recover,
     /// A change that came around every mount.
     Drift,
+    /// A commit's change follows from this device's own, by versions that only it has.
+    Attest,
     Gc,
     Seal,
 }
@@ -279,6 +288,11 @@ impl Entry {
     /// Whether `detail` has this flag.
     pub fn is(&self, flag: &str) -> bool {
         self.detail.as_ref().is_some_and(|detail| detail.get(flag) == Some(&true.into()))
+    }
+
+    /// Whether its statement came from a remote.
+    pub fn is_synced(&self) -> bool {
+        self.is("synced")
     }
 
     /// One of its paths as scopes and git see it: from the root of the worktree that it is in.

@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Step, Tool};
-use crate::sign::PublicKey;
+use super::{Entry, Head, Step, Tool};
+use crate::sign::{PublicKey, Signature};
 use crate::types::{Digest, PlanId, RelPath};
 
 /// A signed act of authority. Its id is the SHA-256 of its text.
@@ -20,8 +21,51 @@ pub struct Statement {
     pub parents: Vec<Digest>,
 }
 
-/// The newest line that a signer had seen of each device's chain.
-pub type Heads = BTreeMap<String, Digest>;
+/// A statement as it travels between devices.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Signed {
+    pub statement: String,
+    pub signer: PublicKey,
+    pub signature: Signature,
+    /// By the clock of the device that first recorded it. It is not signed, and orders nothing.
+    pub time: Timestamp,
+}
+
+impl Signed {
+    pub fn of(entry: &Entry) -> Option<Self> {
+        let signed = || Timestamp::deserialize(entry.detail.as_ref()?.get("signed")?).ok();
+        Some(Self {
+            statement: entry.statement.clone()?,
+            signer: entry.signer.clone()?,
+            signature: entry.signature.clone()?,
+            time: signed().unwrap_or(entry.timestamp),
+        })
+    }
+
+    pub fn id(&self) -> Digest {
+        Digest::of(&self.statement)
+    }
+
+    pub fn read(&self) -> serde_json::Result<Statement> {
+        serde_json::from_str(&self.statement)
+    }
+
+    /// Its entry in the chain of a device that has it from a remote.
+    pub fn synced(self, act: &Act) -> Entry {
+        Entry {
+            plan_hash: act.plan(),
+            statement: Some(self.statement),
+            signer: Some(self.signer),
+            signature: Some(self.signature),
+            detail: Some(serde_json::json!({"synced": true, "signed": self.time})),
+            ..Entry::new(act.tool())
+        }
+    }
+}
+
+/// The newest line that a signer had seen of each chain, by its name.
+pub type Heads = BTreeMap<String, Head>;
 
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -64,6 +108,8 @@ pub enum Act {
     },
     AddDevice {
         key: PublicKey,
+        /// The key of the person who uses it, if that is not the signer.
+        owner: Option<PublicKey>,
     },
     RemoveKey {
         key: PublicKey,
@@ -89,8 +135,29 @@ pub enum Act {
         /// The hash of the document that holds an [`Adoption`].
         changes: Digest,
     },
+    /// A device gives up a task's lock.
+    HandOff {
+        plan: PlanId,
+        device: String,
+        /// The hash of the document that holds a [`super::Handoff`].
+        record: Digest,
+    },
+    /// A device takes it.
+    Resume {
+        plan: PlanId,
+        device: String,
+    },
+    BreakLock {
+        plan: PlanId,
+    },
+    /// Ends a race between two lines of policy, key and lock statements, named by their last.
+    Rejoin {
+        after: Digest,
+        lost: Digest,
+    },
     /// Takes over from a damaged ledger.
     Continue {
+        device: String,
         /// The SHA-256 of the damaged file.
         evidence: Digest,
         /// The plans whose endings were lost with it.
@@ -123,6 +190,10 @@ impl Act {
             Self::Reject { .. } => Tool::Reject,
             Self::Undo { .. } => Tool::Undo,
             Self::Adopt { .. } => Tool::Adopt,
+            Self::HandOff { .. } => Tool::HandOff,
+            Self::Resume { .. } => Tool::Resume,
+            Self::BreakLock { .. } => Tool::BreakLock,
+            Self::Rejoin { .. } => Tool::Rejoin,
             Self::Continue { .. } => Tool::ContinueLedger,
         }
     }
@@ -133,8 +204,40 @@ impl Act {
             | Self::Approve { plan, .. }
             | Self::Close { plan }
             | Self::FinishPhase { plan, .. }
+            | Self::HandOff { plan, .. }
+            | Self::Resume { plan, .. }
+            | Self::BreakLock { plan }
             | Self::Revoke { plan, .. } => Some(*plan),
             _ => None,
+        }
+    }
+
+    /// Whether it is one of those that form one line.
+    pub fn is_in_line(&self) -> bool {
+        matches!(
+            self,
+            Self::Bootstrap { .. }
+                | Self::SetPolicy { .. }
+                | Self::AddApprover { .. }
+                | Self::AddDevice { .. }
+                | Self::RemoveKey { .. }
+                | Self::HandOff { .. }
+                | Self::Resume { .. }
+                | Self::BreakLock { .. }
+                | Self::Rejoin { .. }
+        )
+    }
+
+    /// The hashes of the documents that it signs for.
+    pub fn documents(&self) -> Vec<Digest> {
+        match self {
+            Self::Bootstrap { plan, policy, .. } => vec![plan.0, *policy],
+            Self::Approve { plan, .. } => vec![plan.0],
+            Self::SetPolicy { policy: document }
+            | Self::Undo { steps: document }
+            | Self::Adopt { changes: document }
+            | Self::HandOff { record: document, .. } => vec![*document],
+            _ => Vec::new(),
         }
     }
 }

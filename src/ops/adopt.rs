@@ -1,6 +1,6 @@
 //! An approver answers for changes that came around the mounts.
 
-use crate::history::{self, Class, Drifted, Progress};
+use crate::history::{self, Drifted, Progress};
 use crate::ledger::{Act, Adoption, Step};
 use crate::sign::Signer;
 use crate::types::{RelPath, Result};
@@ -22,7 +22,7 @@ pub fn unexplained(
     progress: Progress,
 ) -> Result<Vec<Step>> {
     let all = history::explain(workspace, range, progress)?.paths.into_iter();
-    let steps = all.filter(|it| it.class == Class::Unexplained).map(|it| it.step);
+    let steps = all.filter(|it| !it.class.passes()).map(|it| it.step);
     Ok(steps.filter(|step| is_chosen(&step.path, paths)).collect())
 }
 

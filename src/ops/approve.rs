@@ -7,7 +7,7 @@ use crate::gate::{self, Law};
 use crate::ledger::{Act, Filter, Outcome};
 use crate::plan::{self, Completed, Kind, Plan};
 use crate::policy::Zone;
-use crate::sign::Signer;
+use crate::sign::{PublicKey, Signer};
 use crate::state::State;
 use crate::types::{
     Code, Digest, Domains, Error, InputError, PlanId, Refusal, RelPath, Result, Scope,
@@ -78,13 +78,22 @@ pub fn approved_as(state: &State, digest: Digest) -> Option<PlanId> {
     state.plans.values().find(from_it).map(state::Standing::id)
 }
 
+/// Whether this key's approval would add to those that a plan has.
+pub fn wants_approval(state: &State, standing: &state::Standing, key: &PublicKey) -> bool {
+    let is_new = state.approvers_of(standing).all(|approver| approver != key);
+    let unregistered = !standing.registered && !state.policy.auto_register_plans;
+    standing.ending.is_none()
+        && (standing.late || unregistered || is_new && state.policy.approvers.are_restricted())
+}
+
 fn check_against(law: &Law, name: &str, plan: &Plan) -> Result<()> {
     if let Some(unknown) = plan.allow.iter().find(|rule| !law.rules.knows(rule)) {
         return Err(InputError::new(format!("ALLOW names `{unknown}`, which is not a rule"))
             .in_file(name)
             .into());
     }
-    let Some(earlier) = plan.supersedes else { return Ok(()) };
+    let is_new = !law.state.plans.contains_key(&plan.id);
+    let Some(earlier) = plan.supersedes.filter(|_| is_new) else { return Ok(()) };
     let Some(earlier) = law.state.plans.get(&earlier) else {
         let reason = format!("It supersedes {}, which is not an approved plan.", earlier.short());
         return Err(Refusal::new(Code::PlanNotFound, reason, "See `kaizafs plan list`.").into());
@@ -207,7 +216,8 @@ impl Prepared {
         }
         let plan = self.plan.id;
         workspace.sign(signer, None, |law, _| {
-            if law.state.plans.contains_key(&plan) {
+            let known = law.state.plans.get(&plan);
+            if known.is_some_and(|it| !wants_approval(&law.state, it, signer.public())) {
                 return Ok(None);
             }
             check_against(law, "the plan", &self.plan)?;

@@ -54,6 +54,7 @@ pub fn doctor(here: &Here) -> Vec<Check> {
             check("policy", policy(workspace)),
             check("tasks", super::task_health::tasks(workspace)),
             check("checkpoints", super::task_health::checkpoints(workspace)),
+            check("handoffs", super::handoff::fault(workspace)),
             check("watch limit", watches(workspace)),
         ]);
     }

@@ -13,6 +13,9 @@ pub use crate::workspace::Edit;
 /// The most content in one request, as JSON spells it.
 pub const MAX_BYTES: usize = 3 << 20;
 
+/// The mode of a file that is made.
+pub const NEW_FILE: u32 = 0o644;
+
 pub fn fits(content: &impl Serialize) -> bool {
     serde_json::to_vec(content).is_ok_and(|json| json.len() <= MAX_BYTES)
 }
@@ -77,7 +80,7 @@ impl Request for Write {
         let places = || missing.first().into_iter().chain([path]).filter(|_| cited.is_some());
         let written = places().try_for_each(|place| cite(place, cited)).and_then(|()| {
             let plan = applying();
-            session.write_whole(caller, path, &self.content)?;
+            session.write_whole(caller, path, &self.content, NEW_FILE)?;
             Ok(Written { path: path.clone(), plan, sha256: Digest::of(&self.content) })
         });
         let now = session.citations()?;
@@ -107,7 +110,12 @@ pub fn read(here: &Here, path: &RelPath) -> Result<Option<String>> {
 
 /// The person's own change to some files, recorded under a plan that names them and ends with it.
 /// No content removes the file, and its directory if that is left empty.
-pub fn as_approver(here: &Here, purpose: &str, files: &[(RelPath, Option<String>)]) -> Result<()> {
+pub fn as_approver(
+    here: &Here,
+    purpose: &str,
+    files: &[(RelPath, Option<String>)],
+    new_mode: u32,
+) -> Result<()> {
     let scope = files.iter().map(|(path, _)| path.to_string()).collect();
     let options = Options { scope, purpose: Some(purpose.into()), ..Options::default() };
     here.in_session(&options.grant(here)?, |asked| {
@@ -128,7 +136,7 @@ pub fn as_approver(here: &Here, purpose: &str, files: &[(RelPath, Option<String>
                 let emptied = session.list(&dir)?.is_empty();
                 return if emptied { session.remove(caller, &dir, true) } else { Ok(()) };
             };
-            session.write_whole(caller, path, content)
+            session.write_whole(caller, path, content, new_mode)
         })
     })
 }

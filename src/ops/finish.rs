@@ -127,9 +127,8 @@ impl Finish {
         let (workspace, caller) = (here.workspace()?, &Caller::this_process());
         let id = here.ask(task::Show { id: self.id })?.plan.to_string();
         let standing = task::pick_own(&Asked { workspace, session: None, caller }, Some(&id))?;
-        let is_admitted = workspace.law()?.state.devices.contains(workspace.device());
-        let needs_approver = !is_admitted
-            || self.goal == Goal::Close && (!standing.device_may_close() || here.key.is_some());
+        let needs_approver =
+            self.goal == Goal::Close && (!standing.device_may_close() || here.key.is_some());
         let approver = needs_approver.then(|| here.signer()).transpose()?;
         finish(workspace, &standing, &self.goal, approver.as_ref(), &|| false)
     }

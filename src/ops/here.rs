@@ -194,13 +194,18 @@ impl Here {
         self.approver_of(&law.state)
     }
 
-    pub(super) fn approver_of(&self, state: &crate::state::State) -> Result<Signer> {
+    /// The key that this person signs with here, whether or not it is an approver's.
+    pub(super) fn own_signer(&self) -> Result<Signer> {
         let remembered = fs::read_to_string(self.workspace()?.store().path(APPROVER_FILE)).ok();
-        let signer = match remembered.filter(|_| self.key.is_none()) {
-            Some(path) => Signer::open(Path::new(&path))?,
-            None => self.first_signer()?,
-        };
-        if !state.approvers.contains(signer.public()) {
+        match remembered.filter(|_| self.key.is_none()) {
+            Some(path) => Signer::open(Path::new(&path)),
+            None => self.first_signer(),
+        }
+    }
+
+    pub(super) fn approver_of(&self, state: &crate::state::State) -> Result<Signer> {
+        let signer = self.own_signer()?;
+        if !state.term.approvers.contains(signer.public()) {
             let reason = format!("{} is not an approver's key.", signer.path().display());
             let hint = "Name one with --key; `kaizafs key list` shows the approvers.";
             return Err(Refusal::new(Code::RoleViolation, reason, hint).into());

@@ -16,48 +16,59 @@ pub struct Key {
     pub role: &'static str,
     pub fingerprint: String,
     pub key: PublicKey,
+    /// A device's name in the ledger.
+    pub id: Option<String>,
+    /// The fingerprint of a device's owner.
+    pub owner: Option<String>,
     pub this_device: bool,
 }
 
 pub fn list(workspace: &Workspace) -> Result<Vec<Key>> {
-    let state = &workspace.law()?.state;
-    let keys = (state.approvers.iter().map(|key| ("approver", key)))
-        .chain(state.devices.iter().map(|key| ("device", key)));
-    let describe = |(role, key): (_, &PublicKey)| Key {
+    let term = &workspace.law()?.state.term;
+    let describe = |role, key: &PublicKey, owner: Option<&PublicKey>| Key {
         role,
         fingerprint: key.fingerprint(),
         key: key.clone(),
+        id: owner.map(|_| key.device_id()),
+        owner: owner.map(PublicKey::fingerprint),
         this_device: key == workspace.device(),
     };
-    Ok(keys.map(describe).collect())
+    let devices = term.devices.values().map(|it| describe("device", &it.key, Some(&it.owner)));
+    Ok(term.approvers.iter().map(|key| describe("approver", key, None)).chain(devices).collect())
+}
+
+pub enum Role {
+    Approver,
+    /// Its owner is the signer, unless one is named.
+    Device {
+        owner: Option<PublicKey>,
+    },
 }
 
 /// False if it had that role already.
-pub fn add(workspace: &Workspace, signer: &Signer, key: &PublicKey, device: bool) -> Result<bool> {
+pub fn add(workspace: &Workspace, signer: &Signer, key: &PublicKey, role: &Role) -> Result<bool> {
     let signed = workspace.sign(signer, None, |law, _| {
-        let (approvers, devices) = (&law.state.approvers, &law.state.devices);
-        let (same, other) = if device { (devices, approvers) } else { (approvers, devices) };
-        if other.contains(key) {
-            let hint = "A device signs unattended, so it needs a key of its own.";
-            return Err(InputError::new("one key cannot be both an approver's and a device's")
-                .hint(hint)
-                .into());
+        let (term, key) = (&law.state.term, key.clone());
+        match role {
+            Role::Approver if term.approvers.contains(&key) => Ok(None),
+            Role::Device { .. } if term.is_device(&key) => Ok(None),
+            _ if term.has_key(&key) => {
+                let fault = InputError::new("one key cannot be both an approver's and a device's");
+                Err(fault.hint("A device signs unattended, so it needs a key of its own.").into())
+            }
+            Role::Approver => Ok(Some(Act::AddApprover { key })),
+            Role::Device { owner } => Ok(Some(Act::AddDevice { key, owner: owner.clone() })),
         }
-        let key = key.clone();
-        Ok((!same.contains(&key)).then_some(if device {
-            Act::AddDevice { key }
-        } else {
-            Act::AddApprover { key }
-        }))
     });
     Ok(signed?.is_some())
 }
 
-/// `name` is a key, or the start of its fingerprint. What the key has signed stays valid.
+/// `name` is a key, a device's id, or the start of a fingerprint. What the key has signed stays valid.
 pub fn remove(workspace: &Workspace, signer: &Signer, name: &str) -> Result<PublicKey> {
     let start = name.trim().trim_start_matches("SHA256:");
     let is_named = |it: &Key| {
         name.parse().as_ref() == Ok(&it.key)
+            || it.id.as_deref() == Some(start)
             || start.len() >= 6 && it.fingerprint.trim_start_matches("SHA256:").starts_with(start)
     };
     let named: Vec<_> = list(workspace)?.into_iter().filter(is_named).collect();
@@ -72,12 +83,12 @@ pub fn remove(workspace: &Workspace, signer: &Signer, name: &str) -> Result<Publ
                 InputError::new("that is this device's key, which seals this ledger").into()
             );
         }
-        if law.state.approvers.iter().eq([key]) {
+        if law.state.term.approvers.iter().eq([key]) {
             return Err(InputError::new("that is the only approver")
                 .hint("Add another first.")
                 .into());
         }
-        let heads = [(workspace.device().device_id(), head.hash)].into();
+        let heads = workspace.heads(head)?;
         Ok(Some(Act::RemoveKey { key: key.clone(), heads }))
     })?;
     Ok(key.clone())

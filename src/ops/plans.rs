@@ -137,7 +137,7 @@ pub fn revoke(workspace: &Workspace, signer: &Signer, id: &str) -> Result<PlanId
     workspace.sign(signer, None, |law, head| {
         let Some(standing) = law.state.current(plan) else { return Ok(None) };
         plan = standing.id();
-        let heads = [(workspace.device().device_id(), head.hash)].into();
+        let heads = workspace.heads(head)?;
         Ok((standing.ending != Some(Ending::Revoked)).then_some(Act::Revoke { plan, heads }))
     })?;
     Ok(plan)

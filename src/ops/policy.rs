@@ -21,7 +21,7 @@ impl Request for Show {
 
     fn answer(self, asked: &Asked) -> Result<Vec<u8>> {
         let law = asked.workspace.law()?;
-        match law.state.policy_source {
+        match law.state.term.policy_source {
             Some(source) => Ok(asked.workspace.store().document(&source.document)?),
             None => Ok(gate::open_for_writes(&law).map(|()| Vec::new())?),
         }
@@ -48,7 +48,7 @@ pub fn set(workspace: &Workspace, signer: &Signer, name: &str, bytes: &[u8]) -> 
     }
     let policy = workspace.store().put_document(bytes)?;
     let signed = workspace.sign(signer, None, |law, _| {
-        let is_new = law.state.policy_source.is_none_or(|source| source.document != policy);
+        let is_new = law.state.term.policy_source.is_none_or(|source| source.document != policy);
         Ok(is_new.then_some(Act::SetPolicy { policy }))
     });
     Ok(signed?.is_some())

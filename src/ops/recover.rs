@@ -36,6 +36,10 @@ pub fn recover(here: &Here, progress: Progress) -> Result<Vec<Repair>> {
         found.push(continue_ledger(here, &cause, progress)?);
         verification = history::verify_with(workspace, false, progress)?;
     }
+    if let Some(problem) = verification.problems.iter().find(|it| it.chain.is_some()) {
+        store.discard_mirrors()?;
+        found.push(format!("{problem}. `kaizafs sync` fetches the other devices' ledgers again"));
+    }
     crate::gate::open_for_writes(&*workspace.law()?)?;
     if verification.lost > 0 {
         workspace
@@ -96,7 +100,7 @@ fn continue_ledger(here: &Here, cause: &str, progress: Progress) -> Result<Strin
          list` for anything that a lost line had ended",
         evidence.display(),
         active.saturating_sub(ended.len()),
-        state.approvers.len(),
+        state.term.approvers.len(),
     ))
 }
 

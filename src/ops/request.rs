@@ -114,6 +114,7 @@ pub(super) fn answer(asked: &Asked, request: &[u8]) -> Vec<u8> {
             task::Show,
             edit::Check,
             edit::Write,
+            super::git_hooks::Trailers,
             proposal::Approval,
             proposal::Submit,
             status::Ask,

@@ -206,7 +206,8 @@ impl Item {
         }
 
         let mut marks = vec![Permit::review_mark(entry)];
-        marks.extend(self.findings(workspace)?.iter().map(gate::mark));
+        let conceal = |mark| if entry.keyed { versions.keyed(&mark) } else { mark };
+        marks.extend(self.findings(workspace)?.iter().map(gate::mark).map(conceal));
         let act = Act::Accept { entry: self.line, path: path.clone(), marks };
         let statement =
             workspace.sign(signer, None, |_, _| Ok(Some(act.clone())))?.unwrap_or_default();

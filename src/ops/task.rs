@@ -52,6 +52,10 @@ pub fn pick(asked: &Asked, id: Option<&str>) -> Result<Standing> {
 pub fn pick_own(asked: &Asked, id: Option<&str>) -> Result<Standing> {
     let (standing, law) = (pick(asked, id)?, asked.workspace.law()?);
     gate::open_for_writes(&law)?;
+    if standing.ending.is_none() {
+        gate::require_admitted(&law.state)?;
+        gate::require_lock(&law.state, &standing)?;
+    }
     if let Some(writer) = asked.session.map(|session| session.writer()) {
         if !writer.role.may_write() {
             return Err(gate::role_violation(writer.role, "record or end a task's work").into());

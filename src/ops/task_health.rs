@@ -53,7 +53,8 @@ pub(super) fn checkpoints(workspace: &Workspace) -> Fault {
     of_each(workspace, |workspace, standing| {
         let (plans, tool) = (workspace.law()?.state.lineage(standing.id()), Some(Tool::Checkpoint));
         // Continuing a damaged ledger renumbers its lines, which changes their hashes.
-        let (is_unbroken, mut last) = (workspace.law()?.state.continuations == 0, HashMap::new());
+        let (is_unbroken, mut last) =
+            (workspace.law()?.state.own_continuations() == 0, HashMap::new());
         for line in workspace.find(&Filter { plans, tool, ..Filter::default() })? {
             let Recorded { id, entry, checkpoint } = Recorded::of(&line?)?;
             let before = last.insert((entry.device, entry.worktree), id);

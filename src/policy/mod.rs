@@ -1,6 +1,7 @@
 //! The signed policy: zones, domains, temporary names and settings. `docs/policy.md` has the format.
 
 mod agents;
+mod approvers;
 mod git_paths;
 mod levels;
 mod list;
@@ -46,6 +47,7 @@ pub struct Policy {
     /// A command and its arguments, run when something waits for a person.
     pub notify: Vec<String>,
     pub auto_register_plans: bool,
+    pub approvers: approvers::Approvers,
     pub sandbox: SandboxSettings,
     /// The directories that `sandbox.native` names, each wholly free.
     pub native: Vec<RelPath>,
@@ -93,6 +95,7 @@ impl Default for Policy {
             rules: rules::RuleSettings::default(),
             notify: Vec::new(),
             auto_register_plans: true,
+            approvers: approvers::Approvers::default(),
             sandbox: SandboxSettings::default(),
             native: Vec::new(),
             retention_days: 90,

@@ -9,6 +9,7 @@ use serde::{Deserialize, Deserializer};
 use serde_saphyr::budget::BudgetBreach;
 use serde_saphyr::{Error, MessageFormatter, Spanned, UserMessageFormatter};
 
+use super::approvers::Approvers;
 use super::list::List;
 use super::rules::RuleSettings;
 use super::{Levels, MAX_BYTES, Policy, SandboxSettings};
@@ -41,6 +42,10 @@ struct Written {
     notify: Vec<String>,
     #[serde(alias = "Auto_register_plans", alias = "AUTO_REGISTER_PLANS")]
     auto_register_plans: Option<bool>,
+    #[serde(alias = "Approvers", alias = "APPROVERS", deserialize_with = "or_default")]
+    approvers: BTreeMap<String, Spanned<Entries>>,
+    #[serde(alias = "Independent_approval", alias = "INDEPENDENT_APPROVAL")]
+    independent_approval: Option<bool>,
     #[serde(alias = "Sandbox", alias = "SANDBOX", deserialize_with = "or_default")]
     sandbox: SandboxSettings,
     #[serde(alias = "Retention_days", alias = "RETENTION_DAYS")]
@@ -86,6 +91,10 @@ pub fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
         domains,
         notify: written.notify,
         auto_register_plans: written.auto_register_plans.unwrap_or(standard.auto_register_plans),
+        approvers: Approvers {
+            limited: written.approvers.into_iter().map(limit).collect::<Result<_, _>>()?,
+            independent: written.independent_approval.unwrap_or_default(),
+        },
         sandbox: written.sandbox,
         native: Vec::new(),
         retention_days: written.retention_days.unwrap_or(standard.retention_days),
@@ -135,6 +144,12 @@ fn levels(written: BTreeMap<String, Spanned<Entries>>) -> Result<Levels, InputEr
         }
     }
     Ok(levels)
+}
+
+/// A key that was mistyped would limit nobody.
+fn limit((key, paths): (String, Spanned<Entries>)) -> Result<(String, List), InputError> {
+    let fingerprint = PublicKey::fingerprint_in(&key).map_err(|it| it.at_line(line_of(&paths)))?;
+    Ok((fingerprint, list(Some(paths), List::default())?))
 }
 
 fn keys(written: Spanned<Entries>) -> Result<Vec<String>, InputError> {

@@ -44,6 +44,16 @@ impl PublicKey {
             .map_or_else(|_| self.0.clone(), |key| key.fingerprint(HashAlg::Sha256).to_string())
     }
 
+    /// That of a public key, or a fingerprint itself, in its usual form.
+    pub fn fingerprint_in(text: &str) -> Result<String, InputError> {
+        let whole = text.trim().parse::<ssh_key::Fingerprint>().ok().filter(|it| it.is_sha256());
+        let of_key = || text.parse::<Self>().ok().map(|key| key.fingerprint());
+        whole.map(|it| it.to_string()).or_else(of_key).ok_or_else(|| {
+            InputError::new(format!("`{text}` is neither a public key nor its whole fingerprint"))
+                .hint("`kaizafs key list` shows the fingerprints.")
+        })
+    }
+
     /// The name of the device that holds this key.
     pub fn device_id(&self) -> String {
         Digest::of(&self.0).short()

@@ -1,17 +1,26 @@
-//! What each entry does to the state, and whether it was entitled to.
+//! What each entry does to the state. Statements from several devices give the same state in any
+//! order that has each after its parents.
 
 use std::io;
 use std::sync::Arc;
 
-use super::{Approval, Ending, PolicySource, Standing, State, Trust};
-use crate::ledger::{Act, Entry, Statement, Tool};
+use serde::de::DeserializeOwned;
+
+use super::entitled::Authentic;
+use super::term::Removal;
+use super::{Approval, Ending, PolicySource, Standing, State, Term, Trust};
+use crate::ledger::{Act, Entry, Tool};
 use crate::plan::Plan;
 use crate::policy::Policy;
-use crate::sign::Namespace;
 use crate::types::{Digest, PlanId, Scope};
 
-/// Fetches a plan or a policy by its hash.
-type Documents<'a> = &'a dyn Fn(&Digest) -> io::Result<Vec<u8>>;
+/// Fetches a plan, a policy or a list by its hash.
+pub type Documents<'a> = &'a (dyn Fn(&Digest) -> io::Result<Vec<u8>> + Sync);
+
+pub fn read_json<T: DeserializeOwned>(documents: Documents, digest: &Digest) -> Result<T, String> {
+    let read = || Ok::<_, io::Error>(serde_json::from_slice(&documents(digest)?)?);
+    read().map_err(|cause| format!("document {} cannot be used: {cause}", digest.short()))
+}
 
 /// Whether an entry's signature is known to be valid.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,157 +50,212 @@ impl State {
             return Ok(());
         }
 
-        let (id, act) = self.authenticate(entry, signatures)?;
-        self.newest = Some(id);
+        let statement = self.authenticate(entry, signatures, documents)?;
+        let knew_all = statement.parents == self.graph.tips();
+        let Authentic { id, act, parents, signed, .. } = &statement;
+        let term = self.next_term(&statement, documents)?.map_or(statement.term.clone(), Arc::new);
+        let lost = if let Act::Rejoin { lost, .. } = act { Some(*lost) } else { None };
+        self.graph.add(*id, (parents.clone(), signed.signer.clone()), term.clone(), lost);
+        self.newest = Some(*id);
+        if term.id == *id
+            && (self.trust.is_none() || [term.after, lost].contains(&Some(self.term.id)))
+        {
+            self.enter(term.clone());
+        }
+
         match act {
-            Act::Bootstrap { approver, device, plan, policy, .. } => {
-                self.trust = Some(Trust { workspace: id, since: entry.timestamp });
-                self.approvers.insert(approver);
-                self.devices.insert(device);
-                self.set_policy(id, policy, documents)?;
-                self.approve(entry, plan, (None, None), documents)?;
+            Act::Bootstrap { plan, .. } => {
+                self.trust = Some(Trust { workspace: *id, since: entry.timestamp });
+                self.device.clone_from(&entry.device);
+                self.approve(*plan, &statement, &term, documents)?;
+                self.register(*plan, entry);
             }
-            Act::Approve { plan, proposal, proposer } => {
-                self.approve(entry, plan, (proposal, proposer), documents)?;
-            }
-            Act::Close { plan } => self.end(plan, Ending::Closed)?,
-            Act::FinishPhase { plan, phase, checkpoint } => {
-                self.finish_phase(plan, &phase, checkpoint)?;
-            }
-            Act::Revoke { plan, .. } => self.end(plan, Ending::Revoked)?,
-            Act::SetPolicy { policy } => self.set_policy(id, policy, documents)?,
-            Act::AddApprover { key } => _ = self.approvers.insert(key),
-            Act::AddDevice { key } => _ = self.devices.insert(key),
-            Act::RemoveKey { key, .. } => {
-                self.approvers.remove(&key);
-                self.devices.remove(&key);
-                if self.approvers.is_empty() {
-                    return Err("it removes the last approver".into());
+            Act::Approve { plan, .. } => {
+                if let Some(earlier) = self.approve(*plan, &statement, &term, documents)? {
+                    // Otherwise a plan could revive the sessions and citations of a revoked one.
+                    if knew_all && self.plans.get(&earlier).is_some_and(|it| it.ending.is_some()) {
+                        return Err(format!("plan {} has ended already", earlier.short()));
+                    }
+                    self.end(earlier, Ending::SupersededBy(*plan))?;
                 }
+                self.register(*plan, entry);
             }
-            Act::RotateSecret {} => {}
-            Act::Accept { entry, path, marks } => {
-                self.reviewed.insert(entry);
-                self.accepted.extend(marks.into_iter().map(|mark| (path.clone(), mark)));
+            Act::Close { plan } => self.end(*plan, Ending::Closed)?,
+            Act::FinishPhase { plan, phase, checkpoint } => {
+                self.finish_phase(*plan, phase, *checkpoint)?;
             }
-            Act::Reject { entry } => _ = self.reviewed.insert(entry),
-            Act::Undo { .. } => {}
-            Act::Adopt { changes } => self.adoptions.push(changes),
-            Act::Continue { ended, .. } => {
-                ended.into_iter().try_for_each(|plan| self.end(plan, Ending::Revoked))?;
-                self.continuations += 1;
+            Act::Revoke { plan, heads } => {
+                self.end(*plan, Ending::Revoked)?;
+                self.revocations.push(Arc::new((*plan, heads.clone())));
             }
+            Act::Accept { entry, .. } => {
+                self.reviewed.insert(*entry);
+                self.answer(*id, act);
+            }
+            Act::Reject { entry } => _ = self.reviewed.insert(*entry),
+            Act::Adopt { .. } => self.answer(*id, act),
+            Act::Continue { device, ended, .. } => {
+                ended.iter().try_for_each(|plan| self.end(*plan, Ending::Revoked))?;
+                *self.continuations.entry(device.clone()).or_default() += 1;
+            }
+            _ => {}
         }
         Ok(())
     }
 
-    /// The statement's id and act, if an approver signed it for this workspace at this point.
-    fn authenticate(&self, entry: &Entry, signatures: Signatures) -> Result<(Digest, Act), String> {
-        let (Some(text), Some(signer), Some(signature)) =
-            (&entry.statement, &entry.signer, &entry.signature)
-        else {
-            return Err("the statement is not signed".into());
-        };
-        let statement: Statement = serde_json::from_str(text)
-            .map_err(|cause| format!("the statement cannot be read: {cause}"))?;
-        let entitled = match &statement.act {
-            Act::Bootstrap { approver, .. } => self.trust.is_none() && approver == signer,
-            Act::Close { plan } if self.devices.contains(signer) => {
-                self.plans.get(plan).is_some_and(Standing::device_may_close)
-            }
-            Act::FinishPhase { .. } if self.devices.contains(signer) => true,
-            _ => self.approvers.contains(signer),
-        };
-        let valid = || signer.verify(Namespace::Statement, text.as_bytes(), signature);
-        let fault = if signatures == Signatures::Unchecked && !valid() {
-            "the statement's signature is not valid"
-        } else if !entitled {
-            "the statement's signer is not an approver"
-        } else if statement.workspace != self.trust.map(|trust| trust.workspace) {
-            "the statement is for another workspace"
-        } else if statement.parents != self.newest.as_slice() {
-            "the statement does not follow the one before it"
-        } else if statement.act.tool() != entry.tool || statement.act.plan() != entry.plan_hash {
-            "the entry does not say what its statement says"
-        } else {
-            return Ok((Digest::of(text), statement.act));
-        };
-        Err(fault.into())
-    }
-
-    fn set_policy(
-        &mut self,
-        statement: Digest,
-        document: Digest,
+    /// The term that the statement begins, if it is one of those that form the line.
+    fn next_term(
+        &self,
+        statement: &Authentic,
         documents: Documents,
-    ) -> Result<(), String> {
-        let unusable = |cause: &dyn std::fmt::Display| {
-            format!("the store's copy of policy {} cannot be used: {cause}", document.short())
+    ) -> Result<Option<Term>, String> {
+        let Authentic { id, act, parents, signed, term: known } = statement;
+        if !act.is_in_line() {
+            return Ok(None);
+        }
+        let before = match act {
+            Act::Rejoin { after, lost } if after != lost => self.graph.term(after),
+            Act::Rejoin { .. } => None,
+            _ => Some(known),
         };
-        let bytes = documents(&document).map_err(|cause| unusable(&cause))?;
-        self.policy = Arc::new(Policy::parse(&bytes).map_err(|cause| unusable(&cause))?);
-        self.policy_source = Some(PolicySource { statement, document });
-        self.set_levels();
-        Ok(())
+        let before = before.ok_or("it does not name two lines")?;
+        let after = self.trust.map(|_| before.id);
+        let mut term = Term { id: *id, after, rank: known.rank + 1, ..Term::clone(before) };
+        let task = |plan: &PlanId| {
+            self.plans.get(plan).map(Standing::task).ok_or_else(|| never_approved(*plan))
+        };
+        match act.clone() {
+            Act::Bootstrap { approver, device, policy, .. } => {
+                term.approvers.insert(approver.clone());
+                term.add_device(device, approver);
+                set_policy(&mut term, policy, documents)?;
+            }
+            Act::SetPolicy { policy } => set_policy(&mut term, policy, documents)?,
+            Act::AddApprover { key } => {
+                term.removed.remove(&key);
+                term.approvers.insert(key);
+            }
+            Act::AddDevice { key, owner } => {
+                term.add_device(key, owner.unwrap_or(signed.signer.clone()));
+            }
+            Act::RemoveKey { key, heads } => {
+                let mut statements = self.graph.known_by(parents, &key);
+                statements.insert(*id);
+                term.remove_key(key, Removal { statements, heads });
+            }
+            Act::HandOff { plan, device, record } => {
+                term.relock(task(&plan)?, Some(&device), |lock| {
+                    (lock.holder, lock.handoff) = (None, Some(record));
+                })?;
+            }
+            Act::Resume { plan, device } => {
+                term.relock(task(&plan)?, Some(&device), |lock| {
+                    lock.holder = Some(device.clone())
+                })?;
+            }
+            Act::BreakLock { plan } => {
+                term.relock(task(&plan)?, None, |lock| lock.holder = None)?
+            }
+            _ => {}
+        }
+        if !term.approvers.iter().any(|key| term.governs(key)) {
+            return Err("it leaves no approver who may sign a policy".into());
+        }
+        Ok(Some(term))
     }
 
+    fn enter(&mut self, term: Arc<Term>) {
+        let before = std::mem::replace(&mut self.term, term);
+        self.policy = self.term.policy.clone();
+        if before.policy_source != self.term.policy_source {
+            self.set_levels();
+        }
+        if before.approvers != self.term.approvers || self.term.after != Some(before.id) {
+            self.weigh_again();
+        }
+    }
+
+    /// Returns the plan that it supersedes, unless it was approved before.
     fn approve(
         &mut self,
-        entry: &Entry,
         id: PlanId,
-        (proposal, proposer): (Option<Digest>, Option<String>),
+        statement: &Authentic,
+        term: &Term,
         documents: Documents,
-    ) -> Result<(), String> {
+    ) -> Result<Option<PlanId>, String> {
         let unusable = |cause: &dyn std::fmt::Display| {
             format!("the store's copy of plan {} cannot be used: {cause}", id.short())
         };
-        let (Some(statement), Some(approver), Some(signature)) =
-            (entry.statement.clone(), entry.signer.clone(), entry.signature.clone())
-        else {
-            return Err("the approval is not signed".into());
-        };
-        if self.plans.contains_key(&id) {
-            return Ok(());
+        let late = self.is_late(&statement.id);
+        if let Some(standing) = self.plans.get_mut(&id) {
+            standing.approvals.push(statement.id);
+            standing.late &= late;
+            return Ok(None);
         }
         let bytes = documents(&id.0).map_err(|cause| unusable(&cause))?;
         let plan = Plan::parse(&bytes).map_err(|cause| unusable(&cause))?;
         let compile = |entries: &[String]| {
-            Scope::compile(entries, &self.policy.domains).map_err(|cause| unusable(&cause))
+            Scope::compile(entries, &term.policy.domains).map_err(|cause| unusable(&cause))
         };
         let scope = compile(&plan.scope)?;
         let phases = plan.phases.iter().map(|it| compile(&it.scope)).collect::<Result<_, _>>()?;
-        let replaced = plan.supersedes.and_then(|earlier| self.plans.get(&earlier));
-        let task = replaced.map_or(id, Standing::task);
-        let finished = replaced.map(|it| it.finished.clone()).unwrap_or_default();
-        if let Some(earlier) = plan.supersedes {
-            // Otherwise a plan could revive the sessions and citations of a revoked one.
-            if self.plans.get(&earlier).is_some_and(|earlier| earlier.ending.is_some()) {
-                return Err(format!("plan {} has ended already", earlier.short()));
-            }
-            self.end(earlier, Ending::SupersededBy(id))?;
-        }
+        let earlier = plan.supersedes;
+        let replaced = earlier.and_then(|earlier| self.plans.get(&earlier));
+        let (proposal, proposer) = match &statement.act {
+            Act::Approve { proposal, proposer, .. } => (*proposal, proposer.clone()),
+            _ => (None, None),
+        };
+        let signed = statement.signed.clone();
         let approval = Approval {
             plan,
             scope,
             phases,
-            task,
-            id: Digest::of(&statement),
-            statement,
-            signature,
-            approver,
-            time: entry.timestamp,
+            task: replaced.map_or(id, Standing::task),
+            id: statement.id,
+            statement: signed.statement,
+            signature: signed.signature,
+            approver: signed.signer,
+            time: signed.time,
             proposal,
             proposer,
         };
-        let (level, approval) = (approval.level_under(&self.policy), Arc::new(approval));
-        self.plans.insert(id, Standing { approval, ending: None, level, finished });
-        Ok(())
+        let standing = Standing {
+            level: approval.level_under(&self.policy),
+            approval: Arc::new(approval),
+            approvals: vec![statement.id],
+            registered: false,
+            late,
+            ending: None,
+            finished: replaced.map(|it| it.finished.clone()).unwrap_or_default(),
+        };
+        self.plans.insert(id, standing);
+        Ok(earlier)
     }
 
+    fn register(&mut self, id: PlanId, entry: &Entry) {
+        if let Some(standing) = self.plans.get_mut(&id) {
+            standing.registered |= !entry.is_synced();
+        }
+    }
+
+    /// Of two endings the stronger stands.
     fn end(&mut self, id: PlanId, ending: Ending) -> Result<(), String> {
-        let standing = self.plans.get_mut(&id);
-        standing.ok_or_else(|| format!("plan {} was never approved", id.short()))?.ending =
-            Some(ending);
+        let standing = self.plans.get_mut(&id).ok_or_else(|| never_approved(id))?;
+        standing.ending = standing.ending.max(Some(ending));
         Ok(())
     }
+}
+
+fn never_approved(id: PlanId) -> String {
+    format!("plan {} was never approved", id.short())
+}
+
+fn set_policy(term: &mut Term, document: Digest, documents: Documents) -> Result<(), String> {
+    let unusable = |cause: &dyn std::fmt::Display| {
+        format!("the store's copy of policy {} cannot be used: {cause}", document.short())
+    };
+    let bytes = documents(&document).map_err(|cause| unusable(&cause))?;
+    term.policy = Arc::new(Policy::parse(&bytes).map_err(|cause| unusable(&cause))?);
+    term.policy_source = Some(PolicySource { statement: term.id, document });
+    Ok(())
 }

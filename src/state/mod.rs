@@ -1,19 +1,26 @@
 //! The one fold of the ledger into keys, policy, plans and citations.
 
+mod entitled;
 mod fold;
 mod governance;
+mod graph;
+mod late;
 mod task;
+mod term;
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use fold::Signatures;
+pub use fold::{Documents, Signatures, read_json};
 pub use governance::Governance;
+pub use graph::Graph;
+pub use term::{PolicySource, TaskLock, Term};
 
+use crate::ledger::{Act, ChainName, Heads};
 use crate::plan::Plan;
 use crate::policy::Policy;
 use crate::sign::{PublicKey, Signature};
@@ -23,14 +30,17 @@ use crate::types::{Code, Digest, InputError, Level, PlanId, Refusal, RelPath, Sc
 pub struct State {
     /// Absent before bootstrap.
     pub trust: Option<Trust>,
-    pub approvers: BTreeSet<PublicKey>,
-    pub devices: BTreeSet<PublicKey>,
+    /// The id of the device whose chain this is folded from.
+    pub device: String,
+    pub graph: Graph,
+    /// The one in force.
+    pub term: Arc<Term>,
+    /// That term's.
     pub policy: Arc<Policy>,
-    pub policy_source: Option<PolicySource>,
     pub plans: BTreeMap<PlanId, Standing>,
     /// The citations that outlast a session.
     pub citations: BTreeMap<RelPath, PlanId>,
-    /// The statement that the next one names as its parent.
+    /// The last statement in the chain.
     pub newest: Option<Digest>,
     /// The objections that an approver has set aside, by path and mark.
     pub accepted: HashSet<(RelPath, Digest)>,
@@ -38,8 +48,11 @@ pub struct State {
     pub reviewed: HashSet<Digest>,
     /// The documents that say what approvers have adopted.
     pub adoptions: Vec<Digest>,
-    /// How often a damaged ledger has been taken over from.
-    pub continuations: u64,
+    /// Every accept and adoption, late ones too.
+    answers: Vec<Arc<(Digest, Act)>>,
+    revocations: Vec<Arc<(PlanId, Heads)>>,
+    /// By device, how often a damaged ledger has been taken over from.
+    pub continuations: BTreeMap<String, u64>,
     /// Grows with each entry that is folded in.
     pub generation: u64,
 }
@@ -48,12 +61,6 @@ pub struct State {
 pub struct Trust {
     pub workspace: Digest,
     pub since: Timestamp,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct PolicySource {
-    pub statement: Digest,
-    pub document: Digest,
 }
 
 /// What never changes about an approved plan.
@@ -77,6 +84,12 @@ pub struct Approval {
 #[derive(Clone)]
 pub struct Standing {
     pub approval: Arc<Approval>,
+    /// The statements that approve it, `approval` first.
+    approvals: Vec<Digest>,
+    /// One of them was signed on this device.
+    pub registered: bool,
+    /// All of them are late.
+    pub late: bool,
     pub ending: Option<Ending>,
     /// The plan's own, or more where the policy demands it.
     pub level: Level,
@@ -84,11 +97,12 @@ pub struct Standing {
     pub finished: BTreeMap<String, Digest>,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+/// From the weakest to the strongest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ending {
+    SupersededBy(PlanId),
     Closed,
     Revoked,
-    SupersededBy(PlanId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -99,6 +113,8 @@ pub enum Status {
     Closed,
     Revoked,
     Superseded,
+    /// Approved with a key whose removal the signer had not seen.
+    Late,
 }
 
 impl fmt::Display for Status {
@@ -121,6 +137,7 @@ impl Standing {
             Some(Ending::Closed) => Status::Closed,
             Some(Ending::Revoked) => Status::Revoked,
             Some(Ending::SupersededBy(_)) => Status::Superseded,
+            None if self.late => Status::Late,
             None if self.plan().expires.is_some_and(|end| now > end) => Status::Expired,
             None => Status::Active,
         }
@@ -134,6 +151,7 @@ impl Standing {
         let reason = match self.status(now) {
             Status::Active => return Ok(()),
             Status::Expired => "The plan has expired.".to_owned(),
+            Status::Late => "The plan was approved with a key that had been removed.".to_owned(),
             status => format!("The plan was {status}."),
         };
         let hint =
@@ -148,6 +166,16 @@ pub fn plan_path(id: PlanId) -> RelPath {
 }
 
 impl State {
+    /// How often this device's ledger has been taken over from.
+    pub fn own_continuations(&self) -> u64 {
+        self.continuations.get(&self.device).copied().unwrap_or_default()
+    }
+
+    /// The name under which this device's chain is published.
+    pub fn own_chain(&self) -> ChainName {
+        ChainName { device: self.device.clone(), continuation: self.own_continuations() }
+    }
+
     /// The plan that now stands for `id`: itself, or the last that superseded it.
     pub fn current(&self, id: PlanId) -> Option<&Standing> {
         self.successors(id).last()

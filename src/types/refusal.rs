@@ -39,6 +39,8 @@ pub enum Code {
     // Ending a phase or a task.
     CheckFailed,
     PhaseNotDone,
+    // What a remote has.
+    SyncRefused,
     // Bootstrap.
     BootstrapSecretMissing,
     InvalidBootstrapSignature,

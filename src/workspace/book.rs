@@ -13,7 +13,6 @@ use serde::{Deserialize, Serialize};
 
 use super::Workspace;
 use crate::gate::Law;
-use crate::inspect::Rules;
 use crate::ledger::{
     Act, Chain, Entry, Filter, Head, Line, Seal, Statement, Store, Tool, open_private,
 };
@@ -51,11 +50,6 @@ struct InFlight {
     root: PathBuf,
     witness: RelPath,
     before: Option<Stat>,
-}
-
-pub(super) fn empty_law() -> Result<Law> {
-    let state = State::default();
-    Ok(Law { rules: Arc::new(Rules::compile(&state.policy.rules)?), state, fault: None })
 }
 
 /// The ledger's lock, with the state up to date.
@@ -150,10 +144,10 @@ impl Workspace {
 }
 
 /// The statement that would follow `state`: its id and its entry.
-pub(super) fn signed(signer: &Signer, state: &State, act: Act) -> Result<(Digest, Entry)> {
+pub fn signed(signer: &Signer, state: &State, act: Act) -> Result<(Digest, Entry)> {
     let entry = Entry { plan_hash: act.plan(), ..Entry::new(act.tool()) };
     let workspace = state.trust.map(|trust| trust.workspace);
-    let parents = state.newest.into_iter().collect();
+    let parents = state.graph.tips();
     let text = serde_json::to_string(&Statement { v: 1, workspace, act, parents })
         .map_err(io::Error::from)?;
     let (id, signature) = (Digest::of(&text), signer.sign(Namespace::Statement, text.as_bytes())?);
@@ -264,7 +258,7 @@ impl Locked<'_> {
 
     fn append_seal(&mut self) -> Result<()> {
         let (law, device, head) = (self.law(), &self.workspace.device, self.head());
-        let admitted = law.state.devices.contains(device.public());
+        let admitted = law.state.term.is_device(device.public());
         let Some(trust) =
             law.state.trust.filter(|_| admitted && !self.book.sealed && !self.book.broken)
         else {
@@ -351,7 +345,7 @@ impl Locked<'_> {
 
         let mut index = workspace.index.lock();
         index.catch_up(&chain, size)?;
-        let mut law = empty_law()?;
+        let mut law = Law::empty(Some(workspace.store().hash_key()?))?;
         law.state.generation = self.law().state.generation + 1;
         let places = index.find(&Filter { state: true, ..Filter::default() })?.into_iter();
         let lines: Vec<_> =
@@ -361,8 +355,9 @@ impl Locked<'_> {
         }
 
         // An approver has signed for a chain that does not hold the head that this process knew.
-        if law.state.continuations > self.book.continuations {
-            (self.book.head, self.book.continuations) = (Head::default(), law.state.continuations);
+        if law.state.own_continuations() > self.book.continuations {
+            (self.book.head, self.book.continuations) =
+                (Head::default(), law.state.own_continuations());
         }
         let head = intact_head(&chain, &self.book.head, size)?;
         if let Ok(head) = head.as_ref().map(|head| head.end)

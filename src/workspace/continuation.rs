@@ -56,8 +56,11 @@ impl Continuation<'_> {
             .map(|(id, _)| id)
             .collect();
 
-        let (_, entry) =
-            book::signed(signer, state, Act::Continue { evidence, ended: ended.clone() })?;
+        let (_, entry) = book::signed(
+            signer,
+            state,
+            Act::Continue { device: workspace.device_id.clone(), evidence, ended: ended.clone() },
+        )?;
         let entry = Entry {
             timestamp: Timestamp::now(),
             device: workspace.device_id.clone(),
@@ -83,6 +86,7 @@ impl Continuation<'_> {
         fs::rename(chain.pin_path(), workspace.chain.read().pin_path())?;
         fs::rename(chain.path(), &ledger)?;
         File::open(workspace.store().path("ledger"))?.sync_all()?;
+        workspace.store().set_divergence(None)?;
         locked.load()?;
         locked.publish()?;
         drop(locked);

@@ -21,9 +21,9 @@ impl Workspace {
         entry: &Entry,
         signatures: Signatures,
     ) -> Result<(), String> {
-        let policy = law.state.policy_source;
+        let policy = law.state.term.policy_source;
         law.state.apply(entry, signatures, &|digest| self.store().document(digest))?;
-        if law.state.policy_source != policy {
+        if law.state.term.policy_source != policy {
             let rules =
                 Rules::compile(&law.state.policy.rules).map_err(|cause| cause.to_string())?;
             law.rules = Arc::new(rules);

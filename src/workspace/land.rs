@@ -255,7 +255,7 @@ impl Workspace {
     /// so that the ledger does not publish them either. Those that it is given must be plain.
     pub(super) fn complete(&self, mut entry: Entry) -> io::Result<Entry> {
         entry.worktree = self.site.worktree_name();
-        let is_private = |path: &RelPath| path.is_gits() || self.ignored.contains(path);
+        let is_private = |path: &RelPath| self.is_private(path);
         let secret = entry.code == Some(Code::SecretDetected)
             || entry.warnings.iter().any(|warning| warning.code == Code::SecretDetected);
         let has_content = entry.before.is_some() || entry.after.is_some();

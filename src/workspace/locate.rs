@@ -95,8 +95,9 @@ impl Site {
                 root.display()
             ))
             .hint("Set KAIZA_HOME, or run `kaizafs init` to give it a history of its own."),
-            None => InputError::new(format!("{dir} is in no kaizafs workspace"))
-                .hint("Run `kaizafs init` at the project's root."),
+            None => InputError::new(format!("{dir} is in no kaizafs workspace")).hint(
+                "Run `kaizafs init` at the project's root, or `kaizafs join` if a team has one.",
+            ),
         }
         .into())
     }

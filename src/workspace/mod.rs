@@ -23,6 +23,7 @@ mod replay;
 mod revert;
 mod session;
 mod task_drift;
+mod team;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
@@ -30,7 +31,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 use parking_lot::{Mutex, RwLock};
 
 pub use body::Body;
-pub use book::Locked;
+pub use book::{Locked, signed};
 pub use checkpoints::Recorded;
 pub use continuation::Continuation;
 pub use gits_files::Kept;
@@ -110,7 +111,7 @@ impl Workspace {
             book: Mutex::new(book),
             seen: AtomicU64::new(u64::MAX),
             locked: AtomicBool::new(false),
-            law: RwLock::new(Arc::new(book::empty_law()?)),
+            law: RwLock::new(Arc::new(Law::empty(None)?)),
             presence: presence::Presence::new(store, &id, site.worktree_name()),
             journal: journal::Journal::default(),
             dir_times: dir_times::DirTimes::default(),

@@ -113,6 +113,12 @@ impl Workspace {
             id.to_string().starts_with(&prefix) || path.name().starts_with(prefix.as_bytes())
         };
         Err(match self.plan_files()?.into_iter().find(named) {
+            // Under its own id it is what an approval on another device leaves.
+            found if self.is_shared() && found.as_ref().is_none_or(|(path, id)| *path == state::plan_path(*id)) => Refusal::new(
+                Code::PlanNotFound,
+                format!("No plan here has an id that starts with {prefix}. If another device has it, it is not synced."),
+                "Run `kaizafs sync` there and here, or see `kaizafs plan list`.",
+            ),
             Some((path, _)) => Refusal::new(
                 Code::PlanNotApproved,
                 format!(

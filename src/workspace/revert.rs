@@ -1,4 +1,4 @@
-//! Carrying out an undo. Each step can be taken twice, so the next process finishes what a killed
+//! Carrying out an undo, or restoring a handoff. Each step can be taken twice, so the next process finishes what a killed
 //! one began.
 
 use std::collections::BTreeMap;
@@ -14,7 +14,7 @@ use crate::ledger::{Act, Entry, FileMode, Step, Tool, Version, write_atomically}
 use crate::policy::Zone;
 use crate::sign::Signer;
 use crate::tree::{Attributes, New};
-use crate::types::{Code, Digest, Error, RelPath, Result};
+use crate::types::{Code, Digest, Error, PlanId, RelPath, Result};
 
 /// In a process's directory while it is undoing.
 const UNDOING: &str = "undoing";
@@ -27,6 +27,14 @@ pub struct Reversal {
     pub moved: BTreeMap<RelPath, RelPath>,
 }
 
+#[derive(Clone, Copy)]
+struct By<'a> {
+    statement: Digest,
+    session: &'a str,
+    /// The plan of the task that is resumed. An undo has none.
+    task: Option<PlanId>,
+}
+
 impl Workspace {
     /// Signs for the steps and takes them. Returns the paths that had to be left as they were.
     pub fn undo(
@@ -36,11 +44,12 @@ impl Workspace {
         detail: serde_json::Value,
         progress: &dyn Fn(u64, u64),
     ) -> Result<Vec<RelPath>> {
-        // Keyed, since the list may be published and may name files that git ignores.
-        let conceal = |step: &Step| Step {
-            path: step.path.clone(),
-            before: self.versions.conceal(step.before),
-            after: self.versions.conceal(step.after),
+        // The list is published, and other devices check the undo against it.
+        let conceal = |step: &Step| {
+            let (path, before) = (step.path.clone(), self.versions.conceal(step.before));
+            let after =
+                if self.is_private(&path) { self.versions.conceal(step.after) } else { step.after };
+            Step { path, before, after }
         };
         let steps =
             self.store().put_json(&reversal.steps.iter().map(conceal).collect::<Vec<_>>())?;
@@ -51,8 +60,21 @@ impl Workspace {
             &note,
             &serde_json::to_vec(&(statement, reversal)).map_err(io::Error::from)?,
         )?;
-        let left = self.reverse(reversal, (statement, &self.id), progress);
+        let left =
+            self.reverse(reversal, By { statement, session: &self.id, task: None }, progress);
         fs::remove_file(note)?;
+        self.seal().and(left)
+    }
+
+    /// Takes the steps of a handoff, under the statement that gave this device the task's lock. If
+    /// the process dies, `resume` works out the rest.
+    pub fn receive(&self, plan: PlanId, statement: Digest, steps: &[Step]) -> Result<Vec<RelPath>> {
+        let reversal = Reversal { steps: steps.to_vec(), ..Reversal::default() };
+        let left = self.reverse(
+            &reversal,
+            By { statement, session: &self.id, task: Some(plan) },
+            &|_, _| {},
+        );
         self.seal().and(left)
     }
 
@@ -63,7 +85,11 @@ impl Workspace {
         let resumed =
             serde_json::from_slice(&text).map_err(io::Error::from).map(|(statement, it)| {
                 self.gits_files.act_for(&peer.about.id);
-                let resumed = self.reverse(&it, (statement, &peer.about.id), &|_, _| {});
+                let resumed = self.reverse(
+                    &it,
+                    By { statement, session: &peer.about.id, task: None },
+                    &|_, _| {},
+                );
                 let noted = self.note_gits_files();
                 self.gits_files.act_for(&self.id);
                 resumed.and(noted)
@@ -75,7 +101,7 @@ impl Workspace {
     fn reverse(
         &self,
         Reversal { steps, moved }: &Reversal,
-        by: (Digest, &str),
+        by: By,
         progress: &dyn Fn(u64, u64),
     ) -> Result<Vec<RelPath>> {
         let is_dir = |version: Option<Version>| version.is_some_and(Version::is_dir);
@@ -126,7 +152,7 @@ impl Workspace {
         &self,
         step: &Step,
         wanted: Option<Version>,
-        (statement, session): (Digest, &str),
+        By { statement, session, task }: By,
     ) -> Result<bool> {
         let (path, found) = (&step.path, Snapshot::take(&self.tree, &step.path)?);
         let now = found.as_ref().map(Snapshot::version).transpose()?;
@@ -152,8 +178,13 @@ impl Workspace {
         // A hash that was keyed for the secret in the file stays keyed.
         let keyed =
             held.is_some_and(|held| now.is_some() && held.version == self.versions.conceal(now));
-        let entry = Entry { actor, session, keyed, ..Entry::new(Tool::Revert) };
-        self.put(Permit::signed(path, None, statement), entry, found.as_ref(), wanted)?;
+        let entry = Entry {
+            actor,
+            session,
+            keyed,
+            ..Entry::new(if task.is_some() { Tool::Receive } else { Tool::Revert })
+        };
+        self.put(Permit::signed(path, task, statement), entry, found.as_ref(), wanted)?;
         Ok(true)
     }
 

@@ -10,6 +10,7 @@ mod format;
 mod fuzz;
 mod reading;
 mod recovery;
+mod team;
 mod undo;
 
 use support::{Project, Ran};

@@ -145,7 +145,13 @@ impl Session {
     }
 
     /// Saves a file with the calls that a program would make, after the directories above it.
-    pub fn write_whole(&self, caller: &Caller, path: &RelPath, content: &str) -> Result<()> {
+    pub fn write_whole(
+        &self,
+        caller: &Caller,
+        path: &RelPath,
+        content: &str,
+        new_mode: u32,
+    ) -> Result<()> {
         let _steady = self.steady();
         let (missing, existing) = (self.missing_parents(path), self.shown(path)?);
         let nearest = match existing {
@@ -172,7 +178,9 @@ impl Session {
         self.assume_read(path)?;
         let handle = match existing {
             Some(_) => self.open(caller, path, OFlags::WRONLY | OFlags::TRUNC),
-            None => self.create(caller, path, OFlags::WRONLY | OFlags::EXCL, NEW_FILE),
+            None => {
+                self.create(caller, path, OFlags::WRONLY | OFlags::EXCL, libc::S_IFREG | new_mode)
+            }
         }?;
         let save = || {
             let mut rest = content.as_bytes();

@@ -1,0 +1,150 @@
+//! `sync`, `join`, `handoff` and `resume`.
+
+use std::io::{self, Write};
+
+use clap::Args;
+
+use super::output::count;
+use super::{Context, Exit};
+use crate::ops::sync::Synced;
+use crate::ops::{handoff, join, sync};
+use crate::types::{Result, printable};
+
+fn write_notes(out: &mut dyn Write, notes: &[String]) -> io::Result<()> {
+    notes.iter().try_for_each(|note| writeln!(out, "Note: {}", printable(note)))
+}
+
+pub(super) fn write_synced(out: &mut dyn Write, done: &Synced) -> io::Result<()> {
+    let [received, sent] =
+        [&done.received, &done.sent].map(|it| match (it.statements, it.entries) {
+            (0, 0) => "nothing".to_owned(),
+            (statements, entries) => {
+                format!("{} and {}", count(statements, "statement"), count(entries, "entry"))
+            }
+        });
+    writeln!(out, "Synced with {}: received {received}, sent {sent}.", done.remote)?;
+    write_notes(out, &done.notes)
+}
+
+/// Exchange plans, approvals, the policy and each device's ledger with a git remote
+#[derive(Args)]
+#[command(after_help = "Example:\n  kaizafs sync")]
+pub struct Sync {
+    /// A remote's name or a URL. The default is the first that was used, or else origin
+    remote: Option<String>,
+    /// Publish again what the remote has lost, and replace its copy if that cannot be accepted
+    #[arg(long)]
+    repair: bool,
+}
+
+impl Sync {
+    pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        let done = sync::sync(&context.here()?, self.remote.as_deref(), self.repair)?;
+        context.out.report(&done, |out| write_synced(out, &done))
+    }
+}
+
+/// Enrol a fresh clone, or a CI job, in a workspace that has been synced
+#[derive(Args)]
+#[command(after_help = "Example:\n  kaizafs join --trust \"$WORKSPACE_ID\"")]
+pub struct Join {
+    /// The workspace's whole id, from someone you trust
+    #[arg(long, value_name = "WORKSPACE_ID")]
+    trust: String,
+    /// A remote's name or a URL. The default is origin
+    remote: Option<String>,
+}
+
+impl Join {
+    pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        let done =
+            join::join(&context.here()?, join::workspace_id(&self.trust)?, self.remote.as_deref())?;
+        context.out.report(&done, |out| {
+            write_synced(out, &done.synced)?;
+            let (id, device, owner) = (done.device.device_id(), &done.device, &done.owner);
+            match done.synced.admitted {
+                true => writeln!(out, "This is device {id}, and it may write."),
+                false => writeln!(
+                    out,
+                    "This is device {id}. It can read and verify. For it to write, an approver runs:\n  kaizafs key add --device '{device}' --owner '{owner}' && kaizafs sync\nThen run `kaizafs sync` here."
+                ),
+            }
+        })
+    }
+}
+
+/// Publish a task with its uncommitted changes, and give up its lock
+#[derive(Args)]
+#[command(after_help = "Example:\n  kaizafs handoff -m 'The lockout test still fails'")]
+pub struct Handoff {
+    /// The task's plan, if several tasks are open
+    id: Option<String>,
+    /// For whoever resumes it
+    #[arg(long, short, value_name = "TEXT")]
+    message: Option<String>,
+    /// Use this remote, not the usual one
+    #[arg(long)]
+    remote: Option<String>,
+}
+
+impl Handoff {
+    pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        let done = handoff::hand_off(
+            &context.here()?,
+            self.id.as_deref(),
+            self.remote.as_deref(),
+            self.message,
+        )?;
+        context.out.report(&done, |out| {
+            writeln!(out, "{}", handoff::readable(&done.record))?;
+            write_notes(out, &done.notes)?;
+            writeln!(
+                out,
+                "Handed off. Any device can take it: kaizafs resume {}",
+                done.record.plan.short()
+            )
+        })
+    }
+}
+
+/// Take a task's lock, and restore the work that was handed off with it
+#[derive(Args)]
+#[command(after_help = "Example:\n  kaizafs resume")]
+pub struct Resume {
+    /// The task's plan, if it could be one of several
+    id: Option<String>,
+    /// As an approver, first take the lock from a device that is lost
+    #[arg(long)]
+    break_lock: bool,
+    /// Use this remote, not the usual one
+    #[arg(long)]
+    remote: Option<String>,
+}
+
+impl Resume {
+    pub(super) fn run(self, context: &Context) -> Result<Exit> {
+        let done = handoff::resume(
+            &context.here()?,
+            self.id.as_deref(),
+            self.remote.as_deref(),
+            self.break_lock,
+        )?;
+        context.out.report(&done, |out| {
+            done.handoff
+                .iter()
+                .try_for_each(|record| writeln!(out, "{}", handoff::readable(record)))?;
+            write_notes(out, &done.notes)?;
+            let id = done.plan.short();
+            match done.taken {
+                true => writeln!(
+                    out,
+                    "Restored {}. This device holds the task: kaizafs run --plan {id}",
+                    count(done.restored.len(), "path")
+                ),
+                false => {
+                    writeln!(out, "This device holds the task already: kaizafs run --plan {id}")
+                }
+            }
+        })
+    }
+}

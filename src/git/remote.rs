@@ -1,0 +1,254 @@
+//! One ref on a git remote, read and written as a folder of files.
+//!
+//! Its objects are kept in a bare repository of their own, so that the project's has none of them,
+//! and none of the project's hooks run.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::os::unix::ffi::OsStringExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use super::changes::Blobs;
+use super::{command, output, plain_command, run, text};
+use crate::types::{Content, Context, Digest, Error, InputError, Result, printable};
+
+/// What the project's own config may say about reaching and logging in to a host.
+const TRANSPORT: &str = r"^(http\.|credential\.|core\.(sshcommand|askpass|gitproxy)$)";
+const FETCHED: &str = "refs/fetched";
+const NEXT: &str = "refs/next";
+const MOST_FILES: usize = 1_000_000;
+
+pub struct Remote {
+    /// As the user knows it.
+    pub name: String,
+    fetch_url: OsString,
+    push_url: OsString,
+    reference: String,
+    /// Where a relative URL counts from.
+    project: PathBuf,
+    transport: Vec<(OsString, OsString)>,
+    cache: PathBuf,
+}
+
+#[derive(Clone, PartialEq, Eq)]
+pub struct Object {
+    pub id: String,
+    pub size: u64,
+}
+
+/// Each file of a commit, by its folder and name.
+pub type Listing = BTreeMap<(String, String), Object>;
+
+/// The names of the project's remotes.
+pub fn names(project: &Path) -> Result<Vec<String>> {
+    let listed = output(project, &["remote"]).map_err(|_| {
+        InputError::new("this workspace is in no git repository, so it has no remote")
+    })?;
+    Ok(text(listed).lines().map(String::from).collect())
+}
+
+impl Remote {
+    /// `name` is one of the project's remotes, or a URL.
+    pub fn open(project: &Path, cache: &Path, name: &str, reference: String) -> Result<Self> {
+        let url = |options: &[&str]| {
+            let arguments = [&["remote", "get-url"], options, &["--", name]].concat();
+            let url = output(project, &arguments).map(|url| url.trim_ascii_end().to_vec());
+            url.map_or(name.into(), OsString::from_vec)
+        };
+        if !cache.join("HEAD").exists() {
+            let format = text(output(project, &["rev-parse", "--show-object-format"])?);
+            let arguments =
+                ["init", "--quiet", "--bare", "--template=", "--object-format", &format];
+            std::fs::create_dir_all(cache)?;
+            output(cache, &arguments)?;
+        }
+        let query = ["config", "--local", "--includes", "-z", "--get-regexp", TRANSPORT];
+        let settings = output(project, &query).unwrap_or_default();
+        let setting = |line: &[u8]| {
+            let mut parts = line.splitn(2, |&byte| byte == b'\n').map(<[u8]>::to_vec);
+            let key = parts.next().filter(|key| !key.is_empty())?;
+            Some((OsString::from_vec(key), parts.next().map_or("true".into(), OsString::from_vec)))
+        };
+        Ok(Self {
+            name: printable(without_password(name)),
+            fetch_url: url(&[]),
+            push_url: url(&["--push"]),
+            reference,
+            project: super::toplevel(project).unwrap_or(project.into()),
+            transport: settings.split(|&byte| byte == 0).filter_map(setting).collect(),
+            cache: cache.into(),
+        })
+    }
+
+    fn local(&self, arguments: &[&str]) -> Command {
+        let mut git = command(&self.cache, arguments);
+        git.env("GIT_DIR", &self.cache);
+        git
+    }
+
+    fn ask(&self, arguments: &[&str]) -> Result<String> {
+        run(self.local(arguments), arguments).map(text)
+    }
+
+    fn connect(&self, arguments: &[&str], url: &OsString, refspec: &str) -> Result<String> {
+        let mut git = plain_command(&self.project);
+        // In the environment, since other users can read a process's arguments.
+        let first = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok());
+        let first: usize = first.unwrap_or(0);
+        for (number, (key, value)) in (first..).zip(&self.transport) {
+            git.env(format!("GIT_CONFIG_KEY_{number}"), key);
+            git.env(format!("GIT_CONFIG_VALUE_{number}"), value);
+        }
+        git.env("GIT_CONFIG_COUNT", (first + self.transport.len()).to_string());
+        git.args(["-c", "transfer.fsckObjects=true", "-c", "gc.autoDetach=false"]);
+        git.args(["-c", "maintenance.autoDetach=false"]).env("GIT_DIR", &self.cache);
+        git.args(arguments).arg("--").arg(url).arg(refspec);
+        let said = run(git, arguments.get(..1).unwrap_or_default());
+        // The host's words are in it.
+        let safe = |error: Error| error.to_string().lines().map(printable).collect::<Vec<_>>();
+        said.map(text).map_err(|error| Error::Failed(safe(error).join("\n  ")))
+    }
+
+    /// The commit that the remote has now, if it has the ref.
+    pub fn tip(&self) -> Result<Option<String>> {
+        let listed = self.connect(&["ls-remote"], &self.fetch_url, &self.reference)?;
+        let mut lines = listed.lines().filter_map(|line| line.split_once('\t'));
+        Ok(lines.find(|(_, name)| *name == self.reference).map(|(id, _)| id.to_owned()))
+    }
+
+    /// Brings the objects of `tip` here, or of a commit that has replaced it since.
+    pub fn fetch(&self, tip: Option<String>) -> Result<Option<String>> {
+        if tip.is_none() || tip == self.seen() {
+            return Ok(tip);
+        }
+        let options = ["fetch", "--quiet", "--no-tags", "--no-recurse-submodules"];
+        let refspec = format!("+{}:{FETCHED}", self.reference);
+        match self.connect(&options, &self.fetch_url, &refspec) {
+            Err(error) if !error.to_string().contains("fsck") => return Err(error),
+            fetched => fetched.map_err(|_| Error::input("git finds its objects malformed"))?,
+        };
+        let commit = self.ask(&["rev-parse", "--verify", &format!("{FETCHED}^{{commit}}")]);
+        commit.map(Some).map_err(|_| Error::input("its ref is not a commit"))
+    }
+
+    /// Drops what was fetched and never accepted.
+    pub fn discard(&self) -> Result<()> {
+        self.ask(&["update-ref", "-d", FETCHED])?;
+        self.ask(&["gc", "--quiet", "--prune=now"]).map(drop)
+    }
+
+    fn seen_ref(&self) -> String {
+        format!("refs/seen/{}", Digest::of(self.fetch_url.as_encoded_bytes()).short())
+    }
+
+    /// The newest commit of this remote that was accepted or pushed.
+    pub fn seen(&self) -> Option<String> {
+        self.ask(&["rev-parse", "--quiet", "--verify", &self.seen_ref()]).ok()
+    }
+
+    pub fn mark_seen(&self, commit: &str) -> Result<()> {
+        self.ask(&["update-ref", &self.seen_ref(), commit]).map(drop)
+    }
+
+    /// Fails at the first thing that is not a plain file in one of these folders, so that a tree
+    /// which names itself over and over costs nothing.
+    pub fn list(&self, commit: &str, folders: &[&str]) -> Result<Listing> {
+        let mut git = self.local(&["ls-tree", "-r", "-t", "-l", "-z", commit]);
+        let mut git = git.stdout(Stdio::piped()).spawn().context("running `git ls-tree`")?;
+        let listing = git.stdout.take().map_or(Ok(Listing::new()), |it| parse(it, folders));
+        if listing.is_err() {
+            git.kill()?;
+        }
+        match (git.wait()?.success(), listing?) {
+            (true, listing) => Ok(listing),
+            _ => Err(Error::input("git cannot list its files")),
+        }
+    }
+
+    pub fn blobs(&self) -> Result<Blobs> {
+        Blobs::through(self.local(&["cat-file", "--batch"]))
+    }
+
+    /// Makes a commit on top of `parent`, from what `write` puts in it.
+    pub fn commit(
+        &self,
+        parent: Option<&str>,
+        write: impl FnOnce(&mut Commit) -> Result<()>,
+    ) -> Result<String> {
+        self.ask(&["update-ref", "-d", NEXT])?;
+        let mut git = self.local(&["fast-import", "--quiet", "--done"]);
+        git.stdin(Stdio::piped()).stderr(Stdio::null());
+        let mut git = git.spawn().context("running `git fast-import`")?;
+        let input = git.stdin.take().ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?;
+        let written = (|| {
+            let mut commit = Commit(BufWriter::new(input));
+            let now = jiff::Timestamp::now().as_second();
+            writeln!(commit.0, "commit {NEXT}\ncommitter kaizafs <> {now} +0000\ndata 5\nSync")?;
+            parent.into_iter().try_for_each(|parent| writeln!(commit.0, "from {parent}"))?;
+            write(&mut commit)?;
+            writeln!(commit.0, "done")?;
+            Ok::<_, Error>(commit.0.flush()?)
+        })();
+        git.wait()?;
+        written?;
+        self.ask(&["rev-parse", "--verify", NEXT])
+    }
+
+    /// False if the remote no longer has `expected`, since someone else got in first.
+    pub fn push(&self, commit: &str, expected: Option<&str>) -> Result<bool> {
+        let reference = &self.reference;
+        let lease = format!("--force-with-lease={reference}:{}", expected.unwrap_or_default());
+        let options = ["push", "--quiet", "--no-signed", "--recurse-submodules=no", &lease];
+        match self.connect(&options, &self.push_url, &format!("{commit}:{reference}")) {
+            Ok(_) => self.mark_seen(commit).map(|()| true),
+            Err(error) if self.tip()?.as_deref() == expected => Err(error),
+            Err(_) => Ok(false),
+        }
+    }
+}
+
+fn without_password(url: &str) -> String {
+    match url.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.split_once('@')?))) {
+        Some((scheme, (_, host))) => format!("{scheme}://{host}"),
+        None => url.to_owned(),
+    }
+}
+
+/// Each entry is `MODE TYPE ID SIZE`, a tab and the path.
+fn parse(listed: impl Read, folders: &[&str]) -> Result<Listing> {
+    let mut listing = Listing::new();
+    for entry in BufReader::new(listed).split(0) {
+        let entry = String::from_utf8_lossy(&entry?).into_owned();
+        let (about, path) = entry.split_once('\t').unwrap_or_default();
+        let fields: Vec<_> = about.split_whitespace().collect();
+        match (&fields[..], path.split_once('/')) {
+            (["040000", ..], None) if folders.contains(&path) => {}
+            (["100644", _, id, size], Some((folder, name))) if listing.len() < MOST_FILES => {
+                let object = Object { id: id.to_string(), size: size.parse().unwrap_or(u64::MAX) };
+                listing.insert((folder.into(), name.into()), object);
+            }
+            (["100644", ..], Some(_)) => {
+                return Err(Error::input(format!("it has more than {MOST_FILES} files")));
+            }
+            _ => return Err(Error::input(format!("`{path}` is nothing that kaizafs publishes"))),
+        }
+    }
+    Ok(listing)
+}
+
+/// Names are kaizafs's own, of letters, digits, `.` and `-`.
+pub struct Commit(BufWriter<std::process::ChildStdin>);
+
+impl Commit {
+    pub fn put(&mut self, folder: &str, name: &str, content: &dyn Content) -> io::Result<()> {
+        writeln!(self.0, "M 100644 inline {folder}/{name}\ndata {}", content.size())?;
+        content.blocks(|_, block| self.0.write_all(block))?;
+        writeln!(self.0)
+    }
+
+    pub fn remove(&mut self, folder: &str, name: &str) -> io::Result<()> {
+        writeln!(self.0, "D {folder}/{name}")
+    }
+}

@@ -1,0 +1,73 @@
+//! Making a clone a device of a workspace that exists.
+
+use std::fs;
+
+use serde::Serialize;
+
+use super::Here;
+use super::here::APPROVER_FILE;
+use super::sync::{Link, Synced};
+use crate::git;
+use crate::ledger::write_atomically;
+use crate::sign::PublicKey;
+use crate::types::{Code, Digest, InputError, Refusal, Result};
+use crate::workspace::Site;
+
+#[derive(Serialize)]
+pub struct Joined {
+    pub trust: Digest,
+    /// What an approver admits, if this clone is to write.
+    pub device: PublicKey,
+    /// The key that this person signs with, if they are made an approver.
+    pub owner: PublicKey,
+    #[serde(flatten)]
+    pub synced: Synced,
+}
+
+pub fn workspace_id(text: &str) -> Result<Digest, InputError> {
+    text.trim_start_matches('\u{feff}').trim().to_ascii_lowercase().parse().map_err(|_| {
+        InputError::new("--trust takes a whole workspace id, 64 hex digits")
+            .hint("`kaizafs status` shows it in a clone that you trust.")
+    })
+}
+
+/// A failure leaves no store behind. Run again, it only takes in what is new.
+pub fn join(here: &Here, trust: Digest, remote: Option<&str>) -> Result<Joined> {
+    let known = here.site_at_root()?;
+    let is_new = known.is_none();
+    let site = known.map_or_else(|| Site::create(&here.home, &here.root()?), Ok)?;
+    let store = site.store.clone();
+    let joined = enrol(here, site, trust, remote);
+    let has_joined =
+        || here.workspace().and_then(|it| it.law()).is_ok_and(|it| it.state.trust.is_some());
+    if joined.is_err() && is_new && !has_joined() {
+        fs::remove_dir_all(store.dir())?;
+    }
+    joined
+}
+
+fn enrol(here: &Here, site: Site, trust: Digest, remote: Option<&str>) -> Result<Joined> {
+    let workspace = here.open(site)?;
+    let own = workspace.law()?.state.trust.map(|own| own.workspace);
+    if let Some(own) = own.filter(|own| *own != trust) {
+        let reason = format!("This clone belongs to the workspace {own}.");
+        return Err(
+            Refusal::new(Code::BootstrapDisabled, reason, "Join from a fresh clone.").into()
+        );
+    }
+    let owner = if own.is_some() { here.own_signer() } else { here.first_signer() }?;
+    let mut link = Link::trusting(here, remote, trust)?;
+    link.receive()?;
+    if workspace.law()?.state.trust.is_none() {
+        let reason = format!("{} has nothing of the workspace {trust}.", link.done.remote);
+        let hint =
+            "It is not synced, or the id is wrong. Run `kaizafs sync` in a clone that has it.";
+        return Err(Refusal::new(Code::SyncRefused, reason, hint).into());
+    }
+    link.remember()?;
+    git::exclude(&workspace.site.via)?;
+    let key = owner.path().as_os_str().as_encoded_bytes();
+    write_atomically(&workspace.store().path(APPROVER_FILE), key)?;
+    let (device, owner) = (workspace.device().clone(), owner.public().clone());
+    Ok(Joined { trust, device, owner, synced: link.done })
+}

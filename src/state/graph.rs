@@ -1,0 +1,84 @@
+//! Which statements there are, and which ones each signer knew.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use super::Term;
+use crate::sign::PublicKey;
+use crate::types::Digest;
+
+#[derive(Clone, Default)]
+pub struct Graph {
+    nodes: HashMap<Digest, Arc<Node>>,
+    /// Those that no other follows.
+    tips: BTreeSet<Digest>,
+    /// The terms that no other follows. There is one, but while a race is being settled.
+    ends: BTreeMap<Digest, Arc<Term>>,
+}
+
+struct Node {
+    parents: Vec<Digest>,
+    signer: PublicKey,
+    /// The one in force after it, as its signer saw things.
+    term: Arc<Term>,
+}
+
+impl Graph {
+    pub fn contains(&self, id: &Digest) -> bool {
+        self.nodes.contains_key(id)
+    }
+
+    /// The parents of the next statement.
+    pub fn tips(&self) -> Vec<Digest> {
+        self.tips.iter().copied().collect()
+    }
+
+    pub fn ends(&self) -> impl Iterator<Item = &Arc<Term>> {
+        self.ends.values()
+    }
+
+    /// The term that this statement began.
+    pub fn term(&self, id: &Digest) -> Option<&Arc<Term>> {
+        self.nodes.get(id).map(|node| &node.term).filter(|term| term.id == *id)
+    }
+
+    pub(super) fn signer(&self, id: &Digest) -> Option<&PublicKey> {
+        self.nodes.get(id).map(|node| &node.signer)
+    }
+
+    /// The newest term that a signer with these parents knew. `None` if a parent is not known.
+    pub(super) fn term_after(&self, parents: &[Digest]) -> Option<Arc<Term>> {
+        let terms = parents.iter().map(|id| Some(&self.nodes.get(id)?.term));
+        let terms = terms.collect::<Option<Vec<_>>>()?;
+        Some(terms.into_iter().max_by_key(|term| (term.rank, term.id)).cloned().unwrap_or_default())
+    }
+
+    /// The statements by this key that a signer with these parents knew.
+    pub(super) fn known_by(&self, parents: &[Digest], key: &PublicKey) -> HashSet<Digest> {
+        let (mut known, mut next) = (HashSet::new(), parents.to_vec());
+        while let Some(id) = next.pop() {
+            if let Some(node) = self.nodes.get(&id).filter(|_| known.insert(id)) {
+                next.extend(&node.parents);
+            }
+        }
+        known.retain(|id| self.signer(id) == Some(key));
+        known
+    }
+
+    /// `lost` is the end of a line that the statement gives up.
+    pub(super) fn add(
+        &mut self,
+        id: Digest,
+        (parents, signer): (Vec<Digest>, PublicKey),
+        term: Arc<Term>,
+        lost: Option<Digest>,
+    ) {
+        parents.iter().for_each(|parent| _ = self.tips.remove(parent));
+        self.tips.insert(id);
+        if term.id == id {
+            term.after.iter().chain(&lost).for_each(|end| _ = self.ends.remove(end));
+            self.ends.insert(id, term.clone());
+        }
+        self.nodes.insert(id, Arc::new(Node { parents, signer, term }));
+    }
+}

@@ -1,0 +1,101 @@
+//! Keys, policy and task locks. The statements that change them form one line, and each begins a term.
+
+use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::sync::Arc;
+
+use crate::ledger::Heads;
+use crate::policy::Policy;
+use crate::sign::PublicKey;
+use crate::types::{Digest, PlanId};
+
+#[derive(Clone, Default)]
+pub struct Term {
+    /// The statement that began it.
+    pub id: Digest,
+    /// That of the term which it followed.
+    pub after: Option<Digest>,
+    /// Greater than that of each term which its signer knew.
+    pub(super) rank: u64,
+    pub approvers: BTreeSet<PublicKey>,
+    /// By their ids.
+    pub devices: BTreeMap<String, Device>,
+    pub removed: BTreeMap<PublicKey, Arc<Removal>>,
+    pub policy: Arc<Policy>,
+    pub policy_source: Option<PolicySource>,
+    /// By task. Any device may work on a task that has none.
+    pub locks: BTreeMap<PlanId, TaskLock>,
+}
+
+#[derive(Clone)]
+pub struct Device {
+    pub key: PublicKey,
+    /// The key of the person who uses it.
+    pub owner: PublicKey,
+}
+
+/// What the approver who removed a key had seen.
+pub struct Removal {
+    /// Of the statements that the key had signed.
+    pub(super) statements: HashSet<Digest>,
+    pub heads: Heads,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct PolicySource {
+    pub statement: Digest,
+    pub document: Digest,
+}
+
+#[derive(Clone, Default)]
+pub struct TaskLock {
+    /// Nobody holds it between a handoff and its resumption.
+    pub holder: Option<String>,
+    /// The statement that last changed it.
+    pub statement: Digest,
+    /// The document of the task's newest handoff.
+    pub handoff: Option<Digest>,
+}
+
+impl Term {
+    pub fn is_device(&self, key: &PublicKey) -> bool {
+        self.devices.get(&key.device_id()).is_some_and(|device| device.key == *key)
+    }
+
+    pub fn has_key(&self, key: &PublicKey) -> bool {
+        self.approvers.contains(key) || self.is_device(key)
+    }
+
+    /// Whether this is an approver whom the policy does not limit to paths.
+    pub fn governs(&self, key: &PublicKey) -> bool {
+        self.approvers.contains(key) && self.policy.approvers.paths_of(key).is_none()
+    }
+
+    pub(super) fn add_device(&mut self, key: PublicKey, owner: PublicKey) {
+        self.removed.remove(&key);
+        self.devices.insert(key.device_id(), Device { key, owner });
+    }
+
+    pub(super) fn remove_key(&mut self, key: PublicKey, removal: Removal) {
+        if self.has_key(&key) {
+            self.approvers.remove(&key);
+            self.devices.retain(|_, device| device.key != key);
+            self.removed.insert(key, Arc::new(removal));
+        }
+    }
+
+    /// `device` is the one that asks; an approver who breaks the lock is none.
+    pub(super) fn relock(
+        &mut self,
+        task: PlanId,
+        device: Option<&str>,
+        change: impl FnOnce(&mut TaskLock),
+    ) -> Result<(), String> {
+        let lock = self.locks.entry(task).or_default();
+        if let Some((holder, _)) = lock.holder.as_deref().zip(device).filter(|(a, b)| a != b) {
+            return Err(format!("device {holder} holds the task"));
+        }
+        lock.statement = self.id;
+        change(lock);
+        Ok(())
+    }
+}

@@ -1,0 +1,81 @@
+//! Checking commits in a clone that has only what was published.
+
+use super::{Person, Team};
+
+#[test]
+fn the_manuals_ci_job_passes_good_commits_and_says_what_is_not_synced() {
+    let manual = include_str!("../../../docs/teams.md");
+    let job: Vec<_> =
+        manual.lines().filter_map(|line| line.trim().strip_prefix("- run: kaizafs ")).collect();
+    assert_eq!(job.len(), 2);
+    let team = Team::new();
+    let job = format!(
+        "export WORKSPACE_ID={} BASE=main; git pull -q; kaizafs {}",
+        team.trust,
+        job.join(" && kaizafs ")
+    );
+
+    let first = team.first();
+    first.sh("kaizafs integrate git && git switch -qc topic").ok();
+    let plan = first.approve("src/", "");
+    first.work(&plan, "echo x >> src/a.txt; git commit -qam One").ok();
+    first.sh("git push -q --no-verify -u origin topic").ok();
+    let ci = team.clone_for("ci");
+    let ran = ci.sh(&format!("git switch -q topic; {job}"));
+    ran.exits(1).says("not synced   src/a.txt");
+    assert!(!ran.stdout.contains("approved") && !ran.stdout.contains("nexplained"), "{ran:#?}");
+    first.sync();
+    ci.sh(&job).ok();
+
+    // The plan is known by now, and the change is not.
+    first.work(&plan, "echo y >> src/a.txt; git commit -qam Two").ok();
+    first.sh("git push -q --no-verify").ok();
+    ci.sh(&job).exits(1).says("not synced   src/a.txt");
+    first.work(&plan, "echo z >> src/a.txt; git commit -qam Three").ok();
+    first.sh("git push -q").ok();
+    ci.sh(&job).says("planned      src/a.txt").ok();
+}
+
+#[test]
+fn a_rebase_line_ends_and_an_undo_are_explained_without_the_versions() {
+    let team = Team::new();
+    let (first, second) = (team.first(), team.writer("second"));
+    let plan = first.approve("src/, .gitattributes", "");
+    first.work(&plan, "seq 20 > src/a.txt; echo '*.bat text eol=crlf' > .gitattributes; git add -A; git commit -qm Long").ok();
+    first.sh("git push -q && kaizafs sync").ok();
+    second.sh("git pull -q && kaizafs sync").ok();
+
+    first.work(&plan, "sed -i 1s/^/first/ src/a.txt; git commit -qam Top").ok();
+    first.sh("kaizafs undo --yes src/a.txt && git commit -qam Undone").ok();
+    first.work(&plan, "sed -i 2s/^/first/ src/a.txt; git commit -qam Again").ok();
+    first.sh("git push -q && kaizafs sync").ok();
+    second.work(&plan, "sed -i 20s/^/second/ src/a.txt; printf 'rem x\\r\\n' > src/b.bat; git add -A; git commit -qm Bottom").ok();
+    second.sh("git pull -q --rebase && git push -q").ok();
+    assert_eq!([&second, &second].map(Person::sync)[1]["sent"]["entries"], 0);
+
+    let ci = team.auditor("ci");
+    ci.sh("kaizafs verify --git HEAD~1..HEAD")
+        .says("clean merge  src/a.txt")
+        .says("planned      src/b.bat")
+        .ok();
+    ci.sh("kaizafs verify --git HEAD~3..HEAD~2").says("operator     src/a.txt").ok();
+    ci.sh("kaizafs verify --git HEAD~5..HEAD").ok();
+}
+
+#[test]
+fn git_hooks_keep_a_persons_own_and_come_out_again() {
+    let team = Team::new();
+    let (first, second) = (team.first(), team.writer("second"));
+    let own = "#!/usr/bin/env bash\ncat > ~/pushed\nexit 0";
+    first.sh(&format!("printf '{own}' > .git/hooks/pre-push; chmod +x .git/hooks/pre-push; kaizafs integrate GIT")).ok();
+    first.sh("kaizafs integrate git").says("Nothing needed");
+    let plan = first.approve("src/", "");
+    first.work(&plan, "echo x >> src/a.txt; ! GIT_EDITOR=true git commit -qa; git commit -qam One; git commit -q --amend --no-edit").ok();
+    assert_eq!(first.sh("git log -1 --format='%(trailers:key=Kaiza-Plan,valueonly)'").ok(), plan);
+    first.sh("git push -q && cat ~/pushed").says("refs/heads/main").says("Synced").ok();
+    assert_eq!(first.sh("kaizafs integrate git --remove >&2; ls .git/hooks/commit-msg; cat .git/hooks/pre-push").stdout, own);
+
+    second.sh("printf '#!/usr/bin/python3\n' > .git/hooks/pre-push; chmod +x .git/hooks/pre-push; kaizafs integrate git").exits(2).says("pre-push");
+    second.sh("git config core.hooksPath ~/hooks && kaizafs integrate git && test -x ~/hooks/commit-msg").ok();
+    second.sh("kaizafs hook git").exits(2);
+}
