@@ -80,10 +80,14 @@ assert.equal(tokens.size, 2);
 const [spent] = tokens;
 assert.equal((await fetch(`${origin}/nav`, { headers: { authorization: spent } })).status, 401);
 
-// The feed is live, and names are text.
+// The feed is live unless it is paused, and names are text.
 const markup = "<img src=x onerror=document.title=1>";
 await go("3", "Feed");
+await page.keyboard.press("p");
 inside(`echo three >> src/a.txt; printf '%s\\n' '${markup}' > 'src/${markup}\u202e&#%.txt'`);
+for (let polls = 0; polls < 2; polls++) await page.waitForResponse("**/nav");
+assert.doesNotMatch(await page.textContent("main"), /a\.txt/);
+await page.keyboard.press("p");
 await sees("src/a.txt");
 await follow(markup);
 await sees(`+${markup}`, ".diff");

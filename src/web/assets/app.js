@@ -102,16 +102,16 @@ async function open(news = "") {
   scrollTo(0, 0);
 }
 
-/** A live page is left alone while it is paused, typed in or selected from. */
+/** A live page is left alone while it is paused, clicked, typed in or selected from. */
 function mayRenew() {
-  const inUse = main.ariaBusy || all("input:focus").length > 0 || String(getSelection());
+  const inUse = main.ariaBusy || all("main:active, input:focus").length > 0 || String(getSelection());
   return all("[data-live]").length > 0 && !inUse && pause.ariaPressed !== "true";
 }
 
 async function refresh() {
   const bar = await ask("GET", "/nav");
   if (bar === null || !token) return;
-  fill(nav, bar);
+  if (!nav.matches(":active")) fill(nav, bar);
   markPlace();
   if (bar !== renderedAt && mayRenew() && (await render(mayRenew))) renderedAt = bar;
 }
