@@ -10,7 +10,7 @@ use super::{Context, Exit};
 use crate::agent::{self, Agent};
 use crate::ledger::Home;
 use crate::ops::{Here, git_hooks};
-use crate::types::{Error, Result, Role, printable};
+use crate::types::{Error, Result, Role, printable, shown};
 
 /// What kaizafs has hooks for.
 #[derive(Clone, Copy)]
@@ -60,7 +60,7 @@ impl Integrate {
             }
             Program::Git => {
                 let files = git_hooks::integrate(&here, self.remove)?;
-                files.iter().map(|file| printable(file.as_os_str().as_encoded_bytes())).collect()
+                files.iter().map(|file| shown(file)).collect()
             }
         };
         context.out.report(&serde_json::json!({"changed": changed}), |out| {

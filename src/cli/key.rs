@@ -13,10 +13,10 @@ use crate::types::{InputError, Result};
 #[derive(Subcommand)]
 pub enum Command {
     /// List the approvers and devices
-    #[command(after_help = "Example: kaizafs key list")]
+    #[command(after_help = "Example:\n  kaizafs key list")]
     List,
     /// Make a key an approver's
-    #[command(after_help = "Example: kaizafs key add reviewer.pub")]
+    #[command(after_help = "Example:\n  kaizafs key add reviewer.pub")]
     Add {
         /// An SSH public key, or its file
         public_key: String,
@@ -28,13 +28,13 @@ pub enum Command {
         owner: Option<String>,
     },
     /// End a key's authority; what it has signed stays valid
-    #[command(after_help = "Example: kaizafs key remove SHA256:Yx3hQ8")]
+    #[command(after_help = "Example:\n  kaizafs key remove SHA256:Yx3hQ8")]
     Remove {
         /// An SSH public key, its file, the start of its fingerprint, or a device's id
         public_key: String,
     },
     /// Replace the bootstrap secret
-    #[command(after_help = "Example: kaizafs key rotate-secret")]
+    #[command(after_help = "Example:\n  kaizafs key rotate-secret")]
     RotateSecret,
 }
 

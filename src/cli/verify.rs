@@ -15,7 +15,7 @@ use crate::types::{Result, printable};
 
 /// Check the ledger, the authority of each change and the stored versions, or a range of commits
 #[derive(Args)]
-#[command(after_help = "Example: kaizafs verify --git origin/main..HEAD")]
+#[command(after_help = "Example:\n  kaizafs verify --git origin/main..HEAD")]
 pub struct Verify {
     /// Also check that recorded changes explain all that these commits change
     #[arg(long, value_name = "RANGE")]
@@ -131,7 +131,7 @@ impl Verify {
 
 /// Rebuild the indexes, continue a damaged ledger, and restore plan files and governance.json
 #[derive(Args)]
-#[command(after_help = "Example: kaizafs recover")]
+#[command(after_help = "Example:\n  kaizafs recover")]
 pub struct Recover {}
 
 impl Recover {
@@ -149,7 +149,7 @@ impl Recover {
 
 /// Drop the file versions of plans that ended longer ago than the policy's retention
 #[derive(Args)]
-#[command(after_help = "Example: kaizafs gc")]
+#[command(after_help = "Example:\n  kaizafs gc")]
 pub struct Gc {}
 
 impl Gc {

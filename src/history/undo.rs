@@ -49,10 +49,10 @@ fn changes(workspace: &Workspace, filter: Filter) -> Result<Vec<Entry>> {
 
 /// A plan's changes, with the undos that took any of them back or made them again.
 pub fn with_undos(workspace: &Workspace, mut entries: Vec<Entry>) -> Result<Vec<Entry>> {
-    let Some(first) = entries.first().map(|entry| entry.seq) else { return Ok(entries) };
-    let undos = Filter { tool: Some(Tool::Revert), after_seq: Some(first), ..Filter::default() };
+    let Some(since) = entries.iter().map(|it| it.timestamp).min() else { return Ok(entries) };
+    let undos = Filter { tool: Some(Tool::Revert), since: Some(since), ..Filter::default() };
     entries.extend(workspace.entries(&undos)?.into_iter().filter(Entry::landed));
-    entries.sort_by_key(|entry| entry.seq);
+    let mut entries = in_order(entries);
 
     // Such an undo leads from where the plan left a path to where the plan has had it.
     let mut held = BTreeMap::<_, Vec<Option<Version>>>::new();
@@ -70,6 +70,20 @@ pub fn with_undos(workspace: &Workspace, mut entries: Vec<Entry>) -> Result<Vec<
         })
     });
     Ok(entries)
+}
+
+/// Each device's entries by their numbers, and one device's among another's by the clock.
+fn in_order(mut entries: Vec<Entry>) -> Vec<Entry> {
+    entries.sort_by_key(|entry| entry.seq);
+    let mut latest = BTreeMap::new();
+    let timed = entries.into_iter().map(|entry| {
+        let time = latest.entry(entry.device.clone()).or_insert(entry.timestamp);
+        *time = entry.timestamp.max(*time);
+        (*time, entry)
+    });
+    let mut timed: Vec<_> = timed.collect();
+    timed.sort_by_key(|(time, _)| *time);
+    timed.into_iter().map(|(_, entry)| entry).collect()
 }
 
 fn newest_change(workspace: &Workspace, path: Option<&RelPath>) -> Result<Option<Entry>> {

@@ -93,6 +93,14 @@ fn two_people_pass_a_task_of_three_phases_to_and_fro_and_a_fresh_clone_verifies_
             "{paths:#?}"
         );
         third.sh("kaizafs report --git start..HEAD").says("sandbox").says("grep -q two").ok();
+        let files = |subject: &str| {
+            third
+                .sh(&format!(
+                    "kaizafs report --json {subject} | jq -c '.files | map([.path, .what]) | sort'"
+                ))
+                .ok()
+        };
+        assert_eq!(files(&plan), files("--git start..HEAD"));
 
         first.sh("echo smuggled >> src/lib.rs && git commit -qam 'One more' && git push -q").ok();
         third
