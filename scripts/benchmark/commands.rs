@@ -80,21 +80,15 @@ pub fn age(bench: &Bench, plan: &str) {
 }
 
 pub fn time(bench: &Bench, wanted: &dyn Fn(&str) -> bool) {
-    let plan = |tree| {
-        let propose = "kaizafs plan new --purpose Benchmark --scope work/";
-        bench.sh(&format!(
-            "mkdir -p at-mount {tree}/work; cd {tree}; kaizafs plan approve --yes $({propose})"
-        ))
-    };
+    let id = bench.sh("mkdir -p at-mount large/work; cat plan-large");
     if wanted("at rest") {
-        at_rest(bench, &plan("large"));
+        at_rest(bench, &id);
     }
     let commands: Vec<_> =
         COMMANDS.iter().filter(|(name, ..)| wanted(&format!("command {name}"))).collect();
     if commands.is_empty() {
         return;
     }
-    let id = plan("large");
     let column = || {
         let mut place = Place::enter(bench, "large", place::Kind::Bare);
         let mut time = |script: &str, after: &str| {

@@ -44,7 +44,7 @@ pub struct Place {
 impl Place {
     /// `$P` is the place's name there. Writes under `work/` are governed, and under `target/` free.
     pub fn enter(bench: &Bench, tree: &str, kind: Kind) -> Self {
-        let plan = "--scope work/ --purpose Benchmark";
+        let plan = format!("--plan $(cat plan-{tree})");
         let layers =
             format!("lowerdir={tree},upperdir=overlay-{tree}/upper,workdir=overlay-{tree}/work");
         let mounted = |mount: &str, unmount: &str| {

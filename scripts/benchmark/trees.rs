@@ -63,7 +63,11 @@ impl Bench {
         for (user, tree) in [(User::Same, "small"), (User::Same, "large"), (User::Nobody, "small")]
         {
             if bench.has(user, tree) {
-                bench.sh_as(user, &format!("kaizafs -C {tree} init; git -C {tree} status"));
+                let approve = "kaizafs plan approve --yes $(kaizafs plan new --purpose Benchmark --scope work/)";
+                bench.sh_as(
+                    user,
+                    &format!("cd {tree}; kaizafs init; {approve} > ../plan-{tree}; git status"),
+                );
             }
         }
         bench.sh("sync");

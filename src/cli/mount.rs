@@ -6,13 +6,14 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use clap::Args;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::output::complain;
 use super::run::SessionArgs;
 use super::{Context, Exit};
 use crate::ledger::Home;
-use crate::ops::session::{Grant, Live};
+use crate::ops::session::{Grant, Live, Options};
 use crate::ops::{self, Here};
 use crate::types::{Context as _, Error, Result, printable};
 
@@ -34,9 +35,16 @@ pub struct Mount {
     /// Let other users in, as file permissions allow
     #[arg(long)]
     allow_other: bool,
-    /// Serve in the background, for the command that has made this grant
-    #[arg(long, hide = true, value_name = "GRANT")]
+    /// Serve in the background, for the command that hands this over
+    #[arg(long, hide = true, value_name = "JSON")]
     detached: Option<String>,
+}
+
+/// What a command tells the process that serves its mount.
+#[derive(Serialize, Deserialize)]
+enum Handover {
+    Asked(Options),
+    Granted(Grant),
 }
 
 impl Mount {
@@ -47,13 +55,26 @@ impl Mount {
         let here = context.here()?;
         // Staying inside would make this one of the processes that keep the real tree.
         std::env::set_current_dir("/")?;
-        let mountpoint = ops::mount::prepare(&here, self.mountpoint.as_deref())?;
-        let grant = match &self.detached {
-            Some(grant) => serde_json::from_str(grant).context("bad grant")?,
-            None => self.session.options(false).grant(&here)?,
+        let mountpoint = ops::mount::place(&here, self.mountpoint.as_deref())?;
+        let (options, detaches) =
+            (self.session.options(false), !self.foreground && self.detached.is_none());
+        if detaches && options.purpose.is_none() && options.scope.is_empty() {
+            // With nothing to sign, only the mount's process needs to read the ledger.
+            return self.start_detached(context, here, &mountpoint, &Handover::Asked(options));
+        }
+        ops::mount::prepare(&here)?;
+        let handover = self
+            .detached
+            .as_deref()
+            .map(serde_json::from_str)
+            .transpose()
+            .context("bad handover")?;
+        let grant = match handover.unwrap_or(Handover::Asked(options)) {
+            Handover::Asked(options) => options.grant(&here)?,
+            Handover::Granted(grant) => grant,
         };
-        if !self.foreground && self.detached.is_none() {
-            return self.start_detached(context, here, &mountpoint, &grant);
+        if detaches {
+            return self.start_detached(context, here, &mountpoint, &Handover::Granted(grant));
         }
 
         let ready = |live: &Live| {
@@ -82,11 +103,11 @@ impl Mount {
         context: &Context,
         here: Here,
         mountpoint: &Path,
-        grant: &Grant,
+        handover: &Handover,
     ) -> Result<Exit> {
         let mut command = Command::new(std::env::current_exe()?);
         command.env("KAIZA_HOME", here.home.path()).arg("-C").arg(&here.dir).arg("mount");
-        command.arg("--detached").arg(serde_json::to_string(grant).map_err(io::Error::from)?);
+        command.arg("--detached").arg(serde_json::to_string(handover).map_err(io::Error::from)?);
         command
             .args(context.out.json.then_some("--json"))
             .args(self.allow_other.then_some("--allow-other"));

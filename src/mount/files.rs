@@ -168,7 +168,10 @@ impl Core {
         let (mut locks, mut outdated, mut keeps, mut mixed) = (None, false, false, false);
         let mut backing = None;
         if let Some(node) = self.nodes.lock().get(id) {
-            (outdated, keeps) = (node.shown != stamp, node.cached == stamp);
+            // After truncating a file, the kernel forgets its size and times by itself.
+            let is_known =
+                flags.contains(OFlags::TRUNC) && (node.mode, node.owner) == (stat.mode, stat.owner);
+            (outdated, keeps) = (node.shown != stamp && !is_known, node.cached == stamp);
             node.mixed |= node.identity != stat.identity;
             mixed = node.mixed;
             (node.identity, node.cached) = (stat.identity, stamp);

@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use crossbeam_channel::{Receiver, Select, Sender};
 use parking_lot::Mutex;
+use rustix::fs::FileType;
 
 use super::Core;
+use crate::types::RelPath;
 use crate::workspace::Handle;
 
 /// Beyond this, the threads that answer requests land too, which slows the writers.
-const WAITING: usize = 8;
+const WAITING: usize = 32;
 const PATIENCE: Duration = Duration::from_millis(250);
 
 pub(super) struct Lander {
@@ -49,6 +51,15 @@ impl Core {
                 .try_iter()
                 .take(WAITING)
                 .for_each(|handle| self.session.release_when_due(&handle));
+        }
+    }
+
+    /// As `land_earlier`, for a change to one name. In a free zone that has no place in the ledger,
+    /// and only git's own files must follow the saves that they describe.
+    pub(super) fn land_earlier_than(&self, path: &RelPath, kind: FileType) {
+        let is_idle = self.lander.queue.is_empty() && !self.lander.busy.is_locked();
+        if !is_idle && (path.is_gits() || !self.session.is_free(path, kind)) {
+            self.land_earlier();
         }
     }
 

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use rustix::fs::{OFlags, RenameFlags};
+use rustix::fs::{FileType, OFlags, RenameFlags};
 use rustix::io::Errno;
 
 use super::Core;
@@ -267,7 +267,7 @@ impl Core {
         new: &New,
     ) -> Result<Found> {
         let (parent, path) = self.child(caller, parent, name, Tool::Write)?;
-        self.land_earlier();
+        self.land_earlier_than(&path, FileType::from_raw_mode(new.mode()));
         self.session.make(caller, &path, new)?;
         Ok(self.enter(&parent, &path, self.stat(&path)?))
     }
@@ -280,7 +280,10 @@ impl Core {
         is_dir: bool,
     ) -> Result<()> {
         let (parent, path) = self.child(caller, parent, name, Tool::Delete)?;
-        self.land_earlier();
+        self.land_earlier_than(
+            &path,
+            if is_dir { FileType::Directory } else { FileType::RegularFile },
+        );
         self.session.remove(caller, &path, is_dir)?;
         self.nodes.lock().detach(parent.id, name);
         Ok(())
@@ -313,7 +316,7 @@ impl Core {
             let Some(at) = handle.is_free().then(|| self.nodes.lock().path(node)).flatten() else {
                 continue;
             };
-            if at.is_within(path) && !self.session.is_free(&at, rustix::fs::FileType::RegularFile) {
+            if at.is_within(path) && !self.session.is_free(&at, FileType::RegularFile) {
                 handle.left_free_zone(&at);
             }
         }

@@ -3,7 +3,6 @@
 //! A node's id is also the inode number that programs see. It is the real one where that is not in
 //! use, so that git finds its index valid both inside and outside the mount.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use super::passthrough::Backing;
@@ -13,6 +12,8 @@ use crate::workspace::{Handle, Locks};
 
 pub const ROOT: u64 = 1;
 
+/// Each request walks these tables up to the root, so they have a quick hash.
+type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
 type Name = Arc<[u8]>;
 
 #[derive(Default)]
@@ -67,7 +68,8 @@ pub struct Known {
 }
 
 pub struct Nodes {
-    nodes: HashMap<u64, Node>,
+    /// Boxed, since a table has room for up to twice what it holds.
+    nodes: HashMap<u64, Box<Node>>,
     /// Files with several names, whose id is not their inode number.
     linked: HashMap<Identity, u64>,
     pub watches: HashMap<i32, u64>,
@@ -99,15 +101,15 @@ impl Nodes {
         };
         node.show(root);
         Self {
-            nodes: [(ROOT, node)].into(),
-            linked: HashMap::new(),
-            watches: HashMap::new(),
+            nodes: [(ROOT, Box::new(node))].into_iter().collect(),
+            linked: HashMap::default(),
+            watches: HashMap::default(),
             spare: 1 << 53,
         }
     }
 
     pub fn get(&mut self, id: u64) -> Option<&mut Node> {
-        self.nodes.get_mut(&id)
+        self.nodes.get_mut(&id).map(Box::as_mut)
     }
 
     pub fn dir(&mut self, id: u64) -> Option<&mut Dir> {
@@ -171,7 +173,7 @@ impl Nodes {
                     && node.identity == stat.identity
                     && (node.mode ^ stat.mode) & libc::S_IFMT == 0
             };
-            self.nodes.get(id).is_some_and(same)
+            self.nodes.get(id).is_some_and(|node| same(node))
         };
         let by_name = self.child(parent, name).filter(is_it);
         let other_name = || {
@@ -209,7 +211,7 @@ impl Nodes {
             id = self.spare;
         }
         let dir = stat.is_dir().then(Box::default);
-        self.nodes.insert(id, Node { identity: stat.identity, dir, ..Node::default() });
+        self.nodes.insert(id, Box::new(Node { identity: stat.identity, dir, ..Node::default() }));
         id
     }
 
@@ -256,7 +258,7 @@ impl Nodes {
             let unused = |node: &Node| {
                 node.lookups == 0 && node.dir.as_ref().is_none_or(|dir| dir.children.is_empty())
             };
-            if id == ROOT || !self.nodes.get(&id).is_some_and(unused) {
+            if id == ROOT || !self.nodes.get(&id).is_some_and(|node| unused(node)) {
                 continue;
             }
             let Some(node) = self.nodes.remove(&id) else { continue };

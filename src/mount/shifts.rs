@@ -16,10 +16,18 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 const POLL: Duration = Duration::from_micros(100);
 /// How long a request may find no listener.
 const PATIENCE: Duration = Duration::from_millis(1);
+const LOOK_AGAIN: Duration = Duration::from_millis(5);
 
-/// With two, a second listener only takes the processor from the programs that it serves.
-static HAS_SPARE_CORES: LazyLock<bool> =
-    LazyLock::new(|| std::thread::available_parallelism().is_ok_and(|cores| cores.get() > 2));
+static CORES: LazyLock<usize> =
+    LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+
+/// Whether other threads wait for a processor. One that polls then waits out their turns, where one
+/// that sleeps is woken at once.
+fn is_crowded() -> bool {
+    let load = std::fs::read_to_string("/proc/loadavg").unwrap_or_default();
+    let runnable = load.split([' ', '/']).nth(3).and_then(|count| count.parse::<usize>().ok());
+    runnable.is_some_and(|runnable| runnable > *CORES + 1)
+}
 
 #[derive(Default)]
 pub(super) struct Shifts {
@@ -38,6 +46,9 @@ struct Roster {
     watching: bool,
     /// Counts requests.
     begun: u64,
+    /// What `is_crowded` last said, and when.
+    crowded: bool,
+    looked: Option<Instant>,
     over: bool,
 }
 
@@ -78,7 +89,8 @@ impl Shifts {
         roster.begun += 1;
         let (unattended, unwatched) = (roster.listening == 0, !roster.watching);
         drop(roster);
-        if unattended && *HAS_SPARE_CORES && self.has_request() {
+        // With two cores, a second listener only takes one from the programs that it serves.
+        if unattended && *CORES > 2 && self.has_request() {
             self.relieve();
         } else if unwatched {
             self.call.notify_one();
@@ -119,9 +131,13 @@ impl Drop for Shift<'_> {
         } else {
             roster.listening = 1;
         }
-        drop(roster);
         let start = Instant::now();
-        while !self.0.has_request() && start.elapsed() < POLL {
+        if roster.looked.is_none_or(|looked| start > looked + LOOK_AGAIN) {
+            (roster.looked, roster.crowded) = (Some(start), is_crowded());
+        }
+        let polls = !roster.crowded;
+        drop(roster);
+        while polls && !self.0.has_request() && start.elapsed() < POLL {
             // The program that would send the next request may be waiting for this processor.
             std::thread::yield_now();
         }

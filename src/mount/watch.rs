@@ -7,7 +7,7 @@
 //! dropping a file's pages can wait for a request, so only the watcher's thread does those.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::OsStr;
+use std::ffi::{CStr, OsStr};
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -162,11 +162,19 @@ impl Core {
         let Some(inotify) = &self.watcher.inotify else { return dirs };
         let mut buffer = [MaybeUninit::uninit(); 1 << 16];
         let mut reader = inotify::Reader::new(inotify, &mut buffer);
-        let mut count = 0;
+        let (mut count, mut landing) = (0, None);
         while count < MOST || !reader.is_buffer_empty() {
             let Ok(event) = reader.next() else { break };
             count += 1;
-            let (what, mut nodes) = (event.events(), self.nodes.lock());
+            let (what, name) = (event.events(), event.file_name().map(CStr::to_bytes));
+            // A draft that lands changes nothing that the kernel has been shown, and is no drift.
+            if name.is_some_and(|name| self.session.workspace.is_own_draft(name)) {
+                landing = Some(event.cookie()).filter(|_| what.contains(ReadFlags::MOVED_FROM));
+                continue;
+            } else if what.contains(ReadFlags::MOVED_TO) && landing == Some(event.cookie()) {
+                continue;
+            }
+            let mut nodes = self.nodes.lock();
             if what.contains(ReadFlags::QUEUE_OVERFLOW) {
                 nodes
                     .dirs()
@@ -181,8 +189,8 @@ impl Core {
                 events.everything = true;
             }
             let alters_a_file = ReadFlags::ATTRIB | ReadFlags::MODIFY | ReadFlags::CLOSE_WRITE;
-            events.listing |= event.file_name().is_none() || !what.intersects(alters_a_file);
-            events.names.extend(event.file_name().map(|name| name.to_bytes().to_vec()));
+            events.listing |= name.is_none() || !what.intersects(alters_a_file);
+            events.names.extend(name.map(Vec::from));
         }
         dirs
     }

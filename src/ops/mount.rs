@@ -36,8 +36,8 @@ fn users_of(dir: &Path) -> Option<String> {
     (!inside.is_empty()).then(|| names.collect::<Vec<_>>().join(", "))
 }
 
-/// Checks where to mount, and opens the workspace. With no mountpoint it is the root itself.
-pub fn prepare(here: &Here, mountpoint: Option<&Path>) -> Result<PathBuf> {
+/// Checks where to mount. With no mountpoint it is the root itself.
+pub fn place(here: &Here, mountpoint: Option<&Path>) -> Result<PathBuf> {
     mount::require_usable()?;
     let root = here.site().map(|site| site.root).or_else(|_| here.root())?;
     let at = mountpoint.map_or(Ok(root.clone()), |path| canonical(&here.dir.join(path)))?;
@@ -65,14 +65,17 @@ pub fn prepare(here: &Here, mountpoint: Option<&Path>) -> Result<PathBuf> {
             "End them or move them out. From a shell elsewhere, use `kaizafs -C DIR mount --in-place`.",
         );
     }
-
-    // Before bootstrap there is a store too, for the refusals.
-    let site = match here.site() {
-        Err(_) if !root.join(".kaiza/governance.json").exists() => Site::create(&here.home, &root)?,
-        site => site?,
-    };
-    crate::git::exclude(&here.open(site)?.site.via)?;
     Ok(at)
+}
+
+/// Opens the workspace that is to be mounted.
+pub fn prepare(here: &Here) -> Result<()> {
+    // Before bootstrap there is a store too, for the refusals.
+    let site = here.site().or_else(|error| match here.root()? {
+        root if root.join(".kaiza/governance.json").exists() => Err(error),
+        root => Site::create(&here.home, &root),
+    })?;
+    crate::git::exclude(&here.open(site)?.site.via)
 }
 
 /// Serves a mount until it is unmounted or this process is told to end.

@@ -14,7 +14,7 @@ use crate::plan::{self, Kind};
 use crate::types::{Error, InputError, PlanId, RelPath, Result, Role};
 use crate::workspace::{Mounted, Protection, Session, Workspace};
 
-#[derive(Default)]
+#[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Options {
     pub plans: Vec<String>,
     /// With `purpose`, the scope of a plan to approve on the spot.

@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use crate::types::Content;
 
-const IN_MEMORY: u64 = 1 << 20;
+pub(super) const IN_MEMORY: u64 = 1 << 20;
 const PAGE: usize = 4096;
 
 /// A clone shares the bytes until one of the two is changed.

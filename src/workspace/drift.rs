@@ -105,6 +105,7 @@ impl Workspace {
         let (law, end, worktree) = (self.law()?, self.ledger_end()?, self.site.worktree_name());
         let since = law.state.trust.map_or(0, |trust| trust.since.as_millisecond());
         let mut found = Vec::new();
+        drop(self.indexed(end)?);
         // What is below a path sorts after it, so none is looked at twice.
         while let Some(path) = paths.pop_first() {
             if scan.is_some_and(|wanted| !wanted(&path)) {
@@ -112,14 +113,14 @@ impl Workspace {
             }
             // What its owner has closed to this process cannot be compared.
             let Ok(stat) = self.tree.find(&path) else { continue };
-            let held = self.indexed(end)?.held(worktree.as_deref(), &path)?;
+            let held = self.index.lock().held(worktree.as_deref(), &path)?;
             let is_dir = stat.is_some_and(|stat| stat.is_dir());
             let is_new = |stat: Stat| {
                 held.is_none_or(|held| held.version.is_none())
                     && stat.identity.born / 1_000_000 > since
             };
             if path.is_root() || !is_dir {
-                paths.extend(self.indexed(end)?.held_below(worktree.as_deref(), &path)?);
+                paths.extend(self.index.lock().held_below(worktree.as_deref(), &path)?);
             }
             if is_dir
                 && is_watched(&law, &path, true)

@@ -19,6 +19,7 @@ use crate::types::{Code, Content, Error, Refusal, RelPath, Result};
 
 /// Files with such names are on their way into the tree. No mount shows them.
 pub(super) const STAGING: &str = ".kaiza-land-";
+const DRAFT: &str = "-draft";
 
 /// What a path held at one moment.
 #[derive(Clone)]
@@ -208,7 +209,38 @@ impl Workspace {
         look: &Look,
         slot: &mut Slot,
     ) -> Result<Staged<'a>> {
-        let name = format!("{STAGING}{}-{}", self.id, self.journal.next_number()).into_bytes();
+        self.stage(tree, (path, ""), content, look, slot)
+    }
+
+    /// As `stage_in`, for a draft that the session's mount shows already.
+    pub(super) fn stage_draft(
+        &self,
+        path: &RelPath,
+        content: &dyn Content,
+        look: &Look,
+        slot: &mut Slot,
+    ) -> Result<Staged<'_>> {
+        self.stage(&self.tree, (path, DRAFT), content, look, slot)
+    }
+
+    /// Whether one of this session's drafts has this name while it lands.
+    pub fn is_own_draft(&self, name: &[u8]) -> bool {
+        let rest = name
+            .strip_prefix(STAGING.as_bytes())
+            .and_then(|rest| rest.strip_prefix(self.id.as_bytes()));
+        rest.is_some_and(|rest| rest.ends_with(DRAFT.as_bytes()))
+    }
+
+    fn stage<'a>(
+        &'a self,
+        tree: &'a Tree,
+        (path, suffix): (&RelPath, &str),
+        content: &dyn Content,
+        look: &Look,
+        slot: &mut Slot,
+    ) -> Result<Staged<'a>> {
+        let name =
+            format!("{STAGING}{}-{}{suffix}", self.id, self.journal.next_number()).into_bytes();
         let primary = std::ptr::eq(tree, &self.primary);
         slot.note(&Note::Staged { path: path.parent().join(&name), primary })?;
         let (parent, dir, times) = (path.parent(), tree.parent(path)?, &self.dir_times);

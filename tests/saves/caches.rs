@@ -43,6 +43,32 @@ fn a_mount_can_be_unmounted_or_killed_while_it_warms() {
 }
 
 #[test]
+fn an_outside_change_just_after_a_landing_still_shows() {
+    let (project, _) = Project::mounted("src/");
+    for change in ["echo more >> src/a.txt", "cp src/lib.rs src/new; mv src/new src/a.txt"] {
+        let script = format!("echo x > $M/src/a.txt; stat $M/src/a.txt; kaizafs status; {change}");
+        project.sh(&script).ok();
+        let size = |root: &str| project.sh(&format!("stat -c %s {root}/src/a.txt")).ok();
+        assert!(eventually(|| size("$M") == size("$ROOT")));
+    }
+    project.unmount();
+}
+
+#[test]
+fn each_save_of_a_large_file_records_what_it_replaced() {
+    let (project, _) = Project::mounted("src/");
+    let (mut before, append) = (Vec::new(), "echo inside >> $M/src/f.bin; kaizafs status");
+    project.sh("head -c 1200000 /dev/zero > src/f.bin").ok();
+    for outside in ["", "", "printf x | dd of=src/f.bin conv=notrunc"] {
+        before.push(project.sh(&format!("{outside}\nsha256sum src/f.bin")).ok()[..64].to_owned());
+        project.sh(append).ok();
+    }
+    let writes = project.ledger().into_iter().filter(|entry| entry["tool"] == "write");
+    assert_eq!(writes.map(|entry| entry["before"].clone()).collect::<Vec<_>>(), before);
+    project.unmount();
+}
+
+#[test]
 fn a_large_free_file_is_read_as_it_is_on_the_disk() {
     let project = Project::new();
     project.sh(LARGE).ok();

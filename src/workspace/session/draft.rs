@@ -92,12 +92,18 @@ impl Draft {
     }
 
     /// A save that has changed nothing yet. `stat` is the base's as the mount shows it.
-    pub fn over(base: Snapshot, stat: Stat, xattrs: Xattrs, author: Author) -> Self {
+    pub fn over(
+        (base, base_version): (Snapshot, Option<Version>),
+        stat: Stat,
+        xattrs: Xattrs,
+        author: Author,
+    ) -> Self {
         let scan =
             Scan { progress: Progress::unchanged_up_to(base.body.size()), ..Scan::default() };
         Self {
             body: base.body.clone(),
             base: Some(base),
+            base_version,
             stat,
             xattrs,
             author,
@@ -155,11 +161,7 @@ impl Draft {
     pub fn rebase(&mut self, base: Snapshot, version: Option<Version>) {
         let (xattrs, author) = (std::mem::take(&mut self.xattrs), std::mem::take(&mut self.author));
         let admission = self.admission.take();
-        *self = Self {
-            admission,
-            base_version: version,
-            ..Self::over(base, self.stat, xattrs, author)
-        };
+        *self = Self { admission, ..Self::over((base, version), self.stat, xattrs, author) };
     }
 
     pub fn touch(&mut self) {

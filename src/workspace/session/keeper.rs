@@ -1,6 +1,7 @@
 //! A session's work that no request asks for: sealing, finishing removals, trying failed landings
 //! again, and answering commands. Its threads sleep while there is none.
 
+use std::fs::File;
 use std::io::{Read, Write};
 use std::os::unix::net::UnixListener;
 use std::sync::Arc;
@@ -13,12 +14,15 @@ use parking_lot::{Condvar, Mutex, RwLock};
 use super::Session;
 use super::draft::Draft;
 use super::landing::RELEASE_DELAY;
+use crate::tree::Stat;
 use crate::types::{RelPath, Result};
 use crate::workspace::presence::UNMOUNTING;
 
 /// Leaves time for the seal itself within a second of the change.
 const SEAL_DELAY: Duration = Duration::from_millis(500);
 const REMOVAL_POLL: Duration = Duration::from_millis(2);
+const CLOSING_DELAY: Duration = Duration::from_millis(2);
+const MOST_TO_CLOSE: usize = 64;
 const RETRY_DELAY: Duration = Duration::from_millis(250);
 /// Each try copies the whole file, so on a disk that stays full they grow rarer.
 const LONGEST_RETRY_DELAY: Duration = Duration::from_secs(8);
@@ -60,6 +64,9 @@ pub(super) struct Keeper {
     pub removals: Bell,
     pub removing: Mutex<()>,
     pub retry: Bell,
+    closing: Bell,
+    /// Real files that have been replaced.
+    to_close: Mutex<Vec<Arc<File>>>,
     /// Read while refusals that no writer has heard are being recorded.
     pub recording: RwLock<()>,
     /// Read while a thread works.
@@ -70,7 +77,8 @@ pub(super) struct Keeper {
 /// Its bell, its delay, and its work, which says whether more is left.
 type Chore = (fn(&Session) -> &Bell, Duration, fn(&Session) -> bool);
 
-const CHORES: [Chore; 3] = [
+const CHORES: [Chore; 4] = [
+    (|session| &session.keeper.closing, CLOSING_DELAY, Session::close_replaced),
     (
         |session| &session.workspace.unsealed,
         SEAL_DELAY,
@@ -123,6 +131,23 @@ impl Session {
             }
         })?);
         Ok(())
+    }
+
+    /// The last close of a replaced file frees its blocks, which can wait for the disk. Another thread
+    /// does that for small files, whose room the next save will not miss.
+    pub(super) fn close_soon(&self, file: Arc<File>) {
+        let is_small = Stat::of(&file).is_ok_and(|stat| stat.size <= 1 << 16);
+        let mut waiting = self.keeper.to_close.lock();
+        if is_small && waiting.len() < MOST_TO_CLOSE {
+            waiting.push(file);
+            self.keeper.closing.ring();
+        }
+    }
+
+    fn close_replaced(&self) -> bool {
+        let files = std::mem::take(&mut *self.keeper.to_close.lock());
+        drop(files);
+        false
     }
 
     /// Seals the ledger, and calls `work` while none of these threads is busy.

@@ -1,8 +1,10 @@
 //! The end of a save: a draft that has its verdict lands, or is kept with the reason why not.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rustix::fs::RenameFlags;
 use rustix::io::Errno;
 
@@ -14,6 +16,7 @@ use crate::gate::Permit;
 use crate::ledger::{Entry, FileMode, Tool, Version};
 use crate::tree::{Attributes, Stat};
 use crate::types::{Code, Error, RelPath, Result};
+use crate::workspace::body::IN_MEMORY;
 use crate::workspace::land::{Look, conflict, open_real, refused_if_lasting};
 use crate::workspace::{Caller, Snapshot};
 
@@ -27,6 +30,28 @@ pub(super) struct Early {
     permit: Permit,
     before: Option<Version>,
     after: Option<Version>,
+}
+
+/// The large files that landed last, by their stamps, so that the next save of one need not read it
+/// all again to learn which version it replaces.
+#[derive(Default)]
+pub(super) struct LargeVersions(Mutex<VecDeque<(u64, Version)>>);
+
+impl LargeVersions {
+    fn note(&self, real: &Stat, version: Option<Version>) {
+        if let Some(version) = version.filter(|_| real.size > IN_MEMORY) {
+            let mut known = self.0.lock();
+            known.truncate(63);
+            known.push_front((real.stamp(), version));
+        }
+    }
+
+    /// Where file times move in coarse steps, a write just after the landing could leave the ctime
+    /// as it was, but not the draft's older mtime.
+    pub fn of(&self, real: &Stat) -> Option<Version> {
+        let stamp = (real.size > IN_MEMORY && real.mtime < real.ctime).then(|| real.stamp())?;
+        self.0.lock().iter().find(|(known, _)| *known == stamp).map(|(_, version)| *version)
+    }
 }
 
 impl Session {
@@ -181,7 +206,10 @@ impl Session {
         let base = file.draft.as_ref().and_then(|draft| draft.base.as_ref());
         let identity = base.map(|base| base.stat.identity).unwrap_or_default();
         let real = (file.handles > 0).then(|| open_real(&self.workspace.tree, &file.path).ok());
-        file.real = real.flatten().map(|real| (Arc::new(real), identity));
+        let real = real.flatten().map(|real| (Arc::new(real), identity));
+        if let Some((replaced, _)) = std::mem::replace(&mut file.real, real) {
+            self.close_soon(replaced);
+        }
         if file.writers == 0 {
             file.draft = None;
         }
@@ -229,13 +257,8 @@ impl Session {
             Some(slot) => slot,
             none => none.insert(workspace.slot()?),
         };
-        let staged = workspace.stage_in(
-            tree,
-            path,
-            &draft.body,
-            &Look::of(&draft.stat, &draft.xattrs),
-            slot,
-        )?;
+        let look = Look::of(&draft.stat, &draft.xattrs);
+        let staged = workspace.stage_draft(path, &draft.body, &look, slot)?;
         if durable || draft.synced {
             staged.sync()?;
         }
@@ -255,6 +278,13 @@ impl Session {
         if let Some(base) = &draft.base {
             self.aliases.remove(base.stat.identity);
         }
+        let shown = &draft.stat;
+        if (real.mode, real.owner, real.links, real.mtime)
+            != (shown.mode, shown.owner, shown.links, shown.mtime)
+        {
+            // The file cannot be quite as the mount has shown it.
+            self.changed(path);
+        }
         self.note_change(&draft.author, &permit, path, before, after);
         self.rebase(path, draft, real, after);
         Ok(())
@@ -263,6 +293,7 @@ impl Session {
     fn rebase(&self, path: &RelPath, draft: &mut Draft, real: Stat, version: Option<Version>) {
         self.aliases.add(real.identity, Some(real.ctime), &draft.stat);
         self.note_known(path, &real);
+        self.large_versions.note(&real, version);
         draft.rebase(Snapshot::new(real, draft.body.clone()), version);
     }
 }

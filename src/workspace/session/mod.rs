@@ -78,6 +78,7 @@ pub struct Session {
     namespace: RwLock<()>,
     overlay: overlay::Overlay,
     aliases: view::Aliases,
+    large_versions: landing::LargeVersions,
     /// A run's citations, which end with it.
     citations: RwLock<BTreeMap<RelPath, PlanId>>,
     refusals: Mutex<refusals::Refusals>,
@@ -113,6 +114,7 @@ impl Session {
             namespace: RwLock::default(),
             overlay: overlay::Overlay::default(),
             aliases: view::Aliases::default(),
+            large_versions: landing::LargeVersions::default(),
             citations: RwLock::default(),
             refusals: Mutex::default(),
             spans: Mutex::default(),

@@ -108,10 +108,10 @@ impl Session {
         entry: &mut Entry,
     ) -> Result<()> {
         let mut save = || {
-            self.admit(path, draft.stat.kind(), Act::Write)
-                .ok()
-                .map(|_| self.make_held_parents(caller, path))
-                .transpose()?;
+            if let Ok(admission) = self.admit(path, draft.stat.kind(), Act::Write) {
+                draft.admission = Some(Ok(admission));
+                self.make_held_parents(caller, path)?;
+            }
             let permit = self.judge_whole(path, draft)?;
             self.land_draft(path, draft, permit, false)
         };

@@ -199,7 +199,8 @@ impl Session {
         let (real, _) = file.real.as_ref().ok_or(Errno::NOENT)?;
         let base = Snapshot::of_file(real.clone())?;
         let stat = self.aliases.show(base.stat);
-        Ok(Draft::over(base, stat, Inode(real).xattrs()?, Default::default()))
+        let version = self.large_versions.of(&base.stat);
+        Ok(Draft::over((base, version), stat, Inode(real).xattrs()?, Default::default()))
     }
 
     /// Has a writer that has changed nothing yet go on from the real file as it now is.
