@@ -10,7 +10,7 @@ use rustix::io::Errno;
 
 use super::Core;
 use crate::types::{Error, Result};
-use crate::workspace::{Caller, Lock, LockKind};
+use crate::workspace::{Caller, Lock, LockKind, Subject};
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(8);
 /// A lock that ends with its file's release is still held just after `close` returns.
@@ -36,14 +36,24 @@ pub(super) struct Wanted {
 }
 
 impl Core {
-    fn try_lock(&self, wanted: &Wanted) -> Result<()> {
+    /// Returns the node and its file's stamp, if the kernel's pages of it may be older than that.
+    fn try_lock(&self, wanted: &Wanted) -> Result<Option<(u64, u64)>> {
         let file = self.file(wanted.file)?;
-        let Some(handle) = file.handle() else { return Ok(()) };
+        let Some(handle) = file.handle() else { return Ok(None) };
         file.locks.set(&self.session, handle, wanted.owner, &wanted.lock)?;
-        if wanted.lock.mode != libc::F_UNLCK && self.session.after_lock(handle) {
-            self.forget_attributes(file.node);
+        if wanted.lock.mode == libc::F_UNLCK || !self.session.after_lock(handle) {
+            return Ok(None);
         }
-        Ok(())
+        let stamp = self.session.stat(Subject::Open(handle))?.stamp();
+        let is_cached = self.nodes.lock().get(file.node).is_some_and(|node| node.cached == stamp);
+        Ok((!is_cached).then_some((file.node, stamp)))
+    }
+
+    /// Who has just taken a lock must read what its last holder wrote, in whatever session. This can
+    /// wait for a request, so no thread that answers them does it.
+    fn drop_old_pages(&self, (id, stamp): (u64, u64)) {
+        self.forget_pages(id);
+        self.nodes.lock().get(id).into_iter().for_each(|node| node.cached = stamp);
     }
 
     pub(super) fn lock(
@@ -52,32 +62,37 @@ impl Core {
         wanted: Wanted,
         reply: impl FnOnce(Result<()>) + Send + 'static,
     ) {
-        let is_taken = |result: &Result<()>| matches!(result, Err(Error::Io(error)) if matches!(Errno::from_io_error(error), Some(Errno::AGAIN | Errno::ACCESS)));
+        let is_taken = |result: &Result<_>| matches!(result, Err(Error::Io(error)) if matches!(Errno::from_io_error(error), Some(Errno::AGAIN | Errno::ACCESS)));
         if let Some(handle) =
             self.handle(wanted.file).ok().filter(|_| wanted.lock.mode == libc::F_UNLCK)
         {
             self.session.before_unlock(caller, &handle);
         }
         let first = self.try_lock(&wanted);
-        if !is_taken(&first) || !wanted.waits && wanted.owner.0 == LockKind::Range {
-            return reply(first);
+        let waits = is_taken(&first) && (wanted.waits || wanted.owner.0 != LockKind::Range);
+        if !waits && !matches!(first, Ok(Some(_))) {
+            return reply(first.map(drop));
         }
         self.waiters.0.lock().insert(wanted.request, false);
         let (core, began) = (self.clone(), Instant::now());
         // If no thread can start, the dropped reply answers EIO.
         let _ = thread::Builder::new().spawn(move || {
-            let result = loop {
-                thread::sleep((began.elapsed() / 4).min(LONGEST_PAUSE));
-                let result = core.try_lock(&wanted);
-                if !is_taken(&result) || !wanted.waits && began.elapsed() > GRACE {
-                    break result;
-                }
+            let mut result = first;
+            while is_taken(&result) {
                 if core.waiters.0.lock().get(&wanted.request) == Some(&true)
                     || !*core.serving.read()
                 {
-                    break Err(Errno::INTR.into());
+                    result = Err(Errno::INTR.into());
+                    break;
                 }
-            };
+                thread::sleep((began.elapsed() / 4).min(LONGEST_PAUSE));
+                let is_last = !wanted.waits && began.elapsed() > GRACE;
+                result = core.try_lock(&wanted);
+                if is_last {
+                    break;
+                }
+            }
+            let result = result.map(|old| old.into_iter().for_each(|old| core.drop_old_pages(old)));
             core.waiters.0.lock().remove(&wanted.request);
             reply(result);
         });

@@ -4,7 +4,7 @@
 //! cached, so the limit on watches costs only speed.
 //!
 //! Dropping attributes takes no lock in the kernel, and is safe anywhere. Expiring a name or
-//! dropping a file's pages can wait for a request, so only the watcher's thread does those.
+//! dropping a file's pages can wait for a request, so no thread that answers requests does those.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::{CStr, OsStr};
@@ -87,7 +87,7 @@ impl Core {
         let _ = self.notifier.get().map(|kernel| kernel.inval_inode(INodeNo(id), -1, 0));
     }
 
-    fn forget_pages(&self, id: u64) {
+    pub(super) fn forget_pages(&self, id: u64) {
         let _ = self.notifier.get().map(|kernel| kernel.inval_inode(INodeNo(id), 0, 0));
     }
 

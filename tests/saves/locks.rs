@@ -68,6 +68,19 @@ fn sqlite_keeps_every_commit_from_two_sessions() {
 }
 
 #[test]
+fn whoever_takes_a_lock_reads_what_its_last_holder_wrote() {
+    let project = two_sessions();
+    let script = "import fcntl, os
+open('m/target/n', 'w').write('000')
+files = [os.open(f'{mount}/target/n', os.O_RDWR) for mount in 'mn']
+for count in range(100):
+    file = files[count % 2]; fcntl.lockf(file, fcntl.LOCK_EX)
+    assert int(os.pread(file, 3, 0)) == count
+    os.pwrite(file, b'%03d' % (count + 1), 0); os.pread(file, 3, 0); fcntl.lockf(file, fcntl.LOCK_UN)";
+    project.sh(&format!("mkdir -p $M/target; cd $DIR; python3 - <<'PY'\n{script}\nPY")).ok();
+}
+
+#[test]
 fn sqlite_in_wal_mode_works_in_one_session_at_a_time() {
     let project = two_sessions();
     let script = "import os, sqlite3, subprocess

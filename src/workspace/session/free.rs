@@ -17,7 +17,8 @@ pub(super) struct FreeFile {
     pub file: File,
     /// Where the file went, if it has left the free zone as a copy.
     pub moved_to: OnceLock<RelPath>,
-    _shared_memory: Option<Arc<File>>,
+    /// Keeps other sessions from writing to it.
+    pub shared_memory: Option<Arc<File>>,
 }
 
 /// The flags that matter to the real file. Appending is decided for each write, because the kernel
@@ -45,7 +46,7 @@ impl Session {
         Ok(FreeFile {
             file: open(real_flags(flags))?,
             moved_to: OnceLock::new(),
-            _shared_memory: claim,
+            shared_memory: claim,
         })
     }
 

@@ -79,9 +79,12 @@ impl Session {
     }
 
     /// Who has just taken a lock must see what its last holder saved, in whatever session. True if
-    /// the handle now shows a newer file.
+    /// the handle may now show newer bytes.
     pub fn after_lock(&self, handle: &Handle) -> bool {
-        let Open::Governed(open) = &handle.open else { return false };
+        let open = match &handle.open {
+            Open::Free(free) => return free.shared_memory.is_none(),
+            Open::Governed(open) => open,
+        };
         let mut file = self.overlay.lock(&open.file);
         let Some((old, known)) =
             file.real.clone().filter(|_| !file.nameless && file.shown().is_none())
