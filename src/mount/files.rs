@@ -21,12 +21,15 @@ use crate::workspace::{Caller, Handle, Locks, Subject};
 
 /// The disk's own cache has a larger file already, and filling a second costs more than it saves.
 const LARGEST_CACHED: u64 = 256 << 20;
+/// Among the flags of an OPEN that `exec` sends.
+const FOR_EXEC: OFlags = OFlags::from_bits_retain(0x20);
 const LONGEST_REQUEST: usize = 4 << 20;
 
 pub(super) struct File {
     pub node: u64,
     pub locks: Arc<Locks>,
     kind: Kind,
+    is_running: bool,
 }
 
 enum Kind {
@@ -74,10 +77,10 @@ impl Core {
         Ok(self.file(number)?.handle().ok_or(Errno::INVAL)?.clone())
     }
 
-    fn add_file(&self, node: u64, locks: Arc<Locks>, kind: Kind, flags: FopenFlags) -> Opened {
+    fn add_file(&self, file: File, flags: FopenFlags) -> Opened {
         static NEXT: AtomicU64 = AtomicU64::new(1);
         let number = NEXT.fetch_add(1, Ordering::Relaxed);
-        self.files.write().insert(number, Arc::new(File { node, locks, kind }));
+        self.files.write().insert(number, Arc::new(file));
         Opened { number, flags, backing: None }
     }
 
@@ -114,8 +117,10 @@ impl Core {
         let known = self.nodes.lock().known(id).ok_or(Errno::STALE)?;
         let changes = flags.intersects(OFlags::RWMODE | OFlags::TRUNC);
         if let Some(path) = known.path.as_ref().filter(|path| path.is_within(DIR)) {
-            let direct =
-                |kind| self.add_file(id, Arc::default(), kind, FopenFlags::FOPEN_DIRECT_IO);
+            let direct = |kind| {
+                let file = File { node: id, locks: Arc::default(), kind, is_running: false };
+                self.add_file(file, FopenFlags::FOPEN_DIRECT_IO)
+            };
             match self.view(path)? {
                 Some(View::Requests) => return Ok(direct(Kind::Request(Mutex::default()))),
                 _ if changes => self.require_unserved(caller, path, Tool::Write)?,
@@ -124,6 +129,12 @@ impl Core {
             }
         }
 
+        // Where an `open` truncates but does not write, the kernel checks this only afterwards.
+        let is_running =
+            || self.files.read().values().any(|file| file.node == id && file.is_running);
+        if changes && !flags.intersects(OFlags::RWMODE) && is_running() {
+            return Err(Errno::TXTBSY.into());
+        }
         self.require_same_backing(id, &known, changes)?;
         // One node has one page cache, and the kernel has checked the permissions that it knows. So
         // another file can stand in only for a node that nothing has open, and with those permissions.
@@ -197,10 +208,9 @@ impl Core {
             && !handle.writes()
             && self.maps_direct.load(Ordering::Relaxed);
         answer.set(FopenFlags::FOPEN_DIRECT_IO, mixed || is_huge || flags.contains(OFlags::WRONLY));
-        Opened {
-            backing,
-            ..self.add_file(id, locks.unwrap_or_default(), Kind::Session(handle), answer)
-        }
+        let (locks, kind) = (locks.unwrap_or_default(), Kind::Session(handle));
+        let file = File { node: id, locks, kind, is_running: flags.contains(FOR_EXEC) };
+        Opened { backing, ..self.add_file(file, answer) }
     }
 
     /// With no name, an O_TMPFILE.

@@ -221,3 +221,18 @@ for change in [lambda: os.rename('g', 'h'), lambda: os.mkdir('__pycache__'), lam
 ",
     );
 }
+
+#[test]
+fn a_running_program_cannot_be_truncated() {
+    as_on_disk(
+        "
+import shutil, subprocess
+shutil.copy(shutil.which('sleep'), 'sleep'); size = os.path.getsize('sleep')
+with subprocess.Popen(['./sleep', '600']) as running:
+    try: os.open('sleep', os.O_RDONLY | os.O_TRUNC)
+    except OSError as error: found = error.errno
+    running.kill()
+assert (found, os.path.getsize('sleep')) == (errno.ETXTBSY, size)
+",
+    );
+}
