@@ -15,11 +15,11 @@ use super::{Context, Exit};
 use crate::ledger::Home;
 use crate::ops::session::{Grant, Live, Options};
 use crate::ops::{self, Here};
-use crate::types::{Context as _, Error, Result, printable};
+use crate::types::{Context as _, Error, Result, shown};
 
 /// Show the project at another path, where every change passes the gates
 #[derive(Args)]
-#[command(after_help = "Example: mkdir ../gated && kaizafs mount ../gated --plan 3fa9c1")]
+#[command(after_help = "Example:\n  mkdir ../gated && kaizafs mount ../gated --plan 3fa9c1")]
 pub struct Mount {
     /// An empty directory outside the project
     #[arg(required_unless_present = "in_place")]
@@ -79,7 +79,7 @@ impl Mount {
 
         let ready = |live: &Live| {
             let (id, at) = (live.session.workspace.id(), &live.session.mounted.mountpoint);
-            let at = printable(at.as_os_str().as_encoded_bytes());
+            let at = shown(at);
             let report = json!({"session": id, "pid": std::process::id(), "mountpoint": at});
             context.out.report(&report, |out| writeln!(out, "Mounted at {at} as session {id}."))?;
             sd_notify::notify(&[sd_notify::NotifyState::Ready])?;
@@ -151,7 +151,7 @@ fn detach() -> Result<()> {
 
 /// Unmount, and return once everything has landed
 #[derive(Args)]
-#[command(after_help = "Example: kaizafs unmount ../gated")]
+#[command(after_help = "Example:\n  kaizafs unmount ../gated")]
 pub struct Unmount {
     /// The mountpoint
     path: PathBuf,
