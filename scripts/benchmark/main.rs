@@ -10,6 +10,7 @@ mod commands;
 mod pages;
 mod place;
 mod table;
+mod team;
 mod trees;
 mod work;
 
@@ -32,4 +33,5 @@ fn main() {
     work::compare(&bench, &wanted);
     commands::time(&bench, &wanted);
     pages::time(&bench, &wanted);
+    team::time(&bench, &wanted);
 }

@@ -17,6 +17,7 @@ pub(super) struct Replay<'a> {
     /// Absent for another device's chain, whose versions and hash key are not here.
     workspace: Option<&'a Workspace>,
     pub law: Law,
+    pub signatures: Signatures,
     /// What was in force after each earlier statement, back to the start of the oldest running
     /// session. A verdict that `close` has returned stands, so a change may land under one of these.
     earlier: VecDeque<Law>,
@@ -48,7 +49,16 @@ impl<'a> Replay<'a> {
         let (earlier, sessions, signed_for, passed) = Default::default();
         // Gate 4 is not replayed, so any rules will do.
         let law = Law::empty(None)?;
-        Ok(Self { documents, workspace, law, earlier, sessions, signed_for, passed })
+        Ok(Self {
+            documents,
+            workspace,
+            law,
+            signatures: Signatures::Unchecked,
+            earlier,
+            sessions,
+            signed_for,
+            passed,
+        })
     }
 
     /// Takes in the next entry, and says whether it landed after the end of the plan that had
@@ -72,7 +82,7 @@ impl<'a> Replay<'a> {
 
     fn statement(&mut self, entry: &Entry) -> Result<(), String> {
         let mut next = self.law.clone();
-        next.state.apply(entry, Signatures::Unchecked, self.documents)?;
+        next.state.apply(entry, self.signatures, self.documents)?;
         let text = entry.statement.as_deref().unwrap_or_default();
         let id = Digest::of(text);
         match serde_json::from_str::<Statement>(text).map_err(|cause| cause.to_string())?.act {

@@ -9,7 +9,7 @@ use super::read::{self, Parsed};
 use super::verify::{Problem, Verification};
 use super::walk::Walk;
 use crate::ledger::{Chain, ChainName, Entry, Filter, Head, Line, Mirror, Outcome, Tool};
-use crate::state::{Documents, Standing, State};
+use crate::state::{Documents, Signatures, Standing, State};
 use crate::types::{Digest, Result};
 use crate::workspace::Workspace;
 
@@ -34,11 +34,13 @@ impl Sequel<'_> {
             earlier.extend((self.find)(&Filter { tool: Some(tool), ..before.clone() })?);
         }
         earlier.sort_by_key(|line| line.start);
+        replay.signatures = Signatures::Checked;
         for entry in earlier.iter().flat_map(Line::entry) {
             if let Err(cause) = replay.apply(&entry) {
                 return Ok(Err(Problem::new(Some(entry.seq), cause)));
             }
         }
+        replay.signatures = Signatures::Unchecked;
         let mut walk = Walk::new(replay, &self.name.device, self.after);
         let head = follow(&mut walk, self.name, self.after, self.lines, state, &|_, _| {})?;
         Ok(walk.found.problems.into_iter().next().map_or(Ok(head), Err))
