@@ -19,16 +19,8 @@ const ROWS: [(&str, &str, &str); 7] = [
     ("join", FRESH, "other join --trust $TRUST $REMOTE"),
     ("sync, receiving 200 saves", "eval \"$SAVE\"; kaizafs sync $REMOTE", "other sync"),
     ("checkpoint", SAVE, "kaizafs checkpoint $ID"),
-    (
-        "handoff of 200 files",
-        "kaizafs resume $ID --remote $REMOTE",
-        "kaizafs handoff $ID --remote $REMOTE",
-    ),
-    (
-        "resume",
-        "kaizafs handoff $ID --remote $REMOTE || true",
-        "kaizafs resume $ID --remote $REMOTE",
-    ),
+    ("handoff of 200 files", "kaizafs resume $ID", "kaizafs handoff $ID"),
+    ("resume", "kaizafs handoff $ID || true", "kaizafs resume $ID"),
 ];
 
 fn column(bench: &Bench, tree: &str, plan: &str) -> Vec<String> {

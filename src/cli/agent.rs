@@ -119,10 +119,8 @@ impl Hook {
             }
             (Program::Git, Some((GitHook::PrePush, remote))) => {
                 match git_hooks::pre_push(&context.here()?, &remote)? {
-                    Some(done) => super::team::write_synced(&mut io::stderr(), &done)?,
-                    None => say(
-                        "kaizafs: the ledger is not synced. Run `kaizafs sync` outside the sandbox.",
-                    ),
+                    Ok(done) => super::team::write_synced(&mut io::stderr(), &done)?,
+                    Err(why) => say(format_args!("kaizafs: the ledger is not synced. {why}")),
                 }
             }
             _ => {

@@ -6,6 +6,7 @@ use clap::Args;
 
 use super::output::count;
 use super::{Context, Exit};
+use crate::ledger::Step;
 use crate::ops::sync::Synced;
 use crate::ops::{handoff, join, sync};
 use crate::types::{Result, printable};
@@ -51,14 +52,21 @@ pub struct Join {
     /// The workspace's whole id, from someone you trust
     #[arg(long, value_name = "WORKSPACE_ID")]
     trust: String,
+    /// Set this clone's store aside, and enrol as another device
+    #[arg(long)]
+    new_device: bool,
     /// A remote's name or a URL. The default is origin
     remote: Option<String>,
 }
 
 impl Join {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        let done =
-            join::join(&context.here()?, join::workspace_id(&self.trust)?, self.remote.as_deref())?;
+        let done = join::join(
+            &context.here()?,
+            join::workspace_id(&self.trust)?,
+            self.remote.as_deref(),
+            self.new_device,
+        )?;
         context.out.report(&done, |out| {
             write_synced(out, &done.synced)?;
             let (id, device, owner) = (done.device.device_id(), &done.device, &done.owner);
@@ -82,19 +90,11 @@ pub struct Handoff {
     /// For whoever resumes it
     #[arg(long, short, value_name = "TEXT")]
     message: Option<String>,
-    /// Use this remote, not the usual one
-    #[arg(long)]
-    remote: Option<String>,
 }
 
 impl Handoff {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        let done = handoff::hand_off(
-            &context.here()?,
-            self.id.as_deref(),
-            self.remote.as_deref(),
-            self.message,
-        )?;
+        let done = handoff::hand_off(&context.here()?, self.id.as_deref(), self.message)?;
         context.out.report(&done, |out| {
             writeln!(out, "{}", handoff::readable(&done.record))?;
             write_notes(out, &done.notes)?;
@@ -116,30 +116,26 @@ pub struct Resume {
     /// As an approver, first take the lock from a device that is lost
     #[arg(long)]
     break_lock: bool,
-    /// Use this remote, not the usual one
-    #[arg(long)]
-    remote: Option<String>,
 }
 
 impl Resume {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        let done = handoff::resume(
-            &context.here()?,
-            self.id.as_deref(),
-            self.remote.as_deref(),
-            self.break_lock,
-        )?;
+        let done = handoff::resume(&context.here()?, self.id.as_deref(), self.break_lock)?;
         context.out.report(&done, |out| {
             done.handoff
                 .iter()
                 .try_for_each(|record| writeln!(out, "{}", handoff::readable(record)))?;
             write_notes(out, &done.notes)?;
             let id = done.plan.short();
+            let is_file =
+                |step: &&Step| [step.before, step.after].iter().flatten().any(|it| !it.is_dir());
+            let files: Vec<_> = done.restored.iter().filter(is_file).collect();
+            files.iter().try_for_each(|step| writeln!(out, "  {:8} {}", step.what(), step.path))?;
             match done.taken {
                 true => writeln!(
                     out,
                     "Restored {}. This device holds the task: kaizafs run --plan {id}",
-                    count(done.restored.len(), "path")
+                    count(files.len(), "file")
                 ),
                 false => {
                     writeln!(out, "This device holds the task already: kaizafs run --plan {id}")

@@ -53,7 +53,7 @@ fn write_range(out: &mut dyn Write, range: &Range, shared: bool) -> io::Result<(
         (found > 0).then(|| count(found, "path"))
     };
     let failures = [
-        of(Class::Late).map(|paths| format!("Late: {paths} rely on a plan, a key or a device that had ended. {adopt}")),
+        of(Class::Late).map(|paths| format!("Late: a plan, a key or a device behind {paths} had ended. {adopt}")),
         of(Class::NotSynced).map(|paths| {
             format!("The evidence for {paths} is not synced. Run `kaizafs sync` where they were committed, and then here.")
         }),

@@ -49,9 +49,36 @@ pub fn names(project: &Path) -> Result<Vec<String>> {
     Ok(text(listed).lines().map(String::from).collect())
 }
 
+pub fn is_url(name: &str) -> bool {
+    name.contains(['/', ':'])
+}
+
+/// Those that a git which was killed has left.
+fn remove_locks(cache: &Path) {
+    let dirs = ["", "refs", "refs/seen"].map(|dir| std::fs::read_dir(cache.join(dir)));
+    let files = dirs.into_iter().flatten().flatten().flatten().map(|file| file.path());
+    // If one cannot be removed, git names it.
+    files
+        .filter(|file| file.extension().is_some_and(|end| end == "lock"))
+        .for_each(|file| _ = std::fs::remove_file(file));
+}
+
 impl Remote {
-    /// `name` is one of the project's remotes, or a URL.
-    pub fn open(project: &Path, cache: &Path, name: &str, reference: String) -> Result<Self> {
+    /// `name` is one of the project's remotes, or a URL. One who `pushes` reads where they push to.
+    /// The caller sees to it that nobody else is using `cache`.
+    pub fn open(
+        project: &Path,
+        cache: &Path,
+        (name, pushes): (&str, bool),
+        reference: String,
+    ) -> Result<Self> {
+        if !is_url(name) && !names(project)?.iter().any(|known| known == name) {
+            let fault = InputError::new(format!("`{name}` is not a remote of this repository"));
+            return Err(fault
+                .hint("See `git remote`, or give a URL or a path with a `/` in it.")
+                .into());
+        }
+        remove_locks(cache);
         let url = |options: &[&str]| {
             let arguments = [&["remote", "get-url"], options, &["--", name]].concat();
             let url = output(project, &arguments).map(|url| url.trim_ascii_end().to_vec());
@@ -73,7 +100,7 @@ impl Remote {
         };
         Ok(Self {
             name: printable(without_password(name)),
-            fetch_url: url(&[]),
+            fetch_url: url(if pushes { &["--push"] } else { &[] }),
             push_url: url(&["--push"]),
             reference,
             project: super::toplevel(project).unwrap_or(project.into()),

@@ -11,6 +11,7 @@ mod drift;
 mod export;
 mod markdown;
 mod mirrors;
+mod reach;
 mod read;
 mod report;
 mod routes;
@@ -20,7 +21,7 @@ mod undo;
 mod verify;
 mod walk;
 
-pub use attest::attest;
+pub use attest::{attest, attest_uncommitted};
 pub use audit::{PlanStatus, changes, link_names};
 pub use commits::{Explained, Range, explain, plans_between};
 pub use counts::{ByPath, Counts, Period, counts, paths_under};

@@ -6,6 +6,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::attest::Attested;
+use super::reach::{Edge, reach};
 use super::{Chains, Seen};
 use crate::git::range;
 use crate::ledger::{FileMode, Filter, Outcome, Step, Tool, Version};
@@ -62,6 +63,11 @@ impl Route {
         Self { class, ..Self::default() }
     }
 
+    /// The lowest is the best.
+    pub fn rank(&self) -> (Class, bool) {
+        (self.class, self.private)
+    }
+
     pub fn and(mut self, other: &Self) -> Self {
         self.class = self.class.max(other.class);
         self.plans.extend(&other.plans);
@@ -78,13 +84,6 @@ pub(super) struct Side {
     pub text: Option<Vec<u8>>,
 }
 
-struct Edge {
-    /// `None` for drift at a path that the ledger had not seen before.
-    from: Option<Option<Version>>,
-    to: Option<Version>,
-    route: Route,
-}
-
 /// Every change that has authority, in the order in which it happened.
 pub(super) struct Recorded<'a> {
     workspace: &'a Workspace,
@@ -97,10 +96,8 @@ pub(super) struct Recorded<'a> {
 
 pub(super) struct Edges<'a> {
     workspace: &'a Workspace,
-    /// Each chain's in their order, this device's first.
-    edges: Vec<Edge>,
-    /// How many are this device's, if there are others'.
-    own: Option<usize>,
+    /// Of each chain that has any.
+    chains: Vec<Vec<Edge>>,
 }
 
 fn in_git(version: Option<Version>) -> Option<Version> {
@@ -142,8 +139,15 @@ impl<'a> Recorded<'a> {
             lines.sort_by_key(|Seen { entry, .. }| {
                 (entry.found_by().unwrap_or(entry.seq), entry.landed())
             });
-            chains.push(self.edges_of(&law.state, path, &lines));
+            chains.push(lines);
         }
+        let of_changes =
+            chains.iter().flat_map(|lines| self.edges_of(&law.state, path, lines, &[]));
+        let mut routes: Vec<_> = of_changes.map(|edge| edge.route).collect();
+        routes.dedup_by(|a, b| (a.class, &a.plans) == (b.class, &b.plans));
+        let mut chains: Vec<_> =
+            chains.iter().map(|lines| self.edges_of(&law.state, path, lines, &routes)).collect();
+        chains.retain(|edges| !edges.is_empty());
         // An adopted commit has no place in the order, so it may come first or last.
         let committed = || {
             let steps = self.committed.iter().filter(|step| step.path == *path);
@@ -153,14 +157,21 @@ impl<'a> Recorded<'a> {
                 route: Route::of(Class::Adopted),
             })
         };
-        let (mut edges, mut chains): (Vec<_>, _) = (committed().collect(), chains.into_iter());
-        edges.extend(chains.next().into_iter().flatten().chain(committed()));
-        let own = edges.len();
-        edges.extend(chains.flatten());
-        Ok(Edges { workspace: self.workspace, own: (own < edges.len()).then_some(own), edges })
+        match &mut chains[..] {
+            [only] => *only = committed().chain(only.drain(..)).chain(committed()).collect(),
+            _ => chains.extend(committed().map(|edge| vec![edge])),
+        }
+        Ok(Edges { workspace: self.workspace, chains })
     }
 
-    fn edges_of(&self, state: &State, path: &RelPath, chain: &[Seen]) -> Vec<Edge> {
+    /// `routes` are those of every device's changes to the path, which bound what one can attest.
+    fn edges_of(
+        &self,
+        state: &State,
+        path: &RelPath,
+        chain: &[Seen],
+        routes: &[Route],
+    ) -> Vec<Edge> {
         let mut edges = Vec::<Edge>::new();
         for Seen { hash, entry, late } in chain {
             let kind = entry.plan_hash.and_then(|id| state.plans.get(&id)).map(|it| it.plan().kind);
@@ -173,10 +184,13 @@ impl<'a> Recorded<'a> {
                     let Some(said) = said.filter(|_| entry.path.as_ref() == Some(path)) else {
                         continue;
                     };
-                    let earlier = || edges.iter().map(|edge| &edge.route);
-                    let Some(best) = earlier().map(|route| route.class).min() else { continue };
+                    let best = routes.iter().map(|route| route.class).min();
+                    let Some(best) = best.filter(|_| chain.iter().any(|it| it.entry.landed()))
+                    else {
+                        continue;
+                    };
                     plans = said.plans;
-                    plans.retain(|plan| earlier().any(|route| route.plans.contains(plan)));
+                    plans.retain(|plan| routes.iter().any(|route| route.plans.contains(plan)));
                     said.class.max(best)
                 }
                 _ if !entry.landed() || entry.is("checkout") => continue,
@@ -215,43 +229,16 @@ impl Edges<'_> {
         text.ok().filter(|text| !text.contains(&0)).map(|text| without_cr(&text))
     }
 
-    /// The best route that starts with an edge from a version that `is_start` picks. Nothing orders
-    /// one device's edges with another's, so with `several` they are tried until no route improves.
-    fn reach(
-        edges: &[Edge],
-        several: bool,
-        is_start: impl Fn(Option<Version>) -> bool,
-    ) -> HashMap<Option<Version>, Route> {
-        let mut reached = HashMap::<Option<Version>, Route>::new();
-        loop {
-            let mut improved = false;
-            for edge in edges {
-                let so_far = match edge.from.filter(|from| !is_start(*from)) {
-                    None => Some(Route::default()),
-                    Some(from) => reached.get(&from).cloned(),
-                };
-                let Some(route) = so_far.map(|route| route.and(&edge.route)) else { continue };
-                let best = reached.get(&edge.to).map(|best| (best.class, best.private));
-                if best.is_none_or(|best| (route.class, route.private) <= best) {
-                    improved |= best != Some((route.class, route.private));
-                    reached.insert(edge.to, route);
-                }
-            }
-            if !(several && improved) {
-                return reached;
-            }
-        }
-    }
-
     fn lead(
         &self,
         old: &Side,
         new: &Side,
         is: impl Fn(&Side, Option<Version>) -> bool,
     ) -> Option<Route> {
-        let reached = Self::reach(&self.edges, self.own.is_some(), |version| is(old, version));
+        let chains: Vec<_> = self.chains.iter().map(Vec::as_slice).collect();
+        let reached = reach(&chains, |version| is(old, version));
         let ends = reached.into_iter().filter(|(version, _)| is(new, *version));
-        ends.map(|(_, route)| route).min_by_key(|route| route.class)
+        ends.map(|(_, route)| route).min_by_key(Route::rank)
     }
 
     pub fn explain(&self, old: &Side, new: &Side) -> Result<Option<Route>> {
@@ -282,17 +269,25 @@ impl Edges<'_> {
     /// A rebase or a cherry-pick: a recorded run of changes, merged into another version.
     fn replayed(&self, old: &Side, new: &Side) -> Result<Option<Route>> {
         let (Some(ours), Some(merged)) = (&old.text, &new.text) else { return Ok(None) };
-        let own = self.own.unwrap_or(self.edges.len());
-        let edges = self.edges.get(own.saturating_sub(MERGE_RECALL)..own).unwrap_or_default();
+        let newest = self
+            .chains
+            .iter()
+            .filter_map(|edges| edges.get(edges.len().saturating_sub(MERGE_RECALL)..));
+        let chains: Vec<_> = newest.collect();
         let known = |edge: &&Edge| edge.from.is_some();
-        let versions = edges.iter().filter(known).flat_map(|edge| [edge.from.flatten(), edge.to]);
+        let versions = chains
+            .iter()
+            .copied()
+            .flatten()
+            .filter(known)
+            .flat_map(|edge| [edge.from.flatten(), edge.to]);
         let sizes: HashMap<_, _> = (versions.collect::<HashSet<_>>().into_iter())
             .filter_map(|version| Some((version, self.text(version)?.len())))
             .collect();
         let ours_and_merged = [ours, merged].map(|text| without_cr(text));
         let [ours, merged] = &ours_and_merged;
         for (base, base_size) in &sizes {
-            for (theirs, route) in Self::reach(edges, false, |version| version == *base) {
+            for (theirs, route) in reach(&chains, |version| version == *base) {
                 // A clean merge grows by as much as the change that it takes in.
                 let fits = sizes
                     .get(&theirs)

@@ -1,6 +1,6 @@
 //! What a device says of a task as it gives it up.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -25,6 +25,6 @@ pub struct Handoff {
     pub message: Option<String>,
     /// What the task's paths hold where that is not committed, its notes included.
     pub files: BTreeMap<RelPath, Option<Version>>,
-    /// Changed files that git ignores or that hold a secret. They stay on the device.
-    pub withheld: BTreeSet<RelPath>,
+    /// The work that stays on the device, and why.
+    pub withheld: BTreeMap<RelPath, String>,
 }

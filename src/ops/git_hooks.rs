@@ -124,7 +124,13 @@ pub fn commit_msg(here: &Here, message: &Path) -> Result<()> {
     hooks::add_trailers(&here.dir, message, &plans, &ledger)
 }
 
-/// `None` in a sandbox, whose commands must not choose where the ledger goes.
-pub fn pre_push(here: &Here, remote: &str) -> Result<Option<Synced>> {
-    (!here.is_sandboxed()).then(|| sync::sync(here, Some(remote), false)).transpose()
+/// Syncs, or says why not. A fork or a deployment gets no ledger unless a person sends it there.
+pub fn pre_push(here: &Here, remote: &str) -> Result<Result<Synced, &'static str>> {
+    Ok(if here.is_sandboxed() {
+        Err("Run `kaizafs sync` outside the sandbox.")
+    } else if sync::usual_remote(here.workspace()?).is_ok_and(|usual| usual == remote) {
+        Ok(sync::sync(here, Some(remote), false)?)
+    } else {
+        Err("This is not its usual remote.")
+    })
 }

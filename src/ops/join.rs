@@ -1,6 +1,7 @@
 //! Making a clone a device of a workspace that exists.
 
 use std::fs;
+use std::path::PathBuf;
 
 use serde::Serialize;
 
@@ -8,10 +9,10 @@ use super::Here;
 use super::here::APPROVER_FILE;
 use super::sync::{Link, Synced};
 use crate::git;
-use crate::ledger::write_atomically;
+use crate::ledger::{Binding, write_atomically};
 use crate::sign::PublicKey;
-use crate::types::{Code, Digest, InputError, Refusal, Result};
-use crate::workspace::Site;
+use crate::types::{Code, Digest, Error, InputError, Refusal, Result};
+use crate::workspace::{Site, Workspace};
 
 #[derive(Serialize)]
 pub struct Joined {
@@ -31,17 +32,30 @@ pub fn workspace_id(text: &str) -> Result<Digest, InputError> {
     })
 }
 
-/// A failure leaves no store behind. Run again, it only takes in what is new.
-pub fn join(here: &Here, trust: Digest, remote: Option<&str>) -> Result<Joined> {
-    let known = here.site_at_root()?;
+/// A failure leaves no store behind. Run again, it only takes in what is new. With `anew`, the
+/// clone's store stays in the home, and belongs to no directory.
+pub fn join(here: &Here, trust: Digest, remote: Option<&str>, anew: bool) -> Result<Joined> {
+    let (mut known, mut set_aside) = (here.site_at_root()?, None);
+    if let Some(site) = known.take_if(|_| anew) {
+        if Workspace::open(site.clone())?.peers()?.iter().any(|peer| !peer.dead) {
+            return Err(Error::input("a session is using this clone's store; end it first"));
+        }
+        let binding = site.store.binding()?;
+        site.store.bind(&Binding { path: PathBuf::new(), ino: 0, born: 0, ..binding })?;
+        set_aside = Some((site.store, binding));
+    }
     let is_new = known.is_none();
     let site = known.map_or_else(|| Site::create(&here.home, &here.root()?), Ok)?;
     let store = site.store.clone();
-    let joined = enrol(here, site, trust, remote);
+    let mut joined = enrol(here, site, trust, remote);
     let has_joined =
         || here.workspace().and_then(|it| it.law()).is_ok_and(|it| it.state.trust.is_some());
     if joined.is_err() && is_new && !has_joined() {
         fs::remove_dir_all(store.dir())?;
+        set_aside.iter().try_for_each(|(store, binding)| store.bind(binding))?;
+    }
+    if let Some((joined, (old, _))) = joined.as_mut().ok().zip(set_aside) {
+        joined.synced.notes.push(format!("The old store is kept as {}.", old.dir().display()));
     }
     joined
 }
@@ -65,6 +79,7 @@ fn enrol(here: &Here, site: Site, trust: Digest, remote: Option<&str>) -> Result
         return Err(Refusal::new(Code::SyncRefused, reason, hint).into());
     }
     link.remember()?;
+    workspace.lock()?.restore_missing()?;
     git::exclude(&workspace.site.via)?;
     let key = owner.path().as_os_str().as_encoded_bytes();
     write_atomically(&workspace.store().path(APPROVER_FILE), key)?;

@@ -73,10 +73,12 @@ impl State {
             Act::Approve { plan, .. } => {
                 if let Some(earlier) = self.approve(*plan, &statement, &term, documents)? {
                     // Otherwise a plan could revive the sessions and citations of a revoked one.
-                    if knew_all && self.plans.get(&earlier).is_some_and(|it| it.ending.is_some()) {
+                    let standing =
+                        self.plans.get(&earlier).ok_or_else(|| never_approved(earlier))?;
+                    if knew_all && standing.ending.is_some() {
                         return Err(format!("plan {} has ended already", earlier.short()));
                     }
-                    self.end(earlier, Ending::SupersededBy(*plan))?;
+                    self.extend_task(*plan);
                 }
                 self.register(*plan, entry);
             }
@@ -211,6 +213,7 @@ impl State {
             scope,
             phases,
             task: replaced.map_or(id, Standing::task),
+            depth: replaced.map_or(0, |it| it.approval.depth + 1),
             id: statement.id,
             statement: signed.statement,
             signature: signed.signature,
@@ -225,8 +228,9 @@ impl State {
             approvals: vec![statement.id],
             registered: false,
             late,
+            ended: None,
             ending: None,
-            finished: replaced.map(|it| it.finished.clone()).unwrap_or_default(),
+            finished: Default::default(),
         };
         self.plans.insert(id, standing);
         Ok(earlier)
@@ -241,7 +245,8 @@ impl State {
     /// Of two endings the stronger stands.
     fn end(&mut self, id: PlanId, ending: Ending) -> Result<(), String> {
         let standing = self.plans.get_mut(&id).ok_or_else(|| never_approved(id))?;
-        standing.ending = standing.ending.max(Some(ending));
+        standing.ended = standing.ended.max(Some(ending));
+        self.line_up(id);
         Ok(())
     }
 }

@@ -42,7 +42,7 @@ impl Graph {
         self.nodes.get(id).map(|node| &node.term).filter(|term| term.id == *id)
     }
 
-    pub(super) fn signer(&self, id: &Digest) -> Option<&PublicKey> {
+    pub fn signer(&self, id: &Digest) -> Option<&PublicKey> {
         self.nodes.get(id).map(|node| &node.signer)
     }
 

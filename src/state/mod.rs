@@ -38,6 +38,8 @@ pub struct State {
     /// That term's.
     pub policy: Arc<Policy>,
     pub plans: BTreeMap<PlanId, Standing>,
+    /// By task, its plans in their order, if it has more than one.
+    extended: BTreeMap<PlanId, Vec<PlanId>>,
     /// The citations that outlast a session.
     pub citations: BTreeMap<RelPath, PlanId>,
     /// The last statement in the chain.
@@ -72,6 +74,8 @@ pub struct Approval {
     pub phases: Vec<Scope>,
     /// The first plan of those that superseded each other. It names the task.
     pub task: PlanId,
+    /// How many plans lie between that one and this.
+    pub(super) depth: usize,
     pub id: Digest,
     pub statement: String,
     pub signature: Signature,
@@ -90,6 +94,8 @@ pub struct Standing {
     pub registered: bool,
     /// All of them are late.
     pub late: bool,
+    /// What a statement says of this very plan. `ending` follows from those of its whole task.
+    ended: Option<Ending>,
     pub ending: Option<Ending>,
     /// The plan's own, or more where the policy demands it.
     pub level: Level,
@@ -188,11 +194,10 @@ impl State {
         })
     }
 
-    /// `id`, the plans that it superseded and those that superseded it, oldest first.
+    /// The plans of `id`'s task, oldest first.
     pub fn lineage(&self, id: PlanId) -> Vec<PlanId> {
-        let earlier = |id: &PlanId| self.plans.get(id)?.plan().supersedes;
-        let first = std::iter::successors(Some(id), earlier).last().unwrap_or(id);
-        self.successors(first).map(Standing::id).collect()
+        let Some(standing) = self.plans.get(&id) else { return Vec::new() };
+        self.extended.get(&standing.task()).cloned().unwrap_or_else(|| vec![id])
     }
 
     /// The approved plan whose id starts with `text`, if there is one.

@@ -1,8 +1,10 @@
 //! A task: an approved plan, those that supersede it, and how far the work has got.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 
-use super::{Approval, Standing, State, Status};
+use super::{Approval, Ending, Standing, State, Status};
 use crate::plan::{Kind, Phase};
 use crate::policy::{Policy, TASKS_DIRECTORY};
 use crate::types::{Digest, Level, PlanId, RelPath, Scope};
@@ -62,12 +64,33 @@ impl State {
         if !self.plans.get(&plan).is_some_and(has_it) {
             return Err(format!("plan {} has no such phase", plan.short()));
         }
-        for id in self.successors(plan).map(Standing::id).collect::<Vec<_>>() {
-            if let Some(standing) = self.plans.get_mut(&id) {
-                standing.finished.entry(phase.to_owned()).or_insert(checkpoint);
-            }
+        if let Some(standing) = self.plans.get_mut(&plan) {
+            standing.finished.entry(phase.to_owned()).or_insert(checkpoint);
         }
+        self.line_up(plan);
         Ok(())
+    }
+
+    /// Takes in a plan that supersedes another.
+    pub(super) fn extend_task(&mut self, id: PlanId) {
+        let Some(task) = self.plans.get(&id).map(Standing::task) else { return };
+        let plans = self.extended.entry(task).or_insert_with(|| vec![task]);
+        plans.push(id);
+        plans.sort_by_key(|id| (self.plans.get(id).map(|it| it.approval.depth), *id));
+        self.line_up(id);
+    }
+
+    /// A task has one plan in force, even if two devices extended it at once, and an ending holds
+    /// for the plans that came after it. Each plan has the progress of those before it.
+    pub(super) fn line_up(&mut self, plan: PlanId) {
+        let (plans, mut ended, mut finished) = (self.lineage(plan), None, BTreeMap::new());
+        for (place, id) in plans.iter().enumerate() {
+            let Some(standing) = self.plans.get_mut(id) else { continue };
+            ended = standing.ended.max(ended);
+            standing.ending = ended.or(plans.get(place + 1).copied().map(Ending::SupersededBy));
+            finished.append(&mut standing.finished);
+            standing.finished = finished.clone();
+        }
     }
 
     /// After a change of policy.

@@ -1,20 +1,19 @@
 //! `handoff`.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::io;
 
 use serde::Serialize;
 
-use super::work::{self, Files};
+use super::gather::gather;
+use super::work;
 use crate::git::worktree;
-use crate::history::{PhaseState, Task};
-use crate::ledger::{Act, Entry, Handoff, Occasion, Version};
-use crate::ops::sync::{CONTENT, Link};
+use crate::history::{self, PhaseState, Task};
+use crate::ledger::{Act, Handoff, Occasion, Version};
+use crate::ops::sync::Link;
 use crate::ops::{Here, checkpoint};
-use crate::policy::task_of_note;
 use crate::state::Standing;
-use crate::types::{Code, Content, Error, Refusal, RelPath, Result};
-use crate::workspace::{Snapshot, Workspace};
+use crate::types::{Code, Error, Refusal, RelPath, Result};
+use crate::workspace::Workspace;
 use crate::{gate, inspect};
 
 #[derive(Serialize)]
@@ -24,24 +23,26 @@ pub struct HandedOff {
     pub notes: Vec<String>,
 }
 
-pub fn hand_off(
-    here: &Here,
-    id: Option<&str>,
-    remote: Option<&str>,
-    message: Option<String>,
-) -> Result<HandedOff> {
+pub fn hand_off(here: &Here, id: Option<&str>, message: Option<String>) -> Result<HandedOff> {
     if let Some(secret) = message.as_deref().and_then(|it| inspect::find_secret(it.as_bytes())) {
         return Err(Error::input(format!(
             "the message holds a credential ({}), and would be published",
             secret.rule
         )));
     }
-    let (workspace, mut link) = (here.workspace()?, Link::to(here, remote)?);
+    let (workspace, mut link) = (here.workspace()?, Link::to(here, None)?);
     link.receive()?;
     let picked = super::pick(here, id)?;
     let ours = || {
-        let (standing, _) = super::current(workspace, &picked)?;
+        let (standing, lock) = super::current(workspace, &picked)?;
         gate::require_lock(&workspace.law()?.state, &standing)?;
+        if lock.holder.is_some() && !super::take::is_restored(workspace, &standing)? {
+            let reason =
+                "This device took the task, but has not restored the work that came with it.";
+            let refusal =
+                Refusal::new(Code::SessionLocked, reason, "Run `kaizafs resume` again first.");
+            return Err(refusal.under(standing.id()).into());
+        }
         Ok::<_, Error>(standing)
     };
     let record = describe(workspace, &ours()?, message)?;
@@ -78,7 +79,14 @@ fn describe(
     workspace.require_no_drift(standing)?;
     let base = worktree::head(&workspace.tree.via())?;
     let (files, withheld) = gather(workspace, standing)?;
-    if let Some((path, why)) = work::objection(workspace, standing, &files)? {
+    let mut rest = files.clone();
+    while let Some((path, why)) = work::objection(workspace, standing, &rest)? {
+        rest = rest.split_off(&path);
+        if why == work::UNRECORDED
+            && follows_by_a_merge(workspace, &path, rest.remove(&path).flatten())?
+        {
+            continue;
+        }
         let hint = "Commit it, put it back, or have an approver sign it in with `kaizafs adopt`.";
         let reason = format!("It {why}, so it cannot be handed off.");
         return Err(Refusal::new(Code::SyncRefused, reason, hint).at(&path).into());
@@ -105,44 +113,11 @@ fn describe(
     })
 }
 
-/// What the task has changed and git does not have, and those files of it that must stay here.
-fn gather(workspace: &Workspace, standing: &Standing) -> Result<(Files, BTreeSet<RelPath>)> {
-    let uncommitted = worktree::uncommitted(&workspace.tree.via())?;
-    let changes = workspace.task_changes(standing.task(), None)?;
-    // For each path: whether it was ever a directory, and whether its hash was ever keyed.
-    let mut touched = BTreeMap::<RelPath, (bool, bool)>::new();
-    for entry in changes.iter().filter(|entry: &&Entry| entry.root.is_none()) {
-        for step in entry.steps() {
-            let (was_dir, keyed) = touched.entry(step.path).or_default();
-            *was_dir |= [step.before, step.after].into_iter().flatten().any(Version::is_dir);
-            *keyed |= entry.keyed;
-        }
-    }
-
-    let (policy, mut files, mut withheld) =
-        (workspace.law()?.state.policy.clone(), Files::new(), BTreeSet::new());
-    for (path, (was_dir, keyed)) in touched {
-        let found = Snapshot::take(&workspace.tree, &path)?;
-        let is_note = task_of_note(&path).is_some();
-        let is_private = match &found {
-            Some(note) if is_note => {
-                inspect::find_secret(&note.body.read(0, CONTENT.limit as usize)?).is_some()
-            }
-            _ => {
-                !is_note
-                    && (workspace.is_private(&path)
-                        || keyed && uncommitted.contains(&path) && found.is_some())
-            }
-        };
-        if path.is_gits() || policy.zone(&path, was_dir) == crate::policy::Zone::Free {
-            continue;
-        }
-        if is_private {
-            withheld.extend(found.filter(|it| !it.stat.is_dir()).map(|_| path));
-        } else if is_note || was_dir || uncommitted.contains(&path) {
-            CONTENT.admit(&path, found.as_ref().map_or(0, |it| it.body.size()))?;
-            files.insert(path, found.map(|it| it.store(&workspace.versions)).transpose()?);
-        }
-    }
-    Ok((files, withheld))
+/// Git may have merged into a file since the task wrote it, as `pull --autostash` does.
+fn follows_by_a_merge(workspace: &Workspace, path: &RelPath, now: Option<Version>) -> Result<bool> {
+    let committed = worktree::checked_out(&workspace.tree.via(), path)?;
+    let Some((old, Version { mode, content: Some(digest) })) = committed.zip(now) else {
+        return Ok(false);
+    };
+    history::attest_uncommitted(workspace, path, [old, (mode.0, workspace.versions.read(&digest)?)])
 }

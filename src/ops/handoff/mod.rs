@@ -1,5 +1,6 @@
 //! Passing a task, its lock and its uncommitted work from one device to another.
 
+mod gather;
 mod give;
 mod take;
 mod work;
@@ -51,8 +52,12 @@ pub fn readable(record: &Handoff) -> String {
         ("Outstanding", record.outstanding.iter().map(printable).collect()),
         ("Uncommitted", files.map(file).collect()),
         (
-            "Left on that device, as ignored or secret",
-            record.withheld.iter().map(ToString::to_string).collect(),
+            "Left on that device",
+            record
+                .withheld
+                .iter()
+                .map(|(path, why)| format!("{path}: {}", printable(why)))
+                .collect(),
         ),
     ];
     for (title, items) in sections.iter().filter(|(_, items)| !items.is_empty()) {

@@ -7,7 +7,7 @@ use crate::git::{range, worktree};
 use crate::ledger::{Act, FileMode, Filter, Handoff, Occasion, Signed, Step, Tool, Version};
 use crate::ops::sync::Link;
 use crate::ops::{Here, checkpoint};
-use crate::state::Standing;
+use crate::state::{Standing, TaskLock};
 use crate::types::{Code, Digest, Error, PlanId, Refusal, RelPath, Result};
 use crate::workspace::{Recorded, Workspace};
 use crate::{gate, history};
@@ -23,25 +23,27 @@ pub struct Resumed {
     pub notes: Vec<String>,
 }
 
-fn refusal(code: Code, reason: String, hint: &str) -> Refusal {
-    Refusal::new(code, reason, hint)
+#[derive(Default)]
+struct Work {
+    handoff: Option<Handoff>,
+    /// Those that make this tree as the other device's was.
+    steps: Vec<Step>,
+    /// What this device once handed off, and the handoff says nothing of.
+    kept: Vec<RelPath>,
 }
 
 /// With `break_lock`, an approver first takes the lock from the device that has it.
-pub fn resume(
-    here: &Here,
-    id: Option<&str>,
-    remote: Option<&str>,
-    break_lock: bool,
-) -> Result<Resumed> {
-    let (workspace, mut link) = (here.workspace()?, Link::to(here, remote)?);
+pub fn resume(here: &Here, id: Option<&str>, break_lock: bool) -> Result<Resumed> {
+    let (workspace, mut link) = (here.workspace()?, Link::to(here, None)?);
     link.receive()?;
     let (picked, device) = (pick(here, id)?, workspace.device().device_id());
     let (_, lock) = super::current(workspace, &picked)?;
     if let Some(holder) = lock.holder.filter(|holder| break_lock && *holder != device) {
         let approver = here.signer()?;
-        link.send(&mut |_| {
+        link.send(&mut |link| {
             let (standing, lock) = super::current(workspace, &picked)?;
+            // It is not broken for a resumption that would then be refused.
+            work_of(workspace, link, &standing, &lock)?;
             Ok((lock.holder.as_ref() == Some(&holder))
                 .then_some((&approver, Act::BreakLock { plan: standing.id() })))
         })?;
@@ -58,13 +60,7 @@ pub fn resume(
             gate::require_lock(&workspace.law()?.state, &standing)?;
         }
         if !is_ours || !is_restored(workspace, &standing)? {
-            let record = lock
-                .handoff
-                .map(|digest| workspace.store().json::<Handoff>(&digest))
-                .transpose()?;
-            let steps =
-                record.as_ref().map(|it| prepare(workspace, link, &standing, it)).transpose()?;
-            work = Some((record, steps.unwrap_or_default()));
+            work = Some(work_of(workspace, link, &standing, &lock)?);
         }
         let act = Act::Resume { plan: standing.id(), device: device.clone() };
         Ok((!is_ours).then_some((workspace.device_signer(), act)))
@@ -72,9 +68,10 @@ pub fn resume(
 
     let ((standing, lock), mut notes) = (super::current(workspace, &picked)?, link.done.notes);
     let (plan, taken) = (standing.id(), work.is_some());
-    let Some((handoff, restored)) = work else {
+    let Some(Work { handoff, steps: restored, kept }) = work else {
         return Ok(Resumed { plan, taken, handoff: None, restored: Vec::new(), notes });
     };
+    notes.extend(kept.iter().map(|path| format!("{path} did not come back with the task, and no ledger says why. It is as you handed it off.")));
     let left = workspace.receive(plan, lock.statement, &restored)?;
     notes.extend(
         left.iter().map(|path| format!("{path} was left as it was: something else is using it.")),
@@ -134,13 +131,14 @@ fn handed_off_here(workspace: &Workspace, standing: &Standing) -> Result<Files> 
         .unwrap_or_default())
 }
 
-/// The steps that make this tree as the other device's was.
-fn prepare(
+fn work_of(
     workspace: &Workspace,
     link: &Link,
     standing: &Standing,
-    record: &Handoff,
-) -> Result<Vec<Step>> {
+    lock: &TaskLock,
+) -> Result<Work> {
+    let Some(record) = &lock.handoff else { return Ok(Work::default()) };
+    let record: Handoff = workspace.store().json(record)?;
     let (dir, base) = (workspace.tree.via(), &record.base);
     let head = worktree::head(&dir)?;
     if !base.bytes().all(|digit| digit.is_ascii_hexdigit())
@@ -149,10 +147,14 @@ fn prepare(
         let reason =
             format!("The work is on top of commit {base:.12}, which this branch does not have.");
         let hint = "Pull it, or switch to its branch. If files that you handed off are in the way, `git stash -u` them first.";
-        return Err(refusal(Code::SyncRefused, reason, hint).into());
+        return Err(Refusal::new(Code::SyncRefused, reason, hint).into());
     }
     let untrusted = |reason| {
-        refusal(Code::SyncRefused, reason, "Nothing was changed. Find out what that device did.")
+        Refusal::new(
+            Code::SyncRefused,
+            reason,
+            "Nothing was changed. Find out what that device did.",
+        )
     };
     if !history::has_checkpoint(workspace, &record.device, standing, record.checkpoint)? {
         return Err(untrusted(format!(
@@ -171,10 +173,14 @@ fn prepare(
     let is_ours =
         |path: &RelPath, now| ours.get(path).is_some_and(|then| work::is_alike(*then, now));
     let in_the_way = |path: &RelPath, why: &str| -> Error {
-        let hint = "Nothing was changed. Move that out of the way, as with `git stash -u`, or switch to the handoff's base commit.";
-        refusal(Code::WriteConflict, format!("The handoff changes this path, and {why}."), hint)
-            .at(path)
-            .into()
+        let hint = "Nothing was changed. Move that out of the way, as with `git stash -u`.";
+        Refusal::new(
+            Code::WriteConflict,
+            format!("The handoff changes this path, and {why}."),
+            hint,
+        )
+        .at(path)
+        .into()
     };
     for (path, version) in &record.files {
         let now = work::now(workspace, path)?;
@@ -183,25 +189,40 @@ fn prepare(
         } else if uncommitted.contains(path) && !is_ours(path, now) {
             return Err(in_the_way(path, "it has uncommitted changes here"));
         } else if moved_on.contains_key(path) {
-            return Err(in_the_way(path, "so has a commit since its base"));
+            // A device whose lock was broken may have gone on with the task, and committed that.
+            if uncommitted.contains(path)
+                || work::objection(workspace, standing, &[(path.clone(), now)].into())?.is_some()
+            {
+                let reason = "The handoff changes this path, and so has a commit since its base.";
+                let hint = format!(
+                    "Nothing was changed. Resume on a branch from the base: git switch -c resumed {base:.12}"
+                );
+                return Err(Refusal::new(Code::WriteConflict, reason, hint).at(path).into());
+            }
+            wanted.remove(path);
         }
     }
-    // The other device has since put these back as they are committed.
-    for path in ours.keys().filter(|it| {
-        uncommitted.contains(it) && !record.files.contains_key(it) && !record.withheld.contains(it)
-    }) {
-        if is_ours(path, work::now(workspace, path)?) {
-            let store = |(mode, bytes): (u32, Vec<u8>)| {
-                workspace
-                    .versions
-                    .put(&bytes)
-                    .map(|digest: Digest| Version { mode: FileMode(mode), content: Some(digest) })
-            };
-            wanted.insert(path.clone(), worktree::checked_out(&dir, path)?.map(store).transpose()?);
+    let mut kept = Vec::new();
+    let is_left_out =
+        |it: &&RelPath| !record.files.contains_key(it) && !record.withheld.contains_key(it);
+    for path in ours.keys().filter(|it| uncommitted.contains(it)).filter(is_left_out) {
+        let store = |(mode, bytes): (u32, Vec<u8>)| {
+            workspace
+                .versions
+                .put(&bytes)
+                .map(|digest: Digest| Version { mode: FileMode(mode), content: Some(digest) })
+        };
+        let committed = worktree::checked_out(&dir, path)?.map(store).transpose()?;
+        match is_ours(path, work::now(workspace, path)?) {
+            true if work::was_left_elsewhere(workspace, path, committed)? => {
+                _ = wanted.insert(path.clone(), committed)
+            }
+            true => kept.push(path.clone()),
+            false => {}
         }
     }
     match history::steps_to(workspace, wanted)? {
-        (steps, others) if others.is_empty() => Ok(steps),
+        (steps, others) if others.is_empty() => Ok(Work { handoff: Some(record), steps, kept }),
         (_, others) => Err(in_the_way(
             &others.first().cloned().unwrap_or_default(),
             "a symlink or a file here is in its way",

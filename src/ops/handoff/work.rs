@@ -12,6 +12,8 @@ use crate::workspace::{Snapshot, Workspace};
 
 pub type Files = BTreeMap<RelPath, Option<Version>>;
 
+pub const UNRECORDED: &str = "holds what no ledger records as having passed the gates";
+
 pub fn now(workspace: &Workspace, path: &RelPath) -> Result<Option<Version>> {
     Ok(Snapshot::take(&workspace.tree, path)?.as_ref().map(Snapshot::version).transpose()?)
 }
@@ -28,6 +30,18 @@ fn stays_inside(link: &RelPath, target: &[u8]) -> bool {
     let mut rest = target.components().skip(ups);
     ups < link.names().count()
         && rest.all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
+}
+
+/// Whether a change on another device left the path with this version.
+pub fn was_left_elsewhere(
+    workspace: &Workspace,
+    path: &RelPath,
+    version: Option<Version>,
+) -> Result<bool> {
+    let theirs = Chains::open(workspace)?.at(path)?.into_iter().skip(1).flatten();
+    let changes = theirs.filter(|it| it.entry.landed() && it.entry.tool != Tool::Receive);
+    let mut steps = changes.flat_map(|it| it.entry.steps().collect::<Vec<_>>());
+    Ok(steps.any(|step| step.path == *path && is_alike(step.after, version)))
 }
 
 /// The first file that is not the task's own recorded work, and why. Their content is in the store.
@@ -82,15 +96,13 @@ pub fn objection(
                     && !steps(it).is_empty()
             };
             let leaves_it = |it: &Seen| {
-                (it.entry.landed() || adopted.contains(&it.hash))
+                (it.entry.landed() || it.entry.tool == Tool::Attest || adopted.contains(&it.hash))
                     && steps(it).iter().any(|step| is_alike(step.after, *version))
             };
             let entries = || all.iter().flatten().filter(counts);
             match entries().any(is_the_tasks) {
                 false => "was never changed under this task",
-                true if !entries().any(leaves_it) => {
-                    "holds what no ledger records as having passed the gates"
-                }
+                true if !entries().any(leaves_it) => UNRECORDED,
                 true => continue,
             }
         };

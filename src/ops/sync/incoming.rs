@@ -167,7 +167,7 @@ impl Reader<'_> {
                 "its copy of this device's ledger is not what this device published",
             ));
         }
-        let cause = "this device once published lines that its ledger no longer has: it was rewritten or cut short";
+        let cause = "the ledger was rewritten or cut short, and lacks lines that this device once published";
         self.workspace.store().set_divergence(Some(cause))?;
         Err(super::diverged(cause))
     }

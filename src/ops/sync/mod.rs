@@ -14,7 +14,7 @@ use crate::git::remote::{self, Remote};
 use crate::git::worktree;
 use crate::ledger::{Act, Signed, open_private};
 use crate::sign::Signer;
-use crate::state::{Signatures, State};
+use crate::state::{Ending, Signatures, Standing, State};
 use crate::types::{Code, Digest, Error, InputError, PlanId, Refusal, Result};
 use crate::workspace::{Workspace, signed};
 use crate::{gate, history};
@@ -68,8 +68,8 @@ fn refusal(reason: impl Into<String>, hint: &str) -> Error {
 
 fn diverged(cause: &str) -> Error {
     refusal(
-        format!("This device's ledger cannot be published: {cause}."),
-        "See `kaizafs verify`, then run `kaizafs recover`.",
+        format!("This device's ledger cannot be published, since {cause}."),
+        "An approver runs `kaizafs recover` here. Anyone else can enrol afresh with `kaizafs join --new-device`.",
     )
 }
 
@@ -85,9 +85,9 @@ pub fn sync(here: &Here, remote: Option<&str>, repair: bool) -> Result<Synced> {
     Ok(link.done)
 }
 
-fn usual_remote(workspace: &Workspace) -> Result<String> {
+pub(super) fn usual_remote(workspace: &Workspace) -> Result<String> {
     let names = remote::names(&workspace.tree.via())?;
-    let remembered = workspace.usual_remote();
+    let remembered = workspace.usual_remote().filter(|it| names.contains(it) || remote::is_url(it));
     let origin = names.iter().find(|name| *name == "origin" || names.len() == 1).cloned();
     remembered.or(origin).ok_or_else(|| {
         let hint = "Name a remote or a URL, or add one with `git remote add origin URL`.";
@@ -111,8 +111,13 @@ impl<'a> Link<'a> {
         let alone = open_private(&store.path("sync.lock"))?;
         alone.lock()?;
         let reference = format!("refs/kaiza/{trust}");
-        let remote =
-            Remote::open(&workspace.tree.via(), &store.path("sync.git"), &given, reference)?;
+        let pushes = workspace.law()?.state.term.is_device(workspace.device());
+        let remote = Remote::open(
+            &workspace.tree.via(),
+            &store.path("sync.git"),
+            (&given, pushes),
+            reference,
+        )?;
         let done = Synced { remote: remote.name.clone(), ..Synced::default() };
         let published = Published::default();
         Ok(Self {
@@ -195,7 +200,30 @@ impl<'a> Link<'a> {
             let old = before.plans.get(id);
             self.done.plans.extend(old.is_none().then_some(*id));
             let id = id.short();
-            if plan.late && old.is_none_or(|old| !old.late) {
+            let successor = |it: &Standing| match it.ending {
+                Some(Ending::SupersededBy(next)) => state.plans.get(&next),
+                _ => None,
+            };
+            let rival = successor(plan).filter(|next| next.plan().supersedes != Some(plan.id()));
+            let holder =
+                |state: &State| state.term.locks.get(&plan.id()).and_then(|it| it.holder.clone());
+            let ours = Some(state.device.clone());
+            if holder(before) == ours
+                && holder(state) != ours
+                && state.term.locks.get(&plan.id()).is_some_and(|it| {
+                    state.graph.signer(&it.statement) != Some(self.workspace.device())
+                })
+            {
+                self.done.notes.push(format!(
+                    "This device no longer holds task {id}: an approver broke its lock."
+                ));
+            }
+            if let Some(rival) = rival.filter(|_| old.is_some_and(|old| old.ending.is_none())) {
+                self.done.notes.push(format!(
+                    "Plan {id}'s task was extended on two devices at once, and plan {} stands for it. Extend that one if it lacks something.",
+                    rival.id().short()
+                ));
+            } else if plan.late && old.is_none_or(|old| !old.late) {
                 self.done.notes.push(format!(
                     "Plan {id} is late: it was approved with a key that had been removed."
                 ));

@@ -36,6 +36,14 @@ pub fn find(state: &State, published: &Published) -> Result<Option<[Arc<Term>; 2
     }
 }
 
+fn cannot_settle() -> Error {
+    let reason = "This device and the remote have both changed the policy, keys or locks, and only a full approver on both sides can settle that.";
+    super::refusal(
+        reason,
+        "Run `kaizafs sync --key` with such a key, or have one sync with every remote that this device uses.",
+    )
+}
+
 fn forked() -> Error {
     Error::input("its line of policy, key and lock statements has a fork")
 }
@@ -47,7 +55,7 @@ pub fn settle(
     [lost, won]: [Arc<Term>; 2],
 ) -> Result<Vec<String>> {
     let workspace = here.workspace()?;
-    let signer = here.approver_of(&incoming.state)?;
+    let signer = here.approver_of(&incoming.state).map_err(|_| cannot_settle())?;
     let known: HashSet<_> = line(&incoming.state, &won).map(|term| term.id).collect();
     let base = line(&incoming.state, &lost).find(|term| known.contains(&term.id)).cloned();
     let undone: HashSet<_> =
@@ -66,10 +74,7 @@ pub fn settle(
             incoming.statements.push(entry);
         }))
     };
-    sign(Act::Rejoin { after: won.id, lost: lost.id })?.map_err(|_| {
-        let reason = "This device and the remote have both changed the policy, keys or locks, and this key is not a full approver's on both sides.";
-        super::refusal(reason, "Run `kaizafs sync --key` with a key that is, or have it added on the other side first.")
-    })?;
+    sign(Act::Rejoin { after: won.id, lost: lost.id })?.map_err(|_| cannot_settle())?;
 
     let (mut notes, is_replaced) =
         (Vec::new(), base.is_some_and(|base| base.policy_source != won.policy_source));

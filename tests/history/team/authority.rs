@@ -40,7 +40,7 @@ fn a_clone_writes_only_once_it_is_admitted() {
     assert_eq!(team.tip(), tip);
     first.sh(&format!("kaizafs log --device {}", second.device())).says("src/a.txt");
     first.sh(&format!("kaizafs join --trust {}", "1".repeat(64))).refused("BOOTSTRAP_DISABLED");
-    first.sh("kaizafs sync nowhere").exits(3).says("nowhere");
+    first.sh("kaizafs sync nowhere").exits(2).says("nowhere");
 
     // The recipe that needs no kaizafs takes each device's chain.
     first.sh(&format!("kaizafs export ~/out && cd ~/out && for chain in *.jsonl; do bash verify.sh $chain {} || exit; done", team.trust)).ok();
@@ -196,6 +196,45 @@ fn without_auto_register_a_plan_that_arrives_only_warns() {
     second.work(&plan, "echo x >> src/a.txt").refused("PLAN_NOT_APPROVED");
     second.sh(&format!("kaizafs plan approve --yes docs/plans/{plan}.md")).ok();
     second.work(&plan, "echo x >> src/a.txt").ok();
+}
+
+#[test]
+fn a_task_has_one_plan_in_force_and_an_ending_beats_an_extension() {
+    let team = Team::new();
+    let (first, second) = (team.first(), team.approver("second"));
+    let plan = first.approve("src/", "");
+    in_turn([&first, &second]);
+    let extend =
+        |person: &Person, more: &str| person.sh(&format!("kaizafs plan extend {plan} {more}")).ok();
+    let mut both = [extend(&first, "tests/"), extend(&second, "locked/")];
+    both.sort();
+    in_turn([&first, &second]);
+    first.sync();
+    for person in [&first, &second] {
+        assert_eq!(both.each_ref().map(|id| person.status_of(id)), ["superseded", "active"]);
+    }
+
+    first.sh(&format!("kaizafs plan revoke {plan}")).ok();
+    let wider = extend(&second, "data/");
+    in_turn([&second, &first]);
+    second.sync();
+    assert_eq!([&first, &second].map(|it| it.status_of(&wider)), ["revoked"; 2]);
+}
+
+#[test]
+fn a_clone_comes_back_after_deinit_or_as_a_new_device() {
+    let team = Team::new();
+    let (second, join) = (team.writer("second"), format!("kaizafs join --trust {}", team.trust));
+    second.sh(&format!("kaizafs deinit && {join} && kaizafs sync && kaizafs verify")).ok();
+    let device = second.device();
+    second.sh(&format!("{join} --new-device ./nowhere")).exits(3);
+    assert_eq!(second.device(), device);
+    second
+        .sh(&format!("{join} --new-device && kaizafs verify"))
+        .says("old store is kept")
+        .says("key add")
+        .ok();
+    assert_ne!(second.device(), device);
 }
 
 proptest! {

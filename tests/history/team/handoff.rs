@@ -204,7 +204,10 @@ fn nothing_published_gives_away_a_secret_a_key_or_refused_content() {
         first.sh("kaizafs log --json --path data/p.rs --result refused | jq .seq | head -1").ok();
     first.sh(&format!("kaizafs review --accept {seq} && kaizafs undo --yes .env")).ok();
     first.work(&plan, "echo '// TODO 8642' > data/p.rs").ok();
-    first.sh("kaizafs handoff").says("as ignored or secret\n\n- data/p.rs\n- data/pin").ok();
+    first
+        .sh("kaizafs handoff")
+        .says("Left on that device\n\n- data/p.rs: git ignores it\n- data/pin: git ignores it")
+        .ok();
 
     let all = team.project.sh("git -C ../remote.git cat-file --batch-all-objects --batch").stdout;
     let guesses = ["PIN=1234", "PIN=4321", "4711", "// TODO 8642\\n", "stub.marker\\n// TODO 8642"];
@@ -222,4 +225,84 @@ fn nothing_published_gives_away_a_secret_a_key_or_refused_content() {
         format!("refs/heads/main\nrefs/kaiza/{}", team.trust)
     );
     team.auditor("third").sh("kaizafs verify").ok();
+}
+
+#[test]
+fn work_that_does_not_come_back_is_not_taken_away() {
+    let team = Team::new();
+    let (first, second) = (team.first(), team.writer("second"));
+    let plan = first.approve("src/", "");
+    first.work(&plan, "echo new > src/new.txt; echo three >> src/a.txt").ok();
+    first.sh("kaizafs handoff").ok();
+    second
+        .sh("kaizafs resume && git stash -qu && kaizafs handoff")
+        .says("src/new.txt: its change was taken back")
+        .ok();
+    first.sh("kaizafs resume && cat src/new.txt src/a.txt").says("new\none\ntwo\nthree").ok();
+
+    // The remote takes the lock, and the command dies before it hears that.
+    first.sh("kaizafs handoff").ok();
+    let hook = "../../remote.git/hooks/post-receive";
+    second.sh(&format!(
+        "printf '#!/bin/sh\\nrm $0; until [ -s %s ]; do sleep 0.1; done; kill -9 $(cat %s)' ~/pid ~/pid > {hook}; chmod +x {hook}
+        kaizafs resume & echo $! > ~/pid; wait $!"
+    )).exits(137);
+    second.sh("kaizafs handoff").refused("SESSION_LOCKED").says("has not restored");
+    second.sh("kaizafs doctor").exits(1).says("did not finish");
+    second.sh(&format!("touch {}/sync.git/refs/next.lock; kaizafs resume && cat src/new.txt && kaizafs handoff", second.store())).says("Restored 2 files").ok();
+}
+
+#[test]
+fn a_handoff_lists_what_it_leaves_and_follows_a_merge() {
+    let team = Team::new();
+    let (first, second) = (team.first(), team.writer("second"));
+    let plan = first.approve("src/, tests/", "");
+    first.work(&plan, "seq 30 > src/a.txt; git commit -qam Long").ok();
+    first.sh("git push -q").ok();
+    second
+        .sh("git pull -q; sed -i 28s/^/theirs/ src/a.txt; git commit -qam Theirs; git push -q")
+        .ok();
+
+    let key = ["AKIA", "QYLPMN5HHHFPZAM2"].concat();
+    first.sh(&format!("echo 'key = \"{key}\"' >> src/lib.rs; echo mine > src/mine.txt")).ok();
+    let script = format!(
+        "sed -i 2s/^/ours/ src/a.txt; echo '// more' >> src/lib.rs; echo 'key = \"{key}\"' > tests/live.py; mv tests/live.py tests/moved.py
+        git init -q src/sub; echo x > src/sub/in.txt; (echo '// TODO' > src/r.rs) || true"
+    );
+    first.work(&plan, &script).ok();
+    let said = first.sh("git pull -q --rebase --autostash && kaizafs handoff");
+    said.ok();
+    for left in [
+        "src/lib.rs: it holds a secret",
+        "tests/moved.py: it holds a secret",
+        "src/mine.txt: it was not changed",
+        "src/sub/in.txt: it is in another",
+        "src/r.rs: a change to it was refused",
+    ] {
+        said.says(left);
+    }
+    assert!(
+        !team
+            .project
+            .sh("git -C ../remote.git cat-file --batch-all-objects --batch")
+            .stdout
+            .contains(&key)
+    );
+    second.sh("kaizafs resume && cat src/a.txt").says("ours2").says("theirs28").ok();
+}
+
+#[test]
+fn a_lock_is_broken_only_for_a_resumption_that_works_and_its_holder_is_told() {
+    let team = Team::new();
+    let (first, second) = (team.first(), team.writer("second"));
+    let plan = first.approve("src/", "");
+    first.work(&plan, "echo three >> src/a.txt; echo new > src/new.txt").ok();
+    first.sh("kaizafs handoff && echo mine >> src/new.txt").ok();
+    second.sh("kaizafs resume").ok();
+    first.sh("kaizafs resume --break-lock").refused("WRITE_CONFLICT");
+    second.sync();
+    second.work(&plan, "echo four >> src/a.txt; git commit -qam More").ok();
+    second.sh("git push -q && kaizafs sync").ok();
+    first.sh("git stash -qu && git pull -q && kaizafs resume --break-lock && cat src/a.txt src/new.txt").says("four\nnew").ok();
+    second.sh("kaizafs sync").says("broke its lock").ok();
 }
