@@ -45,7 +45,7 @@ const WRITES: [Row; 5] = [
     ),
     (
         "read 1 GB, free",
-        "mkdir -p target/$P; test -e target/$P/big || head -c 1G /dev/zero > target/$P/big; sync",
+        "mkdir -p target/$P; test -e target/$P/big || head -c 1G /dev/zero > target/$P/big; sync; cat target/$P/big",
         "dd if=target/$P/big bs=1M status=none",
     ),
 ];
