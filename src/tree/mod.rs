@@ -82,15 +82,25 @@ impl Tree {
 
     /// The first `limit` bytes of a regular file, or `None` where there is none.
     pub fn read(&self, path: &RelPath, limit: u64) -> io::Result<Option<Vec<u8>>> {
+        Ok(self.read_with_stat(path, limit)?.map(|(bytes, _)| bytes))
+    }
+
+    /// With its `stat` from before they were read.
+    pub fn read_with_stat(
+        &self,
+        path: &RelPath,
+        limit: u64,
+    ) -> io::Result<Option<(Vec<u8>, Stat)>> {
         let Some(file) = absent_as_none(self.open_file(path, OFlags::RDONLY))? else {
             return Ok(None);
         };
-        if !Stat::of(&file)?.is_file() {
+        let stat = Stat::of(&file)?;
+        if !stat.is_file() {
             return Ok(None);
         }
-        let mut bytes = Vec::new();
+        let mut bytes = Vec::with_capacity(stat.size.min(limit) as usize + 1);
         file.take(limit).read_to_end(&mut bytes)?;
-        Ok(Some(bytes))
+        Ok(Some((bytes, stat)))
     }
 
     pub fn inode(&self, path: &RelPath) -> io::Result<Inode<OwnedFd>> {

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use super::Workspace;
 use crate::gate::Law;
 use crate::inspect::Rules;
-use crate::ledger::{Entry, Line};
-use crate::state::Signatures;
+use crate::ledger::{Entry, Line, Tool};
+use crate::state::{Documents, Signatures};
 use crate::types::Digest;
 
 /// In the store: a keyed hash of the statements whose signatures have been checked. Checking a
@@ -21,8 +21,17 @@ impl Workspace {
         entry: &Entry,
         signatures: Signatures,
     ) -> Result<(), String> {
+        Self::fold_with(law, entry, signatures, &|digest| self.store().document(digest))
+    }
+
+    fn fold_with(
+        law: &mut Law,
+        entry: &Entry,
+        signatures: Signatures,
+        documents: Documents,
+    ) -> Result<(), String> {
         let policy = law.state.term.policy_source;
-        law.state.apply(entry, signatures, &|digest| self.store().document(digest))?;
+        law.state.apply(entry, signatures, documents)?;
         if law.state.term.policy_source != policy {
             let rules =
                 Rules::compile(&law.state.policy.rules).map_err(|cause| cause.to_string())?;
@@ -33,26 +42,33 @@ impl Workspace {
 
     /// Folds in all the lines that shape the state, from the first.
     pub(super) fn fold_all(&self, law: &mut Law, lines: &[Line]) -> Result<(), String> {
-        let so_far = |hash: &mut Digest, line: &Line| {
-            *hash = Digest::of([hash.0, Digest::of(&line.text).0].concat());
+        let read = super::halves::map(lines, |line| {
+            let entry = line.entry().ok().filter(Entry::shapes_state);
+            let approved = entry
+                .as_ref()
+                .filter(|it| it.tool == Tool::ApprovePlan)
+                .and_then(|it| it.plan_hash);
+            let plan = approved.and_then(|id| Some((id.0, self.store().document(&id.0).ok()?)));
+            (Digest::of(&line.text), entry, plan)
+        });
+        let so_far = |hash: &mut Digest, (line, ..): &(Digest, _, _)| {
+            *hash = Digest::of([hash.0, line.0].concat());
             Some(self.versions.keyed(hash))
         };
-        let hashes: Vec<_> = lines.iter().scan(Digest::default(), so_far).collect();
+        let hashes: Vec<_> = read.iter().scan(Digest::default(), so_far).collect();
         let file = self.store().path(CHECKED);
         let noted = fs::read(&file).unwrap_or_default();
         let checked = hashes.iter().rposition(|hash| hash.0 == *noted).map_or(0, |last| last + 1);
 
-        for (number, line) in lines.iter().enumerate() {
-            let entry = line
-                .entry()
-                .ok()
-                .filter(Entry::shapes_state)
-                .ok_or("a statement in it is damaged")?;
-            self.fold(
-                law,
-                &entry,
-                if number < checked { Signatures::Checked } else { Signatures::Unchecked },
-            )?;
+        for (number, (_, entry, plan)) in read.iter().enumerate() {
+            let entry = entry.as_ref().ok_or("a statement in it is damaged")?;
+            let documents = |digest: &Digest| match plan {
+                Some((id, bytes)) if id == digest => Ok(bytes.clone()),
+                _ => self.store().document(digest),
+            };
+            let signatures =
+                if number < checked { Signatures::Checked } else { Signatures::Unchecked };
+            Self::fold_with(law, entry, signatures, &documents)?;
         }
         if let Some(hash) = hashes.last().filter(|_| checked < lines.len()) {
             // Without it the next start only takes longer.

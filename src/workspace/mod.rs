@@ -10,6 +10,7 @@ mod dir_times;
 mod drift;
 mod fold;
 mod gits_files;
+mod halves;
 mod journal;
 mod land;
 mod locate;

@@ -82,15 +82,20 @@ pub(super) struct Checked {
 impl Workspace {
     fn check_plan(&self, id: PlanId) -> Option<Damage> {
         let (path, checked) = (plan_path(id), &self.own_files);
-        let Ok(Some(stat)) = self.primary.find(&path) else { return Some(Damage::PlanMissing(id)) };
-        if checked.plans.lock().get(&id) == Some(&stat.stamp()) {
+        let stamp = || self.primary.find(&path).ok().flatten().map(|stat| stat.stamp());
+        let known = checked.plans.lock().get(&id).copied();
+        if known.is_some() && known == stamp() {
             return None;
         }
-        let bytes = self.primary.read(&path, crate::plan::MAX_BYTES as u64 + 1).ok().flatten();
-        if bytes.is_none_or(|bytes| PlanId::of(&bytes) != id) {
+        let read = self.primary.read_with_stat(&path, crate::plan::MAX_BYTES as u64 + 1);
+        let Some((_, stat)) = read.ok().flatten().filter(|(bytes, _)| PlanId::of(bytes) == id)
+        else {
+            if stamp().is_none() {
+                return Some(Damage::PlanMissing(id));
+            }
             checked.altered.lock().insert(id);
             return Some(Damage::PlanAltered(id));
-        }
+        };
         checked.altered.lock().remove(&id);
         checked.plans.lock().insert(id, stat.stamp());
         None
@@ -166,8 +171,9 @@ impl Locked<'_> {
         if law.state.trust.is_none() || law.fault.is_some() {
             return Vec::new();
         }
-        let plans = law.state.plans.keys().filter_map(|id| workspace.check_plan(*id));
-        plans.chain(workspace.check_governance(&law.state)).collect()
+        let plans: Vec<_> = law.state.plans.keys().collect();
+        let plans = super::halves::map(&plans, |id| workspace.check_plan(**id));
+        plans.into_iter().flatten().chain(workspace.check_governance(&law.state)).collect()
     }
 
     pub fn governance_damage(&self) -> Option<Damage> {

@@ -1,0 +1,17 @@
+//! A start reads every plan twice: the store's copy and the tree's. With many, two cores share that.
+
+/// Fewer are done before a thread has started.
+const MANY: usize = 200;
+
+/// `work`'s result for each item, in their order.
+pub(super) fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+    let each = |items: &[T]| items.iter().map(&work).collect::<Vec<_>>();
+    let (first, second) = items.split_at(items.len() / 2);
+    std::thread::scope(|scope| {
+        let spawn = || std::thread::Builder::new().spawn_scoped(scope, || each(second)).ok();
+        let other = (items.len() >= MANY).then(spawn).flatten();
+        let mut done = each(first);
+        done.extend(other.and_then(|it| it.join().ok()).unwrap_or_else(|| each(second)));
+        done
+    })
+}
