@@ -110,7 +110,7 @@ pub(super) fn finish(context: &Context, here: &Here, request: Finish) -> Result<
         }
     }
     let finished = request.as_command(here)?;
-    let Finished { task, checkpoint, checks, error } = &finished;
+    let Finished { task, checkpoint, checks, error, .. } = &finished;
     if !context.out.json {
         // A closed standard error stops nothing.
         let _ = checks

@@ -12,7 +12,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 pub use authority::usable;
-pub use permit::{Admission, Permit, mark};
+pub use permit::{Admission, Permit, end_is_final, mark};
 pub use scope::{is_proposal, reach, zone};
 pub use team::{require_admitted, require_lock};
 

@@ -9,9 +9,9 @@ use super::Law;
 use crate::inspect::{Action, Finding};
 use crate::ledger::{Entry, Warning};
 use crate::plan::Kind;
-use crate::policy::Zone;
-use crate::state::Standing;
-use crate::types::{Code, Digest, PlanId, Refusal, RelPath};
+use crate::policy::{Zone, task_of_note};
+use crate::state::{Ending, Standing};
+use crate::types::{Code, Digest, Level, PlanId, Refusal, RelPath};
 
 /// A request that has passed gates 1 to 3.
 #[derive(Clone, Debug)]
@@ -39,6 +39,16 @@ pub struct Permit {
     free: bool,
     /// The state's generation and the plan's expiry. A permit with none holds whatever happens.
     valid: Option<(u64, Option<Timestamp>)>,
+    /// It is a task's work, as its notes and an undo are not.
+    is_work: bool,
+    /// The phase that was open.
+    phase: Option<String>,
+}
+
+/// Whether the end of a phase, or of the task, vouches for the task's files as they then are.
+pub fn end_is_final(standing: &Standing) -> bool {
+    let plan = standing.plan();
+    standing.level > Level::L0 && !(plan.phases.is_empty() && plan.checks.is_empty())
 }
 
 /// What an approver's acceptance of a finding is kept under.
@@ -83,6 +93,8 @@ impl Admission {
             needs_review: zone == Zone::Review && kind != Kind::Operator,
             free: zone == Zone::Free,
             valid: Some((state.generation, plan.and_then(|plan| plan.expires))),
+            is_work: under.is_some() && task_of_note(path).is_none(),
+            phase: under.and_then(Standing::phase).map(|phase| phase.name.clone()),
         };
         let waived = plan.map(|plan| plan.allow.clone()).unwrap_or_default();
         Self { permit, zone, kind, waived, made: Instant::now() }
@@ -159,6 +171,8 @@ impl Permit {
             needs_review: false,
             free: false,
             valid: None,
+            is_work: false,
+            phase: None,
         }
     }
 
@@ -171,6 +185,30 @@ impl Permit {
     /// The writer has been told that the change is accepted, so no later statement takes it back.
     pub fn promised(self) -> Self {
         Self { valid: None, ..self }
+    }
+
+    pub fn is_promised(&self) -> bool {
+        self.valid.is_none()
+    }
+
+    /// The task whose end, or whose phase's end, this change must not outlast.
+    pub fn bound_to<'a>(&self, law: &'a Law) -> Option<&'a Standing> {
+        law.state.current(self.plan.filter(|_| self.is_work)?).filter(|it| end_is_final(it))
+    }
+
+    /// Not even a promised change lands once its phase is done or its task is closed.
+    pub fn require_in_time(&self, law: &Law) -> Result<(), Refusal> {
+        let has_ended = |now: &Standing| {
+            now.ending == Some(Ending::Closed)
+                || self.phase.as_ref().is_some_and(|phase| now.finished.contains_key(phase))
+        };
+        if !self.bound_to(law).is_some_and(has_ended) {
+            return Ok(());
+        }
+        let reason = "Its phase or task ended before this change could land.";
+        let hint = "The file is as it was then. See `kaizafs plan show`.";
+        let refusal = Refusal::new(Code::WriteConflict, reason, hint).at(&self.path);
+        Err(Refusal { plan: self.plan, ..refusal })
     }
 
     pub fn path(&self) -> &RelPath {

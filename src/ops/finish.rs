@@ -1,24 +1,23 @@
 //! Ending a phase or a task: its checks, a checkpoint with their results, and the statement.
 
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
-use std::thread::{self, JoinHandle};
+use std::thread;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::checks::{self, Ran};
+use super::jobs::Poll;
 use super::session::Grant;
-use super::{Asked, Here, Request, task};
+use super::{Asked, Here, task};
+use crate::gate;
 use crate::history::Task;
 use crate::ledger::{Act, Occasion, open_private};
 use crate::policy::task_of_note;
 use crate::sign::Signer;
 use crate::state::Standing;
-use crate::types::{Code, Digest, Error, InputError, Level, Refusal, Result};
-use crate::workspace::{Caller, Watch, Workspace};
+use crate::types::{Code, Digest, Error, InputError, Level, PlanId, Refusal, RelPath, Result};
+use crate::workspace::{Caller, Locked, Workspace};
 
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
@@ -29,8 +28,6 @@ pub enum Goal {
     Close,
 }
 
-/// Checks take long, and a request that waited for them could not be interrupted. So it is
-/// answered with nothing while they run, and its sender repeats it.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Finish {
     pub id: Option<String>,
@@ -47,50 +44,23 @@ pub struct Finished {
     /// Why it has not ended, though its checks were run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Refusal>,
+    /// Absent if no check was run.
+    #[serde(skip)]
+    pub(super) seen: Option<Seen>,
 }
 
-struct Job {
-    thread: JoinHandle<Result<Finished>>,
-    sender: Arc<Option<Watch>>,
+/// What a task's checks have seen: the ledger up to a line, and what their own sessions did.
+pub(super) struct Seen {
+    seq: u64,
+    sessions: Vec<String>,
 }
 
-fn has_gone(sender: &Option<Watch>) -> bool {
-    sender.as_ref().is_some_and(Watch::has_ended)
-}
-
-/// By the process that asked, and what it asked for.
-static JOBS: LazyLock<Mutex<HashMap<(u32, Finish), Job>>> = LazyLock::new(Mutex::default);
-
-impl Request for Finish {
-    const NAME: &'static str = "finish";
-    type Answer = Option<Finished>;
-
-    fn answer(self, asked: &Asked) -> Result<Self::Answer> {
-        let (key, mut jobs) = ((asked.caller.process().pid, self.clone()), JOBS.lock());
-        jobs.retain(|_, job| !has_gone(&job.sender));
-        if jobs.get(&key).is_some_and(|job| !job.thread.is_finished()) {
-            return Ok(None);
-        } else if let Some(job) = jobs.remove(&key) {
-            let failed = |_| Error::Failed("the thread that ran the checks failed".into());
-            return job.thread.join().map_err(failed)?.map(Some);
-        }
-
-        let standing = task::pick_own(asked, self.id.as_deref())?;
-        // They would run as the mount's owner, who may be root.
-        if !asked.is_by_owner() && !commands(&standing, &self.goal).is_empty() {
-            let reason = "Only the user who made this mount can have it run checks.";
-            let hint = "Ask that user to run the command.";
-            return Err(Refusal::new(Code::RoleViolation, reason, hint)
-                .under(standing.id())
-                .into());
-        }
-        let workspace = asked.in_session()?.workspace.clone();
-        let sender = Arc::new(asked.caller.process().watch());
-        let watched = sender.clone();
-        let work = move || finish(&workspace, &standing, &self.goal, None, &|| has_gone(&watched));
-        let thread = thread::Builder::new().name("finish".into()).spawn(work)?;
-        jobs.insert(key, Job { thread, sender });
-        Ok(None)
+impl Seen {
+    /// One of the task's files that something else has changed since.
+    pub fn missed(&self, locked: &Locked, task: PlanId) -> Result<Option<RelPath>> {
+        let changes = locked.task_changes(task, self.seq)?.into_iter();
+        let others = changes.filter(|it| !self.sessions.contains(&it.session));
+        Ok(others.filter_map(|it| it.path).find(|path| task_of_note(path).is_none()))
     }
 }
 
@@ -103,9 +73,10 @@ impl Finish {
         grant: &Grant,
         gives_up: &dyn Fn() -> bool,
     ) -> Result<Option<Finished>> {
-        let began = Instant::now();
+        let (began, mut is_first) = (Instant::now(), true);
         loop {
-            match here.ask_with(grant, self.clone())? {
+            let poll = Poll { finish: self.clone(), is_first: std::mem::take(&mut is_first) };
+            match here.ask_with(grant, poll)? {
                 None if !gives_up() => thread::sleep(LONGEST_PAUSE.min(began.elapsed() / 8)),
                 answer => return Ok(answer),
             }
@@ -135,7 +106,7 @@ impl Finish {
 }
 
 /// Nothing is writable after the last phase, so that one ends only if the plan's own checks pass too.
-fn commands<'a>(standing: &'a Standing, goal: &Goal) -> Vec<&'a String> {
+pub(super) fn commands<'a>(standing: &'a Standing, goal: &Goal) -> Vec<&'a String> {
     let mut commands: Vec<_> = standing.phase().iter().flat_map(|phase| &phase.checks).collect();
     if *goal == Goal::Close || standing.phases_left().count() == 1 {
         let more: Vec<_> =
@@ -190,9 +161,9 @@ pub fn finish(
         let (reason, hint) = ("The task's checks are running already.", "Wait for them to end.");
         return Err(Refusal::new(Code::SessionLocked, reason, hint).under(standing.id()).into());
     }
-    let (mut checkpoint, mut checks, mut error) = (None, Vec::new(), None);
+    let (mut checkpoint, mut checks, mut error, mut seen) = (None, Vec::new(), None, None);
     let mut work = || {
-        let (law, since) = workspace.lock().map(|locked| (locked.law(), locked.head().seq))?;
+        let (law, seq) = workspace.lock().map(|locked| (locked.law(), locked.head().seq))?;
         let now = law.state.current(standing.id()).unwrap_or(standing);
         if *goal == Goal::Close && now.ending.is_some() {
             return Ok(());
@@ -212,8 +183,10 @@ pub fn finish(
             checkpoint = Some(workspace.checkpoint(standing.task(), occasion, results, None)?.id);
         }
         let signer = approver.unwrap_or(workspace.device_signer());
-        let ended = require_passed(workspace, standing, &checks, (since, &sessions))
-            .and_then(|()| sign(workspace, signer, standing, goal, checkpoint));
+        seen = (!checks.is_empty()).then_some(Seen { seq, sessions });
+        let is_unchanged = |locked: &Locked| require_unchanged(locked, standing, seen.as_ref());
+        let ended = require_passed(workspace, standing, &checks)
+            .and_then(|()| sign(workspace, signer, standing, goal, checkpoint, &is_unchanged));
         match ended {
             Err(Error::Refused(refusal)) => error = Some(*refusal),
             other => other?,
@@ -222,16 +195,10 @@ pub fn finish(
     };
     // Closing it would not do while a child that another thread has forked still shares it.
     work().and(turn.unlock().map_err(Error::from))?;
-    Ok(Finished { task: Task::of(workspace, standing)?, checkpoint, checks, error })
+    Ok(Finished { task: Task::of(workspace, standing)?, checkpoint, checks, error, seen })
 }
 
-/// `during` is the ledger's head before the checks, and the sessions that they had.
-fn require_passed(
-    workspace: &Workspace,
-    standing: &Standing,
-    checks: &[Ran],
-    (since, sessions): (u64, &[String]),
-) -> Result<()> {
+fn require_passed(workspace: &Workspace, standing: &Standing, checks: &[Ran]) -> Result<()> {
     if standing.level == Level::L0 || checks.is_empty() {
         return Ok(());
     }
@@ -240,19 +207,31 @@ fn require_passed(
         let hint = "Mend what it reports, and ask again.";
         return Err(Refusal::new(Code::CheckFailed, reason, hint).under(standing.id()).into());
     }
-    let changes = workspace.task_changes(standing.task(), Some(since))?.into_iter();
-    let mut others = changes.filter(|it| !sessions.contains(&it.session)).filter_map(|it| it.path);
-    if let Some(path) = others.find(|path| task_of_note(path).is_none()) {
-        let reason = "It changed while the checks ran, so they say nothing of it.";
-        let refusal =
-            Refusal::new(Code::WriteConflict, reason, "Ask again, and let the files be meanwhile.");
-        return Err(refusal.at(&path).under(standing.id()).into());
-    }
     workspace.verify_task(standing)?;
     workspace.require_no_drift(standing)
 }
 
-fn require_unmoved(then: &Standing, now: &Standing) -> Result<()> {
+/// No change that the checks have not seen may have landed, or have been promised that it will.
+fn require_unchanged(locked: &Locked, standing: &Standing, seen: Option<&Seen>) -> Result<()> {
+    if !gate::end_is_final(standing) {
+        return Ok(());
+    }
+    let task = standing.task();
+    let refuse = |path, reason: &str, hint: &str| {
+        Err(Refusal::new(Code::WriteConflict, reason, hint).at(&path).under(standing.id()).into())
+    };
+    if let Some(path) = seen.map(|seen| seen.missed(locked, task)).transpose()?.flatten() {
+        let reason = "It changed after the checks began, so they say nothing of it.";
+        return refuse(path, reason, "Ask again, and let the files be meanwhile.");
+    }
+    if let Some(path) = locked.promised_under(task)? {
+        let reason = "A save of it has been accepted, and has not landed yet.";
+        return refuse(path, reason, "Ask again once its writer has closed it.");
+    }
+    Ok(())
+}
+
+pub(super) fn require_unmoved(then: &Standing, now: &Standing) -> Result<()> {
     if (then.id(), then.phase(), then.level) == (now.id(), now.phase(), now.level) {
         return Ok(());
     }
@@ -269,22 +248,25 @@ fn sign(
     standing: &Standing,
     goal: &Goal,
     checkpoint: Option<Digest>,
+    holds: &dyn Fn(&Locked) -> Result<()>,
 ) -> Result<()> {
     let plan = standing.id();
     if let Some((phase, checkpoint)) = standing.phase().zip(checkpoint) {
-        workspace.sign(signer, None, |law, _| {
+        let decide = |law: &gate::Law, _| {
             require_unmoved(standing, law.state.current(plan).unwrap_or(standing))?;
             Ok(Some(Act::FinishPhase { plan, phase: phase.name.clone(), checkpoint }))
-        })?;
+        };
+        workspace.sign_if(signer, None, decide, holds)?;
     }
     if *goal == Goal::Close {
-        workspace.sign(signer, None, |law, _| {
+        let decide = |law: &gate::Law, _| {
             let now = law.state.current(plan).unwrap_or(standing);
             if now.id() != plan {
                 require_unmoved(standing, now)?;
             }
             Ok(now.ending.is_none().then_some(Act::Close { plan }))
-        })?;
+        };
+        workspace.sign_if(signer, None, decide, holds)?;
     }
     Ok(())
 }

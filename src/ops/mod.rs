@@ -18,6 +18,7 @@ pub mod gc;
 pub mod git_hooks;
 pub mod handoff;
 mod here;
+mod jobs;
 pub mod join;
 pub mod key;
 pub mod mount;

@@ -11,8 +11,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::{
-    Here, audit, briefing, checkpoint, cite, edit, finish, plans, policy, proposal, status, task,
-    why,
+    Here, audit, briefing, checkpoint, cite, edit, jobs, plans, policy, proposal, status, task, why,
 };
 use crate::gate::Writer;
 use crate::types::{Context, Error, InputError, Refusal, Result};
@@ -109,7 +108,7 @@ pub(super) fn answer(asked: &Asked, request: &[u8]) -> Vec<u8> {
             checkpoint::List,
             checkpoint::Make,
             checkpoint::Show,
-            finish::Finish,
+            jobs::Poll,
             task::List,
             task::Show,
             edit::Check,

@@ -121,7 +121,18 @@ impl Workspace {
         &self,
         signer: &Signer,
         detail: Option<serde_json::Value>,
+        decide: impl FnMut(&Law, Head) -> Result<Option<Act>>,
+    ) -> Result<Option<Digest>> {
+        self.sign_if(signer, detail, decide, &|_| Ok(()))
+    }
+
+    /// As `sign`. `holds` has the last word, under the lock that records the statement.
+    pub fn sign_if(
+        &self,
+        signer: &Signer,
+        detail: Option<serde_json::Value>,
         mut decide: impl FnMut(&Law, Head) -> Result<Option<Act>>,
+        holds: &dyn Fn(&Locked) -> Result<()>,
     ) -> Result<Option<Digest>> {
         loop {
             let (law, head) = self.lock().map(|locked| (locked.law(), locked.head()))?;
@@ -135,6 +146,7 @@ impl Workspace {
 
             let mut locked = self.lock()?;
             if locked.law().state.newest == law.state.newest {
+                holds(&locked)?;
                 locked.publishing(|locked| locked.append(&mut [entry]))?;
                 drop(locked);
                 return self.seal().map(|()| Some(id));

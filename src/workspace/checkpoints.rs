@@ -174,6 +174,11 @@ impl Workspace {
 }
 
 impl Locked<'_> {
+    /// As [`Workspace::task_changes`].
+    pub fn task_changes(&self, task: PlanId, after_seq: u64) -> io::Result<Vec<Entry>> {
+        self.workspace.changes_until(self.end(), &self.law().state, task, Some(after_seq))
+    }
+
     /// `landing` are entries that will come just before it.
     fn next_checkpoint(
         &self,

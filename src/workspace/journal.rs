@@ -42,6 +42,8 @@ pub(super) enum Note {
 #[derive(Serialize, Deserialize)]
 pub(super) struct Accepted {
     pub permit: Permit,
+    /// It is a new, empty file that is still open. It lands from here only after a crash.
+    pub is_unwritten: bool,
     pub before: Option<Version>,
     pub size: u64,
     pub look: Look,

@@ -328,6 +328,7 @@ impl Workspace {
             if !permit.is_current(&law) {
                 return Err(outdated());
             }
+            permit.require_in_time(&law)?;
             permit.require_review(&law, entry)?;
             entries.push(entry.clone());
         }

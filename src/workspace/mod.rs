@@ -18,6 +18,7 @@ mod notes;
 mod own_files;
 mod presence;
 mod process;
+mod promises;
 mod proposals;
 mod query;
 mod replay;

@@ -172,6 +172,25 @@ fn a_task_with_phases() {
 }
 
 #[test]
+fn a_failure_that_nobody_collected_is_not_given_for_changed_files() {
+    let project = Project::new();
+    let id = project.approve_with("tests/", "CHECKS: [test -e tests/d.py]");
+    let mut client = Client::start(&project, &format!("{CLIENT} --plan {id}"));
+    let closes = || project.sh(&format!("kaizafs checkpoint --list {id} | grep -c close")).stdout;
+    let mut abandon = |count: &str| {
+        assert_eq!(client.ok("close_plan", json!({"timeout_seconds": 0}))["status"], "running");
+        assert!(crate::support::eventually(|| closes().trim() == count));
+        if count == "2" {
+            client.ok("write_file", json!({"path": "tests/d.py", "content": "assert 4\n"}));
+        }
+        client.ok("close_plan", json!({}))
+    };
+    assert_eq!(abandon("1")["error"]["code"], "CHECK_FAILED");
+    assert_eq!(abandon("2")["status"], "done");
+    assert_eq!(closes().trim(), "3");
+}
+
+#[test]
 fn a_change_for_review_waits() {
     let project = Project::new();
     project.set_policy("review: [src/a.txt]");

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::run;
-use crate::support::{Project, eventually};
+use crate::support::{Project, Ran, eventually};
 
 const PHASES: &str = "CHECKS: [test -s src/b.txt]
 PHASES:
@@ -126,6 +126,97 @@ fn checks_that_hang_or_are_overtaken_end_nothing() {
     assert_eq!(occasions(&project, &id), "close close");
     project.set_policy("check_timeout_seconds: 600");
     project.sh("touch target/go; kaizafs plan close && kaizafs verify").says("is closed").ok();
+}
+
+const TWO_PHASES: &str =
+    "PHASES: [{name: a, scope: [tests/], checks: [test -s tests/a.py]}, {name: b, scope: [src/]}]";
+
+/// Runs Python in the mount. No command that it starts with `sh` shares its descriptors.
+fn python(project: &Project, script: &str) -> Ran {
+    let start = "import os, subprocess\ndef sh(line): subprocess.run(line, shell=True)\n";
+    std::fs::write(project.dir.join("script.py"), format!("{start}{script}")).unwrap();
+    let ran = project.inside("python3 $DIR/script.py");
+    project.settle();
+    ran
+}
+
+#[test]
+fn a_truncation_that_is_held_open_does_not_outlast_its_phase_or_plan() {
+    for (more, end, code) in [
+        (TWO_PHASES, "checkpoint --phase-done", "OUT_OF_SCOPE"),
+        ("CHECKS: [test -s tests/a.py]", "plan close", "PLAN_NOT_ACTIVE"),
+        ("", "-C $ROOT plan revoke ID", "PLAN_NOT_ACTIVE"),
+    ] {
+        let project = Project::new();
+        project.sh("echo assert 2 > tests/b.py").ok();
+        let (id, before) = (project.approve_with("src/, tests/", more), project.read("tests/a.py"));
+        project.mount(&format!("--plan {id}"));
+        let script = format!(
+            "exec 3> tests/a.py 4> tests/new.py 5<> tests/b.py
+            python3 -c 'import os; os.ftruncate(5, 3)'
+            kaizafs {} || exit; exec 3>&- 4>&- 5>&-",
+            end.replace("ID", &id)
+        );
+        project.inside(&script).exits(0);
+        let refused = ["a", "b", "new"].map(|name| format!("{code} tests/{name}.py"));
+        assert!(eventually(|| refused.iter().all(|it| project.refusals().contains(it))), "{end}");
+        project.unmount();
+        assert_eq!((project.read("tests/a.py"), project.landed()), (before, vec![]), "{end}");
+    }
+}
+
+#[test]
+fn a_redirection_outlasts_a_statement_that_leaves_it_in_scope() {
+    let (project, id) = Project::mounted("src/");
+    let script = format!(
+        "exec 3> src/a.txt 4> src/lib.rs 5> src/new.txt
+        kaizafs -C $ROOT plan extend {id} tests/ && echo x >&3"
+    );
+    project.inside(&script).ok();
+    assert!(eventually(|| project.landed().len() == 3));
+    assert_eq!(
+        ["a.txt", "lib.rs", "new.txt"].map(|it| project.read(&format!("src/{it}"))),
+        ["x\n", "", ""]
+    );
+}
+
+#[test]
+fn a_save_between_the_checks_and_the_signature_refuses_the_statement() {
+    let project = Project::new();
+    let id = project.approve_with("src/", "CHECKS: [grep -q one src/a.txt]");
+    project.mount(&format!("--plan {id}"));
+    // A key that is named by its public half signs through ssh-keygen, after the checks.
+    let script = r##"key=$KAIZA_HOME/keys/approver; real=$(command -v ssh-keygen)
+        ssh-keygen -y -f $key > $DIR/key.pub
+        echo "#!/bin/bash
+        echo broken > $M/src/a.txt; exec $real \"\${@:1:6}\" $key \$8" > $DIR/bin/ssh-keygen
+        chmod +x $DIR/bin/ssh-keygen; kaizafs plan close --key $DIR/key.pub"##;
+    project.sh(script).exits(1).refused("WRITE_CONFLICT").says("src/a.txt");
+    assert_eq!(task(&project, &id)["status"], "active");
+    assert_eq!(project.read("src/a.txt"), "broken\n");
+}
+
+#[test]
+fn nothing_that_the_checks_missed_lands_under_a_phase_that_is_done() {
+    let project = Project::new();
+    let id = project.approve_with("src/, tests/", TWO_PHASES);
+    project.mount(&format!("--plan {id}"));
+    // What the first close accepted cannot land while more is written, but would after a crash.
+    let script = "fd = os.open('tests/b.py', os.O_WRONLY | os.O_CREAT)
+child = subprocess.Popen('read go; kaizafs checkpoint --phase-done', shell=True, stdin=subprocess.PIPE)
+os.write(fd, b'a = 1\\n'); os.close(os.dup(fd)); os.write(fd, b'b = 2\\n')
+child.communicate(b'\\n'); os.close(fd); exit(child.returncode)";
+    python(&project, script).refused("WRITE_CONFLICT").says("has not landed");
+    assert_eq!(task(&project, &id)["phase"], "a");
+    assert_eq!(project.read("tests/b.py"), "a = 1\nb = 2\n");
+
+    // The checks see a removal, and a refusal of the rest of a save does not undo what they saw.
+    let script = "os.unlink('tests/b.py')
+fd = os.open('tests/a.py', os.O_WRONLY | os.O_TRUNC); os.write(fd, b'assert 9\\n')
+sh('kaizafs checkpoint --phase-done'); os.write(fd, b'more')";
+    python(&project, script).refused("OUT_OF_SCOPE").says("The phase `b` is open");
+    assert_eq!(project.read("tests/a.py"), "assert 9\n");
+    project.sh("test ! -e tests/b.py && kaizafs verify").ok();
 }
 
 #[test]

@@ -118,6 +118,9 @@ impl Session {
                 self.changed(&file.path);
                 return Ok(());
             }
+            _ if draft.is_unwritten() => self
+                .accept(&Caller::this_process(), file, true)
+                .and_then(|()| self.land(file, false)),
             _ => self.land(file, false),
         };
         match landed {

@@ -11,8 +11,8 @@ use crate::gate::Permit;
 use crate::ledger::{Entry, FileMode, Tool, Version};
 use crate::types::{Code, Content, Error, Refusal, RelPath, Result};
 use crate::workspace::Caller;
-use crate::workspace::journal::{Accepted, Note};
-use crate::workspace::land::{Look, refused_if_lasting};
+use crate::workspace::journal::Accepted;
+use crate::workspace::land::{Look, is_outdated, refused_if_lasting};
 
 /// A governed file is hashed and copied at each save, holes and all.
 const LARGEST_FILE: u64 = 16 << 30;
@@ -231,6 +231,16 @@ impl Session {
     pub(super) fn accept(&self, caller: &Caller, file: &mut Entered, last: bool) -> Result<()> {
         let file = &mut **file;
         let Some(draft) = file.draft.as_mut().filter(|_| !file.nameless) else { return Ok(()) };
+        // An unwritten draft has no promise yet, so its verdict lasts only as long as the state.
+        if let Phase::Accepted(Some(permit)) = &mut draft.phase
+            && !permit.is_promised()
+        {
+            if !permit.is_current(&*self.workspace.law()?) {
+                draft.forget_acceptance();
+            } else if last {
+                *permit = permit.clone().promised();
+            }
+        }
         match &draft.phase {
             _ if draft.hold.is_some() => return self.held_was_closed(caller, &file.path, draft),
             Phase::Waiting(_) => return Err(Errno::ACCESS.into()),
@@ -240,8 +250,12 @@ impl Session {
         if !last && draft.is_unwritten() && matches!(draft.admission, Some(Err(_))) {
             return Ok(());
         }
-        self.give_verdict(&file.path, draft, last)
-            .map_err(|error| self.cannot_save(&file.path, error))
+        loop {
+            match self.give_verdict(&file.path, draft, last) {
+                Err(error) if is_outdated(&error) => {}
+                given => return given.map_err(|error| self.cannot_save(&file.path, error)),
+            }
+        }
     }
 
     fn give_verdict(&self, path: &RelPath, draft: &mut Draft, last: bool) -> Result<()> {
@@ -264,26 +278,30 @@ impl Session {
                 return Err(refusal.into());
             }
         }
-        let permit = permit.promised();
         if !draft.is_bare() {
             self.require_room(path, draft)?;
             self.journal(draft, &permit)?;
         }
-        draft.phase = Phase::Accepted(Some(permit));
+        // Commands and checks do not see an unwritten draft, which may be held open for any time.
+        let is_promised = last || !draft.is_unwritten();
+        draft.phase = Phase::Accepted(Some(if is_promised { permit.promised() } else { permit }));
         Ok(())
     }
 
-    fn journal(&self, draft: &mut Draft, permit: &Permit) -> std::io::Result<()> {
+    fn journal(&self, draft: &mut Draft, permit: &Permit) -> Result<()> {
         let accepted = Accepted {
-            permit: permit.clone(),
+            permit: permit.clone().promised(),
+            is_unwritten: draft.is_unwritten(),
             before: draft.before(&self.workspace.versions)?,
             size: draft.body.size(),
             look: Look::of(&draft.stat, &draft.xattrs),
             actor: draft.author.actor(),
         };
         let mut slot = draft.slot.take().map_or_else(|| self.workspace.slot(), Ok)?;
-        let written =
-            draft.journal(&mut slot).and_then(|()| slot.note(&Note::Accepted(accepted.into())));
+        let written = draft
+            .journal(&mut slot)
+            .map_err(Error::from)
+            .and_then(|()| self.workspace.promise(&mut slot, permit, accepted));
         draft.slot = Some(slot);
         written
     }

@@ -190,6 +190,16 @@ impl Session {
         !self.spans.lock().removers.is_empty()
     }
 
+    /// Carries out every removal now, for checks to see, though its program may still be running.
+    pub fn finish_removals(&self) {
+        for path in self.overlay.below(&RelPath::ROOT) {
+            if let Some(mut file) = self.overlay.get(&path) {
+                self.finish_removal(&mut file);
+            }
+        }
+        self.after_refusals();
+    }
+
     /// If that fails, the file shows again.
     pub(super) fn finish_removal(&self, file: &mut Entered) {
         let Some(Removal { verdict, author, stamp, .. }) = file.removal.take() else { return };
