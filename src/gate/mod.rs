@@ -13,7 +13,7 @@ use jiff::Timestamp;
 
 pub use authority::usable;
 pub use permit::{Admission, Permit, end_is_final, mark};
-pub use scope::{is_proposal, reach, zone};
+pub use scope::{is_proposal, reach, require_plain_note, zone};
 pub use team::{require_admitted, require_lock};
 
 use crate::inspect::Rules;
@@ -110,7 +110,7 @@ fn decide(law: &Law, writer: &Writer, request: &Request) -> Result<Admission, Re
     }
 
     if let Some(task) = task_of_note(request.path) {
-        scope::require_plain_note(request)?;
+        require_plain_note(&law.state.policy, request.path, request.kind)?;
         let standing = authority::working_on(&law.state, writer, task, request)?;
         let admission = Admission::new(law, place, zone, Some(standing));
         return (request.damage)(Some(standing.id())).map_or(Ok(admission), Err);

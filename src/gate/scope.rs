@@ -9,6 +9,8 @@ use crate::state::Standing;
 use crate::types::{Code, Refusal, RelPath, Scope};
 
 const PROPOSALS: [&str; 2] = ["docs/planning", "docs/antigravity"];
+const INSTRUCTIONS: [&str; 5] =
+    ["AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md"];
 
 /// The zone of a file of this kind at this path.
 ///
@@ -121,12 +123,19 @@ pub fn reach(
     Ok(())
 }
 
-/// A directory, a link or a hidden file among a task's notes could make other programs run code.
-pub(super) fn require_plain_note(request: &Request) -> Result<(), Refusal> {
-    if request.kind.is_file() && !request.path.name().starts_with(b".") {
+/// A directory, a link or a hidden file among a task's notes could make other programs run code,
+/// and agents take some files for instructions wherever they lie.
+pub fn require_plain_note(policy: &Policy, path: &RelPath, kind: FileType) -> Result<(), Refusal> {
+    let name = path.name();
+    let reason = if !kind.is_file() || name.starts_with(b".") {
+        "A task's notes are ordinary files, with no dot before their names."
+    } else if INSTRUCTIONS.iter().any(|it| name.eq_ignore_ascii_case(it.as_bytes())) {
+        "Agents load a file of this name as instructions, so it cannot be a task's note."
+    } else if policy.protects(path) {
+        "The policy protects this name, so it cannot be a task's note."
+    } else {
         return Ok(());
-    }
-    let reason = "A task's notes are ordinary files, with no dot before their names.";
+    };
     Err(Refusal::new(Code::Immutable, reason, "Choose another name."))
 }
 

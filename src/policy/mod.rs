@@ -139,6 +139,11 @@ impl Policy {
         }
     }
 
+    /// Whether the `protected` list covers a path, whatever its zone.
+    pub fn protects(&self, path: &RelPath) -> bool {
+        self.protected.guards(path)
+    }
+
     /// Whether a sealed path, or a protected one that is anchored at the root, could lie below `dir`.
     pub fn guards_below(&self, dir: &RelPath) -> bool {
         dir.is_within(OWN_DIRECTORY)

@@ -316,10 +316,18 @@ fn notes_start_from_the_plan_and_are_recorded() {
     agent(&format!("echo x >> .kaiza/tasks/{other}/status.md")).refused("ROLE_VIOLATION");
     agent("printf 'ghp_%s\\n' Zx8Kq2Lm9Pw4Rt7Yv1Bn6Cd3Fg5Hj0Sa2De4 > $N/status.md")
         .refused("SECRET_DETECTED");
+    for target in ["$N/next.md", "$N", ".kaiza"] {
+        agent(&format!("ln -s ../{target} src/l")).refused("OUT_OF_SCOPE").says("in any phase");
+    }
+    project.set_policy("protected: ['**/run.toml']");
     for script in [
         "mkdir $N/d",
         "ln -s /etc $N/l",
         "echo x > $N/.envrc",
+        "echo x > $N/CLAUDE.md",
+        "echo x > $N/agents.md",
+        "mv $N/next.md $N/GEMINI.md",
+        "echo x > $N/run.toml",
         "mv $N .kaiza/tasks/x",
         "echo x > .kaiza/tasks/x",
         "rm -f .kaiza/task-index.yaml",

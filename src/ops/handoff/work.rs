@@ -78,7 +78,13 @@ pub fn objection(
         } else if target.is_some_and(|target| !stays_inside(path, &target)) {
             "is a symlink that leads out of the workspace"
         } else if task_of_note(path) == Some(standing.task()) {
-            if kind.is_none_or(|it| it.is_file()) && !path.name().starts_with(b".") {
+            if crate::gate::require_plain_note(
+                &law.state.policy,
+                path,
+                kind.unwrap_or(rustix::fs::FileType::RegularFile),
+            )
+            .is_ok()
+            {
                 continue;
             }
             "is not an ordinary note"

@@ -10,6 +10,7 @@ use rustix::fs::FileType;
 use super::Session;
 use super::verdict::Extent;
 use crate::gate::Admission;
+use crate::policy::TASKS_DIRECTORY;
 use crate::types::{Code, Content, Refusal, RelPath, Result};
 use crate::workspace::Body;
 
@@ -52,7 +53,15 @@ impl Session {
             policy.temporary(at, true, &|_| true).is_some()
                 && self.workspace.tree.find(at).is_ok_and(|it| it.is_none())
         };
-        let is_ungated = |target: &Target| !matches!(target, Target::Inside(at) if !is_free(at) && !is_temporary(at));
+        // No scope or phase holds for a task's notes.
+        let leads_to_notes = |at: &RelPath| {
+            let (at, notes) = (self.split_at_worktree(at).1, RelPath::ROOT.join(TASKS_DIRECTORY));
+            at.is_within(&notes) || !at.is_root() && notes.is_within(&at)
+        };
+        let is_ungated = |target: &Target| match target {
+            Target::Inside(at) => is_free(at) || is_temporary(at) || leads_to_notes(at),
+            _ => true,
+        };
         let as_before = |from| {
             let before = self.resolve(from, &text);
             // A link that moves along with the free directory that it points into.
@@ -71,6 +80,9 @@ impl Session {
             return Ok(());
         }
         let reason = match target {
+            Target::Inside(at) if leads_to_notes(&at) => format!(
+                "The symlink would point at {at}, and a task's notes can change in any phase."
+            ),
             Target::Inside(at) => format!(
                 "The symlink would point at {at}, which is in a free zone or temporary, so no gate sees the content."
             ),
