@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs;
+use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -14,7 +15,7 @@ use super::session::{Grant, Live, Options};
 use super::{Here, proposal, review};
 use crate::ledger::{Entry, Filter, Outcome, Tool, Version};
 use crate::sandbox::{self, Bind, Spec};
-use crate::types::{Code, Error, RelPath, Result, Role, Scope};
+use crate::types::{Code, Error, RelPath, Result, Role, Scope, printable};
 use crate::workspace::{Protection, Site, Workspace};
 use crate::{gate, history, mount};
 
@@ -134,7 +135,14 @@ fn spec(here: &Here, live: &Live, main: Option<&Live>, command: Vec<OsString>) -
     let mountpoint = |live: &Live| live.session.mounted.mountpoint.clone();
     let main_root = main.map(|main| main.session.workspace.site.root.clone());
     let mut binds = vec![Bind { source: mountpoint(live), at: workspace.site.root.clone() }];
-    let native = live.session.claim_native()?.into_iter();
+    let warn = |dir: &RelPath, cause: Error| {
+        let cause = printable(cause.to_string());
+        let _ = writeln!(
+            io::stderr(),
+            "Warning: the mount serves {dir}, which cannot be bound natively: {cause}"
+        );
+    };
+    let native = live.session.claim_native(&warn)?.into_iter();
     let native = native.map(|dir| workspace.site.root.join(dir.as_path()));
     binds.extend(native.map(|dir| Bind { source: dir.clone(), at: dir }));
     binds.extend(

@@ -50,6 +50,20 @@ fn a_hard_link_leads_from_it_to_no_governed_file() {
 }
 
 #[test]
+fn one_that_cannot_be_walked_is_served_by_the_mount() {
+    let deep = "cd target; for i in {1..30}; do mkdir $(printf %0200d 0); cd 0*; done";
+    for spoil in ["mkdir -m 0 target/shut", deep] {
+        let project = project();
+        run(&project, "", spoil).exits(0);
+        let ran = run(&project, "", "touch target/x && stat -f -c %T . target web/dist");
+        ran.exits(0).says("Warning: the mount serves target");
+        let kinds: Vec<_> = ran.stdout.lines().collect();
+        assert!(kinds[0] == kinds[1] && kinds[0] != kinds[2], "{ran:#?}");
+        project.sh("chmod -R u+rwx target; rm -r target").ok();
+    }
+}
+
+#[test]
 fn no_other_session_moves_it_while_the_run_lasts() {
     let project = project();
     project.mount(FIX);

@@ -11,12 +11,13 @@ use rustix::io::Errno;
 use super::Session;
 use crate::gate;
 use crate::tree::{Identity, New, Owner};
-use crate::types::{Context, RelPath, Result};
+use crate::types::{Error, RelPath, Result};
 
 impl Session {
-    /// Readies the policy's native directories, and returns those that can be bound.
-    pub fn claim_native(&self) -> Result<Vec<RelPath>> {
-        let (workspace, tree) = (&self.workspace, &self.workspace.tree);
+    /// Readies the policy's native directories, and returns those that can be bound. The mount
+    /// serves the others, and `warn` is told of each that has a fault.
+    pub fn claim_native(&self, warn: &dyn Fn(&RelPath, Error)) -> Result<Vec<RelPath>> {
+        let workspace = &self.workspace;
         let mut dirs = workspace.law()?.state.policy.native.clone();
         dirs.retain(|dir| self.is_free(dir, FileType::Directory));
         if dirs.is_empty() || gate::may_change_anything(self.writer.role).is_err() {
@@ -26,20 +27,25 @@ impl Session {
         // A move that has not seen the claim holds this lock.
         drop(workspace.lock()?);
 
-        let mut ready = Vec::new();
-        for dir in dirs {
-            if tree.find(&dir)?.is_none()
-                && let Ok(parent) = tree.parent(&dir)
-            {
-                // Another run may be making it too. If it cannot be made, the mount serves the path.
-                let _ = parent.make(dir.name(), &New::Dir { mode: 0o755 }, Owner::this_process());
-            }
-            if tree.find(&dir)?.is_some_and(|found| found.is_dir()) {
-                self.unshare_below(&dir).context(format_args!("cannot bind {dir} natively"))?;
-                ready.push(dir);
-            }
+        dirs.retain(|dir| self.ready_native(dir).map_err(|cause| warn(dir, cause)) == Ok(true));
+        workspace.presence.claim_native(dirs.clone())?;
+        Ok(dirs)
+    }
+
+    /// False if there is no such directory, and none can be made.
+    fn ready_native(&self, dir: &RelPath) -> Result<bool> {
+        let tree = &self.workspace.tree;
+        if tree.find(dir)?.is_none()
+            && let Ok(parent) = tree.parent(dir)
+        {
+            // Another run may be making it too.
+            let _ = parent.make(dir.name(), &New::Dir { mode: 0o755 }, Owner::this_process());
         }
-        Ok(ready)
+        let is_there = tree.find(dir)?.is_some_and(|found| found.is_dir());
+        if is_there {
+            self.unshare_below(dir)?;
+        }
+        Ok(is_there)
     }
 
     /// Gives an inode of its own to each file that also has a name outside `top`.
