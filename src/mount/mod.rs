@@ -119,7 +119,6 @@ impl Mount {
         thread::Builder::new().name("watcher".into()).spawn(move || watching.follow_changes())?;
         let server =
             thread::Builder::new().name("server".into()).spawn(move || connection.run())?;
-        core.start_warming()?;
         Ok(Self { core, mountpoint, server: Mutex::new(Some(server)) })
     }
 
@@ -137,6 +136,12 @@ impl Mount {
             })
             .unwrap_or_default();
         ended.context("the connection to the kernel failed")
+    }
+
+    /// Starts to fill the kernel's caches, for a mount that will be in use for long.
+    pub fn warm(&self) {
+        // It works as well without, if more slowly at first.
+        let _ = self.core.start_warming();
     }
 
     /// Unmounts. If programs still use the mount, it is detached and answers them no more.

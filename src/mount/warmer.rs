@@ -85,8 +85,8 @@ impl Core {
         let (warmer, workspace) = (self.warmer.clone(), &self.session.workspace);
         let Ok(policy) = workspace.law().map(|law| law.state.policy.clone()) else { return Ok(()) };
         let (real, mountpoint) = (workspace.tree.via(), self.session.mounted.mountpoint.clone());
-        // The directories that programs come to by themselves need watches too.
-        let most_dirs = self.watcher.most / 2;
+        // A sixteenth of the user's watches, which all sessions, editors and build tools share.
+        let most_dirs = self.watcher.most / 8;
         let warm = move || {
             if warmer.walk(&real, &policy, FEWEST, most_dirs) == FEWEST
                 && part_from_descriptors().is_ok()

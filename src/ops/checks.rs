@@ -171,7 +171,7 @@ pub fn carry_out(here: &Here, file: &Path) -> Result<()> {
     };
     report(None)?;
     let (status, _) =
-        super::run::confine(here, grant, ["sh", "-c", &command].map(Into::into).into())?;
+        super::run::confine(here, grant, ["sh", "-c", &command].map(Into::into).into(), false)?;
     // What other sessions saved meanwhile has to be in the ledger, for the result to be doubted.
     super::here::tidy(workspace)?;
     Ok(report(Some(status))?)

@@ -74,7 +74,7 @@ pub fn run(here: &Here, options: &Options, command: Vec<OsString>) -> Result<Sum
     mount::require_usable()?;
 
     super::prerequisites::require(&site, &law.state.policy.prerequisites)?;
-    let (status, leftovers) = confine(here, options.grant(here)?, command)?;
+    let (status, leftovers) = confine(here, options.grant(here)?, command, true)?;
     let mut summary =
         Summary { session: workspace.id().to_owned(), status, leftovers, ..Summary::default() };
     let entries = workspace
@@ -101,10 +101,14 @@ pub(super) fn confine(
     here: &Here,
     grant: Grant,
     command: Vec<OsString>,
+    warms: bool,
 ) -> Result<(u8, Vec<RelPath>)> {
     let workspace = here.workspace()?;
     let site = &workspace.site;
     let live = start(workspace.clone(), grant.clone())?;
+    if warms {
+        live.mount.warm();
+    }
     // A linked worktree keeps its index and refs in the main one's `.git`, whose hooks and config
     // need a guard too. A second session is that guard.
     let main = site.worktree.as_ref().map(|(_, root)| {

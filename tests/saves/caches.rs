@@ -33,6 +33,20 @@ fn a_new_mount_of_a_large_tree_fills_the_kernels_caches() {
 }
 
 #[test]
+fn a_checks_mount_is_not_warmed() {
+    let project = with_many_files();
+    let check = "touch target/began; until test -e target/go; do sleep 0.02; done";
+    project.approve_with("src/", &format!("CHECKS: ['{check}']"));
+    let script = "mkdir target; kaizafs plan close >&2 &
+        until test -e target/began; do kill -0 $! || exit; sleep 0.02; done
+        pid=$(jq 'select(.mounted).pid' $KAIZA_HOME/workspaces/*/sessions/*/about.json)
+        cat /proc/$pid/task/*/comm | grep -c warmer; cat /proc/$pid/fdinfo/* | grep -c ^inotify
+        touch target/go; wait $!";
+    let counts: Vec<u32> = project.sh(script).ok().lines().map(|it| it.parse().unwrap()).collect();
+    assert!(matches!(counts[..], [0, 1..40]), "{counts:?}");
+}
+
+#[test]
 fn a_mount_can_be_unmounted_or_killed_while_it_warms() {
     let project = with_many_files();
     project.sh("mkdir $DIR/m; for i in 1 2 3; do kaizafs mount $DIR/m && kaizafs unmount $DIR/m || exit; done").ok();
