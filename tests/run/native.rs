@@ -67,9 +67,10 @@ fn one_that_cannot_be_walked_is_served_by_the_mount() {
 fn no_other_session_moves_it_while_the_run_lasts() {
     let project = project();
     project.mount(FIX);
-    let script = "await() { until test -e $1; do sleep 0.02; done; }; export -f await
-        kaizafs run -- bash -c 'mkdir target/d; await target/end' &
-        await target/d; for from in target target/d web; do mv $M/$from $M/src/moved; done
+    let script =
+        "kaizafs run -- bash -c 'mkdir target/d; until test -e target/end; do sleep 0.02; done' &
+        until test -e target/d; do kill -0 $! || exit 9; sleep 0.02; done
+        for from in target target/d web; do mv $M/$from $M/src/moved; done
         touch target/end; wait; mv $M/target/d $M/src/moved";
     assert_eq!(project.sh(script).exits(0).stderr.matches("busy").count(), 3);
     project.unmount();

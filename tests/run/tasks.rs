@@ -110,7 +110,7 @@ fn checks_that_hang_or_are_overtaken_end_nothing() {
     let check = "touch target/began; until test -e target/go; do sleep 0.02; done";
     let id = project.approve_with("src/", &format!("CHECKS: ['{check}']"));
     project.mount(&format!("--plan {id}"));
-    let begin = "mkdir -p target; rm -f target/*; kaizafs plan close & until test -e target/began; do sleep 0.02; done";
+    let begin = "mkdir -p target; rm -f target/*; kaizafs plan close & until test -e target/began; do kill -0 $! || exit 9; sleep 0.02; done";
 
     project
         .inside(&format!("{begin}; echo x >> src/a.txt; touch target/go; wait $!"))
