@@ -139,9 +139,9 @@ impl Mount {
     }
 
     /// Starts to fill the kernel's caches, for a mount that will be in use for long.
-    pub fn warm(&self) {
+    pub fn warm(&self, after: std::time::Duration) {
         // It works as well without, if more slowly at first.
-        let _ = self.core.start_warming();
+        let _ = self.core.start_warming(after);
     }
 
     /// Unmounts. If programs still use the mount, it is detached and answers them no more.

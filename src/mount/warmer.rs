@@ -81,13 +81,14 @@ fn part_from_descriptors() -> io::Result<()> {
 }
 
 impl Core {
-    pub(super) fn start_warming(&self) -> io::Result<()> {
+    pub(super) fn start_warming(&self, after: Duration) -> io::Result<()> {
         let (warmer, workspace) = (self.warmer.clone(), &self.session.workspace);
         let Ok(policy) = workspace.law().map(|law| law.state.policy.clone()) else { return Ok(()) };
         let (real, mountpoint) = (workspace.tree.via(), self.session.mounted.mountpoint.clone());
         // A sixteenth of the user's watches, which all sessions, editors and build tools share.
         let most_dirs = self.watcher.most / 8;
         let warm = move || {
+            thread::sleep(after);
             if warmer.walk(&real, &policy, FEWEST, most_dirs) == FEWEST
                 && part_from_descriptors().is_ok()
             {

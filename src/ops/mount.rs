@@ -93,7 +93,7 @@ pub fn serve(
     // A working directory would keep its filesystem busy.
     std::env::set_current_dir("/")?;
     let live = Arc::new(Live::start(workspace, grant, mountpoint, protection, allow_other)?);
-    live.mount.warm();
+    live.mount.warm(std::time::Duration::ZERO);
 
     let (ended, ending) = crossbeam_channel::bounded(2);
     let (waiting, unmounted) = (live.clone(), ended.clone());

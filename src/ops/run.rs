@@ -107,7 +107,8 @@ pub(super) fn confine(
     let site = &workspace.site;
     let live = start(workspace.clone(), grant.clone())?;
     if warms {
-        live.mount.warm();
+        // The sandbox starts first, and a command that ends at once pays nothing.
+        live.mount.warm(std::time::Duration::from_millis(40));
     }
     // A linked worktree keeps its index and refs in the main one's `.git`, whose hooks and config
     // need a guard too. A second session is that guard.
