@@ -82,6 +82,13 @@ pub struct Request<'a> {
     pub now: Timestamp,
 }
 
+impl Request<'_> {
+    /// Whether it asks no more of a directory than reaching the paths below it does.
+    fn only_makes_way(&self) -> bool {
+        self.kind.is_dir() && matches!(self.act, Act::Write | Act::Remove | Act::Touch)
+    }
+}
+
 /// Gates 1 to 3.
 pub fn admit(law: &Law, writer: &Writer, request: &Request) -> Result<Admission, Refusal> {
     decide(law, writer, request).map_err(|refusal| refusal.at(&request.root.join(request.path)))

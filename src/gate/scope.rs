@@ -62,11 +62,7 @@ pub fn reach(
     request: &Request,
 ) -> Result<(), Refusal> {
     let (scope, path) = (&standing.approval.scope, request.path);
-    let on_the_way = |scope: &Scope| {
-        request.kind.is_dir()
-            && matches!(request.act, Act::Write | Act::Remove | Act::Touch)
-            && scope.leads_to(path)
-    };
+    let on_the_way = |scope: &Scope| request.only_makes_way() && scope.leads_to(path);
     let named = || {
         let is_protected = |dir: RelPath| policy.zone(&dir, true) == Zone::Protected;
         scope.names(path) || scope.literal_cover(path).is_some_and(is_protected)

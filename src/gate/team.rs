@@ -1,6 +1,6 @@
 //! Gates 1 and 2 where several devices and approvers share a workspace.
 
-use super::{Act, Request};
+use super::Request;
 use crate::state::{Standing, State};
 use crate::types::{Code, Refusal};
 
@@ -57,8 +57,7 @@ pub(super) fn require_approver(
     let owner = state.term.devices.get(&state.device).map(|device| &device.owner);
     let others =
         || state.approvers_of(standing).filter(|key| !rules.independent || Some(*key) != owner);
-    let on_the_way =
-        request.kind.is_dir() && matches!(request.act, Act::Write | Act::Remove | Act::Touch);
+    let on_the_way = request.only_makes_way();
     let allows = |key| {
         rules.allows(key, request.path) || on_the_way && rules.allows_way_through(key, request.path)
     };

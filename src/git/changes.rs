@@ -44,17 +44,24 @@ pub fn of_range(dir: &Path, range: &str) -> Result<Vec<FileChange>> {
 
 /// What the next commit would change.
 pub fn staged(dir: &Path) -> Result<Vec<FileChange>> {
-    let base = match resolve(dir, "HEAD") {
-        Ok(head) => head,
-        Err(_) => text(output(dir, &["hash-object", "-t", "tree", "/dev/null"])?),
-    };
-    let arguments = [&["diff-index", "--cached"], &RAW[..], &[&base, "--"]].concat();
-    let mut git = command(dir, &arguments);
+    let base = head_or_nothing(dir)?;
+    parse(&of_index(dir, &[&["diff-index", "--cached"], &RAW[..], &[&base, "--"]].concat())?)
+}
+
+/// The current commit, or the empty tree before the first.
+pub(super) fn head_or_nothing(dir: &Path) -> Result<String> {
+    resolve(dir, "HEAD")
+        .or_else(|_| output(dir, &["hash-object", "-t", "tree", "/dev/null"]).map(text))
+}
+
+/// What a command prints of the index that the next commit is made from.
+pub(super) fn of_index(dir: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
+    let mut git = command(dir, arguments);
     // `git commit --all` shows its hooks an index of its own, by a path from the hook's directory.
     if let Some(index) = std::env::var_os("GIT_INDEX_FILE") {
         git.env("GIT_INDEX_FILE", std::path::absolute(index)?);
     }
-    parse(&run(git, &arguments)?)
+    run(git, arguments)
 }
 
 pub(super) fn ends(dir: &Path, range: &str) -> Result<(String, String)> {

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use super::changes::resolve;
+use super::changes::{head_or_nothing, of_index};
 use super::{command, output, run, text};
 use crate::types::Result;
 
@@ -20,12 +20,7 @@ pub fn directory(dir: &Path) -> Result<PathBuf> {
 
 /// The tree of the current commit, and that of the commit which a hook is called for.
 pub fn trees(dir: &Path) -> Result<[String; 2]> {
-    let empty = || output(dir, &["hash-object", "-t", "tree", "/dev/null"]).map(text);
-    let mut git = command(dir, &["write-tree"]);
-    if let Some(index) = std::env::var_os("GIT_INDEX_FILE") {
-        git.env("GIT_INDEX_FILE", std::path::absolute(index)?);
-    }
-    Ok([resolve(dir, "HEAD").or_else(|_| empty())?, text(run(git, &["write-tree"])?)])
+    Ok([head_or_nothing(dir)?, text(of_index(dir, &["write-tree"])?)])
 }
 
 /// A message with nothing but comments is left so, for git to abort the commit.

@@ -110,7 +110,7 @@ pub fn changed_git(workspace: &Workspace, session: &str) -> Result<bool> {
     for (path, kept) in gits_files(workspace, session)? {
         // Whether an object is still there is not noted, and a `git status` is no work.
         let after = match kept.after == Some(kept.before) {
-            true => version(workspace, &path)?.is_some().then_some(kept.before).flatten(),
+            true => workspace.version_at(&path)?.is_some().then_some(kept.before).flatten(),
             false => kept.after.flatten(),
         };
         if !is_alike(workspace, &path, kept.before, after)? {
@@ -132,10 +132,6 @@ pub fn last_session(workspace: &Workspace) -> Result<String> {
         }
     }
     change.map(|it| it.session).ok_or_else(|| Error::input("no session has changed anything"))
-}
-
-fn version(workspace: &Workspace, path: &RelPath) -> Result<Option<Version>> {
-    Ok(Snapshot::take(&workspace.tree, path)?.as_ref().map(Snapshot::version).transpose()?)
 }
 
 /// Git rewrites its index whenever it looks at the tree, so there only what is staged counts.
@@ -281,7 +277,7 @@ pub fn steps_to(
     wanted: BTreeMap<RelPath, Option<Version>>,
 ) -> Result<(Vec<Step>, BTreeSet<RelPath>)> {
     let span = |(path, first)| {
-        Ok((RelPath::clone(&path), Span { first, last: Some(version(workspace, &path)?) }))
+        Ok((RelPath::clone(&path), Span { first, last: Some(workspace.version_at(&path)?) }))
     };
     steps(workspace, wanted.into_iter().map(span).collect::<Result<_>>()?)
 }
@@ -293,7 +289,7 @@ fn steps(
     let (tree, policy) = (&workspace.tree, workspace.law()?.state.policy.clone());
     let (mut steps, mut later_work) = (BTreeMap::new(), BTreeSet::new());
     for (path, Span { first, last }) in spans {
-        let now = version(workspace, &path)?;
+        let now = workspace.version_at(&path)?;
         // Where the net change is none, later work is in nobody's way. What was removed of git's
         // objects is known only by looking.
         let is_free = policy.zone(&path, is_dir(first)) == Zone::Free;
@@ -329,8 +325,11 @@ fn steps(
         };
         if !has_home {
             let directory = Version { mode: FileMode::DIRECTORY, content: None };
-            let step =
-                Step { before: version(workspace, &parent)?, after: Some(directory), path: parent };
+            let step = Step {
+                before: workspace.version_at(&parent)?,
+                after: Some(directory),
+                path: parent,
+            };
             later_work.extend(step.before.filter(|it| !it.is_dir()).map(|_| step.path.clone()));
             steps.insert(step.path.clone(), step.clone());
             wanted.push(step);
@@ -339,7 +338,7 @@ fn steps(
             (is_dir(before) && !is_dir(after)).then_some(path).into_iter().collect();
         while let Some(dir) = dirs.pop() {
             for path in tree.list(&dir)?.into_iter().map(|name| dir.join(name)) {
-                let before = version(workspace, &path)?;
+                let before = workspace.version_at(&path)?;
                 dirs.extend(is_dir(before).then(|| path.clone()));
                 if !steps.contains_key(&path) && policy.zone(&path, is_dir(before)) != Zone::Free {
                     later_work.insert(path.clone());

@@ -44,6 +44,11 @@ fn is_watched(law: &Law, path: &RelPath, is_dir: bool) -> bool {
 }
 
 impl Workspace {
+    /// What a path of the real tree holds now.
+    pub fn version_at(&self, path: &RelPath) -> Result<Option<Version>> {
+        Ok(Snapshot::take(&self.tree, path)?.as_ref().map(Snapshot::version).transpose()?)
+    }
+
     /// Has the next seal look at a path that may have changed.
     pub fn suspect(&self, path: RelPath) {
         if is_watched(&self.law.read(), &path, false) {

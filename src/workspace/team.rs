@@ -3,7 +3,7 @@
 use std::io;
 
 use super::Workspace;
-use crate::ledger::{Entry, Filter, Head, Heads, Line, Mirror, write_atomically};
+use crate::ledger::{ChainName, Entry, Filter, Head, Heads, Line, Mirror, write_atomically};
 use crate::types::{Digest, InputError, RelPath, Result};
 
 /// In the store: the remote to use when none is named.
@@ -29,6 +29,12 @@ impl Workspace {
         let name = path.name();
         let is_env = name == b".env" || name.starts_with(b".env.") && name.ends_with(b".local");
         is_env || path.is_gits() || self.ignored.contains(path)
+    }
+
+    /// Makes it if there is none.
+    pub fn mirror(&self, name: &ChainName) -> Result<Mirror> {
+        let _locked = self.lock()?;
+        Ok(self.store().mirror(name)?)
     }
 
     pub fn mirrors(&self) -> Result<Vec<Mirror>> {

@@ -183,7 +183,7 @@ fn work_of(
         .into()
     };
     for (path, version) in &record.files {
-        let now = work::now(workspace, path)?;
+        let now = workspace.version_at(path)?;
         if work::is_alike(now, *version) {
             wanted.remove(path);
         } else if uncommitted.contains(path) && !is_ours(path, now) {
@@ -213,7 +213,7 @@ fn work_of(
                 .map(|digest: Digest| Version { mode: FileMode(mode), content: Some(digest) })
         };
         let committed = worktree::checked_out(&dir, path)?.map(store).transpose()?;
-        match is_ours(path, work::now(workspace, path)?) {
+        match is_ours(path, workspace.version_at(path)?) {
             true if work::was_left_elsewhere(workspace, path, committed)? => {
                 _ = wanted.insert(path.clone(), committed)
             }
@@ -237,7 +237,7 @@ fn start_anew(workspace: &Workspace, standing: &Standing, record: &Handoff) -> R
     let (drift, uncommitted) =
         (workspace.task_drift(standing)?, worktree::uncommitted(&workspace.tree.via())?);
     let is_explained = |path: &RelPath| match record.files.get(path) {
-        Some(version) => work::now(workspace, path).is_ok_and(|now| work::is_alike(now, *version)),
+        Some(version) => workspace.version_at(path).is_ok_and(|now| work::is_alike(now, *version)),
         None => !uncommitted.contains(path) && !workspace.is_private(path),
     };
     if !drift.is_empty() && drift.iter().all(is_explained) {

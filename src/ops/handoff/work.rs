@@ -8,15 +8,11 @@ use crate::ledger::{Tool, Version};
 use crate::policy::{Zone, task_of_note};
 use crate::state::Standing;
 use crate::types::{Digest, RelPath, Result};
-use crate::workspace::{Snapshot, Workspace};
+use crate::workspace::Workspace;
 
 pub type Files = BTreeMap<RelPath, Option<Version>>;
 
 pub const UNRECORDED: &str = "holds what no ledger records as having passed the gates";
-
-pub fn now(workspace: &Workspace, path: &RelPath) -> Result<Option<Version>> {
-    Ok(Snapshot::take(&workspace.tree, path)?.as_ref().map(Snapshot::version).transpose()?)
-}
 
 /// As far as git can tell.
 pub fn is_alike(a: Option<Version>, b: Option<Version>) -> bool {

@@ -180,8 +180,7 @@ impl Reader<'_> {
     ) -> Result<Option<(ChainName, File, Head)>> {
         let store = self.workspace.store();
         let is_known = store.mirror_names().contains(name);
-        let open = || Ok::<_, Error>(self.workspace.lock().map(|_locked| store.mirror(name))??);
-        let mut mirror = is_known.then(open).transpose()?;
+        let mut mirror = is_known.then(|| self.workspace.mirror(name)).transpose()?;
         let after = mirror.as_ref().map(|mirror| mirror.head).unwrap_or_default();
         let mut more = tempfile::tempfile_in(store.dir())?;
         let ours =

@@ -180,7 +180,7 @@ impl<'a> Link<'a> {
                 continue;
             }
             for (name, mut lines, head) in new.chains {
-                let mut mirror = workspace.lock().map(|_locked| store.mirror(&name))??;
+                let mut mirror = workspace.mirror(&name)?;
                 self.done.received.entries += head.seq - mirror.head.seq;
                 mirror.extend(&mut lines, head)?;
             }
