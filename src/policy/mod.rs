@@ -62,6 +62,8 @@ pub struct Policy {
     pub check_timeout_seconds: u32,
     /// After how long without activity `doctor` calls an open task stale.
     pub stale_task_days: u32,
+    /// The most that one session may add to the store.
+    pub session_store_bytes: u64,
     protected: List,
     review: List,
     free: List,
@@ -105,6 +107,7 @@ impl Default for Policy {
             levels: Levels::default(),
             check_timeout_seconds: 1800,
             stale_task_days: 14,
+            session_store_bytes: 32 << 30,
             protected: List::standard(standard::PROTECTED),
             review: List::default(),
             free: List::standard(standard::FREE),

@@ -63,6 +63,8 @@ struct Written {
     check_timeout_seconds: Option<std::num::NonZeroU32>,
     #[serde(alias = "Stale_task_days", alias = "STALE_TASK_DAYS")]
     stale_task_days: Option<u32>,
+    #[serde(alias = "Session_store_mb", alias = "SESSION_STORE_MB")]
+    session_store_mb: Option<std::num::NonZeroU32>,
 }
 
 pub fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
@@ -102,6 +104,8 @@ pub fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
         agents: written.agents,
         prerequisites: written.prerequisites,
         stale_task_days: written.stale_task_days.unwrap_or(standard.stale_task_days),
+        session_store_bytes: (written.session_store_mb)
+            .map_or(standard.session_store_bytes, |megabytes| u64::from(megabytes.get()) << 20),
         levels: levels(written.levels)?,
         check_timeout_seconds: (written.check_timeout_seconds)
             .map_or(standard.check_timeout_seconds, u32::from),

@@ -224,6 +224,9 @@ notify: []
 # Whether approved plans that arrive by `kaizafs sync` can be cited.
 auto_register_plans: true
 
+# The most that one session may add to the store, in MiB.
+# session_store_mb: 32768
+
 # What `kaizafs run` may write and cannot see outside the workspace.
 sandbox:
   writable: []

@@ -90,6 +90,16 @@ fn settings_as_people_save_them() {
 }
 
 #[test]
+fn the_most_that_a_session_may_store() {
+    assert_eq!(parse(&starting(&Survey::default())).session_store_bytes, 32 << 30);
+    assert_eq!(parse("session_store_mb: 5000").session_store_bytes, 5000 << 20);
+    for value in ["0", "-1", "1.5", "2GB", "99999999999999"] {
+        let error = Policy::parse(format!("free: []\nsession_store_mb: {value}").as_bytes());
+        assert_eq!(error.unwrap_err().line, Some(2), "{value}");
+    }
+}
+
+#[test]
 fn a_fault_has_its_line() {
     let deep = format!("free: {}{}", "[".repeat(9000), "]".repeat(9000));
     for (text, line, said) in [
