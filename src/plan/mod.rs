@@ -23,7 +23,7 @@ pub use complete::{Completed, complete};
 pub use dates::respell as respell_date;
 use document::Document;
 pub use lint::lint;
-pub use propose::{extend, propose, slug};
+pub use propose::{extend, propose, propose_for_session, slug};
 
 use crate::types::{InputError, Level, PlanId, Role};
 

@@ -10,6 +10,24 @@ use crate::types::{Domains, InputError, Pattern, Scope, printable};
 
 /// A proposal's text. An observe or operator plan with no scope gets the whole workspace.
 pub fn propose(purpose: &str, scope: &[String], kind: Kind, now: Timestamp) -> String {
+    proposal(purpose, scope, kind, now, "")
+}
+
+/// The text of a plan that one session approves for itself, and closes when it ends.
+///
+/// `nonce` is random. Without it, sessions that start in the same millisecond would share one id.
+pub fn propose_for_session(
+    purpose: &str,
+    scope: &[String],
+    kind: Kind,
+    now: Timestamp,
+    nonce: &str,
+) -> String {
+    proposal(purpose, scope, kind, now, &Node::text(nonce, 1).render("NONCE"))
+}
+
+/// A proposal's text, with the lines of `more` at the end of its header.
+fn proposal(purpose: &str, scope: &[String], kind: Kind, now: Timestamp, more: &str) -> String {
     let everything = ["**".to_string()];
     let scope = if scope.is_empty() && kind != Kind::Ordinary { &everything } else { scope };
     let scope = list(scope).render("SCOPE");
@@ -18,7 +36,7 @@ pub fn propose(purpose: &str, scope: &[String], kind: Kind, now: Timestamp) -> S
     let purpose = Node::text(purpose.trim(), 1).render("PURPOSE");
     let kind = if kind == Kind::Ordinary { String::new() } else { format!("KIND: {kind}\n") };
     format!(
-        "---\nSTATUS: PROPOSED\n{scope}VERSION: 1.0.0\nCREATED: {created}\n{purpose}{kind}---\n\n# {title}\n"
+        "---\nSTATUS: PROPOSED\n{scope}VERSION: 1.0.0\nCREATED: {created}\n{purpose}{kind}{more}---\n\n# {title}\n"
     )
 }
 

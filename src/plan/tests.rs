@@ -277,6 +277,16 @@ fn extending_changes_only_what_it_must() {
 }
 
 #[test]
+fn sessions_that_start_together_get_different_plans() {
+    let [first, second] = ["000000000001", "1234567e1234"].map(|nonce| {
+        completed(&propose_for_session("Work", &["src/".into()], Kind::Ordinary, now(), nonce))
+    });
+    assert_ne!(first.plan.id, second.plan.id);
+    assert_eq!(first.notes, [""; 0]);
+    assert_eq!(Plan { id: second.plan.id, ..first.plan }, second.plan);
+}
+
+#[test]
 fn slugs() {
     assert_eq!(slug("  Fix ../the Café's log-in!"), "fix-the-café-s-log-in");
     assert_eq!(slug("?!"), "plan");
