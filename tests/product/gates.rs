@@ -38,14 +38,13 @@ fn every_mutation_is_refused_outside_the_scope_and_recorded_inside_it() {
     project.mount(&format!("--plan {plan}"));
     let stat = "stat -c '%n %a %u %s %Y' locked locked/*; getfattr -d locked/*";
     let before = (project.tree(), project.sh(stat).ok());
-    let is_root = rustix::process::geteuid().is_root();
-    let mutations = MUTATIONS.iter().filter(|(tool, _)| is_root || *tool != "chown");
-    for (_, script) in mutations.clone() {
+    assert!(rustix::process::geteuid().is_root(), "only root can give a file another owner");
+    for (_, script) in MUTATIONS {
         project.sh(&format!("cd ../n; D=locked; {script}")).refused("PLAN_CITATION_MISSING");
         project.inside(&format!("D=locked; {script}")).refused("OUT_OF_SCOPE").says(&plan[..12]);
     }
     assert_eq!((project.tree(), project.sh(stat).ok()), before);
-    for (tool, script) in mutations {
+    for (tool, script) in MUTATIONS {
         let count = project.landed().len();
         project.inside(&format!("D=src; {script}")).ok();
         let landed = project.landed().split_off(count);
