@@ -3,6 +3,7 @@
 
 pub mod agent;
 pub mod cli;
+pub mod diagnostics;
 pub mod gate;
 pub mod git;
 pub mod history;

@@ -1,5 +1,9 @@
 use std::process::ExitCode;
 
 fn main() -> ExitCode {
-    kaizafs::sandbox::stage().unwrap_or_else(kaizafs::cli::main)
+    if let Some(status) = kaizafs::sandbox::stage() {
+        return status;
+    }
+    kaizafs::diagnostics::init();
+    kaizafs::cli::main()
 }

@@ -1,6 +1,6 @@
 //! `mount` and `unmount`.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -84,12 +84,7 @@ impl Mount {
             context.out.report(&report, |out| writeln!(out, "Mounted at {at} as session {id}."))?;
             sd_notify::notify(&[sd_notify::NotifyState::Ready])?;
             if self.detached.is_some() {
-                let log = File::options()
-                    .append(true)
-                    .create(true)
-                    .open(live.session.workspace.store().path("errors.log"))?;
-                rustix::stdio::dup2_stderr(&log)?;
-                rustix::stdio::dup2_stdout(&log)?;
+                crate::diagnostics::detach_to_file(&live.session.workspace.store().error_log())?;
             }
             Ok(())
         };

@@ -7,8 +7,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::Entry;
+use super::{Entry, lock_file, lock_file_shared};
 use crate::types::Digest;
+
+/// What a wait for the pin's lock calls it.
+const PIN: &str = "the ledger's pin";
 
 /// A chain's newest line. That of an empty chain is all zeros.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -154,14 +157,14 @@ impl Chain {
     /// The newest head that is known to be on the disk.
     pub fn pinned(&self) -> io::Result<Head> {
         let mut file = File::open(self.pin_path())?;
-        file.lock_shared()?;
+        lock_file_shared(&file, PIN)?;
         Ok(serde_json::from_str(&io::read_to_string(&mut file)?)?)
     }
 
     /// Pins `head`, which is synced, unless a later one is pinned.
     pub fn pin(&self, head: &Head) -> io::Result<()> {
         let file = open_private(&self.pin_path())?;
-        file.lock()?;
+        lock_file(&file, PIN)?;
         let old = serde_json::from_slice::<Head>(&fs::read(self.pin_path())?);
         if old.is_ok_and(|old| old.seq >= head.seq) {
             return Ok(());

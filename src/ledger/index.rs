@@ -1,7 +1,7 @@
 //! Where in the ledger to look. Derived from it, and rebuilt when lost.
 
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use std::{fs, io};
 
 use jiff::Timestamp;
@@ -9,6 +9,7 @@ use rusqlite::types::Value;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params, params_from_iter};
 use serde::{Deserialize, Serialize};
 
+use super::lock::{BlockedBy, QUIET_WAIT, report_wait};
 use super::tally::Pending;
 use super::{
     Chain, Checkpoint, Entry, FileMode, Head, Line, Occasion, Outcome, Step, Tool, Version,
@@ -115,7 +116,7 @@ fn is_rare(tool: Tool) -> bool {
 pub(super) fn open_derived(path: &Path, schema: &str) -> io::Result<Connection> {
     let open = || -> rusqlite::Result<Connection> {
         let mut db = Connection::open(path)?;
-        db.busy_timeout(Duration::from_secs(600))?;
+        db.busy_handler(Some(wait_while_busy(path)))?;
         // Left in place, the log costs each short command no checkpoint.
         db.set_db_config(rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
         db.pragma_update(None, "synchronous", "NORMAL")?;
@@ -133,6 +134,29 @@ pub(super) fn open_derived(path: &Path, schema: &str) -> io::Result<Connection> 
         other => other,
     }
     .map_err(from_sql)
+}
+
+/// SQLite's busy handler for the database at `path`: it waits for up to ten minutes, and says
+/// once whom for.
+fn wait_while_busy(path: &Path) -> impl FnMut(i32) -> bool + Send + 'static {
+    const LONGEST_WAIT: Duration = Duration::from_secs(600);
+    // A database with a write-ahead log has its locks on this file. Opening it would drop ours.
+    let mut locked_file = path.as_os_str().to_owned();
+    locked_file.push("-shm");
+    let mut began = Instant::now();
+    let mut is_reported = false;
+    move |attempts| {
+        if attempts == 0 {
+            began = Instant::now();
+            is_reported = false;
+        }
+        if !is_reported && began.elapsed() > QUIET_WAIT && log::log_enabled!(log::Level::Info) {
+            report_wait("an index of the store", fs::metadata(&locked_file), BlockedBy::WriteLock);
+            is_reported = true;
+        }
+        std::thread::sleep(Duration::from_millis(1 << attempts.clamp(0, 6)));
+        began.elapsed() < LONGEST_WAIT
+    }
 }
 
 fn is_damage(error: &rusqlite::Error) -> bool {

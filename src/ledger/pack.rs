@@ -14,8 +14,11 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use super::chain::open_private;
 use super::index::{from_sql, open_derived, remove_derived};
+use super::{lock_file, lock_file_shared};
 use crate::types::Digest;
 
+/// What a wait for one of the pack's locks calls it.
+const VERSIONS: &str = "the file versions";
 const HEADER: usize = 45;
 const SCHEMA: &str = "
     CREATE TABLE records (name BLOB PRIMARY KEY, offset INTEGER) WITHOUT ROWID;
@@ -65,7 +68,7 @@ impl Pack {
     /// The caller holds the ledger's lock.
     pub fn open(path: &Path) -> io::Result<Self> {
         let users = open_private(&path.with_extension("users"))?;
-        users.lock_shared()?;
+        lock_file_shared(&users, VERSIONS)?;
         let file = open_private(path)?;
         let index = open_derived(&path.with_extension("index"), SCHEMA)?;
         let end = index.query_row("SELECT end FROM indexed", [], |row| row.get::<_, i64>(0));
@@ -94,7 +97,7 @@ impl Pack {
         known: &mut Known,
         work: impl FnOnce(&mut Known) -> io::Result<T>,
     ) -> io::Result<T> {
-        self.file.lock()?;
+        lock_file(&self.file, VERSIONS)?;
         let result = self.catch_up(known).and_then(|()| work(known));
         self.file.unlock()?;
         result
@@ -185,7 +188,7 @@ impl Pack {
     /// any more from opening it.
     pub fn is_alone(&self) -> io::Result<bool> {
         let alone = self.users.try_lock().is_ok();
-        self.users.lock_shared()?;
+        lock_file_shared(&self.users, VERSIONS)?;
         Ok(alone)
     }
 

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Chain, Head};
+use super::{Chain, Head, lock_file};
 use crate::sign::{self, Secret, Signer};
 use crate::types::{Context, Digest, Error, Result};
 
@@ -61,7 +61,7 @@ impl Home {
     pub fn lock(&self) -> Result<File> {
         private_dir(&self.0.join("workspaces"))?;
         let dir = File::open(self.0.join("workspaces"))?;
-        dir.lock()?;
+        lock_file(&dir, "the list of stores")?;
         Ok(dir)
     }
 
@@ -112,6 +112,11 @@ impl Store {
 
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.dir.join(name)
+    }
+
+    /// The log of processes that have no terminal to write to.
+    pub fn error_log(&self) -> PathBuf {
+        self.path("errors.log")
     }
 
     pub fn check_format(&self) -> Result<()> {

@@ -157,6 +157,8 @@ fn end_of(mut reader: impl Read) -> Vec<u8> {
 
 /// The work of a check's own process.
 pub fn carry_out(here: &Here, file: &Path) -> Result<()> {
+    // Standard error is the check's output, which hooks and the ledger pass on.
+    let _redirection = crate::diagnostics::log_to_file(&here.site()?.store.error_log());
     let workspace = here.workspace()?;
     let Order { parent, grant, command } =
         serde_json::from_slice(&fs::read(file)?).context("cannot read the order for a check")?;

@@ -125,7 +125,10 @@ pub(super) fn confine(
         let suspend = |stop: &dyn Fn()| {
             live.mount.at_rest(&|| main.map_or_else(stop, |main| main.mount.at_rest(stop)))
         };
-        sandbox::run(&spec(here, &live, main, command)?, &suspend)
+        let spec = spec(here, &live, main, command)?;
+        // The terminal is the command's while it runs.
+        let _redirection = crate::diagnostics::log_to_file(&workspace.store().error_log());
+        sandbox::run(&spec, &suspend)
     });
 
     let main_stopped = main.and_then(Result::ok).map(|main| stop(&main)).transpose();

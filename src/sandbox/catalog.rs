@@ -109,6 +109,7 @@ pub const UNSET: &[&str] = &[
     "CLAUDE_CODE_SSE_PORT",
     "DISPLAY",
     "KAIZA_BOOTSTRAP_SECRET",
+    "KAIZA_LOG",
     "SESSION_MANAGER",
     "SSH_AGENT_PID",
     "STY",

@@ -9,6 +9,7 @@ mod support;
 mod bootstrap;
 mod citations;
 mod dashboard;
+mod diagnostics;
 mod first_use;
 mod gates;
 mod help;
