@@ -3,7 +3,8 @@
 use serde_json::{Map, Value, json};
 
 use super::{Agent, Event, mcp, merge};
-use crate::ops::{Here, edit};
+use crate::ops::Here;
+use crate::ops::agent::edit;
 use crate::types::{InputError, RelPath, Result};
 
 /// Codex passes a server only the variables that are named, and these two lead to the store.

@@ -5,11 +5,12 @@ use std::io::{self, Write};
 use clap::builder::PossibleValue;
 use clap::{Args, ValueEnum};
 
-use super::output::say;
+use super::terminal::output::say;
 use super::{Context, Exit};
 use crate::agent::{self, Agent};
 use crate::ledger::Home;
-use crate::ops::{Here, git_hooks};
+use crate::ops::Here;
+use crate::ops::team::git_hooks;
 use crate::types::{Error, Result, Role, printable, shown};
 
 /// What kaizafs has hooks for.

@@ -1,29 +1,17 @@
 //! The commands. They parse their arguments, call [`crate::ops`], and render the answer.
 
-mod adopt;
 mod agent;
-mod check;
-mod cite;
-mod colour;
-mod follow;
-mod key;
-mod log;
-mod manual;
-mod mount;
-mod output;
+mod content_check;
+mod history;
 mod plan;
 mod policy;
-mod progress;
-mod report;
 mod review;
 mod run;
 mod setup;
 mod status;
 mod task;
 mod team;
-mod ui;
-mod undo;
-mod verify;
+mod terminal;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -33,7 +21,7 @@ use clap::{Parser, Subcommand};
 use crate::ledger::Home;
 use crate::ops::Here;
 use crate::types::{Error, Result};
-use output::Output;
+use terminal::output::Output;
 
 const EVERYWHERE: &str = "Options of every command";
 
@@ -67,8 +55,8 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    Init(setup::Init),
-    Bootstrap(setup::Bootstrap),
+    Init(setup::init::Init),
+    Bootstrap(setup::init::Bootstrap),
     /// Propose, approve, read and end plans
     #[command(subcommand, after_help = "Example:\n  kaizafs plan list")]
     Plan(plan::Command),
@@ -77,28 +65,28 @@ enum Command {
     Policy(policy::Command),
     /// Manage approvers, devices and the bootstrap secret
     #[command(subcommand, after_help = "Example:\n  kaizafs key list")]
-    Key(key::Command),
-    Run(run::Run),
-    Mount(mount::Mount),
-    Unmount(mount::Unmount),
-    Cite(cite::Cite),
+    Key(setup::key::Command),
+    Run(run::sandboxed::Run),
+    Mount(run::mount::Mount),
+    Unmount(run::mount::Unmount),
+    Cite(plan::cite::Cite),
     Why(status::Why),
     Status(status::Status),
-    Check(check::Check),
+    Check(content_check::Check),
     Checkpoint(task::Checkpoint),
     #[command(hide = true)]
     RunCheck(task::RunCheck),
     Review(review::Review),
-    Ui(ui::Ui),
-    Log(log::Log),
-    Diff(log::Diff),
-    Undo(undo::Undo),
-    Adopt(adopt::Adopt),
-    Verify(verify::Verify),
-    Report(report::Report),
-    Export(report::Export),
-    Gc(verify::Gc),
-    Recover(verify::Recover),
+    Ui(review::ui::Ui),
+    Log(history::log::Log),
+    Diff(history::log::Diff),
+    Undo(history::undo::Undo),
+    Adopt(review::adopt::Adopt),
+    Verify(history::verify::Verify),
+    Report(history::report::Report),
+    Export(history::report::Export),
+    Gc(history::verify::Gc),
+    Recover(history::verify::Recover),
     Sync(team::Sync),
     Join(team::Join),
     Handoff(team::Handoff),
@@ -106,11 +94,11 @@ enum Command {
     Integrate(agent::Integrate),
     Hook(agent::Hook),
     Mcp(agent::Mcp),
-    Doctor(setup::Doctor),
-    Demo(setup::Demo),
-    Deinit(setup::Deinit),
-    Completions(manual::Completions),
-    Manual(manual::Manual),
+    Doctor(setup::init::Doctor),
+    Demo(setup::init::Demo),
+    Deinit(setup::init::Deinit),
+    Completions(setup::manual::Completions),
+    Manual(setup::manual::Manual),
 }
 
 /// What every command is given.

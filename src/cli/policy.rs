@@ -6,7 +6,7 @@ use std::{env, fs, process};
 use clap::Subcommand;
 use serde_json::json;
 
-use super::output::document;
+use super::terminal::output::document;
 use super::{Context, Exit};
 use crate::ops::{Here, policy, read_input};
 use crate::policy::MAX_BYTES;

@@ -5,10 +5,11 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::colour::OUT;
-use super::output::{count, local_time};
+use super::terminal::colour::OUT;
+use super::terminal::output::{count, local_time};
 use super::{Context, Exit};
-use crate::ops::{status, why};
+use crate::ops::review::why;
+use crate::ops::status;
 use crate::types::{RelPath, Result, printable, shown};
 use crate::workspace::Protection;
 

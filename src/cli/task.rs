@@ -5,12 +5,13 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::output::{ask, count, local_time, safe_lines, say};
+use super::terminal::output::{ask, count, local_time, safe_lines, say};
 use super::{Context, Exit};
 use crate::history::{CheckpointStatus, Task};
-use crate::ops::checks::{self, Ran};
-use crate::ops::finish::{Finish, Finished, Goal};
-use crate::ops::{Here, checkpoint, task};
+use crate::ops::Here;
+use crate::ops::task::check_runner::{self, Ran};
+use crate::ops::task::finish::{Finish, Finished, Goal};
+use crate::ops::task::{self, checkpoint};
 use crate::types::{Error, Result, printable};
 
 /// Record how far a task has got, or end its phase
@@ -73,7 +74,7 @@ pub struct RunCheck {
 
 impl RunCheck {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        checks::carry_out(&context.here()?, &self.order).map(|()| Exit::Done)
+        check_runner::carry_out(&context.here()?, &self.order).map(|()| Exit::Done)
     }
 }
 

@@ -4,11 +4,11 @@ use std::io::{self, Write};
 
 use clap::Args;
 
-use super::output::count;
+use super::terminal::output::count;
 use super::{Context, Exit};
 use crate::ledger::Step;
-use crate::ops::sync::Synced;
-use crate::ops::{handoff, join, sync};
+use crate::ops::team::sync::{self, Synced};
+use crate::ops::team::{handoff, join};
 use crate::types::{Result, printable};
 
 fn write_notes(out: &mut dyn Write, notes: &[String]) -> io::Result<()> {

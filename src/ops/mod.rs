@@ -1,44 +1,19 @@
-//! Each operation, once. The ways in parse and render, and call these.
+//! Every operation, written once. `cli`, `web` and `agent` parse their input, call these, and
+//! render the result.
 
-pub mod adopt;
-pub mod approve;
-pub mod audit;
-pub mod bootstrap;
-pub mod briefing;
-pub mod check;
-pub mod checkpoint;
-pub mod checks;
-pub mod cite;
-pub mod deinit;
-pub mod demo;
-pub mod doctor;
-pub mod edit;
-pub mod finish;
-pub mod gc;
-pub mod git_hooks;
-pub mod handoff;
-mod here;
-mod jobs;
-pub mod join;
-pub mod key;
-pub mod mount;
+pub mod agent;
+pub mod content_check;
+pub mod history;
+mod invocation;
 pub mod plans;
 pub mod policy;
-mod prerequisites;
-pub mod proposal;
-pub mod recover;
 mod request;
 pub mod review;
 pub mod run;
-mod served;
-pub mod session;
+pub mod setup;
 pub mod status;
-pub mod sync;
 pub mod task;
-mod task_health;
-pub mod undo;
-mod unmounted;
-pub mod why;
+pub mod team;
 
-pub use here::{Here, read_input};
+pub use invocation::{Here, read_input};
 pub use request::{Asked, Request};

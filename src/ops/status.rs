@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Asked, Request, plans, proposal, review};
+use super::plans::{self, proposal};
+use super::{Asked, Request, review};
 use crate::history::{self, Counts, PlanStatus, Task};
 use crate::state;
 use crate::types::{Digest, RelPath, Result, shown};

@@ -6,8 +6,9 @@ use super::Dashboard;
 use super::offers::Offer;
 use super::query::parse;
 use crate::history::Preview;
-use crate::ops::approve::{self, Prepared};
-use crate::ops::{Here, review, undo};
+use crate::ops::history::undo;
+use crate::ops::plans::approve::{self, Prepared};
+use crate::ops::{Here, review};
 use crate::types::{Code, Error, InputError, PlanId, Refusal, Result, count};
 
 pub fn act(dashboard: &Dashboard, action: &[&str]) -> Result<Markup> {

@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use parking_lot::Mutex;
 
 use crate::history::Preview;
-use crate::ops::approve::Prepared;
+use crate::ops::plans::approve::Prepared;
 use crate::types::PlanId;
 
 const KEPT: usize = 32;

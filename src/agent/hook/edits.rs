@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::patch;
-use crate::ops::edit::{self, Edit};
+use crate::ops::agent::edit::{self, Edit};
 use crate::ops::{Here, read_input};
 use crate::types::RelPath;
 

@@ -12,9 +12,9 @@ use serde_json::{Value, json};
 
 use super::{Agent, Event};
 use crate::ops::Here;
-use crate::ops::briefing::{Brief, Moment};
-use crate::ops::proposal::Submit;
-use crate::ops::session::Grant;
+use crate::ops::agent::briefing::{Brief, Moment};
+use crate::ops::plans::proposal::Submit;
+use crate::ops::run::session::Grant;
 use crate::types::{Digest, Error, InputError, Result};
 
 /// A tool's output comes with it.

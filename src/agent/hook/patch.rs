@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use crate::ops::edit::Edit;
+use crate::ops::agent::edit::Edit;
 
 const END_OF_FILE: &str = "*** End of File";
 

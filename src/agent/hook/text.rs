@@ -2,8 +2,8 @@
 
 use std::fmt::Display;
 
-use crate::ops::briefing::{Briefing, Progress, Terms, UsablePlan};
-use crate::ops::proposal::Submitted;
+use crate::ops::agent::briefing::{Briefing, Progress, Terms, UsablePlan};
+use crate::ops::plans::proposal::Submitted;
 use crate::ops::task::Task;
 use crate::types::{Level, Role, printable};
 

@@ -14,8 +14,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
 use crate::ops::Here;
-use crate::ops::briefing::Who;
-use crate::ops::session::{Grant, Options};
+use crate::ops::agent::briefing::Who;
+use crate::ops::run::session::{Grant, Options};
 use crate::types::{Context, Error, InputError, Result, Role};
 use tools::{Call, TOOLS};
 

@@ -7,8 +7,8 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::tools::{Arguments, Call, LONGEST_WAIT_SECONDS, WAIT_SECONDS};
-use crate::ops::finish::{Finish, Goal};
-use crate::ops::{checkpoint, task};
+use crate::ops::task::finish::{Finish, Goal};
+use crate::ops::task::{self, checkpoint};
 use crate::types::Result;
 
 /// Give a task's phases, its last checkpoint, what is left on its checklist, and where its notes are.

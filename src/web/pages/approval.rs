@@ -2,8 +2,9 @@
 
 use maud::{Markup, html};
 
-use crate::ops::approve::{Coverage, Prepared};
-use crate::ops::{plans, proposal, review};
+use crate::ops::plans::approve::{Coverage, Prepared};
+use crate::ops::plans::{self, proposal};
+use crate::ops::review;
 use crate::types::{Domains, Error, PlanId, RelPath, Result, Scope};
 use crate::web::Dashboard;
 use crate::web::offers::Offer;

@@ -16,7 +16,7 @@ use maud::{Markup, html};
 use super::Dashboard;
 use super::query::{Query, parse};
 use super::text::text;
-use crate::ops::proposal;
+use crate::ops::plans::proposal;
 use crate::types::{Digest, Error, Result};
 
 pub fn view(dashboard: &Dashboard, page: &[&str], query: &Query) -> Result<Markup> {

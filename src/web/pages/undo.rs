@@ -4,7 +4,7 @@ use maud::{Markup, html};
 
 use super::plans::ask_first;
 use crate::history::{self, Target};
-use crate::ops::undo::verb;
+use crate::ops::history::undo::verb;
 use crate::state::Standing;
 use crate::types::Result;
 use crate::web::Dashboard;

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 
 use super::feed;
-use crate::ops::proposal;
+use crate::ops::plans::proposal;
 use crate::ops::review::Item;
 use crate::types::{InputError, RelPath, Result};
 use crate::web::Dashboard;

@@ -1,0 +1,213 @@
+//! `log` and `diff`.
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::{ArgGroup, Args, ValueEnum};
+use jiff::Timestamp;
+use jiff::civil::Time;
+use jiff::fmt::temporal::Pieces;
+use jiff::tz::TimeZone;
+
+use crate::cli::terminal::colour::OUT;
+use crate::cli::terminal::follow;
+use crate::cli::terminal::output::local_time;
+use crate::cli::{Context, Exit};
+use crate::ledger::{Entry, Filter, Outcome, Tool};
+use crate::types::{InputError, Result, printable};
+use crate::workspace::Workspace;
+use crate::{history, plan};
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Wanted {
+    Ok,
+    Refused,
+}
+
+/// List what has happened, oldest first
+#[derive(Args)]
+#[command(after_help = "Example:\n  kaizafs log --result refused --path src/")]
+pub struct Log {
+    /// Only under this plan, and those that it replaced or that replaced it
+    #[arg(long, value_name = "ID")]
+    plan: Option<String>,
+    /// Only at or below this path
+    #[arg(long)]
+    path: Option<PathBuf>,
+    /// Only by this session
+    #[arg(long, value_name = "ID")]
+    session: Option<String>,
+    /// From the ledger of this device, as far as it is synced
+    #[arg(long, value_name = "ID", conflicts_with = "follow")]
+    device: Option<String>,
+    /// Only with this result
+    #[arg(long, ignore_case = true)]
+    result: Option<Wanted>,
+    /// Only from this time on: a date, a date and time, or how long ago, as in 2h
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
+    /// Only up to this time
+    #[arg(long, value_name = "TIME")]
+    until: Option<String>,
+    /// Go on printing entries as they are added
+    #[arg(long, short)]
+    follow: bool,
+    /// Only the newest N
+    #[arg(long, short = 'n', value_name = "N")]
+    last: Option<usize>,
+}
+
+impl Log {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let here = context.here()?;
+        let workspace = here.workspace()?;
+        let mut filter = Filter {
+            since: self.since.map(|text| time(&text, Time::MIN)).transpose()?,
+            until: self.until.map(|text| time(&text, Time::MAX)).transpose()?,
+            path: self.path.map(|path| here.locate(&path)).transpose()?,
+            session: self.session.map(|id| id.to_ascii_lowercase()),
+            result: self.result.map(|wanted| {
+                if matches!(wanted, Wanted::Ok) { Outcome::Ok } else { Outcome::Refused }
+            }),
+            last: self.last,
+            ..Filter::default()
+        };
+        let mut out = BufWriter::new(io::stdout().lock());
+        loop {
+            // A plan may be widened while it is followed.
+            filter.plans = lineage(workspace, self.plan.as_deref())?;
+            let (end, seq) = workspace.lock().map(|locked| (locked.end(), locked.head().seq))?;
+            filter.before_seq = self.follow.then_some(seq + 1);
+            for line in workspace.find_of(self.device.as_deref(), &filter)? {
+                let line = line?;
+                if context.out.json {
+                    out.write_all(&line.text)?;
+                    writeln!(out)?;
+                } else if let Some(entry) = line.entry().ok().filter(|it| it.tool != Tool::Seal) {
+                    write_entry(&mut out, &entry)?;
+                }
+            }
+            out.flush()?;
+            if !self.follow {
+                return Ok(Exit::Done);
+            }
+            (filter.after_seq, filter.last) = (Some(seq), None);
+            follow::until_news(workspace, end, Duration::MAX)?;
+        }
+    }
+}
+
+fn lineage(workspace: &Workspace, plan: Option<&str>) -> Result<Vec<crate::types::PlanId>> {
+    let Some(plan) = plan else { return Ok(Vec::new()) };
+    Ok(workspace.law()?.state.lineage(workspace.plan(plan)?.id()))
+}
+
+/// A date alone is taken at `usual`. A time with no offset is local, as the log shows it.
+fn time(text: &str, usual: Time) -> Result<Timestamp, InputError> {
+    let (text, zone) = (text.trim(), TimeZone::system());
+    let ago = |span: jiff::Span| {
+        Timestamp::now().to_zoned_datetime(zone.clone()).checked_sub(span.abs()).ok()
+    };
+    let written = |text: &str| {
+        let pieces = Pieces::parse(text).ok()?;
+        let moment = pieces.date().to_datetime(pieces.time().unwrap_or(usual));
+        pieces.to_numeric_offset().map_or(zone.clone(), TimeZone::fixed).to_timestamp(moment).ok()
+    };
+    let found = written(text)
+        .or_else(|| text.parse().ok().and_then(ago).map(|then| then.timestamp()))
+        .or_else(|| {
+            let respelled = plan::respell_date(text)?;
+            let is_utc = ["UTC", "GMT", "Z"].iter().any(|zone| text.ends_with(zone));
+            let has_offset = text.contains(" +") || text.contains(" -");
+            written(if is_utc || has_offset { &respelled } else { respelled.trim_end_matches('Z') })
+        });
+    found.ok_or_else(|| {
+        InputError::new(format!("`{text}` is not a time"))
+            .hint("Write it as 2027-01-04, '2027-01-04 10:30', or how long ago: 90m, 2h, 3d.")
+    })
+}
+
+/// Print what changed, as a patch that `git apply` takes
+#[derive(Args)]
+#[command(after_help = "Example:\n  kaizafs diff --plan 3f2a9c")]
+#[command(group = ArgGroup::new("subject").required(true))]
+pub struct Diff {
+    /// In the newest session that changed anything, which `undo --last` would undo
+    #[arg(long, group = "subject")]
+    last: bool,
+    /// Under this plan, and those that it replaced or that replaced it
+    #[arg(long, value_name = "ID", group = "subject")]
+    plan: Option<String>,
+    /// In this session
+    #[arg(long, value_name = "ID", group = "subject")]
+    session: Option<String>,
+    /// In this entry, which may be drift or a refusal
+    #[arg(long, value_name = "SEQ", group = "subject")]
+    entry: Option<u64>,
+    /// Only at or below this path
+    path: Option<PathBuf>,
+}
+
+impl Diff {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let here = context.here()?;
+        let workspace = here.workspace()?;
+        let mut entries = workspace.entries(&Filter {
+            plans: lineage(workspace, self.plan.as_deref())?,
+            session: match self.session {
+                Some(id) => Some(workspace.session(&id)?),
+                None => self.last.then(|| history::last_session(workspace)).transpose()?,
+            },
+            path: self.path.map(|path| here.locate(&path)).transpose()?,
+            ..self.entry.map(Filter::entry).unwrap_or_default()
+        })?;
+        match self.entry {
+            Some(seq) if entries.iter().all(|entry| entry.steps().next().is_none()) => {
+                let fault = InputError::new(format!("entry {seq} records no change"));
+                return Err(fault.hint("See `kaizafs log`.").into());
+            }
+            Some(_) => {}
+            None => {
+                if self.plan.is_some() {
+                    entries.retain(Entry::landed);
+                    entries = history::with_undos(workspace, entries)?;
+                }
+                entries = history::landed_in_one_tree(entries, workspace.site.worktree_name());
+            }
+        }
+        let (versions, mut out) = (&workspace.versions, BufWriter::new(io::stdout().lock()));
+        if io::stdout().is_terminal() {
+            let mut diff = Vec::new();
+            history::write_diff(versions, &entries, &mut diff)?;
+            out.write_all(OUT.diff(&diff).as_bytes())?;
+        } else {
+            history::write_patch(versions, &entries, &mut out)?;
+        }
+        out.flush()?;
+        Ok(Exit::Done)
+    }
+}
+
+fn write_entry(out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
+    let result = format!("{:7}", entry.result.to_string());
+    write!(
+        out,
+        "{:>5}  {}  {}  {}  {}",
+        entry.seq,
+        local_time(entry.timestamp),
+        printable(&entry.session),
+        if entry.result == Outcome::Ok { result } else { OUT.bad(result) },
+        entry.tool
+    )?;
+    entry.from.iter().try_for_each(|from| write!(out, " {from} ->"))?;
+    entry.path.iter().try_for_each(|path| write!(out, " {path}"))?;
+    entry.code.iter().try_for_each(|code| write!(out, "  {code}"))?;
+    entry.count.iter().try_for_each(|count| write!(out, " x{count}"))?;
+    entry.plan_hash.iter().try_for_each(|plan| write!(out, "  plan {}", plan.short()))?;
+    let by_a_program = entry.actor.iter().filter(|_| entry.tool.changes_the_tree());
+    by_a_program
+        .into_iter()
+        .try_for_each(|actor| write!(out, "  by {}", printable(&actor.program)))?;
+    writeln!(out)
+}

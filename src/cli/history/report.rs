@@ -1,0 +1,78 @@
+//! `report` and `export`.
+
+use std::path::PathBuf;
+
+use clap::{ArgGroup, Args};
+use serde_json::json;
+
+use crate::cli::terminal::output::count;
+use crate::cli::terminal::progress::Meter;
+use crate::cli::{Context, Exit};
+use crate::history;
+use crate::ops::task;
+use crate::types::Result;
+
+/// Sum up a plan or a range of commits, as Markdown for a pull request
+#[derive(Args)]
+#[command(after_help = "Example:\n  kaizafs report --git origin/main..HEAD")]
+#[command(group = ArgGroup::new("subject"))]
+pub struct Report {
+    /// The plan; not needed while one task is open
+    #[arg(group = "subject")]
+    id: Option<String>,
+    /// The commits
+    #[arg(long, value_name = "RANGE", group = "subject")]
+    git: Option<String>,
+}
+
+impl Report {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let here = context.here()?;
+        let workspace = here.workspace()?;
+        let plan = match self.git {
+            Some(_) => None,
+            None => {
+                Some(here.ask(task::Show { id: crate::cli::task::choose(&here, self.id)? })?.plan)
+            }
+        };
+        let report = Meter::during("Reading", |progress| -> Result<_> {
+            let verified = history::verify_with(workspace, false, progress)?.ok;
+            if verified {
+                workspace.scan_for_drift()?;
+            }
+            let report = match plan {
+                Some(plan) => history::report_plan(workspace, plan)?,
+                None => {
+                    let range =
+                        history::explain(workspace, &self.git.unwrap_or_default(), progress)?;
+                    history::report_range(workspace, &range)?
+                }
+            };
+            Ok(history::Report { verified, ..report })
+        })?;
+        context.out.report(&report, |out| history::write_markdown(&report, out))
+    }
+}
+
+/// Write the ledger, the plans, the public keys and a script that verifies them, as plain files
+#[derive(Args)]
+#[command(after_help = "Example:\n  kaizafs export ../audit")]
+pub struct Export {
+    /// A new or empty directory
+    #[arg(value_name = "DIR")]
+    to: PathBuf,
+}
+
+impl Export {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let (here, dir) = (context.here()?, context.file(&self.to));
+        let plans = Meter::during("Exporting", |progress| {
+            history::export(here.workspace()?, &dir, progress)
+        })?;
+        let dir = dir.display().to_string();
+        context.out.report(&json!({"dir": dir, "plans": plans}), |out| {
+            writeln!(out, "Exported {} to {dir}.", count(plans, "plan"))?;
+            writeln!(out, "To check it there: bash verify.sh audit-log.jsonl WORKSPACE_ID")
+        })
+    }
+}

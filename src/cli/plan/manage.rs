@@ -1,0 +1,244 @@
+//! `plan`.
+
+use std::path::{Path, PathBuf};
+
+use clap::Subcommand;
+use serde_json::json;
+
+use crate::cli::terminal::colour::ERR;
+use crate::cli::terminal::output::{confirm, count, document, safe_lines, say};
+use crate::cli::{Context, Exit, task};
+use crate::ops::plans;
+use crate::ops::plans::approve::{self, Prepared};
+use crate::ops::task::finish::{Finish, Goal};
+use crate::ops::{Here, read_input};
+use crate::plan::{self, Kind};
+use crate::types::{Digest, Domains, Error, PlanId, RelPath, Result, printable};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Write a proposal, and print its path
+    #[command(
+        after_help = "Example:\n  kaizafs plan new --purpose 'Fix login' --scope src/auth/ --scope 'tests/auth_*.rs'"
+    )]
+    New {
+        /// What the change is for
+        #[arg(long, value_name = "TEXT")]
+        purpose: String,
+        /// A file, directory, glob, !exclusion or domain that it may change
+        #[arg(long, value_name = "GLOB", required = true, num_args = 1..)]
+        scope: Vec<String>,
+    },
+    /// Say whether a proposal could be approved
+    #[command(after_help = "Example:\n  kaizafs plan lint docs/planning/fix-login.md")]
+    Lint {
+        /// The proposal
+        file: PathBuf,
+    },
+    /// Show a proposal, sign it, and print the plan's id
+    #[command(after_help = "Example:\n  id=$(kaizafs plan approve docs/planning/fix-login.md)")]
+    Approve {
+        /// The proposal
+        file: PathBuf,
+        /// Sign without asking
+        #[arg(long, short)]
+        yes: bool,
+    },
+    /// Sign a wider plan in place of one; in a sandbox, propose it
+    #[command(after_help = "Example:\n  kaizafs plan extend 3fa9c1 tests/auth.rs")]
+    Extend {
+        /// The plan
+        id: String,
+        /// What to add to its scope
+        #[arg(value_name = "GLOB", required = true)]
+        more: Vec<String>,
+        /// Accepted for scripts; naming the paths is the confirmation
+        #[arg(long, short, hide = true)]
+        yes: bool,
+    },
+    /// List the approved plans
+    #[command(after_help = "Example:\n  kaizafs plan list --json")]
+    List,
+    /// Print a plan, and how far its task has got
+    #[command(after_help = "Example:\n  kaizafs plan show 3fa9c1")]
+    Show {
+        /// Not needed while one task is open
+        id: Option<String>,
+    },
+    /// End a plan whose work is done, if its checks pass
+    #[command(after_help = "Example:\n  kaizafs plan close 3fa9c1")]
+    Close {
+        /// Not needed while one task is open
+        id: Option<String>,
+    },
+    /// End a plan that should not have been approved, or no longer be trusted
+    #[command(after_help = "Example:\n  kaizafs plan revoke 3fa9c1")]
+    Revoke {
+        /// The plan
+        id: String,
+    },
+}
+
+impl Command {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let here = &context.here()?;
+        if let Self::New { scope, .. } | Self::Extend { more: scope, .. } = &self {
+            here.check_scope(scope)?;
+        }
+        match self {
+            Self::New { purpose, scope } => {
+                proposed(context, here, &here.ask(plans::Propose { purpose, scope })?)
+            }
+            Self::Lint { file } => lint(context, here, &context.file(&file)),
+            Self::Approve { file, yes } => approve(context, here, &file, yes),
+            Self::Extend { id, more, .. } if here.is_sandboxed() => {
+                let path = here.ask(plans::ProposeWider { id, more })?;
+                say("Proposed. It takes effect here as soon as an approver signs it.");
+                proposed(context, here, &path)
+            }
+            Self::Extend { id, more, .. } => {
+                let workspace = here.workspace()?;
+                let wider = plans::widen(workspace, &id, &more)?;
+                describe(here, &wider)?;
+                approved(context, wider.sign(workspace, &here.signer()?)?)
+            }
+            Self::List => {
+                let plans = here.ask(plans::List)?;
+                context.out.report(&plans, |out| {
+                    plans.iter().try_for_each(|plan| {
+                        let (purpose, scope) =
+                            (printable(&plan.purpose), printable(plan.scope.join(", ")));
+                        writeln!(
+                            out,
+                            "{}  {:10}  {purpose}  [{scope}]",
+                            plan.id.short(),
+                            plan.status.to_string()
+                        )
+                    })
+                })
+            }
+            Self::Show { id } => {
+                let id = task::choose(here, id)?;
+                let task = here.ask(crate::ops::task::Show { id: id.clone() })?;
+                let id = id.unwrap_or(task.plan.to_string());
+                let (status, bytes) = here.ask(plans::Show { id })?;
+                if !context.out.json {
+                    say(format_args!(
+                        "Plan {} is {}. {} approved it.",
+                        status.id, status.status, status.approver
+                    ));
+                    task::describe(&task);
+                }
+                #[derive(serde::Serialize)]
+                struct Shown<'a> {
+                    #[serde(flatten)]
+                    status: crate::history::PlanStatus,
+                    task: crate::history::Task,
+                    text: std::borrow::Cow<'a, str>,
+                }
+                context
+                    .out
+                    .report(&Shown { status, task, text: String::from_utf8_lossy(&bytes) }, |out| {
+                        document(out, &bytes)
+                    })
+            }
+            Self::Close { id } => task::finish(
+                context,
+                here,
+                Finish { id: task::choose(here, id)?, goal: Goal::Close },
+            ),
+            Self::Revoke { id } => revoke(context, here, &id),
+        }
+    }
+}
+
+fn proposed(context: &Context, here: &Here, path: &RelPath) -> Result<Exit> {
+    let file = here.visible_root()?.join(path.as_path());
+    context.out.report(&json!({"path": file.to_string_lossy()}), |out| {
+        document(out, &[file.as_os_str().as_encoded_bytes(), b"\n"].concat())
+    })
+}
+
+fn approved(context: &Context, id: PlanId) -> Result<Exit> {
+    context.out.report(&json!({"id": id}), |out| writeln!(out, "{id}"))
+}
+
+fn lint(context: &Context, here: &Here, file: &Path) -> Result<Exit> {
+    let (name, bytes) = (file.display().to_string(), read_input(file, plan::MAX_BYTES)?);
+    // A proposal can be checked before there is a workspace, with the built-in domains.
+    let notes = match here.visible_root() {
+        Err(Error::Input(_)) => approve::lint(&name, &bytes, &Domains::new())?.notes,
+        _ => here.ask(plans::Lint { name: name.clone(), bytes })?,
+    };
+    context.out.report(&json!({"ok": true, "notes": notes}), |out| {
+        writeln!(out, "{} can be approved.", printable(&name))?;
+        notes.iter().try_for_each(|note| writeln!(out, "  {}", printable(note)))
+    })
+}
+
+fn approve(context: &Context, here: &Here, file: &Path, yes: bool) -> Result<Exit> {
+    let (workspace, name) = (here.workspace()?, context.file(file));
+    let mut bytes = read_input(&name, plan::MAX_BYTES)?;
+    let law = workspace.law()?;
+    if let Some(standing) =
+        approve::approved_as(&law.state, Digest::of(&bytes)).and_then(|id| law.state.plans.get(&id))
+    {
+        if !here.signer().is_ok_and(|it| approve::wants_approval(&law.state, standing, it.public()))
+        {
+            say(format_args!(
+                "It was approved before, and is {}.",
+                standing.status(jiff::Timestamp::now())
+            ));
+            return approved(context, standing.id());
+        }
+        bytes = workspace.store().document(&standing.id().0)?;
+    }
+    let mut prepared =
+        approve::prepare(workspace, &name.display().to_string(), &bytes, Kind::Ordinary)?;
+    if let Ok(path) = here.locate(file) {
+        prepared = prepared.written_at(workspace, path)?;
+    }
+    let signer = here.signer()?;
+    if !yes {
+        say(safe_lines(&prepared.bytes));
+    }
+    describe(here, &prepared)?;
+    if !yes && !confirm("Sign this plan?")? {
+        say("Not signed. Answer yes, or pass --yes.");
+        return Ok(Exit::No);
+    }
+    approved(context, prepared.sign(workspace, &signer)?)
+}
+
+pub(crate) fn describe(here: &Here, prepared: &Prepared) -> Result<()> {
+    let (plan, coverage) = (&prepared.plan, prepared.coverage(here.workspace()?)?);
+    say(format_args!(
+        "Purpose: {}\nScope:   {}",
+        printable(&plan.purpose),
+        printable(plan.scope.join(", "))
+    ));
+    let examples: Vec<_> = coverage.files.iter().take(5).map(RelPath::to_string).collect();
+    let more = if coverage.files.len() > examples.len() { ", ..." } else { "" };
+    say(match coverage.files.len() {
+        0 => "Covers:  no file that exists today".to_owned(),
+        files => format!("Covers:  {} today ({}{more})", count(files, "file"), examples.join(", ")),
+    });
+    if !coverage.protected.is_empty() {
+        say(format_args!(
+            "{} it names protected paths, which make other programs run code: {}",
+            ERR.doubtful("Warning:"),
+            printable(coverage.protected.join(", "))
+        ));
+    }
+    prepared.notes.iter().for_each(|note| say(format_args!("Note:    {}", printable(note))));
+    Ok(())
+}
+
+fn revoke(context: &Context, here: &Here, id: &str) -> Result<Exit> {
+    let workspace = here.workspace()?;
+    let id = plans::revoke(workspace, &here.signer()?, id)?;
+    let status = workspace.plan(&id.to_string())?.status(jiff::Timestamp::now());
+    context.out.report(&json!({"id": id, "status": status}), |out| {
+        writeln!(out, "Plan {} is {status}.", id.short())
+    })
+}

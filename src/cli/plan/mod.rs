@@ -1,0 +1,6 @@
+//! Commands for plans and citations.
+
+pub mod cite;
+mod manage;
+
+pub use manage::*;

@@ -1,0 +1,70 @@
+//! `adopt`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use serde_json::json;
+
+use crate::cli::terminal::output::{Consent, count, say};
+use crate::cli::terminal::progress::Meter;
+use crate::cli::{Context, Exit};
+use crate::ledger::Adoption;
+use crate::ops::review::adopt;
+use crate::types::Result;
+
+/// Sign in changes that were made around the mounts
+#[derive(Args)]
+#[command(after_help = "Example:\n  kaizafs adopt --git origin/main..HEAD")]
+pub struct Adopt {
+    /// Only at or below these paths
+    paths: Vec<PathBuf>,
+    /// Adopt what nothing explains in these commits, instead of drift in the tree
+    #[arg(long, value_name = "RANGE")]
+    git: Option<String>,
+    #[command(flatten)]
+    consent: Consent,
+}
+
+impl Adopt {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let here = context.here()?;
+        let workspace = here.workspace()?;
+        let paths = self.paths.iter().map(|path| here.locate(path)).collect::<Result<Vec<_>>>()?;
+        let (mut adoption, mut listed) = (Adoption::default(), Vec::new());
+        match &self.git {
+            Some(range) => {
+                adoption.committed = Meter::during("Explaining", |progress| {
+                    adopt::unexplained(workspace, range, &paths, progress)
+                })?;
+                listed
+                    .extend(adoption.committed.iter().map(|step| (step.what(), step.path.clone())));
+            }
+            None => {
+                for drifted in adopt::drift(workspace, &paths)? {
+                    adoption.drift.extend(drifted.lines);
+                    listed.push((drifted.what, drifted.path));
+                }
+            }
+        }
+        let changes: Vec<_> =
+            listed.iter().map(|(what, path)| json!({"path": path, "what": what})).collect();
+        let answer = |adopted: bool| json!({"changes": changes, "adopted": adopted});
+        if listed.is_empty() {
+            return context
+                .out
+                .report(&answer(false), |out| writeln!(out, "There is nothing to adopt."));
+        }
+        let lines: Vec<_> =
+            listed.iter().map(|(what, path)| format!("  {what:7}  {path}")).collect();
+        if self.consent.dry_run {
+            return context.out.report(&answer(false), |out| writeln!(out, "{}", lines.join("\n")));
+        }
+        say(lines.join("\n"));
+        let (signer, paths) = (here.signer()?, count(listed.len(), "path"));
+        if !self.consent.is_given(&format!("Answer for {paths}?"))? {
+            return Ok(Exit::No);
+        }
+        adopt::sign(workspace, &signer, &adoption)?;
+        context.out.report(&answer(true), |out| writeln!(out, "Adopted {paths}."))
+    }
+}

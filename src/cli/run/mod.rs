@@ -1,0 +1,4 @@
+//! Commands that start and end a session.
+
+pub mod mount;
+pub mod sandboxed;

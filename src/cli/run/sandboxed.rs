@@ -1,0 +1,144 @@
+//! `run`.
+
+use std::collections::BTreeMap;
+use std::ffi::OsString;
+use std::io::{self, IsTerminal};
+
+use clap::Args;
+
+use crate::cli::terminal::colour::ERR;
+use crate::cli::terminal::output::{count, say};
+use crate::cli::{Context, Exit};
+use crate::ops::run::sandboxed::{self, Summary};
+use crate::ops::run::session::Options;
+use crate::types::{RelPath, Result, Role, printable};
+
+#[derive(Args)]
+pub struct SessionArgs {
+    /// Write under this approved plan; repeat it to add more
+    #[arg(long, value_name = "ID")]
+    plan: Vec<String>,
+    /// Approve a plan with this scope on the spot, and close it at the end
+    #[arg(long, value_name = "GLOB", num_args = 1..)]
+    scope: Vec<String>,
+    /// What that plan is for
+    #[arg(long, value_name = "TEXT")]
+    purpose: Option<String>,
+    /// agent, planner, executor, auditor or operator
+    #[arg(long, default_value = "agent")]
+    role: Role,
+}
+
+impl SessionArgs {
+    pub(crate) fn options(&self, observe: bool) -> Options {
+        let (plans, scope, purpose) = (self.plan.clone(), self.scope.clone(), self.purpose.clone());
+        Options { plans, scope, purpose, role: self.role, observe }
+    }
+}
+
+/// Run a command in a sandbox, where it cannot go around the gates
+#[derive(Args)]
+#[command(after_help = "Example:\n  kaizafs run --scope src/auth/ --purpose 'Fix login' -- claude")]
+pub struct Run {
+    #[command(flatten)]
+    session: SessionArgs,
+    /// Only warn of scope and content, and end with the scope that would have sufficed
+    #[arg(long)]
+    observe: bool,
+    /// Your shell, if left out
+    #[arg(trailing_var_arg = true, value_name = "CMD")]
+    command: Vec<OsString>,
+}
+
+impl Run {
+    pub(crate) fn run(mut self, context: &Context) -> Result<Exit> {
+        let here = context.here()?;
+        if io::stderr().is_terminal() {
+            // Without `--`, a command is taken for one more entry of the scope.
+            for entry in here.absent(&self.session.scope)? {
+                let entry = printable(entry);
+                say(ERR.doubtful(format_args!(
+                    "kaizafs: `{entry}` is in the scope, but not there yet"
+                )));
+            }
+            if self.command.is_empty() {
+                say(
+                    "kaizafs: no command follows `--`, so your shell starts. `exit` ends the session.",
+                );
+            }
+        }
+        if self.command.is_empty() {
+            self.command.push(std::env::var_os("SHELL").unwrap_or("/bin/sh".into()));
+        }
+        crate::agent::equip(&mut self.command).into_iter().for_each(say);
+        let summary = sandboxed::run(&here, &self.session.options(self.observe), self.command)?;
+        // Standard output is the command's.
+        match context.out.json {
+            true => say(serde_json::json!(summary)),
+            false => tell(&summary),
+        }
+        if i32::from(summary.status) == 128 + libc::SIGINT {
+            // A shell leaves its loop only if the command died of the signal.
+            signal_hook::low_level::emulate_default_handler(libc::SIGINT)?;
+        }
+        Ok(Exit::Passed(summary.status))
+    }
+}
+
+fn some_of<'a>(paths: impl ExactSizeIterator<Item = &'a RelPath>) -> String {
+    let more = if paths.len() > 5 { ", ..." } else { "" };
+    paths.take(5).map(RelPath::to_string).collect::<Vec<_>>().join(", ") + more
+}
+
+fn tally(counts: &BTreeMap<String, u64>) -> String {
+    counts
+        .iter()
+        .map(|(name, count)| format!("{count} {}", printable(name)))
+        .collect::<Vec<_>>()
+        .join(", ")
+}
+
+fn scope_flags<'a>(entries: impl Iterator<Item = &'a String>) -> String {
+    let flag = |entry: &String| format!("--scope {}", shlex::try_quote(entry).unwrap_or_default());
+    entries.map(flag).collect::<Vec<_>>().join(" ")
+}
+
+fn tell(summary: &Summary) {
+    let Summary { session, changed, refusals, warnings, leftovers, held, lacking, scope, .. } =
+        summary;
+    let refused = count(refusals.values().sum::<u64>(), "refusal");
+    let files = count(changed.len(), "file");
+    say(ERR.strong(format_args!("kaizafs: session {session} changed {files}, with {refused}")));
+    if !changed.is_empty() {
+        say(format_args!("  changed:   {}", some_of(changed.iter())));
+    }
+    if !refusals.is_empty() {
+        let next = if summary.to_review > 0 { "review" } else { "log --result refused" };
+        say(format_args!("  refused:   {}; see `kaizafs {next}`", ERR.bad(tally(refusals))));
+    }
+    if !lacking.is_empty() {
+        say(format_args!("  it lacked: {}", scope_flags(lacking.iter().take(10))));
+    }
+    if !held.is_empty() {
+        say(format_args!("  held:      {}; in mounts only", some_of(held.iter())));
+    }
+    if !warnings.is_empty() {
+        say(format_args!("  warnings:  {}", ERR.doubtful(tally(warnings))));
+    }
+    if !leftovers.is_empty() {
+        say(format_args!(
+            "  leftovers: {}; refused, and kept in the store",
+            some_of(leftovers.iter())
+        ));
+    }
+    if let Some(scope) = scope.as_ref().filter(|scope| !scope.is_empty()) {
+        say(format_args!("  this scope would have sufficed: {}", scope_flags(scope.iter())));
+    }
+    if !summary.proposals.is_empty() {
+        let proposals = some_of(summary.proposals.iter());
+        say(format_args!("  proposed:  {proposals}; to approve: kaizafs review"));
+    }
+    if summary.undoable {
+        say(format_args!("  to undo it: kaizafs undo --session {session}"));
+    }
+}

@@ -1,0 +1,130 @@
+//! `init`, `bootstrap`, `doctor`, `demo` and `deinit`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+
+use crate::cli::terminal::colour::OUT;
+use crate::cli::terminal::output::count;
+use crate::cli::{Context, Exit};
+use crate::ops::read_input;
+use crate::ops::setup::bootstrap::{self, Bootstrapped, Foundation};
+use crate::ops::setup::{deinit, demo, doctor};
+use crate::plan;
+use crate::types::{Result, printable, shown};
+
+/// Set kaizafs up in a project, with keys and a starting policy
+#[derive(Args)]
+#[command(after_help = "Example:\n  kaizafs init --key ~/.ssh/id_ed25519")]
+pub struct Init {
+    /// Approve this as the first plan
+    #[arg(long, value_name = "FILE")]
+    plan: Option<PathBuf>,
+}
+
+impl Init {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let file = self.plan.map(|file| context.file(&file));
+        let bytes = file.as_deref().map(|file| read_input(file, plan::MAX_BYTES)).transpose()?;
+        let plan =
+            file.as_deref().zip(bytes.as_deref()).map(|(file, bytes)| Foundation { file, bytes });
+        report(context, &bootstrap::init(&context.here()?, plan)?)
+    }
+}
+
+/// Set kaizafs up on the word of whoever holds the bootstrap secret
+#[derive(Args)]
+#[command(
+    after_help = "Example:\n  kaizafs bootstrap --plan first.md --payload \"$payload\" --signature \"$hmac\""
+)]
+pub struct Bootstrap {
+    /// The first plan, with STATUS: APPROVED
+    #[arg(long, value_name = "FILE")]
+    plan: PathBuf,
+    /// The request, exactly as it was signed
+    #[arg(long, value_name = "JSON")]
+    payload: String,
+    /// The payload's HMAC-SHA256 under the secret
+    #[arg(long, value_name = "HEX")]
+    signature: String,
+}
+
+impl Bootstrap {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let file = &context.file(&self.plan);
+        let plan = Foundation { file, bytes: &read_input(file, plan::MAX_BYTES)? };
+        report(
+            context,
+            &bootstrap::bootstrap(&context.here()?, &plan, &self.payload, &self.signature)?,
+        )
+    }
+}
+
+fn report(context: &Context, done: &Bootstrapped) -> Result<Exit> {
+    context.out.report(done, |out| {
+        let state = if done.created { "is now" } else { "is already" };
+        writeln!(out, "{} {state} a kaizafs workspace.", printable(&done.workspace))?;
+        writeln!(out, "Workspace id: {}\nFirst plan:   {}", done.trust, done.plan)?;
+        writeln!(out, "Next: kaizafs run --scope DIR/ --purpose 'What to do' -- COMMAND")
+    })
+}
+
+/// Check that this machine and workspace have what kaizafs needs
+#[derive(Args)]
+#[command(after_help = "Example:\n  kaizafs doctor")]
+pub struct Doctor {}
+
+impl Doctor {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let here = context.here()?;
+        let checks = doctor::doctor(&here);
+        context.out.report(&checks, |out| {
+            checks.iter().try_for_each(|check| match &check.problem {
+                None => writeln!(out, "{}    {}", OUT.good("ok"), check.name),
+                Some(problem) => {
+                    let fix = printable(check.fix.as_deref().unwrap_or_default());
+                    let (name, problem) = (check.name, printable(problem));
+                    writeln!(out, "{} {name}: {problem}\n      {fix}", OUT.bad("FAULT"))
+                }
+            })?;
+            if here.is_outside() {
+                writeln!(out, "There is no workspace here to check. `kaizafs init` makes one.")?;
+            }
+            Ok(())
+        })?;
+        Ok(if checks.iter().all(|check| check.problem.is_none()) { Exit::Done } else { Exit::No })
+    }
+}
+
+/// Watch kaizafs at work in a scratch repository
+#[derive(Args)]
+#[command(after_help = "Example:\n  kaizafs demo")]
+pub struct Demo {}
+
+impl Demo {
+    pub(crate) fn run(self, _: &Context) -> Result<Exit> {
+        demo::demo(&mut std::io::stdout()).map(|()| Exit::Done)
+    }
+}
+
+/// Take kaizafs's files out of the project, and keep its history in the store
+#[derive(Args)]
+#[command(after_help = "Example:\n  kaizafs deinit")]
+pub struct Deinit {}
+
+impl Deinit {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let here = context.here()?;
+        let workspace = here.workspace()?;
+        let removed = deinit::deinit(workspace)?;
+        context.out.report(&removed, |out| {
+            let store = shown(workspace.store().dir());
+            writeln!(
+                out,
+                "Removed {}. The history stays in {store}.",
+                count(removed.len(), "path")
+            )?;
+            writeln!(out, "`kaizafs init` brings them back.")
+        })
+    }
+}

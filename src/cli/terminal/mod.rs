@@ -1,0 +1,6 @@
+//! Talking to the terminal: output, questions, colour and progress.
+
+pub mod colour;
+pub mod follow;
+pub mod output;
+pub mod progress;

@@ -1,0 +1,4 @@
+//! The auditor's view of each plan, and its export as plain files.
+
+pub mod export;
+pub mod status;

@@ -1,0 +1,245 @@
+//! Replaying authority: whether the gates, or an approver's signature, allowed each change.
+
+use std::collections::{HashMap, VecDeque};
+
+use rustix::fs::FileType;
+use serde::Deserialize;
+
+use crate::gate::{self, Law, Request, Writer};
+use crate::ledger::{Act, Adoption, Entry, Statement, Step, Tool, Version};
+use crate::policy::GitFile;
+use crate::state::{Documents, Signatures, read_json};
+use crate::types::{Digest, PlanId, RelPath, Result, Role};
+use crate::workspace::Workspace;
+
+pub(crate) struct Replay<'a> {
+    documents: Documents<'a>,
+    /// Absent for another device's chain, whose versions and hash key are not here.
+    workspace: Option<&'a Workspace>,
+    pub law: Law,
+    pub signatures: Signatures,
+    /// What was in force after each earlier statement, back to the start of the oldest running
+    /// session. A verdict that `close` has returned stands, so a change may land under one of these.
+    earlier: VecDeque<Law>,
+    sessions: HashMap<String, Running>,
+    /// What each accept and each undo has yet to land, by its statement and the path.
+    signed_for: HashMap<(Digest, RelPath), Signed>,
+    /// For each path, the question that the gates last said yes to. Most saves ask it again.
+    passed: HashMap<RelPath, Question>,
+}
+
+/// All that the gates' answer about a path depends on, where the plan has not expired.
+type Question = (u64, Option<PlanId>, Role, Tool, Option<FileType>);
+const MOST_REMEMBERED: usize = 100_000;
+
+struct Running {
+    role: Role,
+    /// The state's generation at its start.
+    generation: u64,
+    since: jiff::Timestamp,
+}
+
+enum Signed {
+    Accepted,
+    Undone { to: Option<Version> },
+}
+
+impl<'a> Replay<'a> {
+    pub fn new(documents: Documents<'a>, workspace: Option<&'a Workspace>) -> Result<Self> {
+        let (earlier, sessions, signed_for, passed) = Default::default();
+        // Gate 4 is not replayed, so any rules will do.
+        let law = Law::empty(None)?;
+        Ok(Self {
+            documents,
+            workspace,
+            law,
+            signatures: Signatures::Unchecked,
+            earlier,
+            sessions,
+            signed_for,
+            passed,
+        })
+    }
+
+    /// Takes in the next entry, and says whether it landed after the end of the plan that had
+    /// allowed it. An error says why it has no authority, and changes nothing.
+    pub fn apply(&mut self, entry: &Entry) -> Result<bool, String> {
+        match entry.tool {
+            _ if entry.landed() => return self.judge(entry),
+            _ if entry.shapes_state() && entry.tool != Tool::Cite => self.statement(entry)?,
+            Tool::SessionStart => {
+                let role =
+                    entry.detail.as_ref().and_then(|it| Role::deserialize(it.get("role")?).ok());
+                let (role, generation) = (role.unwrap_or_default(), self.law.state.generation);
+                let running = Running { role, generation, since: entry.timestamp };
+                self.sessions.insert(entry.session.clone(), running);
+            }
+            Tool::SessionEnd => drop(self.sessions.remove(&entry.session)),
+            _ => {}
+        }
+        Ok(false)
+    }
+
+    fn statement(&mut self, entry: &Entry) -> Result<(), String> {
+        let mut next = self.law.clone();
+        next.state.apply(entry, self.signatures, self.documents)?;
+        let text = entry.statement.as_deref().unwrap_or_default();
+        let id = Digest::of(text);
+        match serde_json::from_str::<Statement>(text).map_err(|cause| cause.to_string())?.act {
+            Act::Accept { path, .. } => drop(self.signed_for.insert((id, path), Signed::Accepted)),
+            Act::Undo { steps } => {
+                let steps: Vec<Step> = read_json(self.documents, &steps)?;
+                let signed = |step: Step| ((id, step.path), Signed::Undone { to: step.after });
+                self.signed_for.extend(steps.into_iter().map(signed));
+            }
+            Act::Adopt { changes } => drop(read_json::<Adoption>(self.documents, &changes)?),
+            _ => {}
+        }
+        self.earlier.push_back(std::mem::replace(&mut self.law, next));
+        let oldest = self.sessions.values().map(|running| running.generation).min();
+        self.earlier.retain(|law| oldest.is_some_and(|oldest| law.state.generation >= oldest));
+        Ok(())
+    }
+
+    fn judge(&mut self, entry: &Entry) -> Result<bool, String> {
+        let path = entry.path.as_ref().ok_or("the change has no path")?;
+        // It explains no commit: the chain of the device that did the work does.
+        if entry.tool == Tool::Receive {
+            let state = &self.law.state;
+            let task = entry.plan_hash.and_then(|id| state.plans.get(&id)).map(|it| it.task());
+            let held = task.and_then(|task| state.term.locks.get(&task)).is_some_and(|lock| {
+                lock.holder.as_ref() == Some(&entry.device) && entry.authority == [lock.statement]
+            });
+            return held.then_some(false).ok_or("the device did not hold the task".into());
+        }
+        if let [statement] = entry.authority[..]
+            && let Some(signed) = self.signed_for.get(&(statement, path.clone()))
+        {
+            let is_dir = |version: Option<Version>| version.is_some_and(Version::is_dir);
+            let (old, new) = (entry.old_version(), entry.new_version());
+            let allowed = match signed {
+                Signed::Accepted => self.signed_for.remove(&(statement, path.clone())).is_some(),
+                // A directory's mode is opened while what is in it is undone.
+                Signed::Undone { to } => {
+                    self.workspace
+                        .map_or(*to == new || entry.keyed, |it| it.versions.same(*to, new))
+                        || is_dir(new) && (is_dir(old) || is_dir(*to))
+                }
+            };
+            let allowed = allowed && entry.from.is_none();
+            return allowed
+                .then_some(false)
+                .ok_or("it is not the change that the approver signed for".into());
+        }
+
+        let running = self.sessions.get(&entry.session);
+        let is_it = |law: &&Law| law.state.newest.as_ref() == entry.authority.last();
+        let in_its_time =
+            |law: &&Law| running.is_some_and(|it| law.state.generation >= it.generation);
+        let law =
+            std::iter::once(&self.law).chain(self.earlier.iter().rev().take_while(in_its_time));
+        let law = law.into_iter().find(is_it);
+        let law = law.ok_or("it names no authority that was in force during its session")?;
+
+        let standing = entry.plan_hash.and_then(|plan| law.state.plans.get(&plan));
+        let expired =
+            standing.and_then(|it| it.plan().expires).filter(|end| *end < entry.timestamp);
+        let promised = expired.filter(|end| running.is_some_and(|it| it.since <= *end));
+        let writer = Writer {
+            role: running.map_or(Role::default(), |it| it.role),
+            plans: entry.plan_hash.into_iter().collect(),
+            ..Writer::default()
+        };
+        let kind = entry.mode.or(entry.before_mode).map(|mode| mode.kind());
+        let root = &entry.root.clone().unwrap_or_default();
+        let is_plain = expired.is_none() && entry.root.is_none() && entry.from.is_none();
+        let question = (law.state.generation, entry.plan_hash, writer.role, entry.tool, kind);
+        let asked_before = is_plain && self.passed.get(path) == Some(&question);
+        let mut always_passes = false;
+        for end in entry.from.iter().chain([path]).filter(|_| !asked_before) {
+            let ask = |kind| {
+                let (path, now) = (&entry.in_worktree(end), promised.unwrap_or(entry.timestamp));
+                let request = Request {
+                    root,
+                    path,
+                    kind,
+                    act: act(entry.tool),
+                    citations: &[],
+                    damage: &|_| None,
+                    now,
+                };
+                gate::admit(law, &writer, &request)
+            };
+            // A change of times does not say what it was to.
+            let admission = match kind {
+                Some(kind) => ask(kind),
+                None => ask(FileType::Directory).or_else(|_| ask(FileType::RegularFile)),
+            };
+            let verdict = match admission {
+                Ok(admission) if entry.tool != Tool::Restore && end == path => {
+                    let permit = admission.without_content();
+                    always_passes = is_plain && !permit.needs_review();
+                    permit.require_review(&self.law, entry)
+                }
+                Err(_)
+                    if entry.plan_hash.is_none()
+                        && self.needs_no_plan(law, &writer, entry, end) =>
+                {
+                    Ok(())
+                }
+                other => other.map(drop),
+            };
+            verdict.map_err(|refusal| {
+                format!("the gates would have refused {end} ({}): {}", refusal.code, refusal.reason)
+            })?;
+        }
+        if always_passes {
+            if self.passed.len() == MOST_REMEMBERED {
+                self.passed.clear();
+            }
+            self.passed.insert(path.clone(), question);
+        }
+        let has_ended =
+            |plan| self.law.state.plans.get(&plan).is_some_and(|it| it.ending.is_some());
+        Ok(promised.is_some() || entry.plan_hash.is_some_and(has_ended))
+    }
+
+    /// A new worktree's checkout, or a change to git's settings that can make nothing run.
+    fn needs_no_plan(&self, law: &Law, writer: &Writer, entry: &Entry, path: &RelPath) -> bool {
+        if entry.is("checkout") {
+            // A worktree's own directory, and those above it, lie in no worktree.
+            let is_dir = matches!(entry.tool, Tool::Mkdir | Tool::Rmdir);
+            let root = entry.root.clone().or_else(|| is_dir.then_some(RelPath::ROOT));
+            return root.is_some_and(|root| {
+                path.is_within(&root) && gate::admit_checkout(law, writer, (&root, path)).is_some()
+            });
+        }
+        match GitFile::at(path, false) {
+            // Where it may point depends on where the tree was mounted, which is not recorded.
+            Some(GitFile::Pointer) => true,
+            Some(_) => {
+                // Git's own files are in no commit, so only their device need answer for them.
+                let Some(workspace) = self.workspace else { return true };
+                let read = |digest: Option<Digest>| {
+                    digest.map_or(Ok(Vec::new()), |it| workspace.versions.read(&it))
+                };
+                read(entry.before).ok().zip(read(entry.after).ok()).is_some_and(|(old, new)| {
+                    let roots = [workspace.site.root.as_path()];
+                    gate::admit_inert(law, writer, path, (&old, &new), &roots).is_some()
+                })
+            }
+            None => false,
+        }
+    }
+}
+
+/// A rename that took two entries was judged as a move, which asks no less than these.
+fn act(tool: Tool) -> gate::Act {
+    match tool {
+        Tool::Rename => gate::Act::Move,
+        Tool::Delete | Tool::Rmdir => gate::Act::Remove,
+        Tool::Chmod | Tool::Chown | Tool::Xattr => gate::Act::Alter,
+        Tool::Times => gate::Act::Touch,
+        _ => gate::Act::Write,
+    }
+}

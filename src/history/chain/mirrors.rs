@@ -1,0 +1,202 @@
+//! Other devices' chains: checking them, and reading them beside this device's.
+
+use std::fs::File;
+use std::io::{self, Read};
+
+use super::authority::Replay;
+use super::read::{self, Parsed};
+use super::verify::{Problem, Verification};
+use super::walk::Walk;
+use crate::history::Progress;
+use crate::ledger::{Chain, ChainName, Entry, Filter, Head, Line, Mirror, Outcome, Tool};
+use crate::state::{Documents, Signatures, Standing, State};
+use crate::types::{Digest, Result};
+use crate::workspace::Workspace;
+
+/// The lines that follow on from a part of a chain that is known to be good.
+pub struct Sequel<'a> {
+    pub name: &'a ChainName,
+    /// The last line of that part.
+    pub after: Head,
+    /// Finds lines in that part.
+    pub find: &'a mut dyn FnMut(&Filter) -> Result<Vec<Line>>,
+    pub lines: io::Take<File>,
+}
+
+impl Sequel<'_> {
+    /// Checks them as a device without their versions can, against the statements that `state`
+    /// has. Returns the new head, or the first fault.
+    pub fn check(self, state: &State, documents: Documents) -> Result<Result<Head, Problem>> {
+        let mut replay = Replay::new(documents, None)?;
+        let before = Filter { before_seq: Some(self.after.seq + 1), ..Filter::default() };
+        let mut earlier = (self.find)(&Filter { state: true, ..before.clone() })?;
+        for tool in [Tool::SessionStart, Tool::SessionEnd] {
+            earlier.extend((self.find)(&Filter { tool: Some(tool), ..before.clone() })?);
+        }
+        earlier.sort_by_key(|line| line.start);
+        replay.signatures = Signatures::Checked;
+        for entry in earlier.iter().flat_map(Line::entry) {
+            if let Err(cause) = replay.apply(&entry) {
+                return Ok(Err(Problem::new(Some(entry.seq), cause)));
+            }
+        }
+        replay.signatures = Signatures::Unchecked;
+        let mut walk = Walk::new(replay, &self.name.device, self.after);
+        let head = follow(&mut walk, self.name, self.after, self.lines, state, &|_, _| {})?;
+        Ok(walk.found.problems.into_iter().next().map_or(Ok(head), Err))
+    }
+}
+
+fn follow(
+    walk: &mut Walk,
+    name: &ChainName,
+    after: Head,
+    lines: io::Take<File>,
+    state: &State,
+    progress: Progress,
+) -> Result<Head> {
+    let (mut head, end) = (after, after.end + lines.limit());
+    read::walk_through(lines, progress, |line| {
+        walk.line(line);
+        let (seq, start) = (head.seq + 1, head.end);
+        head = Head { seq, hash: line.hash, start, end: start + line.text.len() as u64 + 1 };
+        let Ok(entry) = &line.entry else { return };
+        // The chain's own statements could admit any key, and have any history.
+        let is_admitted = |key| state.term.is_device(key) || state.term.removed.contains_key(key);
+        match (&entry.statement, &entry.signer) {
+            (_, Some(key)) if entry.tool == Tool::Seal && !is_admitted(key) => {
+                walk.problem(seq, "no approver has admitted the device that sealed it");
+            }
+            (Some(text), _) if entry.shapes_state() && !state.graph.contains(&Digest::of(text)) => {
+                walk.problem(seq, "it has a statement that was not published");
+            }
+            _ => {}
+        }
+    })?;
+    if let Some((first, _)) =
+        walk.unsealed.take().or((head.end != end).then(|| (head.seq + 1, Default::default())))
+    {
+        walk.problem(first, "no seal covers it");
+    }
+    if state.continuations.get(&name.device).copied().unwrap_or_default() < name.continuation {
+        walk.problem(1, "no approver has signed for a new chain of this device");
+    }
+    walk.found.problems.iter_mut().for_each(|problem| problem.chain = Some(name.to_string()));
+    Ok(head)
+}
+
+/// Whether the last of these lines is a seal that this device signed.
+pub fn ends_in_seal(lines: &[u8], state: &State) -> bool {
+    let last = lines.trim_ascii_end().rsplit(|&byte| byte == b'\n').next().map(Parsed::of);
+    last.is_some_and(|line| {
+        line.is_seal_in(state) && line.entry.is_ok_and(|it| it.device == state.device)
+    })
+}
+
+pub(crate) fn verify(
+    workspace: &Workspace,
+    state: &State,
+    all: &mut Verification,
+    progress: Progress,
+) -> Result<()> {
+    let documents = |digest: &Digest| workspace.store().document(digest);
+    for Mirror { name, chain, head, .. } in workspace.mirrors()? {
+        let is_late = |entry: &Entry| is_late(state, (&name, &chain), entry);
+        let mut walk = Walk::new(Replay::new(&documents, None)?, &name.device, Head::default());
+        walk.is_late = &is_late;
+        let lines = File::open(chain.path())?.take(head.end);
+        if follow(&mut walk, &name, Head::default(), lines, state, progress)? != head {
+            let problem = Problem::new(Some(head.seq), "it is not the line that was synced");
+            walk.found.problems.push(Problem { chain: Some(name.to_string()), ..problem });
+        }
+        let found = walk.found;
+        all.chains += 1;
+        all.entries += found.entries;
+        all.seals += found.seals;
+        all.changes += found.changes;
+        all.late += found.late;
+        all.problems.extend(found.problems);
+    }
+    Ok(())
+}
+
+pub(crate) fn is_late(state: &State, (name, chain): (&ChainName, &Chain), entry: &Entry) -> bool {
+    state.is_late_change(entry, |heads| chain.is_after(name, entry, heads))
+}
+
+/// An entry of any device's.
+#[derive(Clone)]
+pub struct Seen {
+    pub hash: Digest,
+    pub entry: Entry,
+    pub late: bool,
+}
+
+/// Reads every chain in the store.
+pub struct Chains<'a> {
+    workspace: &'a Workspace,
+    own: Chain,
+    mirrors: Vec<Mirror>,
+}
+
+impl<'a> Chains<'a> {
+    pub fn open(workspace: &'a Workspace) -> Result<Self> {
+        Ok(Self {
+            workspace,
+            own: Chain::open(&workspace.ledger_path())?,
+            mirrors: workspace.mirrors()?,
+        })
+    }
+
+    /// The matching entries of each chain, this device's first.
+    pub fn find(&mut self, filter: &Filter) -> Result<Vec<Vec<Seen>>> {
+        let law = self.workspace.law()?;
+        let read = |lines: Vec<Line>, place| {
+            let seen = |line: Line| {
+                let entry = line.entry().ok()?;
+                Some(Seen {
+                    hash: Digest::of(&line.text),
+                    late: is_late(&law.state, place, &entry),
+                    entry,
+                })
+            };
+            lines.into_iter().filter_map(seen).collect()
+        };
+        let (own, name) =
+            (self.workspace.find(filter)?.collect::<Result<_, _>>()?, law.state.own_chain());
+        let theirs: Vec<_> =
+            self.mirrors.iter_mut().map(|it| it.find(filter)).collect::<Result<_, _>>()?;
+        let theirs = theirs
+            .into_iter()
+            .zip(&self.mirrors)
+            .map(|(lines, it)| read(lines, (&it.name, &it.chain)));
+        Ok(std::iter::once(read(own, (&name, &self.own))).chain(theirs).collect())
+    }
+
+    /// Those that were not refused, at or below a path.
+    pub fn at(&mut self, path: &crate::types::RelPath) -> Result<Vec<Vec<Seen>>> {
+        self.find(&Filter {
+            path: Some(path.clone()),
+            result: Some(Outcome::Ok),
+            ..Filter::default()
+        })
+    }
+
+    /// Whether the store has the chain with this name as far as this line.
+    pub fn reaches(&self, name: &ChainName, seq: u64) -> bool {
+        name.device == self.workspace.device().device_id()
+            || self.mirrors.iter().any(|mirror| mirror.name == *name && mirror.head.seq >= seq)
+    }
+}
+
+/// Whether a device's chain has this checkpoint of a task.
+pub fn has_checkpoint(
+    workspace: &Workspace,
+    device: &str,
+    task: &Standing,
+    id: Digest,
+) -> Result<bool> {
+    let (plans, tool) = (workspace.law()?.state.lineage(task.id()), Some(Tool::Checkpoint));
+    let all = Chains::open(workspace)?.find(&Filter { plans, tool, ..Filter::default() })?;
+    Ok(all.iter().flatten().any(|it| it.hash == id && it.entry.device == device))
+}

@@ -1,0 +1,8 @@
+//! Reading and verifying the ledger's hash chains: this device's, and its copies of others'.
+
+pub mod authority;
+pub mod mirrors;
+pub mod read;
+pub mod salvage;
+pub mod verify;
+pub mod walk;

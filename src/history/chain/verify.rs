@@ -1,0 +1,180 @@
+//! Checking the chain, the seals, the statements, the plans, authority and stored versions.
+
+use std::collections::{BTreeSet, HashSet};
+use std::fmt;
+
+use serde::Serialize;
+
+use super::authority::Replay;
+use super::walk::Walk;
+use super::{mirrors, read};
+use crate::history::Progress;
+use crate::ledger::{Chain, Entry, Head};
+use crate::state::{State, plan_path};
+use crate::types::{Digest, PlanId, RelPath, Result};
+use crate::workspace::Workspace;
+
+#[derive(Debug, Default, Serialize)]
+pub struct Verification {
+    pub ok: bool,
+    pub trust: Option<Digest>,
+    pub entries: u64,
+    pub seals: u64,
+    /// The other devices' chains, whose lines are counted with this one's.
+    pub chains: usize,
+    pub statements: u64,
+    pub plans: usize,
+    /// The changes whose authority was replayed.
+    pub changes: u64,
+    /// Those of them that landed after the end of their plan, key or device, before that was known.
+    pub late: u64,
+    /// Those that name a version which is missing or damaged.
+    pub lost: u64,
+    /// How often a damaged ledger has been taken over from.
+    pub continuations: u64,
+    /// The chain itself, a seal or a statement is at fault.
+    pub broken: bool,
+    /// The newest entries, which a running session has yet to seal.
+    pub unsealed: u64,
+    pub problems: Vec<Problem>,
+    /// Copies of approved plans under other names in `docs/plans/`. They have no authority.
+    pub duplicates: Vec<RelPath>,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Problem {
+    /// The other device's chain that it is in.
+    pub chain: Option<String>,
+    /// In the ledger, counted from 1.
+    pub line: Option<u64>,
+    pub cause: String,
+}
+
+impl Problem {
+    pub(crate) fn new(line: Option<u64>, cause: impl ToString) -> Self {
+        Self { chain: None, line, cause: cause.to_string() }
+    }
+}
+
+impl fmt::Display for Problem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(chain) = &self.chain {
+            write!(f, "device {chain}'s ")?;
+        }
+        if let Some(line) = self.line {
+            write!(f, "ledger line {line}: ")?;
+        }
+        f.write_str(&crate::types::printable(&self.cause))
+    }
+}
+
+impl Verification {
+    /// Fails unless this is the workspace's id.
+    pub fn require_trust(&mut self, id: Digest) {
+        if self.trust != Some(id) {
+            let cause = format!("the ledger is not that of workspace {id}");
+            self.problems.push(Problem::new(None, cause));
+            self.ok = false;
+        }
+    }
+}
+
+pub fn verify(workspace: &Workspace) -> Result<Verification> {
+    verify_with(workspace, false, &|_, _| {})
+}
+
+/// With `rehash`, stored versions are checked by their hashes rather than their checksums.
+pub fn verify_with(
+    workspace: &Workspace,
+    rehash: bool,
+    progress: Progress,
+) -> Result<Verification> {
+    // Taken together, so that a session cannot seal and leave in between.
+    let locked = workspace.lock()?;
+    let (end, pin, damage) = (locked.end(), workspace.pinned(), locked.damage());
+    let mut writers: HashSet<_> =
+        workspace.peers()?.into_iter().map(|peer| peer.about.id).collect();
+    drop(locked);
+    writers.insert(workspace.id().to_owned());
+
+    let (law, chain) = (workspace.law()?, Chain::open(&workspace.ledger_path())?);
+    let (name, documents) =
+        (law.state.own_chain(), |digest: &Digest| workspace.store().document(digest));
+    let is_late = |entry: &Entry| {
+        law.state.is_late_change(entry, |heads| chain.is_after(&name, entry, heads))
+    };
+    let replay = Replay::new(&documents, Some(workspace))?;
+    let mut walk = Walk::new(replay, &workspace.device().device_id(), Head::default());
+    (walk.stored, walk.is_late) = (Some(workspace.versions.intact(rehash)?), &is_late);
+    read::walk(&workspace.ledger_path(), end, progress, |line| {
+        walk.line(line);
+        if let Ok(pin) = &pin
+            && pin.seq == walk.found.entries
+            && pin.hash != line.hash
+        {
+            walk.problem(pin.seq, "it is not the line that was pinned as the newest");
+        }
+    })?;
+    match pin {
+        Ok(pin) if pin.seq > walk.found.entries => {
+            let cause =
+                format!("it is missing: the ledger is cut short, and had {} lines", pin.seq);
+            walk.problem(walk.found.entries + 1, &cause);
+        }
+        Ok(_) => {}
+        Err(cause) => walk.problem(
+            walk.found.entries + 1,
+            &format!("the pin that marks the end cannot be read: {cause}"),
+        ),
+    }
+    if let Some(cause) = workspace.store().divergence() {
+        walk.found.broken = true;
+        walk.found.problems.push(Problem::new(None, cause));
+    }
+    // A device that is not admitted cannot seal, and changes nothing.
+    let needs_seal = walk.needs_seal || walk.replay.law.state.term.is_device(workspace.device());
+    if let Some((first, sessions)) = walk.unsealed.take().filter(|_| needs_seal) {
+        walk.found.unsealed = walk.found.entries + 1 - first;
+        if !sessions.is_subset(&writers) {
+            walk.problem(first, "no seal covers it, and no running session wrote it");
+        }
+    }
+
+    for (line, count) in std::mem::take(&mut walk.lost).into_values().collect::<BTreeSet<_>>() {
+        walk.found.lost += count;
+        let others = count - 1;
+        let cause =
+            format!("the store lacks a version that it names, as for {others} more of its plan");
+        walk.note(line, &cause);
+    }
+    let Walk { mut found, replay, .. } = walk;
+    let state = replay.law.state;
+    found.continuations = state.continuations.values().sum();
+    mirrors::verify(workspace, &state, &mut found, progress)?;
+    found.problems.extend(damage.iter().map(|damage| Problem::new(None, damage)));
+    for (path, id) in duplicates(workspace, &state)? {
+        // Under a name like an approved plan's, it passes itself off as one.
+        if state.policy.zone(&path, false) == crate::policy::Zone::Sealed {
+            let cause = format!("{path} is a copy of plan {} under another id", id.short());
+            found.problems.push(Problem::new(None, cause));
+        }
+        found.duplicates.push(path);
+    }
+    if state.trust.is_none() && found.problems.is_empty() {
+        found.problems.push(Problem::new(None, "the workspace has not been bootstrapped"));
+    }
+    found.trust = state.trust.map(|trust| trust.workspace);
+    (found.plans, found.ok) = (state.plans.len(), found.problems.is_empty());
+    Ok(found)
+}
+
+fn duplicates(workspace: &Workspace, state: &State) -> Result<BTreeSet<(RelPath, PlanId)>> {
+    let is_plans_own = |path: &RelPath| state.plans.keys().any(|id| plan_path(*id) == *path);
+    let is_copy = |(path, id): &(RelPath, PlanId)| {
+        path.is_within("docs/plans")
+            && state.plans.contains_key(id)
+            && plan_path(*id) != *path
+            && !is_plans_own(path)
+    };
+    Ok(workspace.plan_files()?.into_iter().filter(is_copy).collect())
+}

@@ -1,0 +1,131 @@
+//! Checking one chain, line by line: its links, its seals, and the authority of each entry.
+
+use std::collections::{HashMap, HashSet};
+
+use serde::Deserialize;
+
+use super::authority::Replay;
+use super::read::Parsed;
+use super::verify::{Problem, Verification};
+use crate::ledger::{Entry, Head, Outcome, Tool};
+use crate::types::{Digest, PlanId};
+
+/// After one fault in a chain, more say little.
+const MOST_PROBLEMS: usize = 20;
+
+pub(crate) struct Walk<'a> {
+    pub found: Verification,
+    pub replay: Replay<'a>,
+    /// The device whose chain it is.
+    device: String,
+    /// The hash of the line before.
+    prev: Digest,
+    /// The `seq` that the line before gave itself.
+    claimed: u64,
+    /// The first line that no seal covers, and the sessions that wrote such lines.
+    pub unsealed: Option<(u64, HashSet<String>)>,
+    /// Whether one of those lines is a change.
+    pub needs_seal: bool,
+    /// Another device's versions are not here.
+    pub stored: Option<HashSet<Digest>>,
+    /// By plan, the first line that names a version which is not in the store, and how many do.
+    pub lost: HashMap<Option<PlanId>, (u64, u64)>,
+    pub is_late: &'a (dyn Fn(&Entry) -> bool + Sync),
+}
+
+impl<'a> Walk<'a> {
+    /// For the lines after `head`.
+    pub fn new(replay: Replay<'a>, device: &str, head: Head) -> Self {
+        Self {
+            found: Verification { entries: head.seq, ..Verification::default() },
+            replay,
+            device: device.into(),
+            prev: head.hash,
+            claimed: head.seq,
+            unsealed: None,
+            needs_seal: false,
+            stored: None,
+            lost: HashMap::new(),
+            is_late: &|_| false,
+        }
+    }
+
+    /// A fault of the chain.
+    pub fn problem(&mut self, line: u64, cause: &str) {
+        self.found.broken = true;
+        self.note(line, cause);
+    }
+
+    pub fn note(&mut self, line: u64, cause: &str) {
+        if self.found.problems.len() < MOST_PROBLEMS {
+            self.found.problems.push(Problem::new(Some(line), cause));
+        }
+    }
+
+    pub fn line(&mut self, line: &Parsed) {
+        self.found.entries += 1;
+        self.claimed += 1;
+        let (prev, number) = (std::mem::replace(&mut self.prev, line.hash), self.found.entries);
+        let entry = match &line.entry {
+            Ok(entry) => entry,
+            Err(cause) => return self.problem(number, &format!("it is not an entry: {cause}")),
+        };
+        if entry.seq != self.claimed {
+            let cause = format!(
+                "it has seq {} where {} belongs: a line was dropped, added or moved",
+                entry.seq, self.claimed
+            );
+            self.problem(number, &cause);
+            self.claimed = entry.seq.min(u64::MAX - 1);
+        } else if entry.prev != prev {
+            let cause = format!(
+                "it does not have the hash that line {number} records for it, so one of the two was changed"
+            );
+            self.problem((number - 1).max(1), &cause);
+        }
+        if entry.device != self.device {
+            self.problem(number, "it names another device than the one whose chain this is");
+        }
+
+        if entry.tool == Tool::Seal {
+            self.found.seals += 1;
+            (self.unsealed, self.needs_seal) = (None, false);
+            if !line.is_seal_in(&self.replay.law.state) {
+                self.problem(number, "no admitted device signed this seal for the line before it");
+            }
+            return;
+        }
+        let (_, sessions) = self.unsealed.get_or_insert_with(|| (number, HashSet::new()));
+        if !sessions.contains(&entry.session) {
+            sessions.insert(entry.session.clone());
+        }
+        self.needs_seal |= entry.landed();
+        self.found.statements += u64::from(entry.statement.is_some());
+        self.found.changes += u64::from(entry.landed());
+        match self.replay.apply(entry) {
+            Err(cause) if entry.landed() => self.note(number, &cause),
+            Err(cause) => self.problem(number, &cause),
+            Ok(late) => {
+                self.found.late += u64::from(late || entry.landed() && (self.is_late)(entry));
+            }
+        }
+        self.check_versions(number, entry);
+    }
+
+    fn check_versions(&mut self, number: u64, entry: &Entry) {
+        let is_lost =
+            |digest: &Digest| self.stored.as_ref().is_some_and(|all| !all.contains(digest));
+        if entry.landed() && entry.before.iter().chain(&entry.after).any(is_lost) {
+            self.lost.entry(entry.plan_hash).or_insert((number, 0)).1 += 1;
+        }
+        let detail = entry.detail.as_ref().filter(|_| entry.result == Outcome::Ok);
+        match (entry.tool, detail) {
+            (Tool::Gc, Some(detail)) => {
+                let plans = detail.get("plans").and_then(|it| Vec::<PlanId>::deserialize(it).ok());
+                plans.into_iter().flatten().for_each(|plan| _ = self.lost.remove(&Some(plan)));
+            }
+            (Tool::Recover, Some(_)) if entry.is("versions_lost") => self.lost.clear(),
+            _ => {}
+        }
+    }
+}

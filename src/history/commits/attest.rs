@@ -1,0 +1,51 @@
+//! File versions stay on their device. So where a commit follows from a device's changes only by a
+//! rebase, a conversion of line ends or a keyed hash, that device says so in its ledger.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use super::routes::{Recorded, Route, Side};
+use crate::history::Class;
+use crate::ledger::{Entry, FileMode, Step, Tool, Version};
+use crate::types::{Digest, PlanId, RelPath, Result};
+use crate::workspace::Workspace;
+
+/// The `detail` of the entry.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Attested {
+    pub class: Class,
+    pub plans: BTreeSet<PlanId>,
+}
+
+/// Records what other devices need in order to explain these commits.
+pub fn attest(workspace: &Workspace, range: &str) -> Result<()> {
+    record(workspace, super::explain::explain(workspace, range, &|_, _| {})?.private)
+}
+
+/// Likewise for a file that is not committed, given the mode and the bytes that git has for it and
+/// that it has now. False if no recorded change leads from the one to the other.
+pub fn attest_uncommitted(
+    workspace: &Workspace,
+    path: &RelPath,
+    sides: [(u32, Vec<u8>); 2],
+) -> Result<bool> {
+    let [old, new] = sides.map(|(mode, bytes)| {
+        let version = Version { mode: FileMode(mode).in_git(), content: Some(Digest::of(&bytes)) };
+        Side { version: Some(version), text: Some(bytes) }
+    });
+    let route = Recorded::new(workspace)?.at(path)?.explain(&old, &new)?;
+    let Some(route) = route.filter(|route| route.class.passes()) else { return Ok(false) };
+    let step = Step { path: path.clone(), before: old.version, after: new.version };
+    record(workspace, vec![(step, route)]).map(|()| true)
+}
+
+fn record(workspace: &Workspace, steps: Vec<(Step, Route)>) -> Result<()> {
+    let mut entries = Vec::new();
+    for (step, route) in steps {
+        let detail = serde_json::json!(Attested { class: route.class, plans: route.plans });
+        let entry = Entry { detail: Some(detail), ..Entry::at(Tool::Attest, &step.path) };
+        entries.push(entry.between(step.before, step.after));
+    }
+    if entries.is_empty() { Ok(()) } else { workspace.lock()?.append(&mut entries) }
+}

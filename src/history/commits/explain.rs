@@ -1,0 +1,274 @@
+//! Explaining each path that a range of commits changes.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use serde::Serialize;
+
+use super::routes::{Class, Edges, LARGEST_TEXT, Recorded, Route, Side, merge_whole};
+use crate::git::changes::Blobs;
+use crate::git::hooks;
+use crate::git::range::{self, Blob, Changes, Commit};
+use crate::history::{Chains, Progress};
+use crate::ledger::{FileMode, Step, Version};
+use crate::types::{Digest, Hasher, PlanId, RelPath, Result};
+use crate::workspace::Workspace;
+
+const SUBMODULE: u32 = 0o160000;
+
+#[derive(Serialize)]
+pub struct Range {
+    pub base: String,
+    pub end: String,
+    pub paths: Vec<Explained>,
+    /// The steps on their routes that no other device could explain.
+    #[serde(skip)]
+    pub(crate) private: Vec<(Step, Route)>,
+}
+
+#[derive(Serialize)]
+pub struct Explained {
+    #[serde(flatten)]
+    pub step: Step,
+    pub class: Class,
+    pub plans: BTreeSet<PlanId>,
+    /// What the report says of it, if it is a test that the range removes or cuts down.
+    #[serde(skip)]
+    pub(crate) tests_lost: Option<String>,
+}
+
+struct Repository {
+    dir: PathBuf,
+    blobs: Blobs,
+    commits: Vec<Commit>,
+    trusted: Vec<String>,
+    diffs: HashMap<(String, String), Changes>,
+    signed: HashMap<String, bool>,
+    bases: HashMap<String, Option<String>>,
+    /// By commit, whether it names evidence that is not here.
+    ahead: HashMap<String, bool>,
+    private: Vec<(Step, Route)>,
+}
+
+/// Hashes a blob, and keeps it while it is small.
+struct Sink(Hasher, Option<Vec<u8>>);
+
+impl Write for Sink {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.0.update(bytes);
+        self.1.take_if(|text| (text.len() + bytes.len()) as u64 > LARGEST_TEXT);
+        self.1.iter_mut().for_each(|text| text.extend_from_slice(bytes));
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+pub fn explain(workspace: &Workspace, range: &str, progress: Progress) -> Result<Range> {
+    let dir = workspace.tree.via();
+    let (base, end) = range::base_and_end(&dir, range)?;
+    let (net, mut recorded) = (range::between(&dir, &base, &end)?, Recorded::new(workspace)?);
+    let mut repository = Repository::open(workspace, range::commits(&dir, &base, &end)?)?;
+    let mut paths = Vec::new();
+    for (path, [old, new]) in &net {
+        progress(paths.len() as u64, net.len() as u64);
+        let (old, new, edges) = (repository.side(old)?, repository.side(new)?, recorded.at(path)?);
+        let route = match repository.route(path, &edges, &old, &new)? {
+            None => repository.commit_by_commit(path, &edges)?,
+            found => found,
+        };
+        let Route { class, plans, .. } = match route {
+            Some(route) => route,
+            None if repository.is_ahead(path, workspace, &recorded.chains)? => {
+                Route::of(Class::NotSynced)
+            }
+            None => Route::of(Class::Unexplained),
+        };
+        let step = Step { path: path.clone(), before: old.version, after: new.version };
+        let tests_lost = crate::history::report::compose::tests_lost(
+            &step,
+            old.text.as_deref(),
+            new.text.as_deref(),
+        );
+        paths.push(Explained { step, class, plans, tests_lost });
+    }
+    Ok(Range { base, end, paths, private: repository.private })
+}
+
+/// The plans under which recorded changes lead from one of git's trees to the other.
+pub fn plans_between(workspace: &Workspace, [old, new]: &[String; 2]) -> Result<BTreeSet<PlanId>> {
+    let (mut recorded, mut repository) =
+        (Recorded::new(workspace)?, Repository::open(workspace, Vec::new())?);
+    let mut plans = BTreeSet::new();
+    for (path, [old, new]) in range::between(&workspace.tree.via(), old, new)? {
+        let route =
+            recorded.at(&path)?.explain(&repository.side(&old)?, &repository.side(&new)?)?;
+        plans.extend(route.into_iter().flat_map(|route| route.plans));
+    }
+    Ok(plans)
+}
+
+impl Repository {
+    fn open(workspace: &Workspace, commits: Vec<Commit>) -> Result<Self> {
+        let dir = workspace.tree.via();
+        let trusted = workspace.law()?.state.policy.trusted_commit_keys.clone();
+        let (diffs, signed, bases, ahead, private) = Default::default();
+        Ok(Self {
+            blobs: Blobs::open(&dir)?,
+            dir,
+            commits,
+            trusted,
+            diffs,
+            signed,
+            bases,
+            ahead,
+            private,
+        })
+    }
+
+    fn route(
+        &mut self,
+        path: &RelPath,
+        edges: &Edges,
+        old: &Side,
+        new: &Side,
+    ) -> Result<Option<Route>> {
+        let route = edges.explain(old, new)?;
+        if let Some(route) = route.clone().filter(|route| route.private && route.class.passes()) {
+            self.private.push((
+                Step { path: path.clone(), before: old.version, after: new.version },
+                route,
+            ));
+        }
+        Ok(route)
+    }
+
+    /// Whether a commit that changes the path names a plan or a line that this clone lacks. Anyone
+    /// can write a trailer, so this only chooses the words for a failure.
+    fn is_ahead(&mut self, path: &RelPath, workspace: &Workspace, chains: &Chains) -> Result<bool> {
+        let law = workspace.law()?;
+        let lacks_plan =
+            |id: &String| id.parse().is_ok_and(|id| !law.state.plans.contains_key(&id));
+        let lacks_line = |place: &String| {
+            let place = place
+                .split_once(':')
+                .and_then(|(name, seq)| name.parse().ok().zip(seq.parse().ok()));
+            place.is_some_and(|(name, seq)| !chains.reaches(&name, seq))
+        };
+        let firsts =
+            self.commits.iter().filter_map(|it| Some((it.parents.first()?.clone(), it.id.clone())));
+        for (parent, commit) in firsts.collect::<Vec<_>>() {
+            if self.change(&parent, &commit, path)?.is_none() {
+                continue;
+            }
+            if !self.ahead.contains_key(&commit) {
+                let ahead = hooks::trailers(&self.dir, &commit, hooks::PLAN_TRAILER)?
+                    .iter()
+                    .any(lacks_plan)
+                    || hooks::trailers(&self.dir, &commit, hooks::LEDGER_TRAILER)?
+                        .iter()
+                        .any(lacks_line);
+                self.ahead.insert(commit.clone(), ahead);
+            }
+            if self.ahead.get(&commit) == Some(&true) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn side(&mut self, blob: &Option<Blob>) -> Result<Side> {
+        let Some(Blob { mode, id }) = blob else { return Ok(Side::default()) };
+        let version = |digest| Some(Version { mode: FileMode(*mode), content: Some(digest) });
+        if *mode == SUBMODULE {
+            return Ok(Side { version: version(Digest::of(id)), text: None });
+        }
+        let mut sink = Sink(Hasher::default(), Some(Vec::new()));
+        self.blobs.copy(id, &mut sink)?;
+        Ok(Side { version: version(sink.0.finish()), text: sink.1 })
+    }
+
+    fn change(
+        &mut self,
+        old: &str,
+        new: &str,
+        path: &RelPath,
+    ) -> Result<Option<[Option<Blob>; 2]>> {
+        let key = (old.to_owned(), new.to_owned());
+        if !self.diffs.contains_key(&key) {
+            self.diffs.insert(key.clone(), range::between(&self.dir, old, new)?);
+        }
+        Ok(self.diffs.get(&key).and_then(|changes| changes.get(path)).cloned())
+    }
+
+    fn is_exempt(&mut self, commit: &str) -> Result<bool> {
+        if !self.signed.contains_key(commit) {
+            self.signed
+                .insert(commit.into(), range::is_signed_by(&self.dir, commit, &self.trusted)?);
+        }
+        Ok(self.signed.get(commit) == Some(&true))
+    }
+
+    /// Where the net change has no route of its own, each commit's part in it must have one.
+    fn commit_by_commit(&mut self, path: &RelPath, edges: &Edges) -> Result<Option<Route>> {
+        let commits = std::mem::take(&mut self.commits);
+        let mut whole = Ok(Some(Route::default()));
+        for commit in &commits {
+            let Ok(Some(so_far)) = &whole else { break };
+            let route = self.commit(commit, path, edges);
+            whole = route.map(|route| route.map(|route| route.and(so_far)));
+        }
+        self.commits = commits;
+        whole
+    }
+
+    fn commit(&mut self, commit: &Commit, path: &RelPath, edges: &Edges) -> Result<Option<Route>> {
+        let mut changes = Vec::new();
+        for parent in &commit.parents {
+            changes.push(self.change(parent, &commit.id, path)?);
+        }
+        // A commit with no parent brings in files from nowhere, which its merge must answer for.
+        let Some([_, new]) = changes.iter().flatten().next() else {
+            return Ok(Some(Route::default()));
+        };
+        let mut parents = Vec::new();
+        for change in &changes {
+            parents.push(self.side(change.as_ref().map_or(new, |[old, _]| old))?);
+        }
+        let merged = self.side(new)?;
+
+        if let ([one, other], [ours, theirs]) = (&commit.parents[..], &parents[..]) {
+            let base = self.bases.entry(commit.id.clone());
+            if let Some(base) =
+                base.or_insert_with(|| range::merge_base(&self.dir, one, other)).clone()
+            {
+                let change = self.change(&base, &commit.id, path)?;
+                let base = self.side(change.as_ref().map_or(new, |[old, _]| old))?;
+                let sides = [&base, ours, theirs];
+                if merge_whole(sides.map(|side| side.version)) == Some(merged.version) {
+                    return Ok(Some(Route::default()));
+                }
+                if let [Some(base), Some(ours), Some(theirs)] = sides.map(|side| &side.text)
+                    && merge_whole(sides.map(Side::mode)) == Some(merged.mode())
+                    && range::merge(base, ours, theirs)?.is_some_and(|it| Some(it) == merged.text)
+                {
+                    return Ok(Some(Route::of(Class::CleanMerge)));
+                }
+                // A side that left the path alone is no start: a route from it drops the other's work.
+                parents.retain(|parent| parent.version != base.version);
+                if parents.is_empty() {
+                    parents.push(base);
+                }
+            }
+        }
+        for parent in parents.iter().filter(|parent| parent.version != merged.version) {
+            if let Some(route) = self.route(path, edges, parent, &merged)? {
+                return Ok(Some(route));
+            }
+        }
+        Ok(self.is_exempt(&commit.id)?.then(|| Route::of(Class::Exempt)))
+    }
+}

@@ -1,0 +1,272 @@
+//! What a reviewer wants to know of a plan, or of a range of commits.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+use serde::Serialize;
+
+use crate::history::commits::routes::LARGEST_TEXT;
+use crate::history::drift::{Drifted, drift};
+use crate::history::patch::diff::net_steps;
+use crate::history::{Chains, Class, PlanStatus, Range, Task};
+use crate::inspect;
+use crate::ledger::{CheckResult, Checkpoint, Entry, Filter, Outcome, Step, Tool, Version};
+use crate::policy::task_of_note;
+use crate::state::Standing;
+use crate::types::{Content, Digest, Error, PlanId, RelPath, Result};
+use crate::workspace::Workspace;
+
+#[derive(Default, Serialize)]
+pub struct Report {
+    pub trust: Option<Digest>,
+    /// Whether `verify` finds the ledger in order.
+    pub verified: bool,
+    /// The two commits, for a range.
+    pub range: Option<(String, String)>,
+    pub plans: Vec<Approved>,
+    pub tasks: Vec<Task>,
+    /// The last result of each check, in each phase and at the close.
+    pub checks: Vec<Checked>,
+    /// That of each session that wrote under the plans.
+    pub protection: BTreeSet<String>,
+    pub files: Vec<File>,
+    pub refusals: Vec<Noted>,
+    /// Findings that a plan or an approver set aside.
+    pub waivers: Vec<Noted>,
+    /// Findings that only warn.
+    pub warnings: Vec<Noted>,
+    pub drift: Vec<Drifted>,
+    /// Tests that were deleted or weakened, and linters that were silenced.
+    pub tests: Vec<Noted>,
+}
+
+#[derive(Serialize)]
+pub struct Approved {
+    #[serde(flatten)]
+    pub plan: PlanStatus,
+    /// The kind of key that signed.
+    pub key: String,
+    /// `as written`, or `completed from a proposal`.
+    pub how: &'static str,
+    pub allow: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Checked {
+    pub task: PlanId,
+    pub phase: Option<String>,
+    pub command: String,
+    /// None if it ran out of time.
+    pub status: Option<u8>,
+    /// How often it was run there.
+    pub runs: u64,
+}
+
+fn checks(entries: &[Entry]) -> Vec<Checked> {
+    let mut all: Vec<Checked> = Vec::new();
+    for Checkpoint { task, phase, checks, .. } in entries.iter().filter_map(Checkpoint::of) {
+        for CheckResult { command, status, .. } in checks {
+            match all
+                .iter_mut()
+                .find(|it| (it.task, &it.phase, &it.command) == (task, &phase, &command))
+            {
+                Some(earlier) => (earlier.status, earlier.runs) = (status, earlier.runs + 1),
+                None => all.push(Checked { task, phase: phase.clone(), command, status, runs: 1 }),
+            }
+        }
+    }
+    all
+}
+
+#[derive(Serialize)]
+pub struct File {
+    pub path: RelPath,
+    /// `added`, `changed` or `removed`.
+    pub what: &'static str,
+    pub class: Option<Class>,
+}
+
+#[derive(Serialize)]
+pub struct Noted {
+    pub path: RelPath,
+    pub what: String,
+    pub count: u64,
+}
+
+#[derive(Default)]
+struct Tally(BTreeMap<(RelPath, String), u64>);
+
+impl Tally {
+    fn add(&mut self, path: &RelPath, what: impl ToString, count: u64) {
+        *self.0.entry((path.clone(), what.to_string())).or_default() += count;
+    }
+
+    fn list(self) -> Vec<Noted> {
+        self.0.into_iter().map(|((path, what), count)| Noted { path, what, count }).collect()
+    }
+}
+
+/// How the common test frameworks begin a test.
+static TEST: LazyLock<Option<Regex>> = LazyLock::new(|| {
+    let starts = r#"#\[(\w+::)*test\b|(async )?def test|func Test|@Test\b|\[(Fact|Theory|Test)\b|TEST(_F|_P)?\(|(it|test)(\.\w+)?[ (]['"`]"#;
+    Regex::new(&format!(r"(?m-u)^[ \t]*({starts})")).ok()
+});
+
+pub(crate) fn tests_lost(step: &Step, old: Option<&[u8]>, new: Option<&[u8]>) -> Option<String> {
+    if step.after.is_none() && inspect::is_test(&step.path) {
+        return Some("test file removed".into());
+    }
+    let count = |text| TEST.as_ref().map_or(0, |test| test.find_iter(text).count());
+    let (old, new) = (count(old?), count(new.or(step.after.is_none().then_some(b""))?));
+    (new < old).then(|| format!("{old} tests became {new}"))
+}
+
+fn file(step: &Step, class: Option<Class>) -> File {
+    File { path: step.path.clone(), what: step.what(), class }
+}
+
+/// A test that was moved is not lost.
+fn was_moved<'a>(step: &Step, all: impl IntoIterator<Item = &'a Step>) -> bool {
+    let is_home = |other: &Step| other.after == step.before && inspect::is_test(&other.path);
+    step.after.is_none() && all.into_iter().any(is_home)
+}
+
+fn approved(standing: &Standing) -> Approved {
+    let approval = &standing.approval;
+    let key = approval.approver.to_string();
+    let key = key.split(' ').next().unwrap_or_default();
+    Approved {
+        plan: PlanStatus::of(standing),
+        key: if key.starts_with("sk-") { format!("{key} hardware") } else { key.to_owned() },
+        how: if approval.proposal.is_some() { "completed from a proposal" } else { "as written" },
+        allow: approval.plan.allow.clone(),
+    }
+}
+
+/// All that is not about the net change. Returns the plans' entries too.
+fn about(
+    workspace: &Workspace,
+    plans: Vec<PlanId>,
+    tests: &mut Tally,
+) -> Result<(Report, Vec<Entry>)> {
+    let state = &workspace.law()?.state;
+    let current = plans.iter().filter_map(|id| state.plans.get(id));
+    let current = current
+        .filter(|it| it.is_task() && state.current(it.id()).map(Standing::id) == Some(it.id()));
+    let mut report = Report {
+        tasks: current.map(|it| Task::of(workspace, it)).collect::<Result<_>>()?,
+        trust: state.trust.map(|trust| trust.workspace),
+        plans: plans.iter().filter_map(|id| state.plans.get(id)).map(approved).collect(),
+        ..Report::default()
+    };
+    let mut chains = Chains::open(workspace)?;
+    let mut of_all = |filter| {
+        let chains = chains.find(&filter)?.into_iter().flatten();
+        Ok::<Vec<_>, Error>(chains.map(|seen| seen.entry).collect())
+    };
+    let mut entries = match plans.is_empty() {
+        true => Vec::new(),
+        false => of_all(Filter { plans, ..Filter::default() })?,
+    };
+    report.checks = checks(&entries);
+    let [mut refusals, mut waivers, mut warnings] = <[Tally; 3]>::default();
+    for entry in &entries {
+        let Some(path) = &entry.path else { continue };
+        if let Some(code) = entry.code.filter(|_| entry.result == Outcome::Refused) {
+            let rule = entry.rule.as_ref().map(|rule| format!(", {rule}")).unwrap_or_default();
+            refusals.add(path, format!("{code}{rule}"), entry.count.unwrap_or(1));
+        } else if entry.landed() && entry.authority.len() == 1 && entry.tool != Tool::Receive {
+            waivers.add(path, "accepted by an approver", 1);
+        }
+        for warning in entry.warnings.iter().filter(|_| entry.landed()) {
+            let rule = warning.rule.clone().unwrap_or(warning.code.to_string());
+            if matches!(rule.as_str(), "test.weakened" | "lint.suppressed") {
+                tests.add(path, &rule, 1);
+            }
+            if warning.waived { &mut waivers } else { &mut warnings }.add(path, rule, 1);
+        }
+    }
+    (report.refusals, report.waivers, report.warnings) =
+        (refusals.list(), waivers.list(), warnings.list());
+
+    let writers: BTreeSet<_> =
+        entries.iter().filter(|it| it.path.is_some()).map(|it| &it.session).collect();
+    let starts = of_all(Filter { tool: Some(Tool::SessionStart), ..Filter::default() })?;
+    let starts = starts.iter().filter(|start| writers.contains(&start.session));
+    let protection =
+        |start: &Entry| Some(start.detail.as_ref()?.get("protection")?.as_str()?.to_owned());
+    report.protection = starts.filter_map(protection).collect();
+    // Only a person reads the order, so clocks will do.
+    if entries.iter().any(|entry| entry.device != state.device) {
+        entries.retain(|entry| entry.tool != Tool::Receive);
+        entries.sort_by_key(|entry| entry.timestamp);
+    }
+    Ok((report, entries))
+}
+
+/// For the plan, and those that it replaced or that replaced it.
+pub fn report_plan(workspace: &Workspace, id: PlanId) -> Result<Report> {
+    let (law, versions, mut tests) = (workspace.law()?, &workspace.versions, Tally::default());
+    let lineage = law.state.lineage(id);
+    let (report, entries) = about(workspace, lineage.clone(), &mut tests)?;
+    let landed = entries.iter().filter(|entry| entry.landed()).cloned().collect();
+    let mut steps = net_steps(&crate::history::with_undos(workspace, landed)?);
+    for step in &mut steps {
+        [step.before, step.after] =
+            [step.before, step.after].map(|it| it.filter(|it| !it.is_dir()));
+    }
+    steps.retain(|step| {
+        !versions.same(step.before, step.after) && task_of_note(&step.path).is_none()
+    });
+    let text = |version: Option<Version>| {
+        let stored =
+            versions.get(&version?.content?).ok().filter(|it| it.size() <= LARGEST_TEXT)?;
+        stored.read(0, usize::MAX).ok().map(|text| text.into_owned())
+    };
+    for step in &steps {
+        let lost = tests_lost(step, text(step.before).as_deref(), text(step.after).as_deref());
+        lost.filter(|_| !was_moved(step, &steps))
+            .into_iter()
+            .for_each(|lost| tests.add(&step.path, lost, 1));
+    }
+
+    // Drift is noticed some time after it happens, so the plan's end is no bound.
+    let mut drift = drift(
+        workspace,
+        Filter {
+            after_seq: entries.iter().find(|it| it.device == law.state.device).map(|it| it.seq),
+            ..Filter::default()
+        },
+    )?;
+    let scopes = || lineage.iter().filter_map(|id| law.state.plans.get(id));
+    drift.retain(|drifted| scopes().any(|plan| plan.approval.scope.covers(&drifted.path)));
+    let files = steps.iter().map(|step| file(step, None)).collect();
+    Ok(Report { files, drift, tests: tests.list(), ..report })
+}
+
+pub fn report_range(workspace: &Workspace, range: &Range) -> Result<Report> {
+    let (law, mut tests) = (workspace.law()?, Tally::default());
+    let plans =
+        range.paths.iter().flat_map(|path| &path.plans).flat_map(|id| law.state.lineage(*id));
+    let (report, _) =
+        about(workspace, plans.collect::<BTreeSet<_>>().into_iter().collect(), &mut tests)?;
+    let changed: BTreeSet<_> = range.paths.iter().map(|path| &path.step.path).collect();
+    tests.0.retain(|(path, _), _| changed.contains(path));
+    for path in &range.paths {
+        if let Some(lost) = &path.tests_lost
+            && !was_moved(&path.step, range.paths.iter().map(|other| &other.step))
+        {
+            tests.add(&path.step.path, lost, 1);
+        }
+    }
+    let mut drift = drift(workspace, Filter::default())?;
+    drift.retain(|drifted| changed.contains(&drifted.path));
+    Ok(Report {
+        range: Some((range.base.clone(), range.end.clone())),
+        files: range.paths.iter().map(|path| file(&path.step, Some(path.class))).collect(),
+        drift,
+        tests: tests.list(),
+        ..report
+    })
+}

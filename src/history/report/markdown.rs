@@ -1,0 +1,96 @@
+//! A report as Markdown, for a pull request.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use super::compose::Noted;
+use crate::history::Report;
+use crate::types::printable;
+
+/// A pull request's text has a limit. JSON has every row.
+const MOST_ROWS: usize = 100;
+
+/// Someone else's text, which must not become markup, a link or a mention.
+fn code(text: impl Display) -> String {
+    let text = printable(text.to_string()).replace('|', "\\|");
+    let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
+    let (fence, pad) = ("`".repeat(longest + 1), if longest > 0 { " " } else { "" });
+    format!("{fence}{pad}{text}{pad}{fence}")
+}
+
+fn table(out: &mut dyn Write, title: &str, header: &str, rows: Vec<String>) -> io::Result<()> {
+    if rows.is_empty() {
+        return writeln!(out, "\n**{title}:** none.");
+    }
+    let rule = "---|".repeat(header.split('|').count());
+    writeln!(out, "\n### {title} ({})\n\n| {header} |\n|{rule}", rows.len())?;
+    rows.iter().take(MOST_ROWS).try_for_each(|row| writeln!(out, "| {row} |"))?;
+    match rows.len().saturating_sub(MOST_ROWS) {
+        0 => Ok(()),
+        more => writeln!(out, "\n{more} more are in the report with `--json`."),
+    }
+}
+
+fn noted(out: &mut dyn Write, title: &str, all: &[Noted]) -> io::Result<()> {
+    let row = |it: &Noted| format!("{} | {} | {}", code(&it.path), code(&it.what), it.count);
+    table(out, title, "path | what | times", all.iter().map(row).collect())
+}
+
+pub fn write_markdown(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    writeln!(out, "## kaizafs report\n")?;
+    if let Some((base, end)) = &report.range {
+        let unexplained =
+            report.files.iter().filter(|it| it.class.is_some_and(|class| !class.passes()));
+        writeln!(out, "- Commits: `{base:.12}..{end:.12}`")?;
+        writeln!(out, "- Unexplained files: **{}**", unexplained.count())?;
+    }
+    writeln!(out, "- Ledger: {}", if report.verified { "verified" } else { "**NOT VERIFIED**" })?;
+    report.trust.iter().try_for_each(|trust| writeln!(out, "- Workspace: `{trust}`"))?;
+    let protection: Vec<_> = report.protection.iter().map(code).collect();
+    if !protection.is_empty() {
+        writeln!(out, "- Protection: {}", protection.join(", "))?;
+    }
+
+    let plans = report.plans.iter().map(|approved| {
+        let (plan, key, how) = (&approved.plan, &approved.key, approved.how);
+        let scope: Vec<_> = plan.scope.iter().map(code).collect();
+        let (id, purpose, scope) = (plan.id.short(), code(&plan.purpose), scope.join(" "));
+        let approval = format!("{:.0}, {how}, by `{}` ({key})", plan.approved, plan.approver);
+        format!("`{id}` | {purpose} | {scope} | {}, {} | {approval}", plan.kind, plan.status)
+    });
+    table(out, "Plans", "id | purpose | scope | status | approved", plans.collect())?;
+    let tasks = report.tasks.iter().map(|task| {
+        let phases = task.phases.iter().map(|it| format!("{} {}", code(&it.name), it.state));
+        let (phases, left) =
+            (phases.collect::<Vec<_>>().join(", "), task.outstanding.iter().take(10));
+        let left = left.map(code).collect::<Vec<_>>().join(", ");
+        format!("`{}` | {} | {phases} | {left}", task.plan.short(), code(task.progress()))
+    });
+    table(out, "Tasks", "plan | progress | phases | outstanding", tasks.collect())?;
+    let checks = report.checks.iter().map(|check| {
+        let result = match check.status {
+            Some(0) => "passed".into(),
+            Some(status) => format!("**failed** ({status})"),
+            None => "**timed out**".into(),
+        };
+        let phase = check.phase.as_ref().map(code).unwrap_or_default();
+        format!("{} | {phase} | {result} | {}", code(&check.command), check.runs)
+    });
+    table(out, "Checks", "command | phase | last result | runs", checks.collect())?;
+    noted(out, "Deleted or weakened tests", &report.tests)?;
+
+    let mut files: Vec<_> = report.files.iter().collect();
+    files.sort_by_key(|file| std::cmp::Reverse(file.class));
+    let files = files.iter().map(|file| {
+        let class = file.class.map(|class| format!(", {class}")).unwrap_or_default();
+        format!("{} | {}{class}", code(&file.path), file.what)
+    });
+    table(out, "Files changed", "path | what", files.collect())?;
+    noted(out, "Refusals", &report.refusals)?;
+    noted(out, "Waivers", &report.waivers)?;
+    noted(out, "Warnings", &report.warnings)?;
+    let drift = report.drift.iter().map(|it| {
+        format!("{} | {} | {}", code(&it.path), it.what, if it.adopted { "yes" } else { "no" })
+    });
+    table(out, "Drift", "path | what | adopted", drift.collect())
+}

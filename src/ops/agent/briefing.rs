@@ -1,0 +1,261 @@
+//! What an agent should hear at each moment of its conversation, and has not heard yet.
+
+use std::time::{Duration, Instant};
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::edit::Edit;
+use crate::gate::{self, Law};
+use crate::history::Task;
+use crate::ledger::{Entry, Filter, Outcome};
+use crate::ops::plans::proposal;
+use crate::ops::{Asked, Request};
+use crate::plan::Phase;
+use crate::policy::task_of_note;
+use crate::types::{Digest, Error, Level, PlanId, Refusal, RelPath, Result, Role};
+use crate::workspace::{Listener, Session, Workspace};
+
+const MOST_LISTENERS: usize = 1024;
+/// How many of the newest entries are read for changed files, and for refusals.
+const RECALL: usize = 100;
+
+/// The session's role.
+#[derive(Serialize, Deserialize)]
+pub struct Who;
+
+impl Request for Who {
+    const NAME: &'static str = "role";
+    type Answer = Role;
+
+    fn answer(self, asked: &Asked) -> Result<Role> {
+        Ok(asked.writer().role)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Brief {
+    pub conversation: Digest,
+    pub moment: Moment,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub enum Moment {
+    /// The agent remembers nothing.
+    Start,
+    /// It is about to forget, and cannot be told anything until its next moment.
+    Compacting,
+    Prompt,
+    /// The agent will not make these if one is refused, so that refusal is recorded now.
+    BeforeEdits(Vec<(RelPath, Edit)>),
+    AfterTool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Briefing {
+    pub terms: Option<Terms>,
+    pub progress: Option<Progress>,
+    /// Oldest first, each once.
+    pub refusals: Vec<Refusal>,
+    /// There were older ones too.
+    pub more_refusals: bool,
+}
+
+/// What the session works under.
+#[derive(Serialize, Deserialize)]
+pub struct Terms {
+    pub role: Role,
+    pub mounted: bool,
+    /// Those that apply come first, and then the newest.
+    pub plans: Vec<UsablePlan>,
+    pub rules: Vec<String>,
+    /// Why nothing can be written.
+    pub fault: Option<Refusal>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct UsablePlan {
+    pub id: PlanId,
+    pub purpose: String,
+    pub scope: Vec<String>,
+    pub checks: Vec<String>,
+    pub expires: Option<Timestamp>,
+    pub level: Level,
+    /// The one that is open.
+    pub phase: Option<Phase>,
+    /// How many are done, and how many there are.
+    pub phases: (usize, usize),
+    /// It is the session's own, or is cited somewhere.
+    pub applies: bool,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Progress {
+    /// Those of the plans that apply.
+    pub tasks: Vec<Task>,
+    /// Under the plans that apply, in any session; newest first.
+    pub changed: Vec<RelPath>,
+    /// There were older changes too.
+    pub more: bool,
+    pub waiting: Vec<RelPath>,
+}
+
+impl Request for Brief {
+    const NAME: &'static str = "brief";
+    type Answer = Briefing;
+
+    fn answer(self, asked: &Asked) -> Result<Briefing> {
+        let (session, mut briefing) = (asked.in_session()?, Briefing::default());
+        if let Moment::BeforeEdits(edits) = self.moment {
+            for (path, edit) in edits {
+                // Whatever else is wrong, the tool will meet and report itself.
+                let Err(Error::Refused(own)) = session.foresee(asked.caller, &path, edit, true)
+                else {
+                    continue;
+                };
+                // It is told now, and should not be again after its next tool.
+                let mut listeners = session.listeners.lock();
+                let listener = listener(&mut listeners, self.conversation);
+                briefing.add_refusals(asked.workspace, listener)?;
+                briefing.refusals.retain(|other| *other != *own);
+                briefing.refusals.push(*own);
+                break;
+            }
+            return Ok(briefing);
+        }
+        // Nothing remembers what was said before, and no tool can have been refused.
+        if !session.has_mount() && self.moment != Moment::Start {
+            return Ok(briefing);
+        }
+
+        let law = asked.workspace.law()?;
+        let terms = terms(session, &law)?;
+        let digest = Digest::of(serde_json::to_vec(&terms).map_err(std::io::Error::from)?);
+        let interval = Duration::from_secs(u64::from(law.state.policy.agents.remind_minutes) * 60);
+        let mut listeners = session.listeners.lock();
+        let listener = listener(&mut listeners, self.conversation);
+        match self.moment {
+            Moment::Compacting => {
+                listener.briefed = None;
+                return Ok(briefing);
+            }
+            Moment::Start => {
+                *listener = Listener { seq: asked.workspace.lock()?.head().seq, briefed: None }
+            }
+            _ => briefing.add_refusals(asked.workspace, listener)?,
+        }
+        if listener.briefed.is_none() {
+            briefing.progress = Some(progress(asked.workspace, &law, &terms)?);
+        }
+        let is_due = listener.briefed.is_none_or(|(then, at)| {
+            then != digest || self.moment == Moment::Prompt && at.elapsed() >= interval
+        });
+        if is_due {
+            (listener.briefed, briefing.terms) = (Some((digest, Instant::now())), Some(terms));
+        }
+        Ok(briefing)
+    }
+}
+
+/// A new conversation, such as a subagent's, starts where the others have got to.
+fn listener(
+    listeners: &mut std::collections::HashMap<Digest, Listener>,
+    conversation: Digest,
+) -> &mut Listener {
+    let seq = listeners.values().map(|listener| listener.seq).max().unwrap_or_default();
+    if listeners.len() > MOST_LISTENERS {
+        listeners.clear();
+    }
+    listeners.entry(conversation).or_insert(Listener { seq, briefed: None })
+}
+
+impl Briefing {
+    fn add_refusals(&mut self, workspace: &Workspace, listener: &mut Listener) -> Result<()> {
+        let head = workspace.lock()?.head().seq;
+        if head == listener.seq {
+            return Ok(());
+        }
+        let entries = workspace.entries(&Filter {
+            session: Some(workspace.id().into()),
+            result: Some(Outcome::Refused),
+            after_seq: Some(listener.seq),
+            before_seq: Some(head + 1),
+            last: Some(RECALL),
+            ..Filter::default()
+        })?;
+        (listener.seq, self.more_refusals) = (head, entries.len() == RECALL);
+        for refusal in entries.iter().filter_map(|entry| workspace.refusal(entry)) {
+            if !self.refusals.contains(&refusal) {
+                self.refusals.push(refusal);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn terms(session: &Session, law: &Law) -> Result<Terms> {
+    let (state, writer, now) = (&law.state, session.writer(), Timestamp::now());
+    let claimed = session.citations()?.into_values().chain(writer.plans.iter().copied());
+    let claimed: Vec<_> = claimed.filter_map(|id| state.current(id)).map(|it| it.id()).collect();
+    let applies = |id| writer.confined || claimed.contains(&id);
+    let mut usable: Vec<_> = (state.plans.values())
+        .filter(|it| it.ending.is_none() && gate::usable(state, writer, it.id(), now).is_ok())
+        .filter(|it| applies(it.id()) || it.plan().scope != ["BOOTSTRAP_ONLY"])
+        .collect();
+    usable.sort_by_key(|it| std::cmp::Reverse((applies(it.id()), it.approval.time)));
+    let plans =
+        usable.into_iter().map(|standing| (standing, standing.plan())).map(|(standing, plan)| {
+            UsablePlan {
+                level: standing.level,
+                phase: standing.phase().cloned(),
+                phases: (plan.phases.len() - standing.phases_left().count(), plan.phases.len()),
+                id: plan.id,
+                purpose: plan.purpose.clone(),
+                scope: plan.scope.clone(),
+                checks: plan.checks.clone(),
+                expires: plan.expires,
+                applies: applies(plan.id),
+            }
+        });
+
+    let enforced = state.policy.rules.by_id.iter().filter_map(|(id, rule)| {
+        let is_on = rule.action != Some(crate::policy::rules::Level::Off);
+        let forbidden = rule.forbid.as_ref().or(rule.pattern.as_ref());
+        let text = rule.message.clone().or(forbidden.map(|text| format!("Do not add `{text}`")))?;
+        let places = rule.paths.0.iter().map(|path| format!(", {path}")).collect::<String>();
+        is_on.then(|| format!("{text} ({id}{places})"))
+    });
+    Ok(Terms {
+        role: writer.role,
+        mounted: session.has_mount(),
+        plans: plans.filter(|_| writer.role.may_write()).collect(),
+        rules: state.policy.agents.rules.iter().cloned().chain(enforced).collect(),
+        fault: gate::open_for_writes(law).err(),
+    })
+}
+
+fn progress(workspace: &Workspace, law: &Law, terms: &Terms) -> Result<Progress> {
+    let applying = terms.plans.iter().filter(|plan| plan.applies);
+    let tasks = applying.clone().filter_map(|plan| law.state.plans.get(&plan.id));
+    let tasks = tasks.filter(|it| it.is_task()).map(|it| Task::of(workspace, it));
+    let tasks = tasks.collect::<Result<_>>()?;
+    let plans: Vec<_> = applying.flat_map(|plan| law.state.lineage(plan.id)).collect();
+    let (result, last) = (Some(Outcome::Ok), Some(RECALL));
+    let entries = match plans.is_empty() {
+        true => Vec::new(),
+        false => workspace.entries(&Filter { plans, result, last, ..Filter::default() })?,
+    };
+    let is_of_a_file = |entry: &&Entry| {
+        entry.landed() && entry.mode.or(entry.before_mode).is_some_and(|it| !it.kind().is_dir())
+    };
+    let mut changed = Vec::new();
+    for entry in entries.iter().rev().filter(is_of_a_file) {
+        for path in entry.path.iter().chain(&entry.from) {
+            if !changed.contains(path) && task_of_note(path).is_none() {
+                changed.push(path.clone());
+            }
+        }
+    }
+    let waiting = proposal::unapproved(workspace)?;
+    Ok(Progress { tasks, changed, more: entries.len() == RECALL, waiting })
+}

@@ -1,0 +1,128 @@
+//! Putting the indexes, the ledger and kaizafs's own files right. What was found in their place is
+//! kept in the store.
+
+use serde::Serialize;
+use serde_json::json;
+
+use crate::history::{self, Progress};
+use crate::ledger::{Entry, Index, Tool, Versions, open_private};
+use crate::ops::Here;
+use crate::state::Status;
+use crate::types::{Error, RelPath, Result};
+use crate::workspace::{Caller, Workspace};
+
+#[derive(Serialize)]
+pub struct Repair {
+    /// Absent for what is in the store.
+    pub path: Option<RelPath>,
+    pub found: String,
+}
+
+pub fn recover(here: &Here, progress: Progress) -> Result<Vec<Repair>> {
+    let store = here.site()?.store;
+    store.check_format()?;
+    // An index can be wrong in ways that opening it does not show.
+    let lock = open_private(&store.path("lock"))?;
+    lock.lock()?;
+    Index::discard(&store.path("ledger.index"))?;
+    Versions::discard_index(&store)?;
+    drop(lock);
+
+    let workspace = here.workspace()?;
+    let mut found = restore_documents(workspace)?;
+    let mut verification = history::verify_with(workspace, false, progress)?;
+    if verification.broken {
+        let cause = verification.problems.first().map(ToString::to_string).unwrap_or_default();
+        found.push(continue_ledger(here, &cause, progress)?);
+        verification = history::verify_with(workspace, false, progress)?;
+    }
+    if let Some(problem) = verification.problems.iter().find(|it| it.chain.is_some()) {
+        store.discard_mirrors()?;
+        found.push(format!("{problem}. `kaizafs sync` fetches the other devices' ledgers again"));
+    }
+    crate::gate::open_for_writes(&*workspace.law()?)?;
+    if verification.lost > 0 {
+        workspace
+            .record(Tool::Recover, json!({"versions_lost": true, "entries": verification.lost}))?;
+        let lost = verification.lost;
+        found
+            .push(format!("the versions of {lost} changes are lost, and are now recorded as that"));
+    }
+    let mut repairs: Vec<_> = found.into_iter().map(|found| Repair { path: None, found }).collect();
+    repairs.extend(own_files(workspace, verification.duplicates)?);
+    workspace.seal()?;
+    // While a damaged record is there, the same content is never stored again.
+    let _locked = workspace.lock()?;
+    if verification.lost > 0 && workspace.versions.is_alone()? {
+        workspace.versions.drop_all(Default::default(), Default::default())?;
+    }
+    Ok(repairs)
+}
+
+/// The tree has a copy of each plan, which its id vouches for.
+fn restore_documents(workspace: &Workspace) -> Result<Vec<String>> {
+    let mut restored = Vec::new();
+    for (path, id) in workspace.plan_files()? {
+        if path == crate::state::plan_path(id)
+            && workspace.store().document(&id.0).is_err()
+            && let Some(bytes) = workspace.tree.read(&path, crate::plan::MAX_BYTES as u64)?
+        {
+            workspace.store().put_document(&bytes)?;
+            restored
+                .push(format!("the store's copy of plan {} was missing or damaged", id.short()));
+        }
+    }
+    if !restored.is_empty() {
+        workspace.lock()?.load()?;
+    }
+    Ok(restored)
+}
+
+fn continue_ledger(here: &Here, cause: &str, progress: Progress) -> Result<String> {
+    let workspace = here.workspace()?;
+    let mut next = workspace.continuation()?;
+    let (state, dropped) = history::salvage(workspace, &mut next, progress)?;
+    if state.trust.is_none() {
+        return Err(Error::Failed(format!(
+            "the ledger's first statement, or the plan or policy that it names, is lost, so nobody \
+             can sign for it\n  Restore {} from a backup, or move it away and run `kaizafs init`.",
+            workspace.store().dir().display()
+        )));
+    }
+    let (evidence, ended) = next.finish(&here.approver_of(&state)?, &state)?;
+    // Saves that were accepted before the damage have waited for this.
+    crate::ops::invocation::tidy(workspace)?;
+    let now = jiff::Timestamp::now();
+    let active = state.plans.values().filter(|it| it.status(now) == Status::Active).count();
+    Ok(format!(
+        "{cause}. The damaged file is kept as {}; a signed continuation leaves out {dropped} of its \
+         lines. {} plans are active and {} keys approve: check `kaizafs plan list` and `kaizafs key \
+         list` for anything that a lost line had ended",
+        evidence.display(),
+        active.saturating_sub(ended.len()),
+        state.term.approvers.len(),
+    ))
+}
+
+fn own_files(workspace: &Workspace, duplicates: Vec<RelPath>) -> Result<Vec<Repair>> {
+    let mut locked = workspace.lock()?;
+    locked.mark_root()?;
+    let damaged =
+        locked.damage().into_iter().map(|damage| (damage.path(), damage.to_string(), Some(damage)));
+    let copied = duplicates
+        .into_iter()
+        .map(|path| (path.clone(), format!("{path} is a copy of an approved plan"), None));
+
+    let mut repairs = Vec::new();
+    for (path, found, damage) in damaged.chain(copied) {
+        let (actor, detail) = (Some(Caller::this_process().actor()), Some(json!({"found": found})));
+        let entry = Entry { actor, detail, ..Entry::at(Tool::Recover, &path) }
+            .between(locked.take_out(&path)?, None);
+        locked.append(&mut [entry])?;
+        if let Some(damage) = damage {
+            locked.repair(&damage)?;
+        }
+        repairs.push(Repair { path: Some(path), found });
+    }
+    Ok(repairs)
+}

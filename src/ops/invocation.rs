@@ -1,0 +1,235 @@
+//! Where a command was started: in a real tree, or in a mount of one.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use crate::ledger::Home;
+use crate::sign::Signer;
+use crate::types::{Code, Error, InputError, Pattern, Refusal, RelPath, Result, Scope};
+use crate::workspace::{MountInfo, Peer, Protection, Site, Workspace};
+use crate::{git, mount};
+
+/// In the store: the path of the key that signs when none is named.
+pub(super) const APPROVER_FILE: &str = "approver";
+
+pub struct Here {
+    pub dir: PathBuf,
+    pub home: Home,
+    /// The key that was named to sign with.
+    pub(super) key: Option<PathBuf>,
+    /// The mount that `dir` is in, and its root.
+    pub(super) mount: Option<(PathBuf, MountInfo)>,
+    workspace: OnceLock<Arc<Workspace>>,
+}
+
+impl Here {
+    pub fn new(dir: &Path, home: Home, key: Option<PathBuf>) -> Result<Self> {
+        // A crashed `mount --in-place` leaves the workspace itself unreachable.
+        for above in std::path::absolute(dir)?.ancestors().filter(|_| fs::read_dir(dir).is_err()) {
+            mount::clear_stale(above)?;
+        }
+        let dir = dir
+            .canonicalize()
+            .map_err(|cause| InputError::new(cause.to_string()).in_file(dir.display()))?;
+        if let Some(key) = &key {
+            super::task::check_runner::NAMED_KEY.get_or_init(|| dir.join(key));
+        }
+        let mut mount = None;
+        for root in dir.ancestors() {
+            mount = MountInfo::of(root).map(|info| (root.to_owned(), info));
+            if mount.is_some() || root.join(".kaiza/ROOT").exists() {
+                break;
+            }
+        }
+        Ok(Self { dir, home, key, mount, workspace: OnceLock::new() })
+    }
+
+    /// The same place as a new command would find it, for a process that runs for long.
+    pub fn afresh(&self) -> Result<Self> {
+        Self::new(&self.dir, self.home.clone(), self.key.clone())
+    }
+
+    pub fn is_sandboxed(&self) -> bool {
+        self.mount.as_ref().is_some_and(|(_, info)| info.protection == Protection::Sandbox)
+    }
+
+    fn require_unsandboxed(&self) -> Result<()> {
+        if !self.is_sandboxed() {
+            return Ok(());
+        }
+        let reason = "This command needs the store or a key, and a sandbox has neither.";
+        Err(Refusal::new(
+            Code::RoleViolation,
+            reason,
+            "Ask the operator to run it in another terminal.",
+        )
+        .into())
+    }
+
+    pub fn site(&self) -> Result<Site> {
+        self.require_unsandboxed()?;
+        let Some((_, info)) = &self.mount else { return Site::find(&self.home, &self.dir) };
+        Site::at(&self.home, &info.root).ok().flatten().ok_or_else(|| {
+            let cause = format!("this mount's store is not in {}", self.home.path().display());
+            InputError::new(cause)
+                .hint("Run the command as the user who mounted it, with their KAIZA_HOME.")
+                .into()
+        })
+    }
+
+    /// The real root that the workspace has, or would have: the nearest that is marked or is git's.
+    pub fn root(&self) -> Result<PathBuf> {
+        self.require_unsandboxed()?;
+        if let Some((_, info)) = &self.mount {
+            return Ok(info.root.clone());
+        }
+        let marked =
+            self.dir.ancestors().find(|dir| dir.join(".kaiza/ROOT").exists()).map(Path::to_owned);
+        let known = self.site().ok().map(|site| site.root);
+        let repository = git::toplevel(&self.dir).filter(|top| !self.home.path().starts_with(top));
+        let nearest = [marked, known, repository]
+            .into_iter()
+            .flatten()
+            .max_by_key(|root| root.as_os_str().len());
+        Ok(nearest.unwrap_or_else(|| self.dir.clone()))
+    }
+
+    /// Whether there is no sign of a workspace, in working order or not.
+    pub fn is_outside(&self) -> bool {
+        let is_marked = self.dir.ancestors().any(|dir| dir.join(".kaiza/ROOT").exists());
+        self.mount.is_none() && !is_marked && matches!(self.site(), Err(Error::Input(_)))
+    }
+
+    /// The site at `root`, if it has a store.
+    pub(super) fn site_at_root(&self) -> Result<Option<Site>> {
+        let root = self.root()?;
+        if self.mount.is_some() { self.site().map(Some) } else { Site::at(&self.home, &root) }
+    }
+
+    /// The workspace, once crashed sessions are cleared away and running ones have landed all that
+    /// their writers have finished.
+    pub fn workspace(&self) -> Result<&Arc<Workspace>> {
+        match self.workspace.get() {
+            Some(workspace) => Ok(workspace),
+            None => self.open(self.site()?),
+        }
+    }
+
+    pub(super) fn open(&self, site: Site) -> Result<&Arc<Workspace>> {
+        let workspace = Workspace::open(site)?;
+        tidy(&workspace)?;
+        Ok(self.workspace.get_or_init(|| Arc::new(workspace)))
+    }
+
+    /// The root as the user sees it from here.
+    pub fn visible_root(&self) -> Result<PathBuf> {
+        match &self.mount {
+            Some((at, _)) => Ok(at.clone()),
+            None => Ok(self.workspace()?.site.root.clone()),
+        }
+    }
+
+    /// Scopes count from the root. Refuses an entry that was evidently meant to count from here.
+    pub fn check_scope(&self, entries: &[String]) -> Result<()> {
+        let (root, here) = (self.visible_root()?, self.locate(Path::new("."))?);
+        let is_from_here = |entry: &&String| {
+            let is_dot = RelPath::new(entry).is_ok_and(|path| path.is_root());
+            is_dot || self.dir.join(entry).exists() && !root.join(entry).exists()
+        };
+        match entries.iter().find(is_from_here).filter(|_| !here.is_root()) {
+            None => Ok(()),
+            Some(entry) => {
+                let fault = InputError::new(format!(
+                    "`{entry}` counts from the workspace's root, not from here"
+                ));
+                Err(fault.hint(format!("Write `{}`.", Scope::entry_for(&here.join(entry)))).into())
+            }
+        }
+    }
+
+    /// The entries of a scope that name a path which is not there: new, or mistyped.
+    pub fn absent<'a>(&self, entries: &'a [String]) -> Result<Vec<&'a String>> {
+        let root = self.visible_root()?;
+        let is_absent = |entry: &&String| {
+            let pattern = Pattern::narrow(entry).ok();
+            let path = pattern.as_ref().and_then(Pattern::literal);
+            !entry.starts_with('!')
+                && !Scope::is_domain_name(entry)
+                && path.is_some_and(|path| root.join(path.as_path()).symlink_metadata().is_err())
+        };
+        Ok(entries.iter().filter(is_absent).collect())
+    }
+
+    /// A path that the user has given, in the real tree or in a mount of it. It need not exist.
+    pub fn locate(&self, path: &Path) -> Result<RelPath> {
+        let full = self.dir.join(path);
+        let split = |dir: &Path| Some(dir.canonicalize().ok()?.join(full.strip_prefix(dir).ok()?));
+        let skip = usize::from(full.is_symlink());
+        let full = full.ancestors().skip(skip).find_map(split).unwrap_or_else(|| full.clone());
+        let (visible, real) = (self.visible_root()?, self.root().ok());
+        let is_root = |dir: &&Path| {
+            *dir == visible
+                || Some(*dir) == real.as_deref()
+                || MountInfo::of(dir).is_some_and(|info| Some(info.root) == real)
+        };
+        let inside = full.ancestors().find(is_root).and_then(|root| full.strip_prefix(root).ok());
+        let inside = inside
+            .ok_or_else(|| Error::input(format!("{} is outside the workspace", path.display())))?;
+        Ok(RelPath::new(inside.as_os_str().as_encoded_bytes())?)
+    }
+
+    /// The key that was named, or else the one that is made for people who name none.
+    pub(super) fn first_signer(&self) -> Result<Signer> {
+        self.key
+            .as_ref()
+            .map_or_else(|| self.home.approver(), |key| Signer::open(&self.dir.join(key)))
+    }
+
+    /// An approver's key: the one that was named, or the one that the workspace was set up with.
+    pub fn signer(&self) -> Result<Signer> {
+        let workspace = self.workspace()?;
+        let law = workspace.law()?;
+        crate::gate::open_for_writes(&law)?;
+        self.approver_of(&law.state)
+    }
+
+    /// The key that this person signs with here, whether or not it is an approver's.
+    pub(super) fn own_signer(&self) -> Result<Signer> {
+        let remembered = fs::read_to_string(self.workspace()?.store().path(APPROVER_FILE)).ok();
+        match remembered.filter(|_| self.key.is_none()) {
+            Some(path) => Signer::open(Path::new(&path)),
+            None => self.first_signer(),
+        }
+    }
+
+    pub(super) fn approver_of(&self, state: &crate::state::State) -> Result<Signer> {
+        let signer = self.own_signer()?;
+        if !state.term.approvers.contains(signer.public()) {
+            let reason = format!("{} is not an approver's key.", signer.path().display());
+            let hint = "Name one with --key; `kaizafs key list` shows the approvers.";
+            return Err(Refusal::new(Code::RoleViolation, reason, hint).into());
+        }
+        Ok(signer)
+    }
+}
+
+pub(super) fn tidy(workspace: &Workspace) -> Result<()> {
+    for peer in workspace.peers()?.into_iter().map(Peer::settled).filter(|peer| peer.dead) {
+        if let Some(mounted) = &peer.about.mounted {
+            super::run::session::clear_mountpoint(mounted)?;
+        }
+        workspace.replay(peer)?;
+    }
+    Ok(())
+}
+
+/// Reads a file that the user has named, refusing at once if it is longer than `limit`.
+pub fn read_input(path: &Path, limit: usize) -> Result<Vec<u8>> {
+    use std::io::Read;
+    let mut bytes = Vec::new();
+    let read =
+        fs::File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
+    read.map_err(|cause| InputError::new(cause.to_string()).in_file(path.display()))?;
+    Ok(bytes)
+}

@@ -1,0 +1,236 @@
+//! Approving a plan: completing it, checking it, showing what it covers, and signing those bytes.
+
+use jiff::Timestamp;
+use serde::Serialize;
+
+use crate::gate::{self, Law};
+use crate::inspect;
+use crate::ledger::{Act, Filter, Outcome};
+use crate::plan::{self, Completed, Kind, Plan};
+use crate::policy::Zone;
+use crate::sign::{PublicKey, Signer};
+use crate::state::{self, State};
+use crate::types::{
+    Code, Digest, Domains, Error, InputError, PlanId, Refusal, RelPath, Result, Scope,
+};
+use crate::workspace::{Peer, Protection, Workspace};
+
+/// A plan that is ready to be signed.
+pub struct Prepared {
+    pub bytes: Vec<u8>,
+    pub plan: Plan,
+    /// For the approver: what was filled in, and what deserves a second look.
+    pub notes: Vec<String>,
+    /// The hash of what was given.
+    pub proposal: Digest,
+    /// The session that asked for it.
+    pub proposer: Option<String>,
+}
+
+/// The files that a scope covers today.
+#[derive(Default, Serialize)]
+pub struct Coverage {
+    pub files: Vec<RelPath>,
+    /// There are too many to find them all.
+    pub more: bool,
+    /// The entries that name protected paths.
+    pub protected: Vec<String>,
+}
+
+fn lint_refusal(name: &str, faults: &[InputError]) -> Refusal {
+    let lines: Vec<_> = faults
+        .iter()
+        .take(5)
+        .map(|fault| InputError { hint: None, ..fault.clone() }.in_file(name).to_string())
+        .collect();
+    let hint = faults
+        .iter()
+        .find_map(|fault| fault.hint.clone())
+        .unwrap_or("Correct the plan and try again.".into());
+    Refusal::new(Code::PlanLintFailed, lines.join("; "), hint)
+}
+
+/// Completes a proposal. One that cannot be read is bad input; one that is unfinished is refused.
+pub fn lint(name: &str, bytes: &[u8], domains: &Domains) -> Result<Completed> {
+    let now = Timestamp::now();
+    let completed = plan::complete(bytes, now).map_err(|fault| fault.in_file(name))?;
+    let mut faults = plan::lint(bytes, domains, now);
+    if let Err(bad) = Scope::compile(&completed.plan.scope, domains) {
+        // Lint's own report of it has the line.
+        let located = faults.into_iter().find(|fault| fault.cause.contains(&bad.cause));
+        return Err(located.unwrap_or(bad).in_file(name).into());
+    }
+    faults.extend(inspect::find_secret(bytes).map(|secret| {
+        let hint =
+            "A plan can never be changed or withdrawn from history. Take the credential out.";
+        InputError::new(format!("it holds a credential ({})", secret.rule))
+            .at_line(secret.line as usize)
+            .hint(hint)
+    }));
+    if faults.is_empty() { Ok(completed) } else { Err(lint_refusal(name, &faults).into()) }
+}
+
+/// The approved plan that the bytes with this hash are, or were completed to.
+pub fn approved_as(state: &State, digest: Digest) -> Option<PlanId> {
+    let from_it = |standing: &&state::Standing| {
+        standing.id().0 == digest || standing.approval.proposal == Some(digest)
+    };
+    state.plans.values().find(from_it).map(state::Standing::id)
+}
+
+/// Whether this key's approval would add to those that a plan has.
+pub fn wants_approval(state: &State, standing: &state::Standing, key: &PublicKey) -> bool {
+    let is_new = state.approvers_of(standing).all(|approver| approver != key);
+    let unregistered = !standing.registered && !state.policy.auto_register_plans;
+    standing.ending.is_none()
+        && (standing.late || unregistered || is_new && state.policy.approvers.are_restricted())
+}
+
+fn check_against(law: &Law, name: &str, plan: &Plan) -> Result<()> {
+    if let Some(unknown) = plan.allow.iter().find(|rule| !law.rules.knows(rule)) {
+        return Err(InputError::new(format!("ALLOW names `{unknown}`, which is not a rule"))
+            .in_file(name)
+            .into());
+    }
+    let is_new = !law.state.plans.contains_key(&plan.id);
+    let Some(earlier) = plan.supersedes.filter(|_| is_new) else { return Ok(()) };
+    let Some(earlier) = law.state.plans.get(&earlier) else {
+        let reason = format!("It supersedes {}, which is not an approved plan.", earlier.short());
+        return Err(Refusal::new(Code::PlanNotFound, reason, "See `kaizafs plan list`.").into());
+    };
+    // An expired plan can be renewed. One that was ended stays ended.
+    if earlier.ending.is_some() {
+        earlier.require_active(Timestamp::now())?;
+    }
+    Ok(())
+}
+
+/// `kind` is what the plan may be; a wider plan may also be what its predecessor was.
+pub fn prepare(workspace: &Workspace, name: &str, bytes: &[u8], kind: Kind) -> Result<Prepared> {
+    let law = workspace.law()?;
+    gate::open_for_writes(&law)?;
+    let Completed { bytes: complete, plan, mut notes, .. } =
+        lint(name, bytes, &law.state.policy.domains)?;
+    check_against(&law, name, &plan)?;
+    let earlier = plan.supersedes.and_then(|earlier| law.state.plans.get(&earlier));
+    if plan.kind != kind && earlier.is_none_or(|earlier| earlier.plan().kind != plan.kind) {
+        let hint = "Remove the key. `kaizafs run --observe` and `--role operator` make such plans.";
+        return Err(InputError::new("a proposal cannot set KIND").in_file(name).hint(hint).into());
+    }
+    notes.extend(earlier.map(|earlier| {
+        format!("It replaces plan {}: {}", earlier.id().short(), earlier.plan().purpose)
+    }));
+    if !plan.allow.is_empty() {
+        notes.push(format!("It waives these content rules: {}.", plan.allow.join(", ")));
+    }
+    let asked = plan.level.unwrap_or_default();
+    let scope = Scope::compile(&plan.scope, &law.state.policy.domains)?;
+    let level = law.state.policy.levels.effective(asked, &scope);
+    if level > asked && plan.kind == Kind::Ordinary {
+        notes.push(format!("Its level is {level}, which the policy demands for this scope."));
+    }
+    let proposal = Digest::of(bytes);
+    Ok(Prepared { bytes: complete, plan, notes, proposal, proposer: None })
+}
+
+/// The session that wrote the proposal at `path`.
+pub fn proposer(workspace: &Workspace, path: RelPath) -> Result<Option<String>> {
+    let filter = Filter {
+        path: Some(path),
+        result: Some(Outcome::Ok),
+        last: Some(1000),
+        ..Filter::default()
+    };
+    let entries = workspace.entries(&filter)?;
+    // The one that made the file: anyone may have edited it since.
+    let wrote = entries.into_iter().rfind(|entry| {
+        entry.landed()
+            && entry.after.is_some()
+            && entry.before.is_none()
+            && entry.path == filter.path
+    });
+    Ok(wrote.map(|entry| entry.session))
+}
+
+impl Prepared {
+    /// Finds out which session wrote the proposal at `path`, so that a run can use its own.
+    pub fn written_at(mut self, workspace: &Workspace, path: RelPath) -> Result<Self> {
+        self.proposer = proposer(workspace, path)?;
+        let is_its_run = |peer: &Peer| {
+            let is_run =
+                peer.about.mounted.as_ref().is_some_and(|it| it.protection == Protection::Sandbox);
+            is_run && Some(&peer.about.id) == self.proposer.as_ref()
+        };
+        if let Some(run) = workspace.peers()?.into_iter().find(is_its_run) {
+            self.notes.push(format!(
+                "The run {} proposed it, and can write under it at once.",
+                run.about.id
+            ));
+        }
+        Ok(self)
+    }
+
+    pub fn coverage(&self, workspace: &Workspace) -> Result<Coverage> {
+        const MOST: usize = 10_000;
+        let policy = workspace.law()?.state.policy.clone();
+        let scope = Scope::compile(&self.plan.scope, &policy.domains)?;
+        let (mut found, mut dirs) = (Coverage::default(), vec![RelPath::ROOT]);
+        while let Some(dir) = dirs.pop() {
+            found.more = found.files.len() >= MOST;
+            if found.more {
+                break;
+            }
+            let (Ok(real), Ok(mut names)) = (workspace.tree.dir(&dir), workspace.tree.list(&dir))
+            else {
+                continue;
+            };
+            names.sort();
+            for (path, stat) in
+                names.iter().filter_map(|name| Some((dir.join(name), real.stat(name).ok()?)))
+            {
+                match policy.zone(&path, stat.is_dir()) {
+                    Zone::Free | Zone::Sealed => {}
+                    _ if stat.is_dir() => {
+                        dirs.extend((scope.leads_to(&path) || scope.covers(&path)).then_some(path))
+                    }
+                    Zone::Governed | Zone::Review if scope.covers(&path) => found.files.push(path),
+                    _ => {}
+                }
+            }
+        }
+        let is_protected = |entry: &&String| {
+            RelPath::new(entry).is_ok_and(|path| {
+                [true, false].iter().any(|dir| policy.zone(&path, *dir) == Zone::Protected)
+            })
+        };
+        found.protected = self.plan.scope.iter().filter(is_protected).cloned().collect();
+        Ok(found)
+    }
+
+    /// Signs exactly these bytes. If they are approved already, nothing changes.
+    pub fn sign(&self, workspace: &Workspace, signer: &Signer) -> Result<PlanId> {
+        if let Some(damage) =
+            workspace.lock()?.governance_damage().filter(|damage| !damage.is_missing())
+        {
+            return Err(damage.refusal(None).into());
+        }
+        let plan = self.plan.id;
+        workspace.sign(signer, None, |law, _| {
+            let known = law.state.plans.get(&plan);
+            if known.is_some_and(|it| !wants_approval(&law.state, it, signer.public())) {
+                return Ok(None);
+            }
+            check_against(law, "the plan", &self.plan)?;
+            Scope::compile(&self.plan.scope, &law.state.policy.domains).map_err(Error::from)?;
+            workspace.store().put_document(&self.bytes)?;
+            let proposal = Some(self.proposal).filter(|proposal| *proposal != plan.0);
+            Ok(Some(Act::Approve { plan, proposal, proposer: self.proposer.clone() }))
+        })?;
+        if let Some(standing) =
+            workspace.law()?.state.plans.get(&plan).filter(|it| it.ending.is_none())
+        {
+            workspace.verify_task(standing)?;
+        }
+        Ok(plan)
+    }
+}

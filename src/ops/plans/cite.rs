@@ -1,0 +1,84 @@
+//! Citing a plan for a path.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use crate::gate;
+use crate::ops::{Asked, Request};
+use crate::types::{PlanId, RelPath, Result};
+
+/// With no plan, clears the citations at and below the path.
+#[derive(Serialize, Deserialize)]
+pub struct Cite {
+    pub path: RelPath,
+    pub plan: Option<String>,
+}
+
+impl Request for Cite {
+    const NAME: &'static str = "cite";
+    type Answer = Option<PlanId>;
+
+    fn answer(self, asked: &Asked) -> Result<Self::Answer> {
+        let Asked { workspace, session, caller } = asked;
+        let plan =
+            self.plan.map(|text| workspace.plan(&text)).transpose()?.map(|standing| standing.id());
+        let paths = match plan {
+            Some(_) => vec![self.path],
+            None => List
+                .answer(asked)?
+                .into_iter()
+                .map(|it| it.path)
+                .filter(|path| path.is_within(&self.path))
+                .collect(),
+        };
+        if let (Some(plan), None) = (plan, session) {
+            // Which role will use it is not known yet.
+            let law = workspace.law()?;
+            let role = law
+                .state
+                .current(plan)
+                .and_then(|standing| standing.plan().cited_by)
+                .unwrap_or_default();
+            gate::usable(
+                &law.state,
+                &gate::Writer { role, ..asked.writer() },
+                plan,
+                Timestamp::now(),
+            )?;
+        }
+        for path in paths {
+            match session {
+                Some(session) => session.cite(
+                    caller,
+                    &path,
+                    plan.map(|id| id.to_string()).as_deref().map(str::as_bytes),
+                ),
+                None => workspace.cite(caller, &path, plan),
+            }?;
+        }
+        workspace.seal()?;
+        Ok(plan)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct List;
+
+#[derive(Serialize, Deserialize)]
+pub struct Citation {
+    pub path: RelPath,
+    pub plan: PlanId,
+}
+
+impl Request for List {
+    const NAME: &'static str = "cite --list";
+    type Answer = Vec<Citation>;
+
+    fn answer(self, asked: &Asked) -> Result<Self::Answer> {
+        let citations = match asked.session {
+            Some(session) => session.citations()?,
+            None => asked.workspace.law()?.state.citations.clone(),
+        };
+        Ok(citations.into_iter().map(|(path, plan)| Citation { path, plan }).collect())
+    }
+}

@@ -1,0 +1,144 @@
+//! Proposing, reading and ending plans.
+
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+
+use super::approve::{self, Prepared};
+use crate::history::PlanStatus;
+use crate::ledger::Act;
+use crate::ops::{Asked, Request};
+use crate::plan::{self, Kind};
+use crate::sign::Signer;
+use crate::state::{Ending, Standing};
+use crate::types::{Digest, PlanId, RelPath, Result};
+use crate::workspace::Workspace;
+
+#[derive(Serialize, Deserialize)]
+pub struct List;
+
+impl Request for List {
+    const NAME: &'static str = "plan list";
+    type Answer = Vec<PlanStatus>;
+
+    fn answer(self, asked: &Asked) -> Result<Self::Answer> {
+        let mut plans: Vec<_> =
+            asked.workspace.law()?.state.plans.values().map(PlanStatus::of).collect();
+        plans.sort_by_key(|plan| plan.approved);
+        Ok(plans)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Show {
+    pub id: String,
+}
+
+impl Request for Show {
+    const NAME: &'static str = "plan show";
+    /// With the plan's bytes.
+    type Answer = (PlanStatus, Vec<u8>);
+
+    fn answer(self, asked: &Asked) -> Result<Self::Answer> {
+        let standing = asked.workspace.plan(&self.id)?;
+        Ok((PlanStatus::of(&standing), asked.workspace.store().document(&standing.id().0)?))
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Lint {
+    pub name: String,
+    pub bytes: Vec<u8>,
+}
+
+impl Request for Lint {
+    const NAME: &'static str = "plan lint";
+    /// What approving it would fill in or point out.
+    type Answer = Vec<String>;
+
+    fn answer(self, asked: &Asked) -> Result<Self::Answer> {
+        let law = asked.workspace.law()?;
+        if law.state.trust.is_none()
+            || approve::approved_as(&law.state, Digest::of(&self.bytes)).is_some()
+        {
+            return Ok(approve::lint(&self.name, &self.bytes, &law.state.policy.domains)?.notes);
+        }
+        Ok(approve::prepare(asked.workspace, &self.name, &self.bytes, Kind::Ordinary)?.notes)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Propose {
+    pub purpose: String,
+    pub scope: Vec<String>,
+}
+
+impl Request for Propose {
+    const NAME: &'static str = "plan new";
+    type Answer = RelPath;
+
+    fn answer(self, asked: &Asked) -> Result<RelPath> {
+        let text = plan::propose(&self.purpose, &self.scope, Kind::Ordinary, Timestamp::now());
+        write_proposal(asked, text.as_bytes())
+    }
+}
+
+fn write_proposal(asked: &Asked, text: &[u8]) -> Result<RelPath> {
+    let plan = approve::prepare(asked.workspace, "the new plan", text, Kind::Ordinary)?.plan;
+    let path =
+        asked.workspace.propose(&asked.writer(), asked.caller, &plan::slug(&plan.purpose), text)?;
+    asked.workspace.seal()?;
+    Ok(path)
+}
+
+/// Proposes what `widen` would sign.
+#[derive(Serialize, Deserialize)]
+pub struct ProposeWider {
+    pub id: String,
+    pub more: Vec<String>,
+}
+
+impl Request for ProposeWider {
+    const NAME: &'static str = "plan extend";
+    type Answer = RelPath;
+
+    fn answer(self, asked: &Asked) -> Result<RelPath> {
+        let id = asked.workspace.plan(&self.id)?.id();
+        // Approving it would hand the session a plan that is not its own.
+        crate::gate::usable(&asked.workspace.law()?.state, &asked.writer(), id, Timestamp::now())?;
+        write_proposal(asked, &wider_text(asked.workspace, &self.id, &self.more)?)
+    }
+}
+
+/// The plan that stands for the one named, after any extensions.
+pub(crate) fn current(workspace: &Workspace, id: &str) -> Result<Standing> {
+    let named = workspace.plan(id)?;
+    Ok(workspace.law()?.state.current(named.id()).cloned().unwrap_or(named))
+}
+
+fn wider_text(workspace: &Workspace, id: &str, more: &[String]) -> Result<Vec<u8>> {
+    let standing = current(workspace, id)?;
+    standing.require_active(Timestamp::now())?;
+    Ok(plan::extend(
+        &workspace.store().document(&standing.id().0)?,
+        more,
+        standing.phase(),
+        Timestamp::now(),
+    )?)
+}
+
+/// A plan like the one named, with more in its scope, that supersedes it.
+pub fn widen(workspace: &Workspace, id: &str, more: &[String]) -> Result<Prepared> {
+    approve::prepare(workspace, "the wider plan", &wider_text(workspace, id, more)?, Kind::Ordinary)
+}
+
+/// Revokes the plan that stands for the one named. Doing it again changes nothing.
+pub fn revoke(workspace: &Workspace, signer: &Signer, id: &str) -> Result<PlanId> {
+    let mut plan = workspace.plan(id)?.id();
+    workspace.sign(signer, None, |law, head| {
+        let Some(standing) = law.state.current(plan) else { return Ok(None) };
+        plan = standing.id();
+        let heads = workspace.heads(head)?;
+        Ok((standing.ending != Some(Ending::Revoked)).then_some(Act::Revoke { plan, heads }))
+    })?;
+    Ok(plan)
+}

@@ -1,0 +1,7 @@
+//! Starting and ending sessions, for `run` and `mount`, and what their mounts serve under `.kaiza/`.
+
+pub mod mount;
+mod prerequisites;
+pub mod sandboxed;
+mod served;
+pub mod session;

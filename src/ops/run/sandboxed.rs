@@ -1,0 +1,258 @@
+//! `run`: a command in a sandbox, with the mount in the real tree's place.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::fs;
+use std::io::{self, Write};
+use std::os::unix::fs::DirBuilderExt;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::Serialize;
+
+use super::session::{Grant, Live, Options};
+use crate::ledger::{Entry, Filter, Outcome, Tool, Version};
+use crate::ops::invocation::APPROVER_FILE;
+use crate::ops::plans::proposal;
+use crate::ops::{Here, review};
+use crate::sandbox::{self, Bind, Spec};
+use crate::types::{Code, Error, RelPath, Result, Role, Scope, printable};
+use crate::workspace::{Protection, Site, Workspace};
+use crate::{gate, history, mount};
+
+/// What a run did.
+#[derive(Default, Serialize)]
+pub struct Summary {
+    pub session: String,
+    pub status: u8,
+    pub changed: BTreeSet<RelPath>,
+    /// How often each code was given.
+    pub refusals: BTreeMap<String, u64>,
+    /// What would have been refused, but for `--observe` or a rule that only warns.
+    pub warnings: BTreeMap<String, u64>,
+    /// Temporary files that were left behind, and that the gates then refused.
+    pub leftovers: Vec<RelPath>,
+    /// Swap and backup files that only mounts show.
+    pub held: Vec<RelPath>,
+    /// The scope entries that refused changes lacked.
+    pub lacking: BTreeSet<String>,
+    /// How many of its refused changes wait in `review`.
+    pub to_review: usize,
+    /// Its proposals that wait for an approver.
+    pub proposals: Vec<RelPath>,
+    /// Whether it changed anything, in the tree or in git, that `undo` would put back.
+    pub undoable: bool,
+    /// Under `--observe`, a scope that covers all that was changed.
+    pub scope: Option<Vec<String>>,
+}
+
+fn start(workspace: Arc<Workspace>, grant: Grant) -> Result<Live> {
+    let mountpoint = workspace.store().home().path().join("mounts").join(workspace.id());
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(&mountpoint)?;
+    let live =
+        Live::start(workspace, grant, mountpoint.canonicalize()?, Protection::Sandbox, false);
+    live.inspect_err(|_| drop(fs::remove_dir(&mountpoint)))
+}
+
+fn stop(live: &Live) -> Result<Vec<RelPath>> {
+    let stopped = live.mount.stop();
+    let finished = live.finish();
+    stopped.and(finished)
+}
+
+pub fn run(here: &Here, options: &Options, command: Vec<OsString>) -> Result<Summary> {
+    let workspace = here.workspace()?.clone();
+    let (site, law) = (workspace.site.clone(), workspace.law()?);
+    if law.state.trust.is_none() {
+        gate::open_for_writes(&law)?;
+    }
+    if here.mount.is_some() {
+        return Err(Error::input(format!(
+            "this is a mount already; start `kaizafs run` in {}",
+            site.root.display()
+        )));
+    }
+    mount::require_usable()?;
+
+    super::prerequisites::require(&site, &law.state.policy.prerequisites)?;
+    let (status, leftovers) = confine(here, options.grant(here)?, command, true)?;
+    let mut summary =
+        Summary { session: workspace.id().to_owned(), status, leftovers, ..Summary::default() };
+    let entries = workspace
+        .entries(&Filter { session: Some(summary.session.clone()), ..Filter::default() })?;
+    entries.iter().for_each(|entry| summary.add(entry));
+    summary.changed = net_changes(&entries);
+    summary.held = workspace.kept_files()?;
+    summary.undoable = entries.iter().any(|entry| entry.landed() && entry.tool != Tool::Drift)
+        || history::changed_git(&workspace, &summary.session).unwrap_or(true);
+    if summary.changed.iter().any(gate::is_proposal) {
+        summary.proposals = proposal::unapproved(&workspace)?;
+        summary.proposals.retain(|path| summary.changed.contains(path));
+    }
+    if !summary.refusals.is_empty() {
+        let is_ours = |item: &&review::Item| item.entry.session == summary.session;
+        summary.to_review = review::pending(&workspace)?.iter().filter(is_ours).count();
+    }
+    summary.scope = options.observe.then(|| sufficient_scope(&entries));
+    Ok(summary)
+}
+
+/// Returns the command's status, and the leftovers that the gates refused.
+pub(crate) fn confine(
+    here: &Here,
+    grant: Grant,
+    command: Vec<OsString>,
+    warms: bool,
+) -> Result<(u8, Vec<RelPath>)> {
+    let workspace = here.workspace()?;
+    let site = &workspace.site;
+    let live = start(workspace.clone(), grant.clone())?;
+    if warms {
+        // The sandbox starts first, and a command that ends at once pays nothing.
+        live.mount.warm(std::time::Duration::from_millis(40));
+    }
+    // A linked worktree keeps its index and refs in the main one's `.git`, whose hooks and config
+    // need a guard too. A second session is that guard.
+    let main = site.worktree.as_ref().map(|(_, root)| {
+        let site = Site::find(&here.home, root)?;
+        start(Arc::new(Workspace::open(site)?), Grant { own_plan: None, ..grant })
+    });
+    let status = main
+        .as_ref()
+        .map(Result::as_ref)
+        .transpose()
+        .map_err(|cause| Error::Failed(cause.to_string()));
+    let status = status.and_then(|main| {
+        let suspend = |stop: &dyn Fn()| {
+            live.mount.at_rest(&|| main.map_or_else(stop, |main| main.mount.at_rest(stop)))
+        };
+        let spec = spec(here, &live, main, command)?;
+        // The terminal is the command's while it runs.
+        let _redirection = crate::diagnostics::log_to_file(&workspace.store().error_log());
+        sandbox::run(&spec, &suspend)
+    });
+
+    let main_stopped = main.and_then(Result::ok).map(|main| stop(&main)).transpose();
+    let leftovers = stop(&live)?;
+    let status = status?;
+    main_stopped.map(|_| (status, leftovers))
+}
+
+fn spec(here: &Here, live: &Live, main: Option<&Live>, command: Vec<OsString>) -> Result<Spec> {
+    let workspace = &live.session.workspace;
+    let settings = workspace.law()?.state.policy.sandbox.clone();
+    let mountpoint = |live: &Live| live.session.mounted.mountpoint.clone();
+    let main_root = main.map(|main| main.session.workspace.site.root.clone());
+    let mut binds = vec![Bind { source: mountpoint(live), at: workspace.site.root.clone() }];
+    let warn = |dir: &RelPath, cause: Error| {
+        let cause = printable(cause.to_string());
+        let _ = writeln!(
+            io::stderr(),
+            "Warning: the mount serves {dir}, which cannot be bound natively: {cause}"
+        );
+    };
+    let native = live.session.claim_native(&warn)?.into_iter();
+    let native = native.map(|dir| workspace.site.root.join(dir.as_path()));
+    binds.extend(native.map(|dir| Bind { source: dir.clone(), at: dir }));
+    binds.extend(
+        main.zip(main_root.as_ref()).map(|(main, root)| Bind {
+            source: mountpoint(main).join(".git"),
+            at: root.join(".git"),
+        }),
+    );
+
+    let approver =
+        fs::read_to_string(workspace.store().path(APPROVER_FILE)).ok().map(PathBuf::from);
+    let named = here.key.as_ref().map(|key| here.dir.join(key));
+    // A key that an agent holds is named by its public half, which has the private one beside it.
+    let keys = approver
+        .into_iter()
+        .chain(named)
+        .flat_map(|key| [key.with_extension(""), key])
+        .filter(|key| key.is_file());
+    let main_secret = main_root
+        .iter()
+        .map(|root| root.join(crate::workspace::SECRET_FILE))
+        .filter(|file| file.exists());
+    Ok(Spec {
+        secret: [here.home.path().to_owned()].into_iter().chain(keys).chain(main_secret).collect(),
+        read_only: main_root.into_iter().collect(),
+        writable: settings.writable,
+        hidden: settings.hidden,
+        network: settings.network,
+        // Runs can influence each other through their caches, and an operator's may do more.
+        state: workspace.store().path(match live.session.mounted.role {
+            Role::Operator => "sandbox-operator",
+            _ => "sandbox",
+        }),
+        env: vec![("KAIZA_SESSION".into(), workspace.id().into())],
+        cwd: here.dir.clone(),
+        binds,
+        command,
+    })
+}
+
+impl Summary {
+    fn add(&mut self, entry: &Entry) {
+        if let Some(code) = entry.code.filter(|_| entry.result == Outcome::Refused) {
+            *self.refusals.entry(code.to_string()).or_default() += entry.count.unwrap_or(1);
+        }
+        if matches!(
+            entry.code,
+            Some(Code::OutOfScope | Code::ProtectedPath | Code::PlanCitationMissing)
+        ) {
+            self.lacking.extend(entry.path.iter().map(Scope::entry_for));
+        }
+        for warning in entry
+            .warnings
+            .iter()
+            .filter(|warning| !warning.waived && warning.code != Code::OutOfScope)
+        {
+            *self
+                .warnings
+                .entry(warning.rule.clone().unwrap_or(warning.code.to_string()))
+                .or_default() += 1;
+        }
+    }
+}
+
+/// The files that do not end as they began.
+fn net_changes(entries: &[Entry]) -> BTreeSet<RelPath> {
+    let steps = history::net_steps(
+        entries.iter().filter(|entry| entry.landed() && entry.tool != Tool::Drift),
+    );
+    let is_file = |version: Option<Version>| version.is_some_and(|version| !version.is_dir());
+    let changed = steps.into_iter().filter(|step| step.before != step.after);
+    changed
+        .filter(|step| is_file(step.before) || is_file(step.after))
+        .map(|step| step.path)
+        .collect()
+}
+
+/// The paths that were changed, with the directory in place of three or more that lie in it.
+fn sufficient_scope(entries: &[Entry]) -> Vec<String> {
+    let changed = entries.iter().filter(|entry| entry.landed() && entry.plan_hash.is_some());
+    let paths: BTreeSet<_> =
+        changed.flat_map(|entry| entry.path.iter().chain(&entry.from)).collect();
+    // A directory that leads to something in scope needs no entry of its own.
+    let leading: BTreeSet<_> = paths.iter().flat_map(|path| path.ancestors().skip(1)).collect();
+    let mut dirs = BTreeMap::<_, Vec<_>>::new();
+    for path in paths.into_iter().filter(|path| !leading.contains(path)) {
+        dirs.entry(path.parent()).or_default().push(path);
+    }
+    let whole: BTreeSet<_> = dirs
+        .iter()
+        .filter(|(dir, paths)| paths.len() >= 3 && !dir.is_root())
+        .map(|(dir, _)| dir.clone())
+        .collect();
+    let mut scope = Vec::new();
+    for (dir, paths) in
+        dirs.iter().filter(|(dir, _)| !dir.ancestors().skip(1).any(|above| whole.contains(&above)))
+    {
+        match whole.contains(dir) {
+            true => scope.push(Scope::entry_for(dir) + "/"),
+            false => scope.extend(paths.iter().map(|path| Scope::entry_for(path))),
+        }
+    }
+    scope
+}

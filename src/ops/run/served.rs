@@ -1,0 +1,174 @@
+//! What a mount serves under `.kaiza/`: a guide, the ledger, the auditor's view, the open
+//! tasks and the request file.
+
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustix::fs::FileType;
+use rustix::io::Errno;
+
+use crate::history::{self, PlanStatus};
+use crate::ledger::Entry;
+use crate::mount::{Served, View};
+use crate::ops::request::{self, Asked, REQUEST_FILE};
+use crate::state::Standing;
+use crate::types::{PlanId, RelPath, Result};
+use crate::workspace::{Body, Caller, MountInfo, SESSION_FILE, Session};
+
+const LEDGER: &str = "audit-log.jsonl";
+const TASK_INDEX: &str = "task-index.yaml";
+const GUIDE: &str = "GUIDE.md";
+const PLAN_FILES: [&str; 5] =
+    ["plan.md", "approval.sig", "status.json", "changes.jsonl", "changes.diff"];
+
+pub(crate) struct Views {
+    session: Arc<Session>,
+    /// The file that was made last, and the ledger's length then. Opening one asks for it thrice.
+    last: Mutex<Option<(RelPath, u64, Body)>>,
+}
+
+enum Node {
+    Top,
+    Guide,
+    Ledger,
+    Session,
+    TaskIndex,
+    Request,
+    Plans,
+    Links { active: bool },
+    Link(PlanId),
+    Plan,
+    PlanFile(Standing, &'static str),
+}
+
+impl Views {
+    pub fn new(session: Arc<Session>) -> Self {
+        Self { session, last: Mutex::default() }
+    }
+
+    fn node(&self, path: &RelPath) -> Option<Node> {
+        let names: Option<Vec<_>> =
+            path.names().map(|name| std::str::from_utf8(name).ok()).collect();
+        let law = || self.session.workspace.law().ok();
+        let plan = |name: &str| {
+            law()?
+                .state
+                .plans
+                .get(&name.parse().ok()?)
+                .filter(|it| it.id().to_string() == name)
+                .cloned()
+        };
+        Some(match *names? {
+            [] => Node::Top,
+            [GUIDE] => Node::Guide,
+            [LEDGER] => Node::Ledger,
+            [SESSION_FILE] => Node::Session,
+            [TASK_INDEX] => Node::TaskIndex,
+            [REQUEST_FILE] => Node::Request,
+            ["plans"] => Node::Plans,
+            ["plans", which @ ("active" | "closed")] => Node::Links { active: which == "active" },
+            ["plans", which @ ("active" | "closed"), name] => {
+                Node::Link(*history::link_names(&law()?.state, which == "active").get(name)?)
+            }
+            ["plans", id] => plan(id).map(|_| Node::Plan)?,
+            ["plans", id, name] => {
+                Node::PlanFile(plan(id)?, PLAN_FILES.into_iter().find(|known| *known == name)?)
+            }
+            _ => return None,
+        })
+    }
+
+    fn plan_file(&self, path: &RelPath, standing: &Standing, name: &str) -> Result<Body> {
+        let workspace = &self.session.workspace;
+        match name {
+            "plan.md" => return Ok(workspace.store().document(&standing.id().0)?.into()),
+            "approval.sig" => return Ok(standing.approval.signature.0.clone().into_bytes().into()),
+            "status.json" => return json(&PlanStatus::of(standing)),
+            _ => self.session.land_accepted(),
+        }
+        let end = workspace.ledger_end()?;
+        if let Some((.., body)) =
+            self.last.lock().as_ref().filter(|(last, then, _)| last == path && *then == end)
+        {
+            return Ok(body.clone());
+        }
+        let (lines, mut text) = (history::changes(workspace, standing.id())?, Vec::new());
+        if name == "changes.jsonl" {
+            lines.iter().for_each(|line| text.extend(line.text.iter().chain(b"\n")));
+        } else {
+            let landed: Vec<_> =
+                lines.iter().filter_map(|line| line.entry().ok()).filter(Entry::landed).collect();
+            history::write_patch(&workspace.versions, &landed, &mut text)?;
+        }
+        let body = Body::from(text);
+        *self.last.lock() = Some((path.clone(), end, body.clone()));
+        Ok(body)
+    }
+}
+
+fn json(value: &impl serde::Serialize) -> Result<Body> {
+    Ok((serde_json::to_string_pretty(value).map_err(io::Error::from)? + "\n").into_bytes().into())
+}
+
+fn dir<T: ToString>(names: impl IntoIterator<Item = T>) -> View {
+    View::Dir(names.into_iter().map(|name| name.to_string().into_bytes()).collect())
+}
+
+impl Served for Views {
+    fn kind(&self, path: &RelPath) -> Option<FileType> {
+        Some(match self.node(path)? {
+            Node::Top | Node::Plans | Node::Links { .. } | Node::Plan => FileType::Directory,
+            Node::Link(_) => FileType::Symlink,
+            Node::Guide
+            | Node::Ledger
+            | Node::Session
+            | Node::TaskIndex
+            | Node::Request
+            | Node::PlanFile(..) => FileType::RegularFile,
+        })
+    }
+
+    fn view(&self, path: &RelPath) -> Result<View> {
+        let (session, workspace) = (&self.session, &self.session.workspace);
+        let file = |body: Body| View::File(Arc::new(body));
+        Ok(match self.node(path).ok_or(Errno::NOENT)? {
+            Node::Top => dir([GUIDE, LEDGER, SESSION_FILE, TASK_INDEX, REQUEST_FILE, "plans"]),
+            Node::Guide => file(include_bytes!("guide.md").to_vec().into()),
+            Node::Ledger => {
+                session.land_accepted();
+                let end = workspace.ledger_end()?;
+                file(Body::Borrowed(Arc::new(File::open(workspace.ledger_path())?), end))
+            }
+            Node::Session => file(json(&MountInfo::new(workspace, session.mounted.protection))?),
+            Node::TaskIndex => {
+                session.land_accepted();
+                let index = BTreeMap::from([("tasks", crate::ops::task::all(workspace)?)]);
+                file(serde_saphyr::to_string(&index).map_err(io::Error::other)?.into_bytes().into())
+            }
+            Node::Request => View::Requests,
+            Node::Plans => dir(workspace
+                .law()?
+                .state
+                .plans
+                .keys()
+                .map(PlanId::to_string)
+                .chain(["active".into(), "closed".into()])),
+            Node::Links { active } => {
+                dir(history::link_names(&workspace.law()?.state, active).into_keys())
+            }
+            Node::Link(id) => View::Link(format!("../{id}").into_bytes()),
+            Node::Plan => dir(PLAN_FILES),
+            Node::PlanFile(standing, name) => file(self.plan_file(path, &standing, name)?),
+        })
+    }
+
+    fn answer(&self, caller: &Caller, request: &[u8]) -> Vec<u8> {
+        self.session.settle_all();
+        let asked =
+            Asked { workspace: &self.session.workspace, session: Some(&self.session), caller };
+        request::answer(&asked, request)
+    }
+}

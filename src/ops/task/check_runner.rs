@@ -1,0 +1,184 @@
+//! Running one of a plan's checks.
+//!
+//! A check runs code that an agent wrote, so it gets what an agent gets: a sandbox, and a session
+//! of its own under the task's plan. A sandbox takes over its process's signals, and the one who
+//! asks may be supervising another, so each check also gets a process of its own.
+
+use std::collections::VecDeque;
+use std::io::{self, Read};
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::sync::OnceLock;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
+
+use rustix::process::{Pid, Signal};
+use serde::{Deserialize, Serialize};
+
+use crate::ledger::CheckResult;
+use crate::ops::Here;
+use crate::ops::run::session::Grant;
+use crate::state::Standing;
+use crate::types::{Context, Error, Result, Role};
+use crate::workspace::Workspace;
+
+/// The end of a check's output that the store keeps.
+const KEPT_BYTES: usize = 1 << 20;
+/// The end of that which is shown.
+const SHOWN_BYTES: usize = 8 << 10;
+/// How long a check that is told to end has to do so.
+const GRACE: Duration = Duration::from_secs(5);
+const POLL: Duration = Duration::from_millis(5);
+
+/// The key that this process was given with `--key`, which a check's sandbox must hide too.
+pub(crate) static NAMED_KEY: OnceLock<PathBuf> = OnceLock::new();
+
+/// What the check's process is to do. It replaces the file with its [`Outcome`].
+#[derive(Serialize, Deserialize)]
+struct Order {
+    parent: i32,
+    grant: Grant,
+    command: String,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Outcome {
+    session: String,
+    /// Absent until the command has ended.
+    status: Option<u8>,
+}
+
+/// A check's result, for one who reads it.
+#[derive(Serialize, Deserialize)]
+pub struct Ran {
+    pub command: String,
+    pub passed: bool,
+    /// None if it ran out of time.
+    pub status: Option<u8>,
+    pub millis: u64,
+    /// The end of what it printed.
+    pub output: String,
+}
+
+impl Ran {
+    pub(crate) fn of(workspace: &Workspace, result: &CheckResult) -> Self {
+        // Another device's stays in its store.
+        let output = workspace.versions.read(&result.output).unwrap_or_default();
+        let end = output.get(output.len().saturating_sub(SHOWN_BYTES)..).unwrap_or_default();
+        Self {
+            command: result.command.clone(),
+            passed: result.passed(),
+            status: result.status,
+            millis: result.millis,
+            output: String::from_utf8_lossy(end).into_owned(),
+        }
+    }
+
+    pub fn verdict(&self) -> String {
+        match self.status {
+            Some(0) => "passed".into(),
+            Some(status) => format!("failed with status {status}"),
+            None => "ran out of time".into(),
+        }
+    }
+}
+
+/// Returns the id of the session that it had, too.
+pub(crate) fn run(
+    workspace: &Workspace,
+    standing: &Standing,
+    command: &str,
+    is_cancelled: &dyn Fn() -> bool,
+) -> Result<(CheckResult, String)> {
+    let role = standing.plan().cited_by.unwrap_or(Role::Executor);
+    let grant = Grant { role, plans: vec![standing.id()], own_plan: None };
+    let parent = rustix::process::getpid().as_raw_pid();
+    let file = tempfile::NamedTempFile::new_in(workspace.scratch()?)?;
+    let order = Order { parent, grant, command: command.into() };
+    serde_json::to_writer(&file, &order).map_err(io::Error::from)?;
+
+    // By its name, the program could be one that an agent has rebuilt since.
+    let mut process = Command::new("/proc/self/exe");
+    process.arg0("kaizafs").arg("-C").arg(&workspace.site.root).current_dir("/");
+    process.args(NAMED_KEY.get().into_iter().flat_map(|key| ["--key".as_ref(), key.as_path()]));
+    process.arg("run-check").arg(file.path()).env("KAIZA_HOME", workspace.store().home().path());
+    let (reader, writer) = io::pipe()?;
+    process.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
+    let reading = thread::Builder::new().name("check".into()).spawn(|| end_of(reader))?;
+    let (began, mut child) = (Instant::now(), process.spawn().context("cannot start a check")?);
+    drop(process);
+
+    let limit = Duration::from_secs(workspace.law()?.state.policy.check_timeout_seconds.into());
+    let in_time = wait(&mut child, &|| is_cancelled() || began.elapsed() > limit)?;
+    let millis = began.elapsed().as_millis() as u64;
+    if !in_time {
+        let told = Instant::now();
+        rustix::process::kill_process(Pid::from_child(&child), Signal::TERM)?;
+        if !wait(&mut child, &|| told.elapsed() > GRACE)? {
+            child.kill().and_then(|()| child.wait())?;
+        }
+        // It may have left its mount behind.
+        crate::ops::invocation::tidy(workspace)?;
+    }
+    let output = reading.join().unwrap_or_default();
+    let outcome = serde_json::from_slice::<Outcome>(&fs::read(&file)?).ok();
+    let status = outcome.as_ref().and_then(|outcome| outcome.status).filter(|_| in_time);
+    if is_cancelled() {
+        return Err(Error::Failed("the checks were cancelled".into()));
+    } else if in_time && status.is_none() {
+        let said = crate::types::printable(output.trim_ascii());
+        return Err(Error::Failed(format!("a check could not be run: {said}")));
+    }
+    let output = workspace.versions.put_keyed(&workspace.versions.put(&output)?)?;
+    let session = outcome.map(|outcome| outcome.session).unwrap_or_default();
+    Ok((CheckResult { command: command.into(), status, millis, output }, session))
+}
+
+/// False if it was given up on.
+fn wait(child: &mut Child, gives_up: &dyn Fn() -> bool) -> io::Result<bool> {
+    while child.try_wait()?.is_none() {
+        if gives_up() {
+            return Ok(false);
+        }
+        thread::sleep(POLL);
+    }
+    Ok(true)
+}
+
+fn end_of(mut reader: impl Read) -> Vec<u8> {
+    let (mut kept, mut block) = (VecDeque::new(), vec![0; 1 << 16]);
+    while let Ok(length @ 1..) = reader.read(&mut block) {
+        kept.extend(block.get(..length).unwrap_or_default());
+        kept.drain(..kept.len().saturating_sub(KEPT_BYTES));
+    }
+    kept.into()
+}
+
+/// The work of a check's own process.
+pub fn carry_out(here: &Here, file: &Path) -> Result<()> {
+    // Standard error is the check's output, which hooks and the ledger pass on.
+    let _redirection = crate::diagnostics::log_to_file(&here.site()?.store.error_log());
+    let workspace = here.workspace()?;
+    let Order { parent, grant, command } =
+        serde_json::from_slice(&fs::read(file)?).context("cannot read the order for a check")?;
+    // It must neither take the terminal from an agent, nor outlive the one who waits for it.
+    rustix::process::setsid()?;
+    rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?;
+    if rustix::process::getppid().map(Pid::as_raw_pid) != Some(parent) {
+        return Err(Error::Failed("nobody waits for this check".into()));
+    }
+    let report = |status| {
+        fs::write(file, serde_json::to_vec(&Outcome { session: workspace.id().into(), status })?)
+    };
+    report(None)?;
+    let (status, _) = crate::ops::run::sandboxed::confine(
+        here,
+        grant,
+        ["sh", "-c", &command].map(Into::into).into(),
+        false,
+    )?;
+    // What other sessions saved meanwhile has to be in the ledger, for the result to be doubted.
+    crate::ops::invocation::tidy(workspace)?;
+    Ok(report(Some(status))?)
+}

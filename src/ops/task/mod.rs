@@ -1,0 +1,10 @@
+//! Tasks: their checkpoints, their checks, and finishing a phase or the whole task.
+
+pub mod check_runner;
+pub mod checkpoint;
+pub mod finish;
+pub mod health;
+pub mod jobs;
+mod select;
+
+pub use select::*;

@@ -1,0 +1,109 @@
+//! What a task has changed and git does not have: the files that travel, and those that cannot.
+
+use std::collections::BTreeMap;
+
+use super::work::{Files, is_alike};
+use crate::git::worktree;
+use crate::inspect::{self, Change, Progress};
+use crate::ledger::{Entry, Filter, Outcome, Step, Version, net_steps};
+use crate::ops::review;
+use crate::ops::team::sync::CONTENT;
+use crate::policy::{Zone, task_of_note};
+use crate::state::Standing;
+use crate::types::{Code, Content, RelPath, Result};
+use crate::workspace::{Snapshot, Workspace};
+
+pub fn gather(
+    workspace: &Workspace,
+    standing: &Standing,
+) -> Result<(Files, BTreeMap<RelPath, String>)> {
+    let (law, uncommitted) = (workspace.law()?, worktree::uncommitted(&workspace.tree.via())?);
+    let mut changes = workspace.task_changes(standing.task(), None)?;
+    changes.retain(|entry| entry.root.is_none());
+    // For each path: whether it was ever a directory, and whether its hash was ever keyed.
+    let mut touched = BTreeMap::<RelPath, (bool, bool)>::new();
+    for (step, keyed) in changes.iter().flat_map(|it| it.steps().map(|step| (step, it.keyed))) {
+        let (was_dir, was_keyed) = touched.entry(step.path).or_default();
+        *was_dir |= [step.before, step.after].into_iter().flatten().any(Version::is_dir);
+        *was_keyed |= keyed;
+    }
+
+    let (mut files, mut withheld) = (Files::new(), elsewhere(workspace, standing)?);
+    let in_scope = uncommitted.iter().filter(|path| standing.approval.scope.covers(path));
+    let untouched = in_scope.filter(|path| !touched.contains_key(path));
+    withheld
+        .extend(untouched.map(|path| (path.clone(), "it was not changed under this task".into())));
+    for Step { path, before, after } in net_steps(&changes) {
+        let (was_dir, keyed) = touched.get(&path).copied().unwrap_or_default();
+        if path.is_gits() || law.state.policy.zone(&path, was_dir) == Zone::Free {
+            continue;
+        }
+        let (found, is_note) =
+            (Snapshot::take(&workspace.tree, &path)?, task_of_note(&path).is_some());
+        let file = found.as_ref().filter(|it| !it.stat.is_dir());
+        let is_repository = |dir: RelPath| {
+            !dir.is_root() && workspace.tree.find(&dir.join(".git")).is_ok_and(|it| it.is_some())
+        };
+        let why = if !is_note && workspace.is_private(&path) {
+            file.map(|_| "git ignores it")
+        } else if path.ancestors().any(is_repository) {
+            file.map(|_| "it is in another repository")
+        } else if is_note || was_dir || uncommitted.contains(&path) {
+            CONTENT.admit(&path, file.map_or(0, |it| it.body.size()))?;
+            match file {
+                Some(file) if keyed && !is_note || gains_secret(workspace, &path, file)? => {
+                    Some("it holds a secret")
+                }
+                _ => {
+                    files.insert(path, found.map(|it| it.store(&workspace.versions)).transpose()?);
+                    continue;
+                }
+            }
+        } else {
+            let now = found.as_ref().map(Snapshot::version).transpose()?;
+            (is_alike(now, before) && !is_alike(now, after))
+                .then_some("its change was taken back around the mount")
+        };
+        withheld.extend(why.map(|why| (path, why.into())));
+    }
+    Ok((files, withheld))
+}
+
+/// Whether it has one that the current commit does not, however that got there.
+fn gains_secret(workspace: &Workspace, path: &RelPath, file: &Snapshot) -> Result<bool> {
+    if inspect::find_secret(&file.body.read(0, CONTENT.limit as usize)?).is_none() {
+        return Ok(false);
+    }
+    let Some((_, old)) = worktree::checked_out(&workspace.tree.via(), path)? else {
+        return Ok(true);
+    };
+    let change = Change { path, old_path: path, old: &old, new: &file.body };
+    let findings = workspace.law()?.rules.judge(&change, &mut Progress::default())?;
+    Ok(inspect::find_secret(&old).is_none()
+        || findings.iter().any(|it| it.code == Code::SecretDetected))
+}
+
+/// The task's changes in other worktrees, and those that wait for review.
+fn elsewhere(workspace: &Workspace, standing: &Standing) -> Result<BTreeMap<RelPath, String>> {
+    let plans = workspace.law()?.state.lineage(standing.id());
+    let filter = Filter { plans: plans.clone(), result: Some(Outcome::Ok), ..Filter::default() };
+    let mut found = BTreeMap::new();
+    for entry in workspace.entries(&filter)?.into_iter().filter(Entry::landed) {
+        let here = entry.worktree == workspace.site.worktree_name();
+        let worktree = match &entry.root {
+            Some(root) => root.to_string(),
+            None if here => continue,
+            None => entry.worktree.clone().unwrap_or("main".into()),
+        };
+        let why = format!("it was changed in the worktree {worktree}");
+        found.extend(entry.path.filter(|path| !path.is_gits()).map(|path| (path, why.clone())));
+    }
+    let waits = |item: &review::Item| {
+        item.acceptable && item.entry.plan_hash.is_some_and(|id| plans.contains(&id))
+    };
+    let waiting = review::pending(workspace)?.into_iter().filter(waits);
+    found.extend(
+        waiting.map(|item| (item.path, "a change to it was refused, and waits for review".into())),
+    );
+    Ok(found)
+}

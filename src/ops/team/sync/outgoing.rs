@@ -1,0 +1,133 @@
+//! What this device has that a remote lacks.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::os::unix::fs::FileExt;
+
+use super::layout::{CONTENT, DOCUMENTS, Folder, HANDOFFS, LEDGER, Published, STATEMENTS};
+use crate::git::remote::Commit;
+use crate::history::Sequel;
+use crate::ledger::{Chain, ChainName, Filter, Handoff, Head, Signed};
+use crate::state::State;
+use crate::types::{Content, Digest, PlanId, Result};
+use crate::workspace::Workspace;
+
+pub struct Outgoing<'a> {
+    workspace: &'a Workspace,
+    published: &'a Published,
+    pub statements: Vec<Signed>,
+    /// Each chain's file, and where its sealed lines end.
+    chains: Vec<(ChainName, File, u64)>,
+    /// How many of this device's lines are new.
+    pub lines: u64,
+    /// The handoffs that can still be resumed, by task.
+    handoffs: BTreeMap<PlanId, Digest>,
+}
+
+impl<'a> Outgoing<'a> {
+    /// `sealed` is this device's newest seal. `state` was read after it, and has `offer` folded in.
+    pub fn new(
+        workspace: &'a Workspace,
+        published: &'a Published,
+        (sealed, state): (Head, &State),
+        offer: Option<Signed>,
+    ) -> Result<Self> {
+        let entries = workspace.entries(&Filter { state: true, ..Filter::default() })?;
+        let statements = entries.iter().filter_map(Signed::of).chain(offer);
+        let is_new =
+            |id: Digest| state.graph.contains(&id) && !published.statements.contains_key(&id);
+        let statements = statements.filter(|it| is_new(it.id())).collect();
+
+        // Those of others too, for a remote that is new or has lost them.
+        let mut chains = Vec::new();
+        for mirror in workspace.mirrors()? {
+            chains.push((mirror.name, File::open(mirror.chain.path())?, mirror.head.end));
+        }
+        let (own, mut lines) = (state.own_chain(), 0);
+        if state.term.is_device(workspace.device()) && sealed.end > published.length(&own) {
+            let after = Chain::open(&workspace.ledger_path())?.head_at(published.length(&own))?;
+            require_acceptable(workspace, state, after, sealed)?;
+            lines = sealed.seq - after.seq;
+            chains.push((own, File::open(workspace.ledger_path())?, sealed.end));
+        }
+        chains.retain(|(name, _, end)| *end > published.length(name));
+
+        let is_open = |task: &PlanId| state.current(*task).is_some_and(|it| it.ending.is_none());
+        let locks = state.term.locks.iter().filter(|(task, _)| is_open(task));
+        let handoffs = locks.filter_map(|(task, lock)| Some((*task, lock.handoff?))).collect();
+        Ok(Self { workspace, published, statements, chains, lines, handoffs })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.statements.is_empty() && self.chains.is_empty()
+    }
+
+    pub fn write(&self, commit: &mut Commit) -> Result<()> {
+        let (store, published) = (self.workspace.store(), self.published);
+        let mut put = |folder: Folder, name: String, content: &dyn Content| -> Result<()> {
+            folder.admit(format_args!("{}/{name}", folder.name), content.size())?;
+            Ok(commit.put(folder.name, &name, content)?)
+        };
+        let mut documents = BTreeSet::new();
+        for signed in &self.statements {
+            let text = serde_json::to_vec_pretty(signed).map_err(io::Error::from)?;
+            put(STATEMENTS, signed.id().to_string(), &text)?;
+            documents.extend(signed.read().map_err(io::Error::from)?.act.documents());
+        }
+        for digest in documents.iter().filter(|it| !published.documents.contains_key(it)) {
+            put(DOCUMENTS, digest.to_string(), &store.document(digest)?)?;
+        }
+        for (name, file, end) in &self.chains {
+            for start in (published.length(name)..*end).step_by(LEDGER.limit as usize) {
+                let mut piece = vec![0; (end - start).min(LEDGER.limit) as usize];
+                file.read_exact_at(&mut piece, start)?;
+                put(LEDGER, format!("{name}.{start}"), &piece)?;
+            }
+        }
+
+        let mut content = BTreeSet::new();
+        for (task, record) in &self.handoffs {
+            let handoff: Handoff = store.json(record)?;
+            content.extend(handoff.files.values().filter_map(|version| version.as_ref()?.content));
+            if documents.contains(record) {
+                put(
+                    HANDOFFS,
+                    format!("{task}.md"),
+                    &crate::ops::team::handoff::readable(&handoff).into_bytes(),
+                )?;
+            }
+        }
+        for digest in content.iter().filter(|it| !published.content.contains_key(it)) {
+            // Only the devices that have held the task have it.
+            if let Ok(stored) =
+                self.workspace.versions.get(digest).map(|it| (it.digest == *digest).then_some(it))
+            {
+                stored
+                    .into_iter()
+                    .try_for_each(|stored| put(CONTENT, digest.to_string(), &stored))?;
+            }
+        }
+        let mut spent = published.content.keys().filter(|it| !content.contains(it));
+        Ok(spent.try_for_each(|digest| commit.remove(CONTENT.name, &digest.to_string()))?)
+    }
+}
+
+/// Lines that the other devices would refuse must not reach the remote, where they would stop all.
+fn require_acceptable(
+    workspace: &Workspace,
+    state: &State,
+    after: Head,
+    sealed: Head,
+) -> Result<()> {
+    let mut file = File::open(workspace.ledger_path())?;
+    file.seek(SeekFrom::Start(after.end))?;
+    let find = &mut |filter: &Filter| Ok(workspace.find(filter)?.collect::<Result<_, _>>()?);
+    let sequel =
+        Sequel { name: &state.own_chain(), after, find, lines: file.take(sealed.end - after.end) };
+    let Err(fault) = sequel.check(state, &|digest| workspace.store().document(digest))? else {
+        return Ok(());
+    };
+    workspace.store().set_divergence(Some(&fault.to_string()))?;
+    Err(super::diverged(&fault.to_string()))
+}
