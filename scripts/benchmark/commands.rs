@@ -4,7 +4,8 @@ use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use kaizafs::ledger::{Entry, FileMode, Filter, Home, Tool, Version};
-use kaizafs::ops::{Here, approve};
+use kaizafs::ops::Invocation;
+use kaizafs::ops::plans::approve;
 use kaizafs::plan::{self, Kind};
 use kaizafs::types::RelPath;
 
@@ -41,7 +42,7 @@ const COMMANDS: [(&str, &str, &str); 15] = [
 
 /// Gives the large tree 1,000 plans, and a million entries like those that saves make.
 pub fn age(bench: &Bench, plan: &str) {
-    let here = Here::new(&bench.path("large"), Home::at(bench.path("home")), None).unwrap();
+    let here = Invocation::new(&bench.path("large"), Home::at(bench.path("home")), None).unwrap();
     let (workspace, signer) = (here.workspace().unwrap(), here.signer().unwrap());
     bench.sh(&format!("kaizafs -C large run --plan {plan} -- sh -c 'echo x > work/first'"));
     let model = workspace

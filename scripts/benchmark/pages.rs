@@ -6,7 +6,7 @@ use std::process::{Child, Stdio};
 use std::time::{Duration, Instant};
 
 use kaizafs::ledger::{Entry, Filter, Home, Outcome, Tool};
-use kaizafs::ops::{Here, review};
+use kaizafs::ops::{Invocation, review};
 use kaizafs::types::RelPath;
 
 use crate::trees::{Bench, User};
@@ -64,7 +64,7 @@ pub fn time(bench: &Bench, wanted: &dyn Fn(&str) -> bool) {
         bench.sh(&format!("mkdir -p large/work; cd large; kaizafs plan approve --yes $({propose})"))
     };
     let (fresh, short) = (approve("work/"), approve("work/short/"));
-    let here = Here::new(&bench.path("large"), Home::at(bench.path("home")), None).unwrap();
+    let here = Invocation::new(&bench.path("large"), Home::at(bench.path("home")), None).unwrap();
     let workspace = here.workspace().unwrap();
     if workspace.lock().unwrap().head().seq < 1_000_000 {
         commands::age(bench, &fresh);

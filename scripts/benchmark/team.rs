@@ -3,7 +3,7 @@
 use std::time::Instant;
 
 use kaizafs::ledger::Home;
-use kaizafs::ops::Here;
+use kaizafs::ops::Invocation;
 
 use crate::trees::Bench;
 use crate::{commands, table};
@@ -57,7 +57,7 @@ pub fn time(bench: &Bench, wanted: &dyn Fn(&str) -> bool) {
     };
     bench.sh("rm -rf new; git init -q new; cd new; git -c user.name=bench -c user.email=bench@example.invalid commit -q --allow-empty -m First; kaizafs init");
     let new = column(bench, "new", &approve("new"));
-    let here = Here::new(&bench.path("large"), Home::at(bench.path("home")), None).unwrap();
+    let here = Invocation::new(&bench.path("large"), Home::at(bench.path("home")), None).unwrap();
     if here.workspace().unwrap().lock().unwrap().head().seq < 1_000_000 {
         commands::age(bench, &approve("large"));
     }

@@ -3,7 +3,7 @@
 use serde_json::{Map, Value, json};
 
 use super::{Agent, Event, mcp, merge};
-use crate::ops::Here;
+use crate::ops::Invocation;
 use crate::ops::agent::edit;
 use crate::types::{InputError, RelPath, Result};
 
@@ -60,14 +60,14 @@ pub(super) fn server() -> Value {
 }
 
 /// Adds kaizafs to the project's settings for the agent, or takes it out. Gives the files that changed.
-pub fn integrate(here: &Here, agent: Agent, remove: bool) -> Result<Vec<RelPath>> {
+pub fn integrate(invocation: &Invocation, agent: Agent, remove: bool) -> Result<Vec<RelPath>> {
     let [for_hooks, for_servers] = agent.files();
     let mut files = agent.files().to_vec();
     files.dedup();
     let mut changes = Vec::new();
     for file in files {
         let path = RelPath::new(file)?;
-        let old = edit::read(here, &path)?;
+        let old = edit::read(invocation, &path)?;
         if remove && old.is_none() {
             continue;
         }
@@ -90,7 +90,7 @@ pub fn integrate(here: &Here, agent: Agent, remove: bool) -> Result<Vec<RelPath>
         let verb = if remove { "Remove kaizafs from" } else { "Add kaizafs to" };
         // The time makes it a new plan, where the same one was approved and closed a moment ago.
         let purpose = format!("{verb} the settings for {agent}, at {}", jiff::Timestamp::now());
-        edit::as_approver(here, &purpose, &changes, edit::NEW_FILE)?;
+        edit::as_approver(invocation, &purpose, &changes, edit::NEW_FILE)?;
     }
     Ok(changes.into_iter().map(|(path, _)| path).collect())
 }

@@ -9,7 +9,7 @@ use super::terminal::output::say;
 use super::{Context, Exit};
 use crate::agent::{self, Agent};
 use crate::ledger::Home;
-use crate::ops::Here;
+use crate::ops::Invocation;
 use crate::ops::team::git_hooks;
 use crate::types::{Error, Result, Role, printable, shown};
 
@@ -54,13 +54,13 @@ pub struct Integrate {
 
 impl Integrate {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        let here = context.here()?;
+        let invocation = context.invocation()?;
         let changed: Vec<_> = match self.agent {
             Program::Agent(agent) => {
-                agent::integrate(&here, agent, self.remove)?.iter().map(printable).collect()
+                agent::integrate(&invocation, agent, self.remove)?.iter().map(printable).collect()
             }
             Program::Git => {
-                let files = git_hooks::integrate(&here, self.remove)?;
+                let files = git_hooks::integrate(&invocation, self.remove)?;
                 files.iter().map(|file| shown(file)).collect()
             }
         };
@@ -107,19 +107,19 @@ impl Hook {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         match (self.agent, self.hook.zip(self.argument)) {
             (Program::Agent(agent), None) => {
-                let open = |dir: &_| Here::new(dir, Home::from_env()?, None);
+                let open = |dir: &_| Invocation::new(dir, Home::from_env()?, None);
                 if let Some(reply) = agent::hook::answer(agent, io::stdin(), &context.dir, open)? {
                     writeln!(io::stdout(), "{reply}")?;
                 }
             }
             (Program::Git, Some((GitHook::CommitMsg, file))) => {
                 git_hooks::commit_msg(
-                    &context.here()?,
+                    &context.invocation()?,
                     &std::path::absolute(context.file(file.as_ref()))?,
                 )?;
             }
             (Program::Git, Some((GitHook::PrePush, remote))) => {
-                match git_hooks::pre_push(&context.here()?, &remote)? {
+                match git_hooks::pre_push(&context.invocation()?, &remote)? {
                     Ok(done) => super::team::write_synced(&mut io::stderr(), &done)?,
                     Err(why) => say(format_args!("kaizafs: the ledger is not synced. {why}")),
                 }
@@ -148,6 +148,6 @@ pub struct Mcp {
 
 impl Mcp {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        agent::mcp::serve(context.here()?, self.role, self.plan).map(|()| Exit::Done)
+        agent::mcp::serve(context.invocation()?, self.role, self.plan).map(|()| Exit::Done)
     }
 }

@@ -53,7 +53,7 @@ impl Check {
         let noun = if matches!(target, Target::Paths(_)) { "file" } else { "file change" };
         let policy = self.policy.map(|file| context.file(&file));
         let report =
-            content_check::check(&context.here()?, target, policy.as_deref(), &self.allow)?;
+            content_check::check(&context.invocation()?, target, policy.as_deref(), &self.allow)?;
         if report.default_policy {
             say("kaizafs: there is no workspace here and no --policy, so the default rules apply.");
         }

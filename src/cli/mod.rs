@@ -19,7 +19,7 @@ use std::process::ExitCode;
 use clap::{Parser, Subcommand};
 
 use crate::ledger::Home;
-use crate::ops::Here;
+use crate::ops::Invocation;
 use crate::types::{Error, Result};
 use terminal::output::Output;
 
@@ -109,8 +109,8 @@ struct Context {
 }
 
 impl Context {
-    fn here(&self) -> Result<Here> {
-        Here::new(&self.dir, Home::from_env()?, self.key.clone())
+    fn invocation(&self) -> Result<Invocation> {
+        Invocation::new(&self.dir, Home::from_env()?, self.key.clone())
     }
 
     /// A file that an argument names.

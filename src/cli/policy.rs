@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::terminal::output::document;
 use super::{Context, Exit};
-use crate::ops::{Here, policy, read_input};
+use crate::ops::{Invocation, policy, read_input};
 use crate::policy::MAX_BYTES;
 use crate::types::{Context as _, Error, InputError, Result};
 
@@ -30,22 +30,22 @@ pub enum Command {
 
 impl Command {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        let here = &context.here()?;
+        let invocation = &context.invocation()?;
         let changed = match self {
             Self::Show => {
-                let bytes = here.ask(policy::Show)?;
+                let bytes = invocation.ask(policy::Show)?;
                 return context
                     .out
                     .report(&json!({"policy": String::from_utf8_lossy(&bytes)}), |out| {
                         document(out, &bytes)
                     });
             }
-            Self::Edit => edit(here)?,
+            Self::Edit => edit(invocation)?,
             Self::Set { file } => {
                 let file = context.file(&file);
                 policy::set(
-                    here.workspace()?,
-                    &here.signer()?,
+                    invocation.workspace()?,
+                    &invocation.signer()?,
                     &file.display().to_string(),
                     &read_input(&file, MAX_BYTES)?,
                 )?
@@ -60,15 +60,15 @@ impl Command {
     }
 }
 
-fn edit(here: &Here) -> Result<bool> {
-    let (workspace, signer) = (here.workspace()?, here.signer()?);
+fn edit(invocation: &Invocation) -> Result<bool> {
+    let (workspace, signer) = (invocation.workspace()?, invocation.signer()?);
     // In the store, where no sandbox can change it before it is signed.
     let file = tempfile::Builder::new()
         .prefix("policy-")
         .suffix(".yaml")
         .tempfile_in(workspace.store().dir())?
         .into_temp_path();
-    fs::write(&file, here.ask(policy::Show)?)?;
+    fs::write(&file, invocation.ask(policy::Show)?)?;
     let editor = ["VISUAL", "EDITOR"]
         .into_iter()
         .filter_map(|name| env::var(name).ok())

@@ -20,7 +20,7 @@ pub struct Status {}
 
 impl Status {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        let status = context.here()?.ask(status::Ask)?;
+        let status = context.invocation()?.ask(status::Ask)?;
         context.out.report(&status, |out| write_status(out, &status))
     }
 }
@@ -80,9 +80,9 @@ pub struct Why {
 
 impl Why {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        let here = context.here()?;
-        let path = self.path.map_or(Ok(RelPath::ROOT), |path| here.locate(&path))?;
-        let latest = here.ask(why::Why { path })?;
+        let invocation = context.invocation()?;
+        let path = self.path.map_or(Ok(RelPath::ROOT), |path| invocation.locate(&path))?;
+        let latest = invocation.ask(why::Why { path })?;
         context.out.report(&latest, |out| {
             let Some(latest) = &latest else {
                 return writeln!(out, "Nothing has been refused there.");

@@ -8,7 +8,7 @@ use clap::Args;
 use super::terminal::output::{ask, count, local_time, safe_lines, say};
 use super::{Context, Exit};
 use crate::history::{CheckpointStatus, Task};
-use crate::ops::Here;
+use crate::ops::Invocation;
 use crate::ops::task::check_runner::{self, Ran};
 use crate::ops::task::finish::{Finish, Finished, Goal};
 use crate::ops::task::{self, checkpoint};
@@ -33,9 +33,9 @@ pub struct Checkpoint {
 
 impl Checkpoint {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        let here = &context.here()?;
+        let invocation = &context.invocation()?;
         if let Some(checkpoint) = self.show {
-            let shown = here.ask(checkpoint::Show { checkpoint })?;
+            let shown = invocation.ask(checkpoint::Show { checkpoint })?;
             return context.out.report(&shown, |out| {
                 write_checkpoint(out, &shown.checkpoint)?;
                 shown
@@ -45,17 +45,17 @@ impl Checkpoint {
                 shown.results.iter().try_for_each(|check| write_check(out, check, true))
             });
         }
-        let id = choose(here, self.id)?;
+        let id = choose(invocation, self.id)?;
         if self.phase_done {
-            return finish(context, here, Finish { id, goal: Goal::Phase(None) });
+            return finish(context, invocation, Finish { id, goal: Goal::Phase(None) });
         }
         if self.list {
-            let all = here.ask(checkpoint::List { id })?;
+            let all = invocation.ask(checkpoint::List { id })?;
             return context
                 .out
                 .report(&all, |out| all.iter().try_for_each(|it| write_checkpoint(out, it)));
         }
-        let made = here.ask(checkpoint::Make { id })?;
+        let made = invocation.ask(checkpoint::Make { id })?;
         if !context.out.json {
             say(format_args!(
                 "{} changed since the last checkpoint.",
@@ -74,17 +74,17 @@ pub struct RunCheck {
 
 impl RunCheck {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        check_runner::carry_out(&context.here()?, &self.order).map(|()| Exit::Done)
+        check_runner::carry_out(&context.invocation()?, &self.order).map(|()| Exit::Done)
     }
 }
 
 /// With no id and several open tasks, asks a person at a terminal which one. Anyone else gets the
 /// list as the operation's error.
-pub(super) fn choose(here: &Here, id: Option<String>) -> Result<Option<String>> {
+pub(super) fn choose(invocation: &Invocation, id: Option<String>) -> Result<Option<String>> {
     if id.is_some() || !(io::stdin().is_terminal() && io::stderr().is_terminal()) {
         return Ok(id);
     }
-    let tasks = here.ask(task::List)?;
+    let tasks = invocation.ask(task::List)?;
     if tasks.len() < 2 {
         return Ok(None);
     }
@@ -102,15 +102,15 @@ pub(super) fn choose(here: &Here, id: Option<String>) -> Result<Option<String>> 
     }
 }
 
-pub(super) fn finish(context: &Context, here: &Here, request: Finish) -> Result<Exit> {
+pub(super) fn finish(context: &Context, invocation: &Invocation, request: Finish) -> Result<Exit> {
     let is_close = request.goal == Goal::Close;
     if io::stderr().is_terminal() && !context.out.json {
-        let task = here.ask(task::Show { id: request.id.clone() })?;
+        let task = invocation.ask(task::Show { id: request.id.clone() })?;
         if !task.checks.is_empty() || task.phases.iter().any(|phase| !phase.checks.is_empty()) {
             say("Running the checks that are due...");
         }
     }
-    let finished = request.as_command(here)?;
+    let finished = request.as_command(invocation)?;
     let Finished { task, checkpoint, checks, error, .. } = &finished;
     if !context.out.json {
         // A closed standard error stops nothing.

@@ -40,7 +40,7 @@ pub struct Sync {
 
 impl Sync {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        let done = sync::sync(&context.here()?, self.remote.as_deref(), self.repair)?;
+        let done = sync::sync(&context.invocation()?, self.remote.as_deref(), self.repair)?;
         context.out.report(&done, |out| write_synced(out, &done))
     }
 }
@@ -62,7 +62,7 @@ pub struct Join {
 impl Join {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let done = join::join(
-            &context.here()?,
+            &context.invocation()?,
             join::workspace_id(&self.trust)?,
             self.remote.as_deref(),
             self.new_device,
@@ -94,7 +94,7 @@ pub struct Handoff {
 
 impl Handoff {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        let done = handoff::hand_off(&context.here()?, self.id.as_deref(), self.message)?;
+        let done = handoff::hand_off(&context.invocation()?, self.id.as_deref(), self.message)?;
         context.out.report(&done, |out| {
             writeln!(out, "{}", handoff::readable(&done.record))?;
             write_notes(out, &done.notes)?;
@@ -120,7 +120,7 @@ pub struct Resume {
 
 impl Resume {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        let done = handoff::resume(&context.here()?, self.id.as_deref(), self.break_lock)?;
+        let done = handoff::resume(&context.invocation()?, self.id.as_deref(), self.break_lock)?;
         context.out.report(&done, |out| {
             done.handoff
                 .iter()

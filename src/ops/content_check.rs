@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::Serialize;
 use tempfile::{SpooledData, SpooledTempFile};
 
-use super::{Here, policy, read_input};
+use super::{Invocation, policy, read_input};
 use crate::git::changes::{self, Blobs, FileChange};
 use crate::inspect::{Action, Change, Finding, Progress, Rules};
 use crate::policy::{MAX_BYTES, Policy, Zone};
@@ -61,21 +61,21 @@ struct Checker<'a> {
 
 /// `waived` names rules to pass over, as a plan's ALLOW does.
 pub fn check(
-    here: &Here,
+    invocation: &Invocation,
     target: Target,
     policy_file: Option<&Path>,
     waived: &[String],
 ) -> Result<Report> {
-    let root = match &here.mount {
+    let root = match &invocation.mount {
         Some((mountpoint, _)) => mountpoint.clone(),
-        None => here.root()?,
+        None => invocation.root()?,
     };
     let default_policy =
-        policy_file.is_none() && !root.join(".kaiza/ROOT").exists() && here.site().is_err();
+        policy_file.is_none() && !root.join(".kaiza/ROOT").exists() && invocation.site().is_err();
     let (policy, rules) = match policy_file {
         Some(file) => policy::parse(&file.display().to_string(), &read_input(file, MAX_BYTES)?)?,
         None if default_policy => policy::parse("the default policy", b"{}")?,
-        None => policy::parse("the signed policy", &here.ask(policy::Show)?)?,
+        None => policy::parse("the signed policy", &invocation.ask(policy::Show)?)?,
     };
     if let Some(unknown) = waived.iter().find(|id| !rules.knows(id)) {
         return Err(Error::input(format!("`{unknown}` is not the id of a rule")));
@@ -83,7 +83,9 @@ pub fn check(
     let report = Report { default_policy, ..Report::default() };
     let mut checker = Checker { root, policy, rules, waived, report };
     match target {
-        Target::Paths(paths) => paths.iter().try_for_each(|path| checker.path(&here.dir, path))?,
+        Target::Paths(paths) => {
+            paths.iter().try_for_each(|path| checker.path(&invocation.dir, path))?
+        }
         Target::Git(which) => checker.git(which)?,
     }
     Ok(checker.report)

@@ -13,7 +13,7 @@ use crate::{git, mount};
 /// In the store: the path of the key that signs when none is named.
 pub(super) const APPROVER_FILE: &str = "approver";
 
-pub struct Here {
+pub struct Invocation {
     pub dir: PathBuf,
     pub home: Home,
     /// The key that was named to sign with.
@@ -23,7 +23,7 @@ pub struct Here {
     workspace: OnceLock<Arc<Workspace>>,
 }
 
-impl Here {
+impl Invocation {
     pub fn new(dir: &Path, home: Home, key: Option<PathBuf>) -> Result<Self> {
         // A crashed `mount --in-place` leaves the workspace itself unreachable.
         for above in std::path::absolute(dir)?.ancestors().filter(|_| fs::read_dir(dir).is_err()) {
@@ -132,18 +132,18 @@ impl Here {
 
     /// Scopes count from the root. Refuses an entry that was evidently meant to count from here.
     pub fn check_scope(&self, entries: &[String]) -> Result<()> {
-        let (root, here) = (self.visible_root()?, self.locate(Path::new("."))?);
+        let (root, start) = (self.visible_root()?, self.locate(Path::new("."))?);
         let is_from_here = |entry: &&String| {
             let is_dot = RelPath::new(entry).is_ok_and(|path| path.is_root());
             is_dot || self.dir.join(entry).exists() && !root.join(entry).exists()
         };
-        match entries.iter().find(is_from_here).filter(|_| !here.is_root()) {
+        match entries.iter().find(is_from_here).filter(|_| !start.is_root()) {
             None => Ok(()),
             Some(entry) => {
                 let fault = InputError::new(format!(
                     "`{entry}` counts from the workspace's root, not from here"
                 ));
-                Err(fault.hint(format!("Write `{}`.", Scope::entry_for(&here.join(entry)))).into())
+                Err(fault.hint(format!("Write `{}`.", Scope::entry_for(&start.join(entry)))).into())
             }
         }
     }

@@ -15,5 +15,5 @@ pub mod status;
 pub mod task;
 pub mod team;
 
-pub use invocation::{Here, read_input};
+pub use invocation::{Invocation, read_input};
 pub use request::{Asked, Request};

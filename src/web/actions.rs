@@ -8,7 +8,7 @@ use super::query::parse;
 use crate::history::Preview;
 use crate::ops::history::undo;
 use crate::ops::plans::approve::{self, Prepared};
-use crate::ops::{Here, review};
+use crate::ops::{Invocation, review};
 use crate::types::{Code, Error, InputError, PlanId, Refusal, Result, count};
 
 pub fn act(dashboard: &Dashboard, action: &[&str]) -> Result<Markup> {
@@ -18,8 +18,8 @@ pub fn act(dashboard: &Dashboard, action: &[&str]) -> Result<Markup> {
     }
     let _terminal = dashboard.terminal.lock();
     // Like a command, each action is a session of its own, and sees all that has been saved.
-    let here = &dashboard.here.afresh()?;
-    let (workspace, signer) = (here.workspace()?, &here.signer()?);
+    let invocation = &dashboard.invocation.afresh()?;
+    let (workspace, signer) = (invocation.workspace()?, &invocation.signer()?);
     match action {
         ["accept", seq] => {
             let item = review::find(workspace, parse(seq, "entry")?)?;
@@ -36,9 +36,9 @@ pub fn act(dashboard: &Dashboard, action: &[&str]) -> Result<Markup> {
                     .hint("Reload it.")
             })?;
             let signed = match &mut offer {
-                Offer::Plan(prepared) if *how == "approve" => approve(here, prepared),
+                Offer::Plan(prepared) if *how == "approve" => approve(invocation, prepared),
                 Offer::Undo(plan, preview) if how.starts_with("undo") => {
-                    undo(here, *plan, preview, how)
+                    undo(invocation, *plan, preview, how)
                 }
                 _ => Err(unknown()),
             };
@@ -60,17 +60,17 @@ fn done(next: &str, text: impl ToString) -> Markup {
     html! { p.note.good data-next=(next) { (text.to_string()) } }
 }
 
-fn approve(here: &Here, prepared: &Prepared) -> Result<Markup> {
-    let workspace = here.workspace()?;
+fn approve(invocation: &Invocation, prepared: &Prepared) -> Result<Markup> {
+    let workspace = invocation.workspace()?;
     // Completed at another time, the same proposal would become a second plan.
     if let Some(id) = approve::approved_as(&workspace.law()?.state, prepared.proposal) {
         return Ok(done(&format!("/plans/{id}"), "It was approved before."));
     }
-    let id = prepared.sign(workspace, &here.signer()?)?;
+    let id = prepared.sign(workspace, &invocation.signer()?)?;
     Ok(done(&format!("/plans/{id}"), format!("Approved as plan {}.", id.short())))
 }
 
-fn undo(here: &Here, plan: PlanId, preview: &mut Preview, how: &str) -> Result<Markup> {
+fn undo(invocation: &Invocation, plan: PlanId, preview: &mut Preview, how: &str) -> Result<Markup> {
     match (how, preview.later_work.first()) {
         ("undo-keeping", _) => undo::keep_later(preview),
         ("undo-overwriting", _) | ("undo", None) => {}
@@ -80,11 +80,11 @@ fn undo(here: &Here, plan: PlanId, preview: &mut Preview, how: &str) -> Result<M
             return Err(Refusal::new(Code::WriteConflict, reason, hint).at(path).into());
         }
     }
-    let (workspace, next) = (here.workspace()?, format!("/plans/{plan}"));
+    let (workspace, next) = (invocation.workspace()?, format!("/plans/{plan}"));
     if preview.reversal.steps.is_empty() {
         return Ok(done(&next, "Nothing else is left to undo."));
     }
-    let undone = undo::carry_out(workspace, &here.signer()?, preview, &|_, _| {})?;
+    let undone = undo::carry_out(workspace, &invocation.signer()?, preview, &|_, _| {})?;
     Ok(html! {
         div.note.(if undone.complete { "good" } else { "warn" }) data-next=(next) {
             p {

@@ -17,14 +17,14 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use crate::ops::Here;
+use crate::ops::Invocation;
 use crate::ops::review::{self, Item};
 use crate::types::{Error, InputError, Result};
 use crate::workspace::Workspace;
 
 /// What the pages share.
 pub struct Dashboard {
-    here: Here,
+    invocation: Invocation,
     workspace: Arc<Workspace>,
     /// `127.0.0.1:PORT`. Not `localhost`: that may mean `::1`, where anyone can take the port.
     host: String,
@@ -39,15 +39,15 @@ pub struct Dashboard {
 
 impl Dashboard {
     /// Port 0 is any free one.
-    pub fn bind(here: Here, port: u16) -> Result<(Arc<Self>, TcpListener)> {
-        let workspace = here.workspace()?.clone();
+    pub fn bind(invocation: Invocation, port: u16) -> Result<(Arc<Self>, TcpListener)> {
+        let workspace = invocation.workspace()?.clone();
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|cause| {
             InputError::new(format!("cannot listen on port {port}: {cause}"))
                 .hint("Leave out --port to get a free one.")
         })?;
         let dashboard = Self {
             host: listener.local_addr()?.to_string(),
-            here,
+            invocation,
             workspace,
             access: access::Access::default(),
             offers: offers::Offers::default(),
@@ -68,7 +68,8 @@ impl Dashboard {
         let server = tiny_http::Server::from_listener(listener, None)
             .map_err(|cause| Error::Failed(format!("cannot serve the dashboard: {cause}")))?;
         let this = self.clone();
-        std::thread::Builder::new().spawn(move || this.verifier.keep_verifying(&this.here))?;
+        std::thread::Builder::new()
+            .spawn(move || this.verifier.keep_verifying(&this.invocation))?;
         loop {
             // A signature may wait for a person, and a client for ever. A dropped request fails.
             let (request, this) = (server.recv()?, self.clone());

@@ -83,7 +83,7 @@ pub fn paged<'a, T>(all: &'a [T], address: &str, query: &Query) -> Result<(&'a [
 
 /// The buttons that sign something, with the key that would, or what keeps it from signing.
 pub fn signing(dashboard: &Dashboard, buttons: Markup) -> Markup {
-    match dashboard.here.signer() {
+    match dashboard.invocation.signer() {
         Err(error) => problem(&error),
         Ok(signer) => html! {
             div.actions {

@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use parking_lot::{Condvar, Mutex};
 
 use crate::history::{self, Verification};
-use crate::ops::Here;
+use crate::ops::Invocation;
 use crate::types::Result;
 
 /// After a pass it rests this many times as long, so a long ledger costs a small share of a core.
@@ -46,14 +46,14 @@ impl Verifier {
         self.wake.notify_one();
     }
 
-    pub fn keep_verifying(&self, here: &Here) {
+    pub fn keep_verifying(&self, invocation: &Invocation) {
         // On Linux this holds for the thread and those that it starts. It is only a courtesy.
         let _ = rustix::process::nice(NICENESS);
-        let length = || here.workspace().and_then(|workspace| workspace.ledger_end()).ok();
+        let length = || invocation.workspace().and_then(|workspace| workspace.ledger_end()).ok();
         loop {
             let (began, verified) = (Instant::now(), length());
             self.progress.lock().percent = Some(0);
-            let found = self.verify(here);
+            let found = self.verify(invocation);
             let mut progress = self.progress.lock();
             progress.last = Some(Arc::new(Pass { time: Timestamp::now(), found }));
             progress.percent = None;
@@ -66,9 +66,9 @@ impl Verifier {
         }
     }
 
-    fn verify(&self, here: &Here) -> Result<Verification> {
+    fn verify(&self, invocation: &Invocation) -> Result<Verification> {
         let report = |done, all: u64| self.progress.lock().percent = Some(done * 100 / all.max(1));
-        history::verify_with(here.afresh()?.workspace()?, false, &report)
+        history::verify_with(invocation.afresh()?.workspace()?, false, &report)
     }
 
     fn is_asked_within(&self, time: Duration) -> bool {

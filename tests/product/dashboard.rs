@@ -4,7 +4,7 @@ use std::io::{BufRead, BufReader};
 use std::process::{Child, Stdio};
 
 use kaizafs::ledger::{Entry, Filter, Home, Outcome, Tool};
-use kaizafs::ops::Here;
+use kaizafs::ops::Invocation;
 use kaizafs::types::{PlanId, RelPath};
 use serde_json::json;
 
@@ -202,8 +202,9 @@ fn a_long_ledger_gives_the_right_entries_by_every_route_and_asks_before_reading_
     let project = Project::new();
     let [long, short] =
         ["old/", "new/"].map(|scope| project.approve(scope).parse().map(PlanId).unwrap());
-    let here = Here::new(&project.root, Home::at(project.dir.join("kaiza")), None).unwrap();
-    let workspace = here.workspace().unwrap();
+    let invocation =
+        Invocation::new(&project.root, Home::at(project.dir.join("kaiza")), None).unwrap();
+    let workspace = invocation.workspace().unwrap();
     let entry = |n: u32| {
         let path = RelPath::new(format!("{}/{}", if n < 21_000 { "old" } else { "new" }, n % 7));
         let result = if n % 1000 == 999 { Outcome::Refused } else { Outcome::Ok };

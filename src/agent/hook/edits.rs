@@ -8,17 +8,17 @@ use serde_json::Value;
 
 use super::patch;
 use crate::ops::agent::edit::{self, Edit};
-use crate::ops::{Here, read_input};
+use crate::ops::{Invocation, read_input};
 use crate::types::RelPath;
 
 pub(super) fn of(
-    here: &Here,
+    invocation: &Invocation,
     cwd: Option<&Path>,
     tool: &str,
     input: &Value,
 ) -> Vec<(RelPath, Edit)> {
     let text = |key| input.get(key).and_then(Value::as_str);
-    let full = |name: &str| cwd.unwrap_or(&here.dir).join(name);
+    let full = |name: &str| cwd.unwrap_or(&invocation.dir).join(name);
     let read = |name: &str| {
         let file = Some(full(name)).filter(|file| file.is_file())?;
         let bytes = read_input(&file, edit::MAX_BYTES).ok()?;
@@ -47,7 +47,7 @@ pub(super) fn of(
         // A write follows a link, and a removal does not.
         let followed = (edit != Edit::Remove).then(|| full(name).canonicalize().ok()).flatten();
         let file: PathBuf = followed.unwrap_or_else(|| full(name));
-        Some((here.locate(&file).ok()?, edit))
+        Some((invocation.locate(&file).ok()?, edit))
     };
     let mut edits: Vec<_> = edits.into_iter().filter_map(locate).collect();
     if !edit::fits(&edits) {

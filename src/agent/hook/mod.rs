@@ -11,7 +11,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Agent, Event};
-use crate::ops::Here;
+use crate::ops::Invocation;
 use crate::ops::agent::briefing::{Brief, Moment};
 use crate::ops::plans::proposal::Submit;
 use crate::ops::run::session::Grant;
@@ -61,7 +61,7 @@ pub fn answer(
     agent: Agent,
     input: impl Read,
     dir: &Path,
-    open: impl Fn(&Path) -> Result<Here>,
+    open: impl Fn(&Path) -> Result<Invocation>,
 ) -> Result<Option<Value>> {
     let call = parse(input)?;
     let name = call.hook_event_name.as_str();
@@ -72,8 +72,9 @@ pub fn answer(
     let project = std::env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from);
     let places = call.cwd.iter().chain(&call.workspace_roots).chain(&project).map(|it| &**it);
     let mut places = places.chain([dir]).filter_map(|place| open(place).ok());
-    let reply = match places.find(|here| here.is_mounted() || here.site().is_ok()) {
-        Some(here) => call.reply(*event, &here)?,
+    let reply = match places.find(|invocation| invocation.is_mounted() || invocation.site().is_ok())
+    {
+        Some(invocation) => call.reply(*event, &invocation)?,
         None => Reply::Nothing,
     };
 
@@ -97,11 +98,12 @@ pub fn answer(
 }
 
 impl Call {
-    fn reply(&self, event: Event, here: &Here) -> Result<Reply> {
+    fn reply(&self, event: Event, invocation: &Invocation) -> Result<Reply> {
         let (tool, grant) = (self.tool_name.as_deref().unwrap_or_default(), Grant::default());
         let plan = self.tool_input.get("plan").and_then(Value::as_str);
         if let Some(plan) = plan.filter(|plan| tool == "ExitPlanMode" && !plan.trim().is_empty()) {
-            return match here.ask_with(&grant, Submit { text: plan.into(), unfinished: true }) {
+            return match invocation.ask_with(&grant, Submit { text: plan.into(), unfinished: true })
+            {
                 Ok(submitted) => Ok(Reply::Tell(text::proposal(&submitted))),
                 Err(error @ (Error::Refused(_) | Error::Input(_))) => {
                     Ok(Reply::Tell(format!("kaizafs: this plan was not proposed: {error}")))
@@ -115,16 +117,19 @@ impl Call {
             Event::Compacting => Moment::Compacting,
             Event::Prompt => Moment::Prompt,
             Event::AfterTool => Moment::AfterTool,
-            Event::BeforeTool => {
-                Moment::BeforeEdits(edits::of(here, self.cwd.as_deref(), tool, &self.tool_input))
-            }
+            Event::BeforeTool => Moment::BeforeEdits(edits::of(
+                invocation,
+                self.cwd.as_deref(),
+                tool,
+                &self.tool_input,
+            )),
         };
         if moment == Moment::BeforeEdits(Vec::new()) {
             return Ok(Reply::Nothing);
         }
         let id = self.session_id.as_ref().or(self.conversation_id.as_ref());
         let conversation = Digest::of(json!([id, self.agent_id]).to_string());
-        let briefing = here.ask_with(&grant, Brief { conversation, moment })?;
+        let briefing = invocation.ask_with(&grant, Brief { conversation, moment })?;
         Ok(match text::briefing(&briefing) {
             text if text.is_empty() => Reply::Nothing,
             text if event == Event::BeforeTool => Reply::Deny(text),

@@ -13,7 +13,7 @@ use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
 
-use crate::ops::Here;
+use crate::ops::Invocation;
 use crate::ops::agent::briefing::Who;
 use crate::ops::run::session::{Grant, Options};
 use crate::types::{Context, Error, InputError, Result, Role};
@@ -32,16 +32,16 @@ pub(super) fn harmless_tools() -> impl Iterator<Item = &'static str> {
 }
 
 struct Desk {
-    here: Here,
+    invocation: Invocation,
     grant: Grant,
 }
 
 struct Server(Arc<Desk>);
 
 /// Serves until the client closes its end. A mount's session has its role and plans already.
-pub fn serve(here: Here, role: Option<Role>, plans: Vec<String>) -> Result<()> {
-    let grant = if here.is_mounted() {
-        let own = here.ask(Who)?;
+pub fn serve(invocation: Invocation, role: Option<Role>, plans: Vec<String>) -> Result<()> {
+    let grant = if invocation.is_mounted() {
+        let own = invocation.ask(Who)?;
         if role.is_some_and(|role| role != own) || !plans.is_empty() {
             let cause = format!("in a mount the session's plans and its role, {own}, apply");
             return Err(InputError::new(cause).hint("Leave out --role and --plan.").into());
@@ -53,12 +53,12 @@ pub fn serve(here: Here, role: Option<Role>, plans: Vec<String>) -> Result<()> {
             (Role::Operator, _) => return Err(Error::input("the operator role is for people")),
             // There may be no workspace yet.
             (_, true) => Grant { role, ..Grant::default() },
-            (_, false) => Options { plans, role, ..Options::default() }.grant(&here)?,
+            (_, false) => Options { plans, role, ..Options::default() }.grant(&invocation)?,
         }
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     let served = runtime.block_on(async {
-        let server = Server(Arc::new(Desk { here, grant }));
+        let server = Server(Arc::new(Desk { invocation, grant }));
         match server.serve((tokio::io::stdin(), tokio::io::stdout())).await {
             Ok(running) => running.waiting().await.map(drop).context("the MCP server failed"),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
@@ -72,7 +72,7 @@ pub fn serve(here: Here, role: Option<Role>, plans: Vec<String>) -> Result<()> {
 
 impl Server {
     fn offered(&self) -> impl Iterator<Item = &'static tools::Tool> {
-        TOOLS.iter().filter(|tool| tool.is_offered(self.0.grant.role, &self.0.here))
+        TOOLS.iter().filter(|tool| tool.is_offered(self.0.grant.role, &self.0.invocation))
     }
 }
 

@@ -79,7 +79,8 @@ fn finish(call: &Call, request: Finish, seconds: Option<u32>) -> Result<Value> {
     let seconds = seconds.unwrap_or(WAIT_SECONDS).min(LONGEST_WAIT_SECONDS);
     let deadline = Instant::now() + Duration::from_secs(seconds.into());
     let gives_up = || Instant::now() >= deadline || (call.is_cancelled)();
-    let Some(finished) = request.in_session(&call.desk.here, &call.desk.grant, &gives_up)? else {
+    let Some(finished) = request.in_session(&call.desk.invocation, &call.desk.grant, &gives_up)?
+    else {
         return Ok(json!({"status": "running"}));
     };
     let status = if finished.error.is_some() { "refused" } else { "done" };

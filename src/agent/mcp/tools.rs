@@ -20,7 +20,7 @@ use crate::ops::history::audit;
 use crate::ops::plans::{self, cite, proposal};
 use crate::ops::review::why;
 use crate::ops::setup::bootstrap::{self, Foundation};
-use crate::ops::{Here, Request, read_input};
+use crate::ops::{Invocation, Request, read_input};
 use crate::plan::{self, Kind};
 use crate::state::Status;
 use crate::types::{Error, RelPath, Result, Role};
@@ -80,13 +80,13 @@ const fn tool<A: Arguments>(name: &'static str, used_to: Use) -> Tool {
 }
 
 impl Tool {
-    pub fn is_offered(&self, role: Role, here: &Here) -> bool {
+    pub fn is_offered(&self, role: Role, invocation: &Invocation) -> bool {
         match self.used_to {
             Use::Read => true,
             Use::Propose => role.may_propose(),
             Use::Await => role != Role::Auditor,
             Use::Foresee | Use::Cite | Use::Write | Use::Advance => role.may_write(),
-            Use::Bootstrap => role.may_propose() && !here.is_sandboxed(),
+            Use::Bootstrap => role.may_propose() && !invocation.is_sandboxed(),
         }
     }
 
@@ -115,13 +115,13 @@ pub(super) struct Call<'a> {
 
 impl Call<'_> {
     pub fn ask<R: Request>(&self, request: R) -> Result<R::Answer> {
-        self.desk.here.ask_with(&self.desk.grant, request)
+        self.desk.invocation.ask_with(&self.desk.grant, request)
     }
 
     /// A relative path starts at the workspace's root, as those in answers do.
     fn locate(&self, path: Option<&str>) -> Result<RelPath> {
-        let full = self.desk.here.visible_root()?.join(path.unwrap_or_default());
-        self.desk.here.locate(&full.canonicalize().unwrap_or(full))
+        let full = self.desk.invocation.visible_root()?.join(path.unwrap_or_default());
+        self.desk.invocation.locate(&full.canonicalize().unwrap_or(full))
     }
 }
 
@@ -183,7 +183,7 @@ impl Arguments for LintPlan {
             (None, Some(content)) => ("the plan".into(), content.into_bytes()),
             (Some(path), None) => {
                 let path = call.locate(Some(&path))?;
-                let file = call.desk.here.visible_root()?.join(path.as_path());
+                let file = call.desk.invocation.visible_root()?.join(path.as_path());
                 (path.to_string(), read_input(&file, plan::MAX_BYTES)?)
             }
             _ => return Err(Error::input("give either `path` or `content`")),
@@ -253,7 +253,8 @@ impl Arguments for WaitForApproval {
         let path = call.locate(Some(&self.path))?;
         loop {
             if let Some(plan) = call.ask(proposal::Approval { path: path.clone() })? {
-                let next = (!call.desk.here.is_sandboxed()).then_some("Call cite_plan to use it.");
+                let next =
+                    (!call.desk.invocation.is_sandboxed()).then_some("Call cite_plan to use it.");
                 return Ok(json!({"status": "approved", "plan": summary(&plan), "next": next}));
             }
             if Instant::now() >= deadline || (call.is_cancelled)() {
@@ -406,6 +407,6 @@ impl Arguments for Bootstrap {
             }
         };
         let plan = Foundation { file: Path::new("the first plan"), bytes: self.content.as_bytes() };
-        Ok(json!(bootstrap::bootstrap(&call.desk.here, &plan, &payload, &self.signature)?))
+        Ok(json!(bootstrap::bootstrap(&call.desk.invocation, &plan, &payload, &self.signature)?))
     }
 }

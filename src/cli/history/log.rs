@@ -60,12 +60,12 @@ pub struct Log {
 
 impl Log {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
-        let here = context.here()?;
-        let workspace = here.workspace()?;
+        let invocation = context.invocation()?;
+        let workspace = invocation.workspace()?;
         let mut filter = Filter {
             since: self.since.map(|text| time(&text, Time::MIN)).transpose()?,
             until: self.until.map(|text| time(&text, Time::MAX)).transpose()?,
-            path: self.path.map(|path| here.locate(&path)).transpose()?,
+            path: self.path.map(|path| invocation.locate(&path)).transpose()?,
             session: self.session.map(|id| id.to_ascii_lowercase()),
             result: self.result.map(|wanted| {
                 if matches!(wanted, Wanted::Ok) { Outcome::Ok } else { Outcome::Refused }
@@ -151,15 +151,15 @@ pub struct Diff {
 
 impl Diff {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
-        let here = context.here()?;
-        let workspace = here.workspace()?;
+        let invocation = context.invocation()?;
+        let workspace = invocation.workspace()?;
         let mut entries = workspace.entries(&Filter {
             plans: lineage(workspace, self.plan.as_deref())?,
             session: match self.session {
                 Some(id) => Some(workspace.session(&id)?),
                 None => self.last.then(|| history::last_session(workspace)).transpose()?,
             },
-            path: self.path.map(|path| here.locate(&path)).transpose()?,
+            path: self.path.map(|path| invocation.locate(&path)).transpose()?,
             ..self.entry.map(Filter::entry).unwrap_or_default()
         })?;
         match self.entry {

@@ -27,13 +27,15 @@ pub struct Report {
 
 impl Report {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
-        let here = context.here()?;
-        let workspace = here.workspace()?;
+        let invocation = context.invocation()?;
+        let workspace = invocation.workspace()?;
         let plan = match self.git {
             Some(_) => None,
-            None => {
-                Some(here.ask(task::Show { id: crate::cli::task::choose(&here, self.id)? })?.plan)
-            }
+            None => Some(
+                invocation
+                    .ask(task::Show { id: crate::cli::task::choose(&invocation, self.id)? })?
+                    .plan,
+            ),
         };
         let report = Meter::during("Reading", |progress| -> Result<_> {
             let verified = history::verify_with(workspace, false, progress)?.ok;
@@ -65,9 +67,9 @@ pub struct Export {
 
 impl Export {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
-        let (here, dir) = (context.here()?, context.file(&self.to));
+        let (invocation, dir) = (context.invocation()?, context.file(&self.to));
         let plans = Meter::during("Exporting", |progress| {
-            history::export(here.workspace()?, &dir, progress)
+            history::export(invocation.workspace()?, &dir, progress)
         })?;
         let dir = dir.display().to_string();
         context.out.report(&json!({"dir": dir, "plans": plans}), |out| {

@@ -11,7 +11,7 @@ use crate::cli::{Context, Exit};
 use crate::history::{self, Preview, Target};
 use crate::ledger::Step;
 use crate::ops::history::undo::{self, Undone, verb};
-use crate::ops::{Here, task};
+use crate::ops::{Invocation, task};
 use crate::types::{Code, Error, Refusal, Result};
 use crate::workspace::Recorded;
 
@@ -66,10 +66,11 @@ fn show(Preview { subject, reversal, later_work }: &Preview) {
     }
 }
 
-fn checkpoint(here: &Here, id: Option<&str>) -> Result<Recorded> {
-    let workspace = here.workspace()?;
+fn checkpoint(invocation: &Invocation, id: Option<&str>) -> Result<Recorded> {
+    let workspace = invocation.workspace()?;
     let Some(id) = id else {
-        let task = here.ask(task::Show { id: crate::cli::task::choose(here, None)? })?;
+        let task =
+            invocation.ask(task::Show { id: crate::cli::task::choose(invocation, None)? })?;
         let none = || Error::input(format!("task {} has no checkpoint", task.plan.short()));
         return workspace.last_checkpoint(task.id)?.ok_or_else(none);
     };
@@ -78,15 +79,15 @@ fn checkpoint(here: &Here, id: Option<&str>) -> Result<Recorded> {
 
 impl Undo {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
-        let here = context.here()?;
-        let workspace = here.workspace()?;
+        let invocation = context.invocation()?;
+        let workspace = invocation.workspace()?;
         let target = match (&self.session, &self.plan, self.entry, &self.path) {
             (Some(id), ..) => Target::Session(workspace.session(id)?),
             (_, Some(id), ..) => Target::Plan(workspace.plan(id)?.id()),
             (_, _, Some(seq), _) => Target::Entry(seq),
-            (.., Some(path)) => Target::Path(here.locate(path)?),
+            (.., Some(path)) => Target::Path(invocation.locate(path)?),
             _ => match &self.checkpoint {
-                Some(id) => Target::Checkpoint(Box::new(checkpoint(&here, id.as_deref())?)),
+                Some(id) => Target::Checkpoint(Box::new(checkpoint(&invocation, id.as_deref())?)),
                 None => Target::Last,
             },
         };
@@ -118,7 +119,7 @@ impl Undo {
             let hint = "Add --keep-later to undo the rest, or --force to overwrite it; the store keeps it.";
             return Err(Refusal::new(Code::WriteConflict, reason, hint).at(first).into());
         }
-        let signer = here.signer()?;
+        let signer = invocation.signer()?;
         if !self.consent.is_given("Undo it?")? {
             return Ok(Exit::No);
         }

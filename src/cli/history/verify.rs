@@ -72,8 +72,8 @@ fn write_range(out: &mut dyn Write, range: &Range, shared: bool) -> io::Result<(
 impl Verify {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let trust = self.trust.as_deref().map(join::workspace_id).transpose()?;
-        let here = context.here()?;
-        let workspace = here.workspace()?;
+        let invocation = context.invocation()?;
+        let workspace = invocation.workspace()?;
         let mut ledger = Meter::during("Verifying", |progress| {
             history::verify_with(workspace, self.rehash, progress)
         })?;
@@ -137,8 +137,9 @@ pub struct Recover {}
 
 impl Recover {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
-        let repairs =
-            Meter::during("Recovering", |progress| recover::recover(&context.here()?, progress))?;
+        let repairs = Meter::during("Recovering", |progress| {
+            recover::recover(&context.invocation()?, progress)
+        })?;
         context.out.report(&repairs, |out| match repairs.is_empty() {
             true => writeln!(out, "Nothing needs recovering."),
             false => repairs
@@ -155,9 +156,9 @@ pub struct Gc {}
 
 impl Gc {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
-        let here = context.here()?;
+        let invocation = context.invocation()?;
         let done =
-            Meter::during("Collecting", |progress| gc::collect(here.workspace()?, progress))?;
+            Meter::during("Collecting", |progress| gc::collect(invocation.workspace()?, progress))?;
         context.out.report(&done, |out| {
             let (bytes, plans) = (count(done.freed_bytes, "byte"), count(done.plans.len(), "plan"));
             writeln!(out, "Freed {bytes}; {plans} past retention.")

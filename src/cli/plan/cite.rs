@@ -28,9 +28,9 @@ pub struct Cite {
 
 impl Cite {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
-        let here = context.here()?;
+        let invocation = context.invocation()?;
         if self.list {
-            let citations = here.ask(cite::List)?;
+            let citations = invocation.ask(cite::List)?;
             return context.out.report(&citations, |out| {
                 citations.iter().try_for_each(|it| writeln!(out, "{}  {}", it.plan, it.path))
             });
@@ -38,8 +38,8 @@ impl Cite {
         let path = self
             .path
             .or(self.clear.flatten())
-            .map_or(Ok(RelPath::ROOT), |path| here.locate(&path))?;
-        let plan = here.ask(cite::Cite { path: path.clone(), plan: self.id })?;
+            .map_or(Ok(RelPath::ROOT), |path| invocation.locate(&path))?;
+        let plan = invocation.ask(cite::Cite { path: path.clone(), plan: self.id })?;
         context.out.report(&json!({"path": path, "plan": plan}), |_| Ok(()))
     }
 }

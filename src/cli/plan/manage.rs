@@ -11,7 +11,7 @@ use crate::cli::{Context, Exit, task};
 use crate::ops::plans;
 use crate::ops::plans::approve::{self, Prepared};
 use crate::ops::task::finish::{Finish, Goal};
-use crate::ops::{Here, read_input};
+use crate::ops::{Invocation, read_input};
 use crate::plan::{self, Kind};
 use crate::types::{Digest, Domains, Error, PlanId, RelPath, Result, printable};
 
@@ -81,29 +81,29 @@ pub enum Command {
 
 impl Command {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
-        let here = &context.here()?;
+        let invocation = &context.invocation()?;
         if let Self::New { scope, .. } | Self::Extend { more: scope, .. } = &self {
-            here.check_scope(scope)?;
+            invocation.check_scope(scope)?;
         }
         match self {
             Self::New { purpose, scope } => {
-                proposed(context, here, &here.ask(plans::Propose { purpose, scope })?)
+                proposed(context, invocation, &invocation.ask(plans::Propose { purpose, scope })?)
             }
-            Self::Lint { file } => lint(context, here, &context.file(&file)),
-            Self::Approve { file, yes } => approve(context, here, &file, yes),
-            Self::Extend { id, more, .. } if here.is_sandboxed() => {
-                let path = here.ask(plans::ProposeWider { id, more })?;
+            Self::Lint { file } => lint(context, invocation, &context.file(&file)),
+            Self::Approve { file, yes } => approve(context, invocation, &file, yes),
+            Self::Extend { id, more, .. } if invocation.is_sandboxed() => {
+                let path = invocation.ask(plans::ProposeWider { id, more })?;
                 say("Proposed. It takes effect here as soon as an approver signs it.");
-                proposed(context, here, &path)
+                proposed(context, invocation, &path)
             }
             Self::Extend { id, more, .. } => {
-                let workspace = here.workspace()?;
+                let workspace = invocation.workspace()?;
                 let wider = plans::widen(workspace, &id, &more)?;
-                describe(here, &wider)?;
-                approved(context, wider.sign(workspace, &here.signer()?)?)
+                describe(invocation, &wider)?;
+                approved(context, wider.sign(workspace, &invocation.signer()?)?)
             }
             Self::List => {
-                let plans = here.ask(plans::List)?;
+                let plans = invocation.ask(plans::List)?;
                 context.out.report(&plans, |out| {
                     plans.iter().try_for_each(|plan| {
                         let (purpose, scope) =
@@ -118,10 +118,10 @@ impl Command {
                 })
             }
             Self::Show { id } => {
-                let id = task::choose(here, id)?;
-                let task = here.ask(crate::ops::task::Show { id: id.clone() })?;
+                let id = task::choose(invocation, id)?;
+                let task = invocation.ask(crate::ops::task::Show { id: id.clone() })?;
                 let id = id.unwrap_or(task.plan.to_string());
-                let (status, bytes) = here.ask(plans::Show { id })?;
+                let (status, bytes) = invocation.ask(plans::Show { id })?;
                 if !context.out.json {
                     say(format_args!(
                         "Plan {} is {}. {} approved it.",
@@ -144,16 +144,16 @@ impl Command {
             }
             Self::Close { id } => task::finish(
                 context,
-                here,
-                Finish { id: task::choose(here, id)?, goal: Goal::Close },
+                invocation,
+                Finish { id: task::choose(invocation, id)?, goal: Goal::Close },
             ),
-            Self::Revoke { id } => revoke(context, here, &id),
+            Self::Revoke { id } => revoke(context, invocation, &id),
         }
     }
 }
 
-fn proposed(context: &Context, here: &Here, path: &RelPath) -> Result<Exit> {
-    let file = here.visible_root()?.join(path.as_path());
+fn proposed(context: &Context, invocation: &Invocation, path: &RelPath) -> Result<Exit> {
+    let file = invocation.visible_root()?.join(path.as_path());
     context.out.report(&json!({"path": file.to_string_lossy()}), |out| {
         document(out, &[file.as_os_str().as_encoded_bytes(), b"\n"].concat())
     })
@@ -163,12 +163,12 @@ fn approved(context: &Context, id: PlanId) -> Result<Exit> {
     context.out.report(&json!({"id": id}), |out| writeln!(out, "{id}"))
 }
 
-fn lint(context: &Context, here: &Here, file: &Path) -> Result<Exit> {
+fn lint(context: &Context, invocation: &Invocation, file: &Path) -> Result<Exit> {
     let (name, bytes) = (file.display().to_string(), read_input(file, plan::MAX_BYTES)?);
     // A proposal can be checked before there is a workspace, with the built-in domains.
-    let notes = match here.visible_root() {
+    let notes = match invocation.visible_root() {
         Err(Error::Input(_)) => approve::lint(&name, &bytes, &Domains::new())?.notes,
-        _ => here.ask(plans::Lint { name: name.clone(), bytes })?,
+        _ => invocation.ask(plans::Lint { name: name.clone(), bytes })?,
     };
     context.out.report(&json!({"ok": true, "notes": notes}), |out| {
         writeln!(out, "{} can be approved.", printable(&name))?;
@@ -176,14 +176,16 @@ fn lint(context: &Context, here: &Here, file: &Path) -> Result<Exit> {
     })
 }
 
-fn approve(context: &Context, here: &Here, file: &Path, yes: bool) -> Result<Exit> {
-    let (workspace, name) = (here.workspace()?, context.file(file));
+fn approve(context: &Context, invocation: &Invocation, file: &Path, yes: bool) -> Result<Exit> {
+    let (workspace, name) = (invocation.workspace()?, context.file(file));
     let mut bytes = read_input(&name, plan::MAX_BYTES)?;
     let law = workspace.law()?;
     if let Some(standing) =
         approve::approved_as(&law.state, Digest::of(&bytes)).and_then(|id| law.state.plans.get(&id))
     {
-        if !here.signer().is_ok_and(|it| approve::wants_approval(&law.state, standing, it.public()))
+        if !invocation
+            .signer()
+            .is_ok_and(|it| approve::wants_approval(&law.state, standing, it.public()))
         {
             say(format_args!(
                 "It was approved before, and is {}.",
@@ -195,14 +197,14 @@ fn approve(context: &Context, here: &Here, file: &Path, yes: bool) -> Result<Exi
     }
     let mut prepared =
         approve::prepare(workspace, &name.display().to_string(), &bytes, Kind::Ordinary)?;
-    if let Ok(path) = here.locate(file) {
+    if let Ok(path) = invocation.locate(file) {
         prepared = prepared.written_at(workspace, path)?;
     }
-    let signer = here.signer()?;
+    let signer = invocation.signer()?;
     if !yes {
         say(safe_lines(&prepared.bytes));
     }
-    describe(here, &prepared)?;
+    describe(invocation, &prepared)?;
     if !yes && !confirm("Sign this plan?")? {
         say("Not signed. Answer yes, or pass --yes.");
         return Ok(Exit::No);
@@ -210,8 +212,8 @@ fn approve(context: &Context, here: &Here, file: &Path, yes: bool) -> Result<Exi
     approved(context, prepared.sign(workspace, &signer)?)
 }
 
-pub(crate) fn describe(here: &Here, prepared: &Prepared) -> Result<()> {
-    let (plan, coverage) = (&prepared.plan, prepared.coverage(here.workspace()?)?);
+pub(crate) fn describe(invocation: &Invocation, prepared: &Prepared) -> Result<()> {
+    let (plan, coverage) = (&prepared.plan, prepared.coverage(invocation.workspace()?)?);
     say(format_args!(
         "Purpose: {}\nScope:   {}",
         printable(&plan.purpose),
@@ -234,9 +236,9 @@ pub(crate) fn describe(here: &Here, prepared: &Prepared) -> Result<()> {
     Ok(())
 }
 
-fn revoke(context: &Context, here: &Here, id: &str) -> Result<Exit> {
-    let workspace = here.workspace()?;
-    let id = plans::revoke(workspace, &here.signer()?, id)?;
+fn revoke(context: &Context, invocation: &Invocation, id: &str) -> Result<Exit> {
+    let workspace = invocation.workspace()?;
+    let id = plans::revoke(workspace, &invocation.signer()?, id)?;
     let status = workspace.plan(&id.to_string())?.status(jiff::Timestamp::now());
     context.out.report(&json!({"id": id, "status": status}), |out| {
         writeln!(out, "Plan {} is {status}.", id.short())

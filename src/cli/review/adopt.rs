@@ -27,9 +27,10 @@ pub struct Adopt {
 
 impl Adopt {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
-        let here = context.here()?;
-        let workspace = here.workspace()?;
-        let paths = self.paths.iter().map(|path| here.locate(path)).collect::<Result<Vec<_>>>()?;
+        let invocation = context.invocation()?;
+        let workspace = invocation.workspace()?;
+        let paths =
+            self.paths.iter().map(|path| invocation.locate(path)).collect::<Result<Vec<_>>>()?;
         let (mut adoption, mut listed) = (Adoption::default(), Vec::new());
         match &self.git {
             Some(range) => {
@@ -60,7 +61,7 @@ impl Adopt {
             return context.out.report(&answer(false), |out| writeln!(out, "{}", lines.join("\n")));
         }
         say(lines.join("\n"));
-        let (signer, paths) = (here.signer()?, count(listed.len(), "path"));
+        let (signer, paths) = (invocation.signer()?, count(listed.len(), "path"));
         if !self.consent.is_given(&format!("Answer for {paths}?"))? {
             return Ok(Exit::No);
         }

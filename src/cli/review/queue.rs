@@ -13,7 +13,7 @@ use crate::cli::terminal::colour::{ERR, Ink, OUT};
 use crate::cli::terminal::follow;
 use crate::cli::terminal::output::{ask, complain, count, safe_lines, say};
 use crate::cli::{Context, Exit, plan};
-use crate::ops::Here;
+use crate::ops::Invocation;
 use crate::ops::plans;
 use crate::ops::plans::proposal::{self, Proposal};
 use crate::ops::review::{self, Item};
@@ -84,29 +84,30 @@ impl Waiting {
 
 impl Review {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
-        let here = &context.here()?;
-        let (workspace, out) = (here.workspace()?, &context.out);
+        let invocation = &context.invocation()?;
+        let (workspace, out) = (invocation.workspace()?, &context.out);
         if let Some(seq) = self.accept {
-            let accepted = review::find(workspace, seq)?.accept(workspace, &here.signer()?)?;
+            let accepted =
+                review::find(workspace, seq)?.accept(workspace, &invocation.signer()?)?;
             return out.report(&json!({"accepted": accepted}), |out| {
                 writeln!(out, "{}", accepted.in_words())
             });
         }
         if let Some(seq) = self.reject {
-            review::find(workspace, seq)?.reject(workspace, &here.signer()?)?;
+            review::find(workspace, seq)?.reject(workspace, &invocation.signer()?)?;
             return out.report(&json!({"rejected": seq}), |out| writeln!(out, "Rejected."));
         }
         if let Some(id) = self.extend {
             let plan = workspace.plan(&id)?.id();
             let more = review::outside_scope(&review::pending(workspace)?, plan);
-            let id = extend(here, plan, &more)?;
+            let id = extend(invocation, plan, &more)?;
             return out.report(&json!({"id": id}), |out| writeln!(out, "{id}"));
         }
 
         let all = Waiting::all(workspace)?;
         let asks = !self.list && !out.json && io::stdin().is_terminal();
         if asks && (self.wait || !all.is_empty()) {
-            return go_through(here, &all, self.wait).map(|()| Exit::Done);
+            return go_through(invocation, &all, self.wait).map(|()| Exit::Done);
         }
         if self.wait {
             return keep_listing(workspace, out.json);
@@ -150,17 +151,17 @@ fn show_change(
     writeln!(out, "{}", ink.diff(&item.diff(workspace).map_err(io::Error::other)?))
 }
 
-fn extend(here: &Here, plan: PlanId, more: &[String]) -> Result<PlanId> {
+fn extend(invocation: &Invocation, plan: PlanId, more: &[String]) -> Result<PlanId> {
     if more.is_empty() {
         return Err(Error::input(format!(
             "nothing has been refused for the scope of plan {}",
             plan.short()
         )));
     }
-    let workspace = here.workspace()?;
+    let workspace = invocation.workspace()?;
     let wider = plans::widen(workspace, &plan.to_string(), more)?;
-    plan::describe(here, &wider)?;
-    wider.sign(workspace, &here.signer()?)
+    plan::describe(invocation, &wider)?;
+    wider.sign(workspace, &invocation.signer()?)
 }
 
 /// Prints each once, for as long as anyone reads. In JSON each is a line.
@@ -178,8 +179,8 @@ fn keep_listing(workspace: &Workspace, json: bool) -> Result<Exit> {
     }
 }
 
-fn go_through(here: &Here, at_first: &[Waiting], wait: bool) -> Result<()> {
-    let (workspace, signer) = (here.workspace()?, here.signer()?);
+fn go_through(invocation: &Invocation, at_first: &[Waiting], wait: bool) -> Result<()> {
+    let (workspace, signer) = (invocation.workspace()?, invocation.signer()?);
     let at_first: HashSet<_> = at_first.iter().map(Waiting::key).collect();
     let (mut seen, mut idle) = (HashSet::new(), false);
     loop {
@@ -206,8 +207,8 @@ fn go_through(here: &Here, at_first: &[Waiting], wait: bool) -> Result<()> {
         }
         next.show(workspace, &ERR, &mut io::stderr())?;
         let answered = match &next {
-            Waiting::Proposal(proposal) => answer_proposal(here, proposal, &signer),
-            Waiting::Change(item) => answer_change(here, item, &signer),
+            Waiting::Proposal(proposal) => answer_proposal(invocation, proposal, &signer),
+            Waiting::Change(item) => answer_change(invocation, item, &signer),
         };
         match answered {
             Ok(Choice::Quit) => return Ok(()),
@@ -241,12 +242,16 @@ fn choose(offers: &[(&str, Choice)]) -> Result<Choice> {
     }
 }
 
-fn answer_proposal(here: &Here, proposal: &Proposal, signer: &Signer) -> Result<Choice> {
+fn answer_proposal(
+    invocation: &Invocation,
+    proposal: &Proposal,
+    signer: &Signer,
+) -> Result<Choice> {
     let Ok(prepared) = &proposal.prepared else { return Ok(Choice::Skip) };
     say(safe_lines(&prepared.bytes));
-    plan::describe(here, prepared)?;
+    plan::describe(invocation, prepared)?;
     let choice = choose(&[("approve", Choice::Sign)])?;
-    let workspace = here.workspace()?;
+    let workspace = invocation.workspace()?;
     if choice == Choice::Sign && proposal.is_current(workspace)? {
         say(format_args!("Approved as plan {}.", prepared.sign(workspace, signer)?.short()));
     } else if choice == Choice::Sign {
@@ -256,8 +261,8 @@ fn answer_proposal(here: &Here, proposal: &Proposal, signer: &Signer) -> Result<
     Ok(choice)
 }
 
-fn answer_change(here: &Here, item: &Item, signer: &Signer) -> Result<Choice> {
-    let workspace = here.workspace()?;
+fn answer_change(invocation: &Invocation, item: &Item, signer: &Signer) -> Result<Choice> {
+    let workspace = invocation.workspace()?;
     let wider = match item.entry.plan_hash.filter(|_| !item.acceptable) {
         Some(plan) => Some((plan, review::outside_scope(&review::pending(workspace)?, plan))),
         None => None,
@@ -269,7 +274,7 @@ fn answer_change(here: &Here, item: &Item, signer: &Signer) -> Result<Choice> {
     let choice = choose(&[(&offer, Choice::Sign), ("reject", Choice::Reject)])?;
     match (choice, wider) {
         (Choice::Sign, Some((plan, more))) => {
-            say(format_args!("Extended as plan {}.", extend(here, plan, &more)?.short()))
+            say(format_args!("Extended as plan {}.", extend(invocation, plan, &more)?.short()))
         }
         (Choice::Sign, None) => say(item.accept(workspace, signer)?.in_words()),
         (Choice::Reject, _) => item.reject(workspace, signer)?,

@@ -13,7 +13,7 @@ use super::sandboxed::SessionArgs;
 use crate::cli::terminal::output::complain;
 use crate::cli::{Context, Exit};
 use crate::ledger::Home;
-use crate::ops::Here;
+use crate::ops::Invocation;
 use crate::ops::run::mount;
 use crate::ops::run::session::{Grant, Live, Options};
 use crate::types::{Context as _, Error, Result, shown};
@@ -53,17 +53,22 @@ impl Mount {
         if self.detached.is_some() {
             detach()?;
         }
-        let here = context.here()?;
+        let invocation = context.invocation()?;
         // Staying inside would make this one of the processes that keep the real tree.
         std::env::set_current_dir("/")?;
-        let mountpoint = mount::place(&here, self.mountpoint.as_deref())?;
+        let mountpoint = mount::place(&invocation, self.mountpoint.as_deref())?;
         let (options, detaches) =
             (self.session.options(false), !self.foreground && self.detached.is_none());
         if detaches && options.purpose.is_none() && options.scope.is_empty() {
             // With nothing to sign, only the mount's process needs to read the ledger.
-            return self.start_detached(context, here, &mountpoint, &Handover::Asked(options));
+            return self.start_detached(
+                context,
+                invocation,
+                &mountpoint,
+                &Handover::Asked(options),
+            );
         }
-        mount::prepare(&here)?;
+        mount::prepare(&invocation)?;
         let handover = self
             .detached
             .as_deref()
@@ -71,11 +76,16 @@ impl Mount {
             .transpose()
             .context("bad handover")?;
         let grant = match handover.unwrap_or(Handover::Asked(options)) {
-            Handover::Asked(options) => options.grant(&here)?,
+            Handover::Asked(options) => options.grant(&invocation)?,
             Handover::Granted(grant) => grant,
         };
         if detaches {
-            return self.start_detached(context, here, &mountpoint, &Handover::Granted(grant));
+            return self.start_detached(
+                context,
+                invocation,
+                &mountpoint,
+                &Handover::Granted(grant),
+            );
         }
 
         let ready = |live: &Live| {
@@ -89,7 +99,7 @@ impl Mount {
             }
             Ok(())
         };
-        mount::serve(here.workspace()?.clone(), grant, mountpoint, self.allow_other, ready)
+        mount::serve(invocation.workspace()?.clone(), grant, mountpoint, self.allow_other, ready)
             .map(|()| Exit::Done)
     }
 
@@ -97,18 +107,22 @@ impl Mount {
     fn start_detached(
         &self,
         context: &Context,
-        here: Here,
+        invocation: Invocation,
         mountpoint: &Path,
         handover: &Handover,
     ) -> Result<Exit> {
         let mut command = Command::new(std::env::current_exe()?);
-        command.env("KAIZA_HOME", here.home.path()).arg("-C").arg(&here.dir).arg("mount");
+        command
+            .env("KAIZA_HOME", invocation.home.path())
+            .arg("-C")
+            .arg(&invocation.dir)
+            .arg("mount");
         command.arg("--detached").arg(serde_json::to_string(handover).map_err(io::Error::from)?);
         command
             .args(context.out.json.then_some("--json"))
             .args(self.allow_other.then_some("--allow-other"));
         command.arg(if self.in_place { Path::new("--in-place") } else { mountpoint });
-        drop(here);
+        drop(invocation);
 
         // It closes its output when the mount is usable, or by failing.
         let mut child = command

@@ -52,10 +52,10 @@ pub struct Run {
 
 impl Run {
     pub(crate) fn run(mut self, context: &Context) -> Result<Exit> {
-        let here = context.here()?;
+        let invocation = context.invocation()?;
         if io::stderr().is_terminal() {
             // Without `--`, a command is taken for one more entry of the scope.
-            for entry in here.absent(&self.session.scope)? {
+            for entry in invocation.absent(&self.session.scope)? {
                 let entry = printable(entry);
                 say(ERR.doubtful(format_args!(
                     "kaizafs: `{entry}` is in the scope, but not there yet"
@@ -71,7 +71,8 @@ impl Run {
             self.command.push(std::env::var_os("SHELL").unwrap_or("/bin/sh".into()));
         }
         crate::agent::equip(&mut self.command).into_iter().for_each(say);
-        let summary = sandboxed::run(&here, &self.session.options(self.observe), self.command)?;
+        let summary =
+            sandboxed::run(&invocation, &self.session.options(self.observe), self.command)?;
         // Standard output is the command's.
         match context.out.json {
             true => say(serde_json::json!(summary)),

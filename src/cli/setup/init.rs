@@ -28,7 +28,7 @@ impl Init {
         let bytes = file.as_deref().map(|file| read_input(file, plan::MAX_BYTES)).transpose()?;
         let plan =
             file.as_deref().zip(bytes.as_deref()).map(|(file, bytes)| Foundation { file, bytes });
-        report(context, &bootstrap::init(&context.here()?, plan)?)
+        report(context, &bootstrap::init(&context.invocation()?, plan)?)
     }
 }
 
@@ -55,7 +55,7 @@ impl Bootstrap {
         let plan = Foundation { file, bytes: &read_input(file, plan::MAX_BYTES)? };
         report(
             context,
-            &bootstrap::bootstrap(&context.here()?, &plan, &self.payload, &self.signature)?,
+            &bootstrap::bootstrap(&context.invocation()?, &plan, &self.payload, &self.signature)?,
         )
     }
 }
@@ -76,8 +76,8 @@ pub struct Doctor {}
 
 impl Doctor {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
-        let here = context.here()?;
-        let checks = doctor::doctor(&here);
+        let invocation = context.invocation()?;
+        let checks = doctor::doctor(&invocation);
         context.out.report(&checks, |out| {
             checks.iter().try_for_each(|check| match &check.problem {
                 None => writeln!(out, "{}    {}", OUT.good("ok"), check.name),
@@ -87,7 +87,7 @@ impl Doctor {
                     writeln!(out, "{} {name}: {problem}\n      {fix}", OUT.bad("FAULT"))
                 }
             })?;
-            if here.is_outside() {
+            if invocation.is_outside() {
                 writeln!(out, "There is no workspace here to check. `kaizafs init` makes one.")?;
             }
             Ok(())
@@ -114,8 +114,8 @@ pub struct Deinit {}
 
 impl Deinit {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
-        let here = context.here()?;
-        let workspace = here.workspace()?;
+        let invocation = context.invocation()?;
+        let workspace = invocation.workspace()?;
         let removed = deinit::deinit(workspace)?;
         context.out.report(&removed, |out| {
             let store = shown(workspace.store().dir());

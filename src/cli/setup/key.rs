@@ -51,8 +51,8 @@ fn text(context: &Context, argument: &str) -> Result<String> {
 
 impl Command {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
-        let here = context.here()?;
-        let (workspace, out) = (here.workspace()?, &context.out);
+        let invocation = context.invocation()?;
+        let (workspace, out) = (invocation.workspace()?, &context.out);
         match self {
             Self::List => {
                 let keys = key::list(workspace)?;
@@ -78,7 +78,7 @@ impl Command {
                 let (key, owner) = (read(&public_key)?, owner.as_deref().map(read).transpose()?);
                 let role = if device { key::Role::Device { owner } } else { key::Role::Approver };
                 let (added, fingerprint) =
-                    (key::add(workspace, &here.signer()?, &key, &role)?, key.fingerprint());
+                    (key::add(workspace, &invocation.signer()?, &key, &role)?, key.fingerprint());
                 let role = if device { "a device" } else { "an approver" };
                 out.report(&json!({"fingerprint": fingerprint, "added": added}), |out| {
                     writeln!(out, "{fingerprint} is {role}.")
@@ -86,14 +86,15 @@ impl Command {
             }
             Self::Remove { public_key } => {
                 let fingerprint =
-                    key::remove(workspace, &here.signer()?, &text(context, &public_key)?)?
+                    key::remove(workspace, &invocation.signer()?, &text(context, &public_key)?)?
                         .fingerprint();
                 out.report(&json!({"fingerprint": fingerprint}), |out| {
                     writeln!(out, "{fingerprint} is removed.")
                 })
             }
             Self::RotateSecret => {
-                let file = key::rotate_secret(workspace, &here.signer()?)?.display().to_string();
+                let file =
+                    key::rotate_secret(workspace, &invocation.signer()?)?.display().to_string();
                 out.report(&json!({"file": file}), |out| {
                     writeln!(out, "The new secret is in {file}.")
                 })

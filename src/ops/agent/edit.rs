@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::gate::Act;
 use crate::ops::run::session::Options;
-use crate::ops::{Asked, Here, Request};
+use crate::ops::{Asked, Invocation, Request};
 use crate::policy::Zone;
 use crate::types::{Digest, Error, PlanId, RelPath, Result};
 pub use crate::workspace::Edit;
@@ -93,8 +93,8 @@ impl Request for Write {
 }
 
 /// A real file's text, for changing a part of it.
-pub fn read(here: &Here, path: &RelPath) -> Result<Option<String>> {
-    let tree = &here.workspace()?.tree;
+pub fn read(invocation: &Invocation, path: &RelPath) -> Result<Option<String>> {
+    let tree = &invocation.workspace()?.tree;
     let unusable = |why: &str| Error::input(format!("{path} {why}"));
     let linked =
         |place: RelPath| tree.find(&place).is_ok_and(|it| it.is_some_and(|it| it.is_link()));
@@ -111,14 +111,14 @@ pub fn read(here: &Here, path: &RelPath) -> Result<Option<String>> {
 /// The person's own change to some files, recorded under a plan that names them and ends with it.
 /// No content removes the file, and its directory if that is left empty.
 pub fn as_approver(
-    here: &Here,
+    invocation: &Invocation,
     purpose: &str,
     files: &[(RelPath, Option<String>)],
     new_mode: u32,
 ) -> Result<()> {
     let scope = files.iter().map(|(path, _)| path.to_string()).collect();
     let options = Options { scope, purpose: Some(purpose.into()), ..Options::default() };
-    here.in_session(&options.grant(here)?, |asked| {
+    invocation.in_session(&options.grant(invocation)?, |asked| {
         let (session, caller) = (asked.in_session()?, asked.caller);
         // All are judged before any is written.
         for (path, content) in files {

@@ -6,7 +6,7 @@ use serde_json::json;
 
 use crate::history::{self, Progress};
 use crate::ledger::{Entry, Index, Tool, Versions, open_private};
-use crate::ops::Here;
+use crate::ops::Invocation;
 use crate::state::Status;
 use crate::types::{Error, RelPath, Result};
 use crate::workspace::{Caller, Workspace};
@@ -18,8 +18,8 @@ pub struct Repair {
     pub found: String,
 }
 
-pub fn recover(here: &Here, progress: Progress) -> Result<Vec<Repair>> {
-    let store = here.site()?.store;
+pub fn recover(invocation: &Invocation, progress: Progress) -> Result<Vec<Repair>> {
+    let store = invocation.site()?.store;
     store.check_format()?;
     // An index can be wrong in ways that opening it does not show.
     let lock = open_private(&store.path("lock"))?;
@@ -28,12 +28,12 @@ pub fn recover(here: &Here, progress: Progress) -> Result<Vec<Repair>> {
     Versions::discard_index(&store)?;
     drop(lock);
 
-    let workspace = here.workspace()?;
+    let workspace = invocation.workspace()?;
     let mut found = restore_documents(workspace)?;
     let mut verification = history::verify_with(workspace, false, progress)?;
     if verification.broken {
         let cause = verification.problems.first().map(ToString::to_string).unwrap_or_default();
-        found.push(continue_ledger(here, &cause, progress)?);
+        found.push(continue_ledger(invocation, &cause, progress)?);
         verification = history::verify_with(workspace, false, progress)?;
     }
     if let Some(problem) = verification.problems.iter().find(|it| it.chain.is_some()) {
@@ -78,8 +78,8 @@ fn restore_documents(workspace: &Workspace) -> Result<Vec<String>> {
     Ok(restored)
 }
 
-fn continue_ledger(here: &Here, cause: &str, progress: Progress) -> Result<String> {
-    let workspace = here.workspace()?;
+fn continue_ledger(invocation: &Invocation, cause: &str, progress: Progress) -> Result<String> {
+    let workspace = invocation.workspace()?;
     let mut next = workspace.continuation()?;
     let (state, dropped) = history::salvage(workspace, &mut next, progress)?;
     if state.trust.is_none() {
@@ -89,7 +89,7 @@ fn continue_ledger(here: &Here, cause: &str, progress: Progress) -> Result<Strin
             workspace.store().dir().display()
         )));
     }
-    let (evidence, ended) = next.finish(&here.approver_of(&state)?, &state)?;
+    let (evidence, ended) = next.finish(&invocation.approver_of(&state)?, &state)?;
     // Saves that were accepted before the damage have waited for this.
     crate::ops::invocation::tidy(workspace)?;
     let now = jiff::Timestamp::now();

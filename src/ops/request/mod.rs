@@ -17,7 +17,7 @@ use super::history::audit;
 use super::plans::{self, cite, proposal};
 use super::review::why;
 use super::task::{self, checkpoint, jobs};
-use super::{Here, policy, status};
+use super::{Invocation, policy, status};
 use crate::gate::Writer;
 use crate::types::{Context, Error, InputError, Refusal, Result};
 use crate::workspace::{Caller, Session, Workspace};
@@ -58,7 +58,7 @@ enum Failure {
     Failed(String),
 }
 
-impl Here {
+impl Invocation {
     pub fn ask<R: Request>(&self, request: R) -> Result<R::Answer> {
         let Some((root, _)) = &self.mount else {
             let workspace = self.workspace()?;

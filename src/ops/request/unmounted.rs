@@ -3,11 +3,11 @@
 use jiff::Timestamp;
 
 use crate::ops::run::session::Grant;
-use crate::ops::{Asked, Here, Request};
+use crate::ops::{Asked, Invocation, Request};
 use crate::types::{Error, Result};
 use crate::workspace::{Caller, Mounted, Protection, Session};
 
-impl Here {
+impl Invocation {
     pub fn is_mounted(&self) -> bool {
         self.mount.is_some()
     }

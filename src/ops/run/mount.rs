@@ -10,7 +10,7 @@ use signal_hook::iterator::Signals;
 use super::session::{Grant, Live};
 use crate::ledger::{Filter, Home, Outcome};
 use crate::mount;
-use crate::ops::Here;
+use crate::ops::Invocation;
 use crate::types::{Context, Error, InputError, Result, printable};
 use crate::workspace::{MountInfo, Protection, Site, Workspace, processes_inside};
 
@@ -37,10 +37,10 @@ fn users_of(dir: &Path) -> Option<String> {
 }
 
 /// Checks where to mount. With no mountpoint it is the root itself.
-pub fn place(here: &Here, mountpoint: Option<&Path>) -> Result<PathBuf> {
+pub fn place(invocation: &Invocation, mountpoint: Option<&Path>) -> Result<PathBuf> {
     mount::require_usable()?;
-    let root = here.site().map(|site| site.root).or_else(|_| here.root())?;
-    let at = mountpoint.map_or(Ok(root.clone()), |path| canonical(&here.dir.join(path)))?;
+    let root = invocation.site().map(|site| site.root).or_else(|_| invocation.root())?;
+    let at = mountpoint.map_or(Ok(root.clone()), |path| canonical(&invocation.dir.join(path)))?;
     mount::clear_stale(&at)?;
     let unfit = |cause: &str, hint: &str| {
         Err(InputError::new(cause).in_file(at.display()).hint(hint).into())
@@ -50,7 +50,9 @@ pub fn place(here: &Here, mountpoint: Option<&Path>) -> Result<PathBuf> {
     } else if !at.is_dir() {
         return unfit("it is not a directory", "Name an empty directory outside the workspace.");
     } else if mountpoint.is_some()
-        && (at.starts_with(&root) || root.starts_with(&at) || here.home.path().starts_with(&at))
+        && (at.starts_with(&root)
+            || root.starts_with(&at)
+            || invocation.home.path().starts_with(&at))
     {
         return unfit(
             "a mountpoint must lie apart from the workspace and KAIZA_HOME",
@@ -69,13 +71,13 @@ pub fn place(here: &Here, mountpoint: Option<&Path>) -> Result<PathBuf> {
 }
 
 /// Opens the workspace that is to be mounted.
-pub fn prepare(here: &Here) -> Result<()> {
+pub fn prepare(invocation: &Invocation) -> Result<()> {
     // Before bootstrap there is a store too, for the refusals.
-    let site = here.site().or_else(|error| match here.root()? {
+    let site = invocation.site().or_else(|error| match invocation.root()? {
         root if root.join(".kaiza/governance.json").exists() => Err(error),
-        root => Site::create(&here.home, &root),
+        root => Site::create(&invocation.home, &root),
     })?;
-    crate::git::exclude(&here.open(site)?.site.via)
+    crate::git::exclude(&invocation.open(site)?.site.via)
 }
 
 /// Serves a mount until it is unmounted or this process is told to end.

@@ -14,7 +14,7 @@ use super::session::{Grant, Live, Options};
 use crate::ledger::{Entry, Filter, Outcome, Tool, Version};
 use crate::ops::invocation::APPROVER_FILE;
 use crate::ops::plans::proposal;
-use crate::ops::{Here, review};
+use crate::ops::{Invocation, review};
 use crate::sandbox::{self, Bind, Spec};
 use crate::types::{Code, Error, RelPath, Result, Role, Scope, printable};
 use crate::workspace::{Protection, Site, Workspace};
@@ -60,13 +60,13 @@ fn stop(live: &Live) -> Result<Vec<RelPath>> {
     stopped.and(finished)
 }
 
-pub fn run(here: &Here, options: &Options, command: Vec<OsString>) -> Result<Summary> {
-    let workspace = here.workspace()?.clone();
+pub fn run(invocation: &Invocation, options: &Options, command: Vec<OsString>) -> Result<Summary> {
+    let workspace = invocation.workspace()?.clone();
     let (site, law) = (workspace.site.clone(), workspace.law()?);
     if law.state.trust.is_none() {
         gate::open_for_writes(&law)?;
     }
-    if here.mount.is_some() {
+    if invocation.mount.is_some() {
         return Err(Error::input(format!(
             "this is a mount already; start `kaizafs run` in {}",
             site.root.display()
@@ -75,7 +75,7 @@ pub fn run(here: &Here, options: &Options, command: Vec<OsString>) -> Result<Sum
     mount::require_usable()?;
 
     super::prerequisites::require(&site, &law.state.policy.prerequisites)?;
-    let (status, leftovers) = confine(here, options.grant(here)?, command, true)?;
+    let (status, leftovers) = confine(invocation, options.grant(invocation)?, command, true)?;
     let mut summary =
         Summary { session: workspace.id().to_owned(), status, leftovers, ..Summary::default() };
     let entries = workspace
@@ -99,12 +99,12 @@ pub fn run(here: &Here, options: &Options, command: Vec<OsString>) -> Result<Sum
 
 /// Returns the command's status, and the leftovers that the gates refused.
 pub(crate) fn confine(
-    here: &Here,
+    invocation: &Invocation,
     grant: Grant,
     command: Vec<OsString>,
     warms: bool,
 ) -> Result<(u8, Vec<RelPath>)> {
-    let workspace = here.workspace()?;
+    let workspace = invocation.workspace()?;
     let site = &workspace.site;
     let live = start(workspace.clone(), grant.clone())?;
     if warms {
@@ -114,7 +114,7 @@ pub(crate) fn confine(
     // A linked worktree keeps its index and refs in the main one's `.git`, whose hooks and config
     // need a guard too. A second session is that guard.
     let main = site.worktree.as_ref().map(|(_, root)| {
-        let site = Site::find(&here.home, root)?;
+        let site = Site::find(&invocation.home, root)?;
         start(Arc::new(Workspace::open(site)?), Grant { own_plan: None, ..grant })
     });
     let status = main
@@ -126,7 +126,7 @@ pub(crate) fn confine(
         let suspend = |stop: &dyn Fn()| {
             live.mount.at_rest(&|| main.map_or_else(stop, |main| main.mount.at_rest(stop)))
         };
-        let spec = spec(here, &live, main, command)?;
+        let spec = spec(invocation, &live, main, command)?;
         // The terminal is the command's while it runs.
         let _redirection = crate::diagnostics::log_to_file(&workspace.store().error_log());
         sandbox::run(&spec, &suspend)
@@ -138,7 +138,12 @@ pub(crate) fn confine(
     main_stopped.map(|_| (status, leftovers))
 }
 
-fn spec(here: &Here, live: &Live, main: Option<&Live>, command: Vec<OsString>) -> Result<Spec> {
+fn spec(
+    invocation: &Invocation,
+    live: &Live,
+    main: Option<&Live>,
+    command: Vec<OsString>,
+) -> Result<Spec> {
     let workspace = &live.session.workspace;
     let settings = workspace.law()?.state.policy.sandbox.clone();
     let mountpoint = |live: &Live| live.session.mounted.mountpoint.clone();
@@ -163,7 +168,7 @@ fn spec(here: &Here, live: &Live, main: Option<&Live>, command: Vec<OsString>) -
 
     let approver =
         fs::read_to_string(workspace.store().path(APPROVER_FILE)).ok().map(PathBuf::from);
-    let named = here.key.as_ref().map(|key| here.dir.join(key));
+    let named = invocation.key.as_ref().map(|key| invocation.dir.join(key));
     // A key that an agent holds is named by its public half, which has the private one beside it.
     let keys = approver
         .into_iter()
@@ -175,7 +180,11 @@ fn spec(here: &Here, live: &Live, main: Option<&Live>, command: Vec<OsString>) -
         .map(|root| root.join(crate::workspace::SECRET_FILE))
         .filter(|file| file.exists());
     Ok(Spec {
-        secret: [here.home.path().to_owned()].into_iter().chain(keys).chain(main_secret).collect(),
+        secret: [invocation.home.path().to_owned()]
+            .into_iter()
+            .chain(keys)
+            .chain(main_secret)
+            .collect(),
         read_only: main_root.into_iter().collect(),
         writable: settings.writable,
         hidden: settings.hidden,
@@ -186,7 +195,7 @@ fn spec(here: &Here, live: &Live, main: Option<&Live>, command: Vec<OsString>) -
             _ => "sandbox",
         }),
         env: vec![("KAIZA_SESSION".into(), workspace.id().into())],
-        cwd: here.dir.clone(),
+        cwd: invocation.dir.clone(),
         binds,
         command,
     })

@@ -9,7 +9,7 @@ use rustix::process::{Resource, Rlimit};
 use super::served::Views;
 use crate::gate::{self, Writer};
 use crate::mount::{self, Mount};
-use crate::ops::Here;
+use crate::ops::Invocation;
 use crate::ops::plans::approve;
 use crate::plan::{self, Kind};
 use crate::types::{Error, InputError, PlanId, RelPath, Result, Role};
@@ -35,9 +35,9 @@ pub struct Grant {
 
 impl Options {
     /// Checks the plans that were named, and approves the one that is asked for on the spot.
-    pub fn grant(&self, here: &Here) -> Result<Grant> {
-        let (workspace, now, role) = (here.workspace()?, Timestamp::now(), self.role);
-        here.check_scope(&self.scope)?;
+    pub fn grant(&self, invocation: &Invocation) -> Result<Grant> {
+        let (workspace, now, role) = (invocation.workspace()?, Timestamp::now(), self.role);
+        invocation.check_scope(&self.scope)?;
         let mut plans = Vec::new();
         for text in &self.plans {
             let id = workspace.plan(text)?.id();
@@ -80,7 +80,7 @@ impl Options {
             if kind == Kind::Observe && self.scope.is_empty() { &nothing[..] } else { &self.scope };
         let text = plan::propose_for_session(&purpose, scope, kind, now, workspace.id());
         let id = approve::prepare(workspace, "the plan", text.as_bytes(), kind)?
-            .sign(workspace, &here.signer()?)?;
+            .sign(workspace, &invocation.signer()?)?;
         plans.insert(0, id);
         Ok(Grant { role, plans, own_plan: Some(id) })
     }

@@ -10,7 +10,7 @@ use serde_json::json;
 
 use crate::git;
 use crate::ledger::{Act, Entry, Filter, Store, Tool, write_atomically};
-use crate::ops::Here;
+use crate::ops::Invocation;
 use crate::ops::invocation::APPROVER_FILE;
 use crate::ops::plans::approve;
 use crate::plan::{self, Completed, Kind};
@@ -115,9 +115,9 @@ fn disabled<T>() -> Result<T> {
 
 /// Bootstraps in one step, with a secret that it makes if there is none. Run again, it restores
 /// kaizafs's own files.
-pub fn init(here: &Here, plan: Option<Foundation>) -> Result<Bootstrapped> {
-    let site = here.site_at_root()?;
-    if let Some(workspace) = site.clone().map(|site| here.open(site)).transpose()?
+pub fn init(invocation: &Invocation, plan: Option<Foundation>) -> Result<Bootstrapped> {
+    let site = invocation.site_at_root()?;
+    if let Some(workspace) = site.clone().map(|site| invocation.open(site)).transpose()?
         && let Some((entry, done)) = earlier(workspace)?
     {
         if plan.is_some_and(|plan| !was_given(&entry, plan.bytes)) {
@@ -128,7 +128,7 @@ pub fn init(here: &Here, plan: Option<Foundation>) -> Result<Bootstrapped> {
         return Ok(done);
     }
 
-    let (root, now) = (here.root()?, Timestamp::now());
+    let (root, now) = (invocation.root()?, Timestamp::now());
     let real = site.as_ref().map_or(&root, |site| &site.via);
     let found = find_secret(real, site.as_ref().map(|site| &site.store))?;
     let secret = found.clone().map_or_else(Secret::generate, Ok)?;
@@ -149,22 +149,22 @@ pub fn init(here: &Here, plan: Option<Foundation>) -> Result<Bootstrapped> {
     let payload = serde_json::to_string(&payload).map_err(io::Error::from)?;
     let signature = Secret::new(&secret)?.sign(payload.as_bytes());
     let plan = plan.unwrap_or(Foundation { file: Path::new("the first plan"), bytes: &own });
-    let done = found_workspace(here, site, &plan, (&payload, signature), false)?;
+    let done = found_workspace(invocation, site, &plan, (&payload, signature), false)?;
     if found.is_none() {
-        write_atomically(&here.workspace()?.store().path(STORED_SECRET), secret.as_bytes())?;
+        write_atomically(&invocation.workspace()?.store().path(STORED_SECRET), secret.as_bytes())?;
     }
     Ok(done)
 }
 
 /// Bootstraps on the word of whoever holds the secret. A failure changes nothing.
 pub fn bootstrap(
-    here: &Here,
+    invocation: &Invocation,
     plan: &Foundation,
     payload: &str,
     signature: &str,
 ) -> Result<Bootstrapped> {
-    let (site, signature) = (here.site_at_root()?, signature.trim().parse::<Digest>().ok());
-    if let Some(workspace) = site.clone().map(|site| here.open(site)).transpose()?
+    let (site, signature) = (invocation.site_at_root()?, signature.trim().parse::<Digest>().ok());
+    if let Some(workspace) = site.clone().map(|site| invocation.open(site)).transpose()?
         && let Some((entry, done)) = earlier(workspace)?
     {
         let repeated = was_given(&entry, plan.bytes)
@@ -173,7 +173,7 @@ pub fn bootstrap(
         return if repeated { Ok(done) } else { disabled() };
     }
 
-    let root = here.root()?;
+    let root = invocation.root()?;
     let real = site.as_ref().map_or(&root, |site| &site.via);
     let Some(secret) = find_secret(real, site.as_ref().map(|site| &site.store))? else {
         let hint = format!("Set {SECRET_VARIABLE}, or use `kaizafs init`, which makes one.");
@@ -221,8 +221,11 @@ pub fn bootstrap(
         );
     }
     // Within its five minutes, a request could otherwise be played again in another workspace.
-    let spent =
-        here.home.path().join("nonces").join(secret.sign(fields.nonce.as_bytes()).to_string());
+    let spent = invocation
+        .home
+        .path()
+        .join("nonces")
+        .join(secret.sign(fields.nonce.as_bytes()).to_string());
     if spent.exists() {
         return refuse(
             Code::BootstrapRequestExpired,
@@ -230,20 +233,20 @@ pub fn bootstrap(
             sign_again,
         );
     }
-    let done = found_workspace(here, site, plan, (payload, signature), true)?;
+    let done = found_workspace(invocation, site, plan, (payload, signature), true)?;
     fs::create_dir_all(spent.parent().unwrap_or(&spent))?;
     fs::write(spent, "")?;
     Ok(done)
 }
 
 fn found_workspace(
-    here: &Here,
+    invocation: &Invocation,
     site: Option<Site>,
     plan: &Foundation,
     (payload, signature): (&str, Digest),
     must_say_approved: bool,
 ) -> Result<Bootstrapped> {
-    let root = here.root()?;
+    let root = invocation.root()?;
     let real = site.as_ref().map_or(root.clone(), |site| site.via.clone());
     let policy = policy::starting(&git::survey(&real)?);
     let name = plan.file.display().to_string();
@@ -301,10 +304,10 @@ fn found_workspace(
         return refuse(Code::PlanAlreadyExists, reason, "Move it away and try again.");
     }
 
-    let signer = here.first_signer()?;
+    let signer = invocation.first_signer()?;
     let workspace = match site {
-        Some(_) => here.workspace()?,
-        None => here.open(Site::create(&here.home, &root)?)?,
+        Some(_) => invocation.workspace()?,
+        None => invocation.open(Site::create(&invocation.home, &root)?)?,
     };
     let store = workspace.store();
     git::exclude(&real)?;

@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use crate::ops::{Here, status};
+use crate::ops::{Invocation, status};
 use crate::sandbox::{self, Check};
 use crate::types::RelPath;
 use crate::workspace::Workspace;
@@ -23,14 +23,14 @@ fn machine() -> Vec<Check> {
     checks
 }
 
-pub fn doctor(here: &Here) -> Vec<Check> {
+pub fn doctor(invocation: &Invocation) -> Vec<Check> {
     // A sandbox that is running shows that the machine is fit, and hides it.
-    let mut checks = if here.is_sandboxed() { Vec::new() } else { machine() };
-    if here.is_outside() {
+    let mut checks = if invocation.is_sandboxed() { Vec::new() } else { machine() };
+    if invocation.is_outside() {
         return checks;
     }
 
-    let status = match here.ask(status::Ask) {
+    let status = match invocation.ask(status::Ask) {
         Ok(status) => status,
         Err(crate::types::Error::Input(fault)) => {
             checks.push(check("store", Some((fault.cause, fault.hint.unwrap_or_default()))));
@@ -48,9 +48,9 @@ pub fn doctor(here: &Here) -> Vec<Check> {
         (!problems.is_empty()).then(|| (problems.join("; "), "Run `kaizafs recover`.".into()))
     };
     checks.push(check("plans", recover(&status.problems)));
-    if let Ok(workspace) = here.workspace() {
+    if let Ok(workspace) = invocation.workspace() {
         checks.extend([
-            check("store", store(here)),
+            check("store", store(invocation)),
             check("policy", policy(workspace)),
             check("tasks", crate::ops::task::health::tasks(workspace)),
             check("checkpoints", crate::ops::task::health::checkpoints(workspace)),
@@ -61,9 +61,9 @@ pub fn doctor(here: &Here) -> Vec<Check> {
     checks
 }
 
-fn store(here: &Here) -> Option<(String, String)> {
+fn store(invocation: &Invocation) -> Option<(String, String)> {
     use std::os::unix::fs::PermissionsExt;
-    let (home, shown) = (here.home.path(), here.home.path().display());
+    let (home, shown) = (invocation.home.path(), invocation.home.path().display());
     let open = ["keys", "workspaces"].into_iter().any(|dir| {
         fs::metadata(home.join(dir)).is_ok_and(|it| it.permissions().mode() & 0o077 != 0)
     });

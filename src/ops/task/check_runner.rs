@@ -17,7 +17,7 @@ use rustix::process::{Pid, Signal};
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::CheckResult;
-use crate::ops::Here;
+use crate::ops::Invocation;
 use crate::ops::run::session::Grant;
 use crate::state::Standing;
 use crate::types::{Context, Error, Result, Role};
@@ -156,10 +156,10 @@ fn end_of(mut reader: impl Read) -> Vec<u8> {
 }
 
 /// The work of a check's own process.
-pub fn carry_out(here: &Here, file: &Path) -> Result<()> {
+pub fn carry_out(invocation: &Invocation, file: &Path) -> Result<()> {
     // Standard error is the check's output, which hooks and the ledger pass on.
-    let _redirection = crate::diagnostics::log_to_file(&here.site()?.store.error_log());
-    let workspace = here.workspace()?;
+    let _redirection = crate::diagnostics::log_to_file(&invocation.site()?.store.error_log());
+    let workspace = invocation.workspace()?;
     let Order { parent, grant, command } =
         serde_json::from_slice(&fs::read(file)?).context("cannot read the order for a check")?;
     // It must neither take the terminal from an agent, nor outlive the one who waits for it.
@@ -173,7 +173,7 @@ pub fn carry_out(here: &Here, file: &Path) -> Result<()> {
     };
     report(None)?;
     let (status, _) = crate::ops::run::sandboxed::confine(
-        here,
+        invocation,
         grant,
         ["sh", "-c", &command].map(Into::into).into(),
         false,

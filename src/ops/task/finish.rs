@@ -13,7 +13,7 @@ use crate::gate;
 use crate::history::Task;
 use crate::ledger::{Act, Occasion, open_private};
 use crate::ops::run::session::Grant;
-use crate::ops::{Asked, Here};
+use crate::ops::{Asked, Invocation};
 use crate::policy::task_of_note;
 use crate::sign::Signer;
 use crate::state::Standing;
@@ -70,14 +70,14 @@ impl Finish {
     /// checks then go on, and the same request takes up the wait.
     pub fn in_session(
         self,
-        here: &Here,
+        invocation: &Invocation,
         grant: &Grant,
         gives_up: &dyn Fn() -> bool,
     ) -> Result<Option<Finished>> {
         let (began, mut is_first) = (Instant::now(), true);
         loop {
             let poll = Poll { finish: self.clone(), is_first: std::mem::take(&mut is_first) };
-            match here.ask_with(grant, poll)? {
+            match invocation.ask_with(grant, poll)? {
                 None if !gives_up() => thread::sleep(LONGEST_PAUSE.min(began.elapsed() / 8)),
                 answer => return Ok(answer),
             }
@@ -85,23 +85,23 @@ impl Finish {
     }
 
     /// For a command. Outside a sandbox it has an approver's key, where the level calls for one.
-    pub fn as_command(self, here: &Here) -> Result<Finished> {
+    pub fn as_command(self, invocation: &Invocation) -> Result<Finished> {
         let is_for_approver = || {
-            let task = here.ask(select::Show { id: self.id.clone() })?;
+            let task = invocation.ask(select::Show { id: self.id.clone() })?;
             Ok::<_, Error>(
-                self.goal == Goal::Close && task.level >= Level::L2 && here.site().is_ok(),
+                self.goal == Goal::Close && task.level >= Level::L2 && invocation.site().is_ok(),
             )
         };
-        if here.is_mounted() && !is_for_approver()? {
-            let finished = self.in_session(here, &Grant::default(), &|| false)?;
+        if invocation.is_mounted() && !is_for_approver()? {
+            let finished = self.in_session(invocation, &Grant::default(), &|| false)?;
             return finished.ok_or_else(|| Error::Failed("the session gave no answer".into()));
         }
-        let (workspace, caller) = (here.workspace()?, &Caller::this_process());
-        let id = here.ask(select::Show { id: self.id })?.plan.to_string();
+        let (workspace, caller) = (invocation.workspace()?, &Caller::this_process());
+        let id = invocation.ask(select::Show { id: self.id })?.plan.to_string();
         let standing = select::pick_own(&Asked { workspace, session: None, caller }, Some(&id))?;
         let needs_approver =
-            self.goal == Goal::Close && (!standing.device_may_close() || here.key.is_some());
-        let approver = needs_approver.then(|| here.signer()).transpose()?;
+            self.goal == Goal::Close && (!standing.device_may_close() || invocation.key.is_some());
+        let approver = needs_approver.then(|| invocation.signer()).transpose()?;
         finish(workspace, &standing, &self.goal, approver.as_ref(), &|| false)
     }
 }

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::sync::{self, Synced};
 use crate::git::hooks;
-use crate::ops::{Asked, Here, Request};
+use crate::ops::{Asked, Invocation, Request};
 use crate::types::{Error, InputError, PlanId, Result};
 use crate::{gate, history};
 
@@ -36,8 +36,8 @@ fn is_shell_script(first_line: &str) -> bool {
 }
 
 /// Adds the hooks, or takes them out. Gives the files that changed.
-pub fn integrate(here: &Here, remove: bool) -> Result<Vec<PathBuf>> {
-    let site = &here.workspace()?.site;
+pub fn integrate(invocation: &Invocation, remove: bool) -> Result<Vec<PathBuf>> {
+    let site = &invocation.workspace()?.site;
     let dir =
         hooks::directory(&site.root).map_err(|_| Error::input("this is no git repository"))?;
     let mut changes = Vec::new();
@@ -65,18 +65,18 @@ pub fn integrate(here: &Here, remove: bool) -> Result<Vec<PathBuf>> {
     }
 
     // Those in the workspace are protected. An approver signs for the change, and anyone else's is drift.
-    let state = &here.workspace()?.law()?.state;
-    let can_sign = here.signer().is_ok()
+    let state = &invocation.workspace()?.law()?.state;
+    let can_sign = invocation.signer().is_ok()
         && !state.policy.approvers.are_restricted()
         && gate::require_admitted(state).is_ok();
     let inside = |(file, text): &(PathBuf, _)| {
-        Some((here.locate(file).ok().filter(|_| can_sign)?, Option::clone(text)))
+        Some((invocation.locate(file).ok().filter(|_| can_sign)?, Option::clone(text)))
     };
     let governed: Vec<_> = changes.iter().filter_map(inside).collect();
     if !governed.is_empty() {
         let purpose =
             if remove { "Take kaizafs out of git's hooks" } else { "Add kaizafs to git's hooks" };
-        crate::ops::agent::edit::as_approver(here, purpose, &governed, 0o755)?;
+        crate::ops::agent::edit::as_approver(invocation, purpose, &governed, 0o755)?;
     }
     for (file, text) in changes.iter().filter(|change| inside(change).is_none()) {
         let Some(text) = text else {
@@ -115,21 +115,21 @@ impl Request for Trailers {
     }
 }
 
-pub fn commit_msg(here: &Here, message: &Path) -> Result<()> {
-    let (plans, ledger) = here.ask(Trailers { trees: hooks::trees(&here.dir)? })?;
+pub fn commit_msg(invocation: &Invocation, message: &Path) -> Result<()> {
+    let (plans, ledger) = invocation.ask(Trailers { trees: hooks::trees(&invocation.dir)? })?;
     if plans.is_empty() {
         return Ok(());
     }
     let plans: Vec<_> = plans.iter().map(PlanId::to_string).collect();
-    hooks::add_trailers(&here.dir, message, &plans, &ledger)
+    hooks::add_trailers(&invocation.dir, message, &plans, &ledger)
 }
 
 /// Syncs, or says why not. A fork or a deployment gets no ledger unless a person sends it there.
-pub fn pre_push(here: &Here, remote: &str) -> Result<Result<Synced, &'static str>> {
-    Ok(if here.is_sandboxed() {
+pub fn pre_push(invocation: &Invocation, remote: &str) -> Result<Result<Synced, &'static str>> {
+    Ok(if invocation.is_sandboxed() {
         Err("Run `kaizafs sync` outside the sandbox.")
-    } else if sync::usual_remote(here.workspace()?).is_ok_and(|usual| usual == remote) {
-        Ok(sync::sync(here, Some(remote), false)?)
+    } else if sync::usual_remote(invocation.workspace()?).is_ok_and(|usual| usual == remote) {
+        Ok(sync::sync(invocation, Some(remote), false)?)
     } else {
         Err("This is not its usual remote.")
     })

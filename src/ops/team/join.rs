@@ -8,7 +8,7 @@ use serde::Serialize;
 use super::sync::{Link, Synced};
 use crate::git;
 use crate::ledger::{Binding, write_atomically};
-use crate::ops::Here;
+use crate::ops::Invocation;
 use crate::ops::invocation::APPROVER_FILE;
 use crate::sign::PublicKey;
 use crate::types::{Code, Digest, Error, InputError, Refusal, Result};
@@ -34,8 +34,13 @@ pub fn workspace_id(text: &str) -> Result<Digest, InputError> {
 
 /// A failure leaves no store behind. Run again, it only takes in what is new. With `anew`, the
 /// clone's store stays in the home, and belongs to no directory.
-pub fn join(here: &Here, trust: Digest, remote: Option<&str>, anew: bool) -> Result<Joined> {
-    let (mut known, mut set_aside) = (here.site_at_root()?, None);
+pub fn join(
+    invocation: &Invocation,
+    trust: Digest,
+    remote: Option<&str>,
+    anew: bool,
+) -> Result<Joined> {
+    let (mut known, mut set_aside) = (invocation.site_at_root()?, None);
     if let Some(site) = known.take_if(|_| anew) {
         if Workspace::open(site.clone())?.peers()?.iter().any(|peer| !peer.dead) {
             return Err(Error::input("a session is using this clone's store; end it first"));
@@ -45,11 +50,11 @@ pub fn join(here: &Here, trust: Digest, remote: Option<&str>, anew: bool) -> Res
         set_aside = Some((site.store, binding));
     }
     let is_new = known.is_none();
-    let site = known.map_or_else(|| Site::create(&here.home, &here.root()?), Ok)?;
+    let site = known.map_or_else(|| Site::create(&invocation.home, &invocation.root()?), Ok)?;
     let store = site.store.clone();
-    let mut joined = enrol(here, site, trust, remote);
+    let mut joined = enrol(invocation, site, trust, remote);
     let has_joined =
-        || here.workspace().and_then(|it| it.law()).is_ok_and(|it| it.state.trust.is_some());
+        || invocation.workspace().and_then(|it| it.law()).is_ok_and(|it| it.state.trust.is_some());
     if joined.is_err() && is_new && !has_joined() {
         fs::remove_dir_all(store.dir())?;
         set_aside.iter().try_for_each(|(store, binding)| store.bind(binding))?;
@@ -60,8 +65,13 @@ pub fn join(here: &Here, trust: Digest, remote: Option<&str>, anew: bool) -> Res
     joined
 }
 
-fn enrol(here: &Here, site: Site, trust: Digest, remote: Option<&str>) -> Result<Joined> {
-    let workspace = here.open(site)?;
+fn enrol(
+    invocation: &Invocation,
+    site: Site,
+    trust: Digest,
+    remote: Option<&str>,
+) -> Result<Joined> {
+    let workspace = invocation.open(site)?;
     let own = workspace.law()?.state.trust.map(|own| own.workspace);
     if let Some(own) = own.filter(|own| *own != trust) {
         let reason = format!("This clone belongs to the workspace {own}.");
@@ -69,8 +79,8 @@ fn enrol(here: &Here, site: Site, trust: Digest, remote: Option<&str>) -> Result
             Refusal::new(Code::BootstrapDisabled, reason, "Join from a fresh clone.").into()
         );
     }
-    let owner = if own.is_some() { here.own_signer() } else { here.first_signer() }?;
-    let mut link = Link::trusting(here, remote, trust)?;
+    let owner = if own.is_some() { invocation.own_signer() } else { invocation.first_signer() }?;
+    let mut link = Link::trusting(invocation, remote, trust)?;
     link.receive()?;
     if workspace.law()?.state.trust.is_none() {
         let reason = format!("{} has nothing of the workspace {trust}.", link.done.remote);

@@ -89,10 +89,10 @@ fn elsewhere(workspace: &Workspace, standing: &Standing) -> Result<BTreeMap<RelP
     let filter = Filter { plans: plans.clone(), result: Some(Outcome::Ok), ..Filter::default() };
     let mut found = BTreeMap::new();
     for entry in workspace.entries(&filter)?.into_iter().filter(Entry::landed) {
-        let here = entry.worktree == workspace.site.worktree_name();
+        let is_this_worktree = entry.worktree == workspace.site.worktree_name();
         let worktree = match &entry.root {
             Some(root) => root.to_string(),
-            None if here => continue,
+            None if is_this_worktree => continue,
             None => entry.worktree.clone().unwrap_or("main".into()),
         };
         let why = format!("it was changed in the worktree {worktree}");

@@ -9,7 +9,7 @@ use super::work;
 use crate::git::worktree;
 use crate::history::{self, PhaseState, Task};
 use crate::ledger::{Act, Handoff, Occasion, Version};
-use crate::ops::Here;
+use crate::ops::Invocation;
 use crate::ops::task::checkpoint;
 use crate::ops::team::sync::Link;
 use crate::state::Standing;
@@ -24,16 +24,20 @@ pub struct HandedOff {
     pub notes: Vec<String>,
 }
 
-pub fn hand_off(here: &Here, id: Option<&str>, message: Option<String>) -> Result<HandedOff> {
+pub fn hand_off(
+    invocation: &Invocation,
+    id: Option<&str>,
+    message: Option<String>,
+) -> Result<HandedOff> {
     if let Some(secret) = message.as_deref().and_then(|it| inspect::find_secret(it.as_bytes())) {
         return Err(Error::input(format!(
             "the message holds a credential ({}), and would be published",
             secret.rule
         )));
     }
-    let (workspace, mut link) = (here.workspace()?, Link::to(here, None)?);
+    let (workspace, mut link) = (invocation.workspace()?, Link::to(invocation, None)?);
     link.receive()?;
-    let picked = super::pick(here, id)?;
+    let picked = super::pick(invocation, id)?;
     let ours = || {
         let (standing, lock) = super::current(workspace, &picked)?;
         gate::require_lock(&workspace.law()?.state, &standing)?;

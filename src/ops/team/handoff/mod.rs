@@ -11,14 +11,17 @@ pub use give::{HandedOff, hand_off};
 pub use take::{Resumed, resume};
 
 use crate::ledger::Handoff;
-use crate::ops::{Asked, Here, task};
+use crate::ops::{Asked, Invocation, task};
 use crate::state::{Standing, TaskLock};
 use crate::types::{Result, printable};
 use crate::workspace::{Caller, Workspace};
 
-fn pick(here: &Here, id: Option<&str>) -> Result<Standing> {
-    let asked =
-        Asked { workspace: here.workspace()?, session: None, caller: &Caller::this_process() };
+fn pick(invocation: &Invocation, id: Option<&str>) -> Result<Standing> {
+    let asked = Asked {
+        workspace: invocation.workspace()?,
+        session: None,
+        caller: &Caller::this_process(),
+    };
     task::pick(&asked, id)
 }
 

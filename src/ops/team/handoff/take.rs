@@ -5,7 +5,7 @@ use serde::Serialize;
 use super::work::{self, Files};
 use crate::git::{range, worktree};
 use crate::ledger::{Act, FileMode, Filter, Handoff, Occasion, Signed, Step, Tool, Version};
-use crate::ops::Here;
+use crate::ops::Invocation;
 use crate::ops::task::checkpoint;
 use crate::ops::team::sync::Link;
 use crate::state::{Standing, TaskLock};
@@ -34,13 +34,13 @@ struct Work {
 }
 
 /// With `break_lock`, an approver first takes the lock from the device that has it.
-pub fn resume(here: &Here, id: Option<&str>, break_lock: bool) -> Result<Resumed> {
-    let (workspace, mut link) = (here.workspace()?, Link::to(here, None)?);
+pub fn resume(invocation: &Invocation, id: Option<&str>, break_lock: bool) -> Result<Resumed> {
+    let (workspace, mut link) = (invocation.workspace()?, Link::to(invocation, None)?);
     link.receive()?;
-    let (picked, device) = (pick(here, id)?, workspace.device().device_id());
+    let (picked, device) = (pick(invocation, id)?, workspace.device().device_id());
     let (_, lock) = super::current(workspace, &picked)?;
     if let Some(holder) = lock.holder.filter(|holder| break_lock && *holder != device) {
-        let approver = here.signer()?;
+        let approver = invocation.signer()?;
         link.send(&mut |link| {
             let (standing, lock) = super::current(workspace, &picked)?;
             // It is not broken for a resumption that would then be refused.
@@ -90,13 +90,13 @@ pub fn resume(here: &Here, id: Option<&str>, break_lock: bool) -> Result<Resumed
 }
 
 /// Without an id, the one task that waits to be resumed comes before the other open ones.
-fn pick(here: &Here, id: Option<&str>) -> Result<Standing> {
-    let state = &here.workspace()?.law()?.state;
+fn pick(invocation: &Invocation, id: Option<&str>) -> Result<Standing> {
+    let state = &invocation.workspace()?.law()?.state;
     let waits =
         |it: &&Standing| state.term.locks.get(&it.task()).is_some_and(|lock| lock.holder.is_none());
     match state.open_tasks(jiff::Timestamp::now()).filter(waits).collect::<Vec<_>>()[..] {
         [only] if id.is_none() => Ok(only.clone()),
-        _ => super::pick(here, id),
+        _ => super::pick(invocation, id),
     }
 }
 

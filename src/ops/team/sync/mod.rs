@@ -12,7 +12,7 @@ use serde::Serialize;
 use crate::git::remote::{self, Remote};
 use crate::git::worktree;
 use crate::ledger::{Act, Signed, open_private};
-use crate::ops::Here;
+use crate::ops::Invocation;
 use crate::sign::Signer;
 use crate::state::{Ending, Signatures, Standing, State};
 use crate::types::{Code, Digest, Error, InputError, PlanId, Refusal, Result};
@@ -47,7 +47,7 @@ pub(crate) type Offer<'a> = Option<(&'a Signer, Act)>;
 
 /// This process's turn to talk to a remote.
 pub(crate) struct Link<'a> {
-    here: &'a Here,
+    invocation: &'a Invocation,
     workspace: &'a Workspace,
     trust: Digest,
     /// As it was named.
@@ -73,8 +73,8 @@ fn diverged(cause: &str) -> Error {
     )
 }
 
-pub fn sync(here: &Here, remote: Option<&str>, repair: bool) -> Result<Synced> {
-    let mut link = Link { repair, ..Link::to(here, remote)? };
+pub fn sync(invocation: &Invocation, remote: Option<&str>, repair: bool) -> Result<Synced> {
+    let mut link = Link { repair, ..Link::to(invocation, remote)? };
     link.receive()?;
     if link.done.admitted {
         for range in worktree::own_commits(&link.workspace.tree.via(), &link.given) {
@@ -96,14 +96,22 @@ pub(crate) fn usual_remote(workspace: &Workspace) -> Result<String> {
 }
 
 impl<'a> Link<'a> {
-    pub fn to(here: &'a Here, remote: Option<&str>) -> Result<Self> {
-        let law = here.workspace()?.law()?;
+    pub fn to(invocation: &'a Invocation, remote: Option<&str>) -> Result<Self> {
+        let law = invocation.workspace()?.law()?;
         gate::open_for_writes(&law)?;
-        Self::trusting(here, remote, law.state.trust.map(|it| it.workspace).unwrap_or_default())
+        Self::trusting(
+            invocation,
+            remote,
+            law.state.trust.map(|it| it.workspace).unwrap_or_default(),
+        )
     }
 
-    pub fn trusting(here: &'a Here, remote: Option<&str>, trust: Digest) -> Result<Self> {
-        let workspace = here.workspace()?;
+    pub fn trusting(
+        invocation: &'a Invocation,
+        remote: Option<&str>,
+        trust: Digest,
+    ) -> Result<Self> {
+        let workspace = invocation.workspace()?;
         let (store, given) = (
             workspace.store(),
             remote.map_or_else(|| usual_remote(workspace), |it| Ok(it.into()))?,
@@ -121,7 +129,7 @@ impl<'a> Link<'a> {
         let done = Synced { remote: remote.name.clone(), ..Synced::default() };
         let published = Published::default();
         Ok(Self {
-            here,
+            invocation,
             workspace,
             trust,
             given,
@@ -166,7 +174,7 @@ impl<'a> Link<'a> {
             let (received, race) = (new.statements.len(), race::find(&new.state, &now)?);
             // That an approver did not sign is no fault of the remote's.
             let notes = race
-                .map(|race| race::settle(self.here, &mut new, race))
+                .map(|race| race::settle(self.invocation, &mut new, race))
                 .transpose()
                 .map_err(|error| match error {
                     Error::Input(fault) => refusal(

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use super::incoming::Incoming;
 use super::layout::Published;
 use crate::ledger::{Act, Entry, Filter, Signed};
-use crate::ops::Here;
+use crate::ops::Invocation;
 use crate::state::{Signatures, State, Term};
 use crate::types::{Digest, Error, Result};
 use crate::workspace::signed;
@@ -50,12 +50,12 @@ fn forked() -> Error {
 
 /// Adds the statements that settle the race. Returns what the approver should know.
 pub fn settle(
-    here: &Here,
+    invocation: &Invocation,
     incoming: &mut Incoming,
     [lost, won]: [Arc<Term>; 2],
 ) -> Result<Vec<String>> {
-    let workspace = here.workspace()?;
-    let signer = here.approver_of(&incoming.state).map_err(|_| cannot_settle())?;
+    let workspace = invocation.workspace()?;
+    let signer = invocation.approver_of(&incoming.state).map_err(|_| cannot_settle())?;
     let known: HashSet<_> = line(&incoming.state, &won).map(|term| term.id).collect();
     let base = line(&incoming.state, &lost).find(|term| known.contains(&term.id)).cloned();
     let undone: HashSet<_> =
