@@ -5,11 +5,14 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::terminal::output::{ask, count, local_time, safe_lines, say};
+use super::terminal::escape::safe_lines;
+use super::terminal::output::{count, local_time, say};
+use super::terminal::prompt::ask;
 use super::{Context, Exit};
 use crate::history::{CheckpointStatus, Task};
 use crate::ops::Invocation;
-use crate::ops::task::check_runner::{self, Ran};
+use crate::ops::run::check;
+use crate::ops::task::check_runner::Ran;
 use crate::ops::task::finish::{Finish, Finished, Goal};
 use crate::ops::task::{self, checkpoint};
 use crate::types::{Error, Result, printable};
@@ -74,7 +77,7 @@ pub struct RunCheck {
 
 impl RunCheck {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        check_runner::carry_out(&context.invocation()?, &self.order).map(|()| Exit::Done)
+        check::carry_out(&context.invocation()?, &self.order).map(|()| Exit::Done)
     }
 }
 

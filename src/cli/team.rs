@@ -8,7 +8,7 @@ use super::terminal::output::count;
 use super::{Context, Exit};
 use crate::ledger::Step;
 use crate::ops::team::sync::{self, Synced};
-use crate::ops::team::{handoff, join};
+use crate::ops::team::{handoff, join, markdown};
 use crate::types::{Result, printable};
 
 fn write_notes(out: &mut dyn Write, notes: &[String]) -> io::Result<()> {
@@ -96,7 +96,7 @@ impl Handoff {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let done = handoff::hand_off(&context.invocation()?, self.id.as_deref(), self.message)?;
         context.out.report(&done, |out| {
-            writeln!(out, "{}", handoff::readable(&done.record))?;
+            writeln!(out, "{}", markdown::readable(&done.record))?;
             write_notes(out, &done.notes)?;
             writeln!(
                 out,
@@ -124,7 +124,7 @@ impl Resume {
         context.out.report(&done, |out| {
             done.handoff
                 .iter()
-                .try_for_each(|record| writeln!(out, "{}", handoff::readable(record)))?;
+                .try_for_each(|record| writeln!(out, "{}", markdown::readable(record)))?;
             write_notes(out, &done.notes)?;
             let id = done.plan.short();
             let is_file =

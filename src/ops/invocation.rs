@@ -1,13 +1,14 @@
 //! Where a command was started: in a real tree, or in a mount of one.
 
 use std::fs;
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use crate::ledger::Home;
 use crate::sign::Signer;
 use crate::types::{Code, Error, InputError, Pattern, Refusal, RelPath, Result, Scope};
-use crate::workspace::{MountInfo, Peer, Protection, Site, Workspace};
+use crate::workspace::{MountInfo, Mounted, Peer, Protection, Site, Workspace};
 use crate::{git, mount};
 
 /// In the store: the path of the key that signs when none is named.
@@ -33,7 +34,7 @@ impl Invocation {
             .canonicalize()
             .map_err(|cause| InputError::new(cause.to_string()).in_file(dir.display()))?;
         if let Some(key) = &key {
-            super::task::check_runner::NAMED_KEY.get_or_init(|| dir.join(key));
+            NAMED_KEY.get_or_init(|| dir.join(key));
         }
         let mut mount = None;
         for root in dir.ancestors() {
@@ -217,7 +218,7 @@ impl Invocation {
 pub(super) fn tidy(workspace: &Workspace) -> Result<()> {
     for peer in workspace.peers()?.into_iter().map(Peer::settled).filter(|peer| peer.dead) {
         if let Some(mounted) = &peer.about.mounted {
-            super::run::session::clear_mountpoint(mounted)?;
+            clear_mountpoint(mounted)?;
         }
         workspace.replay(peer)?;
     }
@@ -232,4 +233,17 @@ pub fn read_input(path: &Path, limit: usize) -> Result<Vec<u8>> {
         fs::File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
     read.map_err(|cause| InputError::new(cause.to_string()).in_file(path.display()))?;
     Ok(bytes)
+}
+
+/// The key that this process was given with `--key`, which a check's sandbox must hide too.
+pub(crate) static NAMED_KEY: OnceLock<PathBuf> = OnceLock::new();
+
+/// Takes away what a session that is over has left at its mountpoint.
+pub(crate) fn clear_mountpoint(mounted: &Mounted) -> Result<()> {
+    mount::clear_stale(&mounted.mountpoint)?;
+    if mounted.protection == Protection::Sandbox {
+        // It was made for the run. It may be gone already.
+        let _ = std::fs::remove_dir(&mounted.mountpoint);
+    }
+    Ok(())
 }

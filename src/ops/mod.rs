@@ -3,6 +3,7 @@
 
 pub mod agent;
 pub mod content_check;
+mod grant;
 pub mod history;
 mod invocation;
 pub mod plans;
@@ -15,5 +16,6 @@ pub mod status;
 pub mod task;
 pub mod team;
 
+pub use grant::Grant;
 pub use invocation::{Invocation, read_input};
 pub use request::{Asked, Request};

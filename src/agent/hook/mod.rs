@@ -11,10 +11,9 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{Agent, Event};
-use crate::ops::Invocation;
 use crate::ops::agent::briefing::{Brief, Moment};
 use crate::ops::plans::proposal::Submit;
-use crate::ops::run::session::Grant;
+use crate::ops::{Grant, Invocation};
 use crate::types::{Digest, Error, InputError, Result};
 
 /// A tool's output comes with it.

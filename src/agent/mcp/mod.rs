@@ -1,6 +1,8 @@
 //! The MCP server, over standard input and output. It is the only user of tokio.
 
+mod catalog;
 mod tasks;
+mod tool;
 mod tools;
 
 use std::sync::Arc;
@@ -12,12 +14,13 @@ use rmcp::model::{
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::{Value, json};
+use tool::{Call, Tool};
 
-use crate::ops::Invocation;
 use crate::ops::agent::briefing::Who;
-use crate::ops::run::session::{Grant, Options};
+use crate::ops::plans::Options;
+use crate::ops::{Grant, Invocation};
 use crate::types::{Context, Error, InputError, Result, Role};
-use tools::{Call, TOOLS};
+use catalog::TOOLS;
 
 pub(super) const NAME: &str = "kaizafs";
 
@@ -71,7 +74,7 @@ pub fn serve(invocation: Invocation, role: Option<Role>, plans: Vec<String>) -> 
 }
 
 impl Server {
-    fn offered(&self) -> impl Iterator<Item = &'static tools::Tool> {
+    fn offered(&self) -> impl Iterator<Item = &'static Tool> {
         TOOLS.iter().filter(|tool| tool.is_offered(self.0.grant.role, &self.0.invocation))
     }
 }
@@ -88,7 +91,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(self.offered().map(tools::Tool::describe).collect()))
+        Ok(ListToolsResult::with_all_items(self.offered().map(Tool::describe).collect()))
     }
 
     async fn call_tool(

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::tools::{Arguments, Call, LONGEST_WAIT_SECONDS, WAIT_SECONDS};
+use super::tool::{Arguments, Call, LONGEST_WAIT_SECONDS, WAIT_SECONDS};
 use crate::ops::task::finish::{Finish, Goal};
 use crate::ops::task::{self, checkpoint};
 use crate::types::Result;

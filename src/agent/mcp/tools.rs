@@ -1,129 +1,29 @@
-//! The tools. Each one's arguments are a type, whose comments the model reads.
+//! The tools for plans, writes and the ledger. Each one's arguments are a type, whose comments the
+//! model reads.
 
 use std::path::Path;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
-use rmcp::handler::server::common::schema_for_type;
-use rmcp::model::{JsonObject, ToolAnnotations};
+use rmcp::model::JsonObject;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::{Desk, tasks};
+use super::tool::{Arguments, Call, LONGEST_WAIT_SECONDS, WAIT_SECONDS};
 use crate::history::PlanStatus;
 use crate::ledger::Outcome;
 use crate::ops::agent::edit::{self, Edit};
 use crate::ops::history::audit;
 use crate::ops::plans::{self, cite, proposal};
+use crate::ops::read_input;
 use crate::ops::review::why;
 use crate::ops::setup::bootstrap::{self, Foundation};
-use crate::ops::{Invocation, Request, read_input};
 use crate::plan::{self, Kind};
 use crate::state::Status;
-use crate::types::{Error, RelPath, Result, Role};
+use crate::types::{Error, Result};
 
-/// Clients commonly give up on a call after a minute.
-pub(super) const WAIT_SECONDS: u32 = 50;
-pub(super) const LONGEST_WAIT_SECONDS: u32 = 3600;
 const POLL: Duration = Duration::from_millis(100);
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Use {
-    Read,
-    Propose,
-    Await,
-    Foresee,
-    Cite,
-    Write,
-    Advance,
-    Bootstrap,
-}
-
-pub(super) struct Tool {
-    pub name: &'static str,
-    used_to: Use,
-    schema: fn() -> Arc<JsonObject>,
-    pub call: fn(&Call, Value) -> Result<Value>,
-}
-
-pub(super) const TOOLS: &[Tool] = &[
-    tool::<ListPlans>("list_plans", Use::Read),
-    tool::<ReadPlan>("read_plan", Use::Read),
-    tool::<LintPlan>("lint_plan", Use::Read),
-    tool::<ProposePlan>("propose_plan", Use::Propose),
-    tool::<WaitForApproval>("wait_for_approval", Use::Await),
-    tool::<CitePlan>("cite_plan", Use::Cite),
-    tool::<CheckWrite>("check_write", Use::Foresee),
-    tool::<WriteFile>("write_file", Use::Write),
-    tool::<tasks::TaskStatus>("task_status", Use::Read),
-    tool::<tasks::Checkpoint>("checkpoint", Use::Advance),
-    tool::<tasks::ClosePlan>("close_plan", Use::Advance),
-    tool::<WhyRefused>("why_refused", Use::Read),
-    tool::<ReadAuditLog>("read_audit_log", Use::Read),
-    tool::<Verify>("verify_workspace_integrity", Use::Read),
-    tool::<Bootstrap>("bootstrap_create_foundation_plan", Use::Bootstrap),
-];
-
-pub(super) trait Arguments: DeserializeOwned + JsonSchema + 'static {
-    fn run(self, call: &Call) -> Result<Value>;
-}
-
-const fn tool<A: Arguments>(name: &'static str, used_to: Use) -> Tool {
-    let call = |call: &Call, arguments| match serde_json::from_value::<A>(arguments) {
-        Ok(arguments) => arguments.run(call),
-        Err(cause) => Err(Error::input(format!("bad arguments: {cause}"))),
-    };
-    Tool { name, used_to, schema: schema_for_type::<A>, call }
-}
-
-impl Tool {
-    pub fn is_offered(&self, role: Role, invocation: &Invocation) -> bool {
-        match self.used_to {
-            Use::Read => true,
-            Use::Propose => role.may_propose(),
-            Use::Await => role != Role::Auditor,
-            Use::Foresee | Use::Cite | Use::Write | Use::Advance => role.may_write(),
-            Use::Bootstrap => role.may_propose() && !invocation.is_sandboxed(),
-        }
-    }
-
-    pub fn is_harmless(&self) -> bool {
-        !matches!(self.used_to, Use::Write | Use::Bootstrap)
-    }
-
-    pub fn describe(&self) -> rmcp::model::Tool {
-        let mut schema = Arc::unwrap_or_clone((self.schema)());
-        schema.remove("title");
-        schema.entry("properties").or_insert(json!({}));
-        let about = schema.remove("description").unwrap_or_default();
-        let hints = ToolAnnotations::new()
-            .read_only(matches!(self.used_to, Use::Read | Use::Await | Use::Foresee))
-            .destructive(!self.is_harmless())
-            .open_world(false);
-        let about = about.as_str().unwrap_or_default().replace('\n', " ");
-        rmcp::model::Tool::new(self.name, about, schema).with_annotations(hints)
-    }
-}
-
-pub(super) struct Call<'a> {
-    pub desk: &'a Desk,
-    pub is_cancelled: &'a dyn Fn() -> bool,
-}
-
-impl Call<'_> {
-    pub fn ask<R: Request>(&self, request: R) -> Result<R::Answer> {
-        self.desk.invocation.ask_with(&self.desk.grant, request)
-    }
-
-    /// A relative path starts at the workspace's root, as those in answers do.
-    fn locate(&self, path: Option<&str>) -> Result<RelPath> {
-        let full = self.desk.invocation.visible_root()?.join(path.unwrap_or_default());
-        self.desk.invocation.locate(&full.canonicalize().unwrap_or(full))
-    }
-}
 
 fn summary(plan: &PlanStatus) -> Value {
     let PlanStatus { id, status, purpose, scope, expires, superseded_by, .. } = plan;
@@ -139,7 +39,7 @@ fn within_limit(content: String) -> Result<String> {
 /// List the workspace's approved plans that are active.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct ListPlans {
+pub struct ListPlans {
     /// Also list those that have ended.
     #[serde(default)]
     all: bool,
@@ -156,7 +56,7 @@ impl Arguments for ListPlans {
 /// Read an approved plan.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct ReadPlan {
+pub struct ReadPlan {
     /// Its id, or the first 6 or more digits.
     #[serde(alias = "id")]
     plan: String,
@@ -172,7 +72,7 @@ impl Arguments for ReadPlan {
 /// Check that a proposal could be approved as it is. Give `path` or `content`.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct LintPlan {
+pub struct LintPlan {
     path: Option<String>,
     content: Option<String>,
 }
@@ -197,7 +97,7 @@ impl Arguments for LintPlan {
 /// `scope`; or `extends` and `scope`, to widen a plan; or only `content`, a whole plan with its header.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct ProposePlan {
+pub struct ProposePlan {
     /// What the change is for, in a line.
     purpose: Option<String>,
     /// The files, directories and globs to be changed, from the workspace's root.
@@ -239,7 +139,7 @@ impl Arguments for ProposePlan {
 /// Wait until the person approves a proposal. If the status is still `waiting`, call it again.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct WaitForApproval {
+pub struct WaitForApproval {
     /// The proposal's file.
     path: String,
     /// 50 if left out, and 3600 at most.
@@ -268,7 +168,7 @@ impl Arguments for WaitForApproval {
 /// Say that changes at and below a path are made under an approved plan.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct CitePlan {
+pub struct CitePlan {
     /// Its id, or the first 6 or more digits.
     #[serde(alias = "id")]
     plan: String,
@@ -287,7 +187,7 @@ impl Arguments for CitePlan {
 /// Ask whether a write would pass the gates, under the plans that apply now. Nothing is written.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct CheckWrite {
+pub struct CheckWrite {
     /// From the workspace's root, or absolute.
     path: String,
     /// The whole new file. Without it, only the path is checked.
@@ -310,7 +210,7 @@ impl Arguments for CheckWrite {
 /// Create or replace a text file, through the gates. A refused file stays as it was.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct WriteFile {
+pub struct WriteFile {
     /// From the workspace's root, or absolute.
     path: String,
     /// The whole new file.
@@ -329,7 +229,7 @@ impl Arguments for WriteFile {
 /// Give the reason for the latest refusal, and the next step.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct WhyRefused {
+pub struct WhyRefused {
     /// Only at or below this path.
     path: Option<String>,
 }
@@ -343,7 +243,7 @@ impl Arguments for WhyRefused {
 /// Read the newest entries of the ledger, oldest first.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct ReadAuditLog {
+pub struct ReadAuditLog {
     /// Only under this plan.
     plan: Option<String>,
     /// Only at or below this path.
@@ -369,7 +269,7 @@ impl Arguments for ReadAuditLog {
 /// Check the ledger's chain, its signatures and the plans.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-struct Verify {}
+pub struct Verify {}
 
 impl Arguments for Verify {
     fn run(self, call: &Call) -> Result<Value> {
@@ -380,7 +280,7 @@ impl Arguments for Verify {
 /// Set up a new workspace with its first plan. It works once, and only with a payload that the
 /// holder of the bootstrap secret has signed.
 #[derive(Deserialize, JsonSchema)]
-struct Bootstrap {
+pub struct Bootstrap {
     /// The first plan's text.
     #[serde(alias = "planContent")]
     content: String,

@@ -1,6 +1,8 @@
 //! Commands that read, verify, undo and repair the recorded past.
 
+pub mod diff;
 pub mod log;
+pub mod repair;
 pub mod report;
 pub mod undo;
 pub mod verify;

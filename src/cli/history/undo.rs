@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args};
 use serde_json::json;
 
-use crate::cli::terminal::output::{Consent, count, say};
+use crate::cli::terminal::output::{count, say};
 use crate::cli::terminal::progress::Meter;
+use crate::cli::terminal::prompt::Consent;
 use crate::cli::{Context, Exit};
 use crate::history::{self, Preview, Target};
 use crate::ledger::Step;

@@ -6,7 +6,9 @@ use clap::Subcommand;
 use serde_json::json;
 
 use crate::cli::terminal::colour::ERR;
-use crate::cli::terminal::output::{confirm, count, document, safe_lines, say};
+use crate::cli::terminal::escape::safe_lines;
+use crate::cli::terminal::output::{count, document, say};
+use crate::cli::terminal::prompt::confirm;
 use crate::cli::{Context, Exit, task};
 use crate::ops::plans;
 use crate::ops::plans::approve::{self, Prepared};

@@ -5,8 +5,9 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use crate::cli::terminal::output::{Consent, count, say};
+use crate::cli::terminal::output::{count, say};
 use crate::cli::terminal::progress::Meter;
+use crate::cli::terminal::prompt::Consent;
 use crate::cli::{Context, Exit};
 use crate::ledger::Adoption;
 use crate::ops::review::adopt;

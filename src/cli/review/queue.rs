@@ -10,8 +10,10 @@ use serde::Serialize;
 use serde_json::json;
 
 use crate::cli::terminal::colour::{ERR, Ink, OUT};
+use crate::cli::terminal::escape::safe_lines;
 use crate::cli::terminal::follow;
-use crate::cli::terminal::output::{ask, complain, count, safe_lines, say};
+use crate::cli::terminal::output::{complain, count, say};
+use crate::cli::terminal::prompt::ask;
 use crate::cli::{Context, Exit, plan};
 use crate::ops::Invocation;
 use crate::ops::plans;

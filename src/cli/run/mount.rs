@@ -13,9 +13,10 @@ use super::sandboxed::SessionArgs;
 use crate::cli::terminal::output::complain;
 use crate::cli::{Context, Exit};
 use crate::ledger::Home;
-use crate::ops::Invocation;
+use crate::ops::plans::Options;
 use crate::ops::run::mount;
-use crate::ops::run::session::{Grant, Live, Options};
+use crate::ops::run::session::Live;
+use crate::ops::{Grant, Invocation};
 use crate::types::{Context as _, Error, Result, shown};
 
 /// Show the project at another path, where every change passes the gates

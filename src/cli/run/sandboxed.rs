@@ -9,8 +9,9 @@ use clap::Args;
 use crate::cli::terminal::colour::ERR;
 use crate::cli::terminal::output::{count, say};
 use crate::cli::{Context, Exit};
-use crate::ops::run::sandboxed::{self, Summary};
-use crate::ops::run::session::Options;
+use crate::ops::plans::Options;
+use crate::ops::run::sandboxed;
+use crate::ops::run::summary::Summary;
 use crate::types::{RelPath, Result, Role, printable};
 
 #[derive(Args)]

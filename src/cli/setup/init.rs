@@ -1,15 +1,14 @@
-//! `init`, `bootstrap`, `doctor`, `demo` and `deinit`.
+//! `init`, `bootstrap` and `deinit`.
 
 use std::path::PathBuf;
 
 use clap::Args;
 
-use crate::cli::terminal::colour::OUT;
 use crate::cli::terminal::output::count;
 use crate::cli::{Context, Exit};
 use crate::ops::read_input;
 use crate::ops::setup::bootstrap::{self, Bootstrapped, Foundation};
-use crate::ops::setup::{deinit, demo, doctor};
+use crate::ops::setup::deinit;
 use crate::plan;
 use crate::types::{Result, printable, shown};
 
@@ -67,44 +66,6 @@ fn report(context: &Context, done: &Bootstrapped) -> Result<Exit> {
         writeln!(out, "Workspace id: {}\nFirst plan:   {}", done.trust, done.plan)?;
         writeln!(out, "Next: kaizafs run --scope DIR/ --purpose 'What to do' -- COMMAND")
     })
-}
-
-/// Check that this machine and workspace have what kaizafs needs
-#[derive(Args)]
-#[command(after_help = "Example:\n  kaizafs doctor")]
-pub struct Doctor {}
-
-impl Doctor {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
-        let invocation = context.invocation()?;
-        let checks = doctor::doctor(&invocation);
-        context.out.report(&checks, |out| {
-            checks.iter().try_for_each(|check| match &check.problem {
-                None => writeln!(out, "{}    {}", OUT.good("ok"), check.name),
-                Some(problem) => {
-                    let fix = printable(check.fix.as_deref().unwrap_or_default());
-                    let (name, problem) = (check.name, printable(problem));
-                    writeln!(out, "{} {name}: {problem}\n      {fix}", OUT.bad("FAULT"))
-                }
-            })?;
-            if invocation.is_outside() {
-                writeln!(out, "There is no workspace here to check. `kaizafs init` makes one.")?;
-            }
-            Ok(())
-        })?;
-        Ok(if checks.iter().all(|check| check.problem.is_none()) { Exit::Done } else { Exit::No })
-    }
-}
-
-/// Watch kaizafs at work in a scratch repository
-#[derive(Args)]
-#[command(after_help = "Example:\n  kaizafs demo")]
-pub struct Demo {}
-
-impl Demo {
-    pub(crate) fn run(self, _: &Context) -> Result<Exit> {
-        demo::demo(&mut std::io::stdout()).map(|()| Exit::Done)
-    }
 }
 
 /// Take kaizafs's files out of the project, and keep its history in the store

@@ -7,7 +7,7 @@ use std::sync::LazyLock;
 use anstream::{AutoStream, ColorChoice};
 use anstyle::{AnsiColor, Style};
 
-use super::output::safe_lines;
+use super::escape::safe_lines;
 
 pub static OUT: LazyLock<Ink> = LazyLock::new(|| Ink(AutoStream::choice(&io::stdout())));
 pub static ERR: LazyLock<Ink> = LazyLock::new(|| Ink(AutoStream::choice(&io::stderr())));

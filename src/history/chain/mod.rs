@@ -2,7 +2,9 @@
 
 pub mod authority;
 pub mod mirrors;
+pub mod query;
 pub mod read;
 pub mod salvage;
+pub mod verification;
 pub mod verify;
 pub mod walk;

@@ -6,7 +6,7 @@ use serde::Deserialize;
 
 use super::authority::Replay;
 use super::read::Parsed;
-use super::verify::{Problem, Verification};
+use super::verification::{Problem, Verification};
 use crate::ledger::{Entry, Head, Outcome, Tool};
 use crate::types::{Digest, PlanId};
 

@@ -1,22 +1,12 @@
 //! File versions stay on their device. So where a commit follows from a device's changes only by a
 //! rebase, a conversion of line ends or a keyed hash, that device says so in its ledger.
 
-use std::collections::BTreeSet;
-
-use serde::{Deserialize, Serialize};
-
-use super::routes::{Recorded, Route, Side};
-use crate::history::Class;
+use super::recorded::Recorded;
+use super::route::{Attested, Route};
+use super::search::Side;
 use crate::ledger::{Entry, FileMode, Step, Tool, Version};
-use crate::types::{Digest, PlanId, RelPath, Result};
+use crate::types::{Digest, RelPath, Result};
 use crate::workspace::Workspace;
-
-/// The `detail` of the entry.
-#[derive(Serialize, Deserialize)]
-pub(crate) struct Attested {
-    pub class: Class,
-    pub plans: BTreeSet<PlanId>,
-}
 
 /// Records what other devices need in order to explain these commits.
 pub fn attest(workspace: &Workspace, range: &str) -> Result<()> {

@@ -6,10 +6,13 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::routes::{Class, Edges, LARGEST_TEXT, Recorded, Route, Side, merge_whole};
+use super::recorded::Recorded;
+use super::route::{Class, Route};
+use super::search::{Edges, LARGEST_TEXT, Side, merge_whole};
 use crate::git::changes::Blobs;
 use crate::git::hooks;
 use crate::git::range::{self, Blob, Changes, Commit};
+use crate::history::lost_tests::tests_lost;
 use crate::history::{Chains, Progress};
 use crate::ledger::{FileMode, Step, Version};
 use crate::types::{Digest, Hasher, PlanId, RelPath, Result};
@@ -88,11 +91,7 @@ pub fn explain(workspace: &Workspace, range: &str, progress: Progress) -> Result
             None => Route::of(Class::Unexplained),
         };
         let step = Step { path: path.clone(), before: old.version, after: new.version };
-        let tests_lost = crate::history::report::compose::tests_lost(
-            &step,
-            old.text.as_deref(),
-            new.text.as_deref(),
-        );
+        let tests_lost = tests_lost(&step, old.text.as_deref(), new.text.as_deref());
         paths.push(Explained { step, class, plans, tests_lost });
     }
     Ok(Range { base, end, paths, private: repository.private })

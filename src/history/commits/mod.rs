@@ -3,4 +3,6 @@
 pub mod attest;
 pub mod explain;
 pub mod reach;
-pub mod routes;
+pub mod recorded;
+pub mod route;
+pub mod search;

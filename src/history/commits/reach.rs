@@ -3,7 +3,7 @@
 
 use std::collections::HashMap;
 
-use super::routes::Route;
+use super::route::Route;
 use crate::ledger::Version;
 
 #[derive(Clone)]

@@ -12,15 +12,6 @@ use crate::types::{Content, RelPath};
 /// Larger files count as binary.
 const LARGEST: u64 = 8 << 20;
 
-/// The changes among these entries to one worktree: `own`, if anything landed in it.
-pub fn landed_in_one_tree(mut entries: Vec<Entry>, own: Option<String>) -> Vec<Entry> {
-    entries.retain(Entry::landed);
-    let elsewhere = entries.iter().all(|entry| entry.worktree != own);
-    let tree = entries.last().filter(|_| elsewhere).map_or(own, |it| it.worktree.clone());
-    entries.retain(|entry| entry.worktree == tree);
-    entries
-}
-
 /// For a person: binary files are only named.
 pub fn write_diff(versions: &Versions, entries: &[Entry], out: &mut dyn Write) -> io::Result<()> {
     net_steps(entries).iter().try_for_each(|step| write_step(versions, step, false, out))

@@ -1,16 +1,14 @@
 //! What a reviewer wants to know of a plan, or of a range of commits.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::sync::LazyLock;
 
-use regex::bytes::Regex;
 use serde::Serialize;
 
-use crate::history::commits::routes::LARGEST_TEXT;
+use crate::history::commits::search::LARGEST_TEXT;
 use crate::history::drift::{Drifted, drift};
+use crate::history::lost_tests::{tests_lost, was_moved};
 use crate::history::patch::diff::net_steps;
 use crate::history::{Chains, Class, PlanStatus, Range, Task};
-use crate::inspect;
 use crate::ledger::{CheckResult, Checkpoint, Entry, Filter, Outcome, Step, Tool, Version};
 use crate::policy::task_of_note;
 use crate::state::Standing;
@@ -107,29 +105,8 @@ impl Tally {
     }
 }
 
-/// How the common test frameworks begin a test.
-static TEST: LazyLock<Option<Regex>> = LazyLock::new(|| {
-    let starts = r#"#\[(\w+::)*test\b|(async )?def test|func Test|@Test\b|\[(Fact|Theory|Test)\b|TEST(_F|_P)?\(|(it|test)(\.\w+)?[ (]['"`]"#;
-    Regex::new(&format!(r"(?m-u)^[ \t]*({starts})")).ok()
-});
-
-pub(crate) fn tests_lost(step: &Step, old: Option<&[u8]>, new: Option<&[u8]>) -> Option<String> {
-    if step.after.is_none() && inspect::is_test(&step.path) {
-        return Some("test file removed".into());
-    }
-    let count = |text| TEST.as_ref().map_or(0, |test| test.find_iter(text).count());
-    let (old, new) = (count(old?), count(new.or(step.after.is_none().then_some(b""))?));
-    (new < old).then(|| format!("{old} tests became {new}"))
-}
-
 fn file(step: &Step, class: Option<Class>) -> File {
     File { path: step.path.clone(), what: step.what(), class }
-}
-
-/// A test that was moved is not lost.
-fn was_moved<'a>(step: &Step, all: impl IntoIterator<Item = &'a Step>) -> bool {
-    let is_home = |other: &Step| other.after == step.before && inspect::is_test(&other.path);
-    step.after.is_none() && all.into_iter().any(is_home)
 }
 
 fn approved(standing: &Standing) -> Approved {

@@ -4,10 +4,11 @@ use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 
 use crate::gate::Act;
-use crate::ops::run::session::Options;
+use crate::ops::plans::Options;
 use crate::ops::{Asked, Invocation, Request};
 use crate::policy::Zone;
 use crate::types::{Digest, Error, PlanId, RelPath, Result};
+
 pub use crate::workspace::Edit;
 
 /// The most content in one request, as JSON spells it.

@@ -3,6 +3,8 @@
 pub mod approve;
 pub mod cite;
 mod manage;
+mod options;
 pub mod proposal;
 
 pub use manage::*;
+pub use options::Options;

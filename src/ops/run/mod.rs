@@ -1,7 +1,10 @@
 //! Starting and ending sessions, for `run` and `mount`, and what their mounts serve under `.kaiza/`.
 
+pub mod check;
+mod dispatch;
 pub mod mount;
 mod prerequisites;
 pub mod sandboxed;
 mod served;
 pub mod session;
+pub mod summary;

@@ -7,10 +7,10 @@ use std::thread;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use super::session::{Grant, Live};
+use super::session::Live;
 use crate::ledger::{Filter, Home, Outcome};
 use crate::mount;
-use crate::ops::Invocation;
+use crate::ops::{Grant, Invocation};
 use crate::types::{Context, Error, InputError, Result, printable};
 use crate::workspace::{MountInfo, Protection, Site, Workspace, processes_inside};
 

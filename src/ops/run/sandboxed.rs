@@ -1,6 +1,5 @@
 //! `run`: a command in a sandbox, with the mount in the real tree's place.
 
-use std::collections::{BTreeMap, BTreeSet};
 use std::ffi::OsString;
 use std::fs;
 use std::io::{self, Write};
@@ -8,43 +7,15 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use serde::Serialize;
-
-use super::session::{Grant, Live, Options};
-use crate::ledger::{Entry, Filter, Outcome, Tool, Version};
+use super::session::Live;
+use super::summary::Summary;
 use crate::ops::invocation::APPROVER_FILE;
-use crate::ops::plans::proposal;
-use crate::ops::{Invocation, review};
+use crate::ops::plans::Options;
+use crate::ops::{Grant, Invocation};
 use crate::sandbox::{self, Bind, Spec};
-use crate::types::{Code, Error, RelPath, Result, Role, Scope, printable};
+use crate::types::{Error, RelPath, Result, Role, printable};
 use crate::workspace::{Protection, Site, Workspace};
-use crate::{gate, history, mount};
-
-/// What a run did.
-#[derive(Default, Serialize)]
-pub struct Summary {
-    pub session: String,
-    pub status: u8,
-    pub changed: BTreeSet<RelPath>,
-    /// How often each code was given.
-    pub refusals: BTreeMap<String, u64>,
-    /// What would have been refused, but for `--observe` or a rule that only warns.
-    pub warnings: BTreeMap<String, u64>,
-    /// Temporary files that were left behind, and that the gates then refused.
-    pub leftovers: Vec<RelPath>,
-    /// Swap and backup files that only mounts show.
-    pub held: Vec<RelPath>,
-    /// The scope entries that refused changes lacked.
-    pub lacking: BTreeSet<String>,
-    /// How many of its refused changes wait in `review`.
-    pub to_review: usize,
-    /// Its proposals that wait for an approver.
-    pub proposals: Vec<RelPath>,
-    /// Whether it changed anything, in the tree or in git, that `undo` would put back.
-    pub undoable: bool,
-    /// Under `--observe`, a scope that covers all that was changed.
-    pub scope: Option<Vec<String>>,
-}
+use crate::{gate, mount};
 
 fn start(workspace: Arc<Workspace>, grant: Grant) -> Result<Live> {
     let mountpoint = workspace.store().home().path().join("mounts").join(workspace.id());
@@ -76,25 +47,7 @@ pub fn run(invocation: &Invocation, options: &Options, command: Vec<OsString>) -
 
     super::prerequisites::require(&site, &law.state.policy.prerequisites)?;
     let (status, leftovers) = confine(invocation, options.grant(invocation)?, command, true)?;
-    let mut summary =
-        Summary { session: workspace.id().to_owned(), status, leftovers, ..Summary::default() };
-    let entries = workspace
-        .entries(&Filter { session: Some(summary.session.clone()), ..Filter::default() })?;
-    entries.iter().for_each(|entry| summary.add(entry));
-    summary.changed = net_changes(&entries);
-    summary.held = workspace.kept_files()?;
-    summary.undoable = entries.iter().any(|entry| entry.landed() && entry.tool != Tool::Drift)
-        || history::changed_git(&workspace, &summary.session).unwrap_or(true);
-    if summary.changed.iter().any(gate::is_proposal) {
-        summary.proposals = proposal::unapproved(&workspace)?;
-        summary.proposals.retain(|path| summary.changed.contains(path));
-    }
-    if !summary.refusals.is_empty() {
-        let is_ours = |item: &&review::Item| item.entry.session == summary.session;
-        summary.to_review = review::pending(&workspace)?.iter().filter(is_ours).count();
-    }
-    summary.scope = options.observe.then(|| sufficient_scope(&entries));
-    Ok(summary)
+    Summary::of(&workspace, status, leftovers, options.observe)
 }
 
 /// Returns the command's status, and the leftovers that the gates refused.
@@ -199,69 +152,4 @@ fn spec(
         binds,
         command,
     })
-}
-
-impl Summary {
-    fn add(&mut self, entry: &Entry) {
-        if let Some(code) = entry.code.filter(|_| entry.result == Outcome::Refused) {
-            *self.refusals.entry(code.to_string()).or_default() += entry.count.unwrap_or(1);
-        }
-        if matches!(
-            entry.code,
-            Some(Code::OutOfScope | Code::ProtectedPath | Code::PlanCitationMissing)
-        ) {
-            self.lacking.extend(entry.path.iter().map(Scope::entry_for));
-        }
-        for warning in entry
-            .warnings
-            .iter()
-            .filter(|warning| !warning.waived && warning.code != Code::OutOfScope)
-        {
-            *self
-                .warnings
-                .entry(warning.rule.clone().unwrap_or(warning.code.to_string()))
-                .or_default() += 1;
-        }
-    }
-}
-
-/// The files that do not end as they began.
-fn net_changes(entries: &[Entry]) -> BTreeSet<RelPath> {
-    let steps = history::net_steps(
-        entries.iter().filter(|entry| entry.landed() && entry.tool != Tool::Drift),
-    );
-    let is_file = |version: Option<Version>| version.is_some_and(|version| !version.is_dir());
-    let changed = steps.into_iter().filter(|step| step.before != step.after);
-    changed
-        .filter(|step| is_file(step.before) || is_file(step.after))
-        .map(|step| step.path)
-        .collect()
-}
-
-/// The paths that were changed, with the directory in place of three or more that lie in it.
-fn sufficient_scope(entries: &[Entry]) -> Vec<String> {
-    let changed = entries.iter().filter(|entry| entry.landed() && entry.plan_hash.is_some());
-    let paths: BTreeSet<_> =
-        changed.flat_map(|entry| entry.path.iter().chain(&entry.from)).collect();
-    // A directory that leads to something in scope needs no entry of its own.
-    let leading: BTreeSet<_> = paths.iter().flat_map(|path| path.ancestors().skip(1)).collect();
-    let mut dirs = BTreeMap::<_, Vec<_>>::new();
-    for path in paths.into_iter().filter(|path| !leading.contains(path)) {
-        dirs.entry(path.parent()).or_default().push(path);
-    }
-    let whole: BTreeSet<_> = dirs
-        .iter()
-        .filter(|(dir, paths)| paths.len() >= 3 && !dir.is_root())
-        .map(|(dir, _)| dir.clone())
-        .collect();
-    let mut scope = Vec::new();
-    for (dir, paths) in
-        dirs.iter().filter(|(dir, _)| !dir.ancestors().skip(1).any(|above| whole.contains(&above)))
-    {
-        match whole.contains(dir) {
-            true => scope.push(Scope::entry_for(dir) + "/"),
-            false => scope.extend(paths.iter().map(|path| Scope::entry_for(path))),
-        }
-    }
-    scope
 }

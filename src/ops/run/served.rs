@@ -10,10 +10,11 @@ use parking_lot::Mutex;
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
+use super::dispatch;
 use crate::history::{self, PlanStatus};
 use crate::ledger::Entry;
 use crate::mount::{Served, View};
-use crate::ops::request::{self, Asked, REQUEST_FILE};
+use crate::ops::request::{Asked, REQUEST_FILE};
 use crate::state::Standing;
 use crate::types::{PlanId, RelPath, Result};
 use crate::workspace::{Body, Caller, MountInfo, SESSION_FILE, Session};
@@ -169,6 +170,6 @@ impl Served for Views {
         self.session.settle_all();
         let asked =
             Asked { workspace: &self.session.workspace, session: Some(&self.session), caller };
-        request::answer(&asked, request)
+        dispatch::answer(&asked, request)
     }
 }

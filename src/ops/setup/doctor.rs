@@ -2,7 +2,8 @@
 
 use std::fs;
 
-use crate::ops::{Invocation, status};
+use crate::ops::team::handoff;
+use crate::ops::{Invocation, status, task};
 use crate::sandbox::{self, Check};
 use crate::types::RelPath;
 use crate::workspace::Workspace;
@@ -52,9 +53,9 @@ pub fn doctor(invocation: &Invocation) -> Vec<Check> {
         checks.extend([
             check("store", store(invocation)),
             check("policy", policy(workspace)),
-            check("tasks", crate::ops::task::health::tasks(workspace)),
-            check("checkpoints", crate::ops::task::health::checkpoints(workspace)),
-            check("handoffs", crate::ops::team::handoff::fault(workspace)),
+            check("tasks", task::health::tasks(workspace)),
+            check("checkpoints", task::health::checkpoints(workspace)),
+            check("handoffs", handoff::health::fault(workspace)),
             check("watch limit", watches(workspace)),
         ]);
     }

@@ -7,9 +7,7 @@
 use std::collections::VecDeque;
 use std::io::{self, Read};
 use std::os::unix::process::CommandExt;
-use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::OnceLock;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
@@ -17,8 +15,8 @@ use rustix::process::{Pid, Signal};
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::CheckResult;
-use crate::ops::Invocation;
-use crate::ops::run::session::Grant;
+use crate::ops::Grant;
+use crate::ops::invocation::{NAMED_KEY, tidy};
 use crate::state::Standing;
 use crate::types::{Context, Error, Result, Role};
 use crate::workspace::Workspace;
@@ -31,22 +29,19 @@ const SHOWN_BYTES: usize = 8 << 10;
 const GRACE: Duration = Duration::from_secs(5);
 const POLL: Duration = Duration::from_millis(5);
 
-/// The key that this process was given with `--key`, which a check's sandbox must hide too.
-pub(crate) static NAMED_KEY: OnceLock<PathBuf> = OnceLock::new();
-
 /// What the check's process is to do. It replaces the file with its [`Outcome`].
 #[derive(Serialize, Deserialize)]
-struct Order {
-    parent: i32,
-    grant: Grant,
-    command: String,
+pub struct Order {
+    pub parent: i32,
+    pub grant: Grant,
+    pub command: String,
 }
 
 #[derive(Serialize, Deserialize)]
-struct Outcome {
-    session: String,
+pub struct Outcome {
+    pub session: String,
     /// Absent until the command has ended.
-    status: Option<u8>,
+    pub status: Option<u8>,
 }
 
 /// A check's result, for one who reads it.
@@ -119,7 +114,7 @@ pub(crate) fn run(
             child.kill().and_then(|()| child.wait())?;
         }
         // It may have left its mount behind.
-        crate::ops::invocation::tidy(workspace)?;
+        tidy(workspace)?;
     }
     let output = reading.join().unwrap_or_default();
     let outcome = serde_json::from_slice::<Outcome>(&fs::read(&file)?).ok();
@@ -153,32 +148,4 @@ fn end_of(mut reader: impl Read) -> Vec<u8> {
         kept.drain(..kept.len().saturating_sub(KEPT_BYTES));
     }
     kept.into()
-}
-
-/// The work of a check's own process.
-pub fn carry_out(invocation: &Invocation, file: &Path) -> Result<()> {
-    // Standard error is the check's output, which hooks and the ledger pass on.
-    let _redirection = crate::diagnostics::log_to_file(&invocation.site()?.store.error_log());
-    let workspace = invocation.workspace()?;
-    let Order { parent, grant, command } =
-        serde_json::from_slice(&fs::read(file)?).context("cannot read the order for a check")?;
-    // It must neither take the terminal from an agent, nor outlive the one who waits for it.
-    rustix::process::setsid()?;
-    rustix::process::set_parent_process_death_signal(Some(Signal::TERM))?;
-    if rustix::process::getppid().map(Pid::as_raw_pid) != Some(parent) {
-        return Err(Error::Failed("nobody waits for this check".into()));
-    }
-    let report = |status| {
-        fs::write(file, serde_json::to_vec(&Outcome { session: workspace.id().into(), status })?)
-    };
-    report(None)?;
-    let (status, _) = crate::ops::run::sandboxed::confine(
-        invocation,
-        grant,
-        ["sh", "-c", &command].map(Into::into).into(),
-        false,
-    )?;
-    // What other sessions saved meanwhile has to be in the ledger, for the result to be doubted.
-    crate::ops::invocation::tidy(workspace)?;
-    Ok(report(Some(status))?)
 }

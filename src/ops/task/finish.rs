@@ -1,26 +1,17 @@
 //! Ending a phase or a task: its checks, a checkpoint with their results, and the statement.
 
-use std::thread;
-use std::time::{Duration, Instant};
-
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::check_runner::{self, Ran};
-use super::jobs::Poll;
-use super::select;
 use crate::gate;
 use crate::history::Task;
 use crate::ledger::{Act, Occasion, open_private};
-use crate::ops::run::session::Grant;
-use crate::ops::{Asked, Invocation};
 use crate::policy::task_of_note;
 use crate::sign::Signer;
 use crate::state::Standing;
 use crate::types::{Code, Digest, Error, InputError, Level, PlanId, Refusal, RelPath, Result};
-use crate::workspace::{Caller, Locked, Workspace};
-
-const LONGEST_PAUSE: Duration = Duration::from_millis(100);
+use crate::workspace::{Locked, Workspace};
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Goal {
@@ -62,47 +53,6 @@ impl Seen {
         let changes = locked.task_changes(task, self.seq)?.into_iter();
         let others = changes.filter(|it| !self.sessions.contains(&it.session));
         Ok(others.filter_map(|it| it.path).find(|path| task_of_note(path).is_none()))
-    }
-}
-
-impl Finish {
-    /// For an agent: in its session, and with no approver's key. None if `gives_up` first; the
-    /// checks then go on, and the same request takes up the wait.
-    pub fn in_session(
-        self,
-        invocation: &Invocation,
-        grant: &Grant,
-        gives_up: &dyn Fn() -> bool,
-    ) -> Result<Option<Finished>> {
-        let (began, mut is_first) = (Instant::now(), true);
-        loop {
-            let poll = Poll { finish: self.clone(), is_first: std::mem::take(&mut is_first) };
-            match invocation.ask_with(grant, poll)? {
-                None if !gives_up() => thread::sleep(LONGEST_PAUSE.min(began.elapsed() / 8)),
-                answer => return Ok(answer),
-            }
-        }
-    }
-
-    /// For a command. Outside a sandbox it has an approver's key, where the level calls for one.
-    pub fn as_command(self, invocation: &Invocation) -> Result<Finished> {
-        let is_for_approver = || {
-            let task = invocation.ask(select::Show { id: self.id.clone() })?;
-            Ok::<_, Error>(
-                self.goal == Goal::Close && task.level >= Level::L2 && invocation.site().is_ok(),
-            )
-        };
-        if invocation.is_mounted() && !is_for_approver()? {
-            let finished = self.in_session(invocation, &Grant::default(), &|| false)?;
-            return finished.ok_or_else(|| Error::Failed("the session gave no answer".into()));
-        }
-        let (workspace, caller) = (invocation.workspace()?, &Caller::this_process());
-        let id = invocation.ask(select::Show { id: self.id })?.plan.to_string();
-        let standing = select::pick_own(&Asked { workspace, session: None, caller }, Some(&id))?;
-        let needs_approver =
-            self.goal == Goal::Close && (!standing.device_may_close() || invocation.key.is_some());
-        let approver = needs_approver.then(|| invocation.signer()).transpose()?;
-        finish(workspace, &standing, &self.goal, approver.as_ref(), &|| false)
     }
 }
 

@@ -6,5 +6,6 @@ pub mod finish;
 pub mod health;
 pub mod jobs;
 mod select;
+mod wait;
 
 pub use select::*;

@@ -3,4 +3,5 @@
 pub mod git_hooks;
 pub mod handoff;
 pub mod join;
+pub mod markdown;
 pub mod sync;

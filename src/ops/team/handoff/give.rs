@@ -5,7 +5,7 @@ use std::io;
 use serde::Serialize;
 
 use super::gather::gather;
-use super::work;
+use super::{lock, work};
 use crate::git::worktree;
 use crate::history::{self, PhaseState, Task};
 use crate::ledger::{Act, Handoff, Occasion, Version};
@@ -37,11 +37,11 @@ pub fn hand_off(
     }
     let (workspace, mut link) = (invocation.workspace()?, Link::to(invocation, None)?);
     link.receive()?;
-    let picked = super::pick(invocation, id)?;
+    let picked = lock::pick(invocation, id)?;
     let ours = || {
-        let (standing, lock) = super::current(workspace, &picked)?;
+        let (standing, lock) = lock::current(workspace, &picked)?;
         gate::require_lock(&workspace.law()?.state, &standing)?;
-        if lock.holder.is_some() && !super::take::is_restored(workspace, &standing)? {
+        if lock.holder.is_some() && !lock::is_restored(workspace, &standing)? {
             let reason =
                 "This device took the task, but has not restored the work that came with it.";
             let refusal =
@@ -54,7 +54,7 @@ pub fn hand_off(
     let text = serde_json::to_vec_pretty(&record).map_err(io::Error::from)?;
     let digest = workspace.store().put_document(&text)?;
     link.send(&mut |_| {
-        if super::current(workspace, &picked)?.1.handoff == Some(digest) {
+        if lock::current(workspace, &picked)?.1.handoff == Some(digest) {
             return Ok(None);
         }
         ours()?;

@@ -2,15 +2,16 @@
 
 use serde::Serialize;
 
+use super::lock::{self, is_restored, own_entries};
 use super::work::{self, Files};
 use crate::git::{range, worktree};
-use crate::ledger::{Act, FileMode, Filter, Handoff, Occasion, Signed, Step, Tool, Version};
+use crate::ledger::{Act, FileMode, Handoff, Occasion, Signed, Step, Tool, Version};
 use crate::ops::Invocation;
 use crate::ops::task::checkpoint;
 use crate::ops::team::sync::Link;
 use crate::state::{Standing, TaskLock};
 use crate::types::{Code, Digest, Error, PlanId, Refusal, RelPath, Result};
-use crate::workspace::{Recorded, Workspace};
+use crate::workspace::Workspace;
 use crate::{gate, history};
 
 #[derive(Serialize)]
@@ -38,11 +39,11 @@ pub fn resume(invocation: &Invocation, id: Option<&str>, break_lock: bool) -> Re
     let (workspace, mut link) = (invocation.workspace()?, Link::to(invocation, None)?);
     link.receive()?;
     let (picked, device) = (pick(invocation, id)?, workspace.device().device_id());
-    let (_, lock) = super::current(workspace, &picked)?;
+    let (_, lock) = lock::current(workspace, &picked)?;
     if let Some(holder) = lock.holder.filter(|holder| break_lock && *holder != device) {
         let approver = invocation.signer()?;
         link.send(&mut |link| {
-            let (standing, lock) = super::current(workspace, &picked)?;
+            let (standing, lock) = lock::current(workspace, &picked)?;
             // It is not broken for a resumption that would then be refused.
             work_of(workspace, link, &standing, &lock)?;
             Ok((lock.holder.as_ref() == Some(&holder))
@@ -55,7 +56,7 @@ pub fn resume(invocation: &Invocation, id: Option<&str>, break_lock: bool) -> Re
 
     let mut work = None;
     link.send(&mut |link| {
-        let (standing, lock) = super::current(workspace, &picked)?;
+        let (standing, lock) = lock::current(workspace, &picked)?;
         let is_ours = lock.holder.as_ref() == Some(&device);
         if lock.holder.is_some() {
             gate::require_lock(&workspace.law()?.state, &standing)?;
@@ -67,7 +68,7 @@ pub fn resume(invocation: &Invocation, id: Option<&str>, break_lock: bool) -> Re
         Ok((!is_ours).then_some((workspace.device_signer(), act)))
     })?;
 
-    let ((standing, lock), mut notes) = (super::current(workspace, &picked)?, link.done.notes);
+    let ((standing, lock), mut notes) = (lock::current(workspace, &picked)?, link.done.notes);
     let (plan, taken) = (standing.id(), work.is_some());
     let Some(Work { handoff, steps: restored, kept }) = work else {
         return Ok(Resumed { plan, taken, handoff: None, restored: Vec::new(), notes });
@@ -96,28 +97,8 @@ fn pick(invocation: &Invocation, id: Option<&str>) -> Result<Standing> {
         |it: &&Standing| state.term.locks.get(&it.task()).is_some_and(|lock| lock.holder.is_none());
     match state.open_tasks(jiff::Timestamp::now()).filter(waits).collect::<Vec<_>>()[..] {
         [only] if id.is_none() => Ok(only.clone()),
-        _ => super::pick(invocation, id),
+        _ => lock::pick(invocation, id),
     }
-}
-
-fn own_entries(workspace: &Workspace, standing: &Standing, tool: Tool) -> Result<Filter> {
-    Ok(Filter {
-        plans: workspace.law()?.state.lineage(standing.id()),
-        tool: Some(tool),
-        ..Filter::default()
-    })
-}
-
-/// Whether the work was restored after this device last took the lock.
-pub(super) fn is_restored(workspace: &Workspace, standing: &Standing) -> Result<bool> {
-    let taken = workspace.entries(&own_entries(workspace, standing, Tool::Resume)?)?.pop();
-    let since = Filter {
-        after_seq: taken.map(|it| it.seq),
-        ..own_entries(workspace, standing, Tool::Checkpoint)?
-    };
-    let is_it =
-        |line| Recorded::of(&line).is_ok_and(|it| it.checkpoint.occasion == Occasion::Resume);
-    Ok(workspace.find(&since)?.flatten().any(is_it))
 }
 
 /// What this device itself last handed off, and may still have in its tree.

@@ -9,6 +9,7 @@ use super::layout::{CONTENT, DOCUMENTS, Folder, HANDOFFS, LEDGER, Published, STA
 use crate::git::remote::Commit;
 use crate::history::Sequel;
 use crate::ledger::{Chain, ChainName, Filter, Handoff, Head, Signed};
+use crate::ops::team::markdown;
 use crate::state::State;
 use crate::types::{Content, Digest, PlanId, Result};
 use crate::workspace::Workspace;
@@ -91,11 +92,7 @@ impl<'a> Outgoing<'a> {
             let handoff: Handoff = store.json(record)?;
             content.extend(handoff.files.values().filter_map(|version| version.as_ref()?.content));
             if documents.contains(record) {
-                put(
-                    HANDOFFS,
-                    format!("{task}.md"),
-                    &crate::ops::team::handoff::readable(&handoff).into_bytes(),
-                )?;
+                put(HANDOFFS, format!("{task}.md"), &markdown::readable(&handoff).into_bytes())?;
             }
         }
         for digest in content.iter().filter(|it| !published.content.contains_key(it)) {

@@ -3,24 +3,17 @@
 //! A request has its session's role, and none can approve. It is a file because agents' own
 //! sandboxes block sockets.
 
-mod unmounted;
-
 use std::fs::File;
 use std::io::{self, Read, Write};
 
+use jiff::Timestamp;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 
-use super::agent::{briefing, edit};
-use super::history::audit;
-use super::plans::{self, cite, proposal};
-use super::review::why;
-use super::task::{self, checkpoint, jobs};
-use super::{Invocation, policy, status};
+use super::{Grant, Invocation};
 use crate::gate::Writer;
 use crate::types::{Context, Error, InputError, Refusal, Result};
-use crate::workspace::{Caller, Session, Workspace};
+use crate::workspace::{Caller, Mounted, Protection, Session, Workspace};
 
 pub(crate) const REQUEST_FILE: &str = "request";
 
@@ -52,7 +45,7 @@ pub trait Request: Serialize + DeserializeOwned {
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Failure {
+pub enum Failure {
     Refused(Box<Refusal>),
     Input(InputError),
     Failed(String),
@@ -86,57 +79,43 @@ impl Invocation {
     }
 }
 
-fn answer_as<R: Request>(request: Value, asked: &Asked) -> Result<Value> {
-    let request: R = serde_json::from_value(request)
-        .map_err(|cause| Error::input(format!("bad request: {cause}")))?;
-    serde_json::to_value(request.answer(asked)?).context("cannot encode the answer")
+impl Invocation {
+    pub fn is_mounted(&self) -> bool {
+        self.mount.is_some()
+    }
+
+    /// In a mount its session answers, whatever the grant. Elsewhere one is made for the request.
+    pub fn ask_with<R: Request>(&self, grant: &Grant, request: R) -> Result<R::Answer> {
+        if self.is_mounted() {
+            return self.ask(request);
+        }
+        self.in_session(grant, |asked| request.answer(asked))
+    }
+
+    pub(crate) fn in_session<T>(
+        &self,
+        grant: &Grant,
+        work: impl FnOnce(&Asked) -> Result<T>,
+    ) -> Result<T> {
+        let workspace = self.workspace()?;
+        let mounted = Mounted {
+            mountpoint: workspace.site.root.clone(),
+            protection: Protection::Mount,
+            role: grant.role,
+            plans: grant.plans.clone(),
+            own_plan: grant.own_plan,
+            started: Timestamp::now(),
+        };
+        Session::briefly(workspace.clone(), mounted, |session| {
+            let done =
+                work(&Asked { workspace, session: Some(session), caller: &Caller::this_process() });
+            workspace.close_own_plan(&session.mounted).and(done)
+        })
+    }
 }
 
-/// The bytes come from inside a sandbox, and may be anything.
-pub(crate) fn answer(asked: &Asked, request: &[u8]) -> Vec<u8> {
-    let dispatch = || {
-        let (name, request): (String, Value) = serde_json::from_slice(request)
-            .map_err(|cause| Error::input(format!("bad request: {cause}")))?;
-        macro_rules! one_of {
-            ($($request:ty),*) => {
-                match name.as_str() {
-                    $(<$request>::NAME => answer_as::<$request>(request, asked),)*
-                    _ => Err(Error::input(format!("there is no request `{name}`"))),
-                }
-            };
-        }
-        one_of!(
-            audit::Log,
-            audit::Verify,
-            briefing::Brief,
-            briefing::Who,
-            checkpoint::List,
-            checkpoint::Make,
-            checkpoint::Show,
-            jobs::Poll,
-            task::List,
-            task::Show,
-            edit::Check,
-            edit::Write,
-            super::team::git_hooks::Trailers,
-            proposal::Approval,
-            proposal::Submit,
-            status::Ask,
-            why::Why,
-            cite::Cite,
-            cite::List,
-            policy::Show,
-            plans::List,
-            plans::Show,
-            plans::Lint,
-            plans::Propose,
-            plans::ProposeWider
-        )
-    };
-    let answer = dispatch().map_err(|error| match error {
-        Error::Refused(refusal) => Failure::Refused(refusal),
-        Error::Input(error) => Failure::Input(error),
-        other => Failure::Failed(other.to_string()),
-    });
-    serde_json::to_vec(&answer).unwrap_or_default()
+impl Asked<'_> {
+    pub(crate) fn in_session(&self) -> Result<&Session> {
+        self.session.ok_or_else(|| Error::Failed("this request needs a session".into()))
+    }
 }

@@ -1,0 +1,47 @@
+//! `recover` and `gc`.
+
+use std::io::Write;
+
+use clap::Args;
+
+use crate::cli::terminal::output::count;
+use crate::cli::terminal::progress::Meter;
+use crate::cli::{Context, Exit};
+use crate::ops::history::{gc, recover};
+use crate::types::{Result, printable};
+
+/// Rebuild the indexes, continue a damaged ledger, and restore plan files and governance.json
+#[derive(Args)]
+#[command(after_help = "Example:\n  kaizafs recover")]
+pub struct Recover {}
+
+impl Recover {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let repairs = Meter::during("Recovering", |progress| {
+            recover::recover(&context.invocation()?, progress)
+        })?;
+        context.out.report(&repairs, |out| match repairs.is_empty() {
+            true => writeln!(out, "Nothing needs recovering."),
+            false => repairs
+                .iter()
+                .try_for_each(|repair| writeln!(out, "Put right: {}.", printable(&repair.found))),
+        })
+    }
+}
+
+/// Drop the file versions of plans that ended longer ago than the policy's retention
+#[derive(Args)]
+#[command(after_help = "Example:\n  kaizafs gc")]
+pub struct Gc {}
+
+impl Gc {
+    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+        let invocation = context.invocation()?;
+        let done =
+            Meter::during("Collecting", |progress| gc::collect(invocation.workspace()?, progress))?;
+        context.out.report(&done, |out| {
+            let (bytes, plans) = (count(done.freed_bytes, "byte"), count(done.plans.len(), "plan"));
+            writeln!(out, "Freed {bytes}; {plans} past retention.")
+        })
+    }
+}

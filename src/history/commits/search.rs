@@ -1,0 +1,149 @@
+//! Whether recorded changes lead from what one commit has at a path to what another has.
+
+use std::collections::{HashMap, HashSet};
+
+use super::reach::{Edge, reach};
+use super::route::{Class, Route};
+use crate::git::range;
+use crate::ledger::{FileMode, Version};
+use crate::types::{Content, Digest, Result};
+use crate::workspace::Workspace;
+
+/// Larger files are neither converted nor merged.
+pub(crate) const LARGEST_TEXT: u64 = 8 << 20;
+/// How many of a path's newest changes a merge is looked for among.
+const MERGE_RECALL: usize = 300;
+
+/// What a commit has at a path.
+#[derive(Clone, Default)]
+pub(crate) struct Side {
+    pub version: Option<Version>,
+    /// Absent for a large file.
+    pub text: Option<Vec<u8>>,
+}
+
+pub(crate) struct Edges<'a> {
+    pub workspace: &'a Workspace,
+    /// One list for each chain that changed the path.
+    pub chains: Vec<Vec<Edge>>,
+}
+
+fn without_cr(text: &[u8]) -> Vec<u8> {
+    let lines = text.split_inclusive(|&byte| byte == b'\n');
+    let parts =
+        lines.flat_map(|line| line.strip_suffix(b"\r\n").map_or([line, b""], |it| [it, b"\n"]));
+    parts.flatten().copied().collect()
+}
+
+impl Edges<'_> {
+    /// A version's text as git stores it where it converts line ends.
+    fn text(&self, version: Option<Version>) -> Option<Vec<u8>> {
+        let stored = self.workspace.versions.get(&version?.content?).ok()?;
+        let text = stored.read(
+            0,
+            usize::try_from(stored.size()).ok().filter(|_| stored.size() <= LARGEST_TEXT)?,
+        );
+        text.ok().filter(|text| !text.contains(&0)).map(|text| without_cr(&text))
+    }
+
+    fn lead(
+        &self,
+        old: &Side,
+        new: &Side,
+        is: impl Fn(&Side, Option<Version>) -> bool,
+    ) -> Option<Route> {
+        let chains: Vec<_> = self.chains.iter().map(Vec::as_slice).collect();
+        let reached = reach(&chains, |version| is(old, version));
+        let ends = reached.into_iter().filter(|(version, _)| is(new, *version));
+        ends.map(|(_, route)| route).min_by_key(Route::rank)
+    }
+
+    pub fn explain(&self, old: &Side, new: &Side) -> Result<Option<Route>> {
+        let is_exactly = |side: &Side, version: Option<Version>| {
+            let as_in_lfs = side.version.zip(side.lfs_object());
+            self.workspace.versions.same(side.version, version)
+                || as_in_lfs.is_some_and(|(it, content)| {
+                    version == Some(Version { content: Some(content), ..it })
+                })
+        };
+        let is_converted = |side: &Side, version: Option<Version>| {
+            let mode = |version: Option<Version>| version.map(|it| it.mode);
+            is_exactly(side, version)
+                || mode(side.version) == mode(version)
+                    && side.text.is_some()
+                    && side.text == self.text(version)
+        };
+        if let Some(route) = self.lead(old, new, is_exactly) {
+            return Ok(Some(route));
+        }
+        let route = match self.lead(old, new, is_converted) {
+            None => self.replayed(old, new)?,
+            found => found,
+        };
+        Ok(route.map(|route| Route { private: true, ..route }))
+    }
+
+    /// A rebase or a cherry-pick: a recorded run of changes, merged into another version.
+    fn replayed(&self, old: &Side, new: &Side) -> Result<Option<Route>> {
+        let (Some(ours), Some(merged)) = (&old.text, &new.text) else { return Ok(None) };
+        let newest = self
+            .chains
+            .iter()
+            .filter_map(|edges| edges.get(edges.len().saturating_sub(MERGE_RECALL)..));
+        let chains: Vec<_> = newest.collect();
+        let known = |edge: &&Edge| edge.from.is_some();
+        let versions = chains
+            .iter()
+            .copied()
+            .flatten()
+            .filter(known)
+            .flat_map(|edge| [edge.from.flatten(), edge.to]);
+        let sizes: HashMap<_, _> = (versions.collect::<HashSet<_>>().into_iter())
+            .filter_map(|version| Some((version, self.text(version)?.len())))
+            .collect();
+        let ours_and_merged = [ours, merged].map(|text| without_cr(text));
+        let [ours, merged] = &ours_and_merged;
+        for (base, base_size) in &sizes {
+            for (theirs, route) in reach(&chains, |version| version == *base) {
+                // A clean merge grows by as much as the change that it takes in.
+                let fits = sizes
+                    .get(&theirs)
+                    .is_some_and(|size| ours.len() + size == merged.len() + base_size);
+                let modes = [*base, old.version, theirs].map(|it| it.map(|it| it.mode));
+                if fits
+                    && theirs != *base
+                    && merge_whole(modes) == Some(new.version.map(|it| it.mode))
+                    && let Some((base, theirs)) = self.text(*base).zip(self.text(theirs))
+                    && range::merge(&base, ours, &theirs)?.as_ref() == Some(merged)
+                    && ours != merged
+                {
+                    return Ok(Some(route.and(&Route::of(Class::CleanMerge))));
+                }
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// The merge of base, ours and theirs, where at most one side changed it.
+pub(crate) fn merge_whole<T: PartialEq>([base, ours, theirs]: [T; 3]) -> Option<T> {
+    match (ours == base, theirs == base || theirs == ours) {
+        (true, _) => Some(theirs),
+        (_, true) => Some(ours),
+        _ => None,
+    }
+}
+
+impl Side {
+    /// Git LFS commits a pointer that holds the file's SHA-256.
+    fn lfs_object(&self) -> Option<Digest> {
+        let text = std::str::from_utf8(self.text.as_ref()?).ok()?;
+        let rest = text.strip_prefix("version https://git-lfs.github.com/spec/v1\noid sha256:")?;
+        let (digest, size) = rest.split_once("\nsize ")?;
+        size.strip_suffix('\n')?.parse::<u64>().ok().and(digest.parse().ok())
+    }
+
+    pub fn mode(&self) -> Option<FileMode> {
+        self.version.map(|version| version.mode)
+    }
+}

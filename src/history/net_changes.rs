@@ -1,0 +1,55 @@
+//! Chooses the entries that make up the net effect of a plan or a session.
+
+use std::collections::BTreeMap;
+
+use crate::ledger::{Entry, Filter, Step, Tool, Version};
+use crate::types::Result;
+use crate::workspace::Workspace;
+
+/// A plan's changes, with the undos that took any of them back or made them again.
+pub fn with_undos(workspace: &Workspace, mut entries: Vec<Entry>) -> Result<Vec<Entry>> {
+    let Some(since) = entries.iter().map(|it| it.timestamp).min() else { return Ok(entries) };
+    let undos = Filter { tool: Some(Tool::Revert), since: Some(since), ..Filter::default() };
+    entries.extend(workspace.entries(&undos)?.into_iter().filter(Entry::landed));
+    let mut entries = in_order(entries);
+
+    // Such an undo leads from where the plan left a path to where the plan has had it.
+    let mut held = BTreeMap::<_, Vec<Option<Version>>>::new();
+    entries.retain(|entry| {
+        entry.steps().all(|Step { path, before, after }| {
+            let versions = held.entry((entry.worktree.clone(), path)).or_default();
+            let same = |a: &Option<Version>, b| workspace.versions.same(*a, b);
+            let counts = entry.tool != Tool::Revert
+                || versions.last().is_some_and(|last| same(last, before))
+                    && versions.iter().any(|earlier| same(earlier, after));
+            if counts {
+                versions.extend([before, after]);
+            }
+            counts
+        })
+    });
+    Ok(entries)
+}
+
+/// Each device's entries by their numbers, and one device's among another's by the clock.
+fn in_order(mut entries: Vec<Entry>) -> Vec<Entry> {
+    entries.sort_by_key(|entry| entry.seq);
+    let mut latest = BTreeMap::new();
+    let timed = entries.into_iter().map(|entry| {
+        let time = latest.entry(entry.device.clone()).or_insert(entry.timestamp);
+        *time = entry.timestamp.max(*time);
+        (*time, entry)
+    });
+    let mut timed: Vec<_> = timed.collect();
+    timed.sort_by_key(|(time, _)| *time);
+    timed.into_iter().map(|(_, entry)| entry).collect()
+}
+
+/// The changes among these entries to one worktree: `own`, if anything landed in it.
+pub fn landed_in_one_tree(mut entries: Vec<Entry>, own: Option<String>) -> Vec<Entry> {
+    entries.retain(Entry::landed);
+    let elsewhere = entries.iter().all(|entry| entry.worktree != own);
+    let tree = entries.last().filter(|_| elsewhere).map_or(own, |it| it.worktree.clone());
+    entries.retain(|entry| entry.worktree == tree);
+    entries
+}

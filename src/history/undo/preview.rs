@@ -1,0 +1,142 @@
+//! What an undo would do, and what later work that would cost.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::sessions::{changes, gits_files, last_session, newest_change};
+use super::steps::{Span, is_dir, steps};
+use crate::ledger::{Entry, Filter, Outcome, Step, Tool, net_steps};
+use crate::types::{Error, InputError, PlanId, RelPath, Result};
+use crate::workspace::{Recorded, Reversal, Workspace};
+
+pub enum Target {
+    /// The newest session that changed anything.
+    Last,
+    Session(String),
+    /// With the plans that it replaced or that replaced it.
+    Plan(PlanId),
+    Entry(u64),
+    /// All that has happened to its task's files since.
+    Checkpoint(Box<Recorded>),
+    /// What the newest session to change it, or anything below it, did there.
+    Path(RelPath),
+}
+
+pub struct Preview {
+    /// What is undone, in words.
+    pub subject: String,
+    pub reversal: Reversal,
+    /// The paths that someone else has changed since, or in between.
+    pub later_work: BTreeSet<RelPath>,
+}
+
+pub fn preview(workspace: &Workspace, target: &Target) -> Result<Preview> {
+    let all = Filter::default();
+    let (subject, filter, session) = match target {
+        Target::Last => return preview(workspace, &Target::Session(last_session(workspace)?)),
+        Target::Session(id) => {
+            (format!("session {id}"), Filter { session: Some(id.clone()), ..all }, Some(id))
+        }
+        Target::Plan(id) => {
+            let plans = workspace.law()?.state.lineage(*id);
+            (format!("plan {}", id.short()), Filter { plans, ..all }, None)
+        }
+        Target::Checkpoint(recorded) => return since_checkpoint(workspace, recorded),
+        Target::Entry(seq) => (format!("entry {seq}"), Filter::entry(*seq), None),
+        Target::Path(path) => {
+            let newest = newest_change(workspace, Some(path))?;
+            let newest =
+                newest.ok_or_else(|| Error::input(format!("no change to {path} is recorded")))?;
+            let subject = format!("what session {} did to {path}", newest.session);
+            (
+                subject,
+                Filter { session: Some(newest.session), path: Some(path.clone()), ..all },
+                None,
+            )
+        }
+    };
+    let mut entries = changes(workspace, filter)?;
+    if let Target::Entry(seq) = target {
+        let entry = entries.first().ok_or_else(|| {
+            InputError::new(format!("entry {seq} is not a change to this worktree"))
+                .hint("See `kaizafs log`.")
+        })?;
+        // A directory's move goes on in an entry for each file in it.
+        if entry.tool == Tool::Rename && is_dir(entry.new_version()) {
+            let (session, from) = (Some(entry.session.clone()), entry.from.clone());
+            let time = entry.timestamp;
+            let below = changes(
+                workspace,
+                Filter { session, path: from, after_seq: Some(*seq), ..Filter::default() },
+            )?;
+            entries.extend(
+                below.into_iter().take_while(|it| it.timestamp == time && it.from.is_some()),
+            );
+        }
+    }
+
+    let mut spans = spans(workspace, &entries);
+    for (path, kept) in session.map(|id| gits_files(workspace, id)).transpose()?.unwrap_or_default()
+    {
+        spans.entry(path).or_insert(Span { first: kept.before, last: kept.after });
+    }
+    reversing(workspace, subject, spans, &entries)
+}
+
+fn spans(workspace: &Workspace, entries: &[Entry]) -> BTreeMap<RelPath, Span> {
+    let mut spans = BTreeMap::new();
+    for Step { path, before, after } in entries.iter().flat_map(Entry::steps) {
+        let span = spans.entry(path).or_insert(Span { first: before, last: Some(before) });
+        span.last = span.last.filter(|last| workspace.versions.same(*last, before)).map(|_| after);
+    }
+    spans
+}
+
+fn since_checkpoint(workspace: &Workspace, recorded: &Recorded) -> Result<Preview> {
+    let (Recorded { id, entry, checkpoint }, versions) = (recorded, &workspace.versions);
+    if entry.worktree != workspace.site.worktree_name() {
+        return Err(Error::input(format!("checkpoint {} is of another worktree", id.short())));
+    }
+    let entries = workspace.task_changes(checkpoint.task, None)?;
+    let (before, after) = entries.split_at(entries.partition_point(|it| it.seq < entry.seq));
+    let mut spans = spans(workspace, after);
+    // What others did to the task's files is later work, unless the checkpoint came after it.
+    for Step { path, after: left, .. } in net_steps(before) {
+        let (own, before_seq) = (Some(path.clone()), Some(entry.seq));
+        let newest = Filter {
+            path: own,
+            result: Some(Outcome::Ok),
+            before_seq,
+            last: Some(1),
+            ..Filter::default()
+        };
+        let newest = workspace
+            .entries(&newest)?
+            .pop()
+            .filter(|it| it.worktree == entry.worktree && it.found_by().is_none());
+        let held = newest.and_then(|it| it.steps().find(|step| step.path == path));
+        let first = held.map_or(left, |step| step.after);
+        let span = spans.entry(path).or_insert(Span { first, last: None });
+        if !versions.same(span.first, first)
+            || span.last.is_some_and(|last| versions.same(last, first))
+        {
+            *span = Span { first, last: None };
+        }
+    }
+    reversing(workspace, format!("all since checkpoint {}", id.short()), spans, after)
+}
+
+fn reversing(
+    workspace: &Workspace,
+    subject: String,
+    spans: BTreeMap<RelPath, Span>,
+    entries: &[Entry],
+) -> Result<Preview> {
+    let (steps, later_work) = steps(workspace, spans)?;
+    let moves = entries.iter().filter(|entry| is_dir(entry.new_version()));
+    let mut origins = BTreeMap::<RelPath, RelPath>::new();
+    for (from, to) in moves.filter_map(|entry| entry.from.clone().zip(entry.path.clone())) {
+        let origin = origins.remove(&from).unwrap_or(from);
+        origins.insert(to, origin);
+    }
+    Ok(Preview { subject, reversal: Reversal { steps, moved: origins }, later_work })
+}

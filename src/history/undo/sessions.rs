@@ -1,0 +1,63 @@
+//! Finds what sessions have changed in this worktree, git's own files included.
+
+use std::collections::BTreeMap;
+
+use super::steps::is_alike;
+use crate::ledger::{Entry, Filter, Outcome};
+use crate::types::{Error, RelPath, Result};
+use crate::workspace::{Kept, Workspace};
+
+pub fn changes(workspace: &Workspace, filter: Filter) -> Result<Vec<Entry>> {
+    let mut entries = workspace.entries(&Filter { result: Some(Outcome::Ok), ..filter })?;
+    let worktree = workspace.site.worktree_name();
+    entries.retain(|it| it.landed() && it.worktree == worktree && it.steps().next().is_some());
+    Ok(entries)
+}
+
+pub fn newest_change(workspace: &Workspace, path: Option<&RelPath>) -> Result<Option<Entry>> {
+    const PAGE: usize = 256;
+    let mut filter = Filter { path: path.cloned(), last: Some(PAGE), ..Filter::default() };
+    loop {
+        let oldest = workspace.entries(&filter)?.first().map(|entry| entry.seq);
+        let page = Filter { after_seq: oldest.map(|seq| seq - 1), ..filter.clone() };
+        match changes(workspace, page)?.pop() {
+            None if oldest.is_some() => filter.before_seq = oldest,
+            found => return Ok(found),
+        }
+    }
+}
+
+pub fn gits_files(workspace: &Workspace, session: &str) -> Result<BTreeMap<RelPath, Kept>> {
+    let mut kept = workspace.kept_by(session)?;
+    kept.retain(|_, kept| kept.worktree == workspace.site.worktree_name());
+    Ok(kept)
+}
+
+/// Whether a session's changes to git's own files amount to anything.
+pub fn changed_git(workspace: &Workspace, session: &str) -> Result<bool> {
+    for (path, kept) in gits_files(workspace, session)? {
+        // Whether an object is still there is not noted, and a `git status` is no work.
+        let after = match kept.after == Some(kept.before) {
+            true => workspace.version_at(&path)?.is_some().then_some(kept.before).flatten(),
+            false => kept.after.flatten(),
+        };
+        if !is_alike(workspace, &path, kept.before, after)? {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+/// The newest session that changed a file or the repository.
+pub fn last_session(workspace: &Workspace) -> Result<String> {
+    let change = newest_change(workspace, None)?;
+    for (time, session) in workspace.git_sessions()? {
+        if change.as_ref().is_some_and(|it| it.timestamp > time) {
+            break;
+        }
+        if changed_git(workspace, &session)? {
+            return Ok(session);
+        }
+    }
+    change.map(|it| it.session).ok_or_else(|| Error::input("no session has changed anything"))
+}

@@ -1,0 +1,125 @@
+//! Works out the steps that give paths their earlier versions, and the later work that those would
+//! overwrite.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::git;
+use crate::ledger::{FileMode, Step, Version};
+use crate::policy::Zone;
+use crate::types::{InputError, RelPath, Result};
+use crate::workspace::{Snapshot, Workspace};
+
+/// A path's version before all that is undone, and after it.
+pub struct Span {
+    pub first: Option<Version>,
+    /// `None` where that is not known, or something else came in between.
+    pub last: Option<Option<Version>>,
+}
+
+pub fn is_dir(version: Option<Version>) -> bool {
+    version.is_some_and(Version::is_dir)
+}
+
+/// Git rewrites its index whenever it looks at the tree, so there only what is staged counts.
+pub fn is_alike(
+    workspace: &Workspace,
+    path: &RelPath,
+    a: Option<Version>,
+    b: Option<Version>,
+) -> Result<bool> {
+    if workspace.versions.same(a, b) {
+        return Ok(true);
+    }
+    if path.name() != b"index" || !path.is_gits() {
+        return Ok(false);
+    }
+    if let Some(found) = Snapshot::take(&workspace.tree, path)? {
+        found.store(&workspace.versions)?;
+    }
+    let staged = |version: Option<Version>| {
+        git::range::staged_in(
+            &workspace.tree.via(),
+            &workspace.versions.read(&version?.content?).ok()?,
+        )
+    };
+    Ok(staged(a).is_some_and(|a| Some(a) == staged(b)))
+}
+
+/// The steps after which these paths hold these stored versions, and the other paths that would cost.
+pub fn steps_to(
+    workspace: &Workspace,
+    wanted: BTreeMap<RelPath, Option<Version>>,
+) -> Result<(Vec<Step>, BTreeSet<RelPath>)> {
+    let span = |(path, first)| {
+        Ok((RelPath::clone(&path), Span { first, last: Some(workspace.version_at(&path)?) }))
+    };
+    steps(workspace, wanted.into_iter().map(span).collect::<Result<_>>()?)
+}
+
+pub fn steps(
+    workspace: &Workspace,
+    spans: BTreeMap<RelPath, Span>,
+) -> Result<(Vec<Step>, BTreeSet<RelPath>)> {
+    let (tree, policy) = (&workspace.tree, workspace.law()?.state.policy.clone());
+    let (mut steps, mut later_work) = (BTreeMap::new(), BTreeSet::new());
+    for (path, Span { first, last }) in spans {
+        let now = workspace.version_at(&path)?;
+        // Where the net change is none, later work is in nobody's way. What was removed of git's
+        // objects is known only by looking.
+        let is_free = policy.zone(&path, is_dir(first)) == Zone::Free;
+        let is_object = is_free && git::range::is_object(&path);
+        let undid_itself =
+            last.is_some_and(|last| workspace.versions.same(first, last)) && !is_object;
+        if undid_itself || is_alike(workspace, &path, first, now)? {
+            continue;
+        }
+        let is_as_left = last.map(|last| is_alike(workspace, &path, last, now)).transpose()?;
+        if is_as_left != Some(true) && !is_object && !(is_free && now.is_none()) {
+            later_work.insert(path.clone());
+        }
+        let plain = |digest| {
+            workspace.versions.get(&digest).map(|stored| stored.digest).map_err(|_| {
+                let cause = format!("the store no longer has the earlier version of {path}");
+                InputError::new(cause)
+                    .hint("`kaizafs gc` drops those of old plans. Nothing was changed.")
+            })
+        };
+        let content = first.and_then(|first| first.content).map(plain).transpose()?;
+        let after = first.map(|first| Version { content, ..first });
+        steps.insert(path.clone(), Step { path, before: now, after });
+    }
+
+    // What comes back needs its directories, and a file needs its name free of one.
+    let mut wanted: Vec<_> = steps.values().filter(|step| step.after.is_some()).cloned().collect();
+    while let Some(Step { path, before, after }) = wanted.pop() {
+        let parent = path.parent();
+        let has_home = match steps.get(&parent) {
+            Some(step) => is_dir(step.after),
+            None => tree.find(&parent)?.is_some_and(|dir| dir.is_dir()),
+        };
+        if !has_home {
+            let directory = Version { mode: FileMode::DIRECTORY, content: None };
+            let step = Step {
+                before: workspace.version_at(&parent)?,
+                after: Some(directory),
+                path: parent,
+            };
+            later_work.extend(step.before.filter(|it| !it.is_dir()).map(|_| step.path.clone()));
+            steps.insert(step.path.clone(), step.clone());
+            wanted.push(step);
+        }
+        let mut dirs: Vec<_> =
+            (is_dir(before) && !is_dir(after)).then_some(path).into_iter().collect();
+        while let Some(dir) = dirs.pop() {
+            for path in tree.list(&dir)?.into_iter().map(|name| dir.join(name)) {
+                let before = workspace.version_at(&path)?;
+                dirs.extend(is_dir(before).then(|| path.clone()));
+                if !steps.contains_key(&path) && policy.zone(&path, is_dir(before)) != Zone::Free {
+                    later_work.insert(path.clone());
+                    steps.insert(path.clone(), Step { path, before, after: None });
+                }
+            }
+        }
+    }
+    Ok((steps.into_values().collect(), later_work))
+}

@@ -1,0 +1,72 @@
+//! From the options of `run`, `mount` and `mcp` to the plans that a session writes under.
+
+use jiff::Timestamp;
+
+use super::approve;
+use crate::gate::{self, Writer};
+use crate::ops::{Grant, Invocation};
+use crate::plan::{self, Kind};
+use crate::types::{Error, InputError, Result, Role};
+
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+pub struct Options {
+    pub plans: Vec<String>,
+    /// With `purpose`, the scope of a plan to approve on the spot.
+    pub scope: Vec<String>,
+    pub purpose: Option<String>,
+    pub role: Role,
+    pub observe: bool,
+}
+
+impl Options {
+    /// Checks the plans that were named, and approves the one that is asked for on the spot.
+    pub fn grant(&self, invocation: &Invocation) -> Result<Grant> {
+        let (workspace, now, role) = (invocation.workspace()?, Timestamp::now(), self.role);
+        invocation.check_scope(&self.scope)?;
+        let mut plans = Vec::new();
+        for text in &self.plans {
+            let id = workspace.plan(text)?.id();
+            let writer = Writer { role, plans: vec![id], ..Writer::default() };
+            plans.push(gate::usable(&workspace.law()?.state, &writer, id, now)?.id());
+        }
+
+        let kind = match role {
+            Role::Operator if self.observe => {
+                return Err(Error::input("--observe is not for the operator role"));
+            }
+            Role::Operator => Kind::Operator,
+            _ if self.observe => Kind::Observe,
+            _ => Kind::Ordinary,
+        };
+        let purpose = match (self.purpose.as_deref(), kind, self.scope.is_empty()) {
+            (None, Kind::Ordinary, true) => return Ok(Grant { role, plans, own_plan: None }),
+            (Some(_), Kind::Ordinary, true) => return Err(Error::input("--purpose needs --scope")),
+            (None, Kind::Ordinary, false) => return Err(Error::input("--scope needs --purpose")),
+            (None, Kind::Operator, _) => {
+                return Err(Error::input("--role operator needs --purpose"));
+            }
+            (Some(_), Kind::Operator, false) => {
+                return Err(Error::input(
+                    "--role operator covers every path, so it takes no --scope",
+                ));
+            }
+            (purpose, Kind::Observe, _) => format!(
+                "OBSERVE ONLY, refusals are warnings: {}",
+                purpose.unwrap_or("see what a command changes")
+            ),
+            (Some(purpose), ..) => purpose.to_owned(),
+        };
+        if !role.may_write() {
+            return Err(InputError::new(format!("the {role} role writes under no plan")).into());
+        }
+        // Where nothing is in scope, every change is recorded as one that a plan would have to cover.
+        let nothing = ["BOOTSTRAP_ONLY".to_owned()];
+        let scope =
+            if kind == Kind::Observe && self.scope.is_empty() { &nothing[..] } else { &self.scope };
+        let text = plan::propose_for_session(&purpose, scope, kind, now, workspace.id());
+        let id = approve::prepare(workspace, "the plan", text.as_bytes(), kind)?
+            .sign(workspace, &invocation.signer()?)?;
+        plans.insert(0, id);
+        Ok(Grant { role, plans, own_plan: Some(id) })
+    }
+}

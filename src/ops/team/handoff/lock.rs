@@ -1,0 +1,45 @@
+//! Finding the task that `handoff` or `resume` is about, and the state of its lock.
+
+use crate::ledger::{Filter, Occasion, Tool};
+use crate::ops::{Asked, Invocation, task};
+use crate::state::{Standing, TaskLock};
+use crate::types::Result;
+use crate::workspace::{Caller, Recorded, Workspace};
+
+pub fn pick(invocation: &Invocation, id: Option<&str>) -> Result<Standing> {
+    let asked = Asked {
+        workspace: invocation.workspace()?,
+        session: None,
+        caller: &Caller::this_process(),
+    };
+    task::pick(&asked, id)
+}
+
+/// The task as it stands now, which a sync may have changed, and its lock.
+pub fn current(workspace: &Workspace, standing: &Standing) -> Result<(Standing, TaskLock)> {
+    let state = &workspace.law()?.state;
+    crate::gate::require_admitted(state)?;
+    let standing = state.current(standing.id()).unwrap_or(standing);
+    standing.require_active(jiff::Timestamp::now())?;
+    Ok((standing.clone(), state.term.locks.get(&standing.task()).cloned().unwrap_or_default()))
+}
+
+pub fn own_entries(workspace: &Workspace, standing: &Standing, tool: Tool) -> Result<Filter> {
+    Ok(Filter {
+        plans: workspace.law()?.state.lineage(standing.id()),
+        tool: Some(tool),
+        ..Filter::default()
+    })
+}
+
+/// Whether the work was restored after this device last took the lock.
+pub(super) fn is_restored(workspace: &Workspace, standing: &Standing) -> Result<bool> {
+    let taken = workspace.entries(&own_entries(workspace, standing, Tool::Resume)?)?.pop();
+    let since = Filter {
+        after_seq: taken.map(|it| it.seq),
+        ..own_entries(workspace, standing, Tool::Checkpoint)?
+    };
+    let is_it =
+        |line| Recorded::of(&line).is_ok_and(|it| it.checkpoint.occasion == Occasion::Resume);
+    Ok(workspace.find(&since)?.flatten().any(is_it))
+}
