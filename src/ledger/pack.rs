@@ -3,9 +3,12 @@
 //! A record is a 45-byte header and a payload. The header holds the kind, the name, the payload's
 //! length and CRC-32, and a CRC-32 of those. So the index can always be rebuilt from the file alone.
 
+mod reclaim;
+
 use std::collections::HashMap;
 use std::fs::File;
-use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
+use std::io::{self, BufReader, Read};
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -20,6 +23,8 @@ use crate::types::Digest;
 /// What a wait for one of the pack's locks calls it.
 const VERSIONS: &str = "the file versions";
 const HEADER: usize = 45;
+/// The kind of a record that only spans others which were dropped.
+const TOMBSTONE: u8 = b'T';
 const SCHEMA: &str = "
     CREATE TABLE records (name BLOB PRIMARY KEY, offset INTEGER) WITHOUT ROWID;
     CREATE TABLE indexed (one INTEGER PRIMARY KEY, end INTEGER);";
@@ -115,7 +120,9 @@ impl Pack {
             if next > size {
                 break;
             }
-            known.recent.insert(header.name, known.end);
+            if header.kind != TOMBSTONE {
+                known.recent.insert(header.name, known.end);
+            }
             known.end = next;
         }
         // What is left is the start of a record whose writer died.
@@ -164,24 +171,45 @@ impl Pack {
         &self,
         mut visit: impl FnMut(u8, Digest, &[u8]) -> io::Result<()>,
     ) -> io::Result<()> {
+        self.walk(|_, header, payload| {
+            payload.map_or(Ok(()), |payload| visit(header.kind, header.name, payload))
+        })
+    }
+
+    /// Visits each record that has a sound header, with its place in the file. There is no payload
+    /// for a tombstone, or where it fails its checksum.
+    fn walk(
+        &self,
+        mut visit: impl FnMut(Range<u64>, &Header, Option<&[u8]>) -> io::Result<()>,
+    ) -> io::Result<()> {
         let mut reader = BufReader::with_capacity(1 << 18, File::open(&self.path)?);
-        let (mut bytes, mut payload) = ([0; HEADER], Vec::new());
-        while !reader.fill_buf()?.is_empty() {
+        let mut payload = Vec::new();
+        let mut start = 0;
+        loop {
+            let mut bytes = [0; HEADER];
             match reader.read_exact(&mut bytes) {
-                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => break,
+                Err(error) if error.kind() == io::ErrorKind::UnexpectedEof => return Ok(()),
                 read => read?,
             }
             let Some(header) = Header::decode(&bytes) else {
                 reader.seek_relative(1 - HEADER as i64)?;
+                start += 1;
                 continue;
             };
             payload.clear();
-            reader.by_ref().take(header.len.into()).read_to_end(&mut payload)?;
-            if payload.len() == header.len as usize && crc32fast::hash(&payload) == header.crc {
-                visit(header.kind, header.name, &payload)?;
+            if header.kind == TOMBSTONE {
+                reader.seek_relative(header.len.into())?;
+            } else if reader.by_ref().take(header.len.into()).read_to_end(&mut payload)?
+                < header.len as usize
+            {
+                // Its writer is still at work, or has died.
+                return Ok(());
             }
+            let is_whole = header.kind != TOMBSTONE && crc32fast::hash(&payload) == header.crc;
+            let end = start + HEADER as u64 + u64::from(header.len);
+            visit(start..end, &header, is_whole.then_some(&payload))?;
+            start = end;
         }
-        Ok(())
     }
 
     /// False if another process has the pack open. The caller holds the ledger's lock, which keeps
@@ -190,30 +218,6 @@ impl Pack {
         let alone = self.users.try_lock().is_ok();
         lock_file_shared(&self.users, VERSIONS)?;
         Ok(alone)
-    }
-
-    /// Replaces the file by one with only the whole records that are wanted. The caller is alone,
-    /// and opens the pack anew to use it again. Returns how many bytes that freed.
-    pub fn rewrite(&self, mut wanted: impl FnMut(&Digest) -> bool) -> io::Result<u64> {
-        let dir = self.path.parent().unwrap_or(&self.path);
-        let new = tempfile::NamedTempFile::new_in(dir)?;
-        let mut out = BufWriter::new(new.as_file());
-        self.scan(|kind, name, payload| {
-            if wanted(&name) {
-                let (len, crc) = (payload.len() as u32, crc32fast::hash(payload));
-                out.write_all(&Header { kind, name, len, crc }.encode())?;
-                out.write_all(payload)?;
-            }
-            Ok(())
-        })?;
-        out.into_inner()?.sync_all()?;
-        let freed = self.file.metadata()?.len().saturating_sub(new.as_file().metadata()?.len());
-        // The old index must never be found beside the new file.
-        Self::discard_index(&self.path)?;
-        File::open(dir)?.sync_all()?;
-        new.persist(&self.path)?;
-        File::open(dir)?.sync_all()?;
-        Ok(freed)
     }
 
     /// Indexes the recent records, once they are on the disk.

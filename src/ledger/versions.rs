@@ -185,7 +185,7 @@ impl Versions {
     }
 
     /// Drops `old` content, but for what `live` or any other content is made of, and damaged
-    /// records. Returns how many bytes that freed. See [`Pack::rewrite`].
+    /// records. Returns how many bytes that freed. See [`Pack::retain`].
     pub fn drop_all(&self, old: HashSet<Digest>, live: HashSet<Digest>) -> io::Result<u64> {
         let (_, made_of) = self.parts(false)?;
         let with_parts = |mut names: HashSet<Digest>| {
@@ -198,7 +198,7 @@ impl Versions {
         let old = with_parts(old);
         let others = made_of.keys().filter(|name| !old.contains(name)).copied();
         let live = with_parts(live.into_iter().chain(others).collect());
-        self.pack.rewrite(|name| live.contains(name) || !old.contains(name))
+        self.pack.retain(|name| live.contains(name) || !old.contains(name))
     }
 
     pub fn sync(&self) -> io::Result<()> {

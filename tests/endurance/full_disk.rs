@@ -117,6 +117,37 @@ fn an_accepted_save_outlasts_an_unmount_on_a_full_disk() {
 }
 
 #[test]
+fn gc_frees_room_on_a_disk_that_cannot_hold_a_copy_of_the_live_versions() {
+    let (disk, project) = on_small_disk("kaiza");
+    project.sh("mount -o remount,size=32m $KAIZA_HOME").ok();
+    project.set_policy("retention_days: 0");
+    project.inside("head -c 3000000 /dev/urandom > src/live; cp src/live $DIR/live").ok();
+    project.unmount();
+    let run = |script: &str| {
+        project.sh(&format!("kaizafs run --scope src/ --purpose Work -- sh -c '{script}'")).ok()
+    };
+    project.sh("head -c 700000 /dev/urandom > tests/old").ok();
+    run("cp tests/old src/old");
+    run("rm src/old");
+    let spare = disk.0.join("spare");
+    fs::write(&spare, [1; 300_000]).unwrap();
+    disk.fill();
+    fs::remove_file(spare).unwrap();
+
+    let free = || rustix::fs::statvfs(&disk.0).map(|it| it.f_bavail * it.f_frsize).unwrap();
+    let freed = project.sh("kaizafs gc --json").json()["freed_bytes"].as_u64().unwrap();
+    assert!((690_000..730_000).contains(&freed) && free() > 800_000, "{freed} {}", free());
+    project.sh("kaizafs verify").ok();
+
+    // What stayed can be read, and what was dropped can be stored again.
+    disk.make_room();
+    run("cp tests/old src/old");
+    run("rm src/live src/old");
+    project.sh("kaizafs undo --last --yes && cmp src/live $DIR/live && cmp src/old tests/old").ok();
+    project.sh("kaizafs verify").ok();
+}
+
+#[test]
 fn a_full_store_refuses_writes_and_reads_go_on() {
     let (disk, project) = on_small_disk("kaiza");
     let (mount, mut replay) = (project.dir.join("m"), Replay::from_now(&project));
