@@ -88,7 +88,8 @@ impl State {
             }
             Act::Revoke { plan, heads } => {
                 self.end(*plan, Ending::Revoked)?;
-                self.revocations.push(Arc::new((*plan, heads.clone())));
+                let task = self.task_of(*plan)?;
+                self.revocations.entry(task).or_default().push(Arc::new(heads.clone()));
             }
             Act::Accept { entry, .. } => {
                 self.reviewed.insert(*entry);
@@ -123,9 +124,6 @@ impl State {
         let before = before.ok_or("it does not name two lines")?;
         let after = self.trust.map(|_| before.id);
         let mut term = Term { id: *id, after, rank: known.rank + 1, ..Term::clone(before) };
-        let task = |plan: &PlanId| {
-            self.plans.get(plan).map(Standing::task).ok_or_else(|| never_approved(*plan))
-        };
         match act.clone() {
             Act::Bootstrap { approver, device, policy, .. } => {
                 term.approvers.insert(approver.clone());
@@ -146,17 +144,17 @@ impl State {
                 term.remove_key(key, Removal { statements, heads });
             }
             Act::HandOff { plan, device, record } => {
-                term.relock(task(&plan)?, Some(&device), |lock| {
+                term.relock(self.task_of(plan)?, Some(&device), |lock| {
                     (lock.holder, lock.handoff) = (None, Some(record));
                 })?;
             }
             Act::Resume { plan, device } => {
-                term.relock(task(&plan)?, Some(&device), |lock| {
+                term.relock(self.task_of(plan)?, Some(&device), |lock| {
                     lock.holder = Some(device.clone())
                 })?;
             }
             Act::BreakLock { plan } => {
-                term.relock(task(&plan)?, None, |lock| lock.holder = None)?
+                term.relock(self.task_of(plan)?, None, |lock| lock.holder = None)?
             }
             _ => {}
         }
@@ -164,6 +162,10 @@ impl State {
             return Err("it leaves no approver who may sign a policy".into());
         }
         Ok(Some(term))
+    }
+
+    fn task_of(&self, plan: PlanId) -> Result<PlanId, String> {
+        self.plans.get(&plan).map(Standing::task).ok_or_else(|| never_approved(plan))
     }
 
     fn enter(&mut self, term: Arc<Term>) {

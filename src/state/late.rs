@@ -25,23 +25,25 @@ impl State {
     /// Whether a change relies on a plan, a key or a device that had ended. `is_after` says whether
     /// it comes after the heads that an approver had seen.
     pub fn is_late_change(&self, entry: &Entry, is_after: impl Fn(&Heads) -> bool) -> bool {
-        let task = |id| self.plans.get(&id).map(Standing::task);
-        let plan = entry.plan_hash.and_then(|id| self.plans.get(&id));
-        let mut revocations = self.revocations.iter().map(Arc::as_ref);
-        let mut removals = self.term.removed.iter();
-        let is_removed = !self.term.devices.contains_key(&entry.device);
-        let by_the_gates = entry.authority.len() != 1;
-        (is_removed
-            && removals
-                .find(|(key, _)| key.device_id() == entry.device)
-                .is_none_or(|(_, it)| is_after(&it.heads)))
-            || !by_the_gates && entry.authority.iter().any(|id| self.is_late(id))
-            || by_the_gates
-                && plan.is_some_and(|plan| {
-                    plan.late
-                        || revocations
-                            .any(|(id, heads)| task(*id) == Some(plan.task()) && is_after(heads))
-                })
+        if self.is_from_removed_device(entry, &is_after) {
+            return true;
+        }
+        // A lone authority is an approver's own statement, such as an undo, which needs no plan.
+        if let [statement] = &entry.authority[..] {
+            return self.is_late(statement);
+        }
+        let Some(plan) = entry.plan_hash.and_then(|id| self.plans.get(&id)) else { return false };
+        let mut revocations = self.revocations.get(&plan.task()).into_iter().flatten();
+        plan.late || revocations.any(|heads| is_after(heads))
+    }
+
+    /// Whether the entry's device is unknown, or was removed by someone who had not seen the entry.
+    fn is_from_removed_device(&self, entry: &Entry, is_after: impl Fn(&Heads) -> bool) -> bool {
+        if self.term.devices.contains_key(&entry.device) {
+            return false;
+        }
+        let removal = self.term.removed.iter().find(|(key, _)| key.device_id() == entry.device);
+        removal.is_none_or(|(_, removal)| is_after(&removal.heads))
     }
 
     /// Takes in an accept or an adoption.

@@ -52,7 +52,8 @@ pub struct State {
     pub adoptions: Vec<Digest>,
     /// Every accept and adoption, late ones too.
     answers: Vec<Arc<(Digest, Act)>>,
-    revocations: Vec<Arc<(PlanId, Heads)>>,
+    /// By task, what each approver who revoked one of its plans had seen.
+    revocations: BTreeMap<PlanId, Vec<Arc<Heads>>>,
     /// By device, how often a damaged ledger has been taken over from.
     pub continuations: BTreeMap<String, u64>,
     /// Grows with each entry that is folded in.
@@ -230,3 +231,6 @@ fn not_an_id(text: &str) -> InputError {
     InputError::new(format!("`{shown}` is not a plan id"))
         .hint("An id is 6 to 64 hex digits; `kaizafs plan list` shows them.")
 }
+
+#[cfg(test)]
+mod tests;
