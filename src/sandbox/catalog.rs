@@ -1,7 +1,14 @@
 //! What is known about other programs: where they keep keys, sockets, caches and settings.
 
+use super::scratch::Use;
+
 /// Empty and private in every run. `/run` holds most of the sockets that start programs.
-pub const SCRATCH: &[&str] = &["/tmp", "/var/tmp", "/run"];
+pub const SCRATCH: &[(&str, Use)] = &[
+    ("/run", Use::Runtime),
+    ("/dev/shm", Use::Data),
+    ("/var/tmp", Use::Data),
+    ("/tmp", Use::Builds),
+];
 
 /// What ordinary programs need from below those.
 pub const SYSTEM_SHOWN: &[&str] =

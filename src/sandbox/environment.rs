@@ -89,7 +89,10 @@ impl Environment {
             self.configure_git("tag.gpgSign", "false");
         }
         let read_only = |path: PathBuf| {
-            !matches!(view.layout.rule(&path), Some(Rule::Scratch | Rule::Writable | Rule::Tree(_)))
+            !matches!(
+                view.layout.rule(&path),
+                Some(Rule::Scratch(_) | Rule::Writable | Rule::Tree(_))
+            )
         };
         if self.path("TMPDIR").is_some_and(read_only) {
             self.set("TMPDIR", "/tmp");

@@ -1,12 +1,18 @@
-//! What namespaces leave open: the terminal's input, the kernel's keyrings, abstract sockets.
-#![allow(unsafe_code, reason = "rustix wraps neither seccomp nor Landlock")]
+//! The seccomp filter, which closes what namespaces leave open: the terminal's input, the kernel's
+//! keyrings, and abstract sockets where Landlock cannot.
+//!
+//! It is assembled by hand because it must also cover the 32-bit calling convention, which any
+//! program can use. The `seccompiler` crate builds a filter for one convention, and libseccomp would
+//! add a C library to every installation.
+#![allow(unsafe_code, reason = "rustix does not wrap seccomp")]
 
 use std::io;
-use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, FromRawFd, OwnedFd};
 
 use libc::{c_long, sock_filter};
 
 use super::channel::{Channel, Message};
+use super::scopes;
 use crate::types::{Context, Error, Result};
 
 /// The numbers of the system calls that matter, in one of the kernel's calling conventions.
@@ -74,21 +80,14 @@ const SECOND_ARGUMENT: u32 = 24;
 const F_SETSIG: u32 = 10;
 const SYS_SOCKET: u32 = 1;
 
-/// Whether Landlock can keep abstract sockets and signals within the sandbox (Linux 6.12).
-pub fn can_scope() -> bool {
-    const VERSION: u32 = 1;
-    // SAFETY: asking for the version passes no memory.
-    unsafe { libc::syscall(libc::SYS_landlock_create_ruleset, 0usize, 0usize, VERSION) >= 6 }
-}
-
 /// Confines this process and its descendants. With a `broker`, that makes their Unix sockets.
 pub fn confine(broker: Option<Channel>) -> Result<()> {
     if ABIS.is_empty() {
         return Err(Error::Failed("the sandbox runs on x86-64 and AArch64 only".into()));
     }
-    let scoped = can_scope();
+    let scoped = scopes::are_supported();
     if scoped {
-        scope().context("cannot apply Landlock")?;
+        scopes::apply().context("cannot apply Landlock")?;
     }
     let program = program(scoped, broker.is_some());
     let program =
@@ -107,21 +106,6 @@ pub fn confine(broker: Option<Channel>) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// A ruleset that handles no file access, and so leaves a nested sandbox free to mount.
-fn scope() -> io::Result<()> {
-    const ABSTRACT_UNIX_SOCKET: u64 = 1;
-    const SIGNAL: u64 = 2;
-    let attributes = [0, 0, ABSTRACT_UNIX_SOCKET | SIGNAL];
-    // SAFETY: `attributes` has the layout of `landlock_ruleset_attr`; the result is a new descriptor.
-    unsafe {
-        let size = size_of_val(&attributes);
-        let ruleset = libc::syscall(libc::SYS_landlock_create_ruleset, &attributes, size, 0u32);
-        let ruleset = OwnedFd::from_raw_fd(checked(ruleset)?);
-        checked(libc::syscall(libc::SYS_landlock_restrict_self, ruleset.as_raw_fd(), 0u32))
-            .map(drop)
-    }
 }
 
 pub fn checked(outcome: impl Into<c_long>) -> io::Result<i32> {

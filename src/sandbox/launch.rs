@@ -14,7 +14,7 @@ use super::mounts::{Mount, Mounts};
 use super::paths::shown;
 use super::stdio::Input;
 use super::view::{PROGRAM, View};
-use super::{Spec, checks, filter, graft, private, stage};
+use super::{Spec, checks, graft, private, scopes, stage};
 use crate::types::{Context, Error, Result, printable};
 
 /// Mounts and sockets come and go while bubblewrap works through them, those of other runs too.
@@ -73,7 +73,7 @@ fn attempt(
 
     // Until the command starts, stderr is a pipe, so that a failure can be explained.
     let (mut complaints, complain) = io::pipe()?;
-    let (broker, to_broker) = if spec.network && !filter::can_scope() {
+    let (broker, to_broker) = if spec.network && !scopes::are_supported() {
         let (near, far) = Channel::pair()?;
         let mut command = bwrap::command(&path, Vec::new());
         command

@@ -6,6 +6,7 @@ use std::ops::Bound;
 use std::path::{Path, PathBuf};
 
 use super::paths::join;
+use super::scratch::Use;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Rule {
@@ -22,7 +23,7 @@ pub enum Rule {
     /// Another file of the host's, read-only.
     File(PathBuf),
     /// Empty, writable, and gone when the run ends.
-    Scratch,
+    Scratch(Use),
     /// Empty but for the rules below it, and read-only.
     Blank,
     /// A file or socket that cannot be opened.
@@ -60,7 +61,7 @@ impl Layout {
 
     /// Takes `path` out of sight, but for the rules at or below it that `keep` picks.
     pub fn hide(&mut self, path: &Path, keep: impl Fn(&Path, &Rule) -> bool) {
-        self.clear(path, |at, rule| *rule == Rule::Scratch || keep(at, rule));
+        self.clear(path, |at, rule| matches!(rule, Rule::Scratch(_)) || keep(at, rule));
         if self.0.contains_key(path) {
             return;
         }
@@ -89,7 +90,7 @@ impl Layout {
 
     /// Whether `path` lies where the sandbox starts with nothing of the host's.
     pub fn is_vacant(&self, path: &Path) -> bool {
-        matches!(self.rule(path), Some(Rule::Scratch | Rule::Blank | Rule::Private(_)))
+        matches!(self.rule(path), Some(Rule::Scratch(_) | Rule::Blank | Rule::Private(_)))
     }
 
     /// Where the host keeps what is seen at `path`.
@@ -117,7 +118,7 @@ impl Layout {
         while let Some((path, rule)) = rules.next() {
             let is_leaf = !rules.peek().is_some_and(|(next, _)| next.starts_with(path));
             let parent = path.parent().and_then(|parent| self.0.get(parent));
-            let is_entry = matches!(parent, Some(Rule::Scratch | Rule::Private(_)));
+            let is_entry = matches!(parent, Some(Rule::Scratch(_) | Rule::Private(_)));
             if *rule == Rule::Shown && is_leaf && is_entry && !cwd.starts_with(path) {
                 found.push(path);
             }
@@ -143,7 +144,10 @@ impl Layout {
                 Rule::Writable => add("--bind", &[path, path]),
                 Rule::Tree(source) | Rule::Private(source) => add("--bind", &[source, path]),
                 Rule::File(source) => add("--ro-bind", &[source, path]),
-                Rule::Scratch | Rule::Blank => {
+                Rule::Scratch(_) | Rule::Blank => {
+                    if let Rule::Scratch(purpose) = rule {
+                        add("--size", &[Path::new(&purpose.max_bytes().to_string())]);
+                    }
                     add("--perms", &[Path::new("0700")]);
                     add("--tmpfs", &[path]);
                 }
@@ -155,7 +159,9 @@ impl Layout {
                 Rule::Processes => add("--proc", &[path]),
             }
         }
-        for (path, _) in self.rules().filter(|(_, rule)| **rule == Rule::Blank) {
+        // bubblewrap makes /dev a tmpfs too, and cannot give that one a size.
+        let rules = self.rules();
+        for (path, _) in rules.filter(|(_, rule)| matches!(rule, Rule::Blank | Rule::Devices)) {
             add("--remount-ro", &[path]);
         }
         arguments

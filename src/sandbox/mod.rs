@@ -20,6 +20,8 @@ mod login;
 mod mounts;
 mod paths;
 mod private;
+mod scopes;
+mod scratch;
 mod signals;
 mod stage;
 mod stdio;

@@ -54,6 +54,19 @@ fn tmp_is_private_and_does_not_last() {
 }
 
 #[test]
+fn the_directories_in_memory_cannot_exhaust_it_together() {
+    let said = Fixture::new().inside(
+        "awk '/^MemTotal/ { print $2 }' /proc/meminfo
+         for dir in $(findmnt -rnt tmpfs -O rw -o TARGET); do
+             test ! -d $dir || test ! -w $dir || df -k --output=size $dir | tail -1
+         done",
+    );
+    let sizes: Vec<u64> = said.split_whitespace().map(|size| size.parse().unwrap()).collect();
+    let (memory, sizes) = sizes.split_first().unwrap();
+    assert!(sizes.len() == 5 && sizes.iter().sum::<u64>() < *memory, "{said}");
+}
+
+#[test]
 fn the_network_is_shared_unless_turned_off() {
     let mut f = Fixture::new();
     let server = TcpListener::bind("127.0.0.1:0").unwrap();

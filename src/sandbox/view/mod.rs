@@ -13,6 +13,7 @@ use super::environment::Environment;
 use super::layout::{Layout, Rule};
 use super::mounts::Mounts;
 use super::paths::{entries, existing, name, shown};
+use super::scratch::Use;
 use super::{Bind, Spec};
 use crate::types::{Error, Result};
 
@@ -125,13 +126,16 @@ impl View {
             self.layout.set("/proc/sys", Rule::Required);
         }
         let runtime = env.path("XDG_RUNTIME_DIR");
-        for path in catalog::SCRATCH.iter().map(Path::new).chain(runtime.as_deref()) {
+        let runtime = runtime.as_deref().map(|path| (path, Use::Runtime));
+        let usual = catalog::SCRATCH.iter().map(|&(path, purpose)| (Path::new(path), purpose));
+        // Where two names lead to one directory, the later and larger one sets its size.
+        for (path, purpose) in runtime.into_iter().chain(usual) {
             if let Some(path) = path.canonicalize().ok().filter(|path| path.parent().is_some()) {
-                self.layout.set(path, Rule::Scratch);
+                self.layout.set(path, Rule::Scratch(purpose));
             }
         }
         if let Some(path) = env.path("TMPDIR").filter(|path| self.layout.is_vacant(path)) {
-            self.layout.set(path, Rule::Scratch);
+            self.layout.set(path, Rule::Scratch(Use::Builds));
         }
         for path in catalog::SYSTEM_SHOWN {
             self.show(Path::new(path));
@@ -143,7 +147,7 @@ impl View {
         let (Some(home), Some(named)) = (self.home.clone(), env.path("HOME")) else {
             return Ok(());
         };
-        if catalog::SCRATCH.iter().any(|scratch| home == Path::new(scratch)) {
+        if catalog::SCRATCH.iter().any(|(scratch, _)| home == Path::new(scratch)) {
             return Ok(());
         }
         let mut found = entries(&home);
@@ -158,7 +162,7 @@ impl View {
                 found.len()
             )));
         }
-        self.place(&named, home, Rule::Scratch);
+        self.place(&named, home, Rule::Scratch(Use::Data));
         for entry in found {
             self.mirror(&entry);
         }
