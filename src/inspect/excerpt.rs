@@ -6,7 +6,8 @@ use std::ops::Range;
 
 use super::rules::Matcher;
 use super::scan::{MARGIN, Subject};
-use super::{line_around, part, secrets};
+use super::secrets;
+use super::text::{line_around, part};
 
 const WIDTH: usize = 160;
 const BLOCK: u64 = 256 << 10;

@@ -8,7 +8,8 @@ use aho_corasick::AhoCorasick;
 use regex::bytes::{Regex, RegexBuilder};
 use serde::Deserialize;
 
-use super::{line_around, part, secrets};
+use super::secrets;
+use super::text::{line_around, part, regex_fault};
 use crate::types::{InputError, RelPath};
 
 #[derive(Deserialize)]
@@ -75,7 +76,7 @@ impl TryFrom<String> for Expression {
         let text = String::from_utf8_lossy(&text).into_owned();
         // With no room to build in, only the syntax is checked.
         match RegexBuilder::new(&text).unicode(!text.is_ascii()).size_limit(0).build() {
-            Err(regex::Error::Syntax(cause)) => Err(super::rules::regex_fault(&cause)),
+            Err(regex::Error::Syntax(cause)) => Err(regex_fault(&cause)),
             _ => Ok(Self { text, built: OnceLock::new() }),
         }
     }

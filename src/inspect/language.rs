@@ -1,6 +1,6 @@
 //! What a file's name says about it: its language, and whether it is a test.
 
-use super::part;
+use super::text::part;
 use crate::types::RelPath;
 
 /// Languages that share their comments, strings and blocks share a variant.

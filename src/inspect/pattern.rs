@@ -8,7 +8,7 @@ use ast_grep_language::SupportLang;
 use tree_sitter::{ParseOptions, Parser, Tree};
 
 use super::language::{Language, extension};
-use super::part;
+use super::text::part;
 use crate::types::{InputError, RelPath};
 
 /// Only these grammars are built; ast-grep knows other names, and panics on them.

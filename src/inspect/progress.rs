@@ -10,7 +10,8 @@ use super::hit::Hit;
 use super::rules::Rules;
 use super::scan::{Kind, Scan, Subject};
 use super::source::Delimiter;
-use super::{Change, Finding, is_word};
+use super::text::is_word;
+use super::{Change, Finding};
 use crate::types::Content;
 
 const BLOCK: u64 = 256 << 10;
@@ -18,7 +19,7 @@ const CHECKPOINT_EVERY: u64 = 128 << 10;
 const CHECKPOINTS: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Stage {
+enum Stage {
     Growing,
     Closed,
 }
@@ -65,6 +66,18 @@ struct Log {
     by_rule: HashMap<usize, usize>,
 }
 
+impl Rules {
+    /// All that the change adds, in line order, with a bounded number of findings for each rule.
+    pub fn judge(&self, change: &Change, progress: &mut Progress) -> io::Result<Vec<Finding>> {
+        progress.findings(self, change, Stage::Closed)
+    }
+
+    /// Those findings that no bytes appended to `change.new` could cancel.
+    pub fn certain(&self, change: &Change, progress: &mut Progress) -> io::Result<Vec<Finding>> {
+        progress.findings(self, change, Stage::Growing)
+    }
+}
+
 impl Progress {
     /// For a draft that starts with the first `len` bytes of the old content, as one opened to
     /// append does. It saves comparing them.
@@ -87,7 +100,7 @@ impl Progress {
         state.names.clear();
     }
 
-    pub(super) fn findings(
+    fn findings(
         &mut self,
         rules: &Rules,
         change: &Change,

@@ -1,7 +1,6 @@
 //! A policy's rules, compiled: what each looks for, and where it refuses or warns.
 
 use std::borrow::Cow;
-use std::io;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use regex::bytes::Regex;
@@ -9,15 +8,15 @@ use regex::bytes::Regex;
 use super::builtin::{Builtin, SECRET_HINT};
 use super::gitleaks::Gitleaks;
 use super::pattern::SyntaxPattern;
-use super::progress::{Progress, Stage};
-use super::{Action, Change, Finding};
+use super::text::regex_fault;
+use super::{Action, Finding};
 use crate::policy::rules::{Level, RuleSetting, RuleSettings, Words};
 use crate::types::{Code, Domains, InputError, RelPath, Scope};
 
 pub struct Rules {
     /// The built-in rules, then the project's.
     pub(super) all: Vec<Rule>,
-    /// Lets a [`Progress`] notice that the policy has changed under it.
+    /// Lets a [`super::Progress`] notice that the policy has changed under it.
     pub(super) serial: u64,
 }
 
@@ -67,16 +66,6 @@ impl Rules {
     /// Whether a finding can have this id, so that a plan can waive it.
     pub fn knows(&self, id: &str) -> bool {
         self.all.iter().any(|rule| rule.id == id)
-    }
-
-    /// All that the change adds, in line order, with a bounded number of findings for each rule.
-    pub fn judge(&self, change: &Change, progress: &mut Progress) -> io::Result<Vec<Finding>> {
-        progress.findings(self, change, Stage::Closed)
-    }
-
-    /// Those findings that no bytes appended to `change.new` could cancel.
-    pub fn certain(&self, change: &Change, progress: &mut Progress) -> io::Result<Vec<Finding>> {
-        progress.findings(self, change, Stage::Growing)
     }
 
     /// What to do when a session replaces a version of `path` that it has not read.
@@ -144,12 +133,6 @@ impl Matcher {
             }
         }))
     }
-}
-
-/// The regex crate draws the pattern over several lines, and ends with the cause.
-pub(super) fn regex_fault(report: &str) -> String {
-    let cause = report.lines().next_back().unwrap_or(report).trim_start_matches("error: ");
-    format!("not a regular expression ({cause})")
 }
 
 fn sentence(message: &str) -> String {

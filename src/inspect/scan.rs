@@ -8,8 +8,9 @@ use super::hit::{Hit, fingerprint};
 use super::language::{self, Language};
 use super::rules::{Matcher, Rules};
 use super::source::{Delimiter, Lexer};
+use super::text::{line_around, part};
 use super::utf16::{ByteOrder, Narrow};
-use super::{Action, line_around, part, pattern, secrets};
+use super::{Action, pattern, secrets};
 use crate::types::{Content, RelPath};
 
 /// Windows end at multiples of this, so that where a long line is cut does not depend on how the

@@ -7,7 +7,7 @@ use aho_corasick::{AhoCorasick, MatchKind};
 use regex::bytes::Regex;
 
 use super::builtin::Builtin;
-use super::{built_in_regex, part};
+use super::text::{built_in_regex, part};
 
 pub struct Secret {
     pub rule: Builtin,

@@ -2,6 +2,8 @@
 
 mod chain;
 mod checkpoint;
+mod database;
+mod documents;
 mod entry;
 mod handoff;
 mod index;
@@ -10,17 +12,16 @@ mod mirror;
 mod pack;
 mod statement;
 mod store;
-mod tally;
 mod versions;
 
 pub use chain::{Chain, Head, Line, Lines, open_private};
 pub use checkpoint::{CheckResult, Checkpoint, Occasion};
+pub use documents::{Documents, read_json};
 pub use entry::{Actor, Entry, FileMode, Outcome, Step, Tool, Version, Warning, net_steps};
 pub use handoff::Handoff;
-pub use index::{Filter, Gap, Held, Index};
+pub use index::{Filter, Gap, Held, Index, Tally, Topic};
 pub use lock::{lock_file, lock_file_shared};
 pub use mirror::{ChainName, Mirror};
 pub use statement::{Act, Adoption, Heads, Seal, Signed, Statement};
 pub use store::{Binding, Home, Store, write_atomically};
-pub use tally::{Tally, Topic};
 pub use versions::{Stored, Versions};

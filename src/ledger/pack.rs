@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::chain::open_private;
-use super::index::{from_sql, open_derived, remove_derived};
+use super::database::{from_sql, open_derived, remove_derived};
 use super::{lock_file, lock_file_shared};
 use crate::types::Digest;
 

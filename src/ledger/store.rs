@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Chain, Head, lock_file};
 use crate::sign::{self, Secret, Signer};
-use crate::types::{Context, Digest, Error, Result};
+use crate::types::{Context, Error, Result};
 
 const FORMAT: &str = "1";
 
@@ -154,30 +154,6 @@ impl Store {
 
     pub fn ledger(&self, device: &str) -> PathBuf {
         self.path(format!("ledger/{device}.jsonl"))
-    }
-
-    /// Keeps a plan, a policy or a list of changes under its hash.
-    pub fn put_document(&self, bytes: &[u8]) -> io::Result<Digest> {
-        let digest = Digest::of(bytes);
-        write_atomically(&self.path(format!("documents/{digest}")), bytes)?;
-        Ok(digest)
-    }
-
-    pub fn put_json(&self, value: &impl Serialize) -> io::Result<Digest> {
-        self.put_document(&serde_json::to_vec(value)?)
-    }
-
-    pub fn json<T: serde::de::DeserializeOwned>(&self, digest: &Digest) -> Result<T> {
-        let read = || Ok::<_, io::Error>(serde_json::from_slice(&self.document(digest)?)?);
-        read().context(format_args!("the store's document {} cannot be used", digest.short()))
-    }
-
-    pub fn document(&self, digest: &Digest) -> io::Result<Vec<u8>> {
-        let bytes = fs::read(self.path(format!("documents/{digest}")))?;
-        if Digest::of(&bytes) != *digest {
-            return Err(io::Error::other("its bytes do not have that hash"));
-        }
-        Ok(bytes)
     }
 }
 

@@ -4,10 +4,11 @@ use jiff::Timestamp;
 use jiff::civil::Time;
 
 use super::document::Document;
-use super::fields::{self, Key, PENDING_HASH};
-use super::loose::key_line;
+use super::fields::{self, PENDING_HASH, first};
+use super::key::Key;
+use super::markdown::key_line;
 use super::yaml::{Node, Value};
-use super::{Kind, Plan, dates, first, markdown};
+use super::{Kind, Plan, dates, markdown};
 use crate::types::{InputError, PlanId, RelPath, printable};
 
 #[derive(Clone, Debug)]

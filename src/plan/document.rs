@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::fields::Key;
+use super::key::Key;
 use super::yaml::{self, Node, Pair, Value};
 use super::{MAX_BYTES, loose};
 use crate::types::{InputError, decode};

@@ -1,92 +1,31 @@
-//! The keys of a header, and what each may hold.
-
-use std::fmt;
+//! Reading a plan from its header's fields, and what each may hold.
 
 use jiff::civil::Time;
 
 use super::document::Document;
+use super::key::Key;
 use super::yaml::{Node, Value};
 use super::{MAX_PHASES, Phase, Plan, dates};
 use crate::types::{Digest, InputError, PlanId, Scope};
 
 pub const PENDING_HASH: &str = "PENDING_HASH";
 
-/// In the order in which they are written.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
-#[serde(rename_all = "SCREAMING_SNAKE_CASE")]
-pub enum Key {
-    Status,
-    Scope,
-    Version,
-    Created,
-    Purpose,
-    Kind,
-    Expires,
-    Level,
-    CitedBy,
-    Checks,
-    Allow,
-    Phases,
-    Supersedes,
-    PlanHash,
-}
-
-impl Key {
-    pub const ALL: [(Self, &str); 14] = [
-        (Self::Status, "STATUS"),
-        (Self::Scope, "SCOPE"),
-        (Self::Version, "VERSION"),
-        (Self::Created, "CREATED"),
-        (Self::Purpose, "PURPOSE"),
-        (Self::Kind, "KIND"),
-        (Self::Expires, "EXPIRES"),
-        (Self::Level, "LEVEL"),
-        (Self::CitedBy, "CITED_BY"),
-        (Self::Checks, "CHECKS"),
-        (Self::Allow, "ALLOW"),
-        (Self::Phases, "PHASES"),
-        (Self::Supersedes, "SUPERSEDES"),
-        (Self::PlanHash, "PLAN_HASH"),
-    ];
-
-    pub fn named(name: &str) -> Option<Self> {
-        let name = canonical(name);
-        Self::ALL.iter().find(|(_, known)| *known == name).map(|(key, _)| *key)
-    }
-
-    pub fn is_list(self) -> bool {
-        matches!(self, Self::Scope | Self::Checks | Self::Allow | Self::Phases)
-    }
-
-    /// A misspelt key would silently drop a limit that its author meant to set.
-    pub fn refuse_near_miss(name: &str, line: usize) -> Result<(), InputError> {
-        let spelled = canonical(name);
-        let is_near = |(key, known): &&(Self, &str)| {
-            (known.len().abs_diff(spelled.len()) <= 1 && strsim::osa_distance(known, &spelled) <= 1)
-                || (*key == Self::Expires
-                    && (spelled.starts_with("EXPIR") || spelled == "VALID_UNTIL"))
-        };
-        match Self::ALL.iter().find(is_near) {
-            None => Ok(()),
-            Some((_, known)) => {
-                Err(InputError::new(format!("`{name}` is not a key, but is close to {known}"))
-                    .at_line(line)
-                    .hint(format!(
-                        "Write {known}, or give a key of your own a more distinct name."
-                    )))
-            }
+impl Plan {
+    /// Reads a stored plan. A proposal must go through [`complete`] first.
+    pub fn parse(bytes: &[u8]) -> Result<Self, InputError> {
+        let document = Document::read(bytes)?;
+        if !document.is_front_matter() {
+            return Err(InputError::new("a stored plan starts with a header between `---` lines")
+                .at_line(1)
+                .hint("`kaizafs plan approve` completes a proposal's header."));
         }
+        check_hash(&document, bytes)?;
+        plan(&document, PlanId::of(bytes)).map_err(first)
     }
 }
 
-impl fmt::Display for Key {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        serde::Serialize::serialize(self, f)
-    }
-}
-
-fn canonical(name: &str) -> String {
-    name.to_ascii_uppercase().replace([' ', '-'], "_")
+pub fn first(errors: Vec<InputError>) -> InputError {
+    errors.into_iter().next().unwrap_or_default()
 }
 
 pub fn is_approved(status: &str) -> bool {

@@ -7,7 +7,8 @@ use jiff::civil::Time;
 
 use super::complete::Completion;
 use super::document::Document;
-use super::fields::{Key, phase_value};
+use super::fields::phase_value;
+use super::key::Key;
 use super::yaml::{Node, Value};
 use super::{MAX_PHASES, dates, markdown};
 use crate::types::{Domains, InputError, Pattern, Scope};

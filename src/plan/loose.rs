@@ -1,7 +1,7 @@
 //! Headers that are not YAML front matter: keys in an HTML comment, or bare keys under a title.
 
-use super::fields::Key;
-use super::markdown::{heading, list_item, path_in};
+use super::key::Key;
+use super::markdown::{heading, key_line, list_item, path_in};
 use super::yaml::{self, Node, Pair, Value};
 use crate::types::InputError;
 
@@ -54,22 +54,6 @@ pub fn read(lines: &[&str]) -> Result<(Vec<Pair>, Body), InputError> {
 /// Blank lines, rules, underlines and fences, which may surround a header.
 fn is_filler(line: &str) -> bool {
     line.trim().chars().all(|c| "-=".contains(c)) || line.starts_with("```")
-}
-
-/// `KEY: value`, also in bold or at either end of a comment.
-pub fn key_line(line: &str) -> Option<(&str, &str)> {
-    let line = line.strip_prefix("<!--").map_or(line, str::trim_start);
-    let line = line.trim_end();
-    let (name, value) = line.strip_suffix("-->").unwrap_or(line).split_once(':')?;
-    let value = match name.starts_with("**") && !name.ends_with("**") {
-        true => value.strip_prefix("**")?,
-        false => value,
-    };
-    let name = name.trim_matches('*').trim_end();
-    let is_name = name.starts_with(|c: char| c.is_ascii_alphabetic())
-        && name.chars().all(|c| c.is_ascii_alphanumeric() || " _-".contains(c))
-        && name.split(' ').count() <= 3;
-    is_name.then(|| (name, value.trim()))
 }
 
 /// How many of the lines below a key belong to its value.

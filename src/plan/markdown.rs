@@ -1,6 +1,5 @@
 //! The little of a plan's Markdown that bears on its header.
 
-use super::loose::key_line;
 use super::yaml::Node;
 
 pub fn heading(line: &str) -> Option<&str> {
@@ -16,6 +15,22 @@ pub fn list_item(line: &str) -> Option<&str> {
         false => line.strip_prefix(['-', '*', '+', '•']),
     };
     item.filter(|item| item.starts_with([' ', '\t'])).map(str::trim)
+}
+
+/// `KEY: value`, also in bold or at either end of a comment.
+pub fn key_line(line: &str) -> Option<(&str, &str)> {
+    let line = line.strip_prefix("<!--").map_or(line, str::trim_start);
+    let line = line.trim_end();
+    let (name, value) = line.strip_suffix("-->").unwrap_or(line).split_once(':')?;
+    let value = match name.starts_with("**") && !name.ends_with("**") {
+        true => value.strip_prefix("**")?,
+        false => value,
+    };
+    let name = name.trim_matches('*').trim_end();
+    let is_name = name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || " _-".contains(c))
+        && name.split(' ').count() <= 3;
+    is_name.then(|| (name, value.trim()))
 }
 
 /// The path in a list item, without its quotes or the remark after it.

@@ -6,108 +6,20 @@ mod complete;
 mod dates;
 mod document;
 mod fields;
+mod key;
 mod lint;
 mod loose;
 mod markdown;
+mod model;
 mod propose;
 mod yaml;
-
-use std::fmt;
-use std::str::FromStr;
-
-use jiff::Timestamp;
-use serde::{Deserialize, Serialize};
 
 pub use checklist::{checklist, steps};
 pub use complete::{Completed, complete};
 pub use dates::respell as respell_date;
-use document::Document;
 pub use lint::lint;
+pub use model::{Kind, MAX_BYTES, MAX_DEPTH, MAX_PHASES, Phase, Plan};
 pub use propose::{extend, propose, propose_for_session, slug};
-
-use crate::types::{InputError, Level, PlanId, Role};
-
-/// The largest plan file.
-pub const MAX_BYTES: usize = 1 << 20;
-/// How deep lists and maps may nest in a header.
-pub const MAX_DEPTH: usize = 16;
-pub const MAX_PHASES: usize = 100;
-
-/// A complete plan. Only an approval gives it authority.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Plan {
-    pub id: PlanId,
-    pub scope: Vec<String>,
-    pub version: semver::Version,
-    pub created: Timestamp,
-    pub purpose: String,
-    /// The last instant at which the plan is active.
-    pub expires: Option<Timestamp>,
-    pub level: Option<Level>,
-    pub cited_by: Option<Role>,
-    pub checks: Vec<String>,
-    /// The content rules that the plan waives.
-    pub allow: Vec<String>,
-    pub phases: Vec<Phase>,
-    pub supersedes: Option<PlanId>,
-    pub kind: Kind,
-}
-
-impl Plan {
-    /// Reads a stored plan. A proposal must go through [`complete`] first.
-    pub fn parse(bytes: &[u8]) -> Result<Self, InputError> {
-        let document = Document::read(bytes)?;
-        if !document.is_front_matter() {
-            return Err(InputError::new("a stored plan starts with a header between `---` lines")
-                .at_line(1)
-                .hint("`kaizafs plan approve` completes a proposal's header."));
-        }
-        fields::check_hash(&document, bytes)?;
-        fields::plan(&document, PlanId::of(bytes)).map_err(first)
-    }
-}
-
-fn first(errors: Vec<InputError>) -> InputError {
-    errors.into_iter().next().unwrap_or_default()
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Phase {
-    pub name: String,
-    pub scope: Vec<String>,
-    pub checks: Vec<String>,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    #[default]
-    Ordinary,
-    /// The plan of a `run --observe`.
-    Observe,
-    /// The plan of a session with the operator's role.
-    Operator,
-}
-
-impl FromStr for Kind {
-    type Err = InputError;
-
-    fn from_str(text: &str) -> Result<Self, InputError> {
-        match text.to_ascii_lowercase().as_str() {
-            "ordinary" => Ok(Self::Ordinary),
-            "observe" => Ok(Self::Observe),
-            "operator" => Ok(Self::Operator),
-            _ => Err(InputError::new(format!("`{text}` is not a KIND"))
-                .hint("The kinds are observe and operator. An ordinary plan leaves KIND out.")),
-        }
-    }
-}
-
-impl fmt::Display for Kind {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
 
 #[cfg(test)]
 mod tests;

@@ -3,7 +3,8 @@
 use jiff::Timestamp;
 
 use super::document::Document;
-use super::fields::{Key, PENDING_HASH};
+use super::fields::PENDING_HASH;
+use super::key::Key;
 use super::yaml::{Node, Pair, Value};
 use super::{Kind, Phase, Plan, complete, dates};
 use crate::types::{Domains, InputError, Pattern, Scope, printable};

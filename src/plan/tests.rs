@@ -1,8 +1,11 @@
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
+use jiff::Timestamp;
+
 use super::*;
 use crate::types::{Digest, Domains};
+use crate::types::{Level, PlanId, Role};
 
 const HEADER: &str = "---
 STATUS: APPROVED

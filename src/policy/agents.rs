@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use super::parse::or_default;
+use super::yaml::or_default;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]

@@ -10,6 +10,7 @@ pub mod rules;
 mod standard;
 mod starting;
 mod temporary;
+mod yaml;
 
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +21,7 @@ use list::List;
 pub use starting::{Survey, starting};
 pub use temporary::{Temporary, is_placeholder, staging_target};
 
-use crate::types::{Domains, InputError, PlanId, RelPath};
+use crate::types::{Domains, PlanId, RelPath};
 
 /// The largest policy file.
 pub const MAX_BYTES: usize = 1 << 20;
@@ -74,11 +75,11 @@ pub struct Policy {
 #[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxSettings {
-    #[serde(deserialize_with = "parse::or_default")]
+    #[serde(deserialize_with = "yaml::or_default")]
     pub writable: Vec<String>,
-    #[serde(deserialize_with = "parse::or_default")]
+    #[serde(deserialize_with = "yaml::or_default")]
     pub hidden: Vec<String>,
-    #[serde(deserialize_with = "parse::or_default")]
+    #[serde(deserialize_with = "yaml::or_default")]
     native: Vec<String>,
     pub network: bool,
 }
@@ -118,10 +119,6 @@ impl Default for Policy {
 }
 
 impl Policy {
-    pub fn parse(bytes: &[u8]) -> Result<Self, InputError> {
-        parse::policy(bytes)
-    }
-
     pub fn zone(&self, path: &RelPath, is_dir: bool) -> Zone {
         if is_sealed(path) {
             return if !is_dir && task_of_note(path).is_some() {

@@ -1,26 +1,19 @@
 //! From a policy's YAML to a [`Policy`], with errors that give the line.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
-use serde::de::value::SeqAccessDeserializer;
-use serde::de::{SeqAccess, Visitor};
-use serde::{Deserialize, Deserializer};
-use serde_saphyr::budget::BudgetBreach;
-use serde_saphyr::{Error, MessageFormatter, Spanned, UserMessageFormatter};
+use serde::Deserialize;
+use serde_saphyr::Spanned;
 
 use super::approvers::Approvers;
 use super::list::List;
 use super::rules::RuleSettings;
+use super::yaml::{self, Entries, line_of, or_default, present, with_lines};
 use super::{Levels, MAX_BYTES, Policy, SandboxSettings};
 use crate::sign::PublicKey;
-use crate::types::{Domains, InputError, Level, Pattern, RelPath, Scope, decode, nearest};
+use crate::types::{Domains, InputError, Level, Pattern, RelPath, Scope, decode};
 
-const MAX_DEPTH: usize = 16;
 const MAX_LIST_ENTRIES: usize = 10_000;
-const QUOTE: &str =
-    "Put quotes around an entry that starts with `*` or `!`, and indent with spaces.";
-
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a policy, made of `key: value` lines")]
 struct Written {
@@ -67,7 +60,13 @@ struct Written {
     session_store_mb: Option<std::num::NonZeroU32>,
 }
 
-pub fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
+impl Policy {
+    pub fn parse(bytes: &[u8]) -> Result<Self, InputError> {
+        policy(bytes)
+    }
+}
+
+fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
     let text = decode(bytes, "policy", MAX_BYTES)?;
     // More likely a failed copy than a wish to drop every rule.
     if text.trim().is_empty() {
@@ -77,15 +76,7 @@ pub fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
     // A policy pasted from a chat or a page keeps its code fence.
     let unfenced = text.lines().map(|line| if line.starts_with("```") { "" } else { line });
     let text: String = unfenced.flat_map(|line| [line, "\n"]).collect();
-    let options = serde_saphyr::options! {
-        budget: serde_saphyr::budget! { max_aliases: 0, max_depth: MAX_DEPTH },
-        strict_booleans: true,
-        reject_unsupported_tags: true,
-        with_snippet: false,
-    };
-    let written: Option<Written> =
-        serde_saphyr::from_str_with_options(&text, options).map_err(explain)?;
-    let written = written.unwrap_or_default();
+    let written: Written = yaml::read(&text)?.unwrap_or_default();
     let standard = Policy::default();
     let domains = domains(written.domains)?;
     let policy = Policy {
@@ -187,95 +178,4 @@ fn domains(written: BTreeMap<String, Spanned<Entries>>) -> Result<Domains, Input
         domains.insert(key, entries.into_iter().map(|(entry, _)| entry).collect());
     }
     Ok(domains)
-}
-
-fn with_lines(entries: Spanned<Entries>, limit: usize) -> Result<Vec<(String, usize)>, InputError> {
-    let line = line_of(&entries);
-    match entries.value {
-        Entries::One(entry) => Ok(vec![(entry, line)]),
-        Entries::Many(all) if all.len() > limit => {
-            let cause = format!("this list has {} entries, and the limit is {limit}", all.len());
-            Err(InputError::new(cause).at_line(line))
-        }
-        Entries::Many(all) => Ok(all.iter().map(|one| (one.value.clone(), line_of(one))).collect()),
-    }
-}
-
-fn line_of<T>(value: &Spanned<T>) -> usize {
-    value.referenced.line() as usize
-}
-
-fn explain(error: Error) -> InputError {
-    let plain = || InputError::new(UserMessageFormatter.format_message(&error));
-    let explained = match &error {
-        Error::SerdeUnknownField { field, expected, .. } => {
-            let keys = expected.iter().copied().filter(|key| key.starts_with(char::is_lowercase));
-            InputError::new(format!("unknown key `{field}`")).hint(
-                match nearest(field, keys.clone()) {
-                    Some(meant) => format!("Did you mean `{meant}`?"),
-                    None => format!("The keys here are {}.", keys.collect::<Vec<_>>().join(", ")),
-                },
-            )
-        }
-        Error::Budget { breach: BudgetBreach::Depth { .. }, .. } => {
-            InputError::new(format!("the policy nests deeper than the limit of {MAX_DEPTH}"))
-        }
-        Error::Budget { breach: BudgetBreach::Aliases { .. }, .. }
-        | Error::UnknownAnchor { .. } => {
-            InputError::new("`*` starts a YAML alias, which a policy may not use").hint(QUOTE)
-        }
-        Error::Unexpected { expected, .. } if expected.contains("sequence") => {
-            InputError::new("this must be a list").hint("Write it as [first, second].")
-        }
-        Error::UnsupportedTag { .. } | Error::ExternalMessage { .. } => plain().hint(QUOTE),
-        _ => plain(),
-    };
-    InputError { line: error.location().map(|at| at.line() as usize), ..explained }
-}
-
-/// A key with nothing after it, as is left when its last line is commented out.
-pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
-    deserializer: D,
-) -> Result<T, D::Error> {
-    Ok(Option::deserialize(deserializer)?.unwrap_or_default())
-}
-
-/// Such a key is an empty list, not the standard one.
-fn present<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Option<Spanned<Entries>>, D::Error> {
-    Spanned::deserialize(deserializer).map(Some)
-}
-
-enum Entries {
-    One(String),
-    Many(Vec<Spanned<String>>),
-}
-
-impl<'de> Deserialize<'de> for Entries {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_any(EntriesVisitor)
-    }
-}
-
-struct EntriesVisitor;
-
-impl<'de> Visitor<'de> for EntriesVisitor {
-    type Value = Entries;
-
-    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("a path or a list of paths")
-    }
-
-    fn visit_unit<E>(self) -> Result<Entries, E> {
-        Ok(Entries::Many(Vec::new()))
-    }
-
-    fn visit_str<E>(self, entry: &str) -> Result<Entries, E> {
-        Ok(Entries::One(entry.into()))
-    }
-
-    fn visit_seq<A: SeqAccess<'de>>(self, entries: A) -> Result<Entries, A::Error> {
-        Vec::deserialize(SeqAccessDeserializer::new(entries)).map(Entries::Many)
-    }
 }

@@ -5,18 +5,17 @@
 
 use std::collections::BTreeSet;
 use std::fs;
-use std::io;
 use std::path::Path;
 
 use super::paths::{entries, name};
-use super::private::Private;
 
 const MAX_LOCK_BYTES: u64 = 16 << 20;
 
-pub fn seed(private: &Private, cargo_home: &Path, project: &Path) -> io::Result<()> {
+/// The paths in `cargo_home`, existing or not, that the packages of the project's `Cargo.lock` need.
+pub fn locked_files(cargo_home: &Path, project: &Path) -> BTreeSet<String> {
     let lock = project.join("Cargo.lock");
     if !lock.metadata().is_ok_and(|found| found.is_file() && found.len() <= MAX_LOCK_BYTES) {
-        return Ok(());
+        return BTreeSet::new();
     }
     let lock = fs::read_to_string(lock).unwrap_or_default();
     let names =
@@ -48,7 +47,7 @@ pub fn seed(private: &Private, cargo_home: &Path, project: &Path) -> io::Result<
             }
         }
     }
-    wanted.iter().try_for_each(|place| private.copy_in(&cargo_home.join(place), place.as_ref()))
+    wanted
 }
 
 fn value<'a>(package: &'a str, key: &str) -> Option<&'a str> {

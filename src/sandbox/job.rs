@@ -8,8 +8,6 @@ use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, IsTerminal};
 use std::iter;
-use std::os::unix::process::ExitStatusExt;
-use std::process::ExitStatus;
 use std::thread;
 use std::time::Duration;
 
@@ -76,11 +74,7 @@ pub fn supervise(sandbox: &mut Sandbox, signals: &Signals, suspend: Suspend) -> 
         job.lent = true;
     }
     job.reclaim();
-    Ok(exit_code(status))
-}
-
-pub fn exit_code(status: ExitStatus) -> u8 {
-    status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
+    Ok(signals::exit_code(status))
 }
 
 struct Job<'a> {

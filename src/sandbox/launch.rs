@@ -11,7 +11,7 @@ use super::channel::{Channel, Message};
 use super::environment::Environment;
 use super::login::Login;
 use super::mounts::{Mount, Mounts};
-use super::paths::shown;
+use super::paths::{create, shown};
 use super::stdio::Input;
 use super::view::{PROGRAM, View};
 use super::{Spec, checks, graft, private, scopes, stage};
@@ -28,7 +28,7 @@ pub struct Sandbox {
 }
 
 pub fn start(spec: &Spec, input: &Input) -> Result<Sandbox> {
-    private::create(&spec.state).context(format!("cannot create {}", shown(&spec.state)))?;
+    create(&spec.state).context(format!("cannot create {}", shown(&spec.state)))?;
     let env = Environment::inherit(&spec.env);
     let program = env::current_exe().and_then(|path| path.canonicalize());
     let program = program.context("cannot find the running kaizafs binary")?;

@@ -10,7 +10,7 @@ use std::time::SystemTime;
 
 use rustix::fs::{Mode, OFlags};
 
-use super::private::{create, modified, replace};
+use super::paths::{create, modified, replace};
 
 const MAX_BYTES: u64 = 1 << 20;
 

@@ -23,49 +23,16 @@ mod private;
 mod scopes;
 mod scratch;
 mod signals;
+mod spec;
 mod stage;
 mod stdio;
 mod view;
 
-use std::ffi::OsString;
-use std::path::PathBuf;
-
 pub use checks::{Check, checks};
+pub use spec::{Bind, Spec, Suspend};
 pub use stage::stage;
 
 use crate::types::{Context, Error, Result};
-
-/// A directory that is shown, writable, in place of another.
-#[derive(Clone, Debug)]
-pub struct Bind {
-    pub source: PathBuf,
-    /// The real tree, which is then reachable by no path.
-    pub at: PathBuf,
-}
-
-#[derive(Clone, Debug, Default)]
-pub struct Spec {
-    /// The first is the workspace.
-    pub binds: Vec<Bind>,
-    /// Visible even below `/tmp` or a hidden path.
-    pub read_only: Vec<PathBuf>,
-    /// Out of sight, whatever else is set.
-    pub secret: Vec<PathBuf>,
-    /// From the policy. Naming a socket, or a path that is hidden by default, reveals it.
-    pub writable: Vec<String>,
-    /// From the policy.
-    pub hidden: Vec<String>,
-    pub network: bool,
-    /// Holds caches and agents' history between runs. Runs that share it can influence each other.
-    pub state: PathBuf,
-    /// Set on top of this process's environment.
-    pub env: Vec<(OsString, OsString)>,
-    pub cwd: PathBuf,
-    pub command: Vec<OsString>,
-}
-
-/// Calls what stops this process, at a moment when no other process needs a lock that it holds.
-pub type Suspend<'a> = &'a dyn Fn(&dyn Fn());
 
 /// Runs the command until it ends, and gives its exit status, or 128 plus the signal that ended it.
 /// By then nothing inside is alive.

@@ -1,7 +1,10 @@
 //! Small things that the sandbox does with paths.
 
-use std::fs;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, Read};
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::time::SystemTime;
 
 pub use crate::types::shown;
 use crate::types::{Context, Result};
@@ -23,4 +26,20 @@ pub fn name(path: &Path) -> String {
 
 pub fn existing(path: &Path) -> Result<PathBuf> {
     path.canonicalize().context(format!("cannot put {} in the sandbox", shown(path)))
+}
+
+pub fn create(directory: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(directory)
+}
+
+pub fn modified(path: &Path) -> Option<SystemTime> {
+    path.symlink_metadata().ok().filter(|found| found.is_file())?.modified().ok()
+}
+
+/// Puts a new file, which only its owner can read, at `path`.
+pub fn replace(path: &Path, content: &mut impl Read, changed: SystemTime) -> io::Result<File> {
+    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
+    io::copy(content, file.as_file_mut())?;
+    file.as_file().set_modified(changed)?;
+    Ok(file.persist(path)?)
 }

@@ -3,12 +3,11 @@
 //! An earlier or concurrent command controls what they hold, so nothing here follows a link in one.
 
 use std::ffi::OsStr;
-use std::fs::{self, DirBuilder, File};
-use std::io::{self, Read};
+use std::fs::{self, File};
+use std::io;
 use std::os::fd::{AsRawFd, OwnedFd};
-use std::os::unix::fs::{DirBuilderExt, symlink};
+use std::os::unix::fs::symlink;
 use std::path::{Path, PathBuf};
-use std::time::SystemTime;
 
 use rustix::fs::{Mode, OFlags};
 
@@ -16,7 +15,7 @@ use super::cargo;
 use super::catalog::{self, Tool};
 use super::layout::Rule;
 use super::login::Login;
-use super::paths::{entries, shown};
+use super::paths::{create, entries, modified, replace, shown};
 use super::view::View;
 use crate::types::{Context, Result};
 
@@ -44,11 +43,7 @@ pub fn prepare(view: &View, projects: &[&Path]) -> Result<Vec<Login>> {
     Ok(logins)
 }
 
-pub fn create(directory: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(directory)
-}
-
-pub struct Private<'a> {
+struct Private<'a> {
     top: &'a Path,
     view: &'a View,
 }
@@ -71,7 +66,9 @@ impl Private<'_> {
             }
         }
         if tool.name == catalog::CARGO.name {
-            projects.iter().try_for_each(|project| cargo::seed(self, real, project))?;
+            for place in projects.iter().flat_map(|project| cargo::locked_files(real, project)) {
+                self.copy_in(&real.join(&place), place.as_ref())?;
+            }
         }
         Ok(login)
     }
@@ -111,7 +108,7 @@ impl Private<'_> {
     }
 
     /// Copies the files at or below `real` that are newer than those at `place`.
-    pub fn copy_in(&self, real: &Path, place: &Path) -> io::Result<()> {
+    fn copy_in(&self, real: &Path, place: &Path) -> io::Result<()> {
         let Ok(found) = real.metadata() else { return Ok(()) };
         if found.is_dir() {
             return entries(real).iter().try_for_each(|child| {
@@ -175,16 +172,4 @@ fn made(outcome: io::Result<()>) -> io::Result<()> {
         io::ErrorKind::AlreadyExists => Ok(()),
         _ => Err(error),
     })
-}
-
-pub fn modified(path: &Path) -> Option<SystemTime> {
-    path.symlink_metadata().ok().filter(|found| found.is_file())?.modified().ok()
-}
-
-/// Puts a new file, which only its owner can read, at `path`.
-pub fn replace(path: &Path, content: &mut impl Read, changed: SystemTime) -> io::Result<File> {
-    let mut file = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(path))?;
-    io::copy(content, file.as_file_mut())?;
-    file.as_file().set_modified(changed)?;
-    Ok(file.persist(path)?)
 }

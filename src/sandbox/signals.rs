@@ -4,6 +4,8 @@
 use std::io;
 use std::mem;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::unix::process::ExitStatusExt;
+use std::process::ExitStatus;
 use std::sync::OnceLock;
 
 use libc::c_int;
@@ -127,4 +129,9 @@ pub fn stop(signal: c_int, with_peers: bool) {
 pub fn set_foreground(terminal: impl AsFd, group: rustix::process::Pid) {
     let _ignored = Disposition::set(libc::SIGTTOU, libc::SIG_IGN);
     let _ = rustix::termios::tcsetpgrp(terminal, group);
+}
+
+/// A process's status as a shell gives it: its exit code, or 128 plus the signal that ended it.
+pub fn exit_code(status: ExitStatus) -> u8 {
+    status.code().or(status.signal().map(|signal| 128 + signal)).unwrap_or(1) as u8
 }

@@ -20,7 +20,7 @@ use rustix::termios::tcgetpgrp;
 use super::channel::{Channel, Message};
 use super::paths::shown;
 use super::signals::{self, Signals};
-use super::{broker, filter, job};
+use super::{broker, filter};
 use crate::types::{Context, Error, Result, printable};
 
 /// Followed by the descriptors of the channel, of stderr and of the broker (or `-`), the working
@@ -97,7 +97,7 @@ impl Child {
             if let Some(status) = self.reap() {
                 // The key that ended the command may have come since.
                 self.report(signals);
-                return Ok(job::exit_code(status));
+                return Ok(signals::exit_code(status));
             }
             match has_message.then(|| self.channel.receive()) {
                 None => {}

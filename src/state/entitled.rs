@@ -2,10 +2,17 @@
 
 use std::sync::Arc;
 
-use super::{Documents, Signatures, State, Term, read_json};
-use crate::ledger::{Act, Entry, Signed, Statement, Step};
+use super::{State, Term};
+use crate::ledger::{Act, Documents, Entry, Signed, Statement, Step, read_json};
 use crate::sign::{Namespace, PublicKey};
 use crate::types::{Digest, Level, RelPath};
+
+/// Whether an entry's signature is known to be valid.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Signatures {
+    Checked,
+    Unchecked,
+}
 
 /// A statement that has authority.
 pub(super) struct Authentic {

@@ -1,33 +1,15 @@
 //! What each entry does to the state. Statements from several devices give the same state in any
 //! order that has each after its parents.
 
-use std::io;
 use std::sync::Arc;
 
-use serde::de::DeserializeOwned;
-
-use super::entitled::Authentic;
+use super::entitled::{Authentic, Signatures};
 use super::term::Removal;
 use super::{Approval, Ending, PolicySource, Standing, State, Term, Trust};
-use crate::ledger::{Act, Entry, Tool};
+use crate::ledger::{Act, Documents, Entry, Tool};
 use crate::plan::Plan;
 use crate::policy::Policy;
 use crate::types::{Digest, PlanId, Scope};
-
-/// Fetches a plan, a policy or a list by its hash.
-pub type Documents<'a> = &'a (dyn Fn(&Digest) -> io::Result<Vec<u8>> + Sync);
-
-pub fn read_json<T: DeserializeOwned>(documents: Documents, digest: &Digest) -> Result<T, String> {
-    let read = || Ok::<_, io::Error>(serde_json::from_slice(&documents(digest)?)?);
-    read().map_err(|cause| format!("document {} cannot be used: {cause}", digest.short()))
-}
-
-/// Whether an entry's signature is known to be valid.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Signatures {
-    Checked,
-    Unchecked,
-}
 
 impl State {
     /// Folds in one entry. An error says why it has no authority; the state is then of no use.

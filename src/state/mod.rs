@@ -15,12 +15,13 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use fold::{Documents, Signatures, read_json};
+pub use entitled::Signatures;
 pub use governance::Governance;
 pub use graph::Graph;
 pub use term::{PolicySource, TaskLock, Term};
 
 use crate::ledger::{Act, ChainName, Heads};
+pub use crate::ledger::{Documents, read_json};
 use crate::plan::Plan;
 use crate::policy::Policy;
 use crate::sign::{PublicKey, Signature};

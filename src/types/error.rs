@@ -2,9 +2,7 @@
 
 use std::{fmt, io};
 
-use serde::{Deserialize, Serialize};
-
-use super::Refusal;
+use super::{InputError, Refusal};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -50,50 +48,5 @@ pub trait Context<T> {
 impl<T, E: std::error::Error> Context<T> for Result<T, E> {
     fn context(self, doing: impl fmt::Display) -> Result<T> {
         self.map_err(|cause| Error::Failed(format!("{doing}: {cause}")))
-    }
-}
-
-/// A fault in a plan, a policy, a payload or an argument.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, thiserror::Error)]
-pub struct InputError {
-    pub file: Option<String>,
-    /// Counted from 1.
-    pub line: Option<usize>,
-    pub cause: String,
-    /// What to do about it.
-    pub hint: Option<String>,
-}
-
-impl InputError {
-    pub fn new(cause: impl Into<String>) -> Self {
-        Self { cause: cause.into(), ..Self::default() }
-    }
-
-    pub fn at_line(self, line: usize) -> Self {
-        Self { line: Some(line), ..self }
-    }
-
-    pub fn in_file(self, file: impl fmt::Display) -> Self {
-        Self { file: Some(file.to_string()), ..self }
-    }
-
-    pub fn hint(self, hint: impl Into<String>) -> Self {
-        Self { hint: Some(hint.into()), ..self }
-    }
-}
-
-impl fmt::Display for InputError {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match (&self.file, self.line) {
-            (Some(file), Some(line)) => write!(f, "{}:{line}: ", super::printable(file))?,
-            (Some(file), None) => write!(f, "{}: ", super::printable(file))?,
-            (None, Some(line)) => write!(f, "line {line}: ")?,
-            (None, None) => {}
-        }
-        f.write_str(&super::printable(&self.cause))?;
-        match &self.hint {
-            Some(hint) => write!(f, "\n  {}", super::printable(hint)),
-            None => Ok(()),
-        }
     }
 }

@@ -3,9 +3,9 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use super::empty::{self, Body};
+use super::empty;
 use super::head::Head;
-use super::outline::Outline;
+use super::outline::{Body, Outline};
 use super::words::Words;
 use crate::inspect::builtin::Builtin;
 use crate::inspect::hit::{Hit, fingerprint};

@@ -1,36 +1,10 @@
 //! `stub.empty`: a function that does nothing, with no sign that this is deliberate.
 
 use super::head::Head;
-use super::outline::{Block, Outline};
+use super::outline::{Block, Body, Outline};
 use crate::inspect::builtin::Builtin;
 use crate::inspect::hit::Hit;
 use crate::inspect::language::Language;
-
-/// What a block has held so far.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Body {
-    Nothing,
-    Passes,
-    ReturnsNull,
-    Busy,
-}
-
-impl Body {
-    pub fn with(self, language: Language, statement: &[u8]) -> Self {
-        match (self, language, statement) {
-            (Self::Busy, ..) => Self::Busy,
-            (_, Language::Python, b"\"\"" | b"r") | (_, Language::Ruby, b"end") => self,
-            (_, _, b"return")
-            | (_, Language::Python, b"pass" | b"...")
-            | (_, Language::Shell, b":" | b"true") => Self::Passes,
-            _ => match statement.strip_prefix(b"return ").unwrap_or(statement) {
-                b"None" | b"null" | b"undefined" | b"nil" | b"nil, nil" | b"NULL" | b"nullptr"
-                | b"null!" => Self::ReturnsNull,
-                _ => Self::Busy,
-            },
-        }
-    }
-}
 
 /// Judges the innermost block, which is about to close.
 pub fn check(outline: &Outline) -> Option<Hit> {

@@ -2,12 +2,13 @@
 
 use std::collections::VecDeque;
 
+use super::comment;
 use super::markup::{Markup, Next};
 use super::outline::Outline;
 use super::span::{self, Delimiter, Holds, Place, Span};
 use crate::inspect::hit::Hit;
 use crate::inspect::language::Language;
-use crate::inspect::{is_word, part};
+use crate::inspect::text::{is_word, part};
 
 /// The most strings within strings, and here-documents on one line, that are followed.
 const DEEPEST: usize = 32;
@@ -100,7 +101,7 @@ impl Lexer {
 
     /// A hit that the unfinished comment will be, however it goes on.
     pub fn lasting_hit(&self) -> Option<Hit> {
-        self.outline.comment.lasting_hit()
+        comment::lasting_hit(&self.outline.comment)
     }
 
     fn leave_markup(&mut self, next: Next) {

@@ -5,7 +5,7 @@
 
 use regex::bytes::Regex;
 
-use crate::inspect::part;
+use crate::inspect::text::part;
 
 /// One line of a comment, without its decoration.
 pub struct Line<'a> {

@@ -2,7 +2,7 @@
 
 use super::words::set_of;
 use crate::inspect::language::Language;
-use crate::inspect::{is_word, part};
+use crate::inspect::text::{is_word, part};
 
 /// The bytes that close a string or a comment.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]

@@ -1,6 +1,6 @@
 //! The work that is done on every byte of source, and so must be cheap.
 
-use crate::inspect::part;
+use crate::inspect::text::part;
 
 const SLOTS: usize = 2048;
 

@@ -1,6 +1,8 @@
 //! Decides the layout: from the host as it is now, the catalog, and the caller's paths.
 
+mod exposure;
 mod hidden;
+mod variables;
 mod writable;
 
 use std::ffi::OsStr;
@@ -69,7 +71,7 @@ impl View {
         let secrets = mounts.with_aliases(spec.secret.iter().chain([&spec.state]));
         let guarded = mounts.with_aliases(&trees);
         for (named, path) in writable {
-            writable::check(&path, &secrets, &guarded, mounts)?;
+            exposure::check(&path, &secrets, &guarded, mounts)?;
             view.place(&named, path, Rule::Writable);
         }
         for mount in mounts.0.iter().filter(|mount| mount.is_kaizafs) {

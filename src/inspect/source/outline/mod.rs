@@ -1,17 +1,20 @@
 //! Where in a file's statements and blocks the lexer is: all that a rule can ask about.
 
+mod body;
+mod comment;
 mod read;
 
 use std::cell::OnceCell;
 use std::ops::Range;
 use std::sync::Arc;
 
-use super::comment::Comment;
-use super::empty;
+pub use body::Body;
+pub use comment::Comment;
+
 use super::head::Head;
 use crate::inspect::hit::Hit;
 use crate::inspect::language::Language;
-use crate::inspect::part;
+use crate::inspect::text::part;
 
 #[derive(Clone)]
 pub struct Block {
@@ -22,7 +25,7 @@ pub struct Block {
     pub offset: u64,
     outer_brackets: u32,
     indent: u64,
-    pub body: empty::Body,
+    pub body: Body,
     /// It has held a comment or a line break.
     pub spread: bool,
     /// A block has been opened inside it.

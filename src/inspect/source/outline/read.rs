@@ -3,11 +3,11 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use super::{Block, Outline};
+use super::{Block, Body, Outline};
 use crate::inspect::language::Language;
 use crate::inspect::source::span::Holds;
-use crate::inspect::source::{code, empty, words};
-use crate::inspect::{is_word, part};
+use crate::inspect::source::{code, comment, empty, words};
+use crate::inspect::text::{is_word, part};
 
 /// A statement longer than this is read in parts.
 const LONGEST: usize = 2048;
@@ -170,7 +170,7 @@ impl Outline {
 
     fn open_block(&mut self) {
         if let Some(outer) = self.blocks.last_mut() {
-            (outer.body, outer.nests) = (empty::Body::Busy, true);
+            (outer.body, outer.nests) = (Body::Busy, true);
         }
         if self.blocks.len() < DEEPEST {
             self.blocks.push(Block {
@@ -180,7 +180,7 @@ impl Outline {
                 offset: self.head_offset,
                 outer_brackets: self.brackets,
                 indent: self.indent,
-                body: empty::Body::Nothing,
+                body: Body::Nothing,
                 spread: false,
                 nests: false,
                 excused: self.excuse,
@@ -308,14 +308,14 @@ impl Outline {
 
     fn check_comment(&mut self) {
         self.spread();
-        self.hits.extend(self.comment.check(self));
-        if self.comment.excuses() {
+        self.hits.extend(comment::check(self));
+        if comment::excuses(&self.comment) {
             self.excuse = !self.comment.is_docstring();
             let (indents, indent) = (self.language.indents() && !self.line_has_code, self.indent);
             if let Some(block) =
                 self.blocks.last_mut().filter(|block| !indents || block.indent < indent)
             {
-                block.excused |= block.body != empty::Body::Busy;
+                block.excused |= block.body != Body::Busy;
             }
         }
     }

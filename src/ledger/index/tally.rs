@@ -7,8 +7,9 @@ use jiff::Timestamp;
 use rusqlite::{Connection, Params, params};
 use serde::{Deserialize, Serialize};
 
-use super::index::{from_sql, plan_key};
-use super::{Entry, Index, Outcome};
+use super::{Index, plan_key};
+use crate::ledger::database::from_sql;
+use crate::ledger::{Entry, Outcome};
 use crate::types::PlanId;
 
 /// Every time zone's hours and days begin on a quarter of an hour.

@@ -1,0 +1,43 @@
+//! Plans, policies and lists of changes, which the store has under their hashes.
+
+use std::{fs, io};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Store, write_atomically};
+use crate::types::{Digest, Error, Result};
+
+/// Fetches a plan, a policy or a list by its hash.
+pub type Documents<'a> = &'a (dyn Fn(&Digest) -> io::Result<Vec<u8>> + Sync);
+
+pub fn read_json<T: DeserializeOwned>(documents: Documents, digest: &Digest) -> Result<T, String> {
+    let read = || Ok::<_, io::Error>(serde_json::from_slice(&documents(digest)?)?);
+    read().map_err(|cause| format!("document {} cannot be used: {cause}", digest.short()))
+}
+
+impl Store {
+    /// Keeps a plan, a policy or a list of changes under its hash.
+    pub fn put_document(&self, bytes: &[u8]) -> io::Result<Digest> {
+        let digest = Digest::of(bytes);
+        write_atomically(&self.path(format!("documents/{digest}")), bytes)?;
+        Ok(digest)
+    }
+
+    pub fn put_json(&self, value: &impl Serialize) -> io::Result<Digest> {
+        self.put_document(&serde_json::to_vec(value)?)
+    }
+
+    pub fn json<T: DeserializeOwned>(&self, digest: &Digest) -> Result<T> {
+        read_json(&|digest| self.document(digest), digest)
+            .map_err(|cause| Error::Failed(format!("the store's {cause}")))
+    }
+
+    pub fn document(&self, digest: &Digest) -> io::Result<Vec<u8>> {
+        let bytes = fs::read(self.path(format!("documents/{digest}")))?;
+        if Digest::of(&bytes) != *digest {
+            return Err(io::Error::other("its bytes do not have that hash"));
+        }
+        Ok(bytes)
+    }
+}

@@ -1,0 +1,121 @@
+//! What the ledger last said of each path, and where one change does not follow from the last.
+
+use std::io;
+
+use rusqlite::{Connection, OptionalExtension, params};
+use serde::{Deserialize, Serialize};
+
+use super::Index;
+use crate::ledger::database::from_sql;
+use crate::ledger::{Entry, FileMode, Step, Version};
+use crate::types::{Digest, RelPath};
+
+/// What the ledger last said that a path holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Held {
+    pub version: Option<Version>,
+    /// In milliseconds.
+    pub time: i64,
+}
+
+/// A change that did not start from what the one before it left, as far as the hashes tell. One of
+/// the two may be keyed, so the content can be the same.
+#[derive(Serialize, Deserialize)]
+pub struct Gap {
+    pub seq: u64,
+    pub worktree: Option<String>,
+    pub step: Step,
+}
+
+impl Index {
+    /// `None` for a path that the ledger has never named.
+    pub fn held(&self, worktree: Option<&str>, path: &RelPath) -> io::Result<Option<Held>> {
+        held(&self.0, worktree.unwrap_or_default(), path).map_err(from_sql)
+    }
+
+    /// The paths below `dir` that the ledger says exist.
+    pub fn held_below(&self, worktree: Option<&str>, dir: &RelPath) -> io::Result<Vec<RelPath>> {
+        let [start, end] = match dir.is_root() {
+            true => [vec![], vec![0xff; 256]],
+            false => [b"/", b"0"].map(|end| [dir.as_bytes(), end].concat()),
+        };
+        let sql = "SELECT path FROM held WHERE worktree = ? AND path > ? AND path < ? AND mode";
+        let query = || -> rusqlite::Result<Vec<RelPath>> {
+            let path = |row: &rusqlite::Row| Ok(RelPath::ROOT.join(row.get::<_, Vec<u8>>(0)?));
+            let values = params![worktree.unwrap_or_default(), start, end];
+            self.0.prepare_cached(sql)?.query_map(values, path)?.collect()
+        };
+        query().map_err(from_sql)
+    }
+
+    /// The content that the ledger says is in some worktree now.
+    pub fn held_content(&self) -> io::Result<Vec<Digest>> {
+        let query = || -> rusqlite::Result<Vec<Digest>> {
+            let mut query = self.0.prepare("SELECT content FROM held WHERE content IS NOT NULL")?;
+            query.query_map([], |row| row.get(0).map(Digest))?.collect()
+        };
+        query().map_err(from_sql)
+    }
+
+    /// The gaps that no drift entry accounts for.
+    pub fn gaps(&self) -> io::Result<Vec<Gap>> {
+        let query = || -> rusqlite::Result<Vec<String>> {
+            self.0
+                .prepare_cached("SELECT gap FROM gaps")?
+                .query_map([], |row| row.get(0))?
+                .collect()
+        };
+        query().map_err(from_sql)?.iter().map(|gap| Ok(serde_json::from_str(gap)?)).collect()
+    }
+
+    pub fn forget_gap(&self, gap: &Gap) -> io::Result<()> {
+        forget_gap(&self.0, gap.seq, &gap.step.path).map_err(from_sql)
+    }
+}
+
+fn forget_gap(db: &Connection, seq: u64, path: &RelPath) -> rusqlite::Result<()> {
+    let mut delete = db.prepare_cached("DELETE FROM gaps WHERE seq = ? AND path = ?")?;
+    delete.execute(params![seq as i64, path.as_bytes()]).map(drop)
+}
+
+fn held(db: &Connection, worktree: &str, path: &RelPath) -> rusqlite::Result<Option<Held>> {
+    let read = |row: &rusqlite::Row| {
+        let content = row.get::<_, Option<[u8; 32]>>(1)?.map(Digest);
+        let mode = row.get::<_, Option<u32>>(0)?.map(FileMode);
+        Ok(Held { version: mode.map(|mode| Version { mode, content }), time: row.get(2)? })
+    };
+    let sql = "SELECT mode, content, time FROM held WHERE worktree = ? AND path = ?";
+    db.prepare_cached(sql)?.query_row(params![worktree, path.as_bytes()], read).optional()
+}
+
+/// Keeps track of what each path holds. Doing it here, and not at landing, costs a save nothing.
+pub(super) fn track(db: &Connection, seq: u64, entry: &Entry) -> rusqlite::Result<()> {
+    if let (Some(seq), Some(path)) = (entry.found_by(), &entry.path) {
+        return forget_gap(db, seq, path);
+    }
+    let worktree = entry.worktree.as_deref().unwrap_or_default();
+    let file = |version: Option<Version>| version.filter(|version| !version.is_dir());
+    for Step { path, before, after } in entry.steps() {
+        if entry.landed()
+            && let Some(known) = held(db, worktree, &path)?
+            && file(known.version) != file(before)
+        {
+            let step =
+                Step { path: path.clone(), before: file(known.version), after: file(before) };
+            let gap = serde_json::json!(Gap { seq, worktree: entry.worktree.clone(), step });
+            db.prepare_cached("REPLACE INTO gaps VALUES (?, ?, ?)")?.execute(params![
+                seq as i64,
+                path.as_bytes(),
+                gap.to_string()
+            ])?;
+        }
+        db.prepare_cached("REPLACE INTO held VALUES (?, ?, ?, ?, ?)")?.execute(params![
+            worktree,
+            path.as_bytes(),
+            after.map(|version| version.mode.0),
+            after.and_then(|version| version.content).map(|digest| digest.0),
+            entry.timestamp.as_millisecond(),
+        ])?;
+    }
+    Ok(())
+}

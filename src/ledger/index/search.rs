@@ -1,0 +1,184 @@
+//! Finding the entries that match a filter.
+
+use std::io;
+
+use jiff::Timestamp;
+use rusqlite::types::Value;
+use rusqlite::{params, params_from_iter};
+
+use super::{Index, is_rare, plan_key, range};
+use crate::ledger::database::from_sql;
+use crate::ledger::{Outcome, Tool};
+use crate::types::{PlanId, RelPath};
+
+/// Which entries are wanted. Each field that is set narrows the choice.
+#[derive(Clone, Debug, Default)]
+pub struct Filter {
+    /// Under any of these.
+    pub plans: Vec<PlanId>,
+    /// At this path or below it, at either end of a rename.
+    pub path: Option<RelPath>,
+    pub session: Option<String>,
+    pub result: Option<Outcome>,
+    pub tool: Option<Tool>,
+    pub since: Option<Timestamp>,
+    pub until: Option<Timestamp>,
+    pub after_seq: Option<u64>,
+    pub before_seq: Option<u64>,
+    /// Only those that the state is folded from.
+    pub state: bool,
+    /// Only those in nested worktrees.
+    pub nested: bool,
+    /// All but the seals.
+    pub no_seals: bool,
+    /// Only this many, the newest.
+    pub last: Option<usize>,
+}
+
+impl Filter {
+    pub fn entry(seq: u64) -> Self {
+        let (after_seq, before_seq) = (Some(seq.saturating_sub(1)), Some(seq.saturating_add(1)));
+        Self { after_seq, before_seq, ..Self::default() }
+    }
+}
+
+/// How a query goes through the entries.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Route {
+    /// By whichever index narrows them most, and then sorting what it finds.
+    Indexed,
+    /// Back from the newest, with no index.
+    Scan,
+    /// Back from the newest of the refusals, of the plans' or of all, until there are enough.
+    Walk,
+}
+
+impl Index {
+    /// Where the matching lines start and end, oldest first.
+    pub fn find(&self, filter: &Filter) -> io::Result<Vec<(u64, u64)>> {
+        // Where most lines match, the newest are found sooner by looking than by sorting them all.
+        const NEWEST: u64 = 5_000;
+        let end = self.head()?.seq.min(filter.before_seq.unwrap_or(u64::MAX));
+        let first = end.saturating_sub(NEWEST);
+        if first > 0 && filter.last.is_some() && !self.is_seldom(filter, NEWEST)? {
+            let after_seq = filter.after_seq.max(Some(first));
+            let newest = self.select(&Filter { after_seq, ..filter.clone() }, Route::Scan)?;
+            if Some(newest.len()) == filter.last {
+                return Ok(newest);
+            }
+            let is_refused = filter.result == Some(Outcome::Refused);
+            if is_refused || filter.path.is_some() && !self.is_seldom(filter, 4 * NEWEST)? {
+                return self.select(filter, Route::Walk);
+            }
+        }
+        self.select(filter, Route::Indexed)
+    }
+
+    /// Whether fewer than `limit` lines have a path that starts as the filter's does.
+    fn is_seldom(&self, filter: &Filter, limit: u64) -> io::Result<bool> {
+        let Some(path) = filter.path.as_ref().filter(|path| !path.is_root()) else {
+            return Ok(false);
+        };
+        let sql = "SELECT 1 FROM entries WHERE path >= ? AND path < ? LIMIT 1 OFFSET ?";
+        let values = params![path.as_bytes(), [path.as_bytes(), b"0"].concat(), limit as i64];
+        let more = self.0.prepare_cached(sql).and_then(|mut query| query.exists(values));
+        Ok(!more.map_err(from_sql)?)
+    }
+
+    fn select(&self, filter: &Filter, route: Route) -> io::Result<Vec<(u64, u64)>> {
+        let table = match route {
+            Route::Indexed => "entries",
+            Route::Walk if filter.result == Some(Outcome::Refused) => {
+                "entries INDEXED BY by_refusal"
+            }
+            Route::Walk if !filter.plans.is_empty() => "entries INDEXED BY by_plan",
+            Route::Walk | Route::Scan => "entries NOT INDEXED",
+        };
+        let (mut sql, mut values) = (format!("SELECT start, end FROM {table} WHERE 1"), vec![]);
+        let mut and = |clause: &str, more: Vec<Value>| {
+            sql.push_str(" AND ");
+            sql.push_str(clause);
+            values.extend(more);
+        };
+        if !filter.plans.is_empty() {
+            let marks = vec!["?"; filter.plans.len()].join(",");
+            let plans = filter.plans.iter().map(|plan| plan_key(plan).into()).collect();
+            // A path narrows the choice more, and the `+` leaves its index to be used.
+            let has_path = filter.path.as_ref().is_some_and(|path| !path.is_root());
+            let unindexed = if has_path && route == Route::Indexed { "+" } else { "" };
+            and(&format!("{unindexed}plan IN ({marks})"), plans);
+        }
+        if let Some(path) = filter.path.as_ref().filter(|path| !path.is_root()) {
+            // `0` is the byte after `/`.
+            let bounds =
+                ["", "/", "0"].map(|end| [path.as_bytes(), end.as_bytes()].concat().into());
+            let clause =
+                "(path = ? OR path > ? AND path < ? OR source = ? OR source > ? AND source < ?)";
+            and(clause, [bounds.clone(), bounds].concat());
+        }
+        if let Some(session) = &filter.session {
+            // `~` sorts after every hex digit.
+            and(
+                "session >= ? AND session < ?",
+                vec![session.clone().into(), format!("{session}~").into()],
+            );
+        }
+        match filter.result {
+            Some(Outcome::Refused) => and("refused", vec![]),
+            Some(Outcome::Ok) => and("NOT refused", vec![]),
+            None => {}
+        }
+        if let Some(tool) = filter.tool {
+            and(
+                if is_rare(tool) { "rare AND tool = ?" } else { "tool = ?" },
+                vec![tool.to_string().into()],
+            );
+        }
+        for (clause, bound) in [
+            ("time >= ?", filter.since.map(|time| time.as_millisecond())),
+            ("time <= ?", filter.until.map(|time| time.as_millisecond())),
+            ("seq > ?", filter.after_seq.map(|seq| seq as i64)),
+            ("seq < ?", filter.before_seq.map(|seq| seq as i64)),
+        ] {
+            if let Some(bound) = bound {
+                and(clause, vec![bound.into()]);
+            }
+        }
+        if filter.state {
+            and("state", vec![]);
+        }
+        if filter.no_seals {
+            and("tool != 'seal'", vec![]);
+        }
+        if filter.nested {
+            and("nested", vec![]);
+        }
+        // The `+` keeps SQLite from walking the whole table in order, past an index that narrows it.
+        let narrow = filter.path.is_some()
+            || filter.session.is_some()
+            || filter.since.or(filter.until).is_some();
+        sql.push_str(if narrow && route == Route::Indexed {
+            " ORDER BY +seq DESC LIMIT ?"
+        } else {
+            " ORDER BY seq DESC LIMIT ?"
+        });
+        values.push(filter.last.map_or(-1, |last| last as i64).into());
+
+        let query = || -> rusqlite::Result<Vec<(u64, u64)>> {
+            self.0.prepare_cached(&sql)?.query_map(params_from_iter(&values), range)?.collect()
+        };
+        let mut found = query().map_err(from_sql)?;
+        found.reverse();
+        Ok(found)
+    }
+
+    /// Where the newest line of a rare tool is.
+    pub fn newest(&self, tool: Tool) -> io::Result<Option<(u64, u64)>> {
+        Ok(self
+            .select(
+                &Filter { tool: Some(tool), last: Some(1), ..Filter::default() },
+                Route::Indexed,
+            )?
+            .pop())
+    }
+}

@@ -1,0 +1,74 @@
+//! Adding the ledger's new lines to the index.
+
+use std::io;
+
+use rusqlite::{Connection, TransactionBehavior, params};
+
+use super::paths::track;
+use super::tally::Pending;
+use super::{Index, head, is_rare, plan_key};
+use crate::ledger::database::from_sql;
+use crate::ledger::{Chain, Checkpoint, Head, Line, Occasion, Outcome, Tool};
+use crate::types::{Digest, RelPath};
+
+impl Index {
+    /// Indexes the lines up to `end`. Lines that are not entries are left for `verify` to name.
+    pub fn catch_up(&mut self, chain: &Chain, end: u64) -> io::Result<()> {
+        let known = self.head()?;
+        if known.end >= end && chain.contains(&known) {
+            return Ok(());
+        }
+        let batch = self.0.transaction_with_behavior(TransactionBehavior::Immediate);
+        let batch = batch.map_err(from_sql)?;
+        let mut newest = head(&batch).map_err(from_sql)?;
+        if !chain.contains(&newest) {
+            for table in ["entries", "held", "gaps", "checkpoints", "tallies"] {
+                batch.execute(&format!("DELETE FROM {table}"), []).map_err(from_sql)?;
+            }
+            newest = Head::default();
+        }
+        let (mut last, mut tallies) = (None, Pending::default());
+        for line in chain.lines(newest.end, end)? {
+            let line = line?;
+            newest.seq += 1;
+            insert(&batch, newest.seq, &line, &mut tallies).map_err(from_sql)?;
+            last = Some(line);
+        }
+        tallies.write(&batch).map_err(from_sql)?;
+        let Head { seq, hash, start, end } = last.map_or(newest, |line| line.head(newest.seq));
+        let values = params![seq as i64, hash.0, start as i64, end as i64];
+        batch.execute("REPLACE INTO head VALUES (1, ?, ?, ?, ?)", values).map_err(from_sql)?;
+        batch.commit().map_err(from_sql)
+    }
+}
+
+fn insert(db: &Connection, seq: u64, line: &Line, tallies: &mut Pending) -> rusqlite::Result<()> {
+    let Ok(entry) = line.entry() else { return Ok(()) };
+    db.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
+        .execute(params![
+            seq as i64,
+            line.start as i64,
+            (line.start + line.text.len() as u64 + 1) as i64,
+            entry.timestamp.as_millisecond(),
+            entry.tool.to_string(),
+            entry.result == Outcome::Refused,
+            entry.shapes_state(),
+            entry.session,
+            entry.plan_hash.as_ref().map(plan_key),
+            entry.path.as_ref().map(RelPath::as_bytes),
+            entry.from.as_ref().map(RelPath::as_bytes),
+            is_rare(entry.tool),
+            entry.root.is_some(),
+        ])?;
+    if let Some(checkpoint) = Checkpoint::of(&entry) {
+        db.prepare_cached("INSERT INTO checkpoints VALUES (?, ?, ?, ?, ?)")?.execute(params![
+            seq as i64,
+            Digest::of(&line.text).to_string(),
+            plan_key(&checkpoint.task),
+            entry.worktree.as_deref().unwrap_or_default(),
+            checkpoint.occasion == Occasion::Start,
+        ])?;
+    }
+    tallies.count(db, &entry)?;
+    if entry.landed() || entry.tool == Tool::Drift { track(db, seq, &entry) } else { Ok(()) }
+}
