@@ -5,7 +5,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
 
 use super::config::{self, Setting};
-use super::locate::{path_line, pointer};
+use super::locate::{gitdir_target, path_line};
 use crate::policy::GitFile;
 use crate::types::RelPath;
 
@@ -138,7 +138,7 @@ fn is_submodule(below_dot_git: &[&[u8]]) -> bool {
 
 /// The directory pointed at must be one whose config and hooks are themselves protected.
 fn is_inert_pointer(file: &RelPath, text: &[u8], root: &[&Path]) -> bool {
-    let Some(target) = pointer(text).and_then(|to| resolve(&file.parent(), to, root)) else {
+    let Some(target) = gitdir_target(text).and_then(|to| resolve(&file.parent(), to, root)) else {
         return false;
     };
     let below = below_dot_git(&target);

@@ -1,7 +1,7 @@
 //! Finding a repository by reading its files.
 
 use std::ffi::OsStr;
-use std::fs::File;
+use std::fs::{self, DirEntry, File};
 use std::io::Read;
 use std::os::fd::BorrowedFd;
 use std::os::unix::ffi::OsStrExt;
@@ -27,14 +27,14 @@ pub fn common_dir(worktree: &Path) -> Option<PathBuf> {
 fn git_dir(worktree: &Path) -> Option<PathBuf> {
     let dot_git = worktree.join(".git");
     let dir = match read_small(&dot_git, 8192) {
-        Some(text) => worktree.join(pointer(&text)?),
+        Some(text) => worktree.join(gitdir_target(&text)?),
         None => dot_git,
     };
     dir.join("HEAD").is_file().then_some(dir)
 }
 
-/// Where a `.git` file points.
-pub fn pointer(text: &[u8]) -> Option<&Path> {
+/// The path that a `.git` file with this text points to, read exactly as git reads it.
+pub fn gitdir_target(text: &[u8]) -> Option<&Path> {
     text.strip_prefix(b"gitdir: ").map(path_line)
 }
 
@@ -66,4 +66,12 @@ pub fn expand_home(value: &[u8]) -> PathBuf {
         (Some(rest), Some(home)) => home.join(OsStr::from_bytes(rest)),
         _ => OsStr::from_bytes(value).into(),
     }
+}
+
+/// The entries of a directory. One that cannot be read has none.
+pub fn entries(dir: &Path) -> Vec<DirEntry> {
+    fs::read_dir(dir).and_then(Iterator::collect).unwrap_or_else(|error| {
+        log::debug!("cannot list {}: {error}", dir.display());
+        Vec::new()
+    })
 }

@@ -20,7 +20,7 @@ use std::process::{Command, Stdio};
 pub use exclude::{exclude, unexclude};
 pub use ignored::Ignored;
 pub use inert::is_inert;
-pub use locate::{common_dir, toplevel};
+pub use locate::{common_dir, gitdir_target, toplevel};
 pub use survey::survey;
 
 use crate::types::{Context, Error, RelPath, Result};
@@ -67,7 +67,10 @@ fn run(mut git: Command, arguments: &[&str]) -> Result<Vec<u8>> {
     let output = git.output().context(format_args!("running `{command}`"))?;
     if !output.status.success() {
         let said = String::from_utf8_lossy(&output.stderr);
-        return Err(Error::Failed(format!("`{command}` failed: {}", said.trim())));
+        let failure = format!("`{command}` failed: {}", said.trim());
+        // Many callers ask a question, and take a failure for "no".
+        log::debug!("{failure}");
+        return Err(Error::Failed(failure));
     }
     Ok(output.stdout)
 }

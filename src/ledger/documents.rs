@@ -20,7 +20,7 @@ impl Store {
     /// Keeps a plan, a policy or a list of changes under its hash.
     pub fn put_document(&self, bytes: &[u8]) -> io::Result<Digest> {
         let digest = Digest::of(bytes);
-        write_atomically(&self.path(format!("documents/{digest}")), bytes)?;
+        write_atomically(&self.document_file(&digest), bytes)?;
         Ok(digest)
     }
 
@@ -34,7 +34,7 @@ impl Store {
     }
 
     pub fn document(&self, digest: &Digest) -> io::Result<Vec<u8>> {
-        let bytes = fs::read(self.path(format!("documents/{digest}")))?;
+        let bytes = fs::read(self.document_file(digest))?;
         if Digest::of(&bytes) != *digest {
             return Err(io::Error::other("its bytes do not have that hash"));
         }

@@ -3,10 +3,8 @@
 use std::str::FromStr;
 use std::{fmt, fs, io};
 
+use super::store::list_dir;
 use super::{Chain, Entry, Filter, Head, Heads, Index, Line, Store};
-
-const DIR: &str = "mirrors";
-const DIVERGED: &str = "diverged";
 
 /// A device's id, and then `-1`, `-2` and so on for each chain that took over from a damaged one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -46,38 +44,52 @@ pub struct Mirror {
 
 impl Store {
     pub fn mirror_names(&self) -> Vec<ChainName> {
-        let files = fs::read_dir(self.path(DIR)).into_iter().flatten().flatten();
-        let name =
-            |file: fs::DirEntry| file.file_name().to_str()?.strip_suffix(".pin")?.parse().ok();
-        let mut names: Vec<_> = files.filter_map(name).collect();
+        let files = list_dir(&self.mirrors_dir());
+        let pinned = files.iter().filter_map(|file| file.strip_suffix(".pin"));
+        let mut names: Vec<_> = pinned.filter_map(|name| name.parse().ok()).collect();
         names.sort();
         names
     }
 
     /// Makes it if there is none. The caller holds the ledger's lock.
     pub fn mirror(&self, name: &ChainName) -> io::Result<Mirror> {
-        fs::create_dir_all(self.path(DIR))?;
-        let chain = Chain::open(&self.path(format!("{DIR}/{name}.jsonl")))?;
+        fs::create_dir_all(self.mirrors_dir())?;
+        let chain = Chain::open(&self.mirrors_dir().join(format!("{name}.jsonl")))?;
         let index = Index::open(&chain.path().with_extension("index"))?;
-        Ok(Mirror { name: name.clone(), head: chain.pinned().unwrap_or_default(), chain, index })
+        let head = chain.pinned().unwrap_or_else(|error| {
+            if error.kind() != io::ErrorKind::NotFound {
+                log::warn!(
+                    "the copy of chain {name} counts as empty: its pin cannot be read: {error}"
+                );
+            }
+            Head::default()
+        });
+        Ok(Mirror { name: name.clone(), head, chain, index })
     }
 
     /// How this device's own chain differs from what it once published, if a sync has found that.
     pub fn divergence(&self) -> Option<String> {
-        fs::read_to_string(self.path(DIVERGED)).ok()
+        match fs::read_to_string(self.divergence_file()) {
+            Ok(cause) => Some(cause),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => None,
+            // That the file is there is the finding.
+            Err(error) => {
+                Some(format!("a sync found a difference, whose record cannot be read: {error}"))
+            }
+        }
     }
 
     pub fn set_divergence(&self, cause: Option<&str>) -> io::Result<()> {
         match cause {
-            Some(cause) => super::write_atomically(&self.path(DIVERGED), cause.as_bytes()),
-            None if self.divergence().is_some() => fs::remove_file(self.path(DIVERGED)),
+            Some(cause) => super::write_atomically(&self.divergence_file(), cause.as_bytes()),
+            None if self.divergence().is_some() => fs::remove_file(self.divergence_file()),
             None => Ok(()),
         }
     }
 
     /// The next sync fetches them again.
     pub fn discard_mirrors(&self) -> io::Result<()> {
-        match fs::remove_dir_all(self.path(DIR)) {
+        match fs::remove_dir_all(self.mirrors_dir()) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
             removed => removed,
         }

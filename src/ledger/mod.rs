@@ -7,6 +7,7 @@ mod documents;
 mod entry;
 mod handoff;
 mod index;
+mod layout;
 mod lock;
 mod mirror;
 mod pack;

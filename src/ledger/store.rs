@@ -53,8 +53,8 @@ impl Home {
     }
 
     pub fn stores(&self) -> impl Iterator<Item = Store> {
-        let entries = fs::read_dir(self.0.join("workspaces")).into_iter().flatten().flatten();
-        entries.filter_map(|entry| self.store(entry.file_name().to_str()?))
+        let names = list_dir(&self.0.join("workspaces"));
+        names.into_iter().filter_map(|name| self.store(&name))
     }
 
     /// Keeps others from making or moving a store until the file is dropped.
@@ -68,8 +68,15 @@ impl Home {
     pub fn create_store(&self, binding: &Binding) -> Result<Store> {
         let name = hex::encode(sign::random::<8>()?);
         let store = Store { home: self.clone(), dir: self.0.join("workspaces").join(&name), name };
-        for dir in ["ledger", "documents", "sessions", "held", "locks", "git"] {
-            private_dir(&store.path(dir))?;
+        for dir in [
+            store.ledger_dir(),
+            store.documents_dir(),
+            store.sessions_dir(),
+            store.swap_files_dir(),
+            store.locks_dir(),
+            store.git_changes_dir(),
+        ] {
+            private_dir(&dir)?;
         }
         let device = Signer::open_or_generate(&store.path("device-key"))?;
         Chain::open(&store.ledger(&device.public().device_id()))?.pin(&Head::default())?;
@@ -114,11 +121,6 @@ impl Store {
         self.dir.join(name)
     }
 
-    /// The log of processes that have no terminal to write to.
-    pub fn error_log(&self) -> PathBuf {
-        self.path("errors.log")
-    }
-
     pub fn check_format(&self) -> Result<()> {
         match self.text("format")?.trim() {
             FORMAT => Ok(()),
@@ -151,12 +153,21 @@ impl Store {
     pub fn hash_key(&self) -> Result<Secret> {
         Secret::new(&self.text("hash-key")?)
     }
-
-    pub fn ledger(&self, device: &str) -> PathBuf {
-        self.path(format!("ledger/{device}.jsonl"))
-    }
 }
 
+/// The names in a directory that need not exist. Any other failure is logged.
+pub(super) fn list_dir(dir: &Path) -> Vec<String> {
+    let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into());
+    let names = fs::read_dir(dir).and_then(|entries| entries.map(name).collect());
+    names.unwrap_or_else(|error| {
+        if error.kind() != io::ErrorKind::NotFound {
+            log::warn!("cannot list {}: {error}", dir.display());
+        }
+        Vec::new()
+    })
+}
+
+/// Makes a directory, and those above it, that only its owner may enter.
 fn private_dir(path: &Path) -> Result<()> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(path);
     made.context(format_args!("cannot make {}", path.display()))

@@ -40,11 +40,11 @@ pub struct Versions {
 impl Versions {
     /// The caller holds the ledger's lock.
     pub fn open(store: &Store) -> Result<Self> {
-        Ok(Self { pack: Pack::open(&store.path("versions.pack"))?, key: store.hash_key()? })
+        Ok(Self { pack: Pack::open(&store.versions_file())?, key: store.hash_key()? })
     }
 
     pub fn discard_index(store: &Store) -> io::Result<()> {
-        Pack::discard_index(&store.path("versions.pack"))
+        Pack::discard_index(&store.versions_file())
     }
 
     /// Stores content, and returns its SHA-256.
@@ -307,7 +307,7 @@ mod tests {
             file.splice(at..at, format!("edit {edit}\n").into_bytes());
             versions.put(&file).unwrap();
         }
-        assert!(store.path("versions.pack").metadata().unwrap().len() < 5_000_000);
+        assert!(store.versions_file().metadata().unwrap().len() < 5_000_000);
     }
 
     #[test]
@@ -318,7 +318,7 @@ mod tests {
         let versions = Versions::open(&store).unwrap();
         versions.put(&kept).unwrap();
         versions.put(&torn).unwrap();
-        let pack = std::fs::File::options().write(true).open(store.path("versions.pack")).unwrap();
+        let pack = std::fs::File::options().write(true).open(store.versions_file()).unwrap();
         pack.set_len(pack.metadata().unwrap().len() - 7).unwrap();
 
         let versions = Versions::open(&store).unwrap();

@@ -10,12 +10,12 @@ use super::bwrap::{self, Running};
 use super::channel::{Channel, Message};
 use super::environment::Environment;
 use super::login::Login;
-use super::mounts::{Mount, Mounts};
+use super::mounts::Mounts;
 use super::paths::{create, shown};
 use super::stdio::Input;
 use super::view::{PROGRAM, View};
 use super::{Spec, checks, graft, private, scopes, stage};
-use crate::types::{Context, Error, Result, printable};
+use crate::types::{Context, Error, MountEntry, Result, printable};
 
 /// Mounts and sockets come and go while bubblewrap works through them, those of other runs too.
 const ATTEMPTS: usize = 8;
@@ -40,7 +40,8 @@ pub fn start(spec: &Spec, input: &Input) -> Result<Sandbox> {
     for _ in 0..ATTEMPTS {
         let outcome = attempt(spec, &view, &env, &program, input);
         // A mount that came meanwhile was not considered, and may be writable.
-        let unforeseen = |new: &Mount| !mounts.0.contains(new) && view.layout.shows(&new.point);
+        let unforeseen =
+            |new: &MountEntry| !mounts.0.contains(new) && view.layout.shows(&new.point);
         if outcome.is_ok() && !Mounts::read()?.0.iter().any(unforeseen) {
             return outcome;
         }

@@ -1,35 +1,19 @@
 //! The host's mount table, and the other paths by which it reaches a file.
 
 use std::collections::BTreeSet;
-use std::ffi::OsString;
-use std::fs;
-use std::os::unix::ffi::OsStringExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use super::paths::join;
-use crate::types::{Context, Result};
+use crate::types::{Context, MountEntry, MountTable, Result};
 
 #[derive(Debug, PartialEq, Eq)]
-pub struct Mount {
-    device: Vec<u8>,
-    /// The part of the filesystem that is mounted.
-    root: PathBuf,
-    pub point: PathBuf,
-    pub is_kaizafs: bool,
-}
-
-#[derive(Debug, PartialEq, Eq)]
-pub struct Mounts(pub Vec<Mount>);
+pub struct Mounts(pub Vec<MountEntry>);
 
 impl Mounts {
     pub fn read() -> Result<Self> {
-        let table = fs::read("/proc/self/mountinfo").context("cannot read /proc/self/mountinfo")?;
-        Ok(Self::parse(&table))
-    }
-
-    fn parse(table: &[u8]) -> Self {
-        Self(table.split(|&byte| byte == b'\n').filter_map(Mount::parse).collect())
+        let table = MountTable::of_this_process().context("cannot read /proc/self/mountinfo")?;
+        Ok(Self(table.0))
     }
 
     /// The real paths of those that exist, and every other place where they are mounted.
@@ -77,37 +61,6 @@ impl Mounts {
     }
 }
 
-impl Mount {
-    fn parse(line: &[u8]) -> Option<Self> {
-        let mut fields = line.split(|&byte| byte == b' ').skip(2);
-        let device = fields.next()?.to_vec();
-        let (root, point) = (unescape(fields.next()?), unescape(fields.next()?));
-        fields.find(|field| field == b"-")?;
-        let (kind, source) = (fields.next()?, fields.next()?);
-        let is_kaizafs = kind == b"fuse.kaizafs" || source == b"kaizafs";
-        Some(Self { device, root, point, is_kaizafs })
-    }
-}
-
-/// The kernel writes spaces, tabs, newlines and backslashes as three octal digits.
-fn unescape(field: &[u8]) -> PathBuf {
-    let mut bytes = Vec::new();
-    let mut rest = field;
-    loop {
-        rest = match rest {
-            [b'\\', a @ b'0'..=b'3', b @ b'0'..=b'7', c @ b'0'..=b'7', tail @ ..] => {
-                bytes.push((a - b'0') << 6 | (b - b'0') << 3 | (c - b'0'));
-                tail
-            }
-            [byte, tail @ ..] => {
-                bytes.push(*byte);
-                tail
-            }
-            [] => return OsString::from_vec(bytes).into(),
-        };
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -118,12 +71,11 @@ mod tests {
 4 1 8:1 /@home/u/app/src /srv/src rw - btrfs /dev/a rw
 5 2 8:2 / /home/u/app/data rw - ext4 /dev/b rw
 6 1 8:2 / /data rw - ext4 /dev/b rw
-7 1 0:50 / /mnt/k rw master:3 - fuse kaizafs rw
 ";
 
     #[test]
     fn finds_mounts_of_a_parent_of_a_part_and_of_a_filesystem_below() {
-        let found = Mounts::parse(TABLE).candidates(Path::new("/home/u/app"));
+        let found = Mounts(MountTable::parse(TABLE).0).candidates(Path::new("/home/u/app"));
         let expected = [
             ("/mnt/whole disk/@home/u/app", "/home/u/app"),
             ("/srv/src", "/home/u/app/src"),
@@ -132,11 +84,5 @@ mod tests {
         for (alias, original) in expected {
             assert!(found.contains(&(alias.into(), original.into())), "{alias} in {found:?}");
         }
-    }
-
-    #[test]
-    fn knows_a_kaizafs_mount_by_its_source() {
-        let mounts = Mounts::parse(TABLE).0.into_iter().filter(|mount| mount.is_kaizafs);
-        assert_eq!(mounts.map(|mount| mount.point).collect::<Vec<_>>(), [Path::new("/mnt/k")]);
     }
 }

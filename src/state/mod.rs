@@ -25,7 +25,7 @@ pub use crate::ledger::{Documents, read_json};
 use crate::plan::Plan;
 use crate::policy::Policy;
 use crate::sign::{PublicKey, Signature};
-use crate::types::{Code, Digest, InputError, Level, PlanId, Refusal, RelPath, Scope};
+use crate::types::{Code, Digest, IdPrefix, InputError, Level, PlanId, Refusal, RelPath, Scope};
 
 #[derive(Clone, Default)]
 pub struct State {
@@ -204,10 +204,9 @@ impl State {
 
     /// The approved plan whose id starts with `text`, if there is one.
     pub fn find(&self, text: &str) -> Result<Option<&Standing>, InputError> {
-        let prefix = id_prefix(text)?;
-        let first: PlanId = format!("{prefix:0<64}").parse().map_err(|_| not_an_id(text))?;
-        let mut matches = (self.plans.range(first..))
-            .take_while(|(id, _): &(&PlanId, _)| id.to_string().starts_with(&prefix));
+        let prefix = IdPrefix::parse(text).ok_or_else(|| not_an_id(text))?;
+        let from_lowest = self.plans.range(PlanId(prefix.lowest())..);
+        let mut matches = from_lowest.take_while(|(id, _)| prefix.matches(id));
         match (matches.next(), matches.next()) {
             (Some(_), Some(_)) => {
                 Err(InputError::new(format!("several plans start with {prefix}"))
@@ -218,13 +217,9 @@ impl State {
     }
 }
 
-/// An id or the start of one, as people type, paste or save it.
+/// Reads a plan's id, or the start of one. See [`IdPrefix::parse`].
 pub fn id_prefix(text: &str) -> Result<String, InputError> {
-    let id = text.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\0'));
-    let id = id.to_ascii_lowercase();
-    let id = id.strip_suffix(".md").unwrap_or(&id);
-    let valid = (6..=64).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
-    valid.then(|| id.to_owned()).ok_or_else(|| not_an_id(text))
+    IdPrefix::parse(text).map(|prefix| prefix.to_string()).ok_or_else(|| not_an_id(text))
 }
 
 fn not_an_id(text: &str) -> InputError {

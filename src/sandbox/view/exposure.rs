@@ -16,7 +16,7 @@ pub fn check(
     mounts: &Mounts,
 ) -> Result<()> {
     let overlaps = |other: &&PathBuf| other.starts_with(path) || path.starts_with(other);
-    let other_mount = mounts.0.iter().find(|m| m.is_kaizafs && path.starts_with(&m.point));
+    let other_mount = mounts.0.iter().find(|m| m.is_kaizafs() && path.starts_with(&m.point));
     let (what, other) = if let Some(tree) = trees.iter().find(overlaps) {
         ("the real tree", tree)
     } else if let Some(secret) = secrets.iter().find(overlaps) {

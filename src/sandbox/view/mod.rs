@@ -74,7 +74,7 @@ impl View {
             exposure::check(&path, &secrets, &guarded, mounts)?;
             view.place(&named, path, Rule::Writable);
         }
-        for mount in mounts.0.iter().filter(|mount| mount.is_kaizafs) {
+        for mount in mounts.0.iter().filter(|mount| mount.is_kaizafs()) {
             if view.layout.rule(&mount.point) == Some(&Rule::Writable) {
                 view.layout.replace(&mount.point, Rule::Shown);
             }
@@ -182,7 +182,9 @@ impl View {
             if wanted && !self.layout.is_vacant(&named) {
                 // A mount point cannot be made in a read-only directory. Without one the tool
                 // fails inside as it would outside.
-                let _ = fs::create_dir_all(&named);
+                if let Err(error) = fs::create_dir_all(&named) {
+                    log::debug!("cannot create {}: {error}", named.display());
+                }
             }
             let at = match named.canonicalize() {
                 Ok(at) => at,
