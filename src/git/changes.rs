@@ -154,7 +154,8 @@ impl Blobs {
 impl Drop for Blobs {
     fn drop(&mut self) {
         // It may be in the middle of a reply that nobody will read.
-        let _ = self.git.kill();
-        let _ = self.git.wait();
+        if let Err(error) = self.git.kill().and_then(|()| self.git.wait()) {
+            log::warn!("cannot end `git cat-file`: {error}");
+        }
     }
 }

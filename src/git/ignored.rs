@@ -47,7 +47,11 @@ impl Ignored {
         let users = own.map(|file| top.join(file)).or_else(gitconfig_excludes_path);
         let shared = git_dir.map(|dir| dir.join("info/exclude")).into_iter().chain(users).collect();
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        let real_root = rustix::fs::open(given, flags, Mode::empty()).ok();
+        let real_root = rustix::fs::open(given, flags, Mode::empty())
+            .inspect_err(|error| {
+                log::warn!("cannot read git's ignore rules in {}: {error}", root.display())
+            })
+            .ok();
         Self { root, real_root, top, prefix, shared, cache: Mutex::default() }
     }
 
@@ -96,9 +100,15 @@ impl Ignored {
         let mut builder = GitignoreBuilder::new(".");
         for line in String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').lines() {
             // Git too passes over a pattern that it cannot read.
-            let _ = builder.add_line(None, &escape_braces(line));
+            if let Err(error) = builder.add_line(None, &escape_braces(line)) {
+                log::debug!("{}: {error}", file.display());
+            }
         }
-        let rules = Arc::new(builder.build().ok()?);
+        let rules = builder.build().unwrap_or_else(|error| {
+            log::warn!("the ignore rules in {} cannot be used: {error}", file.display());
+            Gitignore::empty()
+        });
+        let rules = Arc::new(rules);
         let mut cache = self.cache.lock();
         if cache.len() >= MAX_CACHED_FILES {
             cache.clear();

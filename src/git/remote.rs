@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::changes::Blobs;
+use super::locate::entries;
 use super::{command, output, plain_command, run, text};
 use crate::types::{Content, Context, Digest, Error, InputError, Result, printable};
 
@@ -53,14 +54,16 @@ pub fn is_url(name: &str) -> bool {
     name.contains(['/', ':'])
 }
 
-/// Those that a git which was killed has left.
+/// Removes the lock files that a git which was killed has left in `cache`.
 fn remove_locks(cache: &Path) {
-    let dirs = ["", "refs", "refs/seen"].map(|dir| std::fs::read_dir(cache.join(dir)));
-    let files = dirs.into_iter().flatten().flatten().flatten().map(|file| file.path());
-    // If one cannot be removed, git names it.
-    files
-        .filter(|file| file.extension().is_some_and(|end| end == "lock"))
-        .for_each(|file| _ = std::fs::remove_file(file));
+    for entry in ["", "refs", "refs/seen"].iter().flat_map(|dir| entries(&cache.join(dir))) {
+        let file = entry.path();
+        if file.extension().is_some_and(|end| end == "lock")
+            && let Err(error) = std::fs::remove_file(&file)
+        {
+            log::warn!("cannot remove {}: {error}", file.display());
+        }
+    }
 }
 
 impl Remote {
@@ -213,7 +216,9 @@ impl Remote {
             let mut commit = Commit(BufWriter::new(input));
             let now = jiff::Timestamp::now().as_second();
             writeln!(commit.0, "commit {NEXT}\ncommitter kaizafs <> {now} +0000\ndata 5\nSync")?;
-            parent.into_iter().try_for_each(|parent| writeln!(commit.0, "from {parent}"))?;
+            if let Some(parent) = parent {
+                writeln!(commit.0, "from {parent}")?;
+            }
             write(&mut commit)?;
             writeln!(commit.0, "done")?;
             Ok::<_, Error>(commit.0.flush()?)

@@ -1,11 +1,10 @@
 //! Looks over a tree, once, for what its starting policy depends on.
 
 use std::collections::BTreeSet;
-use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
-use super::locate::{expand_home, read_small};
+use super::locate::{entries, expand_home, read_small};
 use super::{Ignored, common_dir, config, output, toplevel};
 use crate::policy::Survey;
 use crate::types::{Context, RelPath, Result};
@@ -36,7 +35,7 @@ pub fn survey(root: &Path) -> Result<Survey> {
 fn walk(root: &Path, ignored: &Ignored, survey: &mut Survey) {
     let mut pending = vec![RelPath::ROOT];
     while let Some(dir) = pending.pop() {
-        for entry in fs::read_dir(root.join(dir.as_path())).into_iter().flatten().flatten() {
+        for entry in entries(&root.join(dir.as_path())) {
             let path = dir.join(entry.file_name().as_bytes());
             let holds = |name| entry.path().join(name).is_file();
             if Survey::is_guarded(path.name()) {
@@ -85,7 +84,7 @@ fn read_by_git(top: &Path) -> Result<BTreeSet<PathBuf>> {
         }
     }
     for dir in hooks {
-        let entries = fs::read_dir(&dir).into_iter().flatten().flatten();
+        let entries = entries(&dir).into_iter();
         found.extend(entries.map(|entry| entry.path()).filter(|hook| hook.is_symlink()));
         found.insert(dir);
     }

@@ -26,7 +26,11 @@ pub fn open_derived(path: &Path, schema: &str) -> io::Result<Connection> {
         Ok(db)
     };
     match open() {
-        Err(error) if is_damage(&error) => remove_derived(path).map(|()| open())?,
+        Err(error) if is_damage(&error) => {
+            log::debug!("rebuilding {}: {error}", path.display());
+            remove_derived(path)?;
+            open()
+        }
         other => other,
     }
     .map_err(from_sql)

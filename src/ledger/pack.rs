@@ -6,7 +6,7 @@
 mod reclaim;
 
 use std::collections::HashMap;
-use std::fs::File;
+use std::fs::{File, TryLockError};
 use std::io::{self, BufReader, Read};
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
@@ -215,7 +215,12 @@ impl Pack {
     /// False if another process has the pack open. The caller holds the ledger's lock, which keeps
     /// any more from opening it.
     pub fn is_alone(&self) -> io::Result<bool> {
-        let alone = self.users.try_lock().is_ok();
+        let alone = match self.users.try_lock() {
+            Ok(()) => true,
+            Err(TryLockError::WouldBlock) => false,
+            Err(TryLockError::Error(error)) => return Err(error),
+        };
+        // Even a failed attempt gives up the shared lock.
         lock_file_shared(&self.users, VERSIONS)?;
         Ok(alone)
     }

@@ -42,7 +42,9 @@ impl Channel {
 
     /// The end of the other side is not an error here: `receive` reports it.
     pub fn send(&self, message: Message) {
-        let _ = self.send_with(message, &[]);
+        if let Err(error) = self.send_with(message, &[]) {
+            log::debug!("cannot send {message:?} across the sandbox's channel: {error}");
+        }
     }
 
     pub fn send_with(&self, message: Message, descriptors: &[BorrowedFd]) -> io::Result<()> {

@@ -20,6 +20,8 @@ pub struct Login {
     copy: PathBuf,
     /// What both held when they were last the same.
     agreed: Option<Vec<u8>>,
+    /// The last attempt failed, and that has been logged.
+    is_failing: bool,
 }
 
 impl Login {
@@ -29,7 +31,8 @@ impl Login {
         // A newer copy is a renewal by a run that is still going, or was killed. With no real
         // file the user has logged out.
         let renewed = outside.is_some() && inside > outside && inside <= Some(SystemTime::now());
-        let mut login = Self { agreed: read(if renewed { &real } else { &copy }), real, copy };
+        let agreed = read(if renewed { &real } else { &copy });
+        let mut login = Self { agreed, real, copy, is_failing: false };
         login.reconcile();
         login
     }
@@ -47,9 +50,17 @@ impl Login {
             (_, Some(inside)) => write(&self.real, inside),
             (_, None) => return,
         };
-        if let Ok(content) = carried {
-            self.agreed = content;
+        match &carried {
+            Ok(content) => self.agreed.clone_from(content),
+            Err(error) if !self.is_failing => {
+                log::warn!(
+                    "cannot bring {} and its copy in the sandbox into step: {error}",
+                    self.real.display()
+                );
+            }
+            Err(_) => {}
         }
+        self.is_failing = carried.is_err();
     }
 }
 

@@ -16,8 +16,9 @@ pub fn join(base: &Path, rest: &Path) -> PathBuf {
 
 /// The paths in a directory; none if it cannot be read.
 pub fn entries(directory: &Path) -> Vec<PathBuf> {
-    let listing = fs::read_dir(directory).into_iter().flatten().flatten();
-    listing.map(|entry| entry.path()).collect()
+    let listing = fs::read_dir(directory)
+        .inspect_err(|error| log::debug!("cannot list {}: {error}", directory.display()));
+    listing.into_iter().flatten().flatten().map(|entry| entry.path()).collect()
 }
 
 pub fn name(path: &Path) -> String {

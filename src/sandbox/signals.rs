@@ -128,7 +128,9 @@ pub fn stop(signal: c_int, with_peers: bool) {
 /// has none.
 pub fn set_foreground(terminal: impl AsFd, group: rustix::process::Pid) {
     let _ignored = Disposition::set(libc::SIGTTOU, libc::SIG_IGN);
-    let _ = rustix::termios::tcsetpgrp(terminal, group);
+    if let Err(error) = rustix::termios::tcsetpgrp(terminal, group) {
+        log::debug!("cannot hand over the terminal: {error}");
+    }
 }
 
 /// A process's status as a shell gives it: its exit code, or 128 plus the signal that ended it.

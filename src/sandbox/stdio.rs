@@ -6,6 +6,7 @@ use std::fs::File;
 use std::io::{self, PipeReader, Read, Seek, SeekFrom, Write};
 use std::os::fd::{AsFd, BorrowedFd};
 use std::process::Stdio;
+use std::sync::mpsc::{self, TryRecvError};
 use std::thread::{self, JoinHandle};
 
 use rustix::fs::{FileType, OFlags, fcntl_getfl, fstat};
@@ -19,7 +20,8 @@ struct Relay {
     pipe: PipeReader,
     file: File,
     start: u64,
-    stop: std::sync::mpsc::Sender<()>,
+    /// Dropping it stops the feeder.
+    stop: mpsc::Sender<()>,
     /// Gives the number of bytes that it put in the pipe.
     feeder: JoinHandle<u64>,
 }
@@ -38,10 +40,18 @@ impl Input {
         let mut file = File::from(stdin.as_fd().try_clone_to_owned()?);
         let (start, mut source) = (file.stream_position()?, file.try_clone()?);
         let (pipe, mut writer) = io::pipe()?;
-        let (stop, stopped) = std::sync::mpsc::channel();
+        let (stop, stopped) = mpsc::channel();
         let feeder = thread::Builder::new().name("stdin".into()).spawn(move || {
             let (mut buffer, mut fed) = (vec![0; 1 << 16], 0);
-            while let (Err(_), Ok(length @ 1..)) = (stopped.try_recv(), source.read(&mut buffer)) {
+            while stopped.try_recv() == Err(TryRecvError::Empty) {
+                let length = match source.read(&mut buffer) {
+                    Ok(0) => break,
+                    Ok(length) => length,
+                    Err(error) => {
+                        log::error!("the command's standard input ends early: {error}");
+                        break;
+                    }
+                };
                 if writer.write_all(buffer.get(..length).unwrap_or_default()).is_err() {
                     break;
                 }
@@ -61,9 +71,13 @@ impl Input {
 impl Drop for Input {
     fn drop(&mut self) {
         let Some(Relay { mut pipe, mut file, start, stop, feeder }) = self.0.take() else { return };
-        let _ = stop.send(());
-        if let (Ok(unread), Ok(fed)) = (io::copy(&mut pipe, &mut io::sink()), feeder.join()) {
-            let _ = file.seek(SeekFrom::Start(start + fed.saturating_sub(unread)));
+        drop(stop);
+        let rewound = io::copy(&mut pipe, &mut io::sink()).and_then(|unread| {
+            let fed = feeder.join().map_err(|_| io::Error::other("its reader failed"))?;
+            file.seek(SeekFrom::Start(start + fed.saturating_sub(unread)))
+        });
+        if let Err(error) = rewound {
+            log::warn!("cannot leave standard input where the command stopped reading: {error}");
         }
     }
 }

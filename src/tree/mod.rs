@@ -217,9 +217,15 @@ impl Dir<'_> {
                 fs::mknodat(self, name, FileType::from_raw_mode(*mode), plain, *device)
             }
         }?;
+        let handed_over =
+            self.inode(name).and_then(|inode| self.hand_over(&inode, new.mode(), owner));
         // A failure must leave nothing, since the ledger will not record it.
-        (self.inode(name).and_then(|inode| self.hand_over(&inode, new.mode(), owner)))
-            .inspect_err(|_| drop(self.remove(name, matches!(new, New::Dir { .. }))))
+        if handed_over.is_err()
+            && let Err(error) = self.remove(name, matches!(new, New::Dir { .. }))
+        {
+            log::error!("cannot remove the half-made {}: {error}", String::from_utf8_lossy(name));
+        }
+        handed_over
     }
 
     pub fn inode(&self, name: &[u8]) -> io::Result<Inode<OwnedFd>> {

@@ -210,7 +210,10 @@ impl Segment {
                 name.strip_prefix(prefix.as_slice()).is_some_and(|rest| rest.ends_with(suffix))
             }
             Self::Glob { text, glob, compiled } => {
-                let compile = || GlobSet::builder().add(Glob::clone(glob)).build().ok();
+                let compile = || {
+                    let built = GlobSet::builder().add(Glob::clone(glob)).build();
+                    built.inspect_err(|error| log::error!("`{glob}` matches nothing: {error}")).ok()
+                };
                 let is_match = |set: &GlobSet| set.is_match_candidate(&Candidate::from_bytes(name));
                 text == name || compiled.get_or_init(compile).as_ref().is_some_and(is_match)
             }

@@ -73,7 +73,10 @@ impl View {
 }
 
 fn bound_sockets() -> BTreeSet<PathBuf> {
-    let table = fs::read("/proc/net/unix").unwrap_or_default();
+    let table = fs::read("/proc/net/unix").unwrap_or_else(|error| {
+        log::warn!("only well-known sockets are hidden: cannot read /proc/net/unix: {error}");
+        Vec::new()
+    });
     let paths = table.split(|&byte| byte == b'\n').filter_map(|line| {
         // The path is the last column, and the only one with a slash. An abstract name has an `@`.
         let (before, path) = line.split_at_checked(line.iter().position(|&byte| byte == b'/')?)?;
