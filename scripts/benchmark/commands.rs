@@ -43,7 +43,8 @@ const COMMANDS: [(&str, &str, &str); 15] = [
 /// Gives the large tree 1,000 plans, and a million entries like those that saves make.
 pub fn age(bench: &Bench, plan: &str) {
     let here = Invocation::new(&bench.path("large"), Home::at(bench.path("home")), None).unwrap();
-    let (workspace, signer) = (here.workspace().unwrap(), here.signer().unwrap());
+    let workspace = here.workspace().unwrap();
+    let signer = here.signer().unwrap();
     bench.sh(&format!("kaizafs -C large run --plan {plan} -- sh -c 'echo x > work/first'"));
     let model = workspace
         .entries(&Filter { tool: Some(Tool::Write), last: Some(1), ..Filter::default() })
@@ -70,8 +71,8 @@ pub fn age(bench: &Bench, plan: &str) {
         [&model.authority[..2], &[workspace.law().unwrap().state.newest.unwrap()]].concat();
     for (round, after) in versions.iter().enumerate() {
         let save = |file| {
-            let (path, authority) =
-                (Some(RelPath::ROOT.join(format!("work/old/{file}.c"))), authority.clone());
+            let path = Some(RelPath::ROOT.join(format!("work/old/{file}.c")));
+            let authority = authority.clone();
             Entry { path, authority, ..model.clone() }
                 .between(round.checked_sub(1).map(|last| versions[last]), Some(*after))
         };
@@ -131,12 +132,11 @@ fn at_rest(bench: &Bench, plan: &str) {
         };
         Duration::from_nanos(threads.flatten().map(nanos).sum())
     };
-    let (before, start) = (busy(), Instant::now());
+    let before = busy();
+    let start = Instant::now();
     thread::sleep(Duration::from_secs(5));
-    let (idle, memory) = (
-        busy() - before,
-        bench.sh(&format!("awk '/VmRSS/ {{ print int($2 / 1024) }}' /proc/{pid}/status")),
-    );
+    let idle = busy() - before;
+    let memory = bench.sh(&format!("awk '/VmRSS/ {{ print int($2 / 1024) }}' /proc/{pid}/status"));
     println!(
         "\nAfter walking the large tree a mount has {memory} MB resident, and uses {idle:?} of processor time in {:.0?}.",
         start.elapsed()

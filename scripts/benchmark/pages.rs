@@ -46,7 +46,8 @@ impl Drop for Running {
 
 /// The answer's body.
 fn ask(host: &str, token: &str, method: &str, path: &str) -> String {
-    let (mut server, mut answer) = (TcpStream::connect(host).unwrap(), String::new());
+    let mut server = TcpStream::connect(host).unwrap();
+    let mut answer = String::new();
     let headers = format!("Host: {host}\r\nOrigin: http://{host}\r\nAuthorization: Bearer {token}");
     server.write_all(format!("{method} {path} HTTP/1.0\r\n{headers}\r\n\r\n").as_bytes()).unwrap();
     server.read_to_string(&mut answer).unwrap();
@@ -63,7 +64,8 @@ pub fn time(bench: &Bench, wanted: &dyn Fn(&str) -> bool) {
         let propose = format!("kaizafs plan new --purpose Pages --scope {scope}");
         bench.sh(&format!("mkdir -p large/work; cd large; kaizafs plan approve --yes $({propose})"))
     };
-    let (fresh, short) = (approve("work/"), approve("work/short/"));
+    let fresh = approve("work/");
+    let short = approve("work/short/");
     let here = Invocation::new(&bench.path("large"), Home::at(bench.path("home")), None).unwrap();
     let workspace = here.workspace().unwrap();
     if workspace.lock().unwrap().head().seq < 1_000_000 {
@@ -78,7 +80,8 @@ pub fn time(bench: &Bench, wanted: &dyn Fn(&str) -> bool) {
         bench.sh(&format!("kaizafs -C large run --plan {plan} -- bash -c '{script}; true'"))
     };
     run(&long, "echo // TODO: later > work/stub.c");
-    let (result, tool) = (Some(Outcome::Refused), Some(Tool::Write));
+    let result = Some(Outcome::Refused);
+    let tool = Some(Tool::Write);
     let model = newest(Filter { result, tool, ..Filter::default() });
     let refusal = |n: u32| {
         let path = Some(RelPath::ROOT.join(format!("work/old/{}.c", n % 500)));

@@ -115,7 +115,8 @@ impl Bench {
                 .iter()
                 .all(|it| it.action != Action::Refuse)
         };
-        let (mut archive, mut pieces) = (Vec::new(), Vec::new());
+        let mut archive = Vec::new();
+        let mut pieces = Vec::new();
         for name in self.sh("cd large; git ls-files 'drivers/*.[ch]' | awk 'NR % 5 == 0'").lines() {
             let text = fs::read(self.dir.join("large").join(name)).unwrap();
             if archive.len() < 2_400 && text.len() < 64 << 10 && passes(name, &text) {

@@ -67,7 +67,8 @@ pub(super) fn of_index(dir: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
 pub(super) fn ends(dir: &Path, range: &str) -> Result<(String, String)> {
     let parts = range.split_once("...").or_else(|| range.split_once(".."));
     let (start, end) = parts.unwrap_or((range, ""));
-    let (start, end) = (resolve(dir, start)?, resolve(dir, end)?);
+    let start = resolve(dir, start)?;
+    let end = resolve(dir, end)?;
     if parts.is_none() && start == end {
         let fault =
             InputError::new(format!("`{range}` is the current commit, so the range is empty"));

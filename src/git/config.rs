@@ -31,7 +31,8 @@ pub fn parse(text: &[u8]) -> Option<Vec<Setting>> {
     }
 
     let mut bytes = bytes.into_iter().peekable();
-    let (mut settings, mut current) = (Vec::new(), None);
+    let mut settings = Vec::new();
+    let mut current = None;
     while let Some(&byte) = bytes.peek() {
         match byte {
             b' ' | b'\t' | b'\n' => drop(bytes.next()),
@@ -99,7 +100,9 @@ fn header(bytes: &mut Bytes) -> Option<(String, Option<Vec<u8>>)> {
 }
 
 fn value(bytes: &mut Bytes) -> Option<Vec<u8>> {
-    let (mut value, mut blanks, mut quoted) = (Vec::new(), Vec::new(), false);
+    let mut value = Vec::new();
+    let mut blanks = Vec::new();
+    let mut quoted = false;
     loop {
         match bytes.next().unwrap_or(b'\n') {
             b'\n' => return (!quoted).then_some(value),

@@ -66,7 +66,8 @@ impl Ignored {
         // From weakest to strongest, each with the offset of the part of the path that it sees.
         let shared = self.shared.iter().rev().filter_map(|file| self.rules(file));
         let mut rules: Vec<(usize, Arc<Gitignore>)> = shared.map(|rules| (0, rules)).collect();
-        let (mut dir, mut start) = (self.top.clone(), 0);
+        let mut dir = self.top.clone();
+        let mut start = 0;
         for name in path.names() {
             rules.extend(self.rules(&dir.join(".gitignore")).map(|rules| (start, rules)));
             let end = start + name.len();
@@ -86,8 +87,8 @@ impl Ignored {
     }
 
     fn rules(&self, file: &Path) -> Option<Arc<Gitignore>> {
-        let (root, file) =
-            (self.real_root.as_ref()?, file.strip_prefix(&self.root).unwrap_or(file));
+        let root = self.real_root.as_ref()?;
+        let file = file.strip_prefix(&self.root).unwrap_or(file);
         let about = rustix::fs::statat(root, file, AtFlags::empty()).ok()?;
         let changed = i128::from(about.st_ctime) * 1_000_000_000 + i128::from(about.st_ctime_nsec);
         let stamp = (about.st_ino, about.st_size, changed);
@@ -129,7 +130,8 @@ fn excludes_file(config: &Path) -> Option<PathBuf> {
 
 /// Git has no `{a,b}`.
 fn escape_braces(pattern: &str) -> String {
-    let (mut escaped, mut after_backslash) = (String::new(), false);
+    let mut escaped = String::new();
+    let mut after_backslash = false;
     for c in pattern.chars() {
         if matches!(c, '{' | '}') && !after_backslash {
             escaped.push('\\');

@@ -27,7 +27,8 @@ use crate::types::{Context, Error, RelPath, Result};
 
 /// What the current commit has at `path`.
 pub fn committed(dir: &Path, path: &RelPath) -> Option<Vec<u8>> {
-    let (arguments, mut name) = (["cat-file", "blob"], OsString::from("HEAD:./"));
+    let arguments = ["cat-file", "blob"];
+    let mut name = OsString::from("HEAD:./");
     name.push(path.as_path());
     let mut git = command(dir, &arguments);
     git.arg(name);

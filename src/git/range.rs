@@ -50,7 +50,8 @@ pub fn between(dir: &Path, old: &str, new: &str) -> Result<Changes> {
     let options = ["-r", "-z", "--raw", "--no-renames", "--relative", "--ignore-submodules=none"];
     let raw = output(dir, &[&["diff-tree"], &options[..], &[old, new, "--"]].concat())?;
     let malformed = || Error::Failed("git listed its changes in a form that is not known".into());
-    let (mut fields, mut changes) = (raw.split(|&byte| byte == 0), Changes::new());
+    let mut fields = raw.split(|&byte| byte == 0);
+    let mut changes = Changes::new();
     while let Some([b':', header @ ..]) = fields.next() {
         let header = String::from_utf8_lossy(header);
         let [old_mode, new_mode, old, new, _] = header.split(' ').collect::<Vec<_>>()[..] else {

@@ -191,10 +191,9 @@ impl Remote {
         if listing.is_err() {
             git.kill()?;
         }
-        match (git.wait()?.success(), listing?) {
-            (true, listing) => Ok(listing),
-            _ => Err(Error::input("git cannot list its files")),
-        }
+        let status = git.wait()?;
+        let listing = listing?;
+        if status.success() { Ok(listing) } else { Err(Error::input("git cannot list its files")) }
     }
 
     pub fn blobs(&self) -> Result<Blobs> {

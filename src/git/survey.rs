@@ -62,7 +62,8 @@ fn read_by_git(top: &Path) -> Result<BTreeSet<PathBuf>> {
     pending.dedup();
     let mut hooks: Vec<PathBuf> =
         common_dir(top).map(|dir| dir.join("hooks")).into_iter().collect();
-    let (mut found, mut visited) = (BTreeSet::new(), BTreeSet::new());
+    let mut found = BTreeSet::new();
+    let mut visited = BTreeSet::new();
     while let Some(file) = pending.pop() {
         found.insert(file.clone());
         if !file.canonicalize().is_ok_and(|real| visited.insert(real)) {

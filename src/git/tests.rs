@@ -201,7 +201,8 @@ proptest! {
 fn finds_worktrees_by_their_files() {
     let scratch = Scratch::new();
     scratch.run("git worktree add -q linked && mkdir -p linked/sub empty/.git");
-    let (root, linked) = (&scratch.root, scratch.root.join("linked"));
+    let root = &scratch.root;
+    let linked = scratch.root.join("linked");
     assert_eq!(toplevel(&linked.join("sub")), Some(linked.clone()));
     assert_eq!(toplevel(&root.join("empty")).as_ref(), Some(root));
     assert_eq!([common_dir(&linked), common_dir(root)], [0; 2].map(|_| Some(root.join(".git"))));
@@ -211,7 +212,8 @@ fn finds_worktrees_by_their_files() {
 #[test]
 fn excludes_own_files_and_restores_the_list() {
     let scratch = Scratch::new();
-    let (id, list) = ("0f".repeat(32), scratch.root.join(".git/info/exclude"));
+    let id = "0f".repeat(32);
+    let list = scratch.root.join(".git/info/exclude");
     fs::write(&list, "mine\r\n").unwrap();
     for dir in [".", "s[u]b"] {
         scratch.run(&format!(

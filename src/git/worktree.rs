@@ -54,7 +54,8 @@ pub fn checked_out(dir: &Path, path: &RelPath) -> Result<Option<(u32, Vec<u8>)>>
     list.args(["--literal-pathspecs", "ls-tree", "HEAD", "--"]).arg(path.as_path());
     let listed = text(run(list, &["ls-tree"])?);
     let Some((mode, _)) = listed.split_once(" blob ") else { return Ok(None) };
-    let (mut read, mut name) = (plain_command(dir), OsString::from("HEAD:./"));
+    let mut read = plain_command(dir);
+    let mut name = OsString::from("HEAD:./");
     name.push(path.as_path());
     read.args(["cat-file", "--filters"]).arg(name);
     Ok(u32::from_str_radix(mode, 8).ok().zip(Some(run(read, &["cat-file"])?)))

@@ -100,7 +100,7 @@ fn shorten(line: &[u8], at: usize) -> String {
         }
     }
     let shown = String::from_utf8_lossy(part(&line, start..end));
-    let (before, after) =
-        (if start > 0 { "…" } else { "" }, if end < line.len() { "…" } else { "" });
+    let before = if start > 0 { "…" } else { "" };
+    let after = if end < line.len() { "…" } else { "" };
     format!("{before}{}{after}", shown.trim_start_matches('\u{feff}').trim_end())
 }

@@ -137,7 +137,8 @@ fn parse(grammar: SupportLang, text: &[u8]) -> Option<Tree> {
 }
 
 fn is_shallow(tree: &Tree) -> bool {
-    let (mut cursor, mut depth) = (tree.walk(), 0);
+    let mut cursor = tree.walk();
+    let mut depth = 0;
     while depth <= DEEPEST {
         if cursor.goto_first_child() {
             depth += 1;

@@ -95,7 +95,9 @@ impl Progress {
             return;
         }
         state.track.rewind(offset);
-        state.recovery.iter_mut().for_each(|track| track.rewind(offset));
+        if let Some(track) = &mut state.recovery {
+            track.rewind(offset);
+        }
         state.places.rewind(offset);
         state.names.clear();
     }
@@ -187,7 +189,8 @@ impl State {
             }
             let line = self.places.line(&new, hit.offset)?;
             if line != *last_line {
-                (*count, *last_line) = (*count + 1, line);
+                *count = *count + 1;
+                *last_line = line;
                 let excerpt = self.places.excerpt(&new, hit.offset, stage == Stage::Closed)?;
                 findings.push(rule.finding(action, hit.name.as_deref(), line, excerpt));
             }
@@ -198,7 +201,8 @@ impl State {
 
 /// Whether equal bytes mean the same under both names.
 fn read_alike(new: &Subject, old: &Subject) -> bool {
-    let (a, b) = (new.kind, old.kind);
+    let a = new.kind;
+    let b = old.kind;
     let same_rules = || {
         let extension = |kind: &Kind| super::language::extension(kind.path.name()).to_vec();
         extension(a) == extension(b)
@@ -216,7 +220,8 @@ fn common_prefix(new: &Subject, old: &Subject, known: u64) -> io::Result<u64> {
     let end = new.text.size().min(old.text.size());
     for start in (known..end).step_by(BLOCK as usize) {
         let range = start..end.min(start + BLOCK);
-        let (a, b) = (new.read(range.clone())?, old.read(range)?);
+        let a = new.read(range.clone())?;
+        let b = old.read(range)?;
         if a != b {
             return Ok(start + a.iter().zip(b.iter()).take_while(|(a, b)| a == b).count() as u64);
         }
@@ -227,7 +232,8 @@ fn common_prefix(new: &Subject, old: &Subject, known: u64) -> io::Result<u64> {
 /// Whether `name` is a word of the content, searching on from `searched`.
 fn mentions(subject: &Subject, name: &[u8], searched: &mut Option<u64>) -> io::Result<bool> {
     let Some(from) = *searched else { return Ok(true) };
-    let (size, overlap) = (subject.text.size(), name.len() as u64 + 2);
+    let size = subject.text.size();
+    let overlap = name.len() as u64 + 2;
     for start in (from..size).step_by(BLOCK as usize) {
         let block = subject.read(start.saturating_sub(overlap)..start + BLOCK)?;
         let is_edge = |byte: Option<&u8>| byte.is_some_and(|&byte| !is_word(byte));
@@ -285,12 +291,14 @@ impl Track {
         }
 
         let logged = self.log.hits.len();
-        let (mut lasting, mut unclosed) = (Vec::new(), None);
+        let mut lasting = Vec::new();
+        let mut unclosed = None;
         if stage == Stage::Closed {
             unclosed = self.scan.clone().close(new, &mut |hit| found.push(hit))?;
         } else {
             let tail = self.scan.peek(new)?;
-            (found, lasting) = (tail.settled, tail.lasting);
+            found = tail.settled;
+            lasting = tail.lasting;
         }
         self.record(&mut found, new, old)?;
         let mut added = Vec::new();

@@ -201,7 +201,8 @@ impl Rule {
             None => self.reason.clone().into_owned(),
         };
         let excerpt = excerpt.filter(|_| self.code != Code::SecretDetected);
-        let (rule, hint) = (self.id.clone().into_owned(), self.hint.to_owned());
+        let rule = self.id.clone().into_owned();
+        let hint = self.hint.to_owned();
         Finding { code: self.code, rule, action, line, excerpt, reason, hint }
     }
 }

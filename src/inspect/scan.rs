@@ -163,7 +163,8 @@ impl Scan {
         if self.position == subject.text.size() {
             return Ok(tail);
         }
-        let (mut scan, window) = (self.clone(), self.last_window(subject)?);
+        let mut scan = self.clone();
+        let window = self.last_window(subject)?;
         let hits = text_hits(subject, &window, false)?;
         scan.lex(&window, hits, &mut |hit| {
             match subject.rules.all.get(hit.rule).map(|rule| &rule.matcher) {
@@ -185,8 +186,8 @@ impl Scan {
         if self.position >= size {
             return Ok(None);
         }
-        let (base, cell_end) =
-            (self.position.saturating_sub(MARGIN), (self.position / CELL + 1) * CELL);
+        let base = self.position.saturating_sub(MARGIN);
+        let cell_end = (self.position / CELL + 1) * CELL;
         let bytes = subject.read(base..size.min(cell_end + MARGIN))?;
         let start = (self.position - base) as usize;
         let end = if size >= cell_end + MARGIN {
@@ -275,7 +276,8 @@ fn text_hits(subject: &Subject, window: &Window, closed: bool) -> io::Result<Vec
                 for whole in text.split(|&byte| byte == b'\n') {
                     let line = whole.strip_suffix(b"\r").unwrap_or(whole);
                     let mark = if line.starts_with(b"\xef\xbb\xbf") { 3 } else { 0 };
-                    let (line, long) = (part(line, mark..), line.len() > LONG_LINE);
+                    let long = line.len() > LONG_LINE;
+                    let line = part(line, mark..);
                     for found in regex.find_iter(line).take(if long { usize::MAX } else { 1 }) {
                         let key = fingerprint(if long { found.as_bytes() } else { line });
                         add(
@@ -319,12 +321,14 @@ fn syntax_hits(
         let Some(grammar) = grammar else { break };
         let text = subject.read(piece.clone())?;
         match pattern.find(grammar, &text) {
-            Ok(ranges) => ranges.into_iter().for_each(|range| {
-                // Only its first line, so that an edit inside a long match is not a new one.
-                let head = part(&text, range.start..range.end.min(range.start + LONG_LINE));
-                let key = fingerprint(part(head, line_around(head, 0)));
-                report(Hit::new(rule, piece.start + range.start as u64, key));
-            }),
+            Ok(ranges) => {
+                for range in ranges {
+                    // Only its first line, so that an edit inside a long match is not a new one.
+                    let head = part(&text, range.start..range.end.min(range.start + LONG_LINE));
+                    let key = fingerprint(part(head, line_around(head, 0)));
+                    report(Hit::new(rule, piece.start + range.start as u64, key));
+                }
+            }
             Err(pattern::TooComplex) => {
                 let name = Some("the code from here on is too tangled to check".into());
                 report(Hit { name, ..Hit::new(rule, piece.start, fingerprint(&text)) });

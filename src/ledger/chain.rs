@@ -51,7 +51,8 @@ impl Iterator for Lines {
     type Item = io::Result<Line>;
 
     fn next(&mut self) -> Option<Self::Item> {
-        let (start, mut text) = (self.offset, Vec::new());
+        let start = self.offset;
+        let mut text = Vec::new();
         match self.reader.read_until(b'\n', &mut text) {
             Ok(len) => self.offset += len as u64,
             Err(error) => return Some(Err(error)),
@@ -120,9 +121,12 @@ impl Chain {
 
     /// Chains the entries to `head` and writes them, all or none. Returns the new head.
     pub fn append(&self, head: Head, entries: &mut [Entry]) -> io::Result<Head> {
-        let (mut text, mut new) = (Vec::with_capacity(1024), head);
+        let mut text = Vec::with_capacity(1024);
+        let mut new = head;
         for entry in entries {
-            (entry.v, entry.seq, entry.prev) = (Entry::FORMAT, new.seq + 1, new.hash);
+            entry.v = Entry::FORMAT;
+            entry.seq = new.seq + 1;
+            entry.prev = new.hash;
             let line = Line { start: new.end, text: serde_json::to_vec(entry)? };
             new = line.head(entry.seq);
             text.extend(line.text);

@@ -53,7 +53,8 @@ struct Header {
 
 impl Header {
     fn encode(&self) -> Vec<u8> {
-        let (len, crc) = (self.len.to_le_bytes(), self.crc.to_le_bytes());
+        let len = self.len.to_le_bytes();
+        let crc = self.crc.to_le_bytes();
         let mut bytes = [&[self.kind][..], &self.name.0, &len, &crc].concat();
         bytes.extend(crc32fast::hash(&bytes).to_le_bytes());
         bytes

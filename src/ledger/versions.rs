@@ -53,7 +53,8 @@ impl Versions {
             return self.put_chunk(&content.read(0, WHOLE as usize)?);
         }
         let average = if content.size() <= LARGE { 4 << 10 } else { 256 << 10 };
-        let (mut whole, mut list) = (Hasher::default(), Vec::new());
+        let mut whole = Hasher::default();
+        let mut list = Vec::new();
         for chunk in StreamCDC::new(content.reader(), average / 4, average, average * 4) {
             let chunk = chunk.map_err(io::Error::from)?.data;
             whole.update(&chunk);
@@ -153,7 +154,8 @@ impl Versions {
 
     /// Each whole record, and the records that it is made of.
     fn parts(&self, rehash: bool) -> io::Result<(HashSet<Digest>, Parts)> {
-        let (mut chunks, mut made_of) = (HashSet::new(), HashMap::new());
+        let mut chunks = HashSet::new();
+        let mut made_of = HashMap::new();
         self.pack.scan(|kind, name, payload| {
             if kind == CHUNK {
                 chunks.extend((!rehash || self.chunk(&name, payload).is_ok()).then_some(name));
@@ -314,7 +316,8 @@ mod tests {
     fn a_torn_record_is_dropped_and_the_next_is_whole() {
         let home = tempfile::tempdir().unwrap();
         let store = store(&home);
-        let (kept, torn) = (text(5), text(50));
+        let kept = text(5);
+        let torn = text(50);
         let versions = Versions::open(&store).unwrap();
         versions.put(&kept).unwrap();
         versions.put(&torn).unwrap();

@@ -42,7 +42,8 @@ pub fn respell(text: &str) -> Option<String> {
     words.pop_if(|zone| matches!(*zone, "UTC" | "GMT" | "Z"));
     let time_at = words.iter().position(|word| word.contains(':')).unwrap_or(words.len());
     let (date, time) = words.split_at_checked(time_at)?;
-    let (date, time) = (date.join(" "), time.join(" "));
+    let date = date.join(" ");
+    let time = time.join(" ");
 
     let readings = DATES.iter().filter_map(|form| Date::strptime(form, &date).ok());
     let mut readings = readings.filter(|date| date.year() >= 1000);

@@ -51,7 +51,8 @@ impl Document {
                 .at_line(start + 1)
                 .hint("Add a `---` line after its last key."));
         };
-        let (first, end) = (start + 1, start + 1 + length);
+        let first = start + 1;
+        let end = start + 1 + length;
         let join = |range: Range<usize>| -> String {
             lines.get(range).unwrap_or_default().iter().flat_map(|line| [line, "\n"]).collect()
         };

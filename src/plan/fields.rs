@@ -55,9 +55,12 @@ pub fn plan(document: &Document, id: PlanId) -> Result<Plan, Vec<InputError>> {
     reader.require(Key::Version, "VERSION: 1.0.0");
     reader.require(Key::Created, "CREATED: 2027-01-04T10:30:00Z");
     reader.require(Key::Purpose, "PURPOSE: Lock an account after five failed logins");
-    reader.text(Key::Status, |status| match is_approved(status) {
-        true => Ok(()),
-        false => Err(InputError::new(format!("STATUS is `{status}`, not APPROVED"))),
+    reader.text(Key::Status, |status| {
+        if is_approved(status) {
+            Ok(())
+        } else {
+            Err(InputError::new(format!("STATUS is `{status}`, not APPROVED")))
+        }
     });
     let plan = Plan {
         id,
@@ -108,7 +111,8 @@ impl Reader<'_> {
     }
 
     fn scope(&mut self, node: &Node) -> Vec<String> {
-        let (items, limit) = (node.items(), Scope::MAX_ENTRIES);
+        let items = node.items();
+        let limit = Scope::MAX_ENTRIES;
         if items.len() > limit {
             let cause = format!("SCOPE has {} entries, and the limit is {limit}", items.len());
             self.errors.push(node.error(cause).hint("Name directories or globs."));

@@ -9,8 +9,10 @@ type Body = Vec<(usize, String)>;
 
 /// Takes the known keys out of the top of the text. All else stays in the body.
 pub fn read(lines: &[&str]) -> Result<(Vec<Pair>, Body), InputError> {
-    let (mut pairs, mut body) = (Vec::<Pair>::new(), Body::new());
-    let (mut in_comment, mut seen_bare_key) = (false, false);
+    let mut pairs = Vec::<Pair>::new();
+    let mut body = Body::new();
+    let mut in_comment = false;
+    let mut seen_bare_key = false;
     let mut rest = lines;
     while let [line, below @ ..] = rest {
         let number = lines.len() - below.len();

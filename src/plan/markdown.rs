@@ -10,9 +10,10 @@ pub fn heading(line: &str) -> Option<&str> {
 pub fn list_item(line: &str) -> Option<&str> {
     let line = line.trim();
     let unnumbered = line.trim_start_matches(|c: char| c.is_ascii_digit());
-    let item = match unnumbered.len() < line.len() {
-        true => unnumbered.strip_prefix(['.', ')']),
-        false => line.strip_prefix(['-', '*', '+', '•']),
+    let item = if unnumbered.len() < line.len() {
+        unnumbered.strip_prefix(['.', ')'])
+    } else {
+        line.strip_prefix(['-', '*', '+', '•'])
     };
     item.filter(|item| item.starts_with([' ', '\t'])).map(str::trim)
 }
@@ -22,9 +23,10 @@ pub fn key_line(line: &str) -> Option<(&str, &str)> {
     let line = line.strip_prefix("<!--").map_or(line, str::trim_start);
     let line = line.trim_end();
     let (name, value) = line.strip_suffix("-->").unwrap_or(line).split_once(':')?;
-    let value = match name.starts_with("**") && !name.ends_with("**") {
-        true => value.strip_prefix("**")?,
-        false => value,
+    let value = if name.starts_with("**") && !name.ends_with("**") {
+        value.strip_prefix("**")?
+    } else {
+        value
     };
     let name = name.trim_matches('*').trim_end();
     let is_name = name.starts_with(|c: char| c.is_ascii_alphabetic())

@@ -64,7 +64,8 @@ pub fn extend(
     open: Option<&Phase>,
     now: Timestamp,
 ) -> Result<Vec<u8>, InputError> {
-    let (plan, mut document) = (Plan::parse(stored)?, Document::read(stored)?);
+    let plan = Plan::parse(stored)?;
+    let mut document = Document::read(stored)?;
     let scope = widened(&plan.scope, more)?;
     let before = open.map_or(&[][..], |phase| &phase.scope);
     let opened = widened(before, more)?;
@@ -79,7 +80,9 @@ pub fn extend(
         let at = plan.phases.iter().position(|phase| Some(phase) == open);
         if let Some(Value::Map(pairs)) = at.and_then(|at| Some(&mut items.get_mut(at)?.value)) {
             let scopes = pairs.iter_mut().filter(|pair| pair.key.eq_ignore_ascii_case("scope"));
-            scopes.for_each(|pair| pair.node = list(&opened));
+            for pair in scopes {
+                pair.node = list(&opened);
+            }
         } else {
             let name = Node::text(format!("after {}", plan.id.short()), 1);
             let value = Value::Map(vec![pair("name", name), pair("scope", list(&opened))]);

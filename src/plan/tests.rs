@@ -268,7 +268,8 @@ fn extending_changes_only_what_it_must() {
     let proposal = more(&["*.md", "src/auth/keys.rs"]).unwrap();
     assert!(Plan::parse(proposal.as_bytes()).is_err());
     assert!(proposal.contains("# kept\n") && proposal.ends_with("---\n\n# Lock-out\n"));
-    let (before, after) = (completed(&old).plan, completed(&proposal).plan);
+    let before = completed(&old).plan;
+    let after = completed(&proposal).plan;
     let scope = ["src/auth/", "*.md", "src/auth/keys.rs"].map(String::from).to_vec();
     assert_eq!(
         after,

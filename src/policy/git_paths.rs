@@ -34,7 +34,10 @@ impl GitFile {
 
     fn in_git_directory(names: &[&[u8]], is_dir: bool) -> Option<Self> {
         let own = Self::in_own_directory(names, is_dir);
-        let (None, [b"modules" | b"worktrees", _, rest @ ..]) = (own, names) else { return own };
+        if own.is_some() {
+            return own;
+        }
+        let [b"modules" | b"worktrees", _, rest @ ..] = names else { return None };
         // A submodule's name may hold slashes, so its git directory could begin at any of these
         // names. Among its refs, though, `config` and `hooks/x` are branches.
         let tails = (0..rest.len()).filter_map(|start| rest.get(start..));

@@ -50,7 +50,8 @@ impl Survey {
         let mut found = Vec::new();
         let mut tops = BTreeSet::new();
         for manifest in manifests.into_iter().take(MAX_FOUND) {
-            let (dir, name) = (manifest.parent(), manifest.name());
+            let dir = manifest.parent();
+            let name = manifest.name();
             found.extend(
                 TOOLS.iter().filter(|tool| tool.reads(name)).map(|tool| (dir.clone(), tool)),
             );
@@ -93,9 +94,12 @@ impl Survey {
             self.environments.iter().filter(|dir| !dir.is_root()).map(|dir| (dir.clone(), "")),
         );
 
-        let entries = found.iter().filter_map(|(dir, name)| match dir.is_root() {
-            true => Some(name.to_string()),
-            false => Some(format!("{}/{name}", exact_entry(dir)?)),
+        let entries = found.iter().filter_map(|(dir, name)| {
+            if dir.is_root() {
+                Some(name.to_string())
+            } else {
+                Some(format!("{}/{name}", exact_entry(dir)?))
+            }
         });
         let objects = standard::IGNORED_OBJECTS.iter();
         let objects = objects.filter(|end| self.ignored.contains(&sample_object(end)));
@@ -146,9 +150,12 @@ impl Survey {
 
 impl Tool {
     fn reads(&self, name: &[u8]) -> bool {
-        self.manifests.iter().any(|known| match known.starts_with('.') {
-            true => name.ends_with(known.as_bytes()),
-            false => name == known.as_bytes(),
+        self.manifests.iter().any(|known| {
+            if known.starts_with('.') {
+                name.ends_with(known.as_bytes())
+            } else {
+                name == known.as_bytes()
+            }
         })
     }
 }
@@ -187,7 +194,8 @@ pub fn starting(survey: &Survey) -> String {
     let lines = |entries: Vec<String>| -> String {
         entries.iter().map(|entry| format!("  - {}\n", yaml_scalar(entry))).collect()
     };
-    let (protected, free) = (lines(survey.protected()), lines(survey.free()));
+    let protected = lines(survey.protected());
+    let free = lines(survey.free());
     let regenerated = lines(standard::REGENERATED.iter().map(|entry| entry.to_string()).collect());
     format!(
         r#"# The kaizafs policy of this workspace. It counts only once signed: `kaizafs policy edit`.

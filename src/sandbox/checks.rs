@@ -30,7 +30,8 @@ impl Check {
     }
 
     pub(super) fn error(self) -> Error {
-        let (problem, fix) = (self.problem.unwrap_or_default(), self.fix.unwrap_or_default());
+        let problem = self.problem.unwrap_or_default();
+        let fix = self.fix.unwrap_or_default();
         Error::Failed(format!("cannot set up the sandbox: {problem}\n  {fix}"))
     }
 }
@@ -81,8 +82,8 @@ fn diagnose(
     failure: Option<String>,
     setting: impl Fn(&str) -> Option<String>,
 ) -> [Check; 2] {
-    let (mut namespaces, mut apparmor) =
-        (Check::passed("user namespaces"), Check::passed("AppArmor"));
+    let mut namespaces = Check::passed("user namespaces");
+    let mut apparmor = Check::passed("AppArmor");
     let Some(failure) = failure else { return [namespaces, apparmor] };
     let is = |name, value| setting(name).is_some_and(|found| found.trim() == value);
     let switches = [("user.max_user_namespaces", 15000), ("kernel.unprivileged_userns_clone", 1)];

@@ -80,7 +80,8 @@ fn read_only_copy(path: &CStr) -> io::Result<Option<OwnedFd>> {
     };
     let attr_set = libc::MOUNT_ATTR_RDONLY | libc::MOUNT_ATTR_NOSUID | libc::MOUNT_ATTR_NODEV;
     let change = libc::mount_attr { attr_set, attr_clr: 0, propagation: 0, userns_fd: 0 };
-    let (flags, size) = (libc::AT_EMPTY_PATH | libc::AT_RECURSIVE, size_of_val(&change));
+    let flags = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
+    let size = size_of_val(&change);
     // SAFETY: the kernel reads `size` bytes of `change`, and the empty string.
     checked(unsafe {
         libc::syscall(libc::SYS_mount_setattr, copy.as_raw_fd(), c"".as_ptr(), flags, &change, size)

@@ -120,7 +120,7 @@ impl Job<'_> {
 
     fn reclaim(&mut self) -> bool {
         let lent = self.still_lent();
-        if let (true, Some(terminal)) = (lent, &self.terminal) {
+        if lent && let Some(terminal) = &self.terminal {
             signals::set_foreground(terminal, getpgrp());
         }
         self.lent = false;

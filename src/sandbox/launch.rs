@@ -49,7 +49,8 @@ pub fn start(spec: &Spec, input: &Input) -> Result<Sandbox> {
         if outcome.is_err() && new_mounts == mounts && new_view.layout == view.layout {
             return outcome;
         }
-        (mounts, view) = (new_mounts, new_view);
+        mounts = new_mounts;
+        view = new_view;
     }
     Err(Error::Failed(
         "the system's mounts kept changing while the sandbox was set up\n  Run the command again."

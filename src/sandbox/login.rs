@@ -27,7 +27,8 @@ pub struct Login {
 impl Login {
     pub fn start(real: PathBuf, copy: PathBuf) -> Self {
         let real = real.canonicalize().unwrap_or(real);
-        let (outside, inside) = (modified(&real), modified(&copy));
+        let outside = modified(&real);
+        let inside = modified(&copy);
         // A newer copy is a renewal by a run that is still going, or was killed. With no real
         // file the user has logged out.
         let renewed = outside.is_some() && inside > outside && inside <= Some(SystemTime::now());

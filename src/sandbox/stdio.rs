@@ -28,7 +28,9 @@ struct Relay {
 
 impl Input {
     pub fn prepare() -> Result<Self> {
-        let (stdin, stdout, stderr) = (io::stdin(), io::stdout(), io::stderr());
+        let stdin = io::stdin();
+        let stdout = io::stdout();
+        let stderr = io::stderr();
         for (name, descriptor) in [("output", stdout.as_fd()), ("error", stderr.as_fd())] {
             if is_read_only_file(name, descriptor)? {
                 return Err(refusal(name, "a file that is not open for writing"));
@@ -38,11 +40,13 @@ impl Input {
             return Ok(Self(None));
         }
         let mut file = File::from(stdin.as_fd().try_clone_to_owned()?);
-        let (start, mut source) = (file.stream_position()?, file.try_clone()?);
+        let start = file.stream_position()?;
+        let mut source = file.try_clone()?;
         let (pipe, mut writer) = io::pipe()?;
         let (stop, stopped) = mpsc::channel();
         let feeder = thread::Builder::new().name("stdin".into()).spawn(move || {
-            let (mut buffer, mut fed) = (vec![0; 1 << 16], 0);
+            let mut buffer = vec![0; 1 << 16];
+            let mut fed = 0;
             while stopped.try_recv() == Err(TryRecvError::Empty) {
                 let length = match source.read(&mut buffer) {
                     Ok(0) => break,
@@ -83,8 +87,8 @@ impl Drop for Input {
 }
 
 fn is_read_only_file(name: &str, descriptor: BorrowedFd) -> Result<bool> {
-    let (kind, flags) =
-        (FileType::from_raw_mode(fstat(descriptor)?.st_mode), fcntl_getfl(descriptor)?);
+    let kind = FileType::from_raw_mode(fstat(descriptor)?.st_mode);
+    let flags = fcntl_getfl(descriptor)?;
     if kind == FileType::Directory {
         return Err(refusal(name, "a directory"));
     }

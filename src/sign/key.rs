@@ -60,11 +60,8 @@ impl PublicKey {
     }
 
     pub fn verify(&self, namespace: Namespace, message: &[u8], signature: &Signature) -> bool {
-        let (Ok(key), Ok(signature)) =
-            (ssh_key::PublicKey::from_openssh(&self.0), SshSig::from_pem(&signature.0))
-        else {
-            return false;
-        };
+        let Ok(key) = ssh_key::PublicKey::from_openssh(&self.0) else { return false };
+        let Ok(signature) = SshSig::from_pem(&signature.0) else { return false };
         key.verify(namespace.name(), message, &signature).is_ok() && was_touched(&signature)
     }
 }

@@ -32,13 +32,16 @@ impl State {
         documents: Documents,
     ) -> Result<Authentic, String> {
         let signed = Signed::of(entry).ok_or("the statement is not signed")?;
-        let (id, text, signer) = (signed.id(), &signed.statement, &signed.signer);
+        let id = signed.id();
+        let text = &signed.statement;
+        let signer = &signed.signer;
         let Statement { v, workspace, act, parents } = serde_json::from_str(text)
             .map_err(|cause| format!("the statement cannot be read: {cause}"))?;
         // Only another device can have signed without knowing all that this one knows.
-        let follows = match entry.is_synced() {
-            true => parents.is_empty() == self.trust.is_none() && !self.graph.contains(&id),
-            false => parents == self.graph.tips(),
+        let follows = if entry.is_synced() {
+            parents.is_empty() == self.trust.is_none() && !self.graph.contains(&id)
+        } else {
+            parents == self.graph.tips()
         };
         let valid = || signer.verify(Namespace::Statement, text.as_bytes(), &signed.signature);
         let fault = match self.graph.term_after(&parents).filter(|_| follows) {

@@ -37,7 +37,7 @@ impl State {
         let Authentic { id, act, parents, signed, .. } = &statement;
         let term = self.next_term(&statement, documents)?.map_or(statement.term.clone(), Arc::new);
         let lost = if let Act::Rejoin { lost, .. } = act { Some(*lost) } else { None };
-        self.graph.add(*id, (parents.clone(), signed.signer.clone()), term.clone(), lost);
+        self.graph.add(*id, parents.clone(), signed.signer.clone(), term.clone(), lost);
         self.newest = Some(*id);
         if term.id == *id
             && (self.trust.is_none() || [term.after, lost].contains(&Some(self.term.id)))
@@ -77,7 +77,9 @@ impl State {
                 self.reviewed.insert(*entry);
                 self.answer(*id, act);
             }
-            Act::Reject { entry } => _ = self.reviewed.insert(*entry),
+            Act::Reject { entry } => {
+                self.reviewed.insert(*entry);
+            }
             Act::Adopt { .. } => self.answer(*id, act),
             Act::Continue { device, ended, .. } => {
                 ended.iter().try_for_each(|plan| self.end(*plan, Ending::Revoked))?;
@@ -127,7 +129,8 @@ impl State {
             }
             Act::HandOff { plan, device, record } => {
                 term.relock(self.task_of(plan)?, Some(&device), |lock| {
-                    (lock.holder, lock.handoff) = (None, Some(record));
+                    lock.holder = None;
+                    lock.handoff = Some(record);
                 })?;
             }
             Act::Resume { plan, device } => {

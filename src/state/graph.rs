@@ -55,7 +55,8 @@ impl Graph {
 
     /// The statements by this key that a signer with these parents knew.
     pub(super) fn known_by(&self, parents: &[Digest], key: &PublicKey) -> HashSet<Digest> {
-        let (mut known, mut next) = (HashSet::new(), parents.to_vec());
+        let mut known = HashSet::new();
+        let mut next = parents.to_vec();
         while let Some(id) = next.pop() {
             if let Some(node) = self.nodes.get(&id).filter(|_| known.insert(id)) {
                 next.extend(&node.parents);
@@ -69,14 +70,19 @@ impl Graph {
     pub(super) fn add(
         &mut self,
         id: Digest,
-        (parents, signer): (Vec<Digest>, PublicKey),
+        parents: Vec<Digest>,
+        signer: PublicKey,
         term: Arc<Term>,
         lost: Option<Digest>,
     ) {
-        parents.iter().for_each(|parent| _ = self.tips.remove(parent));
+        for parent in &parents {
+            self.tips.remove(parent);
+        }
         self.tips.insert(id);
         if term.id == id {
-            term.after.iter().chain(&lost).for_each(|end| _ = self.ends.remove(end));
+            for end in [term.after, lost].iter().flatten() {
+                self.ends.remove(end);
+            }
             self.ends.insert(id, term.clone());
         }
         self.nodes.insert(id, Arc::new(Node { parents, signer, term }));

@@ -67,9 +67,13 @@ impl State {
     pub(super) fn weigh_again(&mut self) {
         let is_late = |plan: &Standing| self.approvers_of(plan).next().is_none();
         let late: Vec<_> = self.plans.values().map(is_late).collect();
-        self.plans.values_mut().zip(late).for_each(|(plan, late)| plan.late = late);
+        for (plan, late) in self.plans.values_mut().zip(late) {
+            plan.late = late;
+        }
         self.accepted.clear();
         self.adoptions.clear();
-        self.answers.clone().iter().for_each(|answer| self.heed(answer.0, &answer.1));
+        for answer in self.answers.clone() {
+            self.heed(answer.0, &answer.1);
+        }
     }
 }

@@ -83,7 +83,9 @@ impl State {
     /// A task has one plan in force, even if two devices extended it at once, and an ending holds
     /// for the plans that came after it. Each plan has the progress of those before it.
     pub(super) fn line_up(&mut self, plan: PlanId) {
-        let (plans, mut ended, mut finished) = (self.lineage(plan), None, BTreeMap::new());
+        let plans = self.lineage(plan);
+        let mut ended = None;
+        let mut finished = BTreeMap::new();
         for (place, id) in plans.iter().enumerate() {
             let Some(standing) = self.plans.get_mut(id) else { continue };
             ended = standing.ended.max(ended);

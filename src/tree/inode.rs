@@ -60,7 +60,8 @@ impl<Fd: AsFd> Inode<Fd> {
 
     pub fn set(&self, wanted: &Attributes) -> io::Result<()> {
         if wanted.uid.is_some() || wanted.gid.is_some() {
-            let (uid, gid) = (wanted.uid.map(Uid::from_raw), wanted.gid.map(Gid::from_raw));
+            let uid = wanted.uid.map(Uid::from_raw);
+            let gid = wanted.gid.map(Gid::from_raw);
             fs::chownat(&self.0, "", uid, gid, AtFlags::EMPTY_PATH)?;
         }
         if let Some(mode) = wanted.mode {

@@ -51,9 +51,10 @@ impl Tree {
     }
 
     pub fn dir(&self, path: &RelPath) -> io::Result<Dir<'_>> {
-        Ok(Dir(match path.is_root() {
-            true => Held::Root(self.root.as_fd()),
-            false => Held::Other(self.resolve(path, OFlags::PATH | OFlags::DIRECTORY)?),
+        Ok(Dir(if path.is_root() {
+            Held::Root(self.root.as_fd())
+        } else {
+            Held::Other(self.resolve(path, OFlags::PATH | OFlags::DIRECTORY)?)
         }))
     }
 
@@ -267,7 +268,8 @@ mod tests {
 
     #[test]
     fn a_symlink_leads_nowhere() {
-        let (inside, outside) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+        let inside = tempfile::tempdir().unwrap();
+        let outside = tempfile::tempdir().unwrap();
         std::fs::write(outside.path().join("secret"), "x").unwrap();
         std::os::unix::fs::symlink(outside.path(), inside.path().join("dir")).unwrap();
         std::os::unix::fs::symlink("dir/secret", inside.path().join("file")).unwrap();

@@ -69,9 +69,10 @@ impl From<SystemTime> for Time {
 impl From<Time> for SystemTime {
     fn from(time: Time) -> Self {
         let whole = Duration::from_secs(time.secs.unsigned_abs());
-        let whole = match time.secs < 0 {
-            true => Self::UNIX_EPOCH.checked_sub(whole),
-            false => Self::UNIX_EPOCH.checked_add(whole),
+        let whole = if time.secs < 0 {
+            Self::UNIX_EPOCH.checked_sub(whole)
+        } else {
+            Self::UNIX_EPOCH.checked_add(whole)
         };
         whole
             .and_then(|whole| whole.checked_add(Duration::from_nanos(time.nanos.into())))

@@ -157,7 +157,8 @@ fn fit(segments: &[Segment], path: &RelPath) -> Fit {
         }
         state
     };
-    let (mut state, mut above) = (skip_any_depth(1), false);
+    let mut state = skip_any_depth(1);
+    let mut above = false;
     for name in path.names() {
         above |= state & end != 0;
         let mut next = 0;
@@ -279,22 +280,23 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
+            #![proptest_config(Config { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() })]
 
-        #[test]
-        fn agrees_with_globset_on_whole_paths(
-            glob in r"((\*\*|\*|a|b|a\*|\*b|\?)/){0,3}(\*|a|b|a\*b|\?\*)",
-            paths in prop::collection::vec("([ab]{1,2}/){0,4}[ab]{1,3}", 20),
-        ) {
-            let reference = GlobBuilder::new(&glob).literal_separator(true).build().unwrap();
-            let (reference, pattern) = (reference.compile_matcher(), Pattern::narrow(&glob).unwrap());
-            for path in paths {
-                let matches = reference.is_match(&path);
-                let path = RelPath::new(path).unwrap();
-                prop_assert_eq!(pattern.fit(&path).exact, matches, "{}", path);
-                prop_assert!(!matches || path.ancestors().skip(1).all(|dir| pattern.fit(&dir).below));
-                prop_assert!(!matches || pattern.fit(&path.join("c")).above);
+            #[test]
+            fn agrees_with_globset_on_whole_paths(
+                glob in r"((\*\*|\*|a|b|a\*|\*b|\?)/){0,3}(\*|a|b|a\*b|\?\*)",
+                paths in prop::collection::vec("([ab]{1,2}/){0,4}[ab]{1,3}", 20),
+            ) {
+                let reference = GlobBuilder::new(&glob).literal_separator(true).build().unwrap();
+                let reference = reference.compile_matcher();
+    let pattern = Pattern::narrow(&glob).unwrap();
+                for path in paths {
+                    let matches = reference.is_match(&path);
+                    let path = RelPath::new(path).unwrap();
+                    prop_assert_eq!(pattern.fit(&path).exact, matches, "{}", path);
+                    prop_assert!(!matches || path.ancestors().skip(1).all(|dir| pattern.fit(&dir).below));
+                    prop_assert!(!matches || pattern.fit(&path.join("c")).above);
+                }
             }
         }
-    }
 }

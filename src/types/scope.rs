@@ -87,7 +87,8 @@ impl Scope {
     /// `domains` is absent for a domain's own entries, which may not name another.
     fn build(entries: &[impl AsRef<str>], domains: Option<&Domains>) -> Result<Self, InputError> {
         if entries.len() > Self::MAX_ENTRIES {
-            let (count, limit) = (entries.len(), Self::MAX_ENTRIES);
+            let count = entries.len();
+            let limit = Self::MAX_ENTRIES;
             let cause = format!("the scope has {count} entries, and the limit is {limit}");
             return Err(InputError::new(cause).hint("Name directories or globs."));
         }
@@ -264,7 +265,8 @@ fn is_prose(text: &str) -> bool {
                     has_extension(word.trim_end_matches([',', ';'])) || word.ends_with('*')
                 })
         };
-    let (first, last) = (text.split('/').next(), text.rsplit('/').next().unwrap_or(text));
+    let first = text.split('/').next();
+    let last = text.rsplit('/').next().unwrap_or(text);
     let open_ended = !last.is_empty() && !has_extension(last);
     let remark = reads_as_sentence(last) || last.contains([',', ';']) || last.ends_with([')', '.']);
     text.split('/').any(joins_paths)

@@ -65,7 +65,8 @@ fn is_conditional(outline: &Outline) -> bool {
 }
 
 fn unimplemented(outline: &Outline) -> impl Iterator<Item = Range<usize>> {
-    let (code, message) = (outline.fresh(), outline.literals());
+    let code = outline.fresh();
+    let message = outline.literals();
     let to_do = match outline.language {
         Language::Rust => Some(regex!(r"\btodo ?! ?[(\[{]")),
         Language::Slashes => Some(regex!(r"\bTODO\(|= ?\?\?\?|^\?\?\?")),
@@ -141,14 +142,14 @@ fn is_unfinished(outline: &Outline, call: &[u8]) -> bool {
 fn stand_in(outline: &Outline) -> Option<Range<usize>> {
     let code = outline.fresh();
     let named = regex!(
-           r"\b((?i:_?(?:mock(?:ed)?|fake|dummy|hard_?coded|stub(?:bed)?))(?:_\w+|[A-Z]\w+)|"
-           r"(?i:sample_?(?:data|users|products|orders|items)))"
-           r"(?:\[\])?(?: ?: ?[^=()]+)? ?:?= ?(?:[\[{]|&?\[|vec!|json!|map\[|"
-           r"(?:List|Map|Set)\.of|Arrays\.asList|new(?: List| ?\[))|"
-           r"\b(?:return (?:Ok\(|await |self\.|this\.|&)?|useState(?:<.*>)?\(|\.json\(|resolve\()"
-    r"((?i:_?(?:get|generate)?_?(?:mock(?:ed)?|fake|dummy|hard_?coded))(?:_\w+|"
-    r"[A-Z]\w+)?(?i:data|response|result|user|token|list|[^s]s))\b"
-       );
+        r"\b((?i:_?(?:mock(?:ed)?|fake|dummy|hard_?coded|stub(?:bed)?))(?:_\w+|[A-Z]\w+)|"
+        r"(?i:sample_?(?:data|users|products|orders|items)))"
+        r"(?:\[\])?(?: ?: ?[^=()]+)? ?:?= ?(?:[\[{]|&?\[|vec!|json!|map\[|"
+        r"(?:List|Map|Set)\.of|Arrays\.asList|new(?: List| ?\[))|"
+        r"\b(?:return (?:Ok\(|await |self\.|this\.|&)?|useState(?:<.*>)?\(|\.json\(|resolve\()"
+        r"((?i:_?(?:get|generate)?_?(?:mock(?:ed)?|fake|dummy|hard_?coded))(?:_\w+|"
+        r"[A-Z]\w+)?(?i:data|response|result|user|token|list|[^s]s))\b"
+    );
     if let Some(found) = named.captures(code) {
         return found.iter().skip(1).flatten().next().map(|name| name.range());
     }

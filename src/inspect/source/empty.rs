@@ -41,10 +41,10 @@ pub fn is_abstract(outline: &Outline, function: &Block) -> bool {
 
 fn is_no_op(outline: &Outline, function: &Block, name: &[u8]) -> bool {
     let conventional = regex!(
-           r"(?i)no_?op|^_*nop|nothing|empty|ignore|dummy|unused|assert|^_+$|^__\w+__$|^~|"
-           r"^(?:constructor|initialize|close|dispose|drop|flush\w*|main|down|end|stop|shutdown)$|"
-    r"(?:destroy|cleanup|teardown|hook)$|^(?:on|visit)_"
-       );
+        r"(?i)no_?op|^_*nop|nothing|empty|ignore|dummy|unused|assert|^_+$|^__\w+__$|^~|"
+        r"^(?:constructor|initialize|close|dispose|drop|flush\w*|main|down|end|stop|shutdown)$|"
+        r"(?:destroy|cleanup|teardown|hook)$|^(?:on|visit)_"
+    );
     let code = outline.code_of(function);
     let mut outer = outline.blocks().skip(1);
     let null_object =
@@ -76,7 +76,7 @@ fn is_no_op(outline: &Outline, function: &Block, name: &[u8]) -> bool {
         || constructor
         || elsewhere.is_match(code)
         // Go has no default methods, and fills the gap with `{ return nil }` on one line.
-|| outline.language == Language::Go && (!function.spread || null_object.is_match(code))
+        || outline.language == Language::Go && (!function.spread || null_object.is_match(code))
         || outer.any(|block| match outline.head(block) {
             Head::Type => {
                 // A trait may demand a method that this type has no use for.

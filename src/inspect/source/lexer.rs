@@ -55,7 +55,8 @@ impl Lexer {
     /// Reads on to `limit` in `window`, which starts at `base` in the file.
     pub fn run(&mut self, window: &[u8], base: u64, limit: usize) {
         if self.offset == 0 && window.starts_with(b"\xef\xbb\xbf") {
-            (self.offset, self.blank_since) = (3, Some(3));
+            self.offset = 3;
+            self.blank_since = Some(3);
         }
         while let Some((before, rest)) = window.split_at_checked((self.offset - base) as usize)
             && let Some(own @ [_, ..]) = window.get(before.len()..limit)
@@ -109,7 +110,8 @@ impl Lexer {
             Next::Markup => {}
             Next::Comment => self.open(Span::block(b"-->")),
             Next::Code(language, end_tag) => {
-                (self.language, self.end_tag) = (language, Some(end_tag))
+                self.language = language;
+                self.end_tag = Some(end_tag);
             }
         }
     }
@@ -202,7 +204,8 @@ impl Lexer {
 
     fn in_span(&mut self, own: &[u8], rest: &[u8]) -> usize {
         let Some(span) = &mut self.span else { return 0 };
-        let (holds, close) = (span.holds, span.close);
+        let holds = span.holds;
+        let close = span.close;
         let close = close.as_bytes();
         // A class in a regular expression ends at its bracket, and hides the slash.
         let close = if holds == Holds::Regex && span.depth > 0 { b"]" } else { close };
@@ -274,7 +277,8 @@ impl Lexer {
             if part(rest, indent..).strip_prefix(word.as_bytes()).is_some_and(ends) {
                 let len = indent + word.as_bytes().len();
                 self.heredocs.pop_front();
-                (self.in_heredoc, self.blank_since) = (false, None);
+                self.in_heredoc = false;
+                self.blank_since = None;
                 return len;
             }
         }

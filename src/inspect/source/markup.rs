@@ -78,8 +78,10 @@ impl Markup {
                 [b'<', b'!', b'-', b'-', ..] => (4, Next::Comment),
                 [b'<', letter, ..] if letter.is_ascii_alphabetic() => {
                     self.tag.clear();
-                    (self.state, self.tag_offset) = (State::TagName, offset);
-                    (self.permitted, self.data) = (false, false);
+                    self.state = State::TagName;
+                    self.tag_offset = offset;
+                    self.permitted = false;
+                    self.data = false;
                     (1, Next::Markup)
                 }
                 _ => (memchr::memchr(b'<', own).unwrap_or(own.len()).max(1), Next::Markup),
@@ -133,7 +135,8 @@ impl Markup {
     }
 
     fn end_attribute(&mut self, hits: &mut Vec<Hit>) -> State {
-        let (name, value) = (self.name.as_slice(), self.value.as_slice());
+        let name = self.name.as_slice();
+        let value = self.value.as_slice();
         self.permitted |= matches!(name, b"src" | b"nonce");
         self.data |= name == b"type" && !regex!("^$|script|^module$|^importmap$").is_match(value);
         let rule = match name {

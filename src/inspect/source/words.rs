@@ -77,7 +77,8 @@ fn is_plain(byte: u8) -> bool {
         let mut table = set_of(b"()[]{}");
         let mut rest = table.split_at_mut(b' ' as usize + 1).0;
         while let [slot, later @ ..] = rest {
-            (*slot, rest) = (true, later);
+            *slot = true;
+            rest = later;
         }
         table
     };

@@ -35,9 +35,10 @@ impl Index {
 
     /// The paths below `dir` that the ledger says exist.
     pub fn held_below(&self, worktree: Option<&str>, dir: &RelPath) -> io::Result<Vec<RelPath>> {
-        let [start, end] = match dir.is_root() {
-            true => [vec![], vec![0xff; 256]],
-            false => [b"/", b"0"].map(|end| [dir.as_bytes(), end].concat()),
+        let [start, end] = if dir.is_root() {
+            [vec![], vec![0xff; 256]]
+        } else {
+            [b"/", b"0"].map(|end| [dir.as_bytes(), end].concat())
         };
         let sql = "SELECT path FROM held WHERE worktree = ? AND path > ? AND path < ? AND mode";
         let query = || -> rusqlite::Result<Vec<RelPath>> {

@@ -37,7 +37,8 @@ pub struct Filter {
 
 impl Filter {
     pub fn entry(seq: u64) -> Self {
-        let (after_seq, before_seq) = (Some(seq.saturating_sub(1)), Some(seq.saturating_add(1)));
+        let after_seq = Some(seq.saturating_sub(1));
+        let before_seq = Some(seq.saturating_add(1));
         Self { after_seq, before_seq, ..Self::default() }
     }
 }
@@ -94,7 +95,8 @@ impl Index {
             Route::Walk if !filter.plans.is_empty() => "entries INDEXED BY by_plan",
             Route::Walk | Route::Scan => "entries NOT INDEXED",
         };
-        let (mut sql, mut values) = (format!("SELECT start, end FROM {table} WHERE 1"), vec![]);
+        let mut sql = format!("SELECT start, end FROM {table} WHERE 1");
+        let mut values = vec![];
         let mut and = |clause: &str, more: Vec<Value>| {
             sql.push_str(" AND ");
             sql.push_str(clause);

@@ -113,7 +113,9 @@ impl Index {
 
     /// Under these plans, or with `None`, in all.
     pub fn total(&self, plans: Option<&[PlanId]>) -> io::Result<Tally> {
-        let (topic, mut rows, mut total) = (Topic::Plan.key(), Vec::new(), Tally::default());
+        let topic = Topic::Plan.key();
+        let mut rows = Vec::new();
+        let mut total = Tally::default();
         match plans {
             None => rows = self.tallies("", [topic])?,
             Some(plans) => {
@@ -122,7 +124,9 @@ impl Index {
                 }
             }
         }
-        rows.into_iter().for_each(|(_, tally)| total += tally);
+        for (_, tally) in rows {
+            total += tally;
+        }
         Ok(total)
     }
 

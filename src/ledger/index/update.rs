@@ -27,7 +27,8 @@ impl Index {
             }
             newest = Head::default();
         }
-        let (mut last, mut tallies) = (None, Pending::default());
+        let mut last = None;
+        let mut tallies = Pending::default();
         for line in chain.lines(newest.end, end)? {
             let line = line?;
             newest.seq += 1;

@@ -201,7 +201,9 @@ impl View {
             for entry in tool.shown.iter().map(|entry| at.join(entry)).chain(scripts) {
                 self.mirror(&entry);
             }
-            if let (true, None, Some(home)) = (tool.name == catalog::CLAUDE.name, moved, &self.home)
+            if tool.name == catalog::CLAUDE.name
+                && moved.is_none()
+                && let Some(home) = &self.home
             {
                 let link = Rule::Link(at.join(catalog::CLAUDE_STATE));
                 self.layout.set(home.join(catalog::CLAUDE_STATE), link);

@@ -23,7 +23,8 @@ impl Comment {
     /// Returns the bytes that did not fit.
     pub fn push<'a>(&mut self, holds: Holds, mut bytes: &'a [u8], offset: u64) -> Option<&'a [u8]> {
         if self.text.is_empty() {
-            (self.offset, self.holds) = (offset, Some(holds));
+            self.offset = offset;
+            self.holds = Some(holds);
         }
 
         while !bytes.is_empty() {

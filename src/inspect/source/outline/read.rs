@@ -74,7 +74,8 @@ impl Outline {
             let room = LONGEST - (self.text.len() - self.start);
             let (now, later) = bytes.split_at_checked(room).unwrap_or((bytes, &[]));
             self.push(now, offset);
-            (bytes, offset) = (later, offset + now.len() as u64);
+            bytes = later;
+            offset = offset + now.len() as u64;
         }
     }
 
@@ -100,7 +101,8 @@ impl Outline {
         self.check();
         self.release_waiting();
         self.text.drain(self.start..self.text.len() - OVERLAP);
-        (self.fresh, self.reported) = (self.start, self.text.len());
+        self.fresh = self.start;
+        self.reported = self.text.len();
         self.marks.extend(last);
     }
 
@@ -159,7 +161,8 @@ impl Outline {
 
     pub fn close_brace(&mut self, offset: u64) {
         self.end_statement();
-        (self.brackets, self.line_has_code) = (0, true);
+        self.brackets = 0;
+        self.line_has_code = true;
         if self.uncounted > 0 {
             self.uncounted -= 1;
         } else if self.close_block() {
@@ -170,7 +173,8 @@ impl Outline {
 
     fn open_block(&mut self) {
         if let Some(outer) = self.blocks.last_mut() {
-            (outer.body, outer.nests) = (Body::Busy, true);
+            outer.body = Body::Busy;
+            outer.nests = true;
         }
         if self.blocks.len() < DEEPEST {
             self.blocks.push(Block {
@@ -240,7 +244,10 @@ impl Outline {
     }
 
     fn restart(&mut self, start: usize) {
-        (self.start, self.fresh, self.reported, self.excuse) = (start, start, 0, false);
+        self.start = start;
+        self.fresh = start;
+        self.reported = 0;
+        self.excuse = false;
         self.marks.clear();
         self.needs_mark = true;
     }
@@ -257,7 +264,8 @@ impl Outline {
         }
         self.marks.clear();
         self.literals.clear();
-        (self.fresh, self.needs_mark) = (self.text.len(), true);
+        self.fresh = self.text.len();
+        self.needs_mark = true;
     }
 
     fn release_waiting(&mut self) {
@@ -311,7 +319,8 @@ impl Outline {
         self.hits.extend(comment::check(self));
         if comment::excuses(&self.comment) {
             self.excuse = !self.comment.is_docstring();
-            let (indents, indent) = (self.language.indents() && !self.line_has_code, self.indent);
+            let indents = self.language.indents() && !self.line_has_code;
+            let indent = self.indent;
             if let Some(block) =
                 self.blocks.last_mut().filter(|block| !indents || block.indent < indent)
             {
