@@ -21,7 +21,7 @@ pub struct FileChange {
 
 /// The commits in `range` that are not merges, the oldest first. A lone `REV` is `REV..HEAD`.
 pub fn commits(dir: &Path, range: &str) -> Result<Vec<String>> {
-    let (start, end) = ends(dir, range)?;
+    let (start, end) = range_ends(dir, range)?;
     let list = output(dir, &["rev-list", "--no-merges", "--reverse", &end, "--not", &start, "--"])?;
     Ok(String::from_utf8_lossy(&list).lines().map(String::from).collect())
 }
@@ -33,7 +33,7 @@ pub fn of_commit(dir: &Path, commit: &str) -> Result<Vec<FileChange>> {
 
 /// What the end of `range` has changed since it parted from the start, as a pull request shows it.
 pub fn of_range(dir: &Path, range: &str) -> Result<Vec<FileChange>> {
-    let (start, end) = ends(dir, range)?;
+    let (start, end) = range_ends(dir, range)?;
     let base = output(dir, &["merge-base", &start, &end]).map_err(|_| {
         InputError::new(format!("the two ends of `{range}` have no commit in common"))
             .hint("In a shallow clone, run `git fetch --unshallow` first.")
@@ -64,7 +64,7 @@ pub(super) fn of_index(dir: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
     run(git, arguments)
 }
 
-pub(super) fn ends(dir: &Path, range: &str) -> Result<(String, String)> {
+pub(super) fn range_ends(dir: &Path, range: &str) -> Result<(String, String)> {
     let parts = range.split_once("...").or_else(|| range.split_once(".."));
     let (start, end) = parts.unwrap_or((range, ""));
     let start = resolve(dir, start)?;

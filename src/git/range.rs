@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use super::changes::ends;
+use super::changes::range_ends;
 use super::{command, output};
 use crate::types::{Error, InputError, RelPath, Result};
 
@@ -23,7 +23,7 @@ pub struct Commit {
 
 /// Where the end of `range` parted from its start, and that end.
 pub fn base_and_end(dir: &Path, range: &str) -> Result<(String, String)> {
-    let (start, end) = ends(dir, range)?;
+    let (start, end) = range_ends(dir, range)?;
     let base = merge_base(dir, &start, &end).ok_or_else(|| {
         InputError::new(format!("the two ends of `{range}` have no commit in common"))
             .hint("In a shallow clone, run `git fetch --unshallow` first.")

@@ -19,7 +19,7 @@ use crate::types::{Content, Context, Digest, Error, InputError, Result, printabl
 const TRANSPORT: &str = r"^(http\.|credential\.|core\.(sshcommand|askpass|gitproxy)$)";
 const FETCHED: &str = "refs/fetched";
 const NEXT: &str = "refs/next";
-const MOST_FILES: usize = 1_000_000;
+const MAX_FILES: usize = 1_000_000;
 
 pub struct Remote {
     /// As the user knows it.
@@ -112,14 +112,14 @@ impl Remote {
         })
     }
 
-    fn local(&self, arguments: &[&str]) -> Command {
+    fn cache_command(&self, arguments: &[&str]) -> Command {
         let mut git = command(&self.cache, arguments);
         git.env("GIT_DIR", &self.cache);
         git
     }
 
-    fn ask(&self, arguments: &[&str]) -> Result<String> {
-        run(self.local(arguments), arguments).map(text)
+    fn query_cache(&self, arguments: &[&str]) -> Result<String> {
+        run(self.cache_command(arguments), arguments).map(text)
     }
 
     fn connect(&self, arguments: &[&str], url: &OsString, refspec: &str) -> Result<String> {
@@ -159,14 +159,14 @@ impl Remote {
             Err(error) if !error.to_string().contains("fsck") => return Err(error),
             fetched => fetched.map_err(|_| Error::input("git finds its objects malformed"))?,
         };
-        let commit = self.ask(&["rev-parse", "--verify", &format!("{FETCHED}^{{commit}}")]);
+        let commit = self.query_cache(&["rev-parse", "--verify", &format!("{FETCHED}^{{commit}}")]);
         commit.map(Some).map_err(|_| Error::input("its ref is not a commit"))
     }
 
     /// Drops what was fetched and never accepted.
     pub fn discard(&self) -> Result<()> {
-        self.ask(&["update-ref", "-d", FETCHED])?;
-        self.ask(&["gc", "--quiet", "--prune=now"]).map(drop)
+        self.query_cache(&["update-ref", "-d", FETCHED])?;
+        self.query_cache(&["gc", "--quiet", "--prune=now"]).map(drop)
     }
 
     fn seen_ref(&self) -> String {
@@ -175,17 +175,17 @@ impl Remote {
 
     /// The newest commit of this remote that was accepted or pushed.
     pub fn seen(&self) -> Option<String> {
-        self.ask(&["rev-parse", "--quiet", "--verify", &self.seen_ref()]).ok()
+        self.query_cache(&["rev-parse", "--quiet", "--verify", &self.seen_ref()]).ok()
     }
 
     pub fn mark_seen(&self, commit: &str) -> Result<()> {
-        self.ask(&["update-ref", &self.seen_ref(), commit]).map(drop)
+        self.query_cache(&["update-ref", &self.seen_ref(), commit]).map(drop)
     }
 
     /// Fails at the first thing that is not a plain file in one of these folders, so that a tree
     /// which names itself over and over costs nothing.
     pub fn list(&self, commit: &str, folders: &[&str]) -> Result<Listing> {
-        let mut git = self.local(&["ls-tree", "-r", "-t", "-l", "-z", commit]);
+        let mut git = self.cache_command(&["ls-tree", "-r", "-t", "-l", "-z", commit]);
         let mut git = git.stdout(Stdio::piped()).spawn().context("running `git ls-tree`")?;
         let listing = git.stdout.take().map_or(Ok(Listing::new()), |it| parse(it, folders));
         if listing.is_err() {
@@ -197,7 +197,7 @@ impl Remote {
     }
 
     pub fn blobs(&self) -> Result<Blobs> {
-        Blobs::through(self.local(&["cat-file", "--batch"]))
+        Blobs::through(self.cache_command(&["cat-file", "--batch"]))
     }
 
     /// Makes a commit on top of `parent`, from what `write` puts in it.
@@ -206,8 +206,8 @@ impl Remote {
         parent: Option<&str>,
         write: impl FnOnce(&mut Commit) -> Result<()>,
     ) -> Result<String> {
-        self.ask(&["update-ref", "-d", NEXT])?;
-        let mut git = self.local(&["fast-import", "--quiet", "--done"]);
+        self.query_cache(&["update-ref", "-d", NEXT])?;
+        let mut git = self.cache_command(&["fast-import", "--quiet", "--done"]);
         git.stdin(Stdio::piped()).stderr(Stdio::null());
         let mut git = git.spawn().context("running `git fast-import`")?;
         let input = git.stdin.take().ok_or(io::Error::from(io::ErrorKind::BrokenPipe))?;
@@ -224,7 +224,7 @@ impl Remote {
         })();
         git.wait()?;
         written?;
-        self.ask(&["rev-parse", "--verify", NEXT])
+        self.query_cache(&["rev-parse", "--verify", NEXT])
     }
 
     /// False if the remote no longer has `expected`, since someone else got in first.
@@ -256,12 +256,12 @@ fn parse(listed: impl Read, folders: &[&str]) -> Result<Listing> {
         let fields: Vec<_> = about.split_whitespace().collect();
         match (&fields[..], path.split_once('/')) {
             (["040000", ..], None) if folders.contains(&path) => {}
-            (["100644", _, id, size], Some((folder, name))) if listing.len() < MOST_FILES => {
+            (["100644", _, id, size], Some((folder, name))) if listing.len() < MAX_FILES => {
                 let object = Object { id: id.to_string(), size: size.parse().unwrap_or(u64::MAX) };
                 listing.insert((folder.into(), name.into()), object);
             }
             (["100644", ..], Some(_)) => {
-                return Err(Error::input(format!("it has more than {MOST_FILES} files")));
+                return Err(Error::input(format!("it has more than {MAX_FILES} files")));
             }
             _ => return Err(Error::input(format!("`{path}` is nothing that kaizafs publishes"))),
         }

@@ -9,17 +9,17 @@ use super::scan::{MARGIN, Subject};
 use super::secrets;
 use super::text::{line_around, part};
 
-const WIDTH: usize = 160;
-const BLOCK: u64 = 256 << 10;
+const MAX_EXCERPT_BYTES: usize = 160;
+const READ_BYTES: u64 = 256 << 10;
 
 /// Remembers the places asked for, so that asking again as the file grows costs nothing.
 #[derive(Default)]
-pub struct Places {
+pub struct Locations {
     lines: BTreeMap<u64, u64>,
     excerpts: BTreeMap<u64, Option<String>>,
 }
 
-impl Places {
+impl Locations {
     pub fn rewind(&mut self, offset: u64) {
         self.lines.split_off(&offset);
         self.excerpts.split_off(&offset.saturating_sub(MARGIN));
@@ -27,8 +27,8 @@ impl Places {
 
     pub fn line(&mut self, subject: &Subject, offset: u64) -> io::Result<u64> {
         let (&from, &(mut line)) = self.lines.range(..=offset).next_back().unwrap_or((&0, &1));
-        for start in (from..offset).step_by(BLOCK as usize) {
-            let block = subject.read(start..offset.min(start + BLOCK))?;
+        for start in (from..offset).step_by(READ_BYTES as usize) {
+            let block = subject.read(start..offset.min(start + READ_BYTES))?;
             line += memchr::memchr_iter(b'\n', &block).count() as u64;
         }
         self.lines.insert(offset, line);
@@ -88,8 +88,9 @@ fn holds_secret(subject: &Subject, text: &[u8], line: &Range<usize>) -> io::Resu
 }
 
 fn shorten(line: &[u8], at: usize) -> String {
-    let start = if line.len() > WIDTH { at.saturating_sub(WIDTH / 4) } else { 0 };
-    let end = line.len().min(start + WIDTH);
+    let start =
+        if line.len() > MAX_EXCERPT_BYTES { at.saturating_sub(MAX_EXCERPT_BYTES / 4) } else { 0 };
+    let end = line.len().min(start + MAX_EXCERPT_BYTES);
     // The later lines of a private key match no rule, but look like this.
     let mut line = line.to_vec();
     let runs: Vec<_> =

@@ -1,7 +1,7 @@
 //! Content rules: does a change add a stub, a secret or a breach of a project rule?
 //!
 //! A [`scan`] reads a file once, in order, and logs every hit. What a change adds is the new
-//! content's hits less the old content's ([`added`]). No hit depends on what follows it, so the
+//! content's hits less the old content's ([`baseline`]). No hit depends on what follows it, so the
 //! verdict on part of a file never disagrees with the verdict on all of it.
 
 /// A regular expression over bytes, built when it is first needed.
@@ -13,7 +13,7 @@ macro_rules! regex {
     }};
 }
 
-mod added;
+mod baseline;
 mod builtin;
 mod excerpt;
 mod finding;

@@ -30,7 +30,7 @@ const GRAMMARS: [(&str, &[SupportLang]); 14] = [
 ];
 
 /// Comparing two subtrees recurses, on a thread whose stack is not ours to size.
-const DEEPEST: u32 = 500;
+const MAX_TREE_DEPTH: u32 = 500;
 
 pub fn grammar_of(path: &RelPath, language: Language) -> Option<SupportLang> {
     Some(match (language, extension(path.name()).to_ascii_lowercase().as_slice()) {
@@ -139,7 +139,7 @@ fn parse(grammar: SupportLang, text: &[u8]) -> Option<Tree> {
 fn is_shallow(tree: &Tree) -> bool {
     let mut cursor = tree.walk();
     let mut depth = 0;
-    while depth <= DEEPEST {
+    while depth <= MAX_TREE_DEPTH {
         if cursor.goto_first_child() {
             depth += 1;
             continue;

@@ -4,17 +4,17 @@ use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
-use super::added::{Baseline, MOST_PER_RULE};
-use super::excerpt::Places;
+use super::baseline::{Baseline, MAX_FINDINGS_PER_RULE};
+use super::excerpt::Locations;
 use super::hit::Hit;
 use super::rules::Rules;
-use super::scan::{Kind, Scan, Subject};
+use super::scan::{FileKind, Scan, Subject};
 use super::source::Delimiter;
 use super::text::is_word;
 use super::{Change, Finding};
 use crate::types::Content;
 
-const BLOCK: u64 = 256 << 10;
+const READ_BYTES: u64 = 256 << 10;
 const CHECKPOINT_EVERY: u64 = 128 << 10;
 const CHECKPOINTS: usize = 8;
 
@@ -29,39 +29,39 @@ enum Stage {
 pub struct Progress {
     /// The caller's word that the contents are equal up to here.
     unchanged: u64,
-    state: Option<Box<State>>,
+    state: Option<Box<DraftState>>,
 }
 
-struct State {
+struct DraftState {
     serial: u64,
-    kind: Kind,
-    old_kind: Kind,
+    kind: FileKind,
+    old_kind: FileKind,
     old_size: u64,
     /// Both contents start with this many equal bytes, whose hits cancel out.
     shared: u64,
-    track: Track,
+    reading: Reading,
     /// A second reading, for a file that ends inside a string or a comment.
-    recovery: Option<Track>,
-    places: Places,
+    recovery: Option<Reading>,
+    locations: Locations,
     /// How far the new content has been searched for a function's name; `None` once it is found.
     names: HashMap<Arc<[u8]>, Option<u64>>,
 }
 
 /// One reading of both contents.
-struct Track {
+struct Reading {
     distrusted: Option<Delimiter>,
     /// Where the contents part.
     fork: Scan,
     scan: Scan,
     /// Earlier scans, each with the length of the log at the time.
     checkpoints: Vec<(Scan, usize)>,
-    log: Log,
+    log: HitLog,
     /// Read only once the new content has a hit.
     baseline: Option<Baseline>,
 }
 
 #[derive(Default)]
-struct Log {
+struct HitLog {
     hits: Vec<Hit>,
     by_rule: HashMap<usize, usize>,
 }
@@ -94,11 +94,11 @@ impl Progress {
             self.state = None;
             return;
         }
-        state.track.rewind(offset);
-        if let Some(track) = &mut state.recovery {
-            track.rewind(offset);
+        state.reading.rewind(offset);
+        if let Some(reading) = &mut state.recovery {
+            reading.rewind(offset);
         }
-        state.places.rewind(offset);
+        state.locations.rewind(offset);
         state.names.clear();
     }
 
@@ -108,16 +108,16 @@ impl Progress {
         change: &Change,
         stage: Stage,
     ) -> io::Result<Vec<Finding>> {
-        let kind = Kind::of(change.path, change.new)?;
+        let kind = FileKind::of(change.path, change.new)?;
         // Taken, so that an error leaves nothing half done.
-        let kept = self.state.take().filter(|state| {
+        let reusable = self.state.take().filter(|state| {
             (state.serial, state.old_size) == (rules.serial, change.old.size())
                 && (&state.kind, &state.old_kind.path) == (&kind, change.old_path)
-                && state.track.scan.seen << u8::from(kind.wide.is_some()) <= change.new.size()
+                && state.reading.scan.seen << u8::from(kind.wide.is_some()) <= change.new.size()
         });
-        let mut state = match kept {
+        let mut state = match reusable {
             Some(state) => state,
-            None => Box::new(State::new(rules, change, kind, self.unchanged)?),
+            None => Box::new(DraftState::new(rules, change, kind, self.unchanged)?),
         };
         let findings = state.findings(rules, change, stage)?;
         self.state = Some(state);
@@ -125,11 +125,11 @@ impl Progress {
     }
 }
 
-impl State {
-    fn new(rules: &Rules, change: &Change, kind: Kind, unchanged: u64) -> io::Result<Self> {
+impl DraftState {
+    fn new(rules: &Rules, change: &Change, kind: FileKind, unchanged: u64) -> io::Result<Self> {
         let moved = change.old_path != change.path;
         let old_kind = if moved || change.old.size() > 0 {
-            Kind::of(change.old_path, change.old)?
+            FileKind::of(change.old_path, change.old)?
         } else {
             kind.clone()
         };
@@ -140,16 +140,16 @@ impl State {
         } else {
             0
         };
-        let track = Track::new(&new, shared, None)?;
+        let reading = Reading::new(&new, shared, None)?;
         Ok(Self {
             serial: rules.serial,
             kind,
             old_kind,
             old_size: change.old.size(),
             shared,
-            track,
+            reading,
             recovery: None,
-            places: Places::default(),
+            locations: Locations::default(),
             names: HashMap::new(),
         })
     }
@@ -167,13 +167,16 @@ impl State {
             Ok(stage == Stage::Closed
                 && mentions(&new, name, names.entry(name.clone()).or_insert(Some(0)))?)
         };
-        let (mut hits, unclosed) = self.track.added(&new, &old, stage, &mut still_there)?;
+        let (mut hits, unclosed) = self.reading.added(&new, &old, stage, &mut still_there)?;
         if unclosed.is_some() {
-            let track = match self.recovery.take().filter(|track| track.distrusted == unclosed) {
-                Some(track) => track,
-                None => Track::new(&new, self.shared, unclosed)?,
-            };
-            hits.extend(self.recovery.insert(track).added(&new, &old, stage, &mut still_there)?.0);
+            let reading =
+                match self.recovery.take().filter(|reading| reading.distrusted == unclosed) {
+                    Some(reading) => reading,
+                    None => Reading::new(&new, self.shared, unclosed)?,
+                };
+            hits.extend(
+                self.recovery.insert(reading).added(&new, &old, stage, &mut still_there)?.0,
+            );
         }
         hits.sort_by_key(|hit| (hit.offset, hit.rule));
 
@@ -184,14 +187,14 @@ impl State {
                 continue;
             };
             let (count, last_line) = reported.entry((hit.rule, action)).or_insert((0, 0));
-            if *count == MOST_PER_RULE {
+            if *count == MAX_FINDINGS_PER_RULE {
                 continue;
             }
-            let line = self.places.line(&new, hit.offset)?;
+            let line = self.locations.line(&new, hit.offset)?;
             if line != *last_line {
                 *count = *count + 1;
                 *last_line = line;
-                let excerpt = self.places.excerpt(&new, hit.offset, stage == Stage::Closed)?;
+                let excerpt = self.locations.excerpt(&new, hit.offset, stage == Stage::Closed)?;
                 findings.push(rule.finding(action, hit.name.as_deref(), line, excerpt));
             }
         }
@@ -204,7 +207,7 @@ fn read_alike(new: &Subject, old: &Subject) -> bool {
     let a = new.kind;
     let b = old.kind;
     let same_rules = || {
-        let extension = |kind: &Kind| super::language::extension(kind.path.name()).to_vec();
+        let extension = |kind: &FileKind| super::language::extension(kind.path.name()).to_vec();
         extension(a) == extension(b)
             && new.rules.all.iter().all(|rule| {
                 // A gitleaks rule can depend on any part of the path.
@@ -218,8 +221,8 @@ fn read_alike(new: &Subject, old: &Subject) -> bool {
 
 fn common_prefix(new: &Subject, old: &Subject, known: u64) -> io::Result<u64> {
     let end = new.text.size().min(old.text.size());
-    for start in (known..end).step_by(BLOCK as usize) {
-        let range = start..end.min(start + BLOCK);
+    for start in (known..end).step_by(READ_BYTES as usize) {
+        let range = start..end.min(start + READ_BYTES);
         let a = new.read(range.clone())?;
         let b = old.read(range)?;
         if a != b {
@@ -234,8 +237,8 @@ fn mentions(subject: &Subject, name: &[u8], searched: &mut Option<u64>) -> io::R
     let Some(from) = *searched else { return Ok(true) };
     let size = subject.text.size();
     let overlap = name.len() as u64 + 2;
-    for start in (from..size).step_by(BLOCK as usize) {
-        let block = subject.read(start.saturating_sub(overlap)..start + BLOCK)?;
+    for start in (from..size).step_by(READ_BYTES as usize) {
+        let block = subject.read(start.saturating_sub(overlap)..start + READ_BYTES)?;
         let is_edge = |byte: Option<&u8>| byte.is_some_and(|&byte| !is_word(byte));
         if memchr::memmem::find_iter(&block, name).any(|at| {
             at.checked_sub(1).map_or(start <= overlap, |before| is_edge(block.get(before)))
@@ -249,7 +252,7 @@ fn mentions(subject: &Subject, name: &[u8], searched: &mut Option<u64>) -> io::R
     Ok(false)
 }
 
-impl Track {
+impl Reading {
     fn new(new: &Subject, shared: u64, distrusted: Option<Delimiter>) -> io::Result<Self> {
         let fork = Scan::after(new, shared, distrusted)?;
         let scan = fork.clone();
@@ -258,7 +261,7 @@ impl Track {
             fork,
             scan,
             checkpoints: Vec::new(),
-            log: Log::default(),
+            log: HitLog::default(),
             baseline: None,
         })
     }
@@ -317,8 +320,8 @@ impl Track {
         for hit in found.drain(..).filter(|hit| new.action(hit).is_some()) {
             let baseline =
                 Self::baseline(&mut self.baseline, &self.fork, self.distrusted, new, old)?;
-            let logged = self.log.by_rule.entry(Log::class(&hit)).or_default();
-            if *logged < baseline.count(hit.rule) + MOST_PER_RULE {
+            let logged = self.log.by_rule.entry(HitLog::class(&hit)).or_default();
+            if *logged < baseline.count(hit.rule) + MAX_FINDINGS_PER_RULE {
                 *logged += 1;
                 self.log.hits.push(hit);
             }
@@ -350,7 +353,7 @@ impl Track {
     }
 }
 
-impl Log {
+impl HitLog {
     /// Hits in tests may only warn, so they must not crowd out those that refuse.
     fn class(hit: &Hit) -> usize {
         hit.rule * 2 + usize::from(hit.in_test)

@@ -26,7 +26,7 @@ pub(super) struct Rule {
     code: Code,
     reason: Cow<'static, str>,
     hint: &'static str,
-    reach: Reach,
+    applicability: Applicability,
 }
 
 pub(super) enum Matcher {
@@ -38,7 +38,7 @@ pub(super) enum Matcher {
 
 /// What a rule does, by path.
 #[derive(Default)]
-struct Reach {
+struct Applicability {
     action: Option<Action>,
     /// Tests hold made-up secrets that look like real ones.
     only_warns_in_tests: bool,
@@ -87,7 +87,7 @@ fn configure(
     match (all.iter().any(named), Matcher::of(setting)?) {
         (true, None) => {
             for rule in all.iter_mut().filter(|rule| named(rule)) {
-                rule.reach.set(setting, domains)?;
+                rule.applicability.set(setting, domains)?;
                 if let Some(message) = &setting.message {
                     rule.reason = sentence(message).into();
                 }
@@ -150,7 +150,11 @@ impl Rule {
             code: about.code,
             reason: about.reason.into(),
             hint: about.hint,
-            reach: Reach { action: about.default, only_warns_in_tests, ..Reach::default() },
+            applicability: Applicability {
+                action: about.default,
+                only_warns_in_tests,
+                ..Applicability::default()
+            },
         }
     }
 
@@ -170,22 +174,31 @@ impl Rule {
                 "Change the line to follow this rule, and save again.",
             )
         };
-        let mut reach =
-            Reach { action: Some(Action::Refuse), only_warns_in_tests: secret, ..Reach::default() };
-        reach.set(setting, domains)?;
+        let mut applicability = Applicability {
+            action: Some(Action::Refuse),
+            only_warns_in_tests: secret,
+            ..Applicability::default()
+        };
+        applicability.set(setting, domains)?;
         let reason = setting.message.as_deref().map_or(reason.into(), |text| sentence(text).into());
-        Ok(Self { id: id.to_owned().into(), matcher, code, reason, hint, reach })
+        Ok(Self { id: id.to_owned().into(), matcher, code, reason, hint, applicability })
     }
 
     pub fn action(&self, path: &RelPath, in_test: bool) -> Option<Action> {
-        let reach = &self.reach;
-        if let Some((_, action)) = reach.exceptions.iter().find(|(paths, _)| paths.covers(path)) {
+        let applicability = &self.applicability;
+        if let Some((_, action)) =
+            applicability.exceptions.iter().find(|(paths, _)| paths.covers(path))
+        {
             return *action;
         }
-        let action =
-            reach.action.filter(|_| reach.paths.as_ref().is_none_or(|own| own.covers(path)));
-        action
-            .map(|action| if in_test && reach.only_warns_in_tests { Action::Warn } else { action })
+        let action = applicability
+            .action
+            .filter(|_| applicability.paths.as_ref().is_none_or(|own| own.covers(path)));
+        action.map(
+            |action| {
+                if in_test && applicability.only_warns_in_tests { Action::Warn } else { action }
+            },
+        )
     }
 
     /// `name` says what kind of secret was found, or which limit was met.
@@ -207,7 +220,7 @@ impl Rule {
     }
 }
 
-impl Reach {
+impl Applicability {
     fn set(&mut self, setting: &RuleSetting, domains: &Domains) -> Result<(), InputError> {
         let scope = |Words(entries): &Words| {
             (!entries.is_empty()).then(|| Scope::compile(entries, domains)).transpose()

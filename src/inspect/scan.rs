@@ -9,7 +9,7 @@ use super::language::{self, Language};
 use super::rules::{Matcher, Rules};
 use super::source::{Delimiter, Lexer};
 use super::text::{line_around, part};
-use super::utf16::{ByteOrder, Narrow};
+use super::utf16::{AsciiView, ByteOrder};
 use super::{Action, pattern, secrets};
 use crate::types::{Content, RelPath};
 
@@ -19,13 +19,13 @@ const CELL: u64 = 32 << 10;
 /// How far a window sees to either side: the longest match that is sure to be found.
 pub const MARGIN: u64 = 4 << 10;
 /// The most text that is parsed at once.
-const LARGEST_PIECE: u64 = 256 << 10;
+const MAX_PIECE_BYTES: u64 = 256 << 10;
 /// A longer line is not written by hand, and any edit changes it.
 const LONG_LINE: usize = 1000;
 
 /// What decides how a file is read.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Kind {
+pub struct FileKind {
     pub path: RelPath,
     pub language: Option<Language>,
     pub test: bool,
@@ -33,7 +33,7 @@ pub struct Kind {
     pub wide: Option<ByteOrder>,
 }
 
-impl Kind {
+impl FileKind {
     pub fn of(path: &RelPath, content: &dyn Content) -> io::Result<Self> {
         let head = content.read(0, 128)?;
         let script = || Language::of_script(&head).filter(|_| !path.name().contains(&b'.'));
@@ -51,13 +51,13 @@ impl Kind {
 #[derive(Clone, Copy)]
 pub struct Subject<'a> {
     pub rules: &'a Rules,
-    pub kind: &'a Kind,
-    pub text: Narrow<'a>,
+    pub kind: &'a FileKind,
+    pub text: AsciiView<'a>,
 }
 
 impl<'a> Subject<'a> {
-    pub fn new(rules: &'a Rules, kind: &'a Kind, content: &'a dyn Content) -> Self {
-        Self { rules, kind, text: Narrow { content, wide: kind.wide } }
+    pub fn new(rules: &'a Rules, kind: &'a FileKind, content: &'a dyn Content) -> Self {
+        Self { rules, kind, text: AsciiView { content, wide: kind.wide } }
     }
 
     pub fn action(&self, hit: &Hit) -> Option<Action> {
@@ -115,7 +115,7 @@ impl Scan {
         shared: u64,
         distrusted: Option<Delimiter>,
     ) -> io::Result<Self> {
-        let Kind { language, test, example, .. } = *subject.kind;
+        let FileKind { language, test, example, .. } = *subject.kind;
         let lexer = language.map(|language| Lexer::new(language, test || example, distrusted));
         let position =
             if lexer.is_some() { 0 } else { shared.saturating_sub(MARGIN) / CELL * CELL };
@@ -228,8 +228,8 @@ impl Scan {
     ) -> io::Result<()> {
         let Some(lexer) = &mut self.lexer else { return Ok(()) };
         for cut in lexer.take_cuts().into_iter().chain(end) {
-            for start in (self.piece..cut).step_by(LARGEST_PIECE as usize) {
-                syntax_hits(subject, start..cut.min(start + LARGEST_PIECE), report)?;
+            for start in (self.piece..cut).step_by(MAX_PIECE_BYTES as usize) {
+                syntax_hits(subject, start..cut.min(start + MAX_PIECE_BYTES), report)?;
             }
             self.piece = cut;
         }

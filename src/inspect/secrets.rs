@@ -20,7 +20,7 @@ type Shape = (&'static str, &'static [&'static str], &'static str);
 
 const PRIVATE_KEY: &str = "private key";
 /// No secret is matched for longer than this.
-const LONGEST: usize = 2048;
+const MAX_SECRET_BYTES: usize = 2048;
 
 const SHAPES: [Shape; 25] = [
     // The header alone is in every program that reads keys, so a body must follow it. What lies
@@ -89,7 +89,8 @@ pub fn find(text: &[u8]) -> impl Iterator<Item = Secret> {
             return None;
         }
         let rest = RESTS.get(shape)?.get_or_init(|| built_in_regex(&format!("^{rest}")));
-        let body = rest.find(part(text, start.end()..text.len().min(start.end() + LONGEST)))?;
+        let body =
+            rest.find(part(text, start.end()..text.len().min(start.end() + MAX_SECRET_BYTES)))?;
         let rule = if name == PRIVATE_KEY { Builtin::PrivateKey } else { Builtin::Token };
         let range = start.start()..start.end() + body.end();
         (!is_made_up(rule, body.as_bytes())).then_some(Secret { rule, name, range })

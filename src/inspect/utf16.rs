@@ -23,12 +23,12 @@ impl ByteOrder {
 
 /// Content as the rules read it. They look for ASCII, so other UTF-16 characters become spaces.
 #[derive(Clone, Copy)]
-pub struct Narrow<'a> {
+pub struct AsciiView<'a> {
     pub content: &'a dyn Content,
     pub wide: Option<ByteOrder>,
 }
 
-impl Content for Narrow<'_> {
+impl Content for AsciiView<'_> {
     fn size(&self) -> u64 {
         self.content.size() >> u8::from(self.wide.is_some())
     }

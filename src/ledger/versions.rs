@@ -23,8 +23,8 @@ const LIST: u8 = b'L';
 /// The name of the record that a keyed hash stands for.
 const ALIAS: u8 = b'A';
 
-const WHOLE: u64 = 16 << 10;
-const LARGE: u64 = 4 << 20;
+const MAX_UNCHUNKED_BYTES: u64 = 16 << 10;
+const LARGE_FILE_BYTES: u64 = 4 << 20;
 
 thread_local! {
     static COMPRESSOR: RefCell<Option<zstd::bulk::Compressor<'static>>> = const { RefCell::new(None) };
@@ -49,10 +49,10 @@ impl Versions {
 
     /// Stores content, and returns its SHA-256.
     pub fn put(&self, content: &dyn Content) -> io::Result<Digest> {
-        if content.size() <= WHOLE {
-            return self.put_chunk(&content.read(0, WHOLE as usize)?);
+        if content.size() <= MAX_UNCHUNKED_BYTES {
+            return self.put_chunk(&content.read(0, MAX_UNCHUNKED_BYTES as usize)?);
         }
-        let average = if content.size() <= LARGE { 4 << 10 } else { 256 << 10 };
+        let average = if content.size() <= LARGE_FILE_BYTES { 4 << 10 } else { 256 << 10 };
         let mut whole = Hasher::default();
         let mut list = Vec::new();
         for chunk in StreamCDC::new(content.reader(), average / 4, average, average * 4) {
@@ -153,7 +153,7 @@ impl Versions {
     }
 
     /// Each whole record, and the records that it is made of.
-    fn parts(&self, rehash: bool) -> io::Result<(HashSet<Digest>, Parts)> {
+    fn scan_parts(&self, rehash: bool) -> io::Result<(HashSet<Digest>, Parts)> {
         let mut chunks = HashSet::new();
         let mut made_of = HashMap::new();
         self.pack.scan(|kind, name, payload| {
@@ -170,7 +170,7 @@ impl Versions {
 
     /// The names of all content that is here whole, by checksums or, with `rehash`, by its hash.
     pub fn intact(&self, rehash: bool) -> io::Result<HashSet<Digest>> {
-        let (mut whole, made_of) = self.parts(rehash)?;
+        let (mut whole, made_of) = self.scan_parts(rehash)?;
         // Lists first, and then the aliases that stand for them.
         for _ in 0..2 {
             for (name, parts) in &made_of {
@@ -189,7 +189,7 @@ impl Versions {
     /// Drops `old` content, but for what `live` or any other content is made of, and damaged
     /// records. Returns how many bytes that freed. See [`Pack::retain`].
     pub fn drop_all(&self, old: HashSet<Digest>, live: HashSet<Digest>) -> io::Result<u64> {
-        let (_, made_of) = self.parts(false)?;
+        let (_, made_of) = self.scan_parts(false)?;
         let with_parts = |mut names: HashSet<Digest>| {
             for _ in 0..2 {
                 let parts = names.iter().filter_map(|name| made_of.get(name)).flatten();
@@ -245,8 +245,8 @@ impl Content for Stored<'_> {
             if bytes.len() >= len {
                 break;
             }
-            let (_, chunk) = match last.take().filter(|(held, _)| held == name) {
-                Some(held) => last.insert(held),
+            let (_, chunk) = match last.take().filter(|(cached, _)| cached == name) {
+                Some(cached) => last.insert(cached),
                 None => {
                     last.insert((*name, self.versions.chunk(name, &self.versions.record(name)?.1)?))
                 }

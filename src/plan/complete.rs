@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use jiff::civil::Time;
 
 use super::document::Document;
-use super::fields::{self, PENDING_HASH, first};
+use super::fields::{self, PENDING_HASH, first_error};
 use super::key::Key;
 use super::markdown::key_line;
 use super::yaml::{Node, Value};
@@ -24,7 +24,7 @@ pub struct Completed {
 /// A complete plan comes back byte for byte. Any other gets a complete header, but never a scope
 /// that it did not state.
 pub fn complete(bytes: &[u8], now: Timestamp) -> Result<Completed, InputError> {
-    Completion::new(bytes, now)?.finish().map_err(first)
+    Completion::new(bytes, now)?.finish().map_err(first_error)
 }
 
 /// A proposal with its gaps filled. Its fields still have the input's line numbers.

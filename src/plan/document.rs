@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::key::Key;
 use super::yaml::{self, Node, Pair, Value};
-use super::{MAX_BYTES, loose};
+use super::{MAX_BYTES, loose_header};
 use crate::types::{InputError, decode};
 
 pub struct Field {
@@ -34,7 +34,7 @@ impl Document {
         let mut document = if lines.get(start).is_some_and(|line| line.trim_end() == "---") {
             Self::with_front_matter(&lines, start)?
         } else {
-            let (pairs, body) = loose::read(&lines)?;
+            let (pairs, body) = loose_header::read(&lines)?;
             let fields = pairs.into_iter().map(|pair| Field::new(pair, None)).collect();
             Self { fields, body, preamble: String::new(), front_matter: false }
         };

@@ -20,11 +20,11 @@ impl Plan {
                 .hint("`kaizafs plan approve` completes a proposal's header."));
         }
         check_hash(&document, bytes)?;
-        plan(&document, PlanId::of(bytes)).map_err(first)
+        plan(&document, PlanId::of(bytes)).map_err(first_error)
     }
 }
 
-pub fn first(errors: Vec<InputError>) -> InputError {
+pub fn first_error(errors: Vec<InputError>) -> InputError {
     errors.into_iter().next().unwrap_or_default()
 }
 
@@ -86,7 +86,7 @@ struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    fn keep<T>(&mut self, result: Result<T, InputError>, node: &Node) -> Option<T> {
+    fn or_report<T>(&mut self, result: Result<T, InputError>, node: &Node) -> Option<T> {
         result.map_err(|error| self.errors.push(error.at_line(node.line))).ok()
     }
 
@@ -102,12 +102,12 @@ impl Reader<'_> {
 
     fn text<T>(&mut self, key: Key, read: impl Fn(&str) -> Result<T, InputError>) -> Option<T> {
         let node = self.document.get(key)?;
-        self.keep(text(node, key).and_then(read), node)
+        self.or_report(text(node, key).and_then(read), node)
     }
 
     fn list(&mut self, node: Option<&Node>, key: Key) -> Vec<String> {
         let items = node.map(Node::items).unwrap_or_default().iter();
-        items.filter_map(|item| self.keep(entry(item, key), item)).collect()
+        items.filter_map(|item| self.or_report(entry(item, key), item)).collect()
     }
 
     fn scope(&mut self, node: &Node) -> Vec<String> {
@@ -126,7 +126,7 @@ impl Reader<'_> {
         let checked = |item| {
             entry(item, Key::Scope).and_then(|text| Scope::check_entry(&text).map(|()| text))
         };
-        items.iter().filter_map(|item| self.keep(checked(item), item)).collect()
+        items.iter().filter_map(|item| self.or_report(checked(item), item)).collect()
     }
 
     fn phases(&mut self, node: &Node) -> Vec<Phase> {

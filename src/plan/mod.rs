@@ -8,7 +8,7 @@ mod document;
 mod fields;
 mod key;
 mod lint;
-mod loose;
+mod loose_header;
 mod markdown;
 mod model;
 mod propose;

@@ -6,8 +6,8 @@ use crate::types::{Fit, InputError, Pattern, RelPath, Scope};
 
 #[derive(Clone, Debug, Default)]
 pub struct List {
-    included: Index,
-    excluded: Index,
+    included: PatternIndex,
+    excluded: PatternIndex,
 }
 
 impl List {
@@ -74,14 +74,14 @@ impl List {
 }
 
 #[derive(Clone, Debug, Default)]
-struct Index {
+struct PatternIndex {
     by_path: BTreeMap<Vec<u8>, Vec<Pattern>>,
     /// Globs, under a name that each of their matches holds.
     by_name: BTreeMap<Vec<u8>, Vec<Pattern>>,
     rest: Vec<Pattern>,
 }
 
-impl Index {
+impl PatternIndex {
     fn add(&mut self, pattern: Pattern) {
         match (pattern.literal(), pattern.fixed_name()) {
             (_, None) => &mut self.rest,

@@ -16,7 +16,7 @@ use crate::types::{Domains, InputError, Level, Pattern, RelPath, Scope, decode};
 const MAX_LIST_ENTRIES: usize = 10_000;
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a policy, made of `key: value` lines")]
-struct Written {
+struct PolicyFile {
     #[serde(alias = "Domains", alias = "DOMAINS", deserialize_with = "or_default")]
     domains: BTreeMap<String, Spanned<Entries>>,
     #[serde(alias = "Protected", alias = "PROTECTED", deserialize_with = "present")]
@@ -76,7 +76,7 @@ fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
     // A policy pasted from a chat or a page keeps its code fence.
     let unfenced = text.lines().map(|line| if line.starts_with("```") { "" } else { line });
     let text: String = unfenced.flat_map(|line| [line, "\n"]).collect();
-    let written: Written = yaml::read(&text)?.unwrap_or_default();
+    let written: PolicyFile = yaml::read(&text)?.unwrap_or_default();
     let standard = Policy::default();
     let domains = domains(written.domains)?;
     let policy = Policy {
@@ -85,13 +85,13 @@ fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
         notify: written.notify,
         auto_register_plans: written.auto_register_plans.unwrap_or(standard.auto_register_plans),
         approvers: Approvers {
-            limited: written.approvers.into_iter().map(limit).collect::<Result<_, _>>()?,
+            limited: written.approvers.into_iter().map(approver_paths).collect::<Result<_, _>>()?,
             independent: written.independent_approval.unwrap_or_default(),
         },
         sandbox: written.sandbox,
         native: Vec::new(),
         retention_days: written.retention_days.unwrap_or(standard.retention_days),
-        trusted_commit_keys: written.trusted_commit_keys.map_or(Ok(Vec::new()), keys)?,
+        trusted_commit_keys: written.trusted_commit_keys.map_or(Ok(Vec::new()), commit_keys)?,
         agents: written.agents,
         prerequisites: written.prerequisites,
         stale_task_days: written.stale_task_days.unwrap_or(standard.stale_task_days),
@@ -106,11 +106,11 @@ fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
         regenerated: list(written.regenerated, standard.regenerated)?,
         temporary: list(written.temporary, standard.temporary)?,
     };
-    let native = policy.sandbox.native.iter().map(|entry| native(&policy, entry));
+    let native = policy.sandbox.native.iter().map(|entry| native_dir(&policy, entry));
     Ok(Policy { native: native.collect::<Result<_, _>>()?, ..policy })
 }
 
-fn native(policy: &Policy, entry: &str) -> Result<RelPath, InputError> {
+fn native_dir(policy: &Policy, entry: &str) -> Result<RelPath, InputError> {
     let dir = Pattern::narrow(entry.trim())?.literal().cloned();
     dir.filter(|dir| policy.is_wholly_free(dir)).ok_or_else(|| {
         InputError::new(format!("`{entry}` cannot be native: it is not one wholly free directory"))
@@ -142,12 +142,12 @@ fn levels(written: BTreeMap<String, Spanned<Entries>>) -> Result<Levels, InputEr
 }
 
 /// A key that was mistyped would limit nobody.
-fn limit((key, paths): (String, Spanned<Entries>)) -> Result<(String, List), InputError> {
+fn approver_paths((key, paths): (String, Spanned<Entries>)) -> Result<(String, List), InputError> {
     let fingerprint = PublicKey::fingerprint_in(&key).map_err(|it| it.at_line(line_of(&paths)))?;
     Ok((fingerprint, list(Some(paths), List::default())?))
 }
 
-fn keys(written: Spanned<Entries>) -> Result<Vec<String>, InputError> {
+fn commit_keys(written: Spanned<Entries>) -> Result<Vec<String>, InputError> {
     let read = |(text, line): (String, usize)| {
         let key = text.parse::<PublicKey>().map_err(|error| error.at_line(line))?;
         Ok(key.to_string())

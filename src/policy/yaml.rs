@@ -11,7 +11,7 @@ use serde_saphyr::{Error, MessageFormatter, Spanned, UserMessageFormatter};
 use crate::types::{InputError, nearest};
 
 const MAX_DEPTH: usize = 16;
-const QUOTE: &str =
+const QUOTING_HINT: &str =
     "Put quotes around an entry that starts with `*` or `!`, and indent with spaces.";
 
 /// Reads YAML that has no aliases or tags. `None` if it holds only comments.
@@ -61,12 +61,13 @@ fn explain(error: Error) -> InputError {
         }
         Error::Budget { breach: BudgetBreach::Aliases { .. }, .. }
         | Error::UnknownAnchor { .. } => {
-            InputError::new("`*` starts a YAML alias, which a policy may not use").hint(QUOTE)
+            InputError::new("`*` starts a YAML alias, which a policy may not use")
+                .hint(QUOTING_HINT)
         }
         Error::Unexpected { expected, .. } if expected.contains("sequence") => {
             InputError::new("this must be a list").hint("Write it as [first, second].")
         }
-        Error::UnsupportedTag { .. } | Error::ExternalMessage { .. } => plain().hint(QUOTE),
+        Error::UnsupportedTag { .. } | Error::ExternalMessage { .. } => plain().hint(QUOTING_HINT),
         _ => plain(),
     };
     InputError { line: error.location().map(|at| at.line() as usize), ..explained }

@@ -11,7 +11,7 @@ use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 use libc::{seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
 
 use super::channel::{Channel, Message};
-use super::filter::checked;
+use super::seccomp::syscall_result;
 
 /// Answers until kaizafs ends this process.
 pub fn serve() -> io::Result<()> {
@@ -24,7 +24,7 @@ pub fn serve() -> io::Result<()> {
             let mut request: seccomp_notif = mem::zeroed();
             let outcome =
                 libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut request);
-            (request, checked(outcome))
+            (request, syscall_result(outcome))
         };
         match received {
             Ok(_) => answer(&listener, &request),
@@ -39,17 +39,22 @@ fn answer(listener: &OwnedFd, request: &seccomp_notif) {
     let [_, kind, protocol, ..] = request.data.args.map(|argument| argument as i32);
     // SAFETY: `socket` returns a new descriptor, and each ioctl gets the structure that it reads.
     unsafe {
-        let added = checked(libc::socket(libc::AF_UNIX, kind, protocol)).and_then(|socket| {
-            let socket = OwnedFd::from_raw_fd(socket);
-            let addition = seccomp_notif_addfd {
-                id: request.id,
-                flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
-                srcfd: socket.as_raw_fd() as u32,
-                newfd: 0,
-                newfd_flags: (kind & libc::SOCK_CLOEXEC) as u32,
-            };
-            checked(libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_ADDFD, &addition))
-        });
+        let added =
+            syscall_result(libc::socket(libc::AF_UNIX, kind, protocol)).and_then(|socket| {
+                let socket = OwnedFd::from_raw_fd(socket);
+                let addition = seccomp_notif_addfd {
+                    id: request.id,
+                    flags: libc::SECCOMP_ADDFD_FLAG_SEND as u32,
+                    srcfd: socket.as_raw_fd() as u32,
+                    newfd: 0,
+                    newfd_flags: (kind & libc::SOCK_CLOEXEC) as u32,
+                };
+                syscall_result(libc::ioctl(
+                    listener.as_raw_fd(),
+                    libc::SECCOMP_IOCTL_NOTIF_ADDFD,
+                    &addition,
+                ))
+            });
         if let Err(error) = added {
             let error = -error.raw_os_error().unwrap_or(libc::EIO);
             let response = seccomp_notif_resp { id: request.id, val: 0, error, flags: 0 };

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
 use super::environment::Environment;
-use super::filter::checked;
+use super::seccomp::syscall_result;
 
 /// The system's comes first: PATH often holds a directory that a sandboxed command can write.
 pub fn find(env: &Environment, trusted: impl Fn(&Path) -> bool) -> Option<PathBuf> {
@@ -26,7 +26,7 @@ pub fn command(bwrap: &Path, descriptors: Vec<RawFd>) -> Command {
     // SAFETY: the closure makes only system calls, which are safe after a fork.
     unsafe {
         command.pre_exec(move || {
-            checked(libc::syscall(
+            syscall_result(libc::syscall(
                 libc::SYS_close_range,
                 3u32,
                 u32::MAX,
@@ -34,7 +34,7 @@ pub fn command(bwrap: &Path, descriptors: Vec<RawFd>) -> Command {
             ))?;
             descriptors
                 .iter()
-                .try_for_each(|&fd| checked(libc::fcntl(fd, libc::F_SETFD, 0)).map(drop))
+                .try_for_each(|&fd| syscall_result(libc::fcntl(fd, libc::F_SETFD, 0)).map(drop))
         });
     }
     command

@@ -18,7 +18,7 @@ use rustix::mount::{self, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
 use rustix::process::{Pid, WaitOptions, waitpid};
 use rustix::thread::{UnshareFlags, move_into_link_name_space, unshare_unsafe};
 
-use super::filter::checked;
+use super::seccomp::syscall_result;
 
 /// Shows each of `paths` read-only in the mount namespace `sandbox`, and cuts that off from the host's.
 pub fn finish(sandbox: &OwnedFd, paths: &[&Path]) -> io::Result<()> {
@@ -26,11 +26,11 @@ pub fn finish(sandbox: &OwnedFd, paths: &[&Path]) -> io::Result<()> {
     let paths = paths.collect::<Result<Vec<_>, _>>()?;
     // SAFETY: the ioctl takes no argument and returns a new descriptor.
     let owner = unsafe {
-        OwnedFd::from_raw_fd(checked(libc::ioctl(sandbox.as_raw_fd(), libc::NS_GET_USERNS))?)
+        OwnedFd::from_raw_fd(syscall_result(libc::ioctl(sandbox.as_raw_fd(), libc::NS_GET_USERNS))?)
     };
     // SAFETY: the child makes only system calls, and never returns.
     let child = unsafe {
-        match checked(libc::fork())? {
+        match syscall_result(libc::fork())? {
             0 => libc::_exit(match in_child(&owner, sandbox, &paths) {
                 Ok(()) => 0,
                 Err(error) => error.raw_os_error().unwrap_or(libc::EIO),
@@ -83,7 +83,7 @@ fn read_only_copy(path: &CStr) -> io::Result<Option<OwnedFd>> {
     let flags = libc::AT_EMPTY_PATH | libc::AT_RECURSIVE;
     let size = size_of_val(&change);
     // SAFETY: the kernel reads `size` bytes of `change`, and the empty string.
-    checked(unsafe {
+    syscall_result(unsafe {
         libc::syscall(libc::SYS_mount_setattr, copy.as_raw_fd(), c"".as_ptr(), flags, &change, size)
     })?;
     Ok(Some(copy))

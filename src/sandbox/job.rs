@@ -42,13 +42,13 @@ pub fn supervise(sandbox: &mut Sandbox, signals: &Signals, suspend: Suspend) -> 
         backlog: VecDeque::new(),
     };
     if job.interactive {
-        job.lend();
+        job.lend_terminal();
     }
     job.stage.send(Message::Start);
     loop {
         let has_message = job.stage.wait(signals, Some(&LOGIN_INTERVAL))?;
         while let Some(caught) = signals.next() {
-            job.signalled(caught.signal);
+            job.on_signal(caught.signal);
         }
         // A hand-over may have taken the message that was waiting, and then there is a backlog.
         if has_message && job.backlog.is_empty() {
@@ -57,8 +57,8 @@ pub fn supervise(sandbox: &mut Sandbox, signals: &Signals, suspend: Suspend) -> 
         }
         while let Some(message) = job.backlog.pop_front() {
             match message {
-                Message::Signal(signal) => job.typed(signal),
-                Message::Stopped(signal) => job.stopped(signal),
+                Message::Signal(signal) => job.on_terminal_signal(signal),
+                Message::Stopped(signal) => job.on_command_stopped(signal),
                 _ => {}
             }
         }
@@ -73,7 +73,7 @@ pub fn supervise(sandbox: &mut Sandbox, signals: &Signals, suspend: Suspend) -> 
     {
         job.lent = true;
     }
-    job.reclaim();
+    job.reclaim_terminal();
     Ok(signals::exit_code(status))
 }
 
@@ -104,7 +104,7 @@ impl Job<'_> {
     }
 
     /// Gives the command the terminal, if it is this job's to give.
-    fn lend(&mut self) {
+    fn lend_terminal(&mut self) {
         if self.in_foreground() {
             self.hand_over();
         }
@@ -118,7 +118,7 @@ impl Job<'_> {
         self.backlog.extend(messages.take_while(|message| *message != Message::Foreground));
     }
 
-    fn reclaim(&mut self) -> bool {
+    fn reclaim_terminal(&mut self) -> bool {
         let lent = self.still_lent();
         if lent && let Some(terminal) = &self.terminal {
             signals::set_foreground(terminal, getpgrp());
@@ -128,12 +128,12 @@ impl Job<'_> {
     }
 
     /// This process got `signal`.
-    fn signalled(&mut self, signal: c_int) {
+    fn on_signal(&mut self, signal: c_int) {
         match signal {
             // A command can have the terminal send this to its foreground.
             SIGIO => {}
             SIGCONT => self.resume(),
-            SIGTTIN | SIGTTOU if self.reclaim() || self.in_foreground() => {
+            SIGTTIN | SIGTTOU if self.reclaim_terminal() || self.in_foreground() => {
                 signals::send_to_peers(SIGCONT)
             }
             _ => self.stage.send(Message::Signal(signal)),
@@ -141,15 +141,15 @@ impl Job<'_> {
     }
 
     /// The terminal sent the command `signal`.
-    fn typed(&mut self, signal: c_int) {
+    fn on_terminal_signal(&mut self, signal: c_int) {
         match signal {
-            SIGTTIN | SIGTTOU => self.lend(),
+            SIGTTIN | SIGTTOU => self.lend_terminal(),
             SIGINT | SIGQUIT | SIGWINCH => signals::send_to_peers(signal),
             _ => {}
         }
     }
 
-    fn stopped(&mut self, signal: c_int) {
+    fn on_command_stopped(&mut self, signal: c_int) {
         let wants_terminal = matches!(signal, SIGTTIN | SIGTTOU);
         if wants_terminal && (self.in_foreground() || self.still_lent()) {
             return self.hand_over();
@@ -159,7 +159,7 @@ impl Job<'_> {
         }
         let signal = if wants_terminal { signal } else { SIGTSTP };
         // The terminal would have stopped the whole group: the rest of a pipeline, a wrapper script.
-        let with_peers = self.reclaim() || wants_terminal;
+        let with_peers = self.reclaim_terminal() || wants_terminal;
         (self.suspend)(&|| signals::stop(signal, with_peers));
         if wants_terminal && !self.in_foreground() {
             // With no shell left, stopping returns at once, and the command will only ask again.
@@ -170,7 +170,7 @@ impl Job<'_> {
 
     fn resume(&mut self) {
         if self.interactive {
-            self.lend();
+            self.lend_terminal();
         }
         self.stage.send(Message::Signal(SIGCONT));
     }

@@ -14,7 +14,7 @@ use super::mounts::Mounts;
 use super::paths::{create, shown};
 use super::stdio::Input;
 use super::view::{PROGRAM, View};
-use super::{Spec, checks, graft, private, scopes, stage};
+use super::{Spec, graft, private_dirs, requirements, scopes, stage};
 use crate::types::{Context, Error, MountEntry, Result, printable};
 
 /// Mounts and sockets come and go while bubblewrap works through them, those of other runs too.
@@ -65,13 +65,13 @@ fn attempt(
     program: &Path,
     input: &Input,
 ) -> Result<Sandbox> {
-    let path =
-        bwrap::find(env, |path| view.trusts(path)).ok_or_else(|| checks::missing().error())?;
+    let path = bwrap::find(env, |path| view.trusts(path))
+        .ok_or_else(|| requirements::missing().error())?;
     let starting = format!("cannot start {}", shown(&path));
     let cwd = spec.cwd.canonicalize().unwrap_or_else(|_| spec.cwd.clone());
     let mut projects: Vec<_> = spec.binds.iter().take(1).map(|bind| bind.at.as_path()).collect();
     projects.extend(Some(cwd.as_path()).filter(|cwd| !projects.contains(cwd)));
-    let logins = private::prepare(view, &projects)?;
+    let logins = private_dirs::prepare(view, &projects)?;
 
     // Until the command starts, stderr is a pipe, so that a failure can be explained.
     let (mut complaints, complain) = io::pipe()?;
@@ -113,8 +113,8 @@ fn attempt(
         drop(broker);
         let mut said = Vec::new();
         complaints.read_to_end(&mut said)?;
-        let known = checks::checks().into_iter().find(|check| check.problem.is_some());
-        return Err(known.map(checks::Check::error).unwrap_or_else(|| {
+        let known = requirements::checks().into_iter().find(|check| check.problem.is_some());
+        return Err(known.map(requirements::Check::error).unwrap_or_else(|| {
             Error::Failed(format!(
                 "cannot set up the sandbox: {}\n  If that names a path, check that it exists and \
                  that the policy does not hide it: kaizafs policy show",

@@ -20,7 +20,7 @@ use rustix::termios::tcgetpgrp;
 use super::channel::{Channel, Message};
 use super::paths::shown;
 use super::signals::{self, Signals};
-use super::{broker, filter};
+use super::{broker, seccomp};
 use crate::types::{Context, Error, Result, printable};
 
 /// Followed by the descriptors of the channel, of stderr and of the broker (or `-`), the working
@@ -47,14 +47,14 @@ fn init(arguments: &[OsString]) -> Result<u8> {
     let [channel, stderr, broker, cwd, program, arguments @ ..] = arguments else {
         return Err(Error::input("the stage was given too few arguments"));
     };
-    let (Some(channel), Some(stderr)) = (inherited(channel), inherited(stderr)) else {
+    let (Some(channel), Some(stderr)) = (take_descriptor(channel), take_descriptor(stderr)) else {
         return Err(Error::input("the stage was given no descriptors"));
     };
     let channel = Channel(channel);
     let entering = format!("cannot enter {} in the sandbox", shown(Path::new(cwd)));
     env::set_current_dir(cwd).context(entering)?;
     process::setpgid(None, None).context("cannot start a process group")?;
-    filter::confine(inherited(broker).map(Channel))?;
+    seccomp::confine(take_descriptor(broker).map(Channel))?;
     let signals = Signals::catch(&[SIGCHLD, SIGINT, SIGQUIT, SIGTTIN, SIGTTOU, SIGWINCH])?;
     let namespace = File::open("/proc/self/ns/mnt")?;
     // The command is the same user, and could otherwise take the channel through /proc or ptrace.
@@ -65,7 +65,7 @@ fn init(arguments: &[OsString]) -> Result<u8> {
     let terminal = File::open("/dev/tty").ok();
     loop {
         match channel.receive() {
-            Some((Message::Foreground, _)) => lend(terminal.as_ref(), Pid::INIT, &channel),
+            Some((Message::Foreground, _)) => lend_terminal(terminal.as_ref(), Pid::INIT, &channel),
             Some((Message::Start, _)) => break,
             _ => return Ok(3),
         }
@@ -93,10 +93,10 @@ impl Child {
     fn watch(&mut self, signals: &Signals) -> Result<u8> {
         loop {
             let has_message = self.channel.wait(signals, None)?;
-            self.report(signals);
+            self.report_terminal_signals(signals);
             if let Some(status) = self.reap() {
                 // The key that ended the command may have come since.
-                self.report(signals);
+                self.report_terminal_signals(signals);
                 return Ok(signals::exit_code(status));
             }
             match has_message.then(|| self.channel.receive()) {
@@ -113,13 +113,13 @@ impl Child {
     fn foreground(&mut self) {
         let holder = self.terminal.as_ref().and_then(|terminal| tcgetpgrp(terminal).ok());
         let is_new = holder != Some(self.group());
-        lend(self.terminal.as_ref(), self.group(), &self.channel);
+        lend_terminal(self.terminal.as_ref(), self.group(), &self.channel);
         if self.stopped_by.map_or(is_new, |signal| matches!(signal, SIGTTIN | SIGTTOU)) {
             self.signal(SIGCONT);
         }
     }
 
-    fn report(&self, signals: &Signals) {
+    fn report_terminal_signals(&self, signals: &Signals) {
         while let Some(caught) = signals.next() {
             if caught.from_terminal {
                 self.channel.send(Message::Signal(caught.signal));
@@ -161,7 +161,7 @@ impl Child {
     }
 }
 
-fn lend(terminal: Option<&File>, group: Pid, channel: &Channel) {
+fn lend_terminal(terminal: Option<&File>, group: Pid, channel: &Channel) {
     if let Some(terminal) = terminal {
         signals::set_foreground(terminal, group);
     }
@@ -170,7 +170,7 @@ fn lend(terminal: Option<&File>, group: Pid, channel: &Channel) {
 
 /// Takes the descriptor with this number, so that the command does not inherit it.
 #[allow(unsafe_code, reason = "a descriptor is passed by its number")]
-fn inherited(number: &OsString) -> Option<OwnedFd> {
+fn take_descriptor(number: &OsString) -> Option<OwnedFd> {
     let number = number.to_str()?.parse().ok().filter(|&number| number > 2)?;
     // SAFETY: `fcntl` shows that it is open, and nothing else in this new process owns it.
     unsafe {

@@ -33,7 +33,7 @@ impl Input {
         let stderr = io::stderr();
         for (name, descriptor) in [("output", stdout.as_fd()), ("error", stderr.as_fd())] {
             if is_read_only_file(name, descriptor)? {
-                return Err(refusal(name, "a file that is not open for writing"));
+                return Err(unsafe_descriptor(name, "a file that is not open for writing"));
             }
         }
         if !is_read_only_file("input", stdin.as_fd())? {
@@ -90,16 +90,16 @@ fn is_read_only_file(name: &str, descriptor: BorrowedFd) -> Result<bool> {
     let kind = FileType::from_raw_mode(fstat(descriptor)?.st_mode);
     let flags = fcntl_getfl(descriptor)?;
     if kind == FileType::Directory {
-        return Err(refusal(name, "a directory"));
+        return Err(unsafe_descriptor(name, "a directory"));
     }
     if flags.contains(OFlags::PATH) {
-        return Err(refusal(name, "a path descriptor"));
+        return Err(unsafe_descriptor(name, "a path descriptor"));
     }
     Ok(matches!(kind, FileType::RegularFile | FileType::BlockDevice)
         && !flags.intersects(OFlags::RWMODE))
 }
 
-fn refusal(name: &str, what: &str) -> Error {
+fn unsafe_descriptor(name: &str, what: &str) -> Error {
     Error::Failed(format!(
         "standard {name} is {what}, which would lead out of the sandbox\n  \
          Redirect it to a file, a pipe or /dev/null."

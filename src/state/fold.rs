@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use super::entitled::{Authentic, Signatures};
+use super::authenticate::{AuthenticStatement, Signatures};
 use super::term::Removal;
 use super::{Approval, Ending, PolicySource, Standing, State, Term, Trust};
 use crate::ledger::{Act, Documents, Entry, Tool};
@@ -34,7 +34,7 @@ impl State {
 
         let statement = self.authenticate(entry, signatures, documents)?;
         let knew_all = statement.parents == self.graph.tips();
-        let Authentic { id, act, parents, signed, .. } = &statement;
+        let AuthenticStatement { id, act, parents, signed, .. } = &statement;
         let term = self.next_term(&statement, documents)?.map_or(statement.term.clone(), Arc::new);
         let lost = if let Act::Rejoin { lost, .. } = act { Some(*lost) } else { None };
         self.graph.add(*id, parents.clone(), signed.signer.clone(), term.clone(), lost);
@@ -42,7 +42,7 @@ impl State {
         if term.id == *id
             && (self.trust.is_none() || [term.after, lost].contains(&Some(self.term.id)))
         {
-            self.enter(term.clone());
+            self.enter_term(term.clone());
         }
 
         match act {
@@ -64,25 +64,25 @@ impl State {
                 }
                 self.register(*plan, entry);
             }
-            Act::Close { plan } => self.end(*plan, Ending::Closed)?,
+            Act::Close { plan } => self.end_plan(*plan, Ending::Closed)?,
             Act::FinishPhase { plan, phase, checkpoint } => {
                 self.finish_phase(*plan, phase, *checkpoint)?;
             }
             Act::Revoke { plan, heads } => {
-                self.end(*plan, Ending::Revoked)?;
+                self.end_plan(*plan, Ending::Revoked)?;
                 let task = self.task_of(*plan)?;
                 self.revocations.entry(task).or_default().push(Arc::new(heads.clone()));
             }
             Act::Accept { entry, .. } => {
                 self.reviewed.insert(*entry);
-                self.answer(*id, act);
+                self.add_answer(*id, act);
             }
             Act::Reject { entry } => {
                 self.reviewed.insert(*entry);
             }
-            Act::Adopt { .. } => self.answer(*id, act),
+            Act::Adopt { .. } => self.add_answer(*id, act),
             Act::Continue { device, ended, .. } => {
-                ended.iter().try_for_each(|plan| self.end(*plan, Ending::Revoked))?;
+                ended.iter().try_for_each(|plan| self.end_plan(*plan, Ending::Revoked))?;
                 *self.continuations.entry(device.clone()).or_default() += 1;
             }
             _ => {}
@@ -93,10 +93,10 @@ impl State {
     /// The term that the statement begins, if it is one of those that form the line.
     fn next_term(
         &self,
-        statement: &Authentic,
+        statement: &AuthenticStatement,
         documents: Documents,
     ) -> Result<Option<Term>, String> {
-        let Authentic { id, act, parents, signed, term: known } = statement;
+        let AuthenticStatement { id, act, parents, signed, term: known } = statement;
         if !act.is_in_line() {
             return Ok(None);
         }
@@ -128,18 +128,18 @@ impl State {
                 term.remove_key(key, Removal { statements, heads });
             }
             Act::HandOff { plan, device, record } => {
-                term.relock(self.task_of(plan)?, Some(&device), |lock| {
+                term.change_lock(self.task_of(plan)?, Some(&device), |lock| {
                     lock.holder = None;
                     lock.handoff = Some(record);
                 })?;
             }
             Act::Resume { plan, device } => {
-                term.relock(self.task_of(plan)?, Some(&device), |lock| {
+                term.change_lock(self.task_of(plan)?, Some(&device), |lock| {
                     lock.holder = Some(device.clone())
                 })?;
             }
             Act::BreakLock { plan } => {
-                term.relock(self.task_of(plan)?, None, |lock| lock.holder = None)?
+                term.change_lock(self.task_of(plan)?, None, |lock| lock.holder = None)?
             }
             _ => {}
         }
@@ -153,14 +153,14 @@ impl State {
         self.plans.get(&plan).map(Standing::task).ok_or_else(|| never_approved(plan))
     }
 
-    fn enter(&mut self, term: Arc<Term>) {
+    fn enter_term(&mut self, term: Arc<Term>) {
         let before = std::mem::replace(&mut self.term, term);
         self.policy = self.term.policy.clone();
         if before.policy_source != self.term.policy_source {
-            self.set_levels();
+            self.update_levels();
         }
         if before.approvers != self.term.approvers || self.term.after != Some(before.id) {
-            self.weigh_again();
+            self.recheck_lateness();
         }
     }
 
@@ -168,7 +168,7 @@ impl State {
     fn approve(
         &mut self,
         id: PlanId,
-        statement: &Authentic,
+        statement: &AuthenticStatement,
         term: &Term,
         documents: Documents,
     ) -> Result<Option<PlanId>, String> {
@@ -230,10 +230,10 @@ impl State {
     }
 
     /// Of two endings the stronger stands.
-    fn end(&mut self, id: PlanId, ending: Ending) -> Result<(), String> {
+    fn end_plan(&mut self, id: PlanId, ending: Ending) -> Result<(), String> {
         let standing = self.plans.get_mut(&id).ok_or_else(|| never_approved(id))?;
         standing.ended = standing.ended.max(Some(ending));
-        self.line_up(id);
+        self.update_task(id);
         Ok(())
     }
 }

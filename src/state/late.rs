@@ -47,12 +47,12 @@ impl State {
     }
 
     /// Takes in an accept or an adoption.
-    pub(super) fn answer(&mut self, id: Digest, act: &Act) {
+    pub(super) fn add_answer(&mut self, id: Digest, act: &Act) {
         self.answers.push(Arc::new((id, act.clone())));
-        self.heed(id, act);
+        self.apply_answer(id, act);
     }
 
-    fn heed(&mut self, id: Digest, act: &Act) {
+    fn apply_answer(&mut self, id: Digest, act: &Act) {
         match act {
             _ if self.is_late(&id) => {}
             Act::Accept { path, marks, .. } => {
@@ -64,7 +64,7 @@ impl State {
     }
 
     /// After the approvers have changed.
-    pub(super) fn weigh_again(&mut self) {
+    pub(super) fn recheck_lateness(&mut self) {
         let is_late = |plan: &Standing| self.approvers_of(plan).next().is_none();
         let late: Vec<_> = self.plans.values().map(is_late).collect();
         for (plan, late) in self.plans.values_mut().zip(late) {
@@ -73,7 +73,7 @@ impl State {
         self.accepted.clear();
         self.adoptions.clear();
         for answer in self.answers.clone() {
-            self.heed(answer.0, &answer.1);
+            self.apply_answer(answer.0, &answer.1);
         }
     }
 }

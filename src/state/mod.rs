@@ -1,6 +1,6 @@
 //! The one fold of the ledger into keys, policy, plans and citations.
 
-mod entitled;
+mod authenticate;
 mod fold;
 mod governance;
 mod graph;
@@ -15,7 +15,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-pub use entitled::Signatures;
+pub use authenticate::Signatures;
 pub use governance::Governance;
 pub use graph::Graph;
 pub use term::{PolicySource, TaskLock, Term};

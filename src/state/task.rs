@@ -67,7 +67,7 @@ impl State {
         if let Some(standing) = self.plans.get_mut(&plan) {
             standing.finished.entry(phase.to_owned()).or_insert(checkpoint);
         }
-        self.line_up(plan);
+        self.update_task(plan);
         Ok(())
     }
 
@@ -77,12 +77,12 @@ impl State {
         let plans = self.extended.entry(task).or_insert_with(|| vec![task]);
         plans.push(id);
         plans.sort_by_key(|id| (self.plans.get(id).map(|it| it.approval.depth), *id));
-        self.line_up(id);
+        self.update_task(id);
     }
 
     /// A task has one plan in force, even if two devices extended it at once, and an ending holds
     /// for the plans that came after it. Each plan has the progress of those before it.
-    pub(super) fn line_up(&mut self, plan: PlanId) {
+    pub(super) fn update_task(&mut self, plan: PlanId) {
         let plans = self.lineage(plan);
         let mut ended = None;
         let mut finished = BTreeMap::new();
@@ -96,7 +96,7 @@ impl State {
     }
 
     /// After a change of policy.
-    pub(super) fn set_levels(&mut self) {
+    pub(super) fn update_levels(&mut self) {
         for standing in self.plans.values_mut().filter(|it| it.ending.is_none()) {
             standing.level = standing.approval.level_under(&self.policy);
         }

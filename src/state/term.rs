@@ -84,7 +84,7 @@ impl Term {
     }
 
     /// `device` is the one that asks; an approver who breaks the lock is none.
-    pub(super) fn relock(
+    pub(super) fn change_lock(
         &mut self,
         task: PlanId,
         device: Option<&str>,

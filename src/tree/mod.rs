@@ -52,9 +52,9 @@ impl Tree {
 
     pub fn dir(&self, path: &RelPath) -> io::Result<Dir<'_>> {
         Ok(Dir(if path.is_root() {
-            Held::Root(self.root.as_fd())
+            DirFd::Root(self.root.as_fd())
         } else {
-            Held::Other(self.resolve(path, OFlags::PATH | OFlags::DIRECTORY)?)
+            DirFd::Other(self.resolve(path, OFlags::PATH | OFlags::DIRECTORY)?)
         }))
     }
 
@@ -162,9 +162,9 @@ impl New {
 }
 
 /// A directory of the tree, in which single names are used.
-pub struct Dir<'a>(Held<'a>);
+pub struct Dir<'a>(DirFd<'a>);
 
-enum Held<'a> {
+enum DirFd<'a> {
     Root(BorrowedFd<'a>),
     Other(OwnedFd),
 }
@@ -172,8 +172,8 @@ enum Held<'a> {
 impl AsFd for Dir<'_> {
     fn as_fd(&self) -> BorrowedFd<'_> {
         match &self.0 {
-            Held::Root(fd) => *fd,
-            Held::Other(fd) => fd.as_fd(),
+            DirFd::Root(fd) => *fd,
+            DirFd::Other(fd) => fd.as_fd(),
         }
     }
 }
@@ -205,7 +205,7 @@ impl Dir<'_> {
     fn open_new(&self, name: &[u8], flags: OFlags, mode: u32, owner: Owner) -> io::Result<File> {
         let plain = Mode::from_raw_mode(mode & 0o777);
         let file = File::from(fs::openat(self, name, flags | OFlags::CLOEXEC, plain)?);
-        self.hand_over(&Inode(&file), mode, owner)?;
+        self.set_owner_and_mode(&Inode(&file), mode, owner)?;
         Ok(file)
     }
 
@@ -218,15 +218,15 @@ impl Dir<'_> {
                 fs::mknodat(self, name, FileType::from_raw_mode(*mode), plain, *device)
             }
         }?;
-        let handed_over =
-            self.inode(name).and_then(|inode| self.hand_over(&inode, new.mode(), owner));
+        let finished =
+            self.inode(name).and_then(|inode| self.set_owner_and_mode(&inode, new.mode(), owner));
         // A failure must leave nothing, since the ledger will not record it.
-        if handed_over.is_err()
+        if finished.is_err()
             && let Err(error) = self.remove(name, matches!(new, New::Dir { .. }))
         {
             log::error!("cannot remove the half-made {}: {error}", String::from_utf8_lossy(name));
         }
-        handed_over
+        finished
     }
 
     pub fn inode(&self, name: &[u8]) -> io::Result<Inode<OwnedFd>> {
@@ -236,7 +236,12 @@ impl Dir<'_> {
 
     /// Gives a new inode its creator as owner, and the mode bits that this process's umask took
     /// away. Set-id bits come last, so that they never apply to the wrong owner.
-    fn hand_over(&self, inode: &Inode<impl AsFd>, mode: u32, owner: Owner) -> io::Result<()> {
+    fn set_owner_and_mode(
+        &self,
+        inode: &Inode<impl AsFd>,
+        mode: u32,
+        owner: Owner,
+    ) -> io::Result<()> {
         let made = inode.stat()?;
         let mut wanted = Attributes::default();
         if made.owner != owner && rustix::process::geteuid().is_root() {

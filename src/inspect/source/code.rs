@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
+use super::block_kind::BlockKind;
 use super::empty;
-use super::head::Head;
 use super::outline::{Body, Outline};
 use super::words::Words;
 use crate::inspect::builtin::Builtin;
@@ -12,7 +12,7 @@ use crate::inspect::hit::{Hit, fingerprint};
 use crate::inspect::language::Language;
 
 #[derive(Default)]
-pub struct Found {
+pub struct StatementHits {
     pub hits: Vec<Hit>,
     /// Hits that may be attributes of a function whose name is yet to come.
     pub of_next_function: Vec<Hit>,
@@ -33,11 +33,11 @@ pub fn is_candidate(outline: &Outline) -> bool {
     IN_CODE.any_in(outline.fresh()) || IN_STRINGS.any_in(outline.literals())
 }
 
-pub fn check(outline: &Outline) -> Found {
+pub fn check(outline: &Outline) -> StatementHits {
     let hit = |rule, place: Option<Range<usize>>, key: &[u8]| {
         Some(Hit::of(rule, outline.locate(place?)?, fingerprint(key)))
     };
-    let mut found = Found::default();
+    let mut found = StatementHits::default();
     let stubs =
         unimplemented(outline).filter_map(|place| hit(Builtin::Unimplemented, Some(place), b""));
     found.hits.extend(stubs.map(|hit| hit.owned_by(outline.owner())));
@@ -55,13 +55,13 @@ pub fn check(outline: &Outline) -> Found {
 fn is_conditional(outline: &Outline) -> bool {
     let own =
         regex!(r"\b(?:if|unless|else|case|default|then|when)\b|\|\||[^0e] &&|\?\?[^?]|^_ ?=>");
-    let function = outline.blocks().find(|block| *outline.head(block) != Head::Other);
+    let function = outline.blocks().find(|block| *outline.kind_of(block) != BlockKind::Other);
     own.is_match(outline.statement())
-        || function.is_some_and(|block| *outline.head(block) == Head::Branch)
+        || function.is_some_and(|block| *outline.kind_of(block) == BlockKind::Branch)
         || outline
             .blocks()
             .next()
-            .is_some_and(|block| block.nests && *outline.head(block) != Head::Type)
+            .is_some_and(|block| block.nests && *outline.kind_of(block) != BlockKind::Type)
 }
 
 fn unimplemented(outline: &Outline) -> impl Iterator<Item = Range<usize>> {
@@ -111,7 +111,7 @@ fn is_unfinished(outline: &Outline, call: &[u8]) -> bool {
     let message = outline.literals();
     let in_double = || {
         outline.in_test()
-            && (outline.blocks().any(|block| *outline.head(block) == Head::Type)
+            && (outline.blocks().any(|block| *outline.kind_of(block) == BlockKind::Type)
                 || outline
                     .owner()
                     .is_none_or(|name| !name.to_ascii_lowercase().starts_with(b"test")))
@@ -131,7 +131,8 @@ fn is_unfinished(outline: &Outline, call: &[u8]) -> bool {
     if call.starts_with(b"unimplemented") || call.ends_with(b"NotImplementedException") {
         return true;
     }
-    let function = outline.blocks().find(|block| matches!(outline.head(block), Head::Function(_)));
+    let function =
+        outline.blocks().find(|block| matches!(outline.kind_of(block), BlockKind::Function(_)));
     let outside_functions = function.is_none()
         && regex!(r"^ ?(?:var|const|static|let)\b|^ ?\w+ :?= ").is_match(outline.statement());
     !is_conditional(outline)
@@ -160,7 +161,7 @@ fn stand_in(outline: &Outline) -> Option<Range<usize>> {
     let returned = regex!(r"\breturn\b|^ ?(?:Ok|Some)\(|\.json\(");
     let in_return = || {
         returned.is_match(outline.statement())
-            || outline.blocks().take_while(|block| *outline.head(block) == Head::Other).any(
+            || outline.blocks().take_while(|block| *outline.kind_of(block) == BlockKind::Other).any(
                 |block| {
                     let code = outline.code_of(block);
                     returned.is_match(code) && !code.contains(&b'<')

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use super::outline::{Comment, Outline};
 use super::phrases::{self, Line, is_quoted};
-use super::span::Holds;
+use super::span::SpanKind;
 use super::words::Words;
 use crate::inspect::builtin::Builtin;
 use crate::inspect::hit::{Hit, fingerprint};
@@ -46,7 +46,7 @@ pub fn check(outline: &Outline) -> Option<Hit> {
         return None;
     }
     let text = comment.words();
-    let plain = comment.holds == Some(Holds::Comment);
+    let plain = comment.kind == Some(SpanKind::Comment);
     let line = Line { text, continues: comment.continues, labels: outline.comment_is_label() };
     let (rule, from) = if let Some(from) = marker(comment) {
         (Builtin::Marker, from)
@@ -78,7 +78,7 @@ pub fn lasting_hit(comment: &Comment) -> Option<Hit> {
 
 /// A comment inside documentation is part of an example.
 fn is_example(comment: &Comment) -> bool {
-    comment.holds != Some(Holds::Comment) && regex!("(?:^| )(?://|#) ").is_match(&comment.text)
+    comment.kind != Some(SpanKind::Comment) && regex!("(?:^| )(?://|#) ").is_match(&comment.text)
 }
 
 /// Where the marker starts.
@@ -106,7 +106,7 @@ fn marker(comment: &Comment) -> Option<usize> {
     }
     let follows = regex!(r"(?:[.;,)\-] |(?://|#) ?|\()((?:TODO|FIXME|XXX)(?:\([^)]*\))?: )");
     let marker = follows.captures(text)?.get(1)?;
-    (comment.holds == Some(Holds::Comment) && !is_quoted(part(text, ..marker.start())))
+    (comment.kind == Some(SpanKind::Comment) && !is_quoted(part(text, ..marker.start())))
         .then(|| marker.start())
 }
 

@@ -1,6 +1,6 @@
 //! `stub.empty`: a function that does nothing, with no sign that this is deliberate.
 
-use super::head::Head;
+use super::block_kind::BlockKind;
 use super::outline::{Block, Body, Outline};
 use crate::inspect::builtin::Builtin;
 use crate::inspect::hit::Hit;
@@ -10,7 +10,7 @@ use crate::inspect::language::Language;
 pub fn check(outline: &Outline) -> Option<Hit> {
     let block =
         outline.blocks().next().filter(|block| block.body != Body::Busy && !block.excused)?;
-    let Head::Function(name) = outline.head(block) else { return None };
+    let BlockKind::Function(name) = outline.kind_of(block) else { return None };
     // A Python function with no statement at all is a syntax error, or has only a docstring.
     let unfinished = outline.language == Language::Python && block.body == Body::Nothing;
     if unfinished
@@ -33,8 +33,8 @@ pub fn is_abstract(outline: &Outline, function: &Block) -> bool {
     );
     let code = outline.code_of(function);
     declared.is_match(code) && !code.starts_with(b"export default")
-        || outline.blocks().any(|block| match outline.head(block) {
-            Head::Type => block.excused || base.is_match(outline.code_of(block)),
+        || outline.blocks().any(|block| match outline.kind_of(block) {
+            BlockKind::Type => block.excused || base.is_match(outline.code_of(block)),
             _ => outline.code_of(block).ends_with(b"TYPE_CHECKING"),
         })
 }
@@ -77,13 +77,13 @@ fn is_no_op(outline: &Outline, function: &Block, name: &[u8]) -> bool {
         || elsewhere.is_match(code)
         // Go has no default methods, and fills the gap with `{ return nil }` on one line.
         || outline.language == Language::Go && (!function.spread || null_object.is_match(code))
-        || outer.any(|block| match outline.head(block) {
-            Head::Type => {
+        || outer.any(|block| match outline.kind_of(block) {
+            BlockKind::Type => {
                 // A trait may demand a method that this type has no use for.
                 let code = outline.code_of(block);
                 null_object.is_match(code) || regex!(r"\bimpl\b.* for ").is_match(code)
             }
-            Head::Branch => true,
+            BlockKind::Branch => true,
             _ => false,
         })
 }

@@ -5,13 +5,13 @@ use std::collections::VecDeque;
 use super::comment;
 use super::markup::{Markup, Next};
 use super::outline::Outline;
-use super::span::{self, Delimiter, Holds, Place, Span};
+use super::span::{self, Cursor, Delimiter, Span, SpanKind};
 use crate::inspect::hit::Hit;
 use crate::inspect::language::Language;
 use crate::inspect::text::{is_word, part};
 
 /// The most strings within strings, and here-documents on one line, that are followed.
-const DEEPEST: usize = 32;
+const MAX_NESTING: usize = 32;
 
 #[derive(Clone)]
 pub struct Lexer {
@@ -22,7 +22,7 @@ pub struct Lexer {
     blank_since: Option<u64>,
     span: Option<Span>,
     /// Strings that code has interrupted, each with the brackets open in that code.
-    holes: Vec<(Span, u32)>,
+    interpolations: Vec<(Span, u32)>,
     heredocs: VecDeque<Delimiter>,
     in_heredoc: bool,
     markup: Option<Markup>,
@@ -42,7 +42,7 @@ impl Lexer {
             offset: 0,
             blank_since: Some(0),
             span: None,
-            holes: Vec::new(),
+            interpolations: Vec::new(),
             heredocs: VecDeque::new(),
             in_heredoc: false,
             markup,
@@ -81,7 +81,7 @@ impl Lexer {
     /// Ends the file. Returns what would have closed a string or comment that is still open.
     pub fn finish(&mut self) -> Option<Delimiter> {
         self.outline.finish();
-        let span = self.span.or(self.holes.first().map(|&(span, _)| span));
+        let span = self.span.or(self.interpolations.first().map(|&(span, _)| span));
         (span.filter(|span| span.multiline).map(|span| span.close))
             .or(self.heredocs.front().copied().filter(|_| self.in_heredoc))
             .or(self.markup.as_ref().and_then(Markup::open_quote))
@@ -143,20 +143,20 @@ impl Lexer {
             self.blank_since = Some(self.offset + 1);
             return 1;
         }
-        let place = Place { before, rest, code: self.outline.statement() };
-        if let Some((len, span)) = span::opening(self.language, &place) {
+        let cursor = Cursor { before, rest, code: self.outline.statement() };
+        if let Some((len, span)) = span::opening(self.language, &cursor) {
             self.open(span);
             return len;
         }
-        if let Some((len, word)) = span::heredoc(self.language, &place) {
-            if Some(word) != self.distrusted && self.heredocs.len() < DEEPEST {
+        if let Some((len, word)) = span::heredoc(self.language, &cursor) {
+            if Some(word) != self.distrusted && self.heredocs.len() < MAX_NESTING {
                 self.heredocs.push_back(word);
             }
             return len;
         }
         if self.at_end_tag(rest) {
             self.end_tag = None;
-            self.holes.clear();
+            self.interpolations.clear();
             self.outline.finish();
             return 1;
         }
@@ -165,11 +165,11 @@ impl Lexer {
 
     fn punctuation(&mut self, byte: u8, before: &[u8], rest: &[u8]) -> usize {
         let shell = self.language == Language::Shell;
-        if let Some((span, depth)) = self.holes.last_mut() {
+        if let Some((span, depth)) = self.interpolations.last_mut() {
             let (opens, closes) = if shell { (b'(', b')') } else { (b'{', b'}') };
             if byte == closes && *depth == 0 {
                 self.span = Some(*span);
-                self.holes.pop();
+                self.interpolations.pop();
                 self.outline.code(b")", self.offset);
                 return 1;
             }
@@ -199,21 +199,21 @@ impl Lexer {
     fn open(&mut self, span: Span) {
         let multiline = span.multiline && Some(span.close) != self.distrusted;
         self.span = Some(Span { multiline, ..span });
-        self.outline.open_span(span.holds, self.offset);
+        self.outline.open_span(span.kind, self.offset);
     }
 
     fn in_span(&mut self, own: &[u8], rest: &[u8]) -> usize {
         let Some(span) = &mut self.span else { return 0 };
-        let holds = span.holds;
+        let kind = span.kind;
         let close = span.close;
         let close = close.as_bytes();
         // A class in a regular expression ends at its bracket, and hides the slash.
-        let close = if holds == Holds::Regex && span.depth > 0 { b"]" } else { close };
+        let close = if kind == SpanKind::Regex && span.depth > 0 { b"]" } else { close };
         let first = |bytes: &[u8]| bytes.first().copied().unwrap_or(b'\n');
         let stops = [
             first(close),
             first(span.nest),
-            first(span.hole),
+            first(span.interpolation),
             if span.escapes { b'\\' } else { b'\n' },
             first(self.end_tag.unwrap_or_default()),
         ];
@@ -227,38 +227,38 @@ impl Lexer {
             plain
         } else if begins(b"\n") {
             if span.multiline {
-                self.outline.break_span(holds);
+                self.outline.break_span(kind);
                 return 1;
             }
-            return self.close(holds, 0);
+            return self.close(kind, 0);
         } else if begins(close) {
             let Some(depth) = span.depth.checked_sub(1) else {
-                return self.close(holds, close.len());
+                return self.close(kind, close.len());
             };
             span.depth = depth;
             close.len()
         } else if begins(span.nest) {
-            span.depth = if holds == Holds::Regex { 1 } else { span.depth.saturating_add(1) };
+            span.depth = if kind == SpanKind::Regex { 1 } else { span.depth.saturating_add(1) };
             span.nest.len()
         } else if span.escapes && begins(b"\\") {
             if rest.starts_with(b"\\\r\n") { 3 } else { rest.len().min(2) }
-        } else if begins(span.hole) && self.holes.len() < DEEPEST {
-            let len = span.hole.len();
-            self.holes.extend(self.span.take().map(|span| (span, 0)));
+        } else if begins(span.interpolation) && self.interpolations.len() < MAX_NESTING {
+            let len = span.interpolation.len();
+            self.interpolations.extend(self.span.take().map(|span| (span, 0)));
             self.outline.code(b"(", self.offset);
             return len;
         } else if self.at_end_tag(rest) {
-            return self.close(holds, 0);
+            return self.close(kind, 0);
         } else {
             1
         };
-        self.outline.span_text(holds, part(rest, ..len), self.offset);
+        self.outline.span_text(kind, part(rest, ..len), self.offset);
         len
     }
 
-    fn close(&mut self, holds: Holds, len: usize) -> usize {
+    fn close(&mut self, kind: SpanKind, len: usize) -> usize {
         self.span = None;
-        self.outline.break_span(holds);
+        self.outline.break_span(kind);
         self.outline.offer_cut(self.offset + len as u64, false);
         len
     }

@@ -6,7 +6,7 @@ use crate::inspect::hit::{Hit, fingerprint};
 use crate::inspect::language::Language;
 
 /// How much of a name or a value is kept.
-const KEPT: usize = 80;
+const MAX_TEXT_BYTES: usize = 80;
 
 /// What follows the bytes that were read.
 pub enum Next {
@@ -97,8 +97,9 @@ impl Markup {
     }
 
     fn after(&mut self, byte: u8, offset: u64, hits: &mut Vec<Hit>) -> State {
-        let keep =
-            |text: &mut Vec<u8>| text.extend((text.len() < KEPT && byte > b' ').then_some(byte));
+        let keep = |text: &mut Vec<u8>| {
+            text.extend((text.len() < MAX_TEXT_BYTES && byte > b' ').then_some(byte))
+        };
         match (self.state, byte) {
             (State::Value(Some(quote)), _) if byte == quote => self.end_attribute(hits),
             (State::Value(Some(_)), b'\n') if self.open_quote() == self.distrusted => {

@@ -5,10 +5,10 @@
 //! does not spread and a file can be judged while it is being written. The other modules hold the
 //! rules.
 
+mod block_kind;
 mod code;
 mod comment;
 mod empty;
-mod head;
 mod lexer;
 mod markup;
 mod outline;

@@ -27,7 +27,7 @@ impl Delimiter {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Holds {
+pub enum SpanKind {
     Text,
     Regex,
     Comment,
@@ -39,34 +39,42 @@ pub enum Holds {
 /// A string or a comment that is open.
 #[derive(Clone, Copy)]
 pub struct Span {
-    pub holds: Holds,
+    pub kind: SpanKind,
     /// Empty if only the end of the line closes it.
     pub close: Delimiter,
     /// What opens another level that `close` must end first.
     pub nest: &'static [u8],
     pub depth: u32,
     /// What opens code inside a string.
-    pub hole: &'static [u8],
+    pub interpolation: &'static [u8],
     pub escapes: bool,
     pub multiline: bool,
 }
 
 impl Span {
-    fn new(holds: Holds, close: &[u8]) -> Self {
+    fn new(kind: SpanKind, close: &[u8]) -> Self {
         let close = Delimiter::new(&[close]);
-        Self { holds, close, nest: b"", depth: 0, hole: b"", escapes: false, multiline: true }
+        Self {
+            kind,
+            close,
+            nest: b"",
+            depth: 0,
+            interpolation: b"",
+            escapes: false,
+            multiline: true,
+        }
     }
 
-    fn line(holds: Holds) -> Self {
-        Self { multiline: false, ..Self::new(holds, b"") }
+    fn line(kind: SpanKind) -> Self {
+        Self { multiline: false, ..Self::new(kind, b"") }
     }
 
     pub fn block(close: &[u8]) -> Self {
-        Self::new(Holds::Comment, close)
+        Self::new(SpanKind::Comment, close)
     }
 
     fn raw(close: &[u8]) -> Self {
-        Self::new(Holds::Text, close)
+        Self::new(SpanKind::Text, close)
     }
 
     fn long(close: &[u8]) -> Self {
@@ -78,7 +86,7 @@ impl Span {
     }
 
     fn regex() -> Self {
-        Self { holds: Holds::Regex, nest: b"[", ..Self::short(b"/") }
+        Self { kind: SpanKind::Regex, nest: b"[", ..Self::short(b"/") }
     }
 }
 
@@ -100,7 +108,7 @@ pub fn stops(language: Language) -> &'static [bool; 256] {
 }
 
 /// Where the lexer is.
-pub struct Place<'a> {
+pub struct Cursor<'a> {
     /// The file before here; at least the last few kilobytes of it.
     pub before: &'a [u8],
     pub rest: &'a [u8],
@@ -109,36 +117,37 @@ pub struct Place<'a> {
 }
 
 /// The string or comment that opens here, and the length of what opens it.
-pub fn opening(language: Language, place: &Place) -> Option<(usize, Span)> {
-    comment(language, place).or_else(|| string(language, place))
+pub fn opening(language: Language, cursor: &Cursor) -> Option<(usize, Span)> {
+    comment(language, cursor).or_else(|| string(language, cursor))
 }
 
-fn comment(language: Language, place: &Place) -> Option<(usize, Span)> {
+fn comment(language: Language, cursor: &Cursor) -> Option<(usize, Span)> {
     use Language::*;
-    let previous = place.before.last().copied().unwrap_or(b'\n');
+    let previous = cursor.before.last().copied().unwrap_or(b'\n');
     let slashes =
         matches!(language, Rust | JavaScript | Go | Java | C | CSharp | Slashes | Php | Terraform);
-    let line = Span::line(Holds::Comment);
-    Some(match (language, place.rest) {
+    let line = Span::line(SpanKind::Comment);
+    Some(match (language, cursor.rest) {
         // A URL in the text of JSX, or in a stylesheet.
         (JavaScript | Slashes, [b'/', b'/', ..])
-            if place.before.ends_with(b"http:") || place.before.ends_with(b"https:") =>
+            if cursor.before.ends_with(b"http:") || cursor.before.ends_with(b"https:") =>
         {
             return None;
         }
-        (_, [b'/', b'/', b'/' | b'!', ..]) if slashes => (3, Span::line(Holds::Doc)),
+        (_, [b'/', b'/', b'/' | b'!', ..]) if slashes => (3, Span::line(SpanKind::Doc)),
         (_, [b'/', b'/', ..]) if slashes => (2, line),
         (_, [b'/', b'*', rest @ ..]) if slashes || matches!(language, Css | Sql) => {
-            let holds = if matches!(rest, [b'*' | b'!', ..]) { Holds::Doc } else { Holds::Comment };
+            let kind =
+                if matches!(rest, [b'*' | b'!', ..]) { SpanKind::Doc } else { SpanKind::Comment };
             let nest: &[u8] = if language == Rust { b"/*" } else { b"" };
-            (2, Span { holds, nest, ..Span::block(b"*/") })
+            (2, Span { kind, nest, ..Span::block(b"*/") })
         }
         (Php, [b'#', b'[', ..]) => return None,
         (Python | Ruby | Php | PowerShell | Terraform, [b'#', ..]) => (1, line),
         (Shell | Hash, [b'#', ..]) if previous <= b' ' || previous == b';' || previous == 0xbf => {
             (1, line)
         }
-        (Ruby, rest) if place.code.is_empty() && rest.starts_with(b"=begin") => {
+        (Ruby, rest) if cursor.code.is_empty() && rest.starts_with(b"=begin") => {
             (6, Span::block(b"=end"))
         }
         (PowerShell, [b'<', b'#', ..]) => (2, Span::block(b"#>")),
@@ -151,20 +160,20 @@ fn comment(language: Language, place: &Place) -> Option<(usize, Span)> {
     })
 }
 
-fn string(language: Language, place: &Place) -> Option<(usize, Span)> {
+fn string(language: Language, cursor: &Cursor) -> Option<(usize, Span)> {
     use Language::*;
-    let &Place { before, rest, code } = place;
+    let &Cursor { before, rest, code } = cursor;
     let quote = part(rest, ..1);
     let after_word = before.last().is_some_and(|&byte| is_word(byte));
     let triple = matches!(rest, [b'"', b'"', b'"', ..] | [b'\'', b'\'', b'\'', ..]);
     Some(match (language, *rest.first()?) {
         (Python, _) if triple => {
-            let holds = if matches!(code.trim_ascii(), b"" | b"r") {
-                Holds::Docstring
+            let kind = if matches!(code.trim_ascii(), b"" | b"r") {
+                SpanKind::Docstring
             } else {
-                Holds::Text
+                SpanKind::Text
             };
-            (3, Span { holds, ..Span::long(part(rest, ..3)) })
+            (3, Span { kind, ..Span::long(part(rest, ..3)) })
         }
         (Java | Slashes | Hash, _) if triple => (3, Span::long(part(rest, ..3))),
         (CSharp, b'"') if matches!(before, [.., b'@'] | [.., b'@', b'$']) => (1, Span::raw(quote)),
@@ -202,18 +211,18 @@ fn string(language: Language, place: &Place) -> Option<(usize, Span)> {
         }
         // An apostrophe in the text of JSX.
         (JavaScript, b'\'') if after_word && !ends_in_keyword(code) => return None,
-        (JavaScript, b'`') => (1, Span { hole: b"${", ..Span::long(quote) }),
+        (JavaScript, b'`') => (1, Span { interpolation: b"${", ..Span::long(quote) }),
         (JavaScript, b'/') if expects_value(code) && !rest.starts_with(b"/>") => (1, Span::regex()),
         (Go, b'`') => (1, Span::raw(quote)),
         // `$"` is a variable, and `?"` a character.
         (Ruby, _) if matches!(before, [.., b'$'] | [.., b' ' | b'(' | b'[', b'?']) => return None,
-        (Ruby, b'"') => (1, Span { hole: b"#{", ..Span::long(quote) }),
+        (Ruby, b'"') => (1, Span { interpolation: b"#{", ..Span::long(quote) }),
         (Ruby, b'`') => (1, Span::short(quote)),
-        (Ruby, b'/') if expects_value(code) || starts_argument(place) => (1, Span::regex()),
-        (Ruby, b'%') if expects_value(code) || starts_argument(place) => {
+        (Ruby, b'/') if expects_value(code) || starts_argument(cursor) => (1, Span::regex()),
+        (Ruby, b'%') if expects_value(code) || starts_argument(cursor) => {
             return percent_literal(rest);
         }
-        (Shell, b'"') => (1, Span { hole: b"$(", ..Span::long(quote) }),
+        (Shell, b'"') => (1, Span { interpolation: b"$(", ..Span::long(quote) }),
         (Shell, b'\'') => (1, Span { escapes: before.ends_with(b"$"), ..Span::raw(quote) }),
         (Sql, b'\'') => (1, Span::raw(quote)),
         (Ruby, b'\'') | (Php, b'"' | b'\'') | (Lisp, b'"') => (1, Span::long(quote)),
@@ -250,8 +259,8 @@ fn ends_in_keyword(code: &[u8]) -> bool {
 }
 
 /// Ruby reads `match /x/` as a call, and `a / b` as a division.
-fn starts_argument(place: &Place) -> bool {
-    place.before.ends_with(b" ") && !matches!(place.rest, [_, b' ' | b'=', ..])
+fn starts_argument(cursor: &Cursor) -> bool {
+    cursor.before.ends_with(b" ") && !matches!(cursor.rest, [_, b' ' | b'=', ..])
 }
 
 fn percent_literal(rest: &[u8]) -> Option<(usize, Span)> {
@@ -268,12 +277,12 @@ fn percent_literal(rest: &[u8]) -> Option<(usize, Span)> {
 }
 
 /// The word that will end the here-document announced here, and the announcement's length.
-pub fn heredoc(language: Language, place: &Place) -> Option<(usize, Delimiter)> {
-    if !place.rest.starts_with(b"<<") || place.before.ends_with(b"<") {
+pub fn heredoc(language: Language, cursor: &Cursor) -> Option<(usize, Delimiter)> {
+    if !cursor.rest.starts_with(b"<<") || cursor.before.ends_with(b"<") {
         return None;
     }
     let announcement = match language {
-        Language::Shell if !regex!(r"\(\([^)]*$").is_match(place.code) => {
+        Language::Shell if !regex!(r"\(\([^)]*$").is_match(cursor.code) => {
             regex!(r#"^<<-? ?\\?["']?([A-Za-z_][\w-]*)["']?"#)
         }
         Language::Ruby => regex!(r#"^<<(?:[~-]["']?([A-Za-z_]\w*)|["']?([A-Z_]+)\b)["']?"#),
@@ -282,7 +291,7 @@ pub fn heredoc(language: Language, place: &Place) -> Option<(usize, Delimiter)> 
         }
         _ => return None,
     };
-    let found = announcement.captures(place.rest.get(..64).unwrap_or(place.rest))?;
+    let found = announcement.captures(cursor.rest.get(..64).unwrap_or(cursor.rest))?;
     let word = found.get(1).or(found.get(2))?;
     Some((found.get_match().end(), Delimiter::new(&[word.as_bytes()])))
 }

@@ -4,7 +4,7 @@ use std::io;
 
 use rusqlite::params;
 
-use super::{Index, plan_key, range};
+use super::{Index, line_range, plan_key};
 use crate::ledger::database::from_sql;
 use crate::types::PlanId;
 
@@ -36,8 +36,9 @@ impl Index {
         let sql = format!(
             "SELECT start, end FROM entries WHERE seq IN (SELECT seq FROM checkpoints {choice})"
         );
-        let query =
-            || self.0.prepare_cached(&sql)?.query_map(values, range)?.collect::<Result<_, _>>();
+        let query = || {
+            self.0.prepare_cached(&sql)?.query_map(values, line_range)?.collect::<Result<_, _>>()
+        };
         query().map_err(from_sql)
     }
 }

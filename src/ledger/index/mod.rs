@@ -75,7 +75,7 @@ impl Index {
     }
 }
 
-fn range(row: &rusqlite::Row) -> rusqlite::Result<(u64, u64)> {
+fn line_range(row: &rusqlite::Row) -> rusqlite::Result<(u64, u64)> {
     Ok((row.get::<_, i64>(0)? as u64, row.get::<_, i64>(1)? as u64))
 }
 

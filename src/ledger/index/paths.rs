@@ -30,7 +30,7 @@ pub struct Gap {
 impl Index {
     /// `None` for a path that the ledger has never named.
     pub fn held(&self, worktree: Option<&str>, path: &RelPath) -> io::Result<Option<Held>> {
-        held(&self.0, worktree.unwrap_or_default(), path).map_err(from_sql)
+        last_recorded(&self.0, worktree.unwrap_or_default(), path).map_err(from_sql)
     }
 
     /// The paths below `dir` that the ledger says exist.
@@ -79,7 +79,11 @@ fn forget_gap(db: &Connection, seq: u64, path: &RelPath) -> rusqlite::Result<()>
     delete.execute(params![seq as i64, path.as_bytes()]).map(drop)
 }
 
-fn held(db: &Connection, worktree: &str, path: &RelPath) -> rusqlite::Result<Option<Held>> {
+fn last_recorded(
+    db: &Connection,
+    worktree: &str,
+    path: &RelPath,
+) -> rusqlite::Result<Option<Held>> {
     let read = |row: &rusqlite::Row| {
         let content = row.get::<_, Option<[u8; 32]>>(1)?.map(Digest);
         let mode = row.get::<_, Option<u32>>(0)?.map(FileMode);
@@ -90,7 +94,7 @@ fn held(db: &Connection, worktree: &str, path: &RelPath) -> rusqlite::Result<Opt
 }
 
 /// Keeps track of what each path holds. Doing it here, and not at landing, costs a save nothing.
-pub(super) fn track(db: &Connection, seq: u64, entry: &Entry) -> rusqlite::Result<()> {
+pub(super) fn record_versions(db: &Connection, seq: u64, entry: &Entry) -> rusqlite::Result<()> {
     if let (Some(seq), Some(path)) = (entry.found_by(), &entry.path) {
         return forget_gap(db, seq, path);
     }
@@ -98,7 +102,7 @@ pub(super) fn track(db: &Connection, seq: u64, entry: &Entry) -> rusqlite::Resul
     let file = |version: Option<Version>| version.filter(|version| !version.is_dir());
     for Step { path, before, after } in entry.steps() {
         if entry.landed()
-            && let Some(known) = held(db, worktree, &path)?
+            && let Some(known) = last_recorded(db, worktree, &path)?
             && file(known.version) != file(before)
         {
             let step =

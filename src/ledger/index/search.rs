@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use rusqlite::types::Value;
 use rusqlite::{params, params_from_iter};
 
-use super::{Index, is_rare, plan_key, range};
+use super::{Index, is_rare, line_range, plan_key};
 use crate::ledger::database::from_sql;
 use crate::ledger::{Outcome, Tool};
 use crate::types::{PlanId, RelPath};
@@ -45,7 +45,7 @@ impl Filter {
 
 /// How a query goes through the entries.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Route {
+enum QueryPlan {
     /// By whichever index narrows them most, and then sorting what it finds.
     Indexed,
     /// Back from the newest, with no index.
@@ -61,22 +61,22 @@ impl Index {
         const NEWEST: u64 = 5_000;
         let end = self.head()?.seq.min(filter.before_seq.unwrap_or(u64::MAX));
         let first = end.saturating_sub(NEWEST);
-        if first > 0 && filter.last.is_some() && !self.is_seldom(filter, NEWEST)? {
+        if first > 0 && filter.last.is_some() && !self.matches_few_paths(filter, NEWEST)? {
             let after_seq = filter.after_seq.max(Some(first));
-            let newest = self.select(&Filter { after_seq, ..filter.clone() }, Route::Scan)?;
+            let newest = self.select(&Filter { after_seq, ..filter.clone() }, QueryPlan::Scan)?;
             if Some(newest.len()) == filter.last {
                 return Ok(newest);
             }
             let is_refused = filter.result == Some(Outcome::Refused);
-            if is_refused || filter.path.is_some() && !self.is_seldom(filter, 4 * NEWEST)? {
-                return self.select(filter, Route::Walk);
+            if is_refused || filter.path.is_some() && !self.matches_few_paths(filter, 4 * NEWEST)? {
+                return self.select(filter, QueryPlan::Walk);
             }
         }
-        self.select(filter, Route::Indexed)
+        self.select(filter, QueryPlan::Indexed)
     }
 
     /// Whether fewer than `limit` lines have a path that starts as the filter's does.
-    fn is_seldom(&self, filter: &Filter, limit: u64) -> io::Result<bool> {
+    fn matches_few_paths(&self, filter: &Filter, limit: u64) -> io::Result<bool> {
         let Some(path) = filter.path.as_ref().filter(|path| !path.is_root()) else {
             return Ok(false);
         };
@@ -86,14 +86,14 @@ impl Index {
         Ok(!more.map_err(from_sql)?)
     }
 
-    fn select(&self, filter: &Filter, route: Route) -> io::Result<Vec<(u64, u64)>> {
-        let table = match route {
-            Route::Indexed => "entries",
-            Route::Walk if filter.result == Some(Outcome::Refused) => {
+    fn select(&self, filter: &Filter, query_plan: QueryPlan) -> io::Result<Vec<(u64, u64)>> {
+        let table = match query_plan {
+            QueryPlan::Indexed => "entries",
+            QueryPlan::Walk if filter.result == Some(Outcome::Refused) => {
                 "entries INDEXED BY by_refusal"
             }
-            Route::Walk if !filter.plans.is_empty() => "entries INDEXED BY by_plan",
-            Route::Walk | Route::Scan => "entries NOT INDEXED",
+            QueryPlan::Walk if !filter.plans.is_empty() => "entries INDEXED BY by_plan",
+            QueryPlan::Walk | QueryPlan::Scan => "entries NOT INDEXED",
         };
         let mut sql = format!("SELECT start, end FROM {table} WHERE 1");
         let mut values = vec![];
@@ -107,7 +107,7 @@ impl Index {
             let plans = filter.plans.iter().map(|plan| plan_key(plan).into()).collect();
             // A path narrows the choice more, and the `+` leaves its index to be used.
             let has_path = filter.path.as_ref().is_some_and(|path| !path.is_root());
-            let unindexed = if has_path && route == Route::Indexed { "+" } else { "" };
+            let unindexed = if has_path && query_plan == QueryPlan::Indexed { "+" } else { "" };
             and(&format!("{unindexed}plan IN ({marks})"), plans);
         }
         if let Some(path) = filter.path.as_ref().filter(|path| !path.is_root()) {
@@ -159,7 +159,7 @@ impl Index {
         let narrow = filter.path.is_some()
             || filter.session.is_some()
             || filter.since.or(filter.until).is_some();
-        sql.push_str(if narrow && route == Route::Indexed {
+        sql.push_str(if narrow && query_plan == QueryPlan::Indexed {
             " ORDER BY +seq DESC LIMIT ?"
         } else {
             " ORDER BY seq DESC LIMIT ?"
@@ -167,7 +167,7 @@ impl Index {
         values.push(filter.last.map_or(-1, |last| last as i64).into());
 
         let query = || -> rusqlite::Result<Vec<(u64, u64)>> {
-            self.0.prepare_cached(&sql)?.query_map(params_from_iter(&values), range)?.collect()
+            self.0.prepare_cached(&sql)?.query_map(params_from_iter(&values), line_range)?.collect()
         };
         let mut found = query().map_err(from_sql)?;
         found.reverse();
@@ -179,7 +179,7 @@ impl Index {
         Ok(self
             .select(
                 &Filter { tool: Some(tool), last: Some(1), ..Filter::default() },
-                Route::Indexed,
+                QueryPlan::Indexed,
             )?
             .pop())
     }

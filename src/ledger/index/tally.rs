@@ -15,7 +15,7 @@ use crate::types::PlanId;
 /// Every time zone's hours and days begin on a quarter of an hour.
 const QUARTER: i64 = 15 * 60;
 /// How many rows may wait in memory while a long ledger is indexed.
-const MOST_PENDING: usize = 50_000;
+const MAX_PENDING_ROWS: usize = 50_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
@@ -61,9 +61,9 @@ fn quarter(time: Timestamp) -> Vec<u8> {
 
 /// What a batch of lines adds. A row is written once for the batch, however many lines it counts.
 #[derive(Default)]
-pub(super) struct Pending(HashMap<(Topic, Vec<u8>), Tally>);
+pub(super) struct PendingTallies(HashMap<(Topic, Vec<u8>), Tally>);
 
-impl Pending {
+impl PendingTallies {
     pub fn count(&mut self, db: &Connection, entry: &Entry) -> rusqlite::Result<()> {
         let tally = match entry.result {
             // The bound keeps a damaged line from overflowing a sum.
@@ -84,7 +84,7 @@ impl Pending {
                 add(topic, path.as_bytes().to_vec());
             }
         }
-        if self.0.len() < MOST_PENDING { Ok(()) } else { self.write(db) }
+        if self.0.len() < MAX_PENDING_ROWS { Ok(()) } else { self.write(db) }
     }
 
     pub fn write(&mut self, db: &Connection) -> rusqlite::Result<()> {

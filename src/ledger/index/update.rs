@@ -4,8 +4,8 @@ use std::io;
 
 use rusqlite::{Connection, TransactionBehavior, params};
 
-use super::paths::track;
-use super::tally::Pending;
+use super::paths::record_versions;
+use super::tally::PendingTallies;
 use super::{Index, head, is_rare, plan_key};
 use crate::ledger::database::from_sql;
 use crate::ledger::{Chain, Checkpoint, Head, Line, Occasion, Outcome, Tool};
@@ -28,7 +28,7 @@ impl Index {
             newest = Head::default();
         }
         let mut last = None;
-        let mut tallies = Pending::default();
+        let mut tallies = PendingTallies::default();
         for line in chain.lines(newest.end, end)? {
             let line = line?;
             newest.seq += 1;
@@ -43,7 +43,12 @@ impl Index {
     }
 }
 
-fn insert(db: &Connection, seq: u64, line: &Line, tallies: &mut Pending) -> rusqlite::Result<()> {
+fn insert(
+    db: &Connection,
+    seq: u64,
+    line: &Line,
+    tallies: &mut PendingTallies,
+) -> rusqlite::Result<()> {
     let Ok(entry) = line.entry() else { return Ok(()) };
     db.prepare_cached("INSERT INTO entries VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)")?
         .execute(params![
@@ -71,5 +76,9 @@ fn insert(db: &Connection, seq: u64, line: &Line, tallies: &mut Pending) -> rusq
         ])?;
     }
     tallies.count(db, &entry)?;
-    if entry.landed() || entry.tool == Tool::Drift { track(db, seq, &entry) } else { Ok(()) }
+    if entry.landed() || entry.tool == Tool::Drift {
+        record_versions(db, seq, &entry)
+    } else {
+        Ok(())
+    }
 }

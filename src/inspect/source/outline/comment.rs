@@ -1,11 +1,11 @@
 //! The line of a comment that is being read.
 
-use crate::inspect::source::span::Holds;
+use crate::inspect::source::span::SpanKind;
 use crate::inspect::source::words;
 use crate::inspect::text::{is_word, part};
 
 /// A longer line is read in parts.
-const LONGEST: usize = 1024;
+const MAX_LINE_BYTES: usize = 1024;
 /// How much of one part is read again with the next.
 const OVERLAP: usize = 100;
 
@@ -14,25 +14,30 @@ const OVERLAP: usize = 100;
 pub struct Comment {
     pub text: Vec<u8>,
     pub offset: u64,
-    pub holds: Option<Holds>,
+    pub kind: Option<SpanKind>,
     /// The line before left a sentence unfinished.
     pub continues: bool,
 }
 
 impl Comment {
     /// Returns the bytes that did not fit.
-    pub fn push<'a>(&mut self, holds: Holds, mut bytes: &'a [u8], offset: u64) -> Option<&'a [u8]> {
+    pub fn push<'a>(
+        &mut self,
+        kind: SpanKind,
+        mut bytes: &'a [u8],
+        offset: u64,
+    ) -> Option<&'a [u8]> {
         if self.text.is_empty() {
             self.offset = offset;
-            self.holds = Some(holds);
+            self.kind = Some(kind);
         }
 
         while !bytes.is_empty() {
-            if self.text.len() == LONGEST {
+            if self.text.len() == MAX_LINE_BYTES {
                 return Some(bytes);
             }
             let (now, later) =
-                bytes.split_at_checked(LONGEST - self.text.len()).unwrap_or((bytes, &[]));
+                bytes.split_at_checked(MAX_LINE_BYTES - self.text.len()).unwrap_or((bytes, &[]));
             words::append(&mut self.text, 0, now, |_| {});
             bytes = later;
         }
@@ -40,7 +45,7 @@ impl Comment {
     }
 
     pub fn keep_end(&mut self) {
-        self.text.drain(..LONGEST - OVERLAP);
+        self.text.drain(..MAX_LINE_BYTES - OVERLAP);
     }
 
     pub fn end_line(&mut self, after_code: bool) {
@@ -58,7 +63,7 @@ impl Comment {
     }
 
     pub fn is_docstring(&self) -> bool {
-        self.holds == Some(Holds::Docstring)
+        self.kind == Some(SpanKind::Docstring)
     }
 
     /// The line without the stars and rules that decorate it.

@@ -11,7 +11,7 @@ use std::sync::Arc;
 pub use body::Body;
 pub use comment::Comment;
 
-use super::head::Head;
+use super::block_kind::BlockKind;
 use crate::inspect::hit::Hit;
 use crate::inspect::language::Language;
 use crate::inspect::text::part;
@@ -20,7 +20,7 @@ use crate::inspect::text::part;
 pub struct Block {
     /// Where the code that opens it lies in the outline's text.
     code: Range<usize>,
-    head: OnceCell<Head>,
+    kind: OnceCell<BlockKind>,
     test: OnceCell<bool>,
     pub offset: u64,
     outer_brackets: u32,
@@ -121,14 +121,14 @@ impl Outline {
         part(&self.text, block.code.clone()).trim_ascii()
     }
 
-    pub fn head<'a>(&self, block: &'a Block) -> &'a Head {
-        block.head.get_or_init(|| Head::parse(self.language, self.code_of(block)))
+    pub fn kind_of<'a>(&self, block: &'a Block) -> &'a BlockKind {
+        block.kind.get_or_init(|| BlockKind::parse(self.language, self.code_of(block)))
     }
 
     /// The name of the innermost function.
     pub fn owner(&self) -> Option<Arc<[u8]>> {
-        self.blocks().find_map(|block| match self.head(block) {
-            Head::Function(name) => Some(name.clone()),
+        self.blocks().find_map(|block| match self.kind_of(block) {
+            BlockKind::Function(name) => Some(name.clone()),
             _ => None,
         })
     }

@@ -5,17 +5,17 @@ use std::ops::Range;
 
 use super::{Block, Body, Outline};
 use crate::inspect::language::Language;
-use crate::inspect::source::span::Holds;
+use crate::inspect::source::span::SpanKind;
 use crate::inspect::source::{code, comment, empty, words};
 use crate::inspect::text::{is_word, part};
 
 /// A statement longer than this is read in parts.
-const LONGEST: usize = 2048;
+const MAX_STATEMENT_BYTES: usize = 2048;
 /// How much of one part is read again with the next.
 const OVERLAP: usize = 100;
 /// Blocks deeper than this are only counted.
-const DEEPEST: usize = 64;
-const LITERALS: usize = 400;
+const MAX_BLOCK_DEPTH: usize = 64;
+const MAX_LITERAL_BYTES: usize = 400;
 /// A cut comes at the first top-level item after the least, or at any statement after the most.
 const CUTS_APART: Range<u64> = 8 << 10..192 << 10;
 
@@ -68,10 +68,10 @@ impl Outline {
 
     pub fn code(&mut self, mut bytes: &[u8], mut offset: u64) {
         while !bytes.is_empty() {
-            if self.text.len() - self.start >= LONGEST {
+            if self.text.len() - self.start >= MAX_STATEMENT_BYTES {
                 self.cut_statement();
             }
-            let room = LONGEST - (self.text.len() - self.start);
+            let room = MAX_STATEMENT_BYTES - (self.text.len() - self.start);
             let (now, later) = bytes.split_at_checked(room).unwrap_or((bytes, &[]));
             self.push(now, offset);
             bytes = later;
@@ -107,7 +107,7 @@ impl Outline {
     }
 
     pub fn end_line(&mut self) {
-        self.spread();
+        self.mark_spread();
         self.needs_mark = true;
         if self.brackets == 0 {
             self.check();
@@ -176,10 +176,10 @@ impl Outline {
             outer.body = Body::Busy;
             outer.nests = true;
         }
-        if self.blocks.len() < DEEPEST {
+        if self.blocks.len() < MAX_BLOCK_DEPTH {
             self.blocks.push(Block {
                 code: self.start..self.text.len(),
-                head: OnceCell::new(),
+                kind: OnceCell::new(),
                 test: OnceCell::new(),
                 offset: self.head_offset,
                 outer_brackets: self.brackets,
@@ -275,21 +275,22 @@ impl Outline {
         }
     }
 
-    pub fn open_span(&mut self, holds: Holds, offset: u64) {
-        if matches!(holds, Holds::Text | Holds::Regex) {
+    pub fn open_span(&mut self, kind: SpanKind, offset: u64) {
+        if matches!(kind, SpanKind::Text | SpanKind::Regex) {
             self.code(b"\"\"", offset);
         }
     }
 
-    pub fn span_text(&mut self, holds: Holds, mut bytes: &[u8], offset: u64) {
-        match holds {
-            Holds::Regex => {}
-            Holds::Text => {
-                self.literals
-                    .extend(bytes.iter().take(LITERALS.saturating_sub(self.literals.len())));
+    pub fn span_text(&mut self, kind: SpanKind, mut bytes: &[u8], offset: u64) {
+        match kind {
+            SpanKind::Regex => {}
+            SpanKind::Text => {
+                self.literals.extend(
+                    bytes.iter().take(MAX_LITERAL_BYTES.saturating_sub(self.literals.len())),
+                );
             }
-            Holds::Comment | Holds::Doc | Holds::Docstring => {
-                while let Some(rest) = self.comment.push(holds, bytes, offset) {
+            SpanKind::Comment | SpanKind::Doc | SpanKind::Docstring => {
+                while let Some(rest) = self.comment.push(kind, bytes, offset) {
                     self.check_comment();
                     self.comment.keep_end();
                     bytes = rest;
@@ -299,23 +300,23 @@ impl Outline {
     }
 
     /// A string or a comment has ended, or one of its lines has.
-    pub fn break_span(&mut self, holds: Holds) {
-        if matches!(holds, Holds::Text | Holds::Regex) {
-            self.literals.extend((self.literals.len() < LITERALS).then_some(b'\n'));
+    pub fn break_span(&mut self, kind: SpanKind) {
+        if matches!(kind, SpanKind::Text | SpanKind::Regex) {
+            self.literals.extend((self.literals.len() < MAX_LITERAL_BYTES).then_some(b'\n'));
         } else {
             self.check_comment();
             self.comment.end_line(self.line_has_code);
         }
     }
 
-    fn spread(&mut self) {
+    fn mark_spread(&mut self) {
         if let Some(block) = self.blocks.last_mut() {
             block.spread = true;
         }
     }
 
     fn check_comment(&mut self) {
-        self.spread();
+        self.mark_spread();
         self.hits.extend(comment::check(self));
         if comment::excuses(&self.comment) {
             self.excuse = !self.comment.is_docstring();
@@ -330,7 +331,7 @@ impl Outline {
     }
 
     pub fn finish(&mut self) {
-        self.break_span(Holds::Comment);
+        self.break_span(SpanKind::Comment);
         self.end_statement();
         // A brace that is never closed is a syntax error, not an empty function.
         while self.language.indents() && self.blocks.last().is_some() {

@@ -7,9 +7,9 @@ use std::sync::Arc;
 use super::hit::Hit;
 
 /// The most findings that one rule reports for one change.
-pub const MOST_PER_RULE: usize = 20;
+pub const MAX_FINDINGS_PER_RULE: usize = 20;
 /// The most hits of the old content that are remembered. Any beyond count as added.
-const MOST_REMEMBERED: usize = 30_000;
+const MAX_BASELINE_HITS: usize = 30_000;
 
 /// A rule's place and a hit's key.
 type Identity = (usize, u64);
@@ -28,7 +28,7 @@ impl Baseline {
     pub fn add(&mut self, hit: Hit) {
         let of_rule = self.by_rule.entry(hit.rule).or_default();
         // A flood of one rule leaves room for the others.
-        if self.total >= MOST_REMEMBERED && *of_rule >= MOST_REMEMBERED / 100 {
+        if self.total >= MAX_BASELINE_HITS && *of_rule >= MAX_BASELINE_HITS / 100 {
             return;
         }
         *of_rule += 1;
@@ -80,7 +80,7 @@ impl Baseline {
             let mut gone: Vec<_> = gone.collect();
             // Each question reads the file, so a mass rename gets few, and always the same ones.
             gone.sort_unstable();
-            for (identity, owner, count) in gone.into_iter().take(MOST_PER_RULE) {
+            for (identity, owner, count) in gone.into_iter().take(MAX_FINDINGS_PER_RULE) {
                 if still_there(owner)? {
                     *surplus.entry(identity).or_default() += count as isize;
                 }

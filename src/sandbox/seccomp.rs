@@ -96,7 +96,7 @@ pub fn confine(broker: Option<Channel>) -> Result<()> {
     // SAFETY: the kernel only reads the program, whose instructions are still in scope.
     let outcome =
         unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) };
-    let listener = checked(outcome).context("cannot apply the seccomp filter")?;
+    let listener = syscall_result(outcome).context("cannot apply the seccomp filter")?;
     if let Some(broker) = broker {
         // SAFETY: with NEW_LISTENER the call returns a new descriptor.
         let listener = unsafe { OwnedFd::from_raw_fd(listener) };
@@ -108,7 +108,7 @@ pub fn confine(broker: Option<Channel>) -> Result<()> {
     Ok(())
 }
 
-pub fn checked(outcome: impl Into<c_long>) -> io::Result<i32> {
+pub fn syscall_result(outcome: impl Into<c_long>) -> io::Result<i32> {
     i32::try_from(outcome.into())
         .ok()
         .filter(|&value| value >= 0)
@@ -122,45 +122,51 @@ fn program(scoped: bool, brokered: bool) -> Vec<sock_filter> {
         let mut rules = Vec::new();
         for &ioctl in abi.ioctl {
             for request in [libc::TIOCSTI, libc::TIOCLINUX, libc::TIOCSETD] {
-                rules.extend(call(ioctl, when(SECOND_ARGUMENT, request as u32, fail(libc::EPERM))));
+                rules.extend(on_call(
+                    ioctl,
+                    if_equal(SECOND_ARGUMENT, request as u32, fail(libc::EPERM)),
+                ));
             }
         }
-        rules.extend(abi.keyring.iter().flat_map(|&number| call(number, fail(libc::ENOSYS))));
+        rules.extend(abi.keyring.iter().flat_map(|&number| on_call(number, fail(libc::ENOSYS))));
         if !scoped {
             // With O_ASYNC it would have the terminal send any signal to its foreground.
-            let refusal = when(SECOND_ARGUMENT, F_SETSIG, fail(libc::EPERM));
-            rules.extend(abi.fcntl.iter().flat_map(|&number| call(number, refusal.clone())));
+            let refusal = if_equal(SECOND_ARGUMENT, F_SETSIG, fail(libc::EPERM));
+            rules.extend(abi.fcntl.iter().flat_map(|&number| on_call(number, refusal.clone())));
         }
         if brokered {
             let ask = vec![statement(libc::BPF_RET, libc::SECCOMP_RET_USER_NOTIF)];
-            rules.extend(call(abi.socket, when(FIRST_ARGUMENT, libc::AF_UNIX as u32, ask)));
+            rules.extend(on_call(abi.socket, if_equal(FIRST_ARGUMENT, libc::AF_UNIX as u32, ask)));
             // These make sockets too, from arguments that a filter cannot see.
-            rules.extend(call(IO_URING_SETUP, fail(libc::ENOSYS)));
+            rules.extend(on_call(IO_URING_SETUP, fail(libc::ENOSYS)));
             if let Some(number) = abi.socketcall {
-                rules.extend(call(number, when(FIRST_ARGUMENT, SYS_SOCKET, fail(libc::ENOSYS))));
+                rules.extend(on_call(
+                    number,
+                    if_equal(FIRST_ARGUMENT, SYS_SOCKET, fail(libc::ENOSYS)),
+                ));
             }
         }
         rules.push(statement(libc::BPF_RET, libc::SECCOMP_RET_ALLOW));
-        program.extend(when(ARCH, abi.audit_arch, rules));
+        program.extend(if_equal(ARCH, abi.audit_arch, rules));
     }
     program.push(statement(libc::BPF_RET, libc::SECCOMP_RET_KILL_PROCESS));
     program
 }
 
-fn call(number: u32, then: Vec<sock_filter>) -> Vec<sock_filter> {
+fn on_call(number: u32, then: Vec<sock_filter>) -> Vec<sock_filter> {
     let unmark = statement(libc::BPF_ALU | libc::BPF_AND, !X32);
-    [vec![load(NUMBER), unmark, unless(number, then.len())], then].concat()
+    [vec![load(NUMBER), unmark, skip_unless(number, then.len())], then].concat()
 }
 
-fn when(offset: u32, value: u32, then: Vec<sock_filter>) -> Vec<sock_filter> {
-    [vec![load(offset), unless(value, then.len())], then].concat()
+fn if_equal(offset: u32, value: u32, then: Vec<sock_filter>) -> Vec<sock_filter> {
+    [vec![load(offset), skip_unless(value, then.len())], then].concat()
 }
 
 fn load(offset: u32) -> sock_filter {
     statement(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset)
 }
 
-fn unless(value: u32, skip: usize) -> sock_filter {
+fn skip_unless(value: u32, skip: usize) -> sock_filter {
     sock_filter { jf: skip as u8, ..statement(libc::BPF_JMP | libc::BPF_JEQ, value) }
 }
 

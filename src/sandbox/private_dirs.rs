@@ -26,14 +26,14 @@ pub fn prepare(view: &View, projects: &[&Path]) -> Result<Vec<Login>> {
             create(source).context(format!("cannot create {}", shown(source)))?;
         }
         if let Some((top, place)) = view.layout.in_private(path) {
-            let made = Private { top, view }.mount_point(place, path, rule);
+            let made = PrivateDir { top, view }.mount_point(place, path, rule);
             made.context(format!("cannot prepare {}", shown(&top.join(place))))?;
         }
     }
     let mut logins = Vec::new();
     for (tool, real) in &view.tools {
         let Some(Rule::Private(top)) = view.layout.rule(real) else { continue };
-        let login = Private { top, view }.fill(tool, real, projects);
+        let login = PrivateDir { top, view }.fill(tool, real, projects);
         logins.extend(login.context(format!(
             "cannot copy from {} to {}",
             shown(real),
@@ -43,12 +43,12 @@ pub fn prepare(view: &View, projects: &[&Path]) -> Result<Vec<Login>> {
     Ok(logins)
 }
 
-struct Private<'a> {
+struct PrivateDir<'a> {
     top: &'a Path,
     view: &'a View,
 }
 
-impl Private<'_> {
+impl PrivateDir<'_> {
     fn fill(&self, tool: &Tool, real: &Path, projects: &[&Path]) -> io::Result<Option<Login>> {
         let mut login = None;
         for name in tool.copied.iter().chain(&tool.login) {
@@ -58,7 +58,7 @@ impl Private<'_> {
             let original = beside.unwrap_or_else(|| real.join(name));
             if self.is_withheld(&original) {
                 // It may have been copied before the policy hid it.
-                self.reach(name.as_ref())?.remove()?;
+                self.make_parents(name.as_ref())?.remove()?;
             } else if tool.login != Some(name) {
                 self.copy_in(&original, name.as_ref())?;
             } else if self.view.trusts(&original) {
@@ -79,7 +79,7 @@ impl Private<'_> {
     }
 
     /// Makes the directories that lead to `place`, in place of whatever else is there.
-    fn reach(&self, place: &Path) -> io::Result<Entry> {
+    fn make_parents(&self, place: &Path) -> io::Result<Entry> {
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::NOFOLLOW | OFlags::CLOEXEC;
         let mut parts = place.iter();
         let top = rustix::fs::open(self.top, flags, Mode::empty())?;
@@ -93,15 +93,19 @@ impl Private<'_> {
 
     /// bubblewrap follows links as it makes mount points, with the whole host in reach.
     fn mount_point(&self, place: &Path, real: &Path, rule: &Rule) -> io::Result<()> {
-        let entry = self.reach(place)?;
+        let entry = self.make_parents(place)?;
         match rule {
             Rule::Link(target) if entry.path.read_link().is_ok_and(|old| old == *target) => Ok(()),
-            Rule::Link(target) => entry.remove().and_then(|()| made(symlink(target, &entry.path))),
+            Rule::Link(target) => {
+                entry.remove().and_then(|()| ignore_existing(symlink(target, &entry.path)))
+            }
             _ if real.exists() && !real.is_dir() => {
                 if entry.path.symlink_metadata().is_ok_and(|found| found.is_file()) {
                     return Ok(());
                 }
-                entry.remove().and_then(|()| made(File::create_new(&entry.path).map(drop)))
+                entry
+                    .remove()
+                    .and_then(|()| ignore_existing(File::create_new(&entry.path).map(drop)))
             }
             _ => entry.make_directory(),
         }
@@ -128,7 +132,7 @@ impl Private<'_> {
         {
             return Ok(());
         }
-        let entry = self.reach(place)?;
+        let entry = self.make_parents(place)?;
         if entry.path.symlink_metadata().is_ok_and(|old| old.is_dir()) {
             entry.remove()?;
         }
@@ -162,12 +166,12 @@ impl Entry {
             Ok(_) => fs::remove_file(&self.path)?,
             Err(_) => {}
         }
-        made(fs::create_dir(&self.path))
+        ignore_existing(fs::create_dir(&self.path))
     }
 }
 
 /// A run that starts at the same moment makes the same entries.
-fn made(outcome: io::Result<()>) -> io::Result<()> {
+fn ignore_existing(outcome: io::Result<()>) -> io::Result<()> {
     outcome.or_else(|error| match error.kind() {
         io::ErrorKind::AlreadyExists => Ok(()),
         _ => Err(error),

@@ -15,7 +15,7 @@ pub enum Signatures {
 }
 
 /// A statement that has authority.
-pub(super) struct Authentic {
+pub(super) struct AuthenticStatement {
     pub id: Digest,
     pub act: Act,
     pub parents: Vec<Digest>,
@@ -30,7 +30,7 @@ impl State {
         entry: &Entry,
         signatures: Signatures,
         documents: Documents,
-    ) -> Result<Authentic, String> {
+    ) -> Result<AuthenticStatement, String> {
         let signed = Signed::of(entry).ok_or("the statement is not signed")?;
         let id = signed.id();
         let text = &signed.statement;
@@ -57,7 +57,7 @@ impl State {
                 "the entry does not say what its statement says"
             }
             Some(term) if self.entitles(&term, signer, &act, documents) => {
-                return Ok(Authentic { id, act, parents, signed, term });
+                return Ok(AuthenticStatement { id, act, parents, signed, term });
             }
             Some(term) if term.approvers.contains(signer) => {
                 "the policy limits the statement's signer to some paths, and this goes beyond them"

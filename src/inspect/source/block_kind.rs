@@ -5,7 +5,7 @@ use std::sync::Arc;
 use crate::inspect::language::Language;
 
 #[derive(Clone, PartialEq, Eq)]
-pub enum Head {
+pub enum BlockKind {
     Function(Arc<[u8]>),
     /// A class, a trait, an `impl` or the like.
     Type,
@@ -14,7 +14,7 @@ pub enum Head {
     Other,
 }
 
-impl Head {
+impl BlockKind {
     pub fn parse(language: Language, code: &[u8]) -> Self {
         let code = code.trim_ascii();
         let branch = match language {
