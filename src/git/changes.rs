@@ -7,14 +7,15 @@ use std::process::{Child, ChildStdout, Stdio};
 use super::{command, output, run, text};
 use crate::types::{Context, Error, InputError, RelPath, Result};
 
-/// Git's own list of changes, with renames followed and paths from the current directory.
+/// The options for git's raw list of changes, with renames followed and paths from the current
+/// directory.
 const RAW: [&str; 5] = ["-r", "-z", "--raw", "--find-renames", "--relative"];
 
 /// A regular file that was added, modified or moved.
 pub struct FileChange {
     pub path: RelPath,
     pub old_path: RelPath,
-    /// Ids for [`Blobs`].
+    /// The old content's id for [`Blobs`], unless the file is new.
     pub old: Option<String>,
     pub new: String,
 }
@@ -64,6 +65,7 @@ pub(super) fn of_index(dir: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
     run(git, arguments)
 }
 
+/// The commits that a range starts and ends at.
 pub(super) fn range_ends(dir: &Path, range: &str) -> Result<(String, String)> {
     let parts = range.split_once("...").or_else(|| range.split_once(".."));
     let (start, end) = parts.unwrap_or((range, ""));
@@ -79,6 +81,7 @@ pub(super) fn range_ends(dir: &Path, range: &str) -> Result<(String, String)> {
     Ok((start, end))
 }
 
+/// The id of the commit that a revision names. The empty one is HEAD.
 pub fn resolve(dir: &Path, revision: &str) -> Result<String> {
     let revision = if revision.is_empty() { "HEAD" } else { revision };
     let commit = format!("{revision}^{{commit}}");
@@ -90,7 +93,8 @@ pub fn resolve(dir: &Path, revision: &str) -> Result<String> {
     }
 }
 
-/// Each entry is `:MODE MODE ID ID STATUS`, then its path, or for a rename both of them.
+/// Parses git's raw list of changes. Each entry is `:MODE MODE ID ID STATUS`, then its path, or for
+/// a rename both of them.
 fn parse(raw: &[u8]) -> Result<Vec<FileChange>> {
     let malformed = || Error::Failed("git listed its changes in a form that is not known".into());
     let mut fields = raw.split(|&byte| byte == 0);

@@ -1,13 +1,17 @@
 //! Git's config syntax, read as `config.c` reads it. What it is unsure of, it refuses.
+//!
+//! It is written by hand because it decides whether a change to a config is safe. A library's
+//! parser accepts what it can make sense of, and any text that it reads differently from git would
+//! be a way around the gates. Starting `git config` in the middle of a save would be slow.
 
 use std::iter::Peekable;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Setting {
-    /// In small letters.
+    /// The section's name, in lower case.
     pub section: String,
     pub subsection: Option<Vec<u8>>,
-    /// In small letters.
+    /// The key's name, in lower case.
     pub key: String,
     /// `None` for a key without `=`, which means true.
     pub value: Option<Vec<u8>>,
@@ -65,9 +69,9 @@ fn skip_blanks(bytes: &mut Bytes) {
     while bytes.next_if(|byte| matches!(byte, b' ' | b'\t')).is_some() {}
 }
 
-/// `[section]`, `[section "subsection"]`, or the older `[section.subsection]`.
+/// Reads `[section]`, `[section "subsection"]`, or the older `[section.subsection]`.
 fn header(bytes: &mut Bytes) -> Option<(String, Option<Vec<u8>>)> {
-    /// Each setting holds a copy of its header.
+    /// The longest header, of which each setting has a copy.
     const MAX_BYTES: usize = 4096;
     bytes.next();
     let section = Some(name(bytes)).filter(|name| (1..MAX_BYTES).contains(&name.len()))?;
@@ -99,6 +103,7 @@ fn header(bytes: &mut Bytes) -> Option<(String, Option<Vec<u8>>)> {
     (subsection.len() < MAX_BYTES).then_some((section, Some(subsection)))
 }
 
+/// Reads a value up to the end of its line, with its quotes and escapes resolved.
 fn value(bytes: &mut Bytes) -> Option<Vec<u8>> {
     let mut value = Vec::new();
     let mut blanks = Vec::new();

@@ -20,6 +20,7 @@ pub fn unexclude(root: &Path) -> Result<()> {
     rewrite(root, false)
 }
 
+/// Adds kaizafs's lines to `info/exclude` if they are to be `listed`, and otherwise removes them.
 fn rewrite(root: &Path, listed: bool) -> Result<()> {
     let Some(top) = toplevel(root) else { return Ok(()) };
     let Some(git_dir) = common_dir(&top) else { return Ok(()) };
@@ -75,7 +76,7 @@ fn lines(prefix: &Path) -> Vec<Vec<u8>> {
     ]
 }
 
-/// In one step, so that a full disk cannot cost the user's own lines.
+/// Replaces the file in one step, so that a full disk cannot cost the user's own lines.
 fn replace(git_dir: &Path, file: &Path, bytes: &[u8]) -> std::io::Result<()> {
     let info = git_dir.join("info");
     fs::create_dir_all(&info)?;

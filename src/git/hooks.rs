@@ -23,7 +23,8 @@ pub fn trees(dir: &Path) -> Result<[String; 2]> {
     Ok([head_or_nothing(dir)?, text(of_index(dir, &["write-tree"])?)])
 }
 
-/// A message with nothing but comments is left so, for git to abort the commit.
+/// Adds the plans' and the ledger's trailers to a commit's message file. A message with nothing but
+/// comments is left so, for git to abort the commit.
 pub fn add_trailers(dir: &Path, message: &Path, plans: &[String], ledger: &str) -> Result<()> {
     let mut strip = command(dir, &["stripspace", "--strip-comments"]);
     strip.stdin(Stdio::from(std::fs::File::open(message)?));

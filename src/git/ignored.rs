@@ -18,11 +18,13 @@ use crate::types::RelPath;
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_CACHED_FILES: usize = 1024;
 
-/// Answers from the ignore files as they are now: each question costs a `stat` per file, and a file
-/// is read again when it has changed. Whether git tracks a path plays no part.
+/// Tells whether git ignores a path, by the ignore files as they are now. Each question costs a
+/// `stat` per file, and a file is read again when it has changed. Whether git tracks a path plays
+/// no part.
 pub struct Ignored {
     root: PathBuf,
-    /// Held open, because a mount may later cover the root, and must not be asked by its own handler.
+    /// The root, opened at the start: a mount may later cover it, and must not be asked by its own
+    /// handler.
     real_root: Option<OwnedFd>,
     /// The worktree's root, which may lie above the workspace's.
     top: PathBuf,
@@ -86,6 +88,7 @@ impl Ignored {
         false
     }
 
+    /// The compiled rules of one ignore file, from the cache unless it has changed.
     fn rules(&self, file: &Path) -> Option<Arc<Gitignore>> {
         let root = self.real_root.as_ref()?;
         let file = file.strip_prefix(&self.root).unwrap_or(file);
@@ -128,7 +131,7 @@ fn excludes_file(config: &Path) -> Option<PathBuf> {
     Some(expand_home(&setting?.value?))
 }
 
-/// Git has no `{a,b}`.
+/// Escapes braces, which the `ignore` crate reads as `{a,b}` and git does not.
 fn escape_braces(pattern: &str) -> String {
     let mut escaped = String::new();
     let mut after_backslash = false;

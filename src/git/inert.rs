@@ -70,7 +70,8 @@ pub fn is_inert(path: &RelPath, old: &[u8], new: &[u8], root: &[&Path]) -> bool 
     }
 }
 
-/// The settings that are not inert must stay the same, and in the same order, since the last wins.
+/// Whether two configs differ only in inert settings. The others must also stay in the same order,
+/// since the last wins.
 fn is_inert_config(path: &RelPath, old: &[u8], new: &[u8], root: &[&Path]) -> bool {
     let active = |text: &[u8]| {
         let mut settings =
@@ -103,8 +104,9 @@ fn is_inert_setting(setting: &Setting, file: &RelPath, root: &[&Path]) -> bool {
     }
 }
 
-/// A remote's name, a path, or a URL of one of git's own transports. `NAME::` and any other scheme
-/// run the program `git-remote-NAME`, and a leading dash could become one of ssh's options.
+/// Whether `url` is a remote's name, a path, or a URL of one of git's own transports. `NAME::` and
+/// any other scheme run the program `git-remote-NAME`, and a leading dash could become one of ssh's
+/// options.
 fn is_ordinary_url(url: &[u8]) -> bool {
     let Ok(url) = std::str::from_utf8(url) else { return false };
     let (scheme, address) = url.split_once("://").unwrap_or(("ssh", url));
@@ -118,8 +120,8 @@ fn is_ordinary_url(url: &[u8]) -> bool {
         && !host.split(['@', '[', ':']).any(|part| part.starts_with(['-', '%']))
 }
 
-/// Git sets `core.worktree` in each submodule's config. It passes there while it stays inside the
-/// workspace, and out of the hidden directories where git and other tools keep their settings.
+/// Whether this `core.worktree` is one that git sets in a submodule's config. It must stay inside
+/// the workspace, and out of the hidden directories where git and other tools keep their settings.
 fn is_submodule_worktree(file: &RelPath, value: &[u8], root: &[&Path]) -> bool {
     let git_dir = file.parent();
     let worktree = resolve(&git_dir, Path::new(OsStr::from_bytes(value)), root);
@@ -136,7 +138,7 @@ fn is_submodule(below_dot_git: &[&[u8]]) -> bool {
     matches!(below_dot_git, [b"modules", _, ..] | [b"worktrees", _, b"modules", _, ..])
 }
 
-/// The directory pointed at must be one whose config and hooks are themselves protected.
+/// Whether a `.git` file points at a directory whose config and hooks are themselves protected.
 fn is_inert_pointer(file: &RelPath, text: &[u8], root: &[&Path]) -> bool {
     let Some(target) = gitdir_target(text).and_then(|to| resolve(&file.parent(), to, root)) else {
         return false;

@@ -24,6 +24,7 @@ pub fn common_dir(worktree: &Path) -> Option<PathBuf> {
     }
 }
 
+/// A worktree's own git directory, if it is a worktree.
 fn git_dir(worktree: &Path) -> Option<PathBuf> {
     let dot_git = worktree.join(".git");
     let dir = match read_small(&dot_git, 8192) {
@@ -38,7 +39,7 @@ pub fn gitdir_target(text: &[u8]) -> Option<&Path> {
     text.strip_prefix(b"gitdir: ").map(path_line)
 }
 
-/// Git drops the line ends after a path, and nothing else.
+/// The path in a one-line file. Git drops the line ends after a path, and nothing else.
 pub fn path_line(mut text: &[u8]) -> &Path {
     while let [rest @ .., b'\n' | b'\r'] = text {
         text = rest;
@@ -46,7 +47,7 @@ pub fn path_line(mut text: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(text))
 }
 
-/// The start of a regular file. A FIFO in its place must not block the caller.
+/// Reads the first `limit` bytes of a regular file. A FIFO in its place cannot block the caller.
 pub fn read_small(path: &Path, limit: u64) -> Option<Vec<u8>> {
     read_small_at(CWD, path, limit)
 }

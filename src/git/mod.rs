@@ -40,7 +40,7 @@ fn output(dir: &Path, arguments: &[&str]) -> Result<Vec<u8>> {
     run(command(dir, arguments), arguments)
 }
 
-/// For a repository whose config cannot be trusted. It reaches no other.
+/// A git command for a repository whose config cannot be trusted. It can reach no remote.
 fn command(dir: &Path, arguments: &[&str]) -> Command {
     let mut git = plain_command(dir);
     // Root may govern another user's tree. Git's ownership check is against programs named in the
@@ -49,6 +49,7 @@ fn command(dir: &Path, arguments: &[&str]) -> Command {
     git
 }
 
+/// A git command that runs no hook, pager or monitor, and ignores the repository of a calling hook.
 fn plain_command(dir: &Path) -> Command {
     let mut git = Command::new("git");
     git.args(["--no-pager", "-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null"]);
@@ -63,6 +64,7 @@ fn plain_command(dir: &Path) -> Command {
     git
 }
 
+/// Runs git, and returns what it printed. `arguments` only name the command in an error.
 fn run(mut git: Command, arguments: &[&str]) -> Result<Vec<u8>> {
     let command = format!("git {}", arguments.join(" "));
     let output = git.output().context(format_args!("running `{command}`"))?;

@@ -22,7 +22,7 @@ const NEXT: &str = "refs/next";
 const MAX_FILES: usize = 1_000_000;
 
 pub struct Remote {
-    /// As the user knows it.
+    /// The remote's name or URL as the user knows it, without any password.
     pub name: String,
     fetch_url: OsString,
     push_url: OsString,
@@ -67,8 +67,9 @@ fn remove_locks(cache: &Path) {
 }
 
 impl Remote {
-    /// `name` is one of the project's remotes, or a URL. One who `pushes` reads where they push to.
-    /// The caller sees to it that nobody else is using `cache`.
+    /// Prepares to use `reference` on a remote. `name` is one of the project's remotes, or a URL.
+    /// One who `pushes` reads where they push to. The caller sees to it that nobody else is using
+    /// `cache`.
     pub fn open(
         project: &Path,
         cache: &Path,
@@ -112,6 +113,7 @@ impl Remote {
         })
     }
 
+    /// A git command in the cache repository.
     fn cache_command(&self, arguments: &[&str]) -> Command {
         let mut git = command(&self.cache, arguments);
         git.env("GIT_DIR", &self.cache);
@@ -122,6 +124,7 @@ impl Remote {
         run(self.cache_command(arguments), arguments).map(text)
     }
 
+    /// Runs a git command that reaches the remote, with the project's transport settings.
     fn connect(&self, arguments: &[&str], url: &OsString, refspec: &str) -> Result<String> {
         let mut git = plain_command(&self.project);
         // In the environment, since other users can read a process's arguments.
@@ -182,8 +185,8 @@ impl Remote {
         self.query_cache(&["update-ref", &self.seen_ref(), commit]).map(drop)
     }
 
-    /// Fails at the first thing that is not a plain file in one of these folders, so that a tree
-    /// which names itself over and over costs nothing.
+    /// Lists a commit's files. Fails at the first thing that is not a plain file in one of these
+    /// folders, so that a tree which names itself over and over costs nothing.
     pub fn list(&self, commit: &str, folders: &[&str]) -> Result<Listing> {
         let mut git = self.cache_command(&["ls-tree", "-r", "-t", "-l", "-z", commit]);
         let mut git = git.stdout(Stdio::piped()).spawn().context("running `git ls-tree`")?;
@@ -227,7 +230,8 @@ impl Remote {
         self.query_cache(&["rev-parse", "--verify", NEXT])
     }
 
-    /// False if the remote no longer has `expected`, since someone else got in first.
+    /// Pushes a commit. Returns false if the remote no longer has `expected`, since someone else
+    /// got in first.
     pub fn push(&self, commit: &str, expected: Option<&str>) -> Result<bool> {
         let reference = &self.reference;
         let lease = format!("--force-with-lease={reference}:{}", expected.unwrap_or_default());
@@ -247,7 +251,7 @@ fn without_password(url: &str) -> String {
     }
 }
 
-/// Each entry is `MODE TYPE ID SIZE`, a tab and the path.
+/// Parses what `git ls-tree` prints. Each entry is `MODE TYPE ID SIZE`, a tab and the path.
 fn parse(listed: impl Read, folders: &[&str]) -> Result<Listing> {
     let mut listing = Listing::new();
     for entry in BufReader::new(listed).split(0) {
@@ -269,7 +273,8 @@ fn parse(listed: impl Read, folders: &[&str]) -> Result<Listing> {
     Ok(listing)
 }
 
-/// Names are kaizafs's own, of letters, digits, `.` and `-`.
+/// A commit that is being written to `git fast-import`. Names are not quoted: they are kaizafs's
+/// own, of letters, digits, `.` and `-`.
 pub struct Commit(BufWriter<std::process::ChildStdin>);
 
 impl Commit {

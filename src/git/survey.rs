@@ -31,7 +31,8 @@ pub fn survey(root: &Path) -> Result<Survey> {
     Ok(survey)
 }
 
-/// Stays out of what git ignores and what tools own. A directory that cannot be read adds nothing.
+/// Adds the tree's manifests, environments, ignored directories and guarded names to the survey. It
+/// stays out of what git ignores and what tools own.
 fn walk(root: &Path, ignored: &Ignored, survey: &mut Survey) {
     let mut pending = vec![RelPath::ROOT];
     while let Some(dir) = pending.pop() {

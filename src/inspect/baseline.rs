@@ -41,6 +41,7 @@ impl Baseline {
         }
     }
 
+    /// How many hits of a rule the old content has.
     pub fn count(&self, rule: usize) -> usize {
         self.by_rule.get(&rule).copied().unwrap_or(0)
     }

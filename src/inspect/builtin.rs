@@ -3,7 +3,7 @@
 use super::Action;
 use crate::types::Code;
 
-/// A built-in rule's number is its place in [`Builtin::ALL`] and in every compiled policy.
+/// A built-in rule. Its number is its place in [`Builtin::ALL`] and in every compiled policy.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Builtin {
     Marker,

@@ -12,7 +12,8 @@ use super::text::{line_around, part};
 const MAX_EXCERPT_BYTES: usize = 160;
 const READ_BYTES: u64 = 256 << 10;
 
-/// Remembers the places asked for, so that asking again as the file grows costs nothing.
+/// Finds the line numbers and excerpts of offsets. It remembers them, so that asking again as the
+/// file grows costs nothing.
 #[derive(Default)]
 pub struct Locations {
     lines: BTreeMap<u64, u64>,
@@ -20,6 +21,7 @@ pub struct Locations {
 }
 
 impl Locations {
+    /// Forgets what depends on the bytes from `offset` on.
     pub fn rewind(&mut self, offset: u64) {
         self.lines.split_off(&offset);
         self.excerpts.split_off(&offset.saturating_sub(MARGIN));
@@ -35,7 +37,8 @@ impl Locations {
         Ok(line)
     }
 
-    /// A last line that is not `closed` may end in the first part of a secret.
+    /// The text of the line at `offset`, or `None` if it has a secret. Unless the file is `closed`,
+    /// an unfinished last word is left out, since it may be the first part of one.
     pub fn excerpt(
         &mut self,
         subject: &Subject,
@@ -70,7 +73,7 @@ impl Locations {
     }
 }
 
-/// A secret stays out of notices even where its rule is off.
+/// Whether a secret overlaps the line. It stays out of notices even where its rule is off.
 fn holds_secret(subject: &Subject, text: &[u8], line: &Range<usize>) -> io::Result<bool> {
     if secrets::find(text)
         .any(|found| found.range.start <= line.end && line.start < found.range.end)
@@ -87,6 +90,7 @@ fn holds_secret(subject: &Subject, text: &[u8], line: &Range<usize>) -> io::Resu
     Ok(false)
 }
 
+/// Cuts a line to the part around `at`, and masks what looks like a key.
 fn shorten(line: &[u8], at: usize) -> String {
     let start =
         if line.len() > MAX_EXCERPT_BYTES { at.saturating_sub(MAX_EXCERPT_BYTES / 4) } else { 0 };

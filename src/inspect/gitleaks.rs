@@ -56,7 +56,8 @@ struct Allowlist {
     target_rules: Vec<Arc<str>>,
 }
 
-/// Checked when it is read, and built when a keyword first calls for it: a rule file has hundreds.
+/// A regular expression that is checked when it is read, and built when a keyword first calls for
+/// it: a rule file has hundreds.
 #[derive(Deserialize)]
 #[serde(try_from = "String")]
 struct Expression {

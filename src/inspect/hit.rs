@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::builtin::Builtin;
 
+/// One match of one rule.
 #[derive(Clone, Debug)]
 pub struct Hit {
     /// The rule's place in the compiled policy.
@@ -38,7 +39,7 @@ impl Hit {
     }
 }
 
-/// Ignores what formatters change: white space, and which quote is used.
+/// A hash of `text` that ignores what formatters change: white space, and which quote is used.
 pub fn fingerprint(text: &[u8]) -> u64 {
     let mut hasher = DefaultHasher::new();
     text.iter()

@@ -3,7 +3,7 @@
 use super::text::part;
 use crate::types::RelPath;
 
-/// Languages that share their comments, strings and blocks share a variant.
+/// A family of languages that share their comments, strings and blocks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Language {
     Rust,
@@ -37,7 +37,7 @@ pub enum Language {
 }
 
 impl Language {
-    /// `None` is prose or data.
+    /// The language that a file's name stands for. `None` is prose or data.
     pub fn of_name(path: &RelPath) -> Option<Self> {
         let name = path.name().to_ascii_lowercase();
         Some(match extension(&name) {
@@ -106,7 +106,7 @@ pub fn extension(name: &[u8]) -> &[u8] {
     memchr::memrchr(b'.', name).map_or(&[], |dot| part(name, dot + 1..))
 }
 
-/// Tests, and what exists to support them.
+/// Whether a path is a test's, or exists to support tests.
 pub fn is_test(path: &RelPath) -> bool {
     const WORDS: [&str; 18] = [
         "test",
@@ -135,7 +135,7 @@ pub fn is_test(path: &RelPath) -> bool {
     })
 }
 
-/// Code that shows or exercises the product, and so has stand-ins by design.
+/// Whether a path is code that shows or exercises the product, and so has stand-ins by design.
 pub fn is_example(path: &RelPath) -> bool {
     // Java keeps ordinary sources under `src/main/java/com/example/`.
     path.names().take_while(|name| *name != b"src").any(|name| {

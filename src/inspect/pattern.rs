@@ -11,7 +11,8 @@ use super::language::{Language, extension};
 use super::text::part;
 use crate::types::{InputError, RelPath};
 
-/// Only these grammars are built; ast-grep knows other names, and panics on them.
+/// The languages of patterns, each with its grammars. Only these grammars are built; ast-grep knows
+/// other names, and panics on them.
 const GRAMMARS: [(&str, &[SupportLang]); 14] = [
     ("rust", &[SupportLang::Rust]),
     ("python", &[SupportLang::Python]),
@@ -29,7 +30,8 @@ const GRAMMARS: [(&str, &[SupportLang]); 14] = [
     ("html", &[SupportLang::Html]),
 ];
 
-/// Comparing two subtrees recurses, on a thread whose stack is not ours to size.
+/// The deepest syntax tree that is matched. Comparing two subtrees recurses, on a thread whose
+/// stack is not ours to size.
 const MAX_TREE_DEPTH: u32 = 500;
 
 pub fn grammar_of(path: &RelPath, language: Language) -> Option<SupportLang> {
@@ -85,7 +87,8 @@ impl SyntaxPattern {
         Ok(Self(patterns))
     }
 
-    /// Parses `text` only if it holds the pattern's longest literal.
+    /// Where the pattern matches. `text` is parsed only if it contains the pattern's longest
+    /// literal.
     pub fn find(&self, grammar: SupportLang, text: &[u8]) -> Result<Vec<Range<usize>>, TooComplex> {
         let Some((_, pattern)) = self.0.iter().find(|(own, _)| *own == grammar) else {
             return Ok(Vec::new());
@@ -115,7 +118,8 @@ fn compile(text: &str, grammar: SupportLang) -> Option<Pattern> {
     pattern.ok().filter(|pattern| !pattern.has_error())
 }
 
-/// ast-grep wants UTF-8, and offsets must stay as they are.
+/// The bytes as UTF-8, with a space for each invalid one: ast-grep wants UTF-8, and offsets must
+/// stay as they are.
 fn same_length_text(bytes: &[u8]) -> String {
     let mut text = String::with_capacity(bytes.len());
     for chunk in bytes.utf8_chunks() {
@@ -125,7 +129,8 @@ fn same_length_text(bytes: &[u8]) -> String {
     text
 }
 
-/// The budget counts the parser's steps, not seconds, so that a verdict does not depend on load.
+/// Parses `text` within a budget. That counts the parser's steps, not seconds, so that a verdict
+/// does not depend on load.
 fn parse(grammar: SupportLang, text: &[u8]) -> Option<Tree> {
     let mut parser = Parser::new();
     parser.set_language(&grammar.get_ts_language()).ok()?;

@@ -18,13 +18,15 @@ const READ_BYTES: u64 = 256 << 10;
 const CHECKPOINT_EVERY: u64 = 128 << 10;
 const CHECKPOINTS: usize = 8;
 
+/// Whether more bytes may yet be written.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
     Growing,
     Closed,
 }
 
-/// Belongs to one draft and one old content. It notices a new path or policy by itself.
+/// How far the rules have read one draft. It belongs to that draft and one old content, and notices
+/// a new path or policy by itself.
 #[derive(Default)]
 pub struct Progress {
     /// The caller's word that the contents are equal up to here.
@@ -32,6 +34,7 @@ pub struct Progress {
     state: Option<Box<DraftState>>,
 }
 
+/// What has been learnt of a draft under one path and one policy.
 struct DraftState {
     serial: u64,
     kind: FileKind,
@@ -49,17 +52,19 @@ struct DraftState {
 
 /// One reading of both contents.
 struct Reading {
+    /// A string or comment that this would close is taken to end with its line.
     distrusted: Option<Delimiter>,
-    /// Where the contents part.
+    /// The scan at the point where the two contents part.
     fork: Scan,
     scan: Scan,
     /// Earlier scans, each with the length of the log at the time.
     checkpoints: Vec<(Scan, usize)>,
     log: HitLog,
-    /// Read only once the new content has a hit.
+    /// The old content's hits, which are read only once the new content has one.
     baseline: Option<Baseline>,
 }
 
+/// The new content's hits so far, with a count for each class.
 #[derive(Default)]
 struct HitLog {
     hits: Vec<Hit>,
@@ -79,8 +84,8 @@ impl Rules {
 }
 
 impl Progress {
-    /// For a draft that starts with the first `len` bytes of the old content, as one opened to
-    /// append does. It saves comparing them.
+    /// The progress of a draft that starts with the first `len` bytes of the old content, as one
+    /// opened to append does. It saves comparing them.
     pub fn unchanged_up_to(len: u64) -> Self {
         Self { unchanged: len, state: None }
     }
@@ -192,7 +197,7 @@ impl DraftState {
             }
             let line = self.locations.line(&new, hit.offset)?;
             if line != *last_line {
-                *count = *count + 1;
+                *count += 1;
                 *last_line = line;
                 let excerpt = self.locations.excerpt(&new, hit.offset, stage == Stage::Closed)?;
                 findings.push(rule.finding(action, hit.name.as_deref(), line, excerpt));
@@ -329,6 +334,7 @@ impl Reading {
         Ok(())
     }
 
+    /// The old content's hits, scanned from `fork` the first time that they are needed.
     fn baseline<'a>(
         slot: &'a mut Option<Baseline>,
         fork: &Scan,
@@ -354,7 +360,8 @@ impl Reading {
 }
 
 impl HitLog {
-    /// Hits in tests may only warn, so they must not crowd out those that refuse.
+    /// The class that a hit is counted in: its rule, and whether it is in a test. Hits in tests may
+    /// only warn, so they must not crowd out those that refuse.
     fn class(hit: &Hit) -> usize {
         hit.rule * 2 + usize::from(hit.in_test)
     }

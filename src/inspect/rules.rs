@@ -29,6 +29,7 @@ pub(super) struct Rule {
     applicability: Applicability,
 }
 
+/// How a rule finds its hits.
 pub(super) enum Matcher {
     Builtin,
     Line(Regex),
@@ -40,10 +41,10 @@ pub(super) enum Matcher {
 #[derive(Default)]
 struct Applicability {
     action: Option<Action>,
-    /// Tests hold made-up secrets that look like real ones.
+    /// Set for secrets: tests hold made-up ones that look like real ones.
     only_warns_in_tests: bool,
     paths: Option<Scope>,
-    /// The strictest first.
+    /// Paths that have another action, the strictest first.
     exceptions: Vec<(Scope, Option<Action>)>,
 }
 
@@ -74,6 +75,7 @@ impl Rules {
     }
 }
 
+/// Applies one setting of the policy: to the built-in rules that `id` names, or as a new rule.
 fn configure(
     all: &mut Vec<Rule>,
     id: &str,
@@ -184,6 +186,7 @@ impl Rule {
         Ok(Self { id: id.to_owned().into(), matcher, code, reason, hint, applicability })
     }
 
+    /// What the rule does at a path, or `None` if it is off there.
     pub fn action(&self, path: &RelPath, in_test: bool) -> Option<Action> {
         let applicability = &self.applicability;
         if let Some((_, action)) =
@@ -201,7 +204,8 @@ impl Rule {
         )
     }
 
-    /// `name` says what kind of secret was found, or which limit was met.
+    /// This rule's finding at a line. `name` says what kind of secret was found, or which limit was
+    /// met.
     pub fn finding(
         &self,
         action: Action,

@@ -13,14 +13,15 @@ use super::utf16::{AsciiView, ByteOrder};
 use super::{Action, pattern, secrets};
 use crate::types::{Content, RelPath};
 
-/// Windows end at multiples of this, so that where a long line is cut does not depend on how the
-/// file was written.
+/// The size of a window. Windows end at multiples of this, so that where a long line is cut does
+/// not depend on how the file was written.
 const CELL: u64 = 32 << 10;
 /// How far a window sees to either side: the longest match that is sure to be found.
 pub const MARGIN: u64 = 4 << 10;
 /// The most text that is parsed at once.
 const MAX_PIECE_BYTES: u64 = 256 << 10;
-/// A longer line is not written by hand, and any edit changes it.
+/// The length from which a line's hits are told apart by their own text. A longer line is not
+/// written by hand, and any edit changes it.
 const LONG_LINE: usize = 1000;
 
 /// What decides how a file is read.
@@ -83,12 +84,13 @@ impl<'a> Subject<'a> {
 /// The hits on a last line that has no newline yet.
 #[derive(Default)]
 pub struct Tail {
-    /// They stay as they are.
+    /// Hits that stay as they are, whatever follows.
     pub settled: Vec<Hit>,
-    /// Their rule will have a hit here, though its key is not yet known.
+    /// Hits whose rule is sure to match here, though their key is not yet known.
     pub lasting: Vec<Hit>,
 }
 
+/// The state of one pass. A copy can go on from the same place.
 #[derive(Clone)]
 pub struct Scan {
     /// Every hit before this has been reported.
@@ -100,6 +102,7 @@ pub struct Scan {
     piece: u64,
 }
 
+/// The bytes that are scanned in one step, with a margin on either side.
 struct Window<'a> {
     bytes: Cow<'a, [u8]>,
     base: u64,
@@ -178,6 +181,7 @@ impl Scan {
         Ok(tail)
     }
 
+    /// Moves on to the next window of complete lines within the first `size` bytes.
     fn next_window<'a>(
         &mut self,
         subject: &'a Subject,
@@ -303,12 +307,13 @@ fn text_hits(subject: &Subject, window: &Window, closed: bool) -> io::Result<Vec
     Ok(hits)
 }
 
-/// A key is the same key however its lines are indented and ended.
+/// A secret's key as a hit, which is the same however its lines are indented and ended.
 fn secret_key(secret: &[u8]) -> u64 {
     let letters = secret.iter().copied().filter(u8::is_ascii_alphanumeric);
     fingerprint(&letters.take(180).collect::<Vec<u8>>())
 }
 
+/// Reports the matches of the project's syntax patterns in one piece of the file.
 fn syntax_hits(
     subject: &Subject,
     piece: Range<u64>,

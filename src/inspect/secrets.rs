@@ -97,7 +97,8 @@ pub fn find(text: &[u8]) -> impl Iterator<Item = Secret> {
     })
 }
 
-/// Inside a longer run of letters, such as base64, a token's start is chance.
+/// Whether a word can start after `before`. Inside a longer run of letters, such as base64, a
+/// token's start is chance.
 fn begins_word(before: &[u8]) -> bool {
     match before {
         [.., b'\\', b'n' | b'r' | b't'] | [.., b'%', _, _] | [] => true,
@@ -105,7 +106,7 @@ fn begins_word(before: &[u8]) -> bool {
     }
 }
 
-/// What documentation writes where a secret would go.
+/// Whether `body` is only what documentation writes where a secret would go.
 fn is_made_up(rule: Builtin, body: &[u8]) -> bool {
     let words = regex!(
         "(?i)example|placeholder|redacted|changeme|x{8}|0{10}|your[_-]?(?:api|key|token|secret)"

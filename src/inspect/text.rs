@@ -1,5 +1,6 @@
 //! Slicing and matching bytes, as all the rules do.
 
+/// Compiles one of kaizafs's own patterns.
 #[expect(clippy::expect_used, reason = "the patterns are literals, and the tests build each one")]
 pub fn built_in_regex(pattern: &str) -> regex::bytes::Regex {
     regex::bytes::RegexBuilder::new(pattern).unicode(false).build().expect("a built-in pattern")
@@ -23,7 +24,8 @@ pub fn line_around(text: &[u8], at: usize) -> std::ops::Range<usize> {
     start..memchr::memchr(b'\n', part(text, at..)).map_or(text.len(), |newline| at + newline)
 }
 
-/// The regex crate draws the pattern over several lines, and ends with the cause.
+/// The regex crate's error on one line. That crate draws the pattern over several, and ends with
+/// the cause.
 pub fn regex_fault(report: &str) -> String {
     let cause = report.lines().next_back().unwrap_or(report).trim_start_matches("error: ");
     format!("not a regular expression ({cause})")

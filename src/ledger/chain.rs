@@ -35,6 +35,7 @@ impl Line {
         serde_json::from_slice(&self.text)
     }
 
+    /// The head of a chain that ends in this line, which is number `seq`.
     pub fn head(&self, seq: u64) -> Head {
         let end = self.start + self.text.len() as u64 + 1;
         Head { seq, hash: Digest::of(&self.text), start: self.start, end }
@@ -61,7 +62,7 @@ impl Iterator for Lines {
     }
 }
 
-/// The caller holds the ledger's lock for whatever changes the file.
+/// One device's ledger file. The caller holds the ledger's lock for whatever changes it.
 pub struct Chain {
     path: PathBuf,
     file: File,
@@ -84,12 +85,14 @@ impl Chain {
         (stat.st_ino == self.ino).then_some(stat.st_size as u64)
     }
 
+    /// Reads the whole lines between two offsets.
     pub fn lines(&self, start: u64, end: u64) -> io::Result<Lines> {
         let mut file = File::open(&self.path)?;
         file.seek(SeekFrom::Start(start))?;
         Ok(Lines { reader: BufReader::new(file.take(end.saturating_sub(start))), offset: start })
     }
 
+    /// Reads the one line that lies between two offsets.
     pub fn line(&self, start: u64, end: u64) -> io::Result<Line> {
         let mut text = vec![0; end.saturating_sub(start + 1) as usize];
         self.file.read_exact_at(&mut text, start)?;
@@ -145,7 +148,7 @@ impl Chain {
         Ok(Line { start: head.end, text: text.to_vec() }.head(head.seq + 1))
     }
 
-    /// Takes back lines that no one else has seen, because their change did not happen.
+    /// Truncates the file to `end`. Only for lines that no one else has seen.
     pub fn cut(&self, end: u64) -> io::Result<()> {
         self.file.set_len(end)
     }

@@ -14,7 +14,7 @@ pub struct Checkpoint {
     pub task: PlanId,
     pub occasion: Occasion,
     pub level: Level,
-    /// The one that was open.
+    /// The phase that was open.
     pub phase: Option<String>,
     pub predecessor: Option<Digest>,
     /// The hash of the document that lists the [`super::Step`]s since this device's last checkpoint.
@@ -23,10 +23,11 @@ pub struct Checkpoint {
     pub checks: Vec<CheckResult>,
 }
 
+/// Why a checkpoint was made.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Occasion {
-    /// From here on, drift in the scope locks the task.
+    /// The task's first checkpoint. From here on, drift in the scope locks the task.
     Start,
     Request,
     /// The checks of a phase were run, whatever their result.
@@ -45,9 +46,10 @@ impl fmt::Display for Occasion {
     }
 }
 
+/// How one of a plan's checks ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CheckResult {
-    /// As the plan has it.
+    /// The command, as the plan has it.
     pub command: String,
     /// Its exit status. None if it ran out of time.
     pub status: Option<u8>,
@@ -63,6 +65,7 @@ impl CheckResult {
 }
 
 impl Checkpoint {
+    /// The checkpoint that an entry records, if it records one.
     pub fn of(entry: &Entry) -> Option<Self> {
         Self::deserialize(entry.detail.as_ref().filter(|_| entry.tool == Tool::Checkpoint)?).ok()
     }

@@ -64,6 +64,7 @@ fn is_damage(error: &rusqlite::Error) -> bool {
     matches!(error.sqlite_error_code(), Some(DatabaseCorrupt | NotADatabase))
 }
 
+/// Removes a database with its write-ahead log.
 pub fn remove_derived(path: &Path) -> io::Result<()> {
     for suffix in ["", "-wal", "-shm"] {
         let mut file = path.as_os_str().to_owned();
@@ -76,6 +77,7 @@ pub fn remove_derived(path: &Path) -> io::Result<()> {
     Ok(())
 }
 
+/// Turns SQLite's error into an I/O error, so that a full disk is still known as one.
 pub fn from_sql(error: rusqlite::Error) -> io::Error {
     match error.sqlite_error_code() {
         Some(rusqlite::ErrorCode::DiskFull) => rustix::io::Errno::NOSPC.into(),

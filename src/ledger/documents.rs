@@ -11,13 +11,14 @@ use crate::types::{Digest, Error, Result};
 /// Fetches a plan, a policy or a list by its hash.
 pub type Documents<'a> = &'a (dyn Fn(&Digest) -> io::Result<Vec<u8>> + Sync);
 
+/// Fetches a document and parses it as JSON. The error names the document.
 pub fn read_json<T: DeserializeOwned>(documents: Documents, digest: &Digest) -> Result<T, String> {
     let read = || Ok::<_, io::Error>(serde_json::from_slice(&documents(digest)?)?);
     read().map_err(|cause| format!("document {} cannot be used: {cause}", digest.short()))
 }
 
 impl Store {
-    /// Keeps a plan, a policy or a list of changes under its hash.
+    /// Stores a plan, a policy or a list of changes, and returns its hash.
     pub fn put_document(&self, bytes: &[u8]) -> io::Result<Digest> {
         let digest = Digest::of(bytes);
         write_atomically(&self.document_file(&digest), bytes)?;
@@ -28,11 +29,13 @@ impl Store {
         self.put_document(&serde_json::to_vec(value)?)
     }
 
+    /// Reads a document as JSON.
     pub fn json<T: DeserializeOwned>(&self, digest: &Digest) -> Result<T> {
         read_json(&|digest| self.document(digest), digest)
             .map_err(|cause| Error::Failed(format!("the store's {cause}")))
     }
 
+    /// Reads a document, and checks it against its hash.
     pub fn document(&self, digest: &Digest) -> io::Result<Vec<u8>> {
         let bytes = fs::read(self.document_file(digest))?;
         if Digest::of(&bytes) != *digest {

@@ -6,7 +6,8 @@ use std::{fmt, fs, io};
 use super::store::list_dir;
 use super::{Chain, Entry, Filter, Head, Heads, Index, Line, Store};
 
-/// A device's id, and then `-1`, `-2` and so on for each chain that took over from a damaged one.
+/// The name under which a chain is published: a device's id, and then `-1`, `-2` and so on for each
+/// chain that took over from a damaged one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ChainName {
     pub device: String,
@@ -37,12 +38,13 @@ impl FromStr for ChainName {
 pub struct Mirror {
     pub name: ChainName,
     pub chain: Chain,
-    /// Lines past it were left by a sync that did not finish.
+    /// The last verified line. Lines past it were left by a sync that did not finish.
     pub head: Head,
     index: Index,
 }
 
 impl Store {
+    /// The chains that this store has a copy of, in order.
     pub fn mirror_names(&self) -> Vec<ChainName> {
         let files = list_dir(&self.mirrors_dir());
         let pinned = files.iter().filter_map(|file| file.strip_suffix(".pin"));
@@ -51,7 +53,7 @@ impl Store {
         names
     }
 
-    /// Makes it if there is none. The caller holds the ledger's lock.
+    /// Opens the copy of a chain, making it if there is none. The caller holds the ledger's lock.
     pub fn mirror(&self, name: &ChainName) -> io::Result<Mirror> {
         fs::create_dir_all(self.mirrors_dir())?;
         let chain = Chain::open(&self.mirrors_dir().join(format!("{name}.jsonl")))?;
@@ -87,7 +89,7 @@ impl Store {
         }
     }
 
-    /// The next sync fetches them again.
+    /// Removes the copies of all chains. The next sync fetches them again.
     pub fn discard_mirrors(&self) -> io::Result<()> {
         match fs::remove_dir_all(self.mirrors_dir()) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),

@@ -37,6 +37,7 @@ pub struct Pack {
     known: Mutex<Known>,
 }
 
+/// Where this process knows records to be.
 struct Known {
     index: Connection,
     /// Records that this process has seen and not yet indexed.
@@ -71,7 +72,7 @@ impl Header {
 }
 
 impl Pack {
-    /// The caller holds the ledger's lock.
+    /// Opens the pack, making it if need be. The caller holds the ledger's lock.
     pub fn open(path: &Path) -> io::Result<Self> {
         let users = open_private(&path.with_extension("users"))?;
         lock_file_shared(&users, VERSIONS)?;
@@ -109,6 +110,7 @@ impl Pack {
         result
     }
 
+    /// Learns of the records that other processes have added, and cuts off a torn last one.
     fn catch_up(&self, known: &mut Known) -> io::Result<()> {
         let size = rustix::fs::fstat(&self.file)?.st_size as u64;
         while known.end + HEADER as u64 <= size {
@@ -213,7 +215,7 @@ impl Pack {
         }
     }
 
-    /// False if another process has the pack open. The caller holds the ledger's lock, which keeps
+    /// Whether no other process has the pack open. The caller holds the ledger's lock, which keeps
     /// any more from opening it.
     pub fn is_alone(&self) -> io::Result<bool> {
         let alone = match self.users.try_lock() {

@@ -33,6 +33,7 @@ pub struct Signed {
 }
 
 impl Signed {
+    /// The signed statement in an entry, if it has one.
     pub fn of(entry: &Entry) -> Option<Self> {
         let signed = || Timestamp::deserialize(entry.detail.as_ref()?.get("signed")?).ok();
         Some(Self {
@@ -51,7 +52,7 @@ impl Signed {
         serde_json::from_str(&self.statement)
     }
 
-    /// Its entry in the chain of a device that has it from a remote.
+    /// The entry that records this statement on a device that has it from a remote.
     pub fn synced(self, act: &Act) -> Entry {
         Entry {
             plan_hash: act.plan(),
@@ -67,6 +68,7 @@ impl Signed {
 /// The newest line that a signer had seen of each chain, by its name.
 pub type Heads = BTreeMap<String, Head>;
 
+/// What a statement does.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(tag = "action", content = "subject", rename_all = "snake_case")]
@@ -142,7 +144,7 @@ pub enum Act {
         /// The hash of the document that holds a [`super::Handoff`].
         record: Digest,
     },
-    /// A device takes it.
+    /// A device takes a task's lock.
     Resume {
         plan: PlanId,
         device: String,
@@ -212,7 +214,8 @@ impl Act {
         }
     }
 
-    /// Whether it is one of those that form one line.
+    /// Whether it changes keys, policy or task locks. Such statements must follow each other in one
+    /// line, with no branches.
     pub fn is_in_line(&self) -> bool {
         matches!(
             self,

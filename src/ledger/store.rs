@@ -42,6 +42,7 @@ impl Home {
         Signer::open_or_generate(&self.0.join("keys/approver"))
     }
 
+    /// The store of this name, if there is one.
     pub fn store(&self, name: &str) -> Option<Store> {
         let dir = self.0.join("workspaces").join(name);
         let plain = name.bytes().all(|byte| byte.is_ascii_alphanumeric());
@@ -57,7 +58,7 @@ impl Home {
         names.into_iter().filter_map(|name| self.store(&name))
     }
 
-    /// Keeps others from making or moving a store until the file is dropped.
+    /// Locks the list of stores, so that no one else makes or moves one until the file is dropped.
     pub fn lock(&self) -> Result<File> {
         private_dir(&self.0.join("workspaces"))?;
         let dir = File::open(self.0.join("workspaces"))?;
@@ -97,6 +98,7 @@ pub struct Binding {
     pub born: i64,
 }
 
+/// One workspace's directory in [`Home`]. The `layout` module names what is in it.
 #[derive(Clone)]
 pub struct Store {
     home: Home,
@@ -117,10 +119,12 @@ impl Store {
         &self.dir
     }
 
+    /// The path of a file in the store. Outside this module, use the method that names the file.
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.dir.join(name)
     }
 
+    /// Fails if this release cannot read the store's format.
     pub fn check_format(&self) -> Result<()> {
         match self.text("format")?.trim() {
             FORMAT => Ok(()),
@@ -145,6 +149,7 @@ impl Store {
         Ok(write_atomically(&self.path("binding"), &text)?)
     }
 
+    /// This device's signing key.
     pub fn device(&self) -> Result<Signer> {
         Signer::open(&self.path("device-key"))
     }

@@ -23,13 +23,16 @@ const LIST: u8 = b'L';
 /// The name of the record that a keyed hash stands for.
 const ALIAS: u8 = b'A';
 
+/// Content up to this size is one record.
 const MAX_UNCHUNKED_BYTES: u64 = 16 << 10;
+/// Content above this size is cut into larger chunks.
 const LARGE_FILE_BYTES: u64 = 4 << 20;
 
 thread_local! {
     static COMPRESSOR: RefCell<Option<zstd::bulk::Compressor<'static>>> = const { RefCell::new(None) };
 }
 
+/// For each list or alias, the records that it is made of.
 type Parts = HashMap<Digest, Vec<Digest>>;
 
 pub struct Versions {
@@ -38,7 +41,7 @@ pub struct Versions {
 }
 
 impl Versions {
-    /// The caller holds the ledger's lock.
+    /// Opens a store's versions. The caller holds the ledger's lock.
     pub fn open(store: &Store) -> Result<Self> {
         Ok(Self { pack: Pack::open(&store.versions_file())?, key: store.hash_key()? })
     }
@@ -98,6 +101,7 @@ impl Versions {
         self.pack.get(name)?.ok_or_else(|| damaged(name))
     }
 
+    /// Decompresses a chunk, and checks it against its name.
     fn chunk(&self, name: &Digest, frame: &[u8]) -> io::Result<Vec<u8>> {
         let bytes = zstd::decode_all(frame).ok().filter(|bytes| Digest::of(bytes) == *name);
         bytes.ok_or_else(|| damaged(name))
@@ -130,7 +134,7 @@ impl Versions {
         Ok(stored)
     }
 
-    /// All of content that is known to be small.
+    /// Reads a whole version into memory. Only for content that is known to be small.
     pub fn read(&self, name: &Digest) -> io::Result<Vec<u8>> {
         Ok(self.get(name)?.read(0, usize::MAX)?.into_owned())
     }
@@ -152,7 +156,7 @@ impl Versions {
         version.map(|it| Version { content: it.content.map(|plain| self.keyed(&plain)), ..it })
     }
 
-    /// Each whole record, and the records that it is made of.
+    /// Scans the pack for the names of its whole chunks, and the parts of its other whole records.
     fn scan_parts(&self, rehash: bool) -> io::Result<(HashSet<Digest>, Parts)> {
         let mut chunks = HashSet::new();
         let mut made_of = HashMap::new();
@@ -182,6 +186,7 @@ impl Versions {
         Ok(whole)
     }
 
+    /// Whether no other process has the versions open.
     pub fn is_alone(&self) -> io::Result<bool> {
         self.pack.is_alone()
     }
@@ -223,6 +228,7 @@ pub struct Stored<'a> {
     pub digest: Digest,
     /// Where each chunk ends, and its name.
     chunks: Vec<(u64, Digest)>,
+    /// The chunk that was read last, with its name.
     last: Mutex<Option<(Digest, Vec<u8>)>>,
 }
 

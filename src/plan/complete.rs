@@ -21,8 +21,8 @@ pub struct Completed {
     pub was_approved: bool,
 }
 
-/// A complete plan comes back byte for byte. Any other gets a complete header, but never a scope
-/// that it did not state.
+/// Turns a proposal into a plan that can be signed. A complete plan comes back byte for byte. Any
+/// other gets a complete header, but never a scope that it did not state.
 pub fn complete(bytes: &[u8], now: Timestamp) -> Result<Completed, InputError> {
     Completion::new(bytes, now)?.finish().map_err(first_error)
 }
@@ -88,6 +88,7 @@ impl<'a> Completion<'a> {
         stray.take(2)
     }
 
+    /// Sets a key, and tells the approver why.
     fn fill(&mut self, key: Key, value: &str, why: &str) {
         self.notes.push(printable(format!("{key} is set to `{value}`, {why}.")));
         self.document.set_text(key, value);
@@ -173,6 +174,7 @@ fn is_sealed(entry: &str) -> bool {
     RelPath::new(entry).is_ok_and(|path| path.is_within(".kaiza"))
 }
 
+/// Notes about a plan that permits less, or more, than it seems to.
 fn warnings(plan: &Plan) -> impl Iterator<Item = String> {
     let sealed = plan.scope.iter().any(|entry| is_sealed(entry)).then(|| STAYS_SEALED.into());
     let kind = (plan.kind != Kind::Ordinary)

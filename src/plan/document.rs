@@ -86,6 +86,7 @@ impl Document {
         })
     }
 
+    /// Fails if a known key is repeated, or an unknown one is misspelt.
     fn check_keys(&self) -> Result<(), InputError> {
         let mut seen = std::collections::BTreeMap::new();
         for Field { key, pair, .. } in &self.fields {
@@ -121,7 +122,7 @@ impl Document {
         self.set(key, Node::text(text, line));
     }
 
-    /// A new key goes before the first one that usually follows it.
+    /// Replaces or adds a key. A new key goes before the first one that usually follows it.
     pub fn set(&mut self, key: Key, node: Node) {
         let mut field = Field::new(Pair { key: key.to_string(), line: node.line, node }, None);
         if let Some(old) = self.fields.iter_mut().find(|old| old.key == Some(key)) {

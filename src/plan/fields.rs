@@ -32,7 +32,8 @@ pub fn is_approved(status: &str) -> bool {
     status.eq_ignore_ascii_case("APPROVED")
 }
 
-/// A PLAN_HASH must be the hash of the file with that value replaced by PENDING_HASH.
+/// Checks PLAN_HASH, if there is one. It must be the hash of the file with that value replaced by
+/// PENDING_HASH.
 pub fn check_hash(document: &Document, bytes: &[u8]) -> Result<(), InputError> {
     let Some(node) = document.get(Key::PlanHash) else { return Ok(()) };
     let claimed = text(node, Key::PlanHash)?;
@@ -80,12 +81,14 @@ pub fn plan(document: &Document, id: PlanId) -> Result<Plan, Vec<InputError>> {
     if reader.errors.is_empty() { Ok(plan) } else { Err(reader.errors) }
 }
 
+/// Reads a header's fields, and collects every fault.
 struct Reader<'a> {
     document: &'a Document,
     errors: Vec<InputError>,
 }
 
 impl Reader<'_> {
+    /// The value, or `None` after adding its error to the list.
     fn or_report<T>(&mut self, result: Result<T, InputError>, node: &Node) -> Option<T> {
         result.map_err(|error| self.errors.push(error.at_line(node.line))).ok()
     }

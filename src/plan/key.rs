@@ -4,7 +4,7 @@ use std::fmt;
 
 use crate::types::InputError;
 
-/// In the order in which they are written.
+/// A known key. They are listed in the order in which they are written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, serde::Serialize)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
 pub enum Key {
@@ -51,7 +51,8 @@ impl Key {
         matches!(self, Self::Scope | Self::Checks | Self::Allow | Self::Phases)
     }
 
-    /// A misspelt key would silently drop a limit that its author meant to set.
+    /// Fails if an unknown key looks like a slip for a known one. A misspelt key would silently
+    /// drop a limit that its author meant to set.
     pub fn refuse_near_miss(name: &str, line: usize) -> Result<(), InputError> {
         let spelled = canonical(name);
         let is_near = |(key, known): &&(Self, &str)| {

@@ -13,7 +13,8 @@ use super::yaml::{Node, Value};
 use super::{MAX_PHASES, dates, markdown};
 use crate::types::{Domains, InputError, Pattern, Scope};
 
-/// More would bury the first, which is often the cause of the rest.
+/// The most faults that are reported. More would bury the first, which is often the cause of the
+/// rest.
 const MAX_REPORTED: usize = 100;
 
 /// The faults in the order of their lines; none if the proposal can be approved.
@@ -56,7 +57,7 @@ fn check_scopes(document: &Document, domains: &Domains, errors: &mut Vec<InputEr
     }
 }
 
-/// Reports each bad entry at its own line.
+/// Compiles a scope, and reports each bad entry at its own line.
 fn compile(node: &Node, domains: &Domains, errors: &mut Vec<InputError>) -> Option<Scope> {
     let items = node.items().iter().filter(|item| !item.is_empty());
     let (lines, entries): (Vec<usize>, Vec<String>) =
@@ -79,6 +80,7 @@ fn check_expiry(document: &Document, now: Timestamp) -> Option<InputError> {
     })
 }
 
+/// Reports each value that is still a marker or a template's blank.
 fn check_finished(node: &Node, errors: &mut Vec<InputError>) {
     match &node.value {
         Value::Text(text) => {
@@ -102,7 +104,8 @@ fn unfinished(text: &str, line: usize) -> InputError {
 
 const MARKERS: [&str; 6] = ["TODO", "TBD", "TBC", "FIXME", "XXX", "???"];
 
-/// A marker counts where it stands in for content, and not where a sentence speaks of it.
+/// The line's text, if it has a marker such as TBD in place of content. A sentence that only speaks
+/// of a marker does not count.
 fn leftover_in(line: &str) -> Option<&str> {
     if markdown::heading(line).is_some() {
         return None;

@@ -53,7 +53,7 @@ pub fn read(lines: &[&str]) -> Result<(Vec<Pair>, Body), InputError> {
     Ok((pairs, body))
 }
 
-/// Blank lines, rules, underlines and fences, which may surround a header.
+/// Whether a line is blank, a rule, an underline or a fence, any of which may surround a header.
 fn is_filler(line: &str) -> bool {
     line.trim().chars().all(|c| "-=".contains(c)) || line.starts_with("```")
 }
@@ -71,7 +71,8 @@ fn continuation(below: &[&str], starts_below: bool) -> usize {
     skipped + below.iter().skip(skipped).take_while(belongs).count()
 }
 
-/// People write these values as Markdown, not YAML: `- **/*.rs` and `Fix #12: crash` need no quotes.
+/// Reads a key's value. People write these values as Markdown, not YAML: `- **/*.rs` and `Fix #12:
+/// crash` need no quotes.
 fn value(key: Key, inline: &str, more: &[&str], line: usize) -> Result<Node, InputError> {
     let is_quoted = inline.starts_with(['"', '\'']) && inline.ends_with(['"', '\'']);
     let is_yaml = is_quoted || matches!(inline, "|" | ">" | "|-" | ">-");

@@ -2,11 +2,13 @@
 
 use super::yaml::Node;
 
+/// A heading's text, if the line is one.
 pub fn heading(line: &str) -> Option<&str> {
     let title = line.strip_prefix('#')?.trim_start_matches('#');
     (title.is_empty() || title.starts_with([' ', '\t'])).then(|| title.trim())
 }
 
+/// A list item's text, if the line is one.
 pub fn list_item(line: &str) -> Option<&str> {
     let line = line.trim();
     let unnumbered = line.trim_start_matches(|c: char| c.is_ascii_digit());
@@ -18,7 +20,7 @@ pub fn list_item(line: &str) -> Option<&str> {
     item.filter(|item| item.starts_with([' ', '\t'])).map(str::trim)
 }
 
-/// `KEY: value`, also in bold or at either end of a comment.
+/// Splits a `KEY: value` line, also one in bold or at either end of a comment.
 pub fn key_line(line: &str) -> Option<(&str, &str)> {
     let line = line.strip_prefix("<!--").map_or(line, str::trim_start);
     let line = line.trim_end();

@@ -102,6 +102,7 @@ pub fn extend(
     Ok(proposal)
 }
 
+/// The scope with `more` added, and without the exclusions of those very entries.
 fn widened(scope: &[String], more: &[String]) -> Result<Vec<String>, InputError> {
     let mut scope = scope.to_vec();
     for entry in more.iter().map(|entry| entry.trim()) {
@@ -116,7 +117,8 @@ fn widened(scope: &[String], more: &[String]) -> Result<Vec<String>, InputError>
     Ok(scope)
 }
 
-/// An exclusion always wins, so an entry below one would be signed and change nothing.
+/// Fails if the scope excludes `entry`. An exclusion always wins, so an entry below one would be
+/// signed and change nothing.
 fn refuse_excluded(entry: &str, scope: &[String]) -> Result<(), InputError> {
     let pattern = Pattern::narrow(entry)?;
     let Some(path) = pattern.literal() else { return Ok(()) };

@@ -71,6 +71,7 @@ impl Node {
         }
     }
 
+    /// The value on one line, in YAML's flow style.
     fn flow(&self) -> String {
         match &self.value {
             Value::Text(text) => yaml_scalar(text),
@@ -147,6 +148,7 @@ pub fn read(text: &str, lines_before: usize) -> Result<Option<Node>, InputError>
     Ok(root)
 }
 
+/// Pairs a map's alternating keys and values.
 fn pairs(items: Vec<Node>) -> Result<Vec<Pair>, InputError> {
     let mut items = items.into_iter();
     let mut pairs = Vec::new();

@@ -19,6 +19,7 @@ impl Approvers {
         self.independent || !self.limited.is_empty()
     }
 
+    /// The paths that an approver is limited to, if there is a limit.
     pub fn paths_of(&self, key: &PublicKey) -> Option<&List> {
         (!self.limited.is_empty()).then(|| self.limited.get(&key.fingerprint()))?
     }

@@ -29,13 +29,14 @@ impl List {
         Ok(())
     }
 
-    /// The broad reading, for lists that restrict: a file or link in a directory's place counts,
-    /// and so does everything below a match.
+    /// Whether a list that restricts covers a path. This is the broad reading: a file or link in a
+    /// directory's place counts, and so does everything below a match.
     pub fn guards(&self, path: &RelPath) -> bool {
         self.included.any(path, |pattern| pattern.touches(path)) && !self.excludes(path)
     }
 
-    /// The narrow reading, for lists that permit: `dist/` is no file, and `*.o` is no directory.
+    /// Whether a list that permits covers a path. This is the narrow reading: `dist/` is no file,
+    /// and `*.o` is no directory.
     pub fn grants(&self, path: &RelPath, is_dir: bool) -> bool {
         let grants = |pattern: &Pattern| {
             let fit = pattern.fit(path);
@@ -49,6 +50,7 @@ impl List {
         self.excluded.any(path, |pattern| pattern.touches(path))
     }
 
+    /// Whether the scope evidently covers something on the list.
     pub fn is_met_by(&self, scope: &Scope) -> bool {
         self.included.all().any(|pattern| scope.meets(pattern, &|path| self.excludes(path)))
     }

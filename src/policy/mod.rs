@@ -119,6 +119,7 @@ impl Default for Policy {
 }
 
 impl Policy {
+    /// The first zone that a path is in.
     pub fn zone(&self, path: &RelPath, is_dir: bool) -> Zone {
         if is_sealed(path) {
             return if !is_dir && task_of_note(path).is_some() {
@@ -176,7 +177,8 @@ impl Policy {
             .or_else(|| self.temporary.grants(path, false).then_some(Temporary::Staging))
     }
 
-    /// Cargo makes `targetXXXXXX/` and renames it to `target`.
+    /// Whether a path is in a `targetXXXXXX/`, which cargo makes and then renames to a free
+    /// `target`.
     fn stages_target(&self, path: &RelPath, is_dir: bool) -> bool {
         let is_staging = |name: &[u8]| {
             let random = name.strip_prefix(b"target").unwrap_or_default();

@@ -14,6 +14,7 @@ use crate::sign::PublicKey;
 use crate::types::{Domains, InputError, Level, Pattern, RelPath, Scope, decode};
 
 const MAX_LIST_ENTRIES: usize = 10_000;
+/// A policy as it is written.
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields, expecting = "a policy, made of `key: value` lines")]
 struct PolicyFile {
@@ -110,6 +111,7 @@ fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
     Ok(Policy { native: native.collect::<Result<_, _>>()?, ..policy })
 }
 
+/// Reads one entry of `sandbox.native`.
 fn native_dir(policy: &Policy, entry: &str) -> Result<RelPath, InputError> {
     let dir = Pattern::narrow(entry.trim())?.literal().cloned();
     dir.filter(|dir| policy.is_wholly_free(dir)).ok_or_else(|| {
@@ -120,6 +122,7 @@ fn native_dir(policy: &Policy, entry: &str) -> Result<RelPath, InputError> {
     })
 }
 
+/// Compiles a list, or returns the standard one if its key was left out.
 fn list(written: Option<Spanned<Entries>>, standard: List) -> Result<List, InputError> {
     let Some(written) = written else { return Ok(standard) };
     let mut list = List::default();
@@ -141,7 +144,8 @@ fn levels(written: BTreeMap<String, Spanned<Entries>>) -> Result<Levels, InputEr
     Ok(levels)
 }
 
-/// A key that was mistyped would limit nobody.
+/// Reads one approver's fingerprint and paths. A mistyped key is an error, since it would limit
+/// nobody.
 fn approver_paths((key, paths): (String, Spanned<Entries>)) -> Result<(String, List), InputError> {
     let fingerprint = PublicKey::fingerprint_in(&key).map_err(|it| it.at_line(line_of(&paths)))?;
     Ok((fingerprint, list(Some(paths), List::default())?))

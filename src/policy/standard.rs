@@ -1,6 +1,7 @@
 //! The lists that `init` starts from, and that hold where a policy leaves a key out.
 
-/// Anchored at the root, because packages ship such files and an install must not be refused.
+/// The standard protected paths. They are anchored at the root, because packages ship such files
+/// and an install must not be refused.
 pub const PROTECTED: &[&str] = &[
     ".claude/",
     "!.claude/worktrees/",
@@ -44,7 +45,7 @@ pub const PROTECTED: &[&str] = &[
     ".cargo/config",
 ];
 
-/// Names that nobody gives to source.
+/// The standard free paths: names that nobody gives to source.
 pub const FREE: &[&str] = &[
     "**/node_modules/",
     "**/.pnpm-store/",
@@ -150,7 +151,7 @@ pub const TOOLS: &[Tool] = &[
     Tool { manifests: &[".csproj", ".fsproj"], outputs: &["bin/", "obj/"], ignored_outputs: &[] },
 ];
 
-/// Has a manifest in every source directory, so only the topmost counts.
+/// A tool that has a manifest in every source directory, so that only the topmost counts.
 pub const RECURSIVE_TOOL: Tool = Tool {
     manifests: &["CMakeLists.txt", "meson.build"],
     outputs: &["build/"],
@@ -164,6 +165,7 @@ pub const IGNORED_OUTPUTS: &[&str] =
 /// Compilers' output that lies among the sources, free if git ignores it.
 pub const IGNORED_OBJECTS: &[&str] = &["o", "pyc", "class"];
 
-/// Agents and shells read these in whichever directory they are started.
+/// Names that `init` protects at any depth. Agents and shells read these in whichever directory
+/// they are started.
 pub const PROTECTED_WHERE_FOUND: &[&str] =
     &[".claude", ".codex", ".cursor", ".husky", ".mcp.json", ".envrc"];

@@ -6,7 +6,8 @@ use super::standard::{self, RECURSIVE_TOOL, TOOLS, Tool};
 use super::{MAX_BYTES, Policy, Zone};
 use crate::types::{Pattern, RelPath, yaml_scalar};
 
-/// Keeps the starting policy of any tree within a policy's limits. The shallowest paths are kept.
+/// The most paths of one kind that are listed, the shallowest first. It keeps the starting policy
+/// of any tree within a policy's limits.
 const MAX_FOUND: usize = 4000;
 
 /// What is in a tree, as far as its starting policy depends on it.
@@ -44,6 +45,7 @@ impl Survey {
             .collect()
     }
 
+    /// Each tool that has a manifest in the tree, with the manifest's directory.
     fn tools(&self) -> Vec<(RelPath, &'static Tool)> {
         let mut manifests: Vec<&RelPath> = self.manifests.iter().collect();
         manifests.sort_by_key(|path| (path.names().count(), *path));
@@ -160,6 +162,7 @@ impl Tool {
     }
 }
 
+/// The first entries, as many as fit in a policy.
 fn within_limits(entries: impl IntoIterator<Item = String>) -> Vec<String> {
     let mut size = 0;
     let fits = |entry: &String| {

@@ -29,6 +29,7 @@ const WORDS: &str = "backup bundle client common config darwin deploy devel dock
     objects offline openapi openbsd openssl openwrt options origins outlang outline outputs overlay \
     sedatives sedentary sediments sedscript seduction seductive";
 
+/// What kind of temporary file a new name is, if any. See [`super::Policy::temporary`].
 pub fn recognise(name: &[u8], exclusive: bool, exists: Exists) -> Option<Temporary> {
     if is_lock(name, exclusive, exists) {
         Some(Temporary::Lock)
@@ -89,13 +90,13 @@ fn is_swap(name: &[u8], exists: Exists) -> bool {
     }
 }
 
-/// What nano writes when it is killed: `NAME.save`, then `NAME.save.1`.
+/// Whether `name` is what nano writes when it is killed: `NAME.save`, then `NAME.save.1`.
 fn is_nano_save(name: &[u8], exists: Exists) -> bool {
     let numbered = split_extension(name).filter(|(_, number)| is_number(number));
     numbered.map_or(name, |(stem, _)| stem).strip_suffix(b".save").is_some_and(exists)
 }
 
-/// For templates that hold the real name: that name.
+/// The real name inside a staging file's name, for the templates that have one.
 fn staged_for<'a>(name: &'a [u8], exclusive: bool, exists: Exists) -> Option<&'a [u8]> {
     if let Some(target) = name.strip_suffix(b"___jb_tmp___") {
         return Some(target);
@@ -145,7 +146,8 @@ fn staged_for<'a>(name: &'a [u8], exclusive: bool, exists: Exists) -> Option<&'a
     (is_template(end, 6) && is_mixed && stem.contains(&b'.') && exists(stem)).then_some(stem)
 }
 
-/// Names that are unmistakable without O_EXCL, and say nothing of a real name.
+/// Whether `name` is a tool's scratch file that is unmistakable without O_EXCL, and says nothing of
+/// a real name.
 fn is_scratch(name: &[u8]) -> bool {
     // Vite: CONFIG.timestamp-MILLISECONDS-HEX.mjs.
     let is_vite = split_extension(name).is_some_and(|(stem, end)| {
@@ -160,7 +162,7 @@ fn is_scratch(name: &[u8]) -> bool {
     is_vite || is_pnpm
 }
 
-/// A fixed prefix and random letters, from mkstemp and its like.
+/// Whether `name` is a fixed prefix and random letters, as mkstemp and its like make them.
 fn is_random_name(name: &[u8]) -> bool {
     let after = |prefix: &str, len| {
         name.strip_prefix(prefix.as_bytes()).filter(|letters| is_template(letters, len))
@@ -175,7 +177,7 @@ fn is_random_name(name: &[u8]) -> bool {
         || is_python_temporary(name)
 }
 
-/// `tmp`, eight of `a-z0-9_`, and perhaps a suffix.
+/// Whether `name` is from Python's `tempfile`: `tmp`, eight of `a-z0-9_`, and perhaps a suffix.
 fn is_python_temporary(name: &[u8]) -> bool {
     let split = name.strip_prefix(b"tmp").and_then(|rest| rest.split_at_checked(8));
     split.is_some_and(|(letters, suffix)| {
@@ -198,7 +200,8 @@ fn is_template(letters: &[u8], len: usize) -> bool {
     letters.len() == len && letters.iter().all(u8::is_ascii_alphanumeric)
 }
 
-/// Small letters and then digits, as in `sample` and `stage2`: under 1% of random names.
+/// Whether these are small letters and then digits, as in `sample` and `stage2`. Under 1% of random
+/// names are.
 fn is_wordlike(letters: &[u8]) -> bool {
     letters.iter().skip_while(|byte| byte.is_ascii_lowercase()).all(u8::is_ascii_digit)
 }

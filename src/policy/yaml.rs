@@ -25,6 +25,7 @@ pub fn read<T: DeserializeOwned>(text: &str) -> Result<Option<T>, InputError> {
     serde_saphyr::from_str_with_options(text, options).map_err(explain)
 }
 
+/// Each entry with its line. It fails if there are more than `limit`.
 pub fn with_lines(
     entries: Spanned<Entries>,
     limit: usize,
@@ -44,6 +45,7 @@ pub fn line_of<T>(value: &Spanned<T>) -> usize {
     value.referenced.line() as usize
 }
 
+/// Rewords the YAML parser's error for the author of a policy.
 fn explain(error: Error) -> InputError {
     let plain = || InputError::new(UserMessageFormatter.format_message(&error));
     let explained = match &error {
@@ -73,20 +75,22 @@ fn explain(error: Error) -> InputError {
     InputError { line: error.location().map(|at| at.line() as usize), ..explained }
 }
 
-/// A key with nothing after it, as is left when its last line is commented out.
+/// Reads a key that has nothing after it as the default. That is what is left when its last line is
+/// commented out.
 pub fn or_default<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
     deserializer: D,
 ) -> Result<T, D::Error> {
     Ok(Option::deserialize(deserializer)?.unwrap_or_default())
 }
 
-/// Such a key is an empty list, not the standard one.
+/// Reads a list that was given. A key with nothing after it is an empty list, not the standard one.
 pub fn present<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Option<Spanned<Entries>>, D::Error> {
     Spanned::deserialize(deserializer).map(Some)
 }
 
+/// One path, or a list of them.
 pub enum Entries {
     One(String),
     Many(Vec<Spanned<String>>),

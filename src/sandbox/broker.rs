@@ -13,7 +13,7 @@ use libc::{seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
 use super::channel::{Channel, Message};
 use super::seccomp::syscall_result;
 
-/// Answers until kaizafs ends this process.
+/// Makes a Unix socket for each request from the sandbox, until kaizafs ends this process.
 pub fn serve() -> io::Result<()> {
     let stage = Channel(io::stdin().as_fd().try_clone_to_owned()?);
     let Some((_, Some(listener))) = stage.receive() else { return Ok(()) };
@@ -35,6 +35,7 @@ pub fn serve() -> io::Result<()> {
     }
 }
 
+/// Makes the socket that a process asked for, and installs it there as the result of its call.
 fn answer(listener: &OwnedFd, request: &seccomp_notif) {
     let [_, kind, protocol, ..] = request.data.args.map(|argument| argument as i32);
     // SAFETY: `socket` returns a new descriptor, and each ioctl gets the structure that it reads.

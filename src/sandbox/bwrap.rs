@@ -9,7 +9,8 @@ use std::process::{Child, Command};
 use super::environment::Environment;
 use super::seccomp::syscall_result;
 
-/// The system's comes first: PATH often holds a directory that a sandboxed command can write.
+/// Finds a bubblewrap that is `trusted`. The system's comes first: PATH often holds a directory
+/// that a sandboxed command can write.
 pub fn find(env: &Environment, trusted: impl Fn(&Path) -> bool) -> Option<PathBuf> {
     let directories = ["/usr/bin", "/usr/local/bin"].map(PathBuf::from).into_iter();
     let mut candidates = directories.chain(env.search_path()).map(|dir| dir.join("bwrap"));

@@ -2,7 +2,8 @@
 
 use super::scratch::Use;
 
-/// Empty and private in every run. `/run` holds most of the sockets that start programs.
+/// The directories that are empty and private in every run. `/run` holds most of the sockets that
+/// start programs.
 pub const SCRATCH: &[(&str, Use)] = &[
     ("/run", Use::Runtime),
     ("/dev/shm", Use::Data),
@@ -10,13 +11,14 @@ pub const SCRATCH: &[(&str, Use)] = &[
     ("/tmp", Use::Builds),
 ];
 
-/// What ordinary programs need from below those.
+/// What ordinary programs need from below the scratch directories.
 pub const SYSTEM_SHOWN: &[&str] =
     &["/etc/resolv.conf", "/run/current-system", "/run/opengl-driver", "/run/media"];
 
 /// Sockets that only look up names.
 pub const HARMLESS_SOCKETS: &[&str] = &["/var/lib/sss/pipes/nss"];
 
+/// The system's keys and sockets that are hidden.
 pub const SYSTEM_HIDDEN: &[&str] = &[
     "/etc/ssh/ssh_host_ecdsa_key",
     "/etc/ssh/ssh_host_ed25519_key",
@@ -31,7 +33,7 @@ pub const SYSTEM_HIDDEN: &[&str] = &[
     "/var/snap/lxd/common",
 ];
 
-/// Below the home directory.
+/// What is hidden below the home directory.
 pub const HOME_HIDDEN: &[&str] = &[
     // Keys, and the agents that hold them.
     ".1password",
@@ -166,7 +168,7 @@ pub const CARGO: Tool = Tool {
     ..cache("cargo", ".cargo", Some("CARGO_HOME"))
 };
 
-/// Claude Code keeps this beside its directory, unless the directory was moved.
+/// The file that Claude Code keeps beside its directory, unless the directory was moved.
 pub const CLAUDE_STATE: &str = ".claude.json";
 
 pub const CLAUDE: Tool = Tool {
@@ -190,7 +192,7 @@ pub const CLAUDE: Tool = Tool {
     ..agent("claude", ".claude", Some("CLAUDE_CONFIG_DIR"))
 };
 
-/// A directory comes before those that may lie in it.
+/// The tools that get a private directory. A directory comes before those that may lie in it.
 pub const TOOLS: &[Tool] = &[
     Tool {
         always: true,

@@ -40,7 +40,7 @@ impl Channel {
         Ok((Self(a), Self(b)))
     }
 
-    /// The end of the other side is not an error here: `receive` reports it.
+    /// Sends a message. If the other side has ended, that is left for `receive` to report.
     pub fn send(&self, message: Message) {
         if let Err(error) = self.send_with(message, &[]) {
             log::debug!("cannot send {message:?} across the sandbox's channel: {error}");

@@ -45,7 +45,8 @@ pub fn finish(sandbox: &OwnedFd, paths: &[&Path]) -> io::Result<()> {
     }
 }
 
-/// Must not allocate: another thread may have held the allocator's lock at the fork.
+/// Does the mounting, in the forked child. It must not allocate: another thread may have held the
+/// allocator's lock at the fork.
 fn in_child(owner: &OwnedFd, sandbox: &OwnedFd, paths: &[CString]) -> io::Result<()> {
     let enter = |namespace: &OwnedFd| move_into_link_name_space(namespace.as_fd(), None);
     let cut_off =
@@ -71,7 +72,8 @@ fn in_child(owner: &OwnedFd, sandbox: &OwnedFd, paths: &[CString]) -> io::Result
     Ok(cut_off()?)
 }
 
-/// There is none of an entry that has gone since it was listed.
+/// A detached, read-only copy of the mounts at `path`, or `None` if that has gone since it was
+/// listed.
 fn read_only_copy(path: &CStr) -> io::Result<Option<OwnedFd>> {
     let flags = OpenTreeFlags::OPEN_TREE_CLONE | OpenTreeFlags::AT_RECURSIVE;
     let copy = match mount::open_tree(CWD, path, flags | OpenTreeFlags::AT_SYMLINK_NOFOLLOW) {

@@ -24,6 +24,7 @@ use super::launch::Sandbox;
 use super::login::Login;
 use super::signals::{self, Signals};
 
+/// The signals that this process handles while the command runs.
 pub const CAUGHT: &[c_int] = &[
     SIGALRM, SIGCONT, SIGHUP, SIGINT, SIGIO, SIGQUIT, SIGTERM, SIGTSTP, SIGTTIN, SIGTTOU, SIGUSR1,
     SIGUSR2, SIGWINCH,
@@ -31,6 +32,7 @@ pub const CAUGHT: &[c_int] = &[
 
 const LOGIN_INTERVAL: Timespec = Timespec { tv_sec: 2, tv_nsec: 0 };
 
+/// Starts the command, passes signals and the terminal back and forth, and returns its exit status.
 pub fn supervise(sandbox: &mut Sandbox, signals: &Signals, suspend: Suspend) -> io::Result<u8> {
     let mut job = Job {
         suspend,
@@ -96,7 +98,8 @@ impl Job<'_> {
         self.foreground() == Some(getpgrp())
     }
 
-    /// The shell takes the terminal without notice if something else stops this process.
+    /// Whether the command still has the terminal. The shell takes the terminal without notice if
+    /// something else stops this process.
     fn still_lent(&self) -> bool {
         let namespace = |process: &str| fs::read_link(format!("/proc/{process}/ns/pid")).ok();
         let outside = |group: Pid| namespace(&group.as_raw_pid().to_string()) == namespace("self");
@@ -110,7 +113,8 @@ impl Job<'_> {
         }
     }
 
-    /// Waits until it is done, so that the terminal never changes hands behind this process's back.
+    /// Has the stage make the command the terminal's foreground. It waits until that is done, so
+    /// that the terminal never changes hands behind this process's back.
     fn hand_over(&mut self) {
         self.stage.send(Message::Foreground);
         self.lent = true;
@@ -118,6 +122,7 @@ impl Job<'_> {
         self.backlog.extend(messages.take_while(|message| *message != Message::Foreground));
     }
 
+    /// Takes the terminal back, and says whether the command had it.
     fn reclaim_terminal(&mut self) -> bool {
         let lent = self.still_lent();
         if lent && let Some(terminal) = &self.terminal {
@@ -127,7 +132,7 @@ impl Job<'_> {
         lent
     }
 
-    /// This process got `signal`.
+    /// Handles a signal that this process got.
     fn on_signal(&mut self, signal: c_int) {
         match signal {
             // A command can have the terminal send this to its foreground.
@@ -140,7 +145,7 @@ impl Job<'_> {
         }
     }
 
-    /// The terminal sent the command `signal`.
+    /// Handles a signal that the terminal sent the command.
     fn on_terminal_signal(&mut self, signal: c_int) {
         match signal {
             SIGTTIN | SIGTTOU => self.lend_terminal(),
@@ -149,6 +154,8 @@ impl Job<'_> {
         }
     }
 
+    /// Gives the command the terminal if it stopped for want of it, and otherwise stops this
+    /// process too.
     fn on_command_stopped(&mut self, signal: c_int) {
         let wants_terminal = matches!(signal, SIGTTIN | SIGTTOU);
         if wants_terminal && (self.in_foreground() || self.still_lent()) {

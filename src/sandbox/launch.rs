@@ -17,7 +17,8 @@ use super::view::{PROGRAM, View};
 use super::{Spec, graft, private_dirs, requirements, scopes, stage};
 use crate::types::{Context, Error, MountEntry, Result, printable};
 
-/// Mounts and sockets come and go while bubblewrap works through them, those of other runs too.
+/// How often setting up is tried. Mounts and sockets come and go while bubblewrap works through
+/// them, those of other runs too.
 const ATTEMPTS: usize = 8;
 
 pub struct Sandbox {
@@ -27,6 +28,7 @@ pub struct Sandbox {
     _broker: Option<Running>,
 }
 
+/// Sets up a sandbox, and tries again if the host's mounts changed meanwhile.
 pub fn start(spec: &Spec, input: &Input) -> Result<Sandbox> {
     create(&spec.state).context(format!("cannot create {}", shown(&spec.state)))?;
     let env = Environment::inherit(&spec.env);
@@ -58,6 +60,7 @@ pub fn start(spec: &Spec, input: &Input) -> Result<Sandbox> {
     ))
 }
 
+/// Starts bubblewrap once, and waits until the stage inside is ready.
 fn attempt(
     spec: &Spec,
     view: &View,

@@ -1,4 +1,4 @@
-//! What each path inside the sandbox shows. The rule of the nearest ancestor holds.
+//! What each path inside the sandbox shows. The rule of the nearest ancestor applies.
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
@@ -12,7 +12,7 @@ use super::scratch::Use;
 pub enum Rule {
     /// The host's own, read-only.
     Shown,
-    /// The same, because the caller asked: it outranks what is hidden around it.
+    /// The host's own, read-only, because the caller asked: it outranks what is hidden around it.
     Required,
     /// The host's own, writable, because the policy says so.
     Writable,
@@ -33,7 +33,8 @@ pub enum Rule {
     Processes,
 }
 
-/// Paths sort by component, so a directory comes just before all that is below it.
+/// The rules by path. Paths sort by component, so a directory comes just before all that is below
+/// it.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Layout(BTreeMap<PathBuf, Rule>);
 
@@ -126,7 +127,7 @@ impl Layout {
         found
     }
 
-    /// The layout in bubblewrap's words, but for `grafts`, which are in order.
+    /// The layout as bubblewrap's arguments. It leaves out `grafts`, which must be sorted.
     pub fn arguments(&self, grafts: &[&Path]) -> Vec<OsString> {
         let mut arguments = Vec::new();
         let mut add = |option: &str, paths: &[&Path]| {

@@ -16,15 +16,17 @@ const MAX_BYTES: u64 = 1 << 20;
 
 pub struct Login {
     real: PathBuf,
-    /// Directly in a private directory, so no link can come before its name.
+    /// The sandbox's copy. It lies directly in a private directory, so no link can come before its
+    /// name.
     copy: PathBuf,
-    /// What both held when they were last the same.
+    /// What both files contained when they were last the same.
     agreed: Option<Vec<u8>>,
     /// The last attempt failed, and that has been logged.
     is_failing: bool,
 }
 
 impl Login {
+    /// Brings the two files into step for the first time.
     pub fn start(real: PathBuf, copy: PathBuf) -> Self {
         let real = real.canonicalize().unwrap_or(real);
         let outside = modified(&real);
@@ -65,7 +67,8 @@ impl Login {
     }
 }
 
-/// Only a small, whole JSON object crosses: not a link, a pipe or a save in progress.
+/// Reads a token file, if it is a small, whole JSON object: not a link, a pipe or a save in
+/// progress.
 fn read(path: &Path) -> Option<Vec<u8>> {
     let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
     let file = File::from(rustix::fs::open(path, flags, Mode::empty()).ok()?);

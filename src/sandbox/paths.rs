@@ -9,7 +9,7 @@ use std::time::SystemTime;
 pub use crate::types::shown;
 use crate::types::{Context, Result};
 
-/// `Path::join` would end a file's path with a slash when `rest` is empty.
+/// Joins two paths. `Path::join` would end a file's path with a slash when `rest` is empty.
 pub fn join(base: &Path, rest: &Path) -> PathBuf {
     base.components().chain(rest.components()).collect()
 }
@@ -29,10 +29,12 @@ pub fn existing(path: &Path) -> Result<PathBuf> {
     path.canonicalize().context(format!("cannot put {} in the sandbox", shown(path)))
 }
 
+/// Makes a directory, and those above it, that only its owner may enter.
 pub fn create(directory: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(directory)
 }
 
+/// When a regular file was last changed. A link is not followed.
 pub fn modified(path: &Path) -> Option<SystemTime> {
     path.symlink_metadata().ok().filter(|found| found.is_file())?.modified().ok()
 }

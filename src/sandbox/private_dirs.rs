@@ -43,12 +43,14 @@ pub fn prepare(view: &View, projects: &[&Path]) -> Result<Vec<Login>> {
     Ok(logins)
 }
 
+/// One tool's lasting directory in the sandbox's state.
 struct PrivateDir<'a> {
     top: &'a Path,
     view: &'a View,
 }
 
 impl PrivateDir<'_> {
+    /// Copies in a tool's settings and packages from `real`, and returns its login if it has one.
     fn fill(&self, tool: &Tool, real: &Path, projects: &[&Path]) -> io::Result<Option<Login>> {
         let mut login = None;
         for name in tool.copied.iter().chain(&tool.login) {
@@ -91,7 +93,8 @@ impl PrivateDir<'_> {
         Ok(entry)
     }
 
-    /// bubblewrap follows links as it makes mount points, with the whole host in reach.
+    /// Makes the file, directory or link that `rule` needs at `place`. bubblewrap would follow
+    /// links as it made them, with the whole host in reach.
     fn mount_point(&self, place: &Path, real: &Path, rule: &Rule) -> io::Result<()> {
         let entry = self.make_parents(place)?;
         match rule {
@@ -170,7 +173,8 @@ impl Entry {
     }
 }
 
-/// A run that starts at the same moment makes the same entries.
+/// Takes "already exists" for success, since a run that starts at the same moment makes the same
+/// entries.
 fn ignore_existing(outcome: io::Result<()>) -> io::Result<()> {
     outcome.or_else(|error| match error.kind() {
         io::ErrorKind::AlreadyExists => Ok(()),

@@ -13,6 +13,7 @@ use crate::types::{Error, printable};
 
 const OLDEST: (u32, u32) = (0, 8);
 
+/// One requirement, and if it is not met, the problem and its fix.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Check {
     pub name: &'static str,
@@ -77,6 +78,7 @@ fn version(path: &Path) -> Check {
     Check::failed("bubblewrap", problem, "Upgrade it: sudo apt install bubblewrap")
 }
 
+/// Names the system setting that is to blame for a failed trial, if there was one.
 fn diagnose(
     bwrap: &Path,
     failure: Option<String>,

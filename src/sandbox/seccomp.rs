@@ -108,6 +108,7 @@ pub fn confine(broker: Option<Channel>) -> Result<()> {
     Ok(())
 }
 
+/// A raw system call's result, with a negative one turned into the error in `errno`.
 pub fn syscall_result(outcome: impl Into<c_long>) -> io::Result<i32> {
     i32::try_from(outcome.into())
         .ok()
@@ -115,6 +116,8 @@ pub fn syscall_result(outcome: impl Into<c_long>) -> io::Result<i32> {
         .ok_or_else(io::Error::last_os_error)
 }
 
+/// Assembles the filter. `scoped` says that Landlock confines signals, and `brokered` that the
+/// broker makes Unix sockets.
 fn program(scoped: bool, brokered: bool) -> Vec<sock_filter> {
     let fail = |errno: i32| vec![statement(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | errno as u32)];
     let mut program = Vec::new();
@@ -153,11 +156,13 @@ fn program(scoped: bool, brokered: bool) -> Vec<sock_filter> {
     program
 }
 
+/// Instructions that run `then` for the system call with this number.
 fn on_call(number: u32, then: Vec<sock_filter>) -> Vec<sock_filter> {
     let unmark = statement(libc::BPF_ALU | libc::BPF_AND, !X32);
     [vec![load(NUMBER), unmark, skip_unless(number, then.len())], then].concat()
 }
 
+/// Instructions that run `then` if the word at `offset` in `seccomp_data` is `value`.
 fn if_equal(offset: u32, value: u32, then: Vec<sock_filter>) -> Vec<sock_filter> {
     [vec![load(offset), skip_unless(value, then.len())], then].concat()
 }
@@ -166,6 +171,7 @@ fn load(offset: u32) -> sock_filter {
     statement(libc::BPF_LD | libc::BPF_W | libc::BPF_ABS, offset)
 }
 
+/// An instruction that skips `skip` others unless the loaded word is `value`.
 fn skip_unless(value: u32, skip: usize) -> sock_filter {
     sock_filter { jf: skip as u8, ..statement(libc::BPF_JMP | libc::BPF_JEQ, value) }
 }

@@ -11,7 +11,8 @@ use std::sync::OnceLock;
 use libc::c_int;
 use rustix::pipe::{PipeFlags, pipe_with};
 
-/// Never closed: a handler may still be running on another thread when [`Signals`] is dropped.
+/// The pipe that the handler writes to. It is never closed: a handler may still be running on
+/// another thread when [`Signals`] is dropped.
 static PIPE: OnceLock<(OwnedFd, OwnedFd)> = OnceLock::new();
 
 pub struct Caught {
@@ -26,7 +27,8 @@ pub struct Signals {
 }
 
 impl Signals {
-    /// A signal that is ignored stays so, and the command inherits that, as under `nohup`.
+    /// Catches these signals until the result is dropped. A signal that is ignored stays so, and
+    /// the command inherits that, as under `nohup`.
     pub fn catch(signals: &[c_int]) -> io::Result<Self> {
         let pipe = pipe_with(PipeFlags::CLOEXEC | PipeFlags::NONBLOCK)?;
         let mut caught =
@@ -41,6 +43,7 @@ impl Signals {
         Ok(caught)
     }
 
+    /// The next signal that was caught, without waiting.
     pub fn next(&self) -> Option<Caught> {
         let mut bytes = [0; 2];
         let [signal, from_terminal] =

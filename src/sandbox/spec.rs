@@ -13,24 +13,26 @@ pub struct Bind {
 
 #[derive(Clone, Debug, Default)]
 pub struct Spec {
-    /// The first is the workspace.
+    /// The mounts to show in place of real trees. The first is the workspace.
     pub binds: Vec<Bind>,
-    /// Visible even below `/tmp` or a hidden path.
+    /// Paths that are visible even below `/tmp` or a hidden path.
     pub read_only: Vec<PathBuf>,
-    /// Out of sight, whatever else is set.
+    /// Paths that are out of sight, whatever else is set.
     pub secret: Vec<PathBuf>,
-    /// From the policy. Naming a socket, or a path that is hidden by default, reveals it.
+    /// The policy's writable paths. Naming a socket, or a path that is hidden by default, reveals
+    /// it.
     pub writable: Vec<String>,
-    /// From the policy.
+    /// The policy's hidden paths.
     pub hidden: Vec<String>,
     pub network: bool,
     /// Holds caches and agents' history between runs. Runs that share it can influence each other.
     pub state: PathBuf,
-    /// Set on top of this process's environment.
+    /// Variables to set on top of this process's environment.
     pub env: Vec<(OsString, OsString)>,
     pub cwd: PathBuf,
     pub command: Vec<OsString>,
 }
 
-/// Calls what stops this process, at a moment when no other process needs a lock that it holds.
+/// Runs the function that it is given, which stops this process, at a moment when this process has
+/// no lock that another needs.
 pub type Suspend<'a> = &'a dyn Fn(&dyn Fn());

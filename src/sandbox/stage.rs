@@ -23,10 +23,10 @@ use super::signals::{self, Signals};
 use super::{broker, seccomp};
 use crate::types::{Context, Error, Result, printable};
 
-/// Followed by the descriptors of the channel, of stderr and of the broker (or `-`), the working
-/// directory, and the command.
+/// The argument that makes kaizafs the first process inside. It is followed by the descriptors of
+/// the channel, of stderr and of the broker (or `-`), the working directory, and the command.
 pub const INIT: &str = "--sandbox-stage=init";
-/// Its channel is stdin.
+/// The argument that makes kaizafs the [`broker`]. Its channel is stdin.
 pub const BROKER: &str = "--sandbox-stage=broker";
 
 /// Does the sandbox's own work if this process was started for that. `main` calls it first.
@@ -90,6 +90,8 @@ struct Child {
 }
 
 impl Child {
+    /// Passes on signals and requests for the terminal until the command ends, and returns its
+    /// status.
     fn watch(&mut self, signals: &Signals) -> Result<u8> {
         loop {
             let has_message = self.channel.wait(signals, None)?;
@@ -108,8 +110,8 @@ impl Child {
         }
     }
 
-    /// One request for the terminal can be answered twice, and a needless SIGCONT would cancel the
-    /// user's next Ctrl-Z.
+    /// Gives the command the terminal, and wakes it if it waits for that. One request for the
+    /// terminal can be answered twice, and a needless SIGCONT would cancel the user's next Ctrl-Z.
     fn foreground(&mut self) {
         let holder = self.terminal.as_ref().and_then(|terminal| tcgetpgrp(terminal).ok());
         let is_new = holder != Some(self.group());
@@ -143,7 +145,7 @@ impl Child {
         None
     }
 
-    /// A shell with job control moves to a group of its own.
+    /// The command's process group. A shell with job control moves to a group of its own.
     fn group(&self) -> Pid {
         process::getpgid(Some(self.command)).unwrap_or(Pid::INIT)
     }
@@ -161,6 +163,7 @@ impl Child {
     }
 }
 
+/// Makes `group` the terminal's foreground, and tells the outside that this is done.
 fn lend_terminal(terminal: Option<&File>, group: Pid, channel: &Channel) {
     if let Some(terminal) = terminal {
         signals::set_foreground(terminal, group);

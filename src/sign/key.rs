@@ -38,13 +38,13 @@ impl PublicKey {
         ssh_key::PublicKey::new(key.key_data().clone(), "").to_openssh().map(Self)
     }
 
-    /// As `ssh-keygen -l` shows it.
+    /// The key's fingerprint, as `ssh-keygen -l` shows it.
     pub fn fingerprint(&self) -> String {
         ssh_key::PublicKey::from_openssh(&self.0)
             .map_or_else(|_| self.0.clone(), |key| key.fingerprint(HashAlg::Sha256).to_string())
     }
 
-    /// That of a public key, or a fingerprint itself, in its usual form.
+    /// Reads a public key or a whole fingerprint, and returns the fingerprint in its usual form.
     pub fn fingerprint_in(text: &str) -> Result<String, InputError> {
         let whole = text.trim().parse::<ssh_key::Fingerprint>().ok().filter(|it| it.is_sha256());
         let of_key = || text.parse::<Self>().ok().map(|key| key.fingerprint());
@@ -66,8 +66,8 @@ impl PublicKey {
     }
 }
 
-/// A hardware key's signature ends in a flags byte and a 4-byte counter. Without the presence flag
-/// no person took part.
+/// Whether a person was present, as far as the kind of key can tell. A hardware key's signature
+/// ends in a flags byte, which has the presence flag, and a 4-byte counter.
 fn was_touched(signature: &SshSig) -> bool {
     match signature.algorithm() {
         Algorithm::SkEd25519 | Algorithm::SkEcdsaSha2NistP256 => {
@@ -102,7 +102,7 @@ pub struct Signature(pub String);
 pub struct Signer {
     public: PublicKey,
     path: PathBuf,
-    /// Absent where `ssh-keygen` has to ask for a passphrase, an agent or a touch.
+    /// The key itself. Absent where `ssh-keygen` has to ask for a passphrase, an agent or a touch.
     private: Option<PrivateKey>,
 }
 

@@ -22,7 +22,7 @@ impl Secret {
         Digest(self.0.clone().chain_update(message).finalize().into_bytes().into())
     }
 
-    /// Compares in constant time.
+    /// Whether `signature` is this secret's over `message`. It compares in constant time.
     pub fn verify(&self, message: &[u8], signature: &Digest) -> bool {
         self.0.clone().chain_update(message).verify_slice(&signature.0).is_ok()
     }

@@ -20,11 +20,12 @@ pub(super) struct AuthenticStatement {
     pub act: Act,
     pub parents: Vec<Digest>,
     pub signed: Signed,
-    /// The newest that its signer knew.
+    /// The newest term that its signer knew.
     pub term: Arc<Term>,
 }
 
 impl State {
+    /// Reads an entry's statement, and checks its signature, its place in the chain and its signer.
     pub(super) fn authenticate(
         &self,
         entry: &Entry,
@@ -67,6 +68,7 @@ impl State {
         Err(fault.into())
     }
 
+    /// Whether, in `term`, this key may sign this act.
     fn entitles(&self, term: &Term, signer: &PublicKey, act: &Act, documents: Documents) -> bool {
         let is_approver = term.approvers.contains(signer);
         let answers_for =

@@ -90,7 +90,7 @@ impl State {
         Ok(())
     }
 
-    /// The term that the statement begins, if it is one of those that form the line.
+    /// The term that the statement begins, if it changes keys, policy or task locks.
     fn next_term(
         &self,
         statement: &AuthenticStatement,
@@ -153,6 +153,7 @@ impl State {
         self.plans.get(&plan).map(Standing::task).ok_or_else(|| never_approved(plan))
     }
 
+    /// Puts a term in force, and updates what depends on its policy and its approvers.
     fn enter_term(&mut self, term: Arc<Term>) {
         let before = std::mem::replace(&mut self.term, term);
         self.policy = self.term.policy.clone();
@@ -164,7 +165,8 @@ impl State {
         }
     }
 
-    /// Returns the plan that it supersedes, unless it was approved before.
+    /// Records a plan's approval. Returns the plan that it supersedes, unless it was approved
+    /// before.
     fn approve(
         &mut self,
         id: PlanId,
@@ -223,13 +225,14 @@ impl State {
         Ok(earlier)
     }
 
+    /// Notes that the plan was approved on this device, unless the entry came from a remote.
     fn register(&mut self, id: PlanId, entry: &Entry) {
         if let Some(standing) = self.plans.get_mut(&id) {
             standing.registered |= !entry.is_synced();
         }
     }
 
-    /// Of two endings the stronger stands.
+    /// Ends a plan. Of two endings the stronger stands.
     fn end_plan(&mut self, id: PlanId, ending: Ending) -> Result<(), String> {
         let standing = self.plans.get_mut(&id).ok_or_else(|| never_approved(id))?;
         standing.ended = standing.ended.max(Some(ending));

@@ -7,19 +7,20 @@ use super::Term;
 use crate::sign::PublicKey;
 use crate::types::Digest;
 
+/// The statements, each linked to those that its signer knew.
 #[derive(Clone, Default)]
 pub struct Graph {
     nodes: HashMap<Digest, Arc<Node>>,
-    /// Those that no other follows.
+    /// The statements that no other follows.
     tips: BTreeSet<Digest>,
-    /// The terms that no other follows. There is one, but while a race is being settled.
+    /// The terms that no other follows. There is more than one only while a race is being settled.
     ends: BTreeMap<Digest, Arc<Term>>,
 }
 
 struct Node {
     parents: Vec<Digest>,
     signer: PublicKey,
-    /// The one in force after it, as its signer saw things.
+    /// The term in force after the statement, as its signer saw things.
     term: Arc<Term>,
 }
 
@@ -66,7 +67,7 @@ impl Graph {
         known
     }
 
-    /// `lost` is the end of a line that the statement gives up.
+    /// Adds a statement. `lost` is the last term of a line that it gives up.
     pub(super) fn add(
         &mut self,
         id: Digest,

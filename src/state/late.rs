@@ -1,5 +1,5 @@
-//! What was signed or done under an authority whose end its author had not yet seen. It is kept,
-//! and gives no authority of its own.
+//! Late statements and changes: those made under an authority whose end their author had not yet
+//! seen. They stay in the ledger, and give no authority of their own.
 
 use std::sync::Arc;
 
@@ -9,7 +9,7 @@ use crate::sign::PublicKey;
 use crate::types::Digest;
 
 impl State {
-    /// Whether its signer's key has been removed by someone who did not know of it.
+    /// Whether a statement's key has been removed by someone who did not know of the statement.
     pub fn is_late(&self, statement: &Digest) -> bool {
         self.graph.signer(statement).is_some_and(|key| {
             let removal = self.term.removed.get(key);
@@ -17,7 +17,7 @@ impl State {
         })
     }
 
-    /// Those whose approval of the plan counts.
+    /// The keys whose approval of the plan counts.
     pub fn approvers_of<'a>(&'a self, plan: &'a Standing) -> impl Iterator<Item = &'a PublicKey> {
         plan.approvals.iter().filter(|id| !self.is_late(id)).filter_map(|id| self.graph.signer(id))
     }
@@ -46,12 +46,13 @@ impl State {
         removal.is_none_or(|(_, removal)| is_after(&removal.heads))
     }
 
-    /// Takes in an accept or an adoption.
+    /// Records an accept or an adoption, and applies it.
     pub(super) fn add_answer(&mut self, id: Digest, act: &Act) {
         self.answers.push(Arc::new((id, act.clone())));
         self.apply_answer(id, act);
     }
 
+    /// Gives an accept or an adoption its effect, unless it is late.
     fn apply_answer(&mut self, id: Digest, act: &Act) {
         match act {
             _ if self.is_late(&id) => {}
@@ -63,7 +64,8 @@ impl State {
         }
     }
 
-    /// After the approvers have changed.
+    /// Works out again which approvals, accepts and adoptions count, after the approvers have
+    /// changed.
     pub(super) fn recheck_lateness(&mut self) {
         let is_late = |plan: &Standing| self.approvers_of(plan).next().is_none();
         let late: Vec<_> = self.plans.values().map(is_late).collect();

@@ -27,16 +27,17 @@ use crate::policy::Policy;
 use crate::sign::{PublicKey, Signature};
 use crate::types::{Code, Digest, IdPrefix, InputError, Level, PlanId, Refusal, RelPath, Scope};
 
+/// What the ledger's statements and citations add up to.
 #[derive(Clone, Default)]
 pub struct State {
-    /// Absent before bootstrap.
+    /// The workspace's identity. Absent before bootstrap.
     pub trust: Option<Trust>,
     /// The id of the device whose chain this is folded from.
     pub device: String,
     pub graph: Graph,
-    /// The one in force.
+    /// The keys, policy and task locks that are in force.
     pub term: Arc<Term>,
-    /// That term's.
+    /// The policy of `term`.
     pub policy: Arc<Policy>,
     pub plans: BTreeMap<PlanId, Standing>,
     /// By task, its plans in their order, if it has more than one.
@@ -61,6 +62,7 @@ pub struct State {
     pub generation: u64,
 }
 
+/// What the bootstrap statement established.
 #[derive(Clone, Copy)]
 pub struct Trust {
     pub workspace: Digest,
@@ -70,7 +72,7 @@ pub struct Trust {
 /// What never changes about an approved plan.
 pub struct Approval {
     pub plan: Plan,
-    /// With the domains of the policy under which the approver saw it.
+    /// The plan's scope, with the domains of the policy under which the approver saw it.
     pub scope: Scope,
     /// The scope of each of the plan's phases, likewise.
     pub phases: Vec<Scope>,
@@ -78,6 +80,7 @@ pub struct Approval {
     pub task: PlanId,
     /// How many plans lie between that one and this.
     pub(super) depth: usize,
+    /// The id of the statement that first approved it.
     pub id: Digest,
     pub statement: String,
     pub signature: Signature,
@@ -87,25 +90,27 @@ pub struct Approval {
     pub proposer: Option<String>,
 }
 
+/// An approved plan, and what has become of it.
 #[derive(Clone)]
 pub struct Standing {
     pub approval: Arc<Approval>,
     /// The statements that approve it, `approval` first.
     approvals: Vec<Digest>,
-    /// One of them was signed on this device.
+    /// One of its approvals was signed on this device.
     pub registered: bool,
-    /// All of them are late.
+    /// Each of its approvals was signed with a key that had been removed.
     pub late: bool,
-    /// What a statement says of this very plan. `ending` follows from those of its whole task.
+    /// How a statement ended this very plan.
     ended: Option<Ending>,
+    /// How the plan has ended, by its own statements or by those of the plans before it.
     pub ending: Option<Ending>,
-    /// The plan's own, or more where the policy demands it.
+    /// The plan's own level, or a higher one where the policy demands it.
     pub level: Level,
     /// The names of the phases that are done, each with its checkpoint.
     pub finished: BTreeMap<String, Digest>,
 }
 
-/// From the weakest to the strongest.
+/// How a plan has ended, from the weakest to the strongest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Ending {
     SupersededBy(PlanId),
@@ -151,10 +156,12 @@ impl Standing {
         }
     }
 
+    /// Whether a device's key is enough to close the plan, with no approver.
     pub fn device_may_close(&self) -> bool {
         self.level < Level::L2
     }
 
+    /// Refuses unless the plan can be cited now.
     pub fn require_active(&self, now: Timestamp) -> Result<(), Refusal> {
         let reason = match self.status(now) {
             Status::Active => return Ok(()),

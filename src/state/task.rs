@@ -10,7 +10,8 @@ use crate::policy::{Policy, TASKS_DIRECTORY};
 use crate::types::{Digest, Level, PlanId, RelPath, Scope};
 
 impl Approval {
-    /// An operator's or an observer's plan ends with its session, so the policy does not raise it.
+    /// The plan's level, raised to what `policy` demands for its scope. An operator's or an
+    /// observer's plan ends with its session, so it is not raised.
     pub(super) fn level_under(&self, policy: &Policy) -> Level {
         let asked = self.plan.level.unwrap_or_default();
         match self.plan.kind {
@@ -41,6 +42,7 @@ impl Standing {
         phases.filter(|(phase, _)| !self.finished.contains_key(&phase.name))
     }
 
+    /// The phase that is open.
     pub fn phase(&self) -> Option<&Phase> {
         self.phases_left().next().map(|(phase, _)| phase)
     }
@@ -52,7 +54,7 @@ impl State {
         self.plans.values().filter(move |it| it.is_task() && it.status(now) == Status::Active)
     }
 
-    /// Progress only grows, so a repeat changes nothing. Nor does it matter whether the plan has
+    /// Marks a phase as done. A repeat changes nothing, and it does not matter whether the plan has
     /// been superseded meanwhile.
     pub(super) fn finish_phase(
         &mut self,
@@ -71,7 +73,7 @@ impl State {
         Ok(())
     }
 
-    /// Takes in a plan that supersedes another.
+    /// Adds a plan to the task of the one that it supersedes.
     pub(super) fn extend_task(&mut self, id: PlanId) {
         let Some(task) = self.plans.get(&id).map(Standing::task) else { return };
         let plans = self.extended.entry(task).or_insert_with(|| vec![task]);
@@ -80,6 +82,8 @@ impl State {
         self.update_task(id);
     }
 
+    /// Works out the ending and the progress of each plan of `plan`'s task.
+    ///
     /// A task has one plan in force, even if two devices extended it at once, and an ending holds
     /// for the plans that came after it. Each plan has the progress of those before it.
     pub(super) fn update_task(&mut self, plan: PlanId) {
@@ -95,7 +99,7 @@ impl State {
         }
     }
 
-    /// After a change of policy.
+    /// Works out each open plan's level again, after a change of policy.
     pub(super) fn update_levels(&mut self) {
         for standing in self.plans.values_mut().filter(|it| it.ending.is_none()) {
             standing.level = standing.approval.level_under(&self.policy);

@@ -8,21 +8,22 @@ use crate::policy::Policy;
 use crate::sign::PublicKey;
 use crate::types::{Digest, PlanId};
 
+/// The keys, policy and task locks from one statement that changes them until the next.
 #[derive(Clone, Default)]
 pub struct Term {
     /// The statement that began it.
     pub id: Digest,
-    /// That of the term which it followed.
+    /// The id of the term that it followed.
     pub after: Option<Digest>,
-    /// Greater than that of each term which its signer knew.
+    /// Orders terms: it is greater than that of each term which its signer knew.
     pub(super) rank: u64,
     pub approvers: BTreeSet<PublicKey>,
-    /// By their ids.
+    /// The devices, by their ids.
     pub devices: BTreeMap<String, Device>,
     pub removed: BTreeMap<PublicKey, Arc<Removal>>,
     pub policy: Arc<Policy>,
     pub policy_source: Option<PolicySource>,
-    /// By task. Any device may work on a task that has none.
+    /// The locks, by task. Any device may work on a task that has none.
     pub locks: BTreeMap<PlanId, TaskLock>,
 }
 
@@ -35,7 +36,7 @@ pub struct Device {
 
 /// What the approver who removed a key had seen.
 pub struct Removal {
-    /// Of the statements that the key had signed.
+    /// Those of the key's statements that the approver knew.
     pub(super) statements: HashSet<Digest>,
     pub heads: Heads,
 }
@@ -48,7 +49,7 @@ pub struct PolicySource {
 
 #[derive(Clone, Default)]
 pub struct TaskLock {
-    /// Nobody holds it between a handoff and its resumption.
+    /// The device that may work on the task. There is none between a handoff and its resumption.
     pub holder: Option<String>,
     /// The statement that last changed it.
     pub statement: Digest,
@@ -83,7 +84,8 @@ impl Term {
         }
     }
 
-    /// `device` is the one that asks; an approver who breaks the lock is none.
+    /// Applies `change` to a task's lock, unless another device than `device` has it. An approver
+    /// who breaks the lock is no device.
     pub(super) fn change_lock(
         &mut self,
         task: PlanId,

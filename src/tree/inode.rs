@@ -1,4 +1,4 @@
-//! One inode, held by a descriptor of any kind.
+//! One inode, reached through a descriptor of any kind.
 //!
 //! Most calls refuse an O_PATH descriptor, so they go through its link in /proc. That link leads to
 //! the inode itself, and no further if the inode is a symlink.
@@ -45,6 +45,7 @@ pub(super) fn proc_path(fd: BorrowedFd) -> PathBuf {
 }
 
 impl<Fd: AsFd> Inode<Fd> {
+    /// A path that leads this process to the inode.
     pub fn path(&self) -> PathBuf {
         proc_path(self.0.as_fd())
     }
@@ -105,7 +106,7 @@ impl<Fd: AsFd> Inode<Fd> {
         self.xattr_names()?.into_iter().map(with_value).collect()
     }
 
-    /// No value removes the attribute.
+    /// Sets an extended attribute, or removes it if there is no value.
     pub fn set_xattr(&self, name: &[u8], value: Option<&[u8]>, flags: u32) -> io::Result<()> {
         Ok(match value {
             Some(value) => {

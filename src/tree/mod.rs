@@ -22,13 +22,15 @@ pub use stat::{Identity, Owner, Stat, Time};
 
 use crate::types::RelPath;
 
+/// A directory tree, reached through an open descriptor of its root.
 pub struct Tree {
     root: OwnedFd,
     path: PathBuf,
 }
 
 impl Tree {
-    /// `path` is the tree's name; `via` reaches it even while something is mounted over it.
+    /// Opens the tree at `path`, by way of `via`, which reaches it even while something is mounted
+    /// over it.
     pub fn open(path: &Path, via: &Path) -> io::Result<Self> {
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
         Ok(Self { root: fs::open(via, flags, Mode::empty())?, path: path.to_owned() })
@@ -43,6 +45,7 @@ impl Tree {
         inode::proc_path(self.root.as_fd())
     }
 
+    /// Opens a path below the root, and fails at any symlink on the way.
     fn resolve(&self, path: &RelPath, flags: OFlags) -> io::Result<OwnedFd> {
         let path = if path.is_root() { Path::new(".") } else { path.as_path() };
         let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
@@ -62,7 +65,7 @@ impl Tree {
         self.dir(&path.parent())
     }
 
-    /// `None` where nothing has that path.
+    /// What is at `path`, or `None` if nothing is.
     pub fn find(&self, path: &RelPath) -> io::Result<Option<Stat>> {
         absent_as_none(self.stat(path))
     }
@@ -86,7 +89,7 @@ impl Tree {
         Ok(self.read_with_stat(path, limit)?.map(|(bytes, _)| bytes))
     }
 
-    /// With its `stat` from before they were read.
+    /// As `read`, with the file's `stat` from before it was read.
     pub fn read_with_stat(
         &self,
         path: &RelPath,
@@ -132,6 +135,7 @@ impl Tree {
     }
 }
 
+/// Turns the errors that mean "nothing has that path" into `None`.
 fn absent_as_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
@@ -151,7 +155,7 @@ pub enum New {
 }
 
 impl New {
-    /// With the file type's bits.
+    /// The mode that it is made with, including the file type's bits.
     pub fn mode(&self) -> u32 {
         match self {
             Self::Dir { mode } => libc::S_IFDIR | mode & 0o7777,
@@ -179,7 +183,7 @@ impl AsFd for Dir<'_> {
 }
 
 impl Dir<'_> {
-    /// The empty name is the directory itself.
+    /// What has this name. The empty name is the directory itself.
     pub fn stat(&self, name: &[u8]) -> io::Result<Stat> {
         Stat::at(self.as_fd(), OsStr::from_bytes(name))
     }
@@ -198,6 +202,7 @@ impl Dir<'_> {
         self.open_new(name, flags | OFlags::CREATE | OFlags::EXCL, mode, owner)
     }
 
+    /// Makes a regular file that has no name until it is linked.
     pub fn create_unnamed(&self, flags: OFlags, mode: u32, owner: Owner) -> io::Result<File> {
         self.open_new(b".", flags | OFlags::TMPFILE, mode, owner)
     }
@@ -209,6 +214,7 @@ impl Dir<'_> {
         Ok(file)
     }
 
+    /// Makes a directory, a symlink or a special file.
     pub fn make(&self, name: &[u8], new: &New, owner: Owner) -> io::Result<()> {
         let plain = Mode::from_raw_mode(new.mode() & 0o1777);
         match new {

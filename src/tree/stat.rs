@@ -137,7 +137,8 @@ impl Stat {
         self.kind().is_symlink()
     }
 
-    /// Equal stamps mean that nothing but a read has happened in between.
+    /// A hash of all that a change would alter. Equal stamps mean that nothing but a read has
+    /// happened in between.
     pub fn stamp(&self) -> u64 {
         use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
         let facts = (self.identity, self.mode, self.owner, self.links, self.size);

@@ -1,4 +1,4 @@
-//! A file's bytes, wherever they are kept, so that large files need not fit in memory.
+//! A file's bytes, wherever they are, so that large files need not fit in memory.
 
 use std::borrow::Cow;
 use std::io::{self, Read};

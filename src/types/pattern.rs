@@ -8,12 +8,14 @@ use super::{InputError, RelPath};
 
 /// The longest entry, in bytes.
 const MAX_BYTES: usize = 1024;
-/// A glob's match is tracked with one bit per name, and one for its end.
+/// The most names in a glob: a match is tracked with one bit per name, and one for its end.
 const MAX_GLOB_NAMES: usize = 63;
-/// With [`MAX_BYTES`], this keeps a name's regex within the size and nesting that always compile.
+/// The most pairs of braces in a name. With [`MAX_BYTES`], this keeps a name's regex within the
+/// size and nesting that always compile.
 const MAX_CHOICES: usize = 16;
 
-/// Matches a name at a time, so that it can also tell what might match below a directory.
+/// One compiled entry. It matches a name at a time, so that it can also tell what might match below
+/// a directory.
 #[derive(Clone, Debug)]
 pub struct Pattern {
     shape: Shape,
@@ -57,12 +59,13 @@ pub struct Fit {
 }
 
 impl Pattern {
-    /// For what an entry grants: `[id]` is a name, as web frameworks use it.
+    /// Parses an entry that grants something. `[id]` is then a name, as web frameworks use it.
     pub fn narrow(text: &str) -> Result<Self, InputError> {
         Self::parse(text, false)
     }
 
-    /// For what an entry withholds: `[id]` is that name and a character class as well.
+    /// Parses an entry that withholds something. `[id]` is then that name and a character class as
+    /// well.
     pub fn wide(text: &str) -> Result<Self, InputError> {
         Self::parse(text, true)
     }
@@ -145,6 +148,8 @@ impl Pattern {
     }
 }
 
+/// Matches a glob against a path.
+///
 /// Bit `n` of the state says that the first `n` segments can match the names read so far. Every
 /// reading advances together, so no glob backtracks.
 fn fit(segments: &[Segment], path: &RelPath) -> Fit {
@@ -222,6 +227,7 @@ impl Segment {
     }
 }
 
+/// Whether a name has a wildcard. With `any_class`, `[id]` counts as one.
 fn is_wild(name: &str, any_class: bool) -> bool {
     let is_range = |range: &[u8]| matches!(range, [low, b'-', high] if low < high);
     let is_class = |inside: &str| {
@@ -235,6 +241,7 @@ fn is_wild(name: &str, any_class: bool) -> bool {
     name.contains(['*', '?']) || choice || brackets.any(|(inside, _)| is_class(inside))
 }
 
+/// Refuses text that cannot be a path from the root.
 fn check(text: &str) -> Result<(), InputError> {
     let fault =
         |what: &str, hint: &str| Err(InputError::new(format!("`{text}` {what}")).hint(hint));

@@ -50,7 +50,7 @@ const LOCKS: [(&str, &str); 22] = [
 pub struct Scope {
     included: Vec<Pattern>,
     excluded: Vec<Pattern>,
-    /// Kept apart, so that a domain's exclusions narrow that domain alone.
+    /// The domains that it names, each a scope of its own so that its exclusions narrow it alone.
     domains: Vec<Scope>,
     excluded_domains: Vec<Scope>,
 }
@@ -77,14 +77,15 @@ impl Scope {
         if Self::is_domain_name(text) { Ok(()) } else { Self::default().add(entry, None) }
     }
 
-    /// Capitals, digits and underscores, as in `FRONTEND`.
+    /// Whether `text` is spelled as a domain: capitals, digits and underscores, as in `FRONTEND`.
     pub fn is_domain_name(text: &str) -> bool {
         text.len() > 1
             && text.starts_with(|c: char| c.is_ascii_uppercase())
             && text.chars().all(|c| c.is_ascii_uppercase() || c.is_ascii_digit() || c == '_')
     }
 
-    /// `domains` is absent for a domain's own entries, which may not name another.
+    /// Compiles a list of entries. `domains` is absent for a domain's own entries, which may not
+    /// name another.
     fn build(entries: &[impl AsRef<str>], domains: Option<&Domains>) -> Result<Self, InputError> {
         if entries.len() > Self::MAX_ENTRIES {
             let count = entries.len();
@@ -117,6 +118,7 @@ impl Scope {
         Ok(())
     }
 
+    /// The scope that `name` stands for, or `None` if it is a path.
     fn domain(name: &str, domains: Option<&Domains>) -> Result<Option<Self>, InputError> {
         if !Self::is_domain_name(name) {
             return Ok(None);
@@ -196,6 +198,8 @@ impl Scope {
             && !self.excludes(path)
     }
 
+    /// Whether `path` is the lock file of a manifest that is in scope.
+    ///
     /// A workspace member has no lock file beside it, so a manifest that is named outright also
     /// brings the lock files above it. A mere directory does not: it may hold no manifest at all.
     fn covers_as_lock(&self, path: &RelPath) -> bool {
@@ -212,6 +216,7 @@ impl Scope {
     }
 }
 
+/// Whether an entry starts with `!`, and the rest of it.
 fn split_exclusion(entry: &str) -> (bool, &str) {
     let entry = entry.trim();
     entry.strip_prefix('!').map_or((false, entry), |rest| (true, rest.trim_start()))

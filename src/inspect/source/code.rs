@@ -11,6 +11,7 @@ use crate::inspect::builtin::Builtin;
 use crate::inspect::hit::{Hit, fingerprint};
 use crate::inspect::language::Language;
 
+/// The hits in one statement.
 #[derive(Default)]
 pub struct StatementHits {
     pub hits: Vec<Hit>,
@@ -18,7 +19,8 @@ pub struct StatementHits {
     pub of_next_function: Vec<Hit>,
 }
 
-/// Every rule here needs one of these words in the code, or one of the next in a string.
+/// The words of which every rule here needs one in the code, unless a string has one of
+/// [`IN_STRINGS`].
 static IN_CODE: LazyLock<Words> = LazyLock::new(|| {
     Words::new(
         "todo|implement|???|mock|fake|dummy|hardcoded|hard_coded|stub|sample|skip|ignore|abled|\
@@ -29,10 +31,12 @@ static IN_CODE: LazyLock<Words> = LazyLock::new(|| {
 static IN_STRINGS: LazyLock<Words> =
     LazyLock::new(|| Words::new("todo|implement|yet|mock|fake|dummy|stub| doe|lorem"));
 
+/// Whether the statement has any word that a rule here needs. Nearly none has.
 pub fn is_candidate(outline: &Outline) -> bool {
     IN_CODE.any_in(outline.fresh()) || IN_STRINGS.any_in(outline.literals())
 }
 
+/// Runs the rules on the part of the statement that they have not seen.
 pub fn check(outline: &Outline) -> StatementHits {
     let hit = |rule, place: Option<Range<usize>>, key: &[u8]| {
         Some(Hit::of(rule, outline.locate(place?)?, fingerprint(key)))
@@ -64,6 +68,7 @@ fn is_conditional(outline: &Outline) -> bool {
             .is_some_and(|block| block.nests && *outline.kind_of(block) != BlockKind::Type)
 }
 
+/// `stub.unimplemented`: where the statement only says that something is not implemented.
 fn unimplemented(outline: &Outline) -> impl Iterator<Item = Range<usize>> {
     let code = outline.fresh();
     let message = outline.literals();
@@ -105,8 +110,9 @@ fn unimplemented(outline: &Outline) -> impl Iterator<Item = Range<usize>> {
     to_do.chain(call).map(|call| call.range())
 }
 
-/// Code also fails as "not implemented" where a subclass is to implement it, where a case is
-/// unsupported by design, and in the unused methods of a test's double.
+/// Whether a "not implemented" failure marks unfinished work. Code also fails as "not implemented"
+/// where a subclass is to implement it, where a case is unsupported by design, and in the unused
+/// methods of a test's double.
 fn is_unfinished(outline: &Outline, call: &[u8]) -> bool {
     let message = outline.literals();
     let in_double = || {
@@ -140,6 +146,7 @@ fn is_unfinished(outline: &Outline, call: &[u8]) -> bool {
         && !function.is_some_and(|block| block.excused || empty::is_abstract(outline, block))
 }
 
+/// `stub.mock`: where the statement defines or returns made-up data.
 fn stand_in(outline: &Outline) -> Option<Range<usize>> {
     let code = outline.fresh();
     let named = regex!(
@@ -172,6 +179,7 @@ fn stand_in(outline: &Outline) -> Option<Range<usize>> {
     (invented.is_match(outline.literals()) && !in_markup && in_return()).then_some(0..code.len())
 }
 
+/// `test.weakened`: where the statement skips a test, or runs one alone.
 fn skip(outline: &Outline) -> Option<Range<usize>> {
     let code = outline.fresh();
     let (declared, called) = match outline.language {
@@ -238,6 +246,7 @@ fn skip(outline: &Outline) -> Option<Range<usize>> {
     Some(found.end() - 1..found.end())
 }
 
+/// `lint.suppressed`: where the statement silences a checker wholesale.
 fn suppression(outline: &Outline) -> Option<Range<usize>> {
     let blanket = match outline.language {
         Language::Rust => {

@@ -10,10 +10,10 @@ use crate::inspect::builtin::Builtin;
 use crate::inspect::hit::{Hit, fingerprint};
 use crate::inspect::text::{is_word, part};
 
-/// A comment is the same comment while it starts with the same words, however it is wrapped.
+/// How many of its first words identify a comment, however it is wrapped.
 const KEY_WORDS: usize = 4;
 
-/// Every rule here needs one of these words.
+/// The words of which every rule here needs one.
 static CANDIDATES: LazyLock<Words> = LazyLock::new(|| {
     Words::new(
         "todo|to-do|to do|fixme|xxx|...|…|rest of|remain|existing|the same|unchanged|brevity|\
@@ -35,11 +35,12 @@ static EXCUSES: LazyLock<Words> = LazyLock::new(|| {
     )
 });
 
-/// Whether it says that a function is meant to do nothing, or to be overridden.
+/// Whether the comment says that a function is meant to do nothing, or to be overridden.
 pub fn excuses(comment: &Comment) -> bool {
     EXCUSES.any_in(&comment.text)
 }
 
+/// Runs the rules on the comment line that the outline has just read.
 pub fn check(outline: &Outline) -> Option<Hit> {
     let comment = &outline.comment;
     if !CANDIDATES.any_in(&comment.text) {
@@ -71,17 +72,18 @@ pub fn check(outline: &Outline) -> Option<Hit> {
     Some(Hit { context: fingerprint(text), ..hit }.owned_by(owner))
 }
 
+/// The hit that an unfinished comment will be, however it goes on.
 pub fn lasting_hit(comment: &Comment) -> Option<Hit> {
     let certain = !comment.text.is_empty() && regex!(r"^(?:TODO|FIXME):").is_match(comment.words());
     certain.then(|| Hit::of(Builtin::Marker, comment.offset, 0))
 }
 
-/// A comment inside documentation is part of an example.
+/// Whether the line is a comment inside documentation, and so part of an example.
 fn is_example(comment: &Comment) -> bool {
     comment.kind != Some(SpanKind::Comment) && regex!("(?:^| )(?://|#) ").is_match(&comment.text)
 }
 
-/// Where the marker starts.
+/// Where a marker such as TODO starts, if the line has one.
 fn marker(comment: &Comment) -> Option<usize> {
     let text = comment.words();
     let leads = regex!(
@@ -110,7 +112,7 @@ fn marker(comment: &Comment) -> Option<usize> {
         .then(|| marker.start())
 }
 
-/// A directive that names no check, or all of them.
+/// Whether `text` is a linter's directive that names no check, or all of them.
 fn is_suppression(text: &[u8]) -> bool {
     regex!(
         r"^(?:eslint-disable(?:-next-line|-line)?|(?:tslint:|stylelint-)disable|"

@@ -39,6 +39,7 @@ pub fn is_abstract(outline: &Outline, function: &Block) -> bool {
         })
 }
 
+/// Whether an empty function's name, shape or surroundings show that it is meant to do nothing.
 fn is_no_op(outline: &Outline, function: &Block, name: &[u8]) -> bool {
     let conventional = regex!(
         r"(?i)no_?op|^_*nop|nothing|empty|ignore|dummy|unused|assert|^_+$|^__\w+__$|^~|"

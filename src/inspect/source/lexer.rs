@@ -1,4 +1,8 @@
 //! Tells code from strings and comments. It can stop anywhere, and never looks past a newline.
+//!
+//! It is written by hand because a file is judged while it is being written, and may be of any
+//! size. A parser such as tree-sitter needs the whole text, and revises what it has read when more
+//! comes, so a refusal could turn out wrong, and one syntax error would spread.
 
 use std::collections::VecDeque;
 
@@ -28,6 +32,7 @@ pub struct Lexer {
     markup: Option<Markup>,
     /// The tag that ends the script or style that a page is in.
     end_tag: Option<&'static [u8]>,
+    /// A string or comment that this would close is taken to end with its line.
     distrusted: Option<Delimiter>,
     outline: Outline,
 }
@@ -120,6 +125,8 @@ impl Lexer {
         self.end_tag.is_some_and(|tag| part(rest, ..tag.len()).eq_ignore_ascii_case(tag))
     }
 
+    /// Reads a line's indentation. Like each `in_` method, it may read `own`, may look ahead in
+    /// `rest`, which starts at the same byte, and returns how many bytes it read.
     fn in_indent(&mut self, line: u64, own: &[u8], rest: &[u8]) -> usize {
         let Some(spaces) = own.iter().position(|&byte| byte > b' ' || byte == b'\n') else {
             return own.len();
@@ -129,6 +136,7 @@ impl Lexer {
         spaces
     }
 
+    /// Reads plain code up to the next byte that matters, or else that byte.
     fn in_code(&mut self, before: &[u8], own: &[u8], rest: &[u8]) -> usize {
         let stops = span::stops(self.language);
         let plain = own.iter().position(|&byte| stops.get(usize::from(byte)) == Some(&true));
@@ -163,6 +171,7 @@ impl Lexer {
         self.punctuation(byte, before, rest)
     }
 
+    /// Reads a byte that may end a statement, or open or close a block.
     fn punctuation(&mut self, byte: u8, before: &[u8], rest: &[u8]) -> usize {
         let shell = self.language == Language::Shell;
         if let Some((span, depth)) = self.interpolations.last_mut() {
@@ -202,6 +211,7 @@ impl Lexer {
         self.outline.open_span(span.kind, self.offset);
     }
 
+    /// Reads on in a string or a comment.
     fn in_span(&mut self, own: &[u8], rest: &[u8]) -> usize {
         let Some(span) = &mut self.span else { return 0 };
         let kind = span.kind;

@@ -5,7 +5,7 @@ use crate::inspect::builtin::Builtin;
 use crate::inspect::hit::{Hit, fingerprint};
 use crate::inspect::language::Language;
 
-/// How much of a name or a value is kept.
+/// How much of a name or a value is remembered.
 const MAX_TEXT_BYTES: usize = 80;
 
 /// What follows the bytes that were read.
@@ -96,6 +96,7 @@ impl Markup {
         (own.len(), Next::Markup)
     }
 
+    /// The state that follows one more byte of a tag.
     fn after(&mut self, byte: u8, offset: u64, hits: &mut Vec<Hit>) -> State {
         let keep = |text: &mut Vec<u8>| {
             text.extend((text.len() < MAX_TEXT_BYTES && byte > b' ').then_some(byte))

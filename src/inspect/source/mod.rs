@@ -1,9 +1,7 @@
 //! The rules that depend on a language's syntax.
 //!
 //! The [`lexer`] tells code from comments and strings, and the [`outline`] groups code into
-//! statements and blocks. Unlike a parser they never revise what they have read, so a syntax error
-//! does not spread and a file can be judged while it is being written. The other modules hold the
-//! rules.
+//! statements and blocks. The rules are in [`code`], [`comment`], [`empty`] and [`markup`].
 
 mod block_kind;
 mod code;

@@ -27,11 +27,13 @@ impl Line<'_> {
     }
 }
 
+/// Whether what follows `before` is inside a quotation.
 pub fn is_quoted(before: &[u8]) -> bool {
     let is_open = |quote| memchr::memchr_iter(quote, before).count() % 2 == 1;
     before.ends_with(b"'") || is_open(b'"') || is_open(b'`')
 }
 
+/// `stub.elision`: whether the line stands in for code that was left out.
 pub fn is_elision(line: &Line) -> bool {
     let dots_first = regex!(
         r"(?i)^[(\[]?(?:\.\.\.|\xe2\x80\xa6) ?[(\[]?(?:(?:the|all|keep|your) )*"
@@ -71,6 +73,7 @@ pub fn is_elision(line: &Line) -> bool {
         || line.says(brevity)
 }
 
+/// `stub.placeholder`: whether the line says that the code is not the real thing.
 pub fn is_placeholder(line: &Line) -> bool {
     let not_the_real_one = regex!(
         r"(?i)\bin (?:a|an|the) (?:real|actual|production|full|complete|proper)"
@@ -120,6 +123,7 @@ pub fn is_placeholder(line: &Line) -> bool {
         || line.opens_with(names_itself) && (!line.labels || line.text.contains(&b' '))
 }
 
+/// `stub.mock`: whether the line announces made-up data.
 pub fn is_mock(line: &Line) -> bool {
     let data = regex!(
         r"(?i)^(?:(?:us(?:e|ing)|generate|temporary) )?(?:some )?"

@@ -26,6 +26,7 @@ impl Delimiter {
     }
 }
 
+/// What a span contains.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SpanKind {
     Text,
@@ -40,7 +41,7 @@ pub enum SpanKind {
 #[derive(Clone, Copy)]
 pub struct Span {
     pub kind: SpanKind,
-    /// Empty if only the end of the line closes it.
+    /// What closes it. Empty if only the end of the line does.
     pub close: Delimiter,
     /// What opens another level that `close` must end first.
     pub nest: &'static [u8],
@@ -258,11 +259,13 @@ fn ends_in_keyword(code: &[u8]) -> bool {
     )
 }
 
-/// Ruby reads `match /x/` as a call, and `a / b` as a division.
+/// Whether a `/` or `%` starts an argument: Ruby reads `match /x/` as a call, and `a / b` as a
+/// division.
 fn starts_argument(cursor: &Cursor) -> bool {
     cursor.before.ends_with(b" ") && !matches!(cursor.rest, [_, b' ' | b'=', ..])
 }
 
+/// The Ruby literal such as `%w(a b)` that opens here, and the length of what opens it.
 fn percent_literal(rest: &[u8]) -> Option<(usize, Span)> {
     let len = if rest.get(1).is_some_and(|letter| b"qQwWiIrsx".contains(letter)) { 3 } else { 2 };
     let (nest, close): (&[u8], &[u8]) = match rest.get(len - 1)? {

@@ -51,20 +51,21 @@ const SCHEMA: &str = "
     CREATE INDEX by_refusals ON tallies (topic, refusals DESC) WHERE refusals > 0;
     CREATE TABLE head (one INTEGER PRIMARY KEY, seq INTEGER, hash BLOB, start INTEGER, end INTEGER);";
 
+/// The index of one chain.
 pub struct Index(Connection);
 
-/// Worth an index of their own, which the others would only make large.
+/// Whether a tool's entries are few enough to be worth an SQL index of their own.
 fn is_rare(tool: Tool) -> bool {
     tool == Tool::Revert || !tool.changes_the_tree() && tool != Tool::Seal
 }
 
 impl Index {
-    /// The caller holds the ledger's lock.
+    /// Opens the index, making it if need be. The caller holds the ledger's lock.
     pub fn open(path: &Path) -> io::Result<Self> {
         open_derived(path, SCHEMA).map(Self)
     }
 
-    /// Has the next `open` build it anew.
+    /// Removes the index, so that the next `open` builds it anew.
     pub fn discard(path: &Path) -> io::Result<()> {
         remove_derived(path)
     }
@@ -75,6 +76,7 @@ impl Index {
     }
 }
 
+/// Reads where a line starts and ends from a row's first two columns.
 fn line_range(row: &rusqlite::Row) -> rusqlite::Result<(u64, u64)> {
     Ok((row.get::<_, i64>(0)? as u64, row.get::<_, i64>(1)? as u64))
 }
@@ -88,7 +90,8 @@ fn head(db: &Connection) -> rusqlite::Result<Head> {
     Ok(query.query_row([], read).optional()?.unwrap_or_default())
 }
 
-/// Half of an id tells plans apart, and halves the index.
+/// A plan's key in the tables: the first half of its id, which tells plans apart and halves the
+/// index.
 fn plan_key(plan: &PlanId) -> Vec<u8> {
     plan.0.0[..16].to_vec()
 }

@@ -10,11 +10,12 @@ use crate::ledger::database::from_sql;
 use crate::ledger::{Entry, FileMode, Step, Version};
 use crate::types::{Digest, RelPath};
 
-/// What the ledger last said that a path holds.
+/// The version that the ledger last recorded for a path.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Held {
+    /// `None` if the path was removed.
     pub version: Option<Version>,
-    /// In milliseconds.
+    /// When that was recorded, in milliseconds since 1970.
     pub time: i64,
 }
 
@@ -28,7 +29,7 @@ pub struct Gap {
 }
 
 impl Index {
-    /// `None` for a path that the ledger has never named.
+    /// What the ledger last recorded for a path, or `None` if it has never named it.
     pub fn held(&self, worktree: Option<&str>, path: &RelPath) -> io::Result<Option<Held>> {
         last_recorded(&self.0, worktree.unwrap_or_default(), path).map_err(from_sql)
     }
@@ -69,6 +70,7 @@ impl Index {
         query().map_err(from_sql)?.iter().map(|gap| Ok(serde_json::from_str(gap)?)).collect()
     }
 
+    /// Removes a gap that has been looked into.
     pub fn forget_gap(&self, gap: &Gap) -> io::Result<()> {
         forget_gap(&self.0, gap.seq, &gap.step.path).map_err(from_sql)
     }
@@ -93,7 +95,8 @@ fn last_recorded(
     db.prepare_cached(sql)?.query_row(params![worktree, path.as_bytes()], read).optional()
 }
 
-/// Keeps track of what each path holds. Doing it here, and not at landing, costs a save nothing.
+/// Records what the entry leaves at each of its paths, and any gap before it. Doing this here, and
+/// not at landing, costs a save nothing.
 pub(super) fn record_versions(db: &Connection, seq: u64, entry: &Entry) -> rusqlite::Result<()> {
     if let (Some(seq), Some(path)) = (entry.found_by(), &entry.path) {
         return forget_gap(db, seq, path);

@@ -14,10 +14,11 @@ use crate::types::{PlanId, RelPath};
 /// Which entries are wanted. Each field that is set narrows the choice.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
-    /// Under any of these.
+    /// Only entries under one of these plans.
     pub plans: Vec<PlanId>,
-    /// At this path or below it, at either end of a rename.
+    /// Only entries at this path or below it, at either end of a rename.
     pub path: Option<RelPath>,
+    /// Only entries of sessions whose ids start with this.
     pub session: Option<String>,
     pub result: Option<Outcome>,
     pub tool: Option<Tool>,
@@ -36,6 +37,7 @@ pub struct Filter {
 }
 
 impl Filter {
+    /// The filter for the one entry with this number.
     pub fn entry(seq: u64) -> Self {
         let after_seq = Some(seq.saturating_sub(1));
         let before_seq = Some(seq.saturating_add(1));
@@ -86,6 +88,7 @@ impl Index {
         Ok(!more.map_err(from_sql)?)
     }
 
+    /// Builds and runs the SQL query for a filter.
     fn select(&self, filter: &Filter, query_plan: QueryPlan) -> io::Result<Vec<(u64, u64)>> {
         let table = match query_plan {
             QueryPlan::Indexed => "entries",

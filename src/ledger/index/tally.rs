@@ -1,4 +1,5 @@
-//! Running counts of changes and refusals, kept in the index so that nothing has to count a ledger.
+//! Running counts of changes and refusals, stored in the index so that nothing has to count a
+//! ledger.
 
 use std::collections::HashMap;
 use std::io;
@@ -19,7 +20,7 @@ const MAX_PENDING_ROWS: usize = 50_000;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tally {
-    /// Those that landed.
+    /// The changes that landed.
     pub changes: u64,
     pub refusals: u64,
 }
@@ -55,6 +56,7 @@ impl Topic {
     }
 }
 
+/// The key of the quarter of an hour that `time` lies in.
 fn quarter(time: Timestamp) -> Vec<u8> {
     (time.as_second().max(0) / QUARTER).to_be_bytes().to_vec()
 }
@@ -64,6 +66,7 @@ fn quarter(time: Timestamp) -> Vec<u8> {
 pub(super) struct PendingTallies(HashMap<(Topic, Vec<u8>), Tally>);
 
 impl PendingTallies {
+    /// Adds an entry to each tally that it belongs to.
     pub fn count(&mut self, db: &Connection, entry: &Entry) -> rusqlite::Result<()> {
         let tally = match entry.result {
             // The bound keeps a damaged line from overflowing a sum.
@@ -111,7 +114,7 @@ impl Index {
         query().map_err(from_sql)
     }
 
-    /// Under these plans, or with `None`, in all.
+    /// The sum under these plans, or with `None`, of the whole ledger.
     pub fn total(&self, plans: Option<&[PlanId]>) -> io::Result<Tally> {
         let topic = Topic::Plan.key();
         let mut rows = Vec::new();

@@ -43,6 +43,7 @@ impl Index {
     }
 }
 
+/// Adds one line to every table that it concerns.
 fn insert(
     db: &Connection,
     seq: u64,

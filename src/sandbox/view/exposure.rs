@@ -7,6 +7,8 @@ use crate::sandbox::mounts::Mounts;
 use crate::sandbox::paths::shown;
 use crate::types::{Error, Result};
 
+/// Fails if making `path` writable would expose a real tree, a secret or a kaizafs mount.
+///
 /// Whoever can write to a directory can rename what is in it, mount points included, and so put
 /// something else where the next run looks for the workspace or the store.
 pub fn check(

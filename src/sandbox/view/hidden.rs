@@ -16,6 +16,7 @@ use crate::sandbox::paths::{entries, name, shown};
 use crate::types::{Error, Result};
 
 impl View {
+    /// Hides the well-known keys and every socket, but for what the policy reveals.
     pub(super) fn hide_defaults(&mut self, env: &Environment, mounts: &Mounts) {
         // ssh goes by the account's home directory, whatever HOME says.
         let homes: BTreeSet<_> = self.home.clone().into_iter().chain(account_home()).collect();
@@ -56,6 +57,7 @@ impl View {
         }
     }
 
+    /// Hides one of kaizafs's own secrets. It fails if that lies in the workspace.
     pub(super) fn hide_secret(&mut self, secret: PathBuf) -> Result<()> {
         // The kernel drops a mount whose name the filesystem below it invalidates.
         let in_tree = matches!(self.layout.rule(&secret), Some(Rule::Tree(_)));
@@ -72,6 +74,7 @@ impl View {
     }
 }
 
+/// The paths of the Unix sockets that programs on this machine listen on.
 fn bound_sockets() -> BTreeSet<PathBuf> {
     let table = fs::read("/proc/net/unix").unwrap_or_else(|error| {
         log::warn!("only well-known sockets are hidden: cannot read /proc/net/unix: {error}");

@@ -22,11 +22,12 @@ use crate::types::{Error, Result};
 /// Where the running binary is found inside.
 pub const PROGRAM: &str = "/run/kaizafs/bin/kaizafs";
 
-/// Each entry of the home directory is a mount.
+/// The most entries that a home directory may have, since each is a mount.
 const MAX_HOME_ENTRIES: usize = 5000;
 /// Past this many entries, files whose names have no leading dot are left out.
 const CROWDED_HOME: usize = 500;
 
+/// What one sandbox shows of the host.
 pub struct View {
     pub layout: Layout,
     pub home: Option<PathBuf>,
@@ -115,6 +116,7 @@ impl View {
             && !path.ancestors().filter_map(|at| at.canonicalize().ok()).any(|at| inside(&at))
     }
 
+    /// Shows the system read-only, with fresh devices, processes and scratch directories.
     fn add_system(&mut self, env: &Environment) {
         // Entry by entry, so that the mounts below /run and /tmp are not even copied.
         self.layout.set("/", Rule::Blank);
@@ -144,7 +146,8 @@ impl View {
         }
     }
 
-    /// The home directory itself is scratch, so that a tool can create its dot directory.
+    /// Shows each entry of the home directory. The directory itself is scratch, so that a tool can
+    /// create its dot directory.
     fn add_home(&mut self, env: &Environment) -> Result<()> {
         let (Some(home), Some(named)) = (self.home.clone(), env.path("HOME")) else {
             return Ok(());
@@ -171,6 +174,7 @@ impl View {
         Ok(())
     }
 
+    /// Puts a private directory from `state` in place of each known tool's.
     fn add_tools(&mut self, env: &Environment, state: &Path) {
         for tool in catalog::TOOLS {
             let moved = tool.variable.and_then(|variable| env.path(variable));
@@ -241,6 +245,7 @@ impl View {
         self.link(named, &path);
     }
 
+    /// Makes `named` a link to `path`, if the sandbox would otherwise have nothing of that name.
     fn link(&mut self, named: &Path, path: &Path) {
         let plain = named.is_absolute() && !named.iter().any(|part| part == "..");
         let occupied = || self.layout.rules().any(|(at, _)| at.starts_with(named));

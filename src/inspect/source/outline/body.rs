@@ -2,7 +2,7 @@
 
 use crate::inspect::language::Language;
 
-/// What a block has held so far.
+/// What a block's statements have done so far.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Body {
     Nothing,
@@ -12,6 +12,7 @@ pub enum Body {
 }
 
 impl Body {
+    /// The body after one more statement.
     pub fn with(self, language: Language, statement: &[u8]) -> Self {
         match (self, language, statement) {
             (Self::Busy, ..) => Self::Busy,

@@ -20,7 +20,7 @@ pub struct Comment {
 }
 
 impl Comment {
-    /// Returns the bytes that did not fit.
+    /// Appends to the line, and returns the bytes that did not fit.
     pub fn push<'a>(
         &mut self,
         kind: SpanKind,
@@ -44,6 +44,7 @@ impl Comment {
         None
     }
 
+    /// Drops all of a full line but its end, which is read again with the next part.
     pub fn keep_end(&mut self) {
         self.text.drain(..MAX_LINE_BYTES - OVERLAP);
     }

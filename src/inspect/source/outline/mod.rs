@@ -16,6 +16,7 @@ use crate::inspect::hit::Hit;
 use crate::inspect::language::Language;
 use crate::inspect::text::part;
 
+/// A block that is open.
 #[derive(Clone)]
 pub struct Block {
     /// Where the code that opens it lies in the outline's text.
@@ -26,7 +27,7 @@ pub struct Block {
     outer_brackets: u32,
     indent: u64,
     pub body: Body,
-    /// It has held a comment or a line break.
+    /// It contains a comment or a line break.
     pub spread: bool,
     /// A block has been opened inside it.
     pub nests: bool,
@@ -34,6 +35,7 @@ pub struct Block {
     pub excused: bool,
 }
 
+/// The open blocks and the statement that is being read.
 #[derive(Clone)]
 pub struct Outline {
     pub language: Language,
@@ -56,8 +58,9 @@ pub struct Outline {
     literals: Vec<u8>,
     brackets: u32,
     blocks: Vec<Block>,
+    /// How many open blocks are too deep to be in `blocks`.
     uncounted: u64,
-    /// That of the statement's first line, or of a comment between statements.
+    /// The indentation of the statement's first line, or of a comment between statements.
     indent: u64,
     line_has_code: bool,
     after_blank_line: bool,
@@ -137,7 +140,8 @@ impl Outline {
         self.test_file || self.in_test_block()
     }
 
-    /// Rust keeps tests in the file that they test.
+    /// Whether this is in a `#[test]` or `#[cfg(test)]` item. Rust keeps tests in the file that
+    /// they test.
     pub fn in_test_block(&self) -> bool {
         let marked = |code| {
             regex!(r"#\[(?:cfg\((?:all\(|any\()?test\b|(?:\w+::)*(?:rs)?test\b)").is_match(code)

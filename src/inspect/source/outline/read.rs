@@ -15,12 +15,15 @@ const MAX_STATEMENT_BYTES: usize = 2048;
 const OVERLAP: usize = 100;
 /// Blocks deeper than this are only counted.
 const MAX_BLOCK_DEPTH: usize = 64;
+/// How much of a statement's strings the rules see.
 const MAX_LITERAL_BYTES: usize = 400;
-/// A cut comes at the first top-level item after the least, or at any statement after the most.
+/// The distance between cuts. A cut comes at the first top-level item after the least, or at any
+/// statement after the most.
 const CUTS_APART: Range<u64> = 8 << 10..192 << 10;
 
 impl Outline {
-    /// A line starts at `line`, and its first byte that is not white space is `rest`'s.
+    /// Starts a line at offset `line`. Its first byte that is not white space is at `offset`, and
+    /// starts `rest`.
     pub fn begin_line(&mut self, line: u64, offset: u64, rest: &[u8]) {
         self.line_has_code = false;
         // An unclosed bracket must not swallow the rest of the file.
@@ -66,6 +69,7 @@ impl Outline {
         }
     }
 
+    /// Adds plain code to the statement.
     pub fn code(&mut self, mut bytes: &[u8], mut offset: u64) {
         while !bytes.is_empty() {
             if self.text.len() - self.start >= MAX_STATEMENT_BYTES {
@@ -75,7 +79,7 @@ impl Outline {
             let (now, later) = bytes.split_at_checked(room).unwrap_or((bytes, &[]));
             self.push(now, offset);
             bytes = later;
-            offset = offset + now.len() as u64;
+            offset += now.len() as u64;
         }
     }
 
@@ -96,6 +100,7 @@ impl Outline {
         }
     }
 
+    /// Checks a statement that has grown too long, and drops all but its end.
     fn cut_statement(&mut self) {
         let last = self.marks.last().map(|&(_, offset)| (self.start, offset));
         self.check();
@@ -133,7 +138,7 @@ impl Outline {
         if self.brackets == 0 && !in_head { self.end_statement() } else { self.check() }
     }
 
-    /// Python opens a block with a colon, and has other uses for one.
+    /// Reads a colon, which in Python may open a block.
     pub fn colon(&mut self, offset: u64) {
         let opens = regex!(
             r"^(?:@|(?:def|class|if|elif|else|try|except|finally|for|while|with|async)\b|"
@@ -198,7 +203,7 @@ impl Outline {
         self.restart(self.text.len());
     }
 
-    /// Returns whether the statement that opened the block goes on.
+    /// Closes the innermost block. Returns whether the statement that opened it goes on.
     fn close_block(&mut self) -> bool {
         let Some(block) = self.blocks.last() else { return false };
         let code = self.code_of(block);
@@ -268,6 +273,7 @@ impl Outline {
         self.needs_mark = true;
     }
 
+    /// Reports the hits on attributes, now that their function is known.
     fn release_waiting(&mut self) {
         if !self.waiting.is_empty() {
             let owner = self.owner();
@@ -299,7 +305,7 @@ impl Outline {
         }
     }
 
-    /// A string or a comment has ended, or one of its lines has.
+    /// Ends a string or a comment, or one of its lines.
     pub fn break_span(&mut self, kind: SpanKind) {
         if matches!(kind, SpanKind::Text | SpanKind::Regex) {
             self.literals.extend((self.literals.len() < MAX_LITERAL_BYTES).then_some(b'\n'));
