@@ -105,6 +105,12 @@ pub(super) fn choose(invocation: &Invocation, id: Option<String>) -> Result<Opti
     }
 }
 
+/// The task with this id, or the one that [`choose`] settles on.
+pub(super) fn choose_and_show(invocation: &Invocation, id: Option<String>) -> Result<Task> {
+    invocation.ask(task::Show { id: choose(invocation, id)? })
+}
+
+/// Ends a phase or a task, and prints its checks' results.
 pub(super) fn finish(context: &Context, invocation: &Invocation, request: Finish) -> Result<Exit> {
     let is_close = request.goal == Goal::Close;
     if io::stderr().is_terminal() && !context.out.json {

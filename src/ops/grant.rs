@@ -1,11 +1,25 @@
 //! What a session may do.
 
-use crate::types::{PlanId, Role};
+use std::path::PathBuf;
 
-/// What a session may do.
+use jiff::Timestamp;
+
+use crate::types::{PlanId, Role};
+use crate::workspace::{Mounted, Protection};
+
+/// The role and the plans that a session is started with.
 #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
 pub struct Grant {
     pub role: Role,
     pub plans: Vec<PlanId>,
+    /// The plan that was approved for this session alone, and is closed at its end.
     pub own_plan: Option<PlanId>,
+}
+
+impl Grant {
+    /// Describes a session that starts now with this grant.
+    pub(super) fn start_at(&self, mountpoint: PathBuf, protection: Protection) -> Mounted {
+        let Self { role, plans, own_plan } = self.clone();
+        Mounted { mountpoint, protection, role, plans, own_plan, started: Timestamp::now() }
+    }
 }

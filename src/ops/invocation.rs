@@ -1,7 +1,6 @@
 //! Where a command was started: in a real tree, or in a mount of one.
 
 use std::fs;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -49,6 +48,10 @@ impl Invocation {
     /// The same place as a new command would find it, for a process that runs for long.
     pub fn afresh(&self) -> Result<Self> {
         Self::new(&self.dir, self.home.clone(), self.key.clone())
+    }
+
+    pub fn is_mounted(&self) -> bool {
+        self.mount.is_some()
     }
 
     pub fn is_sandboxed(&self) -> bool {

@@ -3,6 +3,7 @@
 
 pub mod agent;
 pub mod content_check;
+mod diagnosis;
 mod grant;
 pub mod history;
 mod invocation;

@@ -6,10 +6,10 @@ use super::Dashboard;
 use super::offers::Offer;
 use super::query::parse;
 use crate::history::Preview;
-use crate::ops::history::undo;
+use crate::ops::history::undo::{LaterWork, Undo};
 use crate::ops::plans::approve::{self, Prepared};
 use crate::ops::{Invocation, review};
-use crate::types::{Code, Error, InputError, PlanId, Refusal, Result, count};
+use crate::types::{Error, InputError, PlanId, Result, count};
 
 pub fn act(dashboard: &Dashboard, action: &[&str]) -> Result<Markup> {
     if action == ["verify"] {
@@ -31,22 +31,25 @@ pub fn act(dashboard: &Dashboard, action: &[&str]) -> Result<Markup> {
         }
         [how, number] => {
             let number = parse(number, "number")?;
-            let mut offer = dashboard.offers.take(number).ok_or_else(|| {
+            let offer = dashboard.offers.take(number).ok_or_else(|| {
                 InputError::new("this page is out of date, and nothing was signed")
                     .hint("Reload it.")
             })?;
-            let signed = match &mut offer {
-                Offer::Plan(prepared) if *how == "approve" => approve(invocation, prepared),
-                Offer::Undo(plan, preview) if how.starts_with("undo") => {
-                    undo(invocation, *plan, preview, how)
+            match offer {
+                // An undo that fails may have been taken in part, so it is not offered again.
+                Offer::Undo(plan, preview) => undo(invocation, plan, preview, how),
+                Offer::Plan(prepared) => {
+                    let signed = if *how == "approve" {
+                        approve(invocation, &prepared)
+                    } else {
+                        Err(unknown())
+                    };
+                    if signed.is_err() {
+                        dashboard.offers.put_back(number, Offer::Plan(prepared));
+                    }
+                    signed
                 }
-                _ => Err(unknown()),
-            };
-            // An undo's steps may have been narrowed, or taken in part.
-            if signed.is_err() && matches!(offer, Offer::Plan(_)) {
-                dashboard.offers.put_back(number, offer);
             }
-            signed
         }
         _ => Err(unknown()),
     }
@@ -70,21 +73,20 @@ fn approve(invocation: &Invocation, prepared: &Prepared) -> Result<Markup> {
     Ok(done(&format!("/plans/{id}"), format!("Approved as plan {}.", id.short())))
 }
 
-fn undo(invocation: &Invocation, plan: PlanId, preview: &mut Preview, how: &str) -> Result<Markup> {
-    match (how, preview.later_work.first()) {
-        ("undo-keeping", _) => undo::keep_later(preview),
-        ("undo-overwriting", _) | ("undo", None) => {}
-        (_, None) => return Err(unknown()),
-        (_, Some(path)) => {
-            let (reason, hint) = ("It has later work.", "Choose to keep or to overwrite it.");
-            return Err(Refusal::new(Code::WriteConflict, reason, hint).at(path).into());
-        }
-    }
+fn undo(invocation: &Invocation, plan: PlanId, preview: Preview, how: &str) -> Result<Markup> {
+    let later_work = match how {
+        "undo" => LaterWork::Refuse,
+        "undo-keeping" => LaterWork::Keep,
+        "undo-overwriting" => LaterWork::Overwrite,
+        _ => return Err(unknown()),
+    };
+    let undo = Undo::new(preview, later_work);
+    let cleared = undo.clear("It has later work.", "Choose to keep or to overwrite it.")?;
     let (workspace, next) = (invocation.workspace()?, format!("/plans/{plan}"));
-    if preview.reversal.steps.is_empty() {
+    if undo.preview().reversal.steps.is_empty() {
         return Ok(done(&next, "Nothing else is left to undo."));
     }
-    let undone = undo::carry_out(workspace, &invocation.signer()?, preview, &|_, _| {})?;
+    let undone = cleared.carry_out(workspace, &invocation.signer()?, &|_, _| {})?;
     Ok(html! {
         div.note.(if undone.complete { "good" } else { "warn" }) data-next=(next) {
             p {

@@ -5,12 +5,11 @@ use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
 
-use super::log::lineage;
 use crate::cli::terminal::colour::OUT;
 use crate::cli::{Context, Exit};
 use crate::history;
-use crate::ledger::{Entry, Filter};
-use crate::types::{InputError, Result};
+use crate::ops::history::diff::{self, Subject};
+use crate::types::Result;
 
 /// Print what changed, as a patch that `git apply` takes
 #[derive(Args)]
@@ -37,29 +36,17 @@ impl Diff {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let invocation = context.invocation()?;
         let workspace = invocation.workspace()?;
-        let mut entries = workspace.entries(&Filter {
-            plans: lineage(workspace, self.plan.as_deref())?,
-            session: match self.session {
-                Some(id) => Some(workspace.session(&id)?),
-                None => self.last.then(|| history::last_session(workspace)).transpose()?,
-            },
-            path: self.path.map(|path| invocation.locate(&path)).transpose()?,
-            ..self.entry.map(Filter::entry).unwrap_or_default()
-        })?;
-        match self.entry {
-            Some(seq) if entries.iter().all(|entry| entry.steps().next().is_none()) => {
-                let fault = InputError::new(format!("entry {seq} records no change"));
-                return Err(fault.hint("See `kaizafs log`.").into());
-            }
-            Some(_) => {}
-            None => {
-                if self.plan.is_some() {
-                    entries.retain(Entry::landed);
-                    entries = history::with_undos(workspace, entries)?;
-                }
-                entries = history::landed_in_one_tree(entries, workspace.site.worktree_name());
-            }
-        }
+        let subject = if let Some(id) = &self.plan {
+            Subject::Plan(workspace.plan(id)?.id())
+        } else if let Some(id) = &self.session {
+            Subject::Session(workspace.session(id)?)
+        } else if let Some(seq) = self.entry {
+            Subject::Entry(seq)
+        } else {
+            Subject::Session(history::last_session(workspace)?)
+        };
+        let path = self.path.map(|path| invocation.locate(&path)).transpose()?;
+        let entries = diff::changes(workspace, subject, path)?;
         let (versions, mut out) = (&workspace.versions, BufWriter::new(io::stdout().lock()));
         if io::stdout().is_terminal() {
             let mut diff = Vec::new();

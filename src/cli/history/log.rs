@@ -15,9 +15,9 @@ use crate::cli::terminal::follow;
 use crate::cli::terminal::output::local_time;
 use crate::cli::{Context, Exit};
 use crate::ledger::{Entry, Filter, Outcome, Tool};
+use crate::ops::plans;
 use crate::plan;
 use crate::types::{InputError, Result, printable};
-use crate::workspace::Workspace;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Wanted {
@@ -76,7 +76,7 @@ impl Log {
         let mut out = BufWriter::new(io::stdout().lock());
         loop {
             // A plan may be widened while it is followed.
-            filter.plans = lineage(workspace, self.plan.as_deref())?;
+            filter.plans = plans::lineage(workspace, self.plan.as_deref())?;
             let (end, seq) = workspace.lock().map(|locked| (locked.end(), locked.head().seq))?;
             filter.before_seq = self.follow.then_some(seq + 1);
             for line in workspace.find_of(self.device.as_deref(), &filter)? {
@@ -96,11 +96,6 @@ impl Log {
             follow::until_news(workspace, end, Duration::MAX)?;
         }
     }
-}
-
-pub fn lineage(workspace: &Workspace, plan: Option<&str>) -> Result<Vec<crate::types::PlanId>> {
-    let Some(plan) = plan else { return Ok(Vec::new()) };
-    Ok(workspace.law()?.state.lineage(workspace.plan(plan)?.id()))
 }
 
 /// A date alone is taken at `usual`. A time with no offset is local, as the log shows it.

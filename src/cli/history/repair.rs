@@ -1,7 +1,5 @@
 //! `recover` and `gc`.
 
-use std::io::Write;
-
 use clap::Args;
 
 use crate::cli::terminal::output::count;

@@ -7,9 +7,9 @@ use serde_json::json;
 
 use crate::cli::terminal::output::count;
 use crate::cli::terminal::progress::Meter;
-use crate::cli::{Context, Exit};
+use crate::cli::{Context, Exit, task};
 use crate::history;
-use crate::ops::task;
+use crate::ops::history::report::{self, Subject};
 use crate::types::Result;
 
 /// Sum up a plan or a range of commits, as Markdown for a pull request
@@ -29,29 +29,12 @@ impl Report {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let invocation = context.invocation()?;
         let workspace = invocation.workspace()?;
-        let plan = match self.git {
-            Some(_) => None,
-            None => Some(
-                invocation
-                    .ask(task::Show { id: crate::cli::task::choose(&invocation, self.id)? })?
-                    .plan,
-            ),
+        let subject = match self.git {
+            Some(range) => Subject::Commits(range),
+            None => Subject::Plan(task::choose_and_show(&invocation, self.id)?.plan),
         };
-        let report = Meter::during("Reading", |progress| -> Result<_> {
-            let verified = history::verify_with(workspace, false, progress)?.ok;
-            if verified {
-                workspace.scan_for_drift()?;
-            }
-            let report = match plan {
-                Some(plan) => history::report_plan(workspace, plan)?,
-                None => {
-                    let range =
-                        history::explain(workspace, &self.git.unwrap_or_default(), progress)?;
-                    history::report_range(workspace, &range)?
-                }
-            };
-            Ok(history::Report { verified, ..report })
-        })?;
+        let report =
+            Meter::during("Reading", |progress| report::report(workspace, &subject, progress))?;
         context.out.report(&report, |out| history::write_markdown(&report, out))
     }
 }

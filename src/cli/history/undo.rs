@@ -8,12 +8,12 @@ use serde_json::json;
 use crate::cli::terminal::output::{count, say};
 use crate::cli::terminal::progress::Meter;
 use crate::cli::terminal::prompt::Consent;
-use crate::cli::{Context, Exit};
+use crate::cli::{Context, Exit, task};
 use crate::history::{self, Preview, Target};
 use crate::ledger::Step;
-use crate::ops::history::undo::{self, Undone, verb};
-use crate::ops::{Invocation, task};
-use crate::types::{Code, Error, Refusal, Result};
+use crate::ops::Invocation;
+use crate::ops::history::undo::{self, LaterWork, Undone, verb};
+use crate::types::{Error, Result};
 use crate::workspace::Recorded;
 
 /// Put back what a session, a plan or an entry changed, or return to a checkpoint
@@ -49,6 +49,7 @@ pub struct Undo {
     keep_later: bool,
 }
 
+/// Lists the steps. Of git's own files, only refs and those with later work are named.
 fn show(Preview { subject, reversal, later_work }: &Preview) {
     say(format_args!("Undoing {subject}:"));
     let is_gits = |step: &&Step| step.path.is_gits() && !later_work.contains(&step.path);
@@ -67,11 +68,11 @@ fn show(Preview { subject, reversal, later_work }: &Preview) {
     }
 }
 
+/// The checkpoint with this id, or else the open task's last.
 fn checkpoint(invocation: &Invocation, id: Option<&str>) -> Result<Recorded> {
     let workspace = invocation.workspace()?;
     let Some(id) = id else {
-        let task =
-            invocation.ask(task::Show { id: crate::cli::task::choose(invocation, None)? })?;
+        let task = task::choose_and_show(invocation, None)?;
         let none = || Error::input(format!("task {} has no checkpoint", task.plan.short()));
         return workspace.last_checkpoint(task.id)?.ok_or_else(none);
     };
@@ -79,58 +80,71 @@ fn checkpoint(invocation: &Invocation, id: Option<&str>) -> Result<Recorded> {
 }
 
 impl Undo {
+    fn target(&self, invocation: &Invocation) -> Result<Target> {
+        let workspace = invocation.workspace()?;
+        Ok(if let Some(id) = &self.session {
+            Target::Session(workspace.session(id)?)
+        } else if let Some(id) = &self.plan {
+            Target::Plan(workspace.plan(id)?.id())
+        } else if let Some(seq) = self.entry {
+            Target::Entry(seq)
+        } else if let Some(path) = &self.path {
+            Target::Path(invocation.locate(path)?)
+        } else if let Some(id) = &self.checkpoint {
+            Target::Checkpoint(Box::new(checkpoint(invocation, id.as_deref())?))
+        } else {
+            Target::Last
+        })
+    }
+
+    fn later_work(&self) -> LaterWork {
+        if self.keep_later {
+            LaterWork::Keep
+        } else if self.force {
+            LaterWork::Overwrite
+        } else {
+            LaterWork::Refuse
+        }
+    }
+
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let invocation = context.invocation()?;
         let workspace = invocation.workspace()?;
-        let target = match (&self.session, &self.plan, self.entry, &self.path) {
-            (Some(id), ..) => Target::Session(workspace.session(id)?),
-            (_, Some(id), ..) => Target::Plan(workspace.plan(id)?.id()),
-            (_, _, Some(seq), _) => Target::Entry(seq),
-            (.., Some(path)) => Target::Path(invocation.locate(path)?),
-            _ => match &self.checkpoint {
-                Some(id) => Target::Checkpoint(Box::new(checkpoint(&invocation, id.as_deref())?)),
-                None => Target::Last,
-            },
-        };
-        let mut preview = history::preview(workspace, &target)?;
+        let preview = history::preview(workspace, &self.target(&invocation)?)?;
+        let undo = undo::Undo::new(preview, self.later_work());
+        let Preview { subject, reversal, later_work } = undo.preview();
         if self.keep_later {
-            undo::keep_later(&mut preview);
-            preview.later_work.iter().for_each(|path| say(format_args!("Keeping {path}")));
+            for path in later_work {
+                say(format_args!("Keeping {path}"));
+            }
         }
-        let Preview { subject, reversal, later_work } = &preview;
-        let mut answer = json!({
-            "subject": subject,
-            "steps": reversal.steps.iter().map(|it| json!({"path": it.path, "action": verb(it)})).collect::<Vec<_>>(),
-            "later_work": later_work,
-        });
-        if reversal.steps.is_empty() {
+        let steps: Vec<_> =
+            reversal.steps.iter().map(|it| json!({"path": it.path, "action": verb(it)})).collect();
+        let mut answer = json!({"subject": subject, "steps": steps, "later_work": later_work});
+        if steps.is_empty() {
             return context
                 .out
                 .report(&answer, |out| writeln!(out, "Nothing is left to undo of {subject}."));
         }
-        show(&preview);
+        show(undo.preview());
         if self.consent.dry_run {
             return context.out.report(&answer, |_| Ok(()));
         }
-        if let Some(first) = later_work.first().filter(|_| !self.force && !self.keep_later) {
-            let reason = format!(
-                "{} changed since, marked above. Nothing was undone.",
-                count(later_work.len(), "path")
-            );
-            let hint = "Add --keep-later to undo the rest, or --force to overwrite it; the store keeps it.";
-            return Err(Refusal::new(Code::WriteConflict, reason, hint).at(first).into());
-        }
+        let changed = count(later_work.len(), "path");
+        let cleared = undo.clear(
+            &format!("{changed} changed since, marked above. Nothing was undone."),
+            "Add --keep-later to undo the rest, or --force to overwrite it; the store keeps it.",
+        )?;
         let signer = invocation.signer()?;
         if !self.consent.is_given("Undo it?")? {
             return Ok(Exit::No);
         }
 
-        let Undone { paths, left, complete } = Meter::during("Undoing", |progress| {
-            undo::carry_out(workspace, &signer, &preview, progress)
-        })?;
+        let Undone { paths, left, complete } =
+            Meter::during("Undoing", |progress| cleared.carry_out(workspace, &signer, progress))?;
         if let Some(answer) = answer.as_object_mut() {
-            answer
-                .extend([("left".into(), json!(left)), ("session".into(), json!(workspace.id()))]);
+            answer.insert("left".into(), json!(left));
+            answer.insert("session".into(), json!(workspace.id()));
         }
         context.out.report(&answer, |out| {
             for path in &left {

@@ -3,13 +3,13 @@
 use std::io::{self, Write};
 
 use clap::Args;
-use serde::Serialize;
 
 use crate::cli::terminal::colour::OUT;
 use crate::cli::terminal::output::count;
 use crate::cli::terminal::progress::Meter;
 use crate::cli::{Context, Exit};
-use crate::history::{self, Class, Range, Verification};
+use crate::history::{Class, Range, Verification};
+use crate::ops::history::verify::{Options, verify};
 use crate::ops::team::join;
 use crate::types::Result;
 
@@ -31,14 +31,7 @@ pub struct Verify {
     rehash: bool,
 }
 
-#[derive(Serialize)]
-struct Found {
-    #[serde(flatten)]
-    ledger: Verification,
-    git: Option<Range>,
-}
-
-fn write_range(out: &mut dyn Write, range: &Range, shared: bool) -> io::Result<()> {
+fn write_range(out: &mut dyn Write, range: &Range, is_shared: bool) -> io::Result<()> {
     let mut paths: Vec<_> = range.paths.iter().collect();
     paths.sort_by_key(|path| path.class);
     for path in &paths {
@@ -46,85 +39,83 @@ fn write_range(out: &mut dyn Write, range: &Range, shared: bool) -> io::Result<(
             path.plans.iter().map(|plan| format!("  plan {}", plan.short())).collect();
         writeln!(out, "{:11}  {}{plans}", path.class, path.step.path)?;
     }
-    let (base, end) = (&range.base, &range.end);
-    let adopt = format!("An approver can sign them in: kaizafs adopt --git {base:.12}..{end:.12}");
-    let of = |class| {
-        let found = paths.iter().filter(|path| path.class == class).count();
-        (found > 0).then(|| count(found, "path"))
-    };
-    let failures = [
-        of(Class::Late).map(|paths| format!("Late: a plan, a key or a device behind {paths} had ended. {adopt}")),
-        of(Class::NotSynced).map(|paths| {
-            format!("The evidence for {paths} is not synced. Run `kaizafs sync` where they were committed, and then here.")
-        }),
-        of(Class::Unexplained).map(|paths| match shared {
-            true => format!("No recorded change explains {paths}: their evidence is not synced, or they came around the mount. {adopt}"),
-            false => format!("No recorded change explains {paths}. {adopt}"),
-        }),
-    ];
-    if failures.iter().all(Option::is_none) {
-        return writeln!(out, "Explained {} in {base:.12}..{end:.12}.", count(paths.len(), "path"));
+    let commits = format!("{:.12}..{:.12}", range.base, range.end);
+    if paths.iter().all(|path| path.class.passes()) {
+        return writeln!(out, "Explained {} in {commits}.", count(paths.len(), "path"));
     }
-    failures.iter().flatten().try_for_each(|failure| writeln!(out, "{failure}"))
+
+    let adopt = format!("An approver can sign them in: kaizafs adopt --git {commits}");
+    let of_class = |class| {
+        let number = paths.iter().filter(|path| path.class == class).count();
+        (number > 0).then(|| count(number, "path"))
+    };
+    if let Some(paths) = of_class(Class::Late) {
+        writeln!(out, "Late: a plan, a key or a device behind {paths} had ended. {adopt}")?;
+    }
+    if let Some(paths) = of_class(Class::NotSynced) {
+        let next = "Run `kaizafs sync` where they were committed, and then here.";
+        writeln!(out, "The evidence for {paths} is not synced. {next}")?;
+    }
+    if let Some(paths) = of_class(Class::Unexplained) {
+        let why = if is_shared {
+            ": their evidence is not synced, or they came around the mount"
+        } else {
+            ""
+        };
+        writeln!(out, "No recorded change explains {paths}{why}. {adopt}")?;
+    }
+    Ok(())
+}
+
+fn write_ledger(out: &mut dyn Write, ledger: &Verification) -> io::Result<()> {
+    for problem in &ledger.problems {
+        writeln!(out, "{problem}")?;
+    }
+    for path in &ledger.duplicates {
+        writeln!(out, "Note: {path} is a copy of an approved plan; `kaizafs recover` removes it.")?;
+    }
+    if ledger.continuations > 0 {
+        let times = count(ledger.continuations, "time");
+        writeln!(out, "Note: the ledger was damaged and continued {times}; lines may be missing.")?;
+    }
+    if ledger.late > 0 {
+        let late = count(ledger.late, "change");
+        writeln!(
+            out,
+            "Note: {late} landed late: after the end of a plan, a key or a device, before that \
+             was known."
+        )?;
+    }
+    let Some(trust) = ledger.trust.filter(|_| ledger.ok) else {
+        return writeln!(out, "{}", OUT.bad("NOT VERIFIED."));
+    };
+    let counts = [
+        count(ledger.entries, "entry"),
+        count(ledger.changes, "change"),
+        count(ledger.seals, "seal"),
+        count(ledger.statements, "statement"),
+        count(ledger.plans, "plan"),
+    ];
+    writeln!(out, "{} {}.\nWorkspace id: {trust}", OUT.good("Verified"), counts.join(", "))
 }
 
 impl Verify {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let trust = self.trust.as_deref().map(join::workspace_id).transpose()?;
+        let options = Options { git: self.git, trust, rehash: self.rehash };
         let invocation = context.invocation()?;
         let workspace = invocation.workspace()?;
-        let mut ledger = Meter::during("Verifying", |progress| {
-            history::verify_with(workspace, self.rehash, progress)
+        let verified = Meter::during("Verifying", |verifying| {
+            Meter::during("Explaining", |explaining| {
+                verify(workspace, &options, verifying, explaining)
+            })
         })?;
-        trust.into_iter().for_each(|trust| ledger.require_trust(trust));
-        // A ledger that cannot be trusted explains nothing.
-        let explain = |range: String| {
-            Meter::during("Explaining", |progress| history::explain(workspace, &range, progress))
-        };
-        let git = self.git.filter(|_| ledger.ok).map(explain).transpose()?;
-        ledger.ok &= git.iter().flat_map(|range| &range.paths).all(|it| it.class.passes());
-        let all = Found { ledger, git };
-        let found = &all.ledger;
-        context.out.report(&all, |out| {
-            all.git.iter().try_for_each(|range| write_range(out, range, workspace.is_shared()))?;
-            found.problems.iter().try_for_each(|problem| writeln!(out, "{problem}"))?;
-            for path in &found.duplicates {
-                writeln!(
-                    out,
-                    "Note: {path} is a copy of an approved plan; `kaizafs recover` removes it."
-                )?;
+        context.out.report(&verified, |out| {
+            if let Some(range) = &verified.git {
+                write_range(out, range, workspace.is_shared())?;
             }
-            if found.continuations > 0 {
-                let times = count(found.continuations, "time");
-                writeln!(
-                    out,
-                    "Note: the ledger was damaged and continued {times}; lines may be missing."
-                )?;
-            }
-            if found.late > 0 {
-                let late = count(found.late, "change");
-                writeln!(
-                    out,
-                    "Note: {late} landed late: after the end of a plan, a key or a device, before that was known."
-                )?;
-            }
-            let Some(trust) = found.trust.filter(|_| found.ok) else {
-                return writeln!(out, "{}", OUT.bad("NOT VERIFIED."));
-            };
-            let counts = [
-                (found.entries, "entry"),
-                (found.changes, "change"),
-                (found.seals, "seal"),
-                (found.statements, "statement"),
-                (found.plans as u64, "plan"),
-            ];
-            writeln!(
-                out,
-                "{} {}.\nWorkspace id: {trust}",
-                OUT.good("Verified"),
-                counts.map(|(number, noun)| count(number, noun)).join(", ")
-            )
+            write_ledger(out, &verified.ledger)
         })?;
-        Ok(if found.ok || self.report_only { Exit::Done } else { Exit::No })
+        Ok(if verified.ledger.ok || self.report_only { Exit::Done } else { Exit::No })
     }
 }

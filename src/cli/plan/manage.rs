@@ -11,11 +11,11 @@ use crate::cli::terminal::output::{count, document, say};
 use crate::cli::terminal::prompt::confirm;
 use crate::cli::{Context, Exit, task};
 use crate::ops::plans;
-use crate::ops::plans::approve::{self, Prepared};
+use crate::ops::plans::approve::{self, Approvable, Prepared};
 use crate::ops::task::finish::{Finish, Goal};
 use crate::ops::{Invocation, read_input};
-use crate::plan::{self, Kind};
-use crate::types::{Digest, Domains, Error, PlanId, RelPath, Result, printable};
+use crate::plan;
+use crate::types::{Domains, Error, PlanId, RelPath, Result, printable};
 
 #[derive(Subcommand)]
 pub enum Command {
@@ -179,29 +179,14 @@ fn lint(context: &Context, invocation: &Invocation, file: &Path) -> Result<Exit>
 }
 
 fn approve(context: &Context, invocation: &Invocation, file: &Path, yes: bool) -> Result<Exit> {
-    let (workspace, name) = (invocation.workspace()?, context.file(file));
-    let mut bytes = read_input(&name, plan::MAX_BYTES)?;
-    let law = workspace.law()?;
-    if let Some(standing) =
-        approve::approved_as(&law.state, Digest::of(&bytes)).and_then(|id| law.state.plans.get(&id))
-    {
-        if !invocation
-            .signer()
-            .is_ok_and(|it| approve::wants_approval(&law.state, standing, it.public()))
-        {
-            say(format_args!(
-                "It was approved before, and is {}.",
-                standing.status(jiff::Timestamp::now())
-            ));
+    let prepared = match approve::from_file(invocation, file, &context.file(file))? {
+        Approvable::Ready(prepared) => prepared,
+        Approvable::Done(standing) => {
+            let status = standing.status(jiff::Timestamp::now());
+            say(format_args!("It was approved before, and is {status}."));
             return approved(context, standing.id());
         }
-        bytes = workspace.store().document(&standing.id().0)?;
-    }
-    let mut prepared =
-        approve::prepare(workspace, &name.display().to_string(), &bytes, Kind::Ordinary)?;
-    if let Ok(path) = invocation.locate(file) {
-        prepared = prepared.written_at(workspace, path)?;
-    }
+    };
     let signer = invocation.signer()?;
     if !yes {
         say(safe_lines(&prepared.bytes));
@@ -211,7 +196,7 @@ fn approve(context: &Context, invocation: &Invocation, file: &Path, yes: bool) -
         say("Not signed. Answer yes, or pass --yes.");
         return Ok(Exit::No);
     }
-    approved(context, prepared.sign(workspace, &signer)?)
+    approved(context, prepared.sign(invocation.workspace()?, &signer)?)
 }
 
 pub(crate) fn describe(invocation: &Invocation, prepared: &Prepared) -> Result<()> {

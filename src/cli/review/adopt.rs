@@ -9,8 +9,7 @@ use crate::cli::terminal::output::{count, say};
 use crate::cli::terminal::progress::Meter;
 use crate::cli::terminal::prompt::Consent;
 use crate::cli::{Context, Exit};
-use crate::ledger::Adoption;
-use crate::ops::review::adopt;
+use crate::ops::review::adopt::Unadopted;
 use crate::types::Result;
 
 /// Sign in changes that were made around the mounts
@@ -32,22 +31,13 @@ impl Adopt {
         let workspace = invocation.workspace()?;
         let paths =
             self.paths.iter().map(|path| invocation.locate(path)).collect::<Result<Vec<_>>>()?;
-        let (mut adoption, mut listed) = (Adoption::default(), Vec::new());
-        match &self.git {
-            Some(range) => {
-                adoption.committed = Meter::during("Explaining", |progress| {
-                    adopt::unexplained(workspace, range, &paths, progress)
-                })?;
-                listed
-                    .extend(adoption.committed.iter().map(|step| (step.what(), step.path.clone())));
-            }
-            None => {
-                for drifted in adopt::drift(workspace, &paths)? {
-                    adoption.drift.extend(drifted.lines);
-                    listed.push((drifted.what, drifted.path));
-                }
-            }
-        }
+        let unadopted = match &self.git {
+            Some(range) => Meter::during("Explaining", |progress| {
+                Unadopted::in_commits(workspace, range, &paths, progress)
+            })?,
+            None => Unadopted::in_tree(workspace, &paths)?,
+        };
+        let listed = &unadopted.changes;
         let changes: Vec<_> =
             listed.iter().map(|(what, path)| json!({"path": path, "what": what})).collect();
         let answer = |adopted: bool| json!({"changes": changes, "adopted": adopted});
@@ -66,7 +56,7 @@ impl Adopt {
         if !self.consent.is_given(&format!("Answer for {paths}?"))? {
             return Ok(Exit::No);
         }
-        adopt::sign(workspace, &signer, &adoption)?;
+        unadopted.sign(workspace, &signer)?;
         context.out.report(&answer(true), |out| writeln!(out, "Adopted {paths}."))
     }
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::history;
 use crate::ledger::{Entry, Filter, Outcome};
-use crate::ops::{Asked, Request};
+use crate::ops::{Asked, Request, plans};
 use crate::types::{Context, Error, RelPath, Result};
 
 const MOST_ENTRIES: usize = 1000;
@@ -29,10 +29,7 @@ impl Request for Log {
         if last > MOST_ENTRIES {
             return Err(Error::input(format!("at most {MOST_ENTRIES} entries are given at once")));
         }
-        let plans = match plan {
-            Some(id) => asked.workspace.law()?.state.lineage(asked.workspace.plan(&id)?.id()),
-            None => Vec::new(),
-        };
+        let plans = plans::lineage(asked.workspace, plan.as_deref())?;
         let last = Some(last);
         asked.workspace.entries(&Filter {
             plans,

@@ -1,15 +1,18 @@
 //! Approving a plan: completing it, checking it, showing what it covers, and signing those bytes.
 
+use std::path::Path;
+
 use jiff::Timestamp;
 use serde::Serialize;
 
 use crate::gate::{self, Law};
 use crate::inspect;
 use crate::ledger::{Act, Filter, Outcome};
+use crate::ops::{Invocation, read_input};
 use crate::plan::{self, Completed, Kind, Plan};
 use crate::policy::Zone;
 use crate::sign::{PublicKey, Signer};
-use crate::state::{self, State};
+use crate::state::{Standing, State};
 use crate::types::{
     Code, Digest, Domains, Error, InputError, PlanId, Refusal, RelPath, Result, Scope,
 };
@@ -72,14 +75,14 @@ pub fn lint(name: &str, bytes: &[u8], domains: &Domains) -> Result<Completed> {
 
 /// The approved plan that the bytes with this hash are, or were completed to.
 pub fn approved_as(state: &State, digest: Digest) -> Option<PlanId> {
-    let from_it = |standing: &&state::Standing| {
+    let from_it = |standing: &&Standing| {
         standing.id().0 == digest || standing.approval.proposal == Some(digest)
     };
-    state.plans.values().find(from_it).map(state::Standing::id)
+    state.plans.values().find(from_it).map(Standing::id)
 }
 
 /// Whether this key's approval would add to those that a plan has.
-pub fn wants_approval(state: &State, standing: &state::Standing, key: &PublicKey) -> bool {
+pub fn wants_approval(state: &State, standing: &Standing, key: &PublicKey) -> bool {
     let is_new = state.approvers_of(standing).all(|approver| approver != key);
     let unregistered = !standing.registered && !state.policy.auto_register_plans;
     standing.ending.is_none()
@@ -131,6 +134,35 @@ pub fn prepare(workspace: &Workspace, name: &str, bytes: &[u8], kind: Kind) -> R
     }
     let proposal = Digest::of(bytes);
     Ok(Prepared { bytes: complete, plan, notes, proposal, proposer: None })
+}
+
+/// What there is to approve in a file.
+pub enum Approvable {
+    /// Nothing: it was approved before, and this person's signature would add nothing.
+    Done(Box<Standing>),
+    Ready(Box<Prepared>),
+}
+
+/// Reads the proposal or the plan in `file`, which counts from the invocation's directory. Errors
+/// call it `name`.
+pub fn from_file(invocation: &Invocation, file: &Path, name: &Path) -> Result<Approvable> {
+    let workspace = invocation.workspace()?;
+    let mut bytes = read_input(name, plan::MAX_BYTES)?;
+    let state = &workspace.law()?.state;
+    if let Some(standing) =
+        approved_as(state, Digest::of(&bytes)).and_then(|id| state.plans.get(&id))
+    {
+        if !invocation.signer().is_ok_and(|it| wants_approval(state, standing, it.public())) {
+            return Ok(Approvable::Done(Box::new(standing.clone())));
+        }
+        // A further approver signs what the first one did, not the proposal completed anew.
+        bytes = workspace.store().document(&standing.id().0)?;
+    }
+    let mut prepared = prepare(workspace, &name.display().to_string(), &bytes, Kind::Ordinary)?;
+    if let Ok(path) = invocation.locate(file) {
+        prepared = prepared.written_at(workspace, path)?;
+    }
+    Ok(Approvable::Ready(Box::new(prepared)))
 }
 
 /// The session that wrote the proposal at `path`.

@@ -142,3 +142,11 @@ pub fn revoke(workspace: &Workspace, signer: &Signer, id: &str) -> Result<PlanId
     })?;
     Ok(plan)
 }
+
+/// The plan named, with those that it replaced or that replaced it. Empty if none is named, which
+/// as a filter means any plan.
+pub fn lineage(workspace: &Workspace, id: Option<&str>) -> Result<Vec<PlanId>> {
+    let Some(id) = id else { return Ok(Vec::new()) };
+    let id = workspace.plan(id)?.id();
+    Ok(workspace.law()?.state.lineage(id))
+}

@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use rustix::process::{Resource, Rlimit};
 
 use super::served::Views;
@@ -11,7 +10,7 @@ use crate::mount::Mount;
 use crate::ops::Grant;
 use crate::ops::invocation::clear_mountpoint;
 use crate::types::{RelPath, Result};
-use crate::workspace::{Mounted, Protection, Session, Workspace};
+use crate::workspace::{Protection, Session, Workspace};
 
 /// A session and its mount.
 pub struct Live {
@@ -20,6 +19,7 @@ pub struct Live {
 }
 
 impl Live {
+    /// Starts a session and mounts it.
     pub fn start(
         workspace: Arc<Workspace>,
         grant: Grant,
@@ -31,21 +31,21 @@ impl Live {
         let most = rustix::process::getrlimit(Resource::Nofile).maximum;
         rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
 
-        let Grant { role, plans, own_plan } = grant;
-        let mounted =
-            Mounted { mountpoint, protection, role, plans, own_plan, started: Timestamp::now() };
-        let session = Session::start(workspace, mounted)?;
+        let session = Session::start(workspace, grant.start_at(mountpoint, protection))?;
         match Mount::start(session.clone(), Box::new(Views::new(session.clone())), allow_other) {
             Ok(mount) => Ok(Self { session, mount }),
             Err(error) => {
-                let _ = session.finish();
+                if let Err(cause) = session.finish() {
+                    log::warn!("cannot end the session whose mount failed: {cause}");
+                }
                 session.leave();
                 Err(error)
             }
         }
     }
 
-    /// For a mount that has ended. Returns the leftovers that the gates refused.
+    /// Ends the session, once its mount has ended. Returns the temporary files that were left
+    /// behind and that the gates refused.
     pub fn finish(&self) -> Result<Vec<RelPath>> {
         self.mount.stop_serving();
         let finished = self.session.finish();

@@ -1,22 +1,26 @@
 //! Checks what kaizafs needs, and says how to mend each fault.
 
 use std::fs;
+use std::os::unix::fs::PermissionsExt;
 
+use crate::ops::diagnosis::Diagnosis;
 use crate::ops::team::handoff;
 use crate::ops::{Invocation, status, task};
 use crate::sandbox::{self, Check};
-use crate::types::RelPath;
+use crate::types::{Error, RelPath};
 use crate::workspace::Workspace;
 use crate::{gate, mount};
 
-fn check(name: &'static str, fault: Option<(String, String)>) -> Check {
-    let (problem, fix) = fault.unzip();
+fn check(name: &'static str, diagnosis: Option<Diagnosis>) -> Check {
+    let (problem, fix) = diagnosis.map(|it| (it.cause, it.fix)).unzip();
     Check { name, problem, fix }
 }
 
 fn machine() -> Vec<Check> {
-    let mut checks: Vec<_> =
-        mount::problems().into_iter().map(|it| check("FUSE", Some((it.cause, it.fix)))).collect();
+    let mut checks: Vec<_> = mount::problems()
+        .into_iter()
+        .map(|it| check("FUSE", Some(Diagnosis::new(it.cause, it.fix))))
+        .collect();
     if checks.is_empty() {
         checks.push(check("FUSE", None));
     }
@@ -24,8 +28,9 @@ fn machine() -> Vec<Check> {
     checks
 }
 
+/// Checks the machine, and the workspace if there is one.
 pub fn doctor(invocation: &Invocation) -> Vec<Check> {
-    // A sandbox that is running shows that the machine is fit, and hides it.
+    // Inside a sandbox the machine cannot be examined, and is evidently fit.
     let mut checks = if invocation.is_sandboxed() { Vec::new() } else { machine() };
     if invocation.is_outside() {
         return checks;
@@ -33,22 +38,23 @@ pub fn doctor(invocation: &Invocation) -> Vec<Check> {
 
     let status = match invocation.ask(status::Ask) {
         Ok(status) => status,
-        Err(crate::types::Error::Input(fault)) => {
-            checks.push(check("store", Some((fault.cause, fault.hint.unwrap_or_default()))));
-            return checks;
-        }
         Err(error) => {
-            checks.push(check(
-                "store",
-                Some((error.to_string(), "Check KAIZA_HOME, then run `kaizafs recover`.".into())),
-            ));
+            let diagnosis = match error {
+                Error::Input(fault) => Diagnosis::new(fault.cause, fault.hint.unwrap_or_default()),
+                other => Diagnosis::new(
+                    other.to_string(),
+                    "Check KAIZA_HOME, then run `kaizafs recover`.",
+                ),
+            };
+            checks.push(check("store", Some(diagnosis)));
             return checks;
         }
     };
-    let recover = |problems: &[String]| {
-        (!problems.is_empty()).then(|| (problems.join("; "), "Run `kaizafs recover`.".into()))
-    };
-    checks.push(check("plans", recover(&status.problems)));
+    let problems = (!status.problems.is_empty()).then(|| status.problems.join("; "));
+    checks.push(check(
+        "plans",
+        problems.map(|cause| Diagnosis::new(cause, "Run `kaizafs recover`.")),
+    ));
     if let Ok(workspace) = invocation.workspace() {
         checks.extend([
             check("store", store(invocation)),
@@ -62,43 +68,41 @@ pub fn doctor(invocation: &Invocation) -> Vec<Check> {
     checks
 }
 
-fn store(invocation: &Invocation) -> Option<(String, String)> {
-    use std::os::unix::fs::PermissionsExt;
-    let (home, shown) = (invocation.home.path(), invocation.home.path().display());
-    let open = ["keys", "workspaces"].into_iter().any(|dir| {
+/// Checks that the home is private, and that its disk has room.
+fn store(invocation: &Invocation) -> Option<Diagnosis> {
+    let home = invocation.home.path();
+    let shown = home.display();
+    let is_readable = |dir: &str| {
         fs::metadata(home.join(dir)).is_ok_and(|it| it.permissions().mode() & 0o077 != 0)
-    });
-    let room = rustix::fs::statvfs(home)
-        .map_or(u64::MAX, |disk| disk.f_bavail.saturating_mul(disk.f_frsize));
-    if open {
-        Some((
-            format!("other users can read what is in {shown}"),
-            format!("Run `chmod -R go= {shown}`."),
-        ))
-    } else {
-        (room < 100 << 20)
-            .then(|| (format!("{shown} has less than 100 MB free"), "Make room there.".into()))
+    };
+    if is_readable("keys") || is_readable("workspaces") {
+        let cause = format!("other users can read what is in {shown}");
+        return Some(Diagnosis::new(cause, format!("Run `chmod -R go= {shown}`.")));
     }
+    let disk = rustix::fs::statvfs(home).ok()?;
+    let room = disk.f_bavail.saturating_mul(disk.f_frsize);
+    (room < 100 << 20)
+        .then(|| Diagnosis::new(format!("{shown} has less than 100 MB free"), "Make room there."))
 }
 
-fn policy(workspace: &Workspace) -> Option<(String, String)> {
+/// Checks that the policy is in force, and that its notify command is installed.
+fn policy(workspace: &Workspace) -> Option<Diagnosis> {
     let law = workspace.law().ok()?;
     if let Err(refusal) = gate::open_for_writes(&law) {
-        return Some((refusal.reason, refusal.hint));
+        return Some(Diagnosis::new(refusal.reason, refusal.hint));
     }
     let program = law.state.policy.notify.first()?;
     let path = std::env::var_os("PATH").unwrap_or_default();
-    let found = std::env::split_paths(&path).any(|dir| dir.join(program).is_file());
-    (!found).then(|| {
-        (
-            format!("the notify command `{program}` is not installed"),
-            "Install it, or run `kaizafs policy edit`.".into(),
-        )
-    })
+    if std::env::split_paths(&path).any(|dir| dir.join(program).is_file()) {
+        return None;
+    }
+    let cause = format!("the notify command `{program}` is not installed");
+    Some(Diagnosis::new(cause, "Install it, or run `kaizafs policy edit`."))
 }
 
-/// A mount takes up to half of the user's watches, one for each directory.
-fn watches(workspace: &Workspace) -> Option<(String, String)> {
+/// Checks that there is an inotify watch for each directory. A mount takes up to half of the
+/// user's.
+fn watches(workspace: &Workspace) -> Option<Diagnosis> {
     let limit: usize =
         fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").ok()?.trim().parse().ok()?;
     let (tree, mut dirs, mut count) = (&workspace.tree, vec![RelPath::ROOT], 0);
@@ -111,8 +115,13 @@ fn watches(workspace: &Workspace) -> Option<(String, String)> {
                 .map(|it| dir.join(it.file_name().as_encoded_bytes())),
         );
     }
-    (count > limit / 2).then(|| {
-        let fix = format!("Run `sudo sysctl fs.inotify.max_user_watches={}`.", (limit * 4).max(524_288));
-        (format!("the tree has more than {} directories, and those beyond are not cached, which is slow", limit / 2), fix)
-    })
+    if count <= limit / 2 {
+        return None;
+    }
+    let cause = format!(
+        "the tree has more than {} directories, and those beyond are not cached, which is slow",
+        limit / 2
+    );
+    let raised = (limit * 4).max(524_288);
+    Some(Diagnosis::new(cause, format!("Run `sudo sysctl fs.inotify.max_user_watches={raised}`.")))
 }

@@ -4,10 +4,12 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::gate;
-pub use crate::history::Task;
-use crate::ops::{Asked, Request};
+use crate::ops::{Asked, Request, plans};
 use crate::state::Standing;
 use crate::types::{InputError, Result};
+use crate::workspace::{Caller, Workspace};
+
+pub use crate::history::Task;
 
 const MOST_LISTED: usize = 20;
 
@@ -34,7 +36,7 @@ pub fn open(asked: &Asked) -> Result<Vec<Standing>> {
 /// error lists them and asks for an id.
 pub fn pick(asked: &Asked, id: Option<&str>) -> Result<Standing> {
     if let Some(id) = id {
-        return crate::ops::plans::current(asked.workspace, id);
+        return plans::current(asked.workspace, id);
     }
     let mut tasks = open(asked)?;
     if tasks.len() > 1 {
@@ -81,9 +83,8 @@ impl Request for List {
 }
 
 /// Every open task of the workspace, oldest first.
-pub fn all(workspace: &crate::workspace::Workspace) -> Result<Vec<Task>> {
-    let caller = &crate::workspace::Caller::this_process();
-    List.answer(&Asked { workspace, session: None, caller })
+pub fn all(workspace: &Workspace) -> Result<Vec<Task>> {
+    List.answer(&Asked::directly(workspace, &Caller::this_process()))
 }
 
 #[derive(Serialize, Deserialize)]

@@ -45,7 +45,7 @@ impl Finish {
         }
         let (workspace, caller) = (invocation.workspace()?, &Caller::this_process());
         let id = invocation.ask(select::Show { id: self.id })?.plan.to_string();
-        let standing = select::pick_own(&Asked { workspace, session: None, caller }, Some(&id))?;
+        let standing = select::pick_own(&Asked::directly(workspace, caller), Some(&id))?;
         let needs_approver =
             self.goal == Goal::Close && (!standing.device_may_close() || invocation.key.is_some());
         let approver = needs_approver.then(|| invocation.signer()).transpose()?;

@@ -10,14 +10,16 @@ use serde::{Deserialize, Serialize};
 
 use super::sync::{self, Synced};
 use crate::git::hooks;
+use crate::ops::agent::edit;
 use crate::ops::{Asked, Invocation, Request};
 use crate::types::{Error, InputError, PlanId, Result};
 use crate::{gate, history};
 
 const SHELL: &str = "#!/bin/sh\n";
 
-/// Each is one line that leaves the rest of a hook as it was: a push's list of refs stays on
-/// standard input, and nothing fails where kaizafs is not installed.
+/// Each hook's name, and the line that kaizafs adds to it. The line leaves the rest of the hook as
+/// it was: a push's list of refs stays on standard input, and nothing fails where kaizafs is not
+/// installed.
 const HOOKS: [(&str, &str); 2] = [
     (
         "commit-msg",
@@ -64,7 +66,8 @@ pub fn integrate(invocation: &Invocation, remove: bool) -> Result<Vec<PathBuf>> 
         changes.push((file, Some(new).filter(|new| new != SHELL)));
     }
 
-    // Those in the workspace are protected. An approver signs for the change, and anyone else's is drift.
+    // Hooks inside the workspace are protected paths. An approver changes them under a plan;
+    // anyone else writes them directly, which shows as drift.
     let state = &invocation.workspace()?.law()?.state;
     let can_sign = invocation.signer().is_ok()
         && !state.policy.approvers.are_restricted()
@@ -76,7 +79,7 @@ pub fn integrate(invocation: &Invocation, remove: bool) -> Result<Vec<PathBuf>> 
     if !governed.is_empty() {
         let purpose =
             if remove { "Take kaizafs out of git's hooks" } else { "Add kaizafs to git's hooks" };
-        crate::ops::agent::edit::as_approver(invocation, purpose, &governed, 0o755)?;
+        edit::as_approver(invocation, purpose, &governed, 0o755)?;
     }
     for (file, text) in changes.iter().filter(|change| inside(change).is_none()) {
         let Some(text) = text else {
@@ -92,7 +95,7 @@ pub fn integrate(invocation: &Invocation, remove: bool) -> Result<Vec<PathBuf>> 
     Ok(changes.into_iter().map(|(file, _)| file).collect())
 }
 
-/// The plans that lead from one of git's trees to another.
+/// Asks for a commit's trailers: the plans that lead from one of git's trees to the other.
 #[derive(Serialize, Deserialize)]
 pub struct Trailers {
     trees: [String; 2],
@@ -100,7 +103,7 @@ pub struct Trailers {
 
 impl Request for Trailers {
     const NAME: &'static str = "commit trailers";
-    /// With this device's chain and its length.
+    /// The plans, and this device's chain with its length.
     type Answer = (BTreeSet<PlanId>, String);
 
     fn answer(self, asked: &Asked) -> Result<Self::Answer> {
@@ -115,6 +118,7 @@ impl Request for Trailers {
     }
 }
 
+/// Adds the plan and ledger trailers to a commit's message.
 pub fn commit_msg(invocation: &Invocation, message: &Path) -> Result<()> {
     let (plans, ledger) = invocation.ask(Trailers { trees: hooks::trees(&invocation.dir)? })?;
     if plans.is_empty() {
@@ -124,7 +128,8 @@ pub fn commit_msg(invocation: &Invocation, message: &Path) -> Result<()> {
     hooks::add_trailers(&invocation.dir, message, &plans, &ledger)
 }
 
-/// Syncs, or says why not. A fork or a deployment gets no ledger unless a person sends it there.
+/// Syncs before a push, or says why not. Only the usual remote gets the ledger, so that a push to a
+/// fork or a deployment does not publish it.
 pub fn pre_push(invocation: &Invocation, remote: &str) -> Result<Result<Synced, &'static str>> {
     Ok(if invocation.is_sandboxed() {
         Err("Run `kaizafs sync` outside the sandbox.")

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::sync::{Link, Synced};
+use super::sync::{Connection, Synced};
 use crate::git;
 use crate::ledger::{Binding, write_atomically};
 use crate::ops::Invocation;
@@ -17,7 +17,7 @@ use crate::workspace::{Site, Workspace};
 #[derive(Serialize)]
 pub struct Joined {
     pub trust: Digest,
-    /// What an approver admits, if this clone is to write.
+    /// This clone's key, which an approver admits if it is to write.
     pub device: PublicKey,
     /// The key that this person signs with, if they are made an approver.
     pub owner: PublicKey,
@@ -25,6 +25,7 @@ pub struct Joined {
     pub synced: Synced,
 }
 
+/// Parses the argument of `--trust`.
 pub fn workspace_id(text: &str) -> Result<Digest, InputError> {
     text.trim_start_matches('\u{feff}').trim().to_ascii_lowercase().parse().map_err(|_| {
         InputError::new("--trust takes a whole workspace id, 64 hex digits")
@@ -32,16 +33,17 @@ pub fn workspace_id(text: &str) -> Result<Digest, InputError> {
     })
 }
 
-/// A failure leaves no store behind. Run again, it only takes in what is new. With `anew`, the
-/// clone's store stays in the home, and belongs to no directory.
+/// Enrols this clone in the workspace with the id `trust`. Run again, it only takes in what is new.
+/// A failure leaves no new store behind. With `as_new_device`, the clone's old store is unbound
+/// from its directory and left in the home.
 pub fn join(
     invocation: &Invocation,
     trust: Digest,
     remote: Option<&str>,
-    anew: bool,
+    as_new_device: bool,
 ) -> Result<Joined> {
     let (mut known, mut set_aside) = (invocation.site_at_root()?, None);
-    if let Some(site) = known.take_if(|_| anew) {
+    if let Some(site) = known.take_if(|_| as_new_device) {
         if Workspace::open(site.clone())?.peers()?.iter().any(|peer| !peer.dead) {
             return Err(Error::input("a session is using this clone's store; end it first"));
         }
@@ -57,7 +59,9 @@ pub fn join(
         || invocation.workspace().and_then(|it| it.law()).is_ok_and(|it| it.state.trust.is_some());
     if joined.is_err() && is_new && !has_joined() {
         fs::remove_dir_all(store.dir())?;
-        set_aside.iter().try_for_each(|(store, binding)| store.bind(binding))?;
+        if let Some((old, binding)) = &set_aside {
+            old.bind(binding)?;
+        }
     }
     if let Some((joined, (old, _))) = joined.as_mut().ok().zip(set_aside) {
         joined.synced.notes.push(format!("The old store is kept as {}.", old.dir().display()));
@@ -65,6 +69,7 @@ pub fn join(
     joined
 }
 
+/// Receives the workspace into the store of `site`, and writes kaizafs's own files to the tree.
 fn enrol(
     invocation: &Invocation,
     site: Site,
@@ -80,19 +85,19 @@ fn enrol(
         );
     }
     let owner = if own.is_some() { invocation.own_signer() } else { invocation.first_signer() }?;
-    let mut link = Link::trusting(invocation, remote, trust)?;
-    link.receive()?;
+    let mut connection = Connection::for_workspace(invocation, remote, trust)?;
+    connection.receive()?;
     if workspace.law()?.state.trust.is_none() {
-        let reason = format!("{} has nothing of the workspace {trust}.", link.done.remote);
+        let reason = format!("{} has nothing of the workspace {trust}.", connection.done.remote);
         let hint =
             "It is not synced, or the id is wrong. Run `kaizafs sync` in a clone that has it.";
         return Err(Refusal::new(Code::SyncRefused, reason, hint).into());
     }
-    link.remember()?;
+    connection.remember()?;
     workspace.lock()?.restore_missing()?;
     git::exclude(&workspace.site.via)?;
     let key = owner.path().as_os_str().as_encoded_bytes();
     write_atomically(&workspace.store().path(APPROVER_FILE), key)?;
     let (device, owner) = (workspace.device().clone(), owner.public().clone());
-    Ok(Joined { trust, device, owner, synced: link.done })
+    Ok(Joined { trust, device, owner, synced: connection.done })
 }

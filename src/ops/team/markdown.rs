@@ -1,12 +1,10 @@
 //! A handoff's record as Markdown, which the commands print and the remote keeps for people to
 //! read.
 
-use std::fmt::Write;
-
 use crate::ledger::Handoff;
 use crate::types::printable;
 
-/// The record in Markdown, safe for a terminal.
+/// Renders the record. The text is safe for a terminal.
 pub fn readable(record: &Handoff) -> String {
     let Handoff { plan, device, time, checkpoint, base, .. } = record;
     let or_none = |text: Option<String>| text.map_or("none".into(), printable);
@@ -36,7 +34,7 @@ pub fn readable(record: &Handoff) -> String {
         ),
     ];
     for (title, items) in sections.iter().filter(|(_, items)| !items.is_empty()) {
-        let _ = write!(text, "\n## {title}\n\n- {}\n", items.join("\n- "));
+        text += &format!("\n## {title}\n\n- {}\n", items.join("\n- "));
     }
     text
 }

@@ -5,7 +5,9 @@ use maud::{Markup, html};
 
 use super::{feed, task};
 use crate::history::{self, PlanStatus, Task};
-use crate::ledger::{Entry, Filter, Outcome};
+use crate::ledger::Filter;
+use crate::ops;
+use crate::ops::history::diff::Subject;
 use crate::state::{Standing, Status};
 use crate::types::Result;
 use crate::web::Dashboard;
@@ -168,11 +170,7 @@ pub fn changes(dashboard: &Dashboard, standing: &Standing, query: &Query) -> Res
     {
         return Ok(question);
     }
-    let (plans, result) = (workspace.law()?.state.lineage(id), Some(Outcome::Ok));
-    let mut entries = workspace.entries(&Filter { plans, path, result, ..Filter::default() })?;
-    entries.retain(Entry::landed);
-    let entries = history::with_undos(workspace, entries)?;
-    let entries = history::landed_in_one_tree(entries, workspace.site.worktree_name());
+    let entries = ops::history::diff::changes(workspace, Subject::Plan(id), path)?;
     let changes = diff((&format!("/plans/{id}/diff"), query), |out| {
         history::write_diff(&workspace.versions, &entries, out)
     })?;

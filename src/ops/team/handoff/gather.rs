@@ -1,8 +1,9 @@
-//! What a task has changed and git does not have: the files that travel, and those that cannot.
+//! Gathers what a task has changed and git does not have: the files that travel with a handoff, and
+//! those that cannot.
 
 use std::collections::BTreeMap;
 
-use super::work::{Files, is_alike};
+use super::provenance::{Files, same_in_git};
 use crate::git::worktree;
 use crate::inspect::{self, Change, Progress};
 use crate::ledger::{Entry, Filter, Outcome, Step, Version, net_steps};
@@ -13,6 +14,7 @@ use crate::state::Standing;
 use crate::types::{Code, Content, RelPath, Result};
 use crate::workspace::{Snapshot, Workspace};
 
+/// Stores the files that travel. Returns them, and the reason for each path that stays behind.
 pub fn gather(
     workspace: &Workspace,
     standing: &Standing,
@@ -38,9 +40,9 @@ pub fn gather(
         if path.is_gits() || law.state.policy.zone(&path, was_dir) == Zone::Free {
             continue;
         }
-        let (found, is_note) =
+        let (snapshot, is_note) =
             (Snapshot::take(&workspace.tree, &path)?, task_of_note(&path).is_some());
-        let file = found.as_ref().filter(|it| !it.stat.is_dir());
+        let file = snapshot.as_ref().filter(|it| !it.stat.is_dir());
         let is_repository = |dir: RelPath| {
             !dir.is_root() && workspace.tree.find(&dir.join(".git")).is_ok_and(|it| it.is_some())
         };
@@ -55,13 +57,16 @@ pub fn gather(
                     Some("it holds a secret")
                 }
                 _ => {
-                    files.insert(path, found.map(|it| it.store(&workspace.versions)).transpose()?);
+                    files.insert(
+                        path,
+                        snapshot.map(|it| it.store(&workspace.versions)).transpose()?,
+                    );
                     continue;
                 }
             }
         } else {
-            let now = found.as_ref().map(Snapshot::version).transpose()?;
-            (is_alike(now, before) && !is_alike(now, after))
+            let now = snapshot.as_ref().map(Snapshot::version).transpose()?;
+            (same_in_git(now, before) && !same_in_git(now, after))
                 .then_some("its change was taken back around the mount")
         };
         withheld.extend(why.map(|why| (path, why.into())));
@@ -69,7 +74,7 @@ pub fn gather(
     Ok((files, withheld))
 }
 
-/// Whether it has one that the current commit does not, however that got there.
+/// Whether the file has a secret that the current commit's version does not, however it got there.
 fn gains_secret(workspace: &Workspace, path: &RelPath, file: &Snapshot) -> Result<bool> {
     if inspect::find_secret(&file.body.read(0, CONTENT.limit as usize)?).is_none() {
         return Ok(false);
@@ -87,7 +92,7 @@ fn gains_secret(workspace: &Workspace, path: &RelPath, file: &Snapshot) -> Resul
 fn elsewhere(workspace: &Workspace, standing: &Standing) -> Result<BTreeMap<RelPath, String>> {
     let plans = workspace.law()?.state.lineage(standing.id());
     let filter = Filter { plans: plans.clone(), result: Some(Outcome::Ok), ..Filter::default() };
-    let mut found = BTreeMap::new();
+    let mut withheld = BTreeMap::new();
     for entry in workspace.entries(&filter)?.into_iter().filter(Entry::landed) {
         let is_this_worktree = entry.worktree == workspace.site.worktree_name();
         let worktree = match &entry.root {
@@ -96,14 +101,14 @@ fn elsewhere(workspace: &Workspace, standing: &Standing) -> Result<BTreeMap<RelP
             None => entry.worktree.clone().unwrap_or("main".into()),
         };
         let why = format!("it was changed in the worktree {worktree}");
-        found.extend(entry.path.filter(|path| !path.is_gits()).map(|path| (path, why.clone())));
+        withheld.extend(entry.path.filter(|path| !path.is_gits()).map(|path| (path, why.clone())));
     }
     let waits = |item: &review::Item| {
         item.acceptable && item.entry.plan_hash.is_some_and(|id| plans.contains(&id))
     };
     let waiting = review::pending(workspace)?.into_iter().filter(waits);
-    found.extend(
+    withheld.extend(
         waiting.map(|item| (item.path, "a change to it was refused, and waits for review".into())),
     );
-    Ok(found)
+    Ok(withheld)
 }

@@ -1,17 +1,18 @@
-//! `handoff`.
+//! `handoff`: publishes a task with its uncommitted work, and gives up its lock.
 
 use std::io;
 
 use serde::Serialize;
 
 use super::gather::gather;
-use super::{lock, work};
+use super::lock;
+use super::provenance::{Objection, Provenance};
 use crate::git::worktree;
 use crate::history::{self, PhaseState, Task};
 use crate::ledger::{Act, Handoff, Occasion, Version};
 use crate::ops::Invocation;
 use crate::ops::task::checkpoint;
-use crate::ops::team::sync::Link;
+use crate::ops::team::sync::Connection;
 use crate::state::Standing;
 use crate::types::{Code, Error, Refusal, RelPath, Result};
 use crate::workspace::Workspace;
@@ -35,10 +36,11 @@ pub fn hand_off(
             secret.rule
         )));
     }
-    let (workspace, mut link) = (invocation.workspace()?, Link::to(invocation, None)?);
-    link.receive()?;
+    let (workspace, mut connection) =
+        (invocation.workspace()?, Connection::open(invocation, None)?);
+    connection.receive()?;
     let picked = lock::pick(invocation, id)?;
-    let ours = || {
+    let require_ours = || {
         let (standing, lock) = lock::current(workspace, &picked)?;
         gate::require_lock(&workspace.law()?.state, &standing)?;
         if lock.holder.is_some() && !lock::is_restored(workspace, &standing)? {
@@ -50,19 +52,20 @@ pub fn hand_off(
         }
         Ok::<_, Error>(standing)
     };
-    let record = describe(workspace, &ours()?, message)?;
+    let record = describe(workspace, &require_ours()?, message)?;
     let text = serde_json::to_vec_pretty(&record).map_err(io::Error::from)?;
     let digest = workspace.store().put_document(&text)?;
-    link.send(&mut |_| {
-        if lock::current(workspace, &picked)?.1.handoff == Some(digest) {
+    connection.send(&mut |_| {
+        let (_, lock) = lock::current(workspace, &picked)?;
+        if lock.handoff == Some(digest) {
             return Ok(None);
         }
-        ours()?;
+        require_ours()?;
         let act = Act::HandOff { plan: record.plan, device: record.device.clone(), record: digest };
         Ok(Some((workspace.device_signer(), act)))
     })?;
 
-    let mut notes = link.done.notes;
+    let mut notes = connection.done.notes;
     if !worktree::is_pushed(&workspace.tree.via(), &record.base) {
         notes.push(format!("Push commit {:.12} too: the work is on top of it.", record.base));
     }
@@ -75,6 +78,7 @@ pub fn hand_off(
     Ok(HandedOff { record, notes })
 }
 
+/// Checks the task's work, writes a checkpoint, and makes the handoff's record.
 fn describe(
     workspace: &Workspace,
     standing: &Standing,
@@ -84,17 +88,15 @@ fn describe(
     workspace.require_no_drift(standing)?;
     let base = worktree::head(&workspace.tree.via())?;
     let (files, withheld) = gather(workspace, standing)?;
-    let mut rest = files.clone();
-    while let Some((path, why)) = work::objection(workspace, standing, &rest)? {
-        rest = rest.split_off(&path);
-        if why == work::UNRECORDED
-            && follows_by_a_merge(workspace, &path, rest.remove(&path).flatten())?
-        {
+    let mut provenance = Provenance::open(workspace, standing)?;
+    for (path, version) in &files {
+        let Some(why) = provenance.objection(path, *version, &files)? else { continue };
+        if why == Objection::Unrecorded && follows_by_a_merge(workspace, path, *version)? {
             continue;
         }
         let hint = "Commit it, put it back, or have an approver sign it in with `kaizafs adopt`.";
         let reason = format!("It {why}, so it cannot be handed off.");
-        return Err(Refusal::new(Code::SyncRefused, reason, hint).at(&path).into());
+        return Err(Refusal::new(Code::SyncRefused, reason, hint).at(path).into());
     }
     let written = checkpoint::write(workspace, standing, Occasion::Handoff, None)?;
     let task = Task::of(workspace, standing)?;
@@ -118,7 +120,8 @@ fn describe(
     })
 }
 
-/// Git may have merged into a file since the task wrote it, as `pull --autostash` does.
+/// Whether the file is the task's work merged with newer commits, as `pull --autostash` leaves it.
+/// If so, this is attested in the ledger for the device that resumes.
 fn follows_by_a_merge(workspace: &Workspace, path: &RelPath, now: Option<Version>) -> Result<bool> {
     let committed = worktree::checked_out(&workspace.tree.via(), path)?;
     let Some((old, Version { mode, content: Some(digest) })) = committed.zip(now) else {

@@ -2,17 +2,19 @@
 
 use super::lock::is_restored;
 use crate::ledger::Handoff;
+use crate::ops::diagnosis::Diagnosis;
+use crate::ops::task::health::stale_days;
 use crate::workspace::Workspace;
 
-/// What `doctor` finds wrong with the locks of the open tasks: a cause, and its mend.
-pub(crate) fn fault(workspace: &Workspace) -> Option<(String, String)> {
-    let (state, now) = (&workspace.law().ok()?.state, jiff::Timestamp::now());
+/// The first lock of an open task that needs someone to act.
+pub fn fault(workspace: &Workspace) -> Option<Diagnosis> {
+    let state = &workspace.law().ok()?.state;
+    let now = jiff::Timestamp::now();
     state.open_tasks(now).find_map(|standing| {
-        let (lock, id) = (state.term.locks.get(&standing.task())?, standing.id().short());
-        let record =
-            lock.handoff.map(|digest| workspace.store().json::<Handoff>(&digest)).transpose();
-        let days = |record: &Handoff| (now.as_second() - record.time.as_second()) / 86_400;
-        let (cause, command) = match (&lock.holder, record) {
+        let lock = state.term.locks.get(&standing.task())?;
+        let id = standing.id().short();
+        let record = lock.handoff.map(|digest| workspace.store().json::<Handoff>(&digest));
+        let (cause, command) = match (&lock.holder, record.transpose()) {
             (_, Err(error)) => (error.to_string(), "verify".to_owned()),
             (Some(holder), _) if !state.term.devices.contains_key(holder) => (
                 format!("device {holder} holds it, and has been removed"),
@@ -23,16 +25,12 @@ pub(crate) fn fault(workspace: &Workspace) -> Option<(String, String)> {
             {
                 ("its resumption did not finish".into(), format!("resume {id}"))
             }
-            (None, Ok(Some(record)))
-                if days(&record) >= i64::from(state.policy.stale_task_days) =>
-            {
-                (
-                    format!("nobody has resumed its handoff for {} days", days(&record)),
-                    format!("resume {id}"),
-                )
+            (None, Ok(Some(record))) => {
+                let days = stale_days(state, record.time)?;
+                (format!("nobody has resumed its handoff for {days} days"), format!("resume {id}"))
             }
             _ => return None,
         };
-        Some((format!("task {id}: {cause}"), format!("Run `kaizafs {command}`.")))
+        Some(Diagnosis::new(format!("task {id}: {cause}"), format!("Run `kaizafs {command}`.")))
     })
 }

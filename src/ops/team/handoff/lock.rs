@@ -6,13 +6,9 @@ use crate::state::{Standing, TaskLock};
 use crate::types::Result;
 use crate::workspace::{Caller, Recorded, Workspace};
 
+/// The task with this id, or the only open one.
 pub fn pick(invocation: &Invocation, id: Option<&str>) -> Result<Standing> {
-    let asked = Asked {
-        workspace: invocation.workspace()?,
-        session: None,
-        caller: &Caller::this_process(),
-    };
-    task::pick(&asked, id)
+    task::pick(&Asked::directly(invocation.workspace()?, &Caller::this_process()), id)
 }
 
 /// The task as it stands now, which a sync may have changed, and its lock.
@@ -24,6 +20,7 @@ pub fn current(workspace: &Workspace, standing: &Standing) -> Result<(Standing, 
     Ok((standing.clone(), state.term.locks.get(&standing.task()).cloned().unwrap_or_default()))
 }
 
+/// A filter for the task's entries of one kind.
 pub fn own_entries(workspace: &Workspace, standing: &Standing, tool: Tool) -> Result<Filter> {
     Ok(Filter {
         plans: workspace.law()?.state.lineage(standing.id()),

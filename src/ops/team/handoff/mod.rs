@@ -4,8 +4,9 @@ mod gather;
 mod give;
 pub mod health;
 mod lock;
+mod provenance;
+mod restore;
 mod take;
-mod work;
 
 pub use give::{HandedOff, hand_off};
 pub use take::{Resumed, resume};

@@ -1,4 +1,4 @@
-//! What a remote has that this device lacks, all checked before any of it is kept.
+//! Reads what a remote has that this device lacks, and checks all of it before any is stored.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -7,6 +7,7 @@ use std::os::unix::fs::FileExt;
 
 use parking_lot::Mutex;
 
+use super::fault::{Fault, diverged};
 use super::layout::Published;
 use crate::git::changes::Blobs;
 use crate::git::remote::Remote;
@@ -16,14 +17,15 @@ use crate::ledger::{
     Act, Adoption, ChainName, Entry, Filter, Handoff, Head, Signed, Statement, Step,
 };
 use crate::state::{Documents, Signatures, State, read_json};
-use crate::types::{Digest, Error, Result};
+use crate::types::{Digest, Result};
 use crate::workspace::Workspace;
 
-/// Of all the statements that one sync takes in.
+/// The limit on the size of all the statements that one sync takes in.
 const MOST_BYTES: u64 = 256 << 20;
 
+/// What is new on a remote, checked and ready to be stored.
 pub struct Incoming {
-    /// With the new statements folded in.
+    /// This device's state, with the new statements folded in.
     pub state: State,
     pub statements: Vec<Entry>,
     pub documents: HashMap<Digest, Vec<u8>>,
@@ -31,18 +33,20 @@ pub struct Incoming {
     pub chains: Vec<(ChainName, File, Head)>,
 }
 
-/// What is wrong with the remote's copy is an input error.
+/// Compares one commit of a remote with this device's store.
 pub struct Reader<'a> {
     pub workspace: &'a Workspace,
     /// The workspace's id.
     pub trust: Digest,
+    /// What the remote has now.
     pub now: &'a Published,
     /// What was accepted of this remote before.
     pub seen: &'a Published,
 }
 
 impl Reader<'_> {
-    pub fn read(&self, remote: &Remote, mut state: State) -> Result<Incoming> {
+    /// Checks what is new against `state`, which is this device's.
+    pub fn read(&self, remote: &Remote, mut state: State) -> Result<Incoming, Fault> {
         self.now.require_all_of(self.seen)?;
         let (blobs, fetched) = (Mutex::new(remote.blobs()?), Mutex::new(HashMap::new()));
         let documents = |digest: &Digest| {
@@ -70,7 +74,7 @@ impl Reader<'_> {
                 _ => state.apply(&entry, Signatures::Unchecked, &documents),
             };
             applied.and_then(|()| check_documents(&act, &state, &documents)).map_err(|cause| {
-                Error::input(format!("statement {} ({}): {cause}", id.short(), entry.tool))
+                Fault::bad_remote(format!("statement {} ({}): {cause}", id.short(), entry.tool))
             })?;
             statements.push(entry);
         }
@@ -80,26 +84,33 @@ impl Reader<'_> {
             if *name == state.own_chain() {
                 self.compare_own(name, &state, &mut blobs.lock())?;
             } else if name.device != state.device {
-                chains.extend(self.sequel(name, &state, (&blobs, &documents))?);
+                chains.extend(self.new_lines_of(name, &state, &blobs, &documents)?);
             }
         }
         Ok(Incoming { state, statements, documents: fetched.into_inner(), chains })
     }
 
-    /// Each after its parents.
-    fn new_statements(&self, state: &State, blobs: &mut Blobs) -> Result<Vec<(Signed, Statement)>> {
+    /// The published statements that `state` lacks, each after its parents.
+    fn new_statements(
+        &self,
+        state: &State,
+        blobs: &mut Blobs,
+    ) -> Result<Vec<(Signed, Statement)>, Fault> {
         let new = || self.now.statements.iter().filter(|(id, _)| !state.graph.contains(id));
         if new().map(|(_, object)| object.size).sum::<u64>() > MOST_BYTES {
-            return Err(Error::input("its new statements are larger than the limit of 256 MiB"));
+            return Err(Fault::bad_remote(
+                "its new statements are larger than the limit of 256 MiB",
+            ));
         }
         let mut unplaced = BTreeMap::new();
         for (id, object) in new() {
-            let unreadable =
-                |cause| Error::input(format!("statement {} cannot be read: {cause}", id.short()));
+            let unreadable = |cause| {
+                Fault::bad_remote(format!("statement {} cannot be read: {cause}", id.short()))
+            };
             let signed: Signed =
                 serde_json::from_slice(&blobs.read(&object.id)?).map_err(unreadable)?;
             if signed.id() != *id {
-                return Err(Error::input(format!(
+                return Err(Fault::bad_remote(format!(
                     "statement {} is not the text that has this id",
                     id.short()
                 )));
@@ -123,8 +134,8 @@ impl Reader<'_> {
         Ok(ordered)
     }
 
-    /// Gives `more` each piece that goes beyond the first `length` bytes of `file`. False if the two
-    /// differ before that.
+    /// Compares a published chain with the first `length` bytes of `file`, and writes what goes
+    /// beyond those to `more`. False if the two differ.
     fn compare(
         &self,
         name: &ChainName,
@@ -146,7 +157,9 @@ impl Reader<'_> {
         Ok(true)
     }
 
-    fn compare_own(&self, name: &ChainName, state: &State, blobs: &mut Blobs) -> Result<()> {
+    /// Checks that the remote's copy of this device's chain is a prefix of the real one. If it is
+    /// not, its last seal tells which is at fault: only this device could have signed that.
+    fn compare_own(&self, name: &ChainName, state: &State, blobs: &mut Blobs) -> Result<(), Fault> {
         let (file, length) =
             (File::open(self.workspace.ledger_path())?, self.workspace.ledger_end()?);
         if self.now.length(name) <= length
@@ -163,21 +176,24 @@ impl Reader<'_> {
         let at = self.now.length(name) - ours.len() as u64;
         let ends_alike = file.read_exact_at(&mut ours, at).is_ok() && tail.ends_with(&ours);
         if ends_alike || !history::ends_in_seal(&tail, state) {
-            return Err(Error::input(
+            return Err(Fault::bad_remote(
                 "its copy of this device's ledger is not what this device published",
             ));
         }
         let cause = "the ledger was rewritten or cut short, and lacks lines that this device once published";
         self.workspace.store().set_divergence(Some(cause))?;
-        Err(super::diverged(cause))
+        Err(diverged(cause).into())
     }
 
-    fn sequel(
+    /// Checks the lines that another device's chain has gained, and returns them in a temporary
+    /// file. `None` if it has not grown.
+    fn new_lines_of(
         &self,
         name: &ChainName,
         state: &State,
-        (blobs, documents): (&Mutex<Blobs>, Documents),
-    ) -> Result<Option<(ChainName, File, Head)>> {
+        blobs: &Mutex<Blobs>,
+        documents: Documents,
+    ) -> Result<Option<(ChainName, File, Head)>, Fault> {
         let store = self.workspace.store();
         let is_known = store.mirror_names().contains(name);
         let mut mirror = is_known.then(|| self.workspace.mirror(name)).transpose()?;
@@ -186,7 +202,7 @@ impl Reader<'_> {
         let ours =
             mirror.as_ref().map_or_else(|| more.try_clone(), |it| File::open(it.chain.path()))?;
         if !self.compare(name, (&ours, after.end), &mut blobs.lock(), &mut more)? {
-            return Err(Error::input(format!(
+            return Err(Fault::bad_remote(format!(
                 "device {name}'s ledger has forked from what it published before"
             )));
         }
@@ -199,14 +215,16 @@ impl Reader<'_> {
             Ok(mirror.as_mut().map_or(Ok(Vec::new()), |it| it.find(filter))?)
         };
         let sequel = Sequel { name, after, find, lines: more.try_clone()?.take(length) };
-        let head =
-            sequel.check(state, documents)?.map_err(|fault| Error::input(fault.to_string()))?;
+        let head = sequel
+            .check(state, documents)?
+            .map_err(|fault| Fault::bad_remote(fault.to_string()))?;
         more.rewind()?;
         Ok(Some((name.clone(), more, head)))
     }
 }
 
-/// Plans and policies are read as they are folded in.
+/// Checks the documents that a statement names. Plans and policies were parsed when it was folded
+/// in.
 fn check_documents(act: &Act, state: &State, documents: Documents) -> Result<(), String> {
     match act {
         Act::Undo { steps } => read_json::<Vec<Step>>(documents, steps).map(drop),

@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
 use std::os::unix::fs::FileExt;
 
+use super::fault::diverged;
 use super::layout::{CONTENT, DOCUMENTS, Folder, HANDOFFS, LEDGER, Published, STATEMENTS};
 use crate::git::remote::Commit;
 use crate::history::Sequel;
@@ -14,6 +15,7 @@ use crate::state::State;
 use crate::types::{Content, Digest, PlanId, Result};
 use crate::workspace::Workspace;
 
+/// The content of the next commit to push.
 pub struct Outgoing<'a> {
     workspace: &'a Workspace,
     published: &'a Published,
@@ -27,20 +29,18 @@ pub struct Outgoing<'a> {
 }
 
 impl<'a> Outgoing<'a> {
-    /// `sealed` is this device's newest seal. `state` was read after it, and has `offer` folded in.
+    /// Works out what `published` lacks. `sealed` is this device's newest seal; `state` was read
+    /// after it, and has `offer` folded in.
     pub fn new(
         workspace: &'a Workspace,
         published: &'a Published,
-        (sealed, state): (Head, &State),
+        sealed: Head,
+        state: &State,
         offer: Option<Signed>,
     ) -> Result<Self> {
-        let entries = workspace.entries(&Filter { state: true, ..Filter::default() })?;
-        let statements = entries.iter().filter_map(Signed::of).chain(offer);
-        let is_new =
-            |id: Digest| state.graph.contains(&id) && !published.statements.contains_key(&id);
-        let statements = statements.filter(|it| is_new(it.id())).collect();
+        let statements = unpublished(workspace, published, state, offer)?;
 
-        // Those of others too, for a remote that is new or has lost them.
+        // Other devices' chains go too, for a remote that is new or has lost them.
         let mut chains = Vec::new();
         for mirror in workspace.mirrors()? {
             chains.push((mirror.name, File::open(mirror.chain.path())?, mirror.head.end));
@@ -64,6 +64,7 @@ impl<'a> Outgoing<'a> {
         self.statements.is_empty() && self.chains.is_empty()
     }
 
+    /// Adds the new files to a commit, and removes those of handoffs that are over.
     pub fn write(&self, commit: &mut Commit) -> Result<()> {
         let (store, published) = (self.workspace.store(), self.published);
         let mut put = |folder: Folder, name: String, content: &dyn Content| -> Result<()> {
@@ -97,20 +98,21 @@ impl<'a> Outgoing<'a> {
         }
         for digest in content.iter().filter(|it| !published.content.contains_key(it)) {
             // Only the devices that have held the task have it.
-            if let Ok(stored) =
-                self.workspace.versions.get(digest).map(|it| (it.digest == *digest).then_some(it))
+            if let Ok(stored) = self.workspace.versions.get(digest)
+                && stored.digest == *digest
             {
-                stored
-                    .into_iter()
-                    .try_for_each(|stored| put(CONTENT, digest.to_string(), &stored))?;
+                put(CONTENT, digest.to_string(), &stored)?;
             }
         }
-        let mut spent = published.content.keys().filter(|it| !content.contains(it));
-        Ok(spent.try_for_each(|digest| commit.remove(CONTENT.name, &digest.to_string()))?)
+        for digest in published.content.keys().filter(|it| !content.contains(it)) {
+            commit.remove(CONTENT.name, &digest.to_string())?;
+        }
+        Ok(())
     }
 }
 
-/// Lines that the other devices would refuse must not reach the remote, where they would stop all.
+/// Checks this device's new lines as the other devices will. Lines that they refuse must not reach
+/// the remote, where they would stop everyone's sync.
 fn require_acceptable(
     workspace: &Workspace,
     state: &State,
@@ -126,5 +128,32 @@ fn require_acceptable(
         return Ok(());
     };
     workspace.store().set_divergence(Some(&fault.to_string()))?;
-    Err(super::diverged(&fault.to_string()))
+    Err(diverged(&fault.to_string()))
+}
+
+/// The statements of `state` that the remote lacks, newest first.
+fn unpublished(
+    workspace: &Workspace,
+    published: &Published,
+    state: &State,
+    offer: Option<Signed>,
+) -> Result<Vec<Signed>> {
+    // Each statement raised the generation by one, so the search can stop at this many.
+    let known = published.statements.keys().filter(|id| state.graph.contains(id)).count();
+    let most = (state.generation as usize).saturating_sub(known);
+    let mut statements = Vec::from_iter(offer);
+    if statements.len() >= most {
+        return Ok(statements);
+    }
+    let lines = workspace.find(&Filter { state: true, ..Filter::default() })?;
+    for line in lines.collect::<io::Result<Vec<_>>>()?.iter().rev() {
+        let is_new =
+            |id: Digest| state.graph.contains(&id) && !published.statements.contains_key(&id);
+        let signed = Signed::of(&line.entry().map_err(io::Error::from)?);
+        statements.extend(signed.filter(|it| is_new(it.id())));
+        if statements.len() == most {
+            break;
+        }
+    }
+    Ok(statements)
 }

@@ -1,9 +1,13 @@
-//! Policy, key and lock statements form one line. Where this device and the remote have each added
-//! to it, the remote's stands, and this device's approver signs again.
+//! Settles a race on the policy, the keys or the task locks.
+//!
+//! The statements that change those form one line, each naming the one before it. Where this device
+//! and the remote have both added to the line, the remote's version stands, and this device's
+//! approver signs again.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use super::fault::{Fault, refusal};
 use super::incoming::Incoming;
 use super::layout::Published;
 use crate::ledger::{Act, Entry, Filter, Signed};
@@ -12,12 +16,21 @@ use crate::state::{Signatures, State, Term};
 use crate::types::{Digest, Error, Result};
 use crate::workspace::signed;
 
+/// The terms that lead up to `end`, newest first.
 fn line<'a>(state: &'a State, end: &'a Arc<Term>) -> impl Iterator<Item = &'a Arc<Term>> {
     std::iter::successors(Some(end), |term| state.graph.term(&term.after?))
 }
 
-/// The ends of the line that this device has not published and of the remote's, if they differ.
-pub fn find(state: &State, published: &Published) -> Result<Option<[Arc<Term>; 2]>> {
+/// The two ends of a line that has forked.
+pub struct Race {
+    /// This device's, which it has not published.
+    lost: Arc<Term>,
+    /// The remote's.
+    won: Arc<Term>,
+}
+
+/// Finds out whether this device has lost a race. Any other fork is the remote's fault.
+pub fn find(state: &State, published: &Published) -> Result<Option<Race>, Fault> {
     let ends = state.graph.ends().cloned();
     let (theirs, ours): (Vec<_>, Vec<_>) =
         ends.partition(|end| published.statements.contains_key(&end.id));
@@ -28,7 +41,7 @@ pub fn find(state: &State, published: &Published) -> Result<Option<[Arc<Term>; 2
             let known: HashSet<_> = line(state, theirs).map(|term| term.id).collect();
             let base = line(state, ours).find(|term| published.statements.contains_key(&term.id));
             match base.is_none_or(|base| known.contains(&base.id)) {
-                true => Ok(Some([ours.clone(), theirs.clone()])),
+                true => Ok(Some(Race { lost: ours.clone(), won: theirs.clone() })),
                 false => Err(forked()),
             }
         }
@@ -38,21 +51,33 @@ pub fn find(state: &State, published: &Published) -> Result<Option<[Arc<Term>; 2
 
 fn cannot_settle() -> Error {
     let reason = "This device and the remote have both changed the policy, keys or locks, and only a full approver on both sides can settle that.";
-    super::refusal(
+    refusal(
         reason,
         "Run `kaizafs sync --key` with such a key, or have one sync with every remote that this device uses.",
     )
 }
 
-fn forked() -> Error {
-    Error::input("its line of policy, key and lock statements has a fork")
+fn forked() -> Fault {
+    Fault::bad_remote("its line of policy, key and lock statements has a fork")
 }
 
-/// Adds the statements that settle the race. Returns what the approver should know.
-pub fn settle(
+/// Adds the statements that settle the race to `incoming`. Returns what the approver should know.
+pub fn settle(invocation: &Invocation, incoming: &mut Incoming, race: Race) -> Result<Vec<String>> {
+    sign_again(invocation, incoming, race).map_err(|error| match error {
+        // The key could not be read, or its passphrase was not given.
+        Error::Input(fault) => refusal(
+            format!("This device lost a race, and must sign again: {}.", fault.cause),
+            "Run `kaizafs sync` again, with --key if need be.",
+        ),
+        other => other,
+    })
+}
+
+/// Signs a `rejoin`, and then each lost statement that still makes sense after the remote's.
+fn sign_again(
     invocation: &Invocation,
     incoming: &mut Incoming,
-    [lost, won]: [Arc<Term>; 2],
+    Race { lost, won }: Race,
 ) -> Result<Vec<String>> {
     let workspace = invocation.workspace()?;
     let signer = invocation.approver_of(&incoming.state).map_err(|_| cannot_settle())?;

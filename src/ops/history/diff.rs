@@ -1,0 +1,42 @@
+//! Chooses the entries whose net effect a diff shows.
+
+use crate::history;
+use crate::ledger::{Entry, Filter, Outcome};
+use crate::types::{InputError, PlanId, RelPath, Result};
+use crate::workspace::Workspace;
+
+/// What a diff is of.
+pub enum Subject {
+    /// A plan, with those that it replaced or that replaced it, and with undos of its changes.
+    Plan(PlanId),
+    Session(String),
+    /// One entry, which may be drift or a refusal.
+    Entry(u64),
+}
+
+/// The subject's changes to one worktree, at or below `path` if that is given.
+pub fn changes(
+    workspace: &Workspace,
+    subject: Subject,
+    path: Option<RelPath>,
+) -> Result<Vec<Entry>> {
+    let passed = Filter { path: path.clone(), result: Some(Outcome::Ok), ..Filter::default() };
+    let entries = match subject {
+        Subject::Plan(id) => {
+            let plans = workspace.law()?.state.lineage(id);
+            let mut entries = workspace.entries(&Filter { plans, ..passed })?;
+            entries.retain(Entry::landed);
+            history::with_undos(workspace, entries)?
+        }
+        Subject::Session(id) => workspace.entries(&Filter { session: Some(id), ..passed })?,
+        Subject::Entry(seq) => {
+            let entries = workspace.entries(&Filter { path, ..Filter::entry(seq) })?;
+            if entries.iter().all(|entry| entry.steps().next().is_none()) {
+                let fault = InputError::new(format!("entry {seq} records no change"));
+                return Err(fault.hint("See `kaizafs log`.").into());
+            }
+            return Ok(entries);
+        }
+    };
+    Ok(history::landed_in_one_tree(entries, workspace.site.worktree_name()))
+}

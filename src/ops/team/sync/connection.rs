@@ -1,0 +1,314 @@
+//! One exchange with a remote: taking in what it has, and publishing what it lacks.
+
+use std::fs::File;
+
+use serde::Serialize;
+
+use super::fault::{Fault, refusal};
+use super::incoming::Reader;
+use super::layout::Published;
+use super::outgoing::Outgoing;
+use super::{notes, race};
+use crate::git::remote::{self, Remote};
+use crate::git::worktree;
+use crate::ledger::{Act, Signed, open_private};
+use crate::ops::Invocation;
+use crate::sign::Signer;
+use crate::state::Signatures;
+use crate::types::{Digest, Error, InputError, PlanId, Result};
+use crate::workspace::{Workspace, signed};
+use crate::{gate, history};
+
+/// How often a push is tried again after another device got in first.
+const MOST_ROUNDS: usize = 30;
+
+/// What a sync did.
+#[derive(Default, Serialize)]
+pub struct Synced {
+    pub remote: String,
+    pub received: Counts,
+    pub sent: Counts,
+    /// The plans that arrived.
+    pub plans: Vec<PlanId>,
+    /// Whether this device may write.
+    pub admitted: bool,
+    pub notes: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
+pub struct Counts {
+    pub statements: usize,
+    pub entries: u64,
+}
+
+/// A statement to publish, if there is one, and who signs it.
+pub(crate) type Offer<'a> = Option<(&'a Signer, Act)>;
+
+/// An exchange with one remote. A store has one at a time.
+pub(crate) struct Connection<'a> {
+    invocation: &'a Invocation,
+    workspace: &'a Workspace,
+    /// The workspace's id.
+    trust: Digest,
+    /// The remote's name or URL, as it was given.
+    given: String,
+    remote: Remote,
+    /// What the remote had when it was last read.
+    published: Published,
+    /// Replace whatever the remote has that cannot be accepted.
+    repair: bool,
+    /// The commit that the remote must still have for a push to succeed.
+    tip: Option<String>,
+    pub done: Synced,
+    _lock: File,
+}
+
+/// Takes in what the remote has, attests this device's commits, and publishes the rest.
+pub fn sync(invocation: &Invocation, remote: Option<&str>, repair: bool) -> Result<Synced> {
+    let mut connection = Connection { repair, ..Connection::open(invocation, remote)? };
+    connection.receive()?;
+    if connection.done.admitted {
+        let workspace = connection.workspace;
+        for range in worktree::own_commits(&workspace.tree.via(), &connection.given) {
+            history::attest(workspace, &range)?;
+        }
+    }
+    connection.send(&mut |_| Ok(None))?;
+    Ok(connection.done)
+}
+
+/// The remote to use when none is named: the first that was synced with, or else `origin`, or else
+/// the only one.
+pub fn usual_remote(workspace: &Workspace) -> Result<String> {
+    let names = remote::names(&workspace.tree.via())?;
+    let remembered = workspace.usual_remote().filter(|it| names.contains(it) || remote::is_url(it));
+    let origin = names.iter().find(|name| *name == "origin" || names.len() == 1).cloned();
+    remembered.or(origin).ok_or_else(|| {
+        let hint = "Name a remote or a URL, or add one with `git remote add origin URL`.";
+        InputError::new("this repository has no remote called origin").hint(hint).into()
+    })
+}
+
+impl<'a> Connection<'a> {
+    /// Connects a workspace that is in working order.
+    pub fn open(invocation: &'a Invocation, remote: Option<&str>) -> Result<Self> {
+        let law = invocation.workspace()?.law()?;
+        gate::open_for_writes(&law)?;
+        Self::for_workspace(
+            invocation,
+            remote,
+            law.state.trust.map(|it| it.workspace).unwrap_or_default(),
+        )
+    }
+
+    /// Connects to what the remote has of the workspace with the id `trust`, which this store
+    /// need not have joined yet.
+    pub fn for_workspace(
+        invocation: &'a Invocation,
+        remote: Option<&str>,
+        trust: Digest,
+    ) -> Result<Self> {
+        let workspace = invocation.workspace()?;
+        let store = workspace.store();
+        let given = match remote {
+            Some(name) => name.to_owned(),
+            None => usual_remote(workspace)?,
+        };
+        let lock = open_private(&store.path("sync.lock"))?;
+        lock.lock()?;
+        let reference = format!("refs/kaiza/{trust}");
+        let pushes = workspace.law()?.state.term.is_device(workspace.device());
+        let remote = Remote::open(
+            &workspace.tree.via(),
+            &store.path("sync.git"),
+            (&given, pushes),
+            reference,
+        )?;
+        Ok(Self {
+            invocation,
+            workspace,
+            trust,
+            given,
+            done: Synced { remote: remote.name.clone(), ..Synced::default() },
+            remote,
+            published: Published::default(),
+            repair: false,
+            tip: None,
+            _lock: lock,
+        })
+    }
+
+    /// Takes in all that the remote has, or nothing.
+    pub fn receive(&mut self) -> Result<()> {
+        let cause = match self.fetch().and_then(|()| self.catch_up()) {
+            Ok(received) => {
+                self.done.received.statements += received.statements;
+                self.done.received.entries += received.entries;
+                return Ok(());
+            }
+            Err(Fault::Other(error)) => return Err(error),
+            Err(Fault::BadRemote(cause)) => cause,
+        };
+        if self.repair {
+            self.done.notes.push(format!("The remote's copy was replaced, since {cause}."));
+            self.published = Published::default();
+            return Ok(());
+        }
+        self.remote.discard()?;
+        Err(refusal(
+            format!("Nothing was taken from {}: {cause}.", self.remote.name),
+            "Find out who pushed that. `kaizafs sync --repair`, on a device that is up to date, \
+             puts it right.",
+        ))
+    }
+
+    fn fetch(&mut self) -> Result<(), Fault> {
+        // A repair needs the tip even if its objects cannot be fetched.
+        self.tip = self.remote.tip()?;
+        self.tip = self.remote.fetch(self.tip.clone()).map_err(Fault::from_git)?;
+        Ok(())
+    }
+
+    /// Brings the store up to date with the commit `self.tip`. Returns how much was new.
+    fn catch_up(&mut self) -> Result<Counts, Fault> {
+        let now = Published::read(&self.remote, self.tip.clone())?;
+        let last_seen = self.remote.seen().filter(|_| !self.repair);
+        let earlier;
+        let seen = if last_seen == now.commit {
+            &now
+        } else {
+            earlier = Published::read(&self.remote, last_seen)?;
+            &earlier
+        };
+        let reader = Reader { workspace: self.workspace, trust: self.trust, now: &now, seen };
+        let counts = loop {
+            if let Some(counts) = self.import(&reader)? {
+                break counts;
+            }
+        };
+        if let Some(commit) = &now.commit {
+            self.remote.mark_seen(commit)?;
+        }
+        self.published = now;
+        self.workspace.seal()?;
+        Ok(counts)
+    }
+
+    /// Checks and stores what is new. Returns `None`, to be called again, if another process
+    /// recorded a statement meanwhile.
+    fn import(&mut self, reader: &Reader) -> Result<Option<Counts>, Fault> {
+        let workspace = self.workspace;
+        let before = &workspace.law()?.state;
+        let mut new = reader.read(&self.remote, before.clone())?;
+        let mut counts = Counts { statements: new.statements.len(), entries: 0 };
+        let race_notes = match race::find(&new.state, reader.now)? {
+            Some(race) => race::settle(self.invocation, &mut new, race)?,
+            None => Vec::new(),
+        };
+        for bytes in new.documents.values() {
+            workspace.store().put_document(bytes)?;
+        }
+        if !workspace.import(before.newest, &mut new.statements)? {
+            return Ok(None);
+        }
+        for (name, mut lines, head) in new.chains {
+            let mut mirror = workspace.mirror(&name)?;
+            counts.entries += head.seq - mirror.head.seq;
+            mirror.extend(&mut lines, head)?;
+        }
+
+        let after = &new.state;
+        self.done.admitted = gate::require_admitted(after).is_ok();
+        self.done.plans.extend(after.plans.keys().filter(|id| !before.plans.contains_key(id)));
+        self.done.notes.extend(race_notes);
+        self.done.notes.extend(notes::about_plans(workspace, before, after));
+        Ok(Some(counts))
+    }
+
+    /// Stores the files of a handoff, each checked against its hash.
+    pub fn receive_content(&self, digests: impl IntoIterator<Item = Digest>) -> Result<()> {
+        let (mut blobs, versions) = (self.remote.blobs()?, &self.workspace.versions);
+        for digest in digests {
+            let bytes =
+                self.published.content.get(&digest).map(|it| blobs.read(&it.id)).transpose()?;
+            match bytes.filter(|bytes| Digest::of(bytes) == digest) {
+                Some(bytes) => drop(versions.put(&bytes)?),
+                None if versions.get(&digest).is_ok_and(|it| it.digest == digest) => {}
+                None => {
+                    let reason = format!(
+                        "{} lacks the handoff's file {}, or has other bytes under its name.",
+                        self.remote.name,
+                        digest.short()
+                    );
+                    return Err(refusal(
+                        reason,
+                        "Run `kaizafs sync --repair` on the device that handed the task off.",
+                    ));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Publishes what the remote lacks, with the statement that `offer` returns, if any.
+    ///
+    /// That statement is recorded here only once the remote has taken it. So when two devices
+    /// race, the loser has nothing to take back: it receives, and `offer` is called again.
+    pub fn send<'s>(&mut self, offer: &mut dyn FnMut(&Self) -> Result<Offer<'s>>) -> Result<()> {
+        for _ in 0..MOST_ROUNDS {
+            let offer = offer(self)?;
+            let has_offer = offer.is_some();
+            if !self.push(offer)? {
+                self.receive()?;
+                continue;
+            }
+            if has_offer {
+                // This is also how the next sync would record it, after a crash at this point.
+                self.catch_up().map_err(|fault| match fault {
+                    Fault::BadRemote(cause) => Error::input(cause),
+                    Fault::Other(error) => error,
+                })?;
+            }
+            return self.remember();
+        }
+        let remote = &self.remote.name;
+        Err(Error::Failed(format!("other devices kept pushing to {remote} first; try again")))
+    }
+
+    /// Pushes one commit, unless the remote lacks nothing. False if another device got in first.
+    fn push(&mut self, offer: Offer) -> Result<bool> {
+        let workspace = self.workspace;
+        workspace.seal()?;
+        let sealed = workspace.pinned()?;
+        let mut state = workspace.law()?.state.clone();
+        let mut offered = None;
+        if let Some((signer, act)) = offer {
+            let (_, entry) = signed(signer, &state, act)?;
+            let documents = |digest: &Digest| workspace.store().document(digest);
+            state.apply(&entry, Signatures::Checked, &documents).map_err(Error::input)?;
+            offered = Signed::of(&entry).map(|it| Signed { time: jiff::Timestamp::now(), ..it });
+        }
+        let outgoing = Outgoing::new(workspace, &self.published, sealed, &state, offered)?;
+        if outgoing.is_empty() {
+            return Ok(true);
+        }
+        let parent = self.published.commit.as_deref();
+        let commit = self.remote.commit(parent, |commit| outgoing.write(commit))?;
+        if !self.remote.push(&commit, self.tip.as_deref())? {
+            return Ok(false);
+        }
+        self.done.sent.statements += outgoing.statements.len();
+        self.done.sent.entries += outgoing.lines;
+        self.tip = Some(commit);
+        Ok(true)
+    }
+
+    /// Makes this the workspace's usual remote, if it has none yet.
+    pub fn remember(&self) -> Result<()> {
+        if self.workspace.is_shared() {
+            Ok(())
+        } else {
+            self.workspace.set_usual_remote(&self.given)
+        }
+    }
+}
