@@ -1,11 +1,12 @@
-//! The same settings for one run, on the command line of an agent that takes them there.
+//! Gives an agent kaizafs's hooks and server for one run, on its command line.
 
 use std::ffi::OsString;
 use std::path::Path;
 
 use serde_json::{Map, Value, json};
 
-use super::settings::{CODEX_SERVER, server};
+use super::codex_config::CODEX_SERVER;
+use super::settings::server;
 use super::{Agent, mcp, merge};
 use crate::types::Digest;
 
@@ -22,6 +23,8 @@ pub fn equip(command: &mut Vec<OsString>) -> Option<String> {
     warning
 }
 
+/// The arguments to add for Claude Code. The person's own `--settings` is merged with kaizafs's in
+/// place.
 fn claude(arguments: &mut [OsString], warning: &mut Option<String>) -> Vec<String> {
     let mut ours = Agent::Claude.hooks();
     let harmless = mcp::harmless_tools().map(|tool| format!("mcp__{}__{tool}", mcp::NAME));
@@ -49,10 +52,13 @@ fn claude(arguments: &mut [OsString], warning: &mut Option<String>) -> Vec<Strin
     vec![format!("--settings={ours}"), format!("--mcp-config={}", server())]
 }
 
-/// Codex runs a hook only if its settings hold the hook's hash. Giving the hashes of these few
-/// leaves all others to the person's review, as its flag for trusting every hook would not.
+/// The arguments to add for Codex. It runs a hook only if its settings have the hook's hash. Giving
+/// these few hashes leaves all other hooks to the person's review, which its flag for trusting
+/// every hook would not.
 fn codex() -> Vec<String> {
-    let (agent, mut settings, mut trusted) = (Agent::Codex, Vec::new(), Vec::new());
+    let agent = Agent::Codex;
+    let mut settings = Vec::new();
+    let mut trusted = Vec::new();
     let command = agent.hook_command();
     for (name, event) in agent.events() {
         let matcher = agent.matcher(*event);

@@ -8,7 +8,8 @@ use crate::types::InputError;
 
 const BOM: char = '\u{feff}';
 
-/// Objects are merged, lists gain what they lack, and a value that the person has set stays.
+/// Adds `ours` to the JSON in `text`. Objects are merged, lists gain what they lack, and a value
+/// that the person has set stays.
 pub(super) fn add(text: &str, ours: &Value) -> Result<String, InputError> {
     edit(text, ours, add_to)
 }
@@ -46,7 +47,8 @@ fn add_to(object: &CstObject, ours: &Map<String, Value>) -> Result<(), InputErro
         let not_a = |kind| InputError::new(format!("`{key}` is not {kind}"));
         match (object.get(key), value) {
             (None, _) => _ = object.append(key, input(value)),
-            // Its arguments are one value, which the person may have changed.
+            // kaizafs's own server is left as it is, since the person may have changed its
+            // arguments.
             (Some(_), _) if key == super::mcp::NAME => {}
             (Some(theirs), Value::Object(ours)) => {
                 add_to(&theirs.object_value().ok_or(not_a("an object"))?, ours)?;
@@ -94,8 +96,8 @@ fn remove_from(object: &CstObject, ours: &Map<String, Value>) {
     }
 }
 
-/// Our item in a list's element, though the person has given it a timeout or hooks of their own:
-/// the element itself if it holds nothing of theirs.
+/// Finds our `item` in one element of a list, even if the person has added a timeout or hooks of
+/// their own. Returns the whole element if nothing in it is theirs.
 fn copies(element: &CstNode, item: &Value) -> Vec<CstNode> {
     let command = item.pointer("/hooks/0/command").or(item.get("command"));
     let is_ours = |node: &CstNode| {

@@ -1,6 +1,7 @@
 //! The ways in for coding agents: hooks, their settings, and MCP. They parse and render, and have
 //! no rules of their own. `docs/agents.md` has the formats.
 
+mod codex_config;
 mod command_line;
 pub mod hook;
 pub mod mcp;
@@ -26,7 +27,8 @@ pub enum Agent {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Event {
     Start,
-    /// For an agent that does not start again afterwards. It takes no text.
+    /// The conversation is about to be compacted, for an agent that sends no `Start` afterwards.
+    /// The reply can carry no text.
     Compacting,
     Prompt,
     BeforeTool,

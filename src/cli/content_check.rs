@@ -1,18 +1,17 @@
 //! `check`.
 
-use std::collections::BTreeMap;
 use std::io::{self, Write};
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
-use serde_json::{Value, json};
 
+use super::sarif::sarif;
 use super::terminal::colour::OUT;
 use super::terminal::output::{Output, count, say};
 use super::{Context, Exit};
 use crate::inspect::Action;
 use crate::ops::content_check::{self, Changes, Located, Report, Target};
-use crate::types::{RelPath, Result, printable};
+use crate::types::{Result, printable};
 
 /// Run the content rules on files or on commits, with no mount
 #[derive(Args)]
@@ -73,7 +72,8 @@ fn text(out: &mut dyn Write, report: &Report, noun: &str) -> io::Result<()> {
             Action::Refuse => OUT.bad("refused"),
             Action::Warn => OUT.doubtful("warning"),
         };
-        let (line, rule) = (finding.line, printable(&finding.rule));
+        let line = finding.line;
+        let rule = printable(&finding.rule);
         write!(out, "{verdict} {path}:{line} ({}, {rule})", finding.code)?;
         if let Some(commit) = commit {
             write!(out, " in commit {commit:.12}")?;
@@ -85,43 +85,7 @@ fn text(out: &mut dyn Write, report: &Report, noun: &str) -> io::Result<()> {
     }
     let warnings =
         report.findings.iter().filter(|found| found.finding.action == Action::Warn).count();
-    let (checked, warnings) = (count(report.checked, noun), count(warnings, "warning"));
+    let checked = count(report.checked, noun);
+    let warnings = count(warnings, "warning");
     writeln!(out, "Checked {checked}: {} refused, {warnings}.", report.refused)
-}
-
-fn sarif(report: &Report) -> Value {
-    let hints: BTreeMap<_, _> =
-        report.findings.iter().map(|found| (&found.finding.rule, &found.finding.hint)).collect();
-    let rules: Vec<_> =
-        hints.iter().map(|(id, hint)| json!({"id": id, "help": {"text": hint}})).collect();
-    let results = report.findings.iter().map(|Located { path, commit, finding }| {
-        let mut region = json!({"startLine": finding.line});
-        if let (Some(region), Some(excerpt)) = (region.as_object_mut(), &finding.excerpt) {
-            region.insert("snippet".into(), json!({"text": excerpt}));
-        }
-        json!({
-            "ruleId": finding.rule,
-            "level": if finding.action == Action::Refuse { "error" } else { "warning" },
-            "message": {"text": finding.reason},
-            "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri(path)}, "region": region}}],
-            "properties": {"code": finding.code, "commit": commit},
-        })
-    });
-    json!({
-        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
-        "version": "2.1.0",
-        "runs": [{
-            "tool": {"driver": {"name": "kaizafs", "version": env!("CARGO_PKG_VERSION"), "rules": rules}},
-            "results": results.collect::<Vec<_>>(),
-        }],
-    })
-}
-
-fn uri(path: &RelPath) -> String {
-    let escape = |&byte: &u8| match byte {
-        b'/' | b'-' | b'.' | b'_' | b'~' => char::from(byte).to_string(),
-        _ if byte.is_ascii_alphanumeric() => char::from(byte).to_string(),
-        _ => format!("%{byte:02X}"),
-    };
-    path.as_bytes().iter().map(escape).collect()
 }

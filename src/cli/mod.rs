@@ -7,6 +7,7 @@ mod plan;
 mod policy;
 mod review;
 mod run;
+mod sarif;
 mod setup;
 mod status;
 mod task;
@@ -113,7 +114,7 @@ impl Context {
         Invocation::new(&self.dir, Home::from_env()?, self.key.clone())
     }
 
-    /// A file that an argument names.
+    /// The file that an argument names, relative to `-C`.
     fn file(&self, path: &std::path::Path) -> PathBuf {
         self.dir
             .join(path)

@@ -60,9 +60,11 @@ impl Command {
     }
 }
 
+/// Has the person edit the policy, and signs the result. False if it is unchanged.
 fn edit(invocation: &Invocation) -> Result<bool> {
-    let (workspace, signer) = (invocation.workspace()?, invocation.signer()?);
-    // In the store, where no sandbox can change it before it is signed.
+    let workspace = invocation.workspace()?;
+    let signer = invocation.signer()?;
+    // The file is in the store, where no sandbox can change it before it is signed.
     let file = tempfile::Builder::new()
         .prefix("policy-")
         .suffix(".yaml")

@@ -4,6 +4,7 @@ use std::io::{self, IsTerminal, Write};
 use std::path::PathBuf;
 
 use clap::Args;
+use serde::Serialize;
 
 use super::terminal::escape::safe_lines;
 use super::terminal::output::{count, local_time, say};
@@ -12,10 +13,11 @@ use super::{Context, Exit};
 use crate::history::{CheckpointStatus, Task};
 use crate::ops::Invocation;
 use crate::ops::run::check;
-use crate::ops::task::check_runner::Ran;
+use crate::ops::task::check_runner::CheckReport;
 use crate::ops::task::finish::{Finish, Finished, Goal};
 use crate::ops::task::{self, checkpoint};
-use crate::types::{Error, Result, printable};
+use crate::state::Status;
+use crate::types::{Error, PlanId, Result, printable};
 
 /// Record how far a task has got, or end its phase
 #[derive(Args)]
@@ -92,7 +94,8 @@ pub(super) fn choose(invocation: &Invocation, id: Option<String>) -> Result<Opti
         return Ok(None);
     }
     for (number, task) in (1..).zip(&tasks) {
-        let (id, purpose) = (task.plan.short(), printable(&task.purpose));
+        let id = task.plan.short();
+        let purpose = printable(&task.purpose);
         say(format_args!("{number:3}  {id}  {purpose} ({})", task.progress()));
     }
     let answer = ask("Which task?")?.unwrap_or_default();
@@ -110,6 +113,15 @@ pub(super) fn choose_and_show(invocation: &Invocation, id: Option<String>) -> Re
     invocation.ask(task::Show { id: choose(invocation, id)? })
 }
 
+/// What `--json` prints when a phase or a task is finished.
+#[derive(Serialize)]
+struct Answer<'a> {
+    id: PlanId,
+    status: Status,
+    #[serde(flatten)]
+    finished: &'a Finished,
+}
+
 /// Ends a phase or a task, and prints its checks' results.
 pub(super) fn finish(context: &Context, invocation: &Invocation, request: Finish) -> Result<Exit> {
     let is_close = request.goal == Goal::Close;
@@ -122,10 +134,11 @@ pub(super) fn finish(context: &Context, invocation: &Invocation, request: Finish
     let finished = request.as_command(invocation)?;
     let Finished { task, checkpoint, checks, error, .. } = &finished;
     if !context.out.json {
-        // A closed standard error stops nothing.
-        let _ = checks
-            .iter()
-            .try_for_each(|check| write_check(&mut io::stderr(), check, !check.passed));
+        for check in checks {
+            if let Err(cause) = write_check(&mut io::stderr(), check, !check.passed) {
+                log::debug!("cannot print a check's result: {cause}");
+            }
+        }
     }
     match error {
         Some(refusal) => say(format_args!("kaizafs: {refusal}")),
@@ -134,41 +147,46 @@ pub(super) fn finish(context: &Context, invocation: &Invocation, request: Finish
         }
         None => {}
     }
-    #[derive(serde::Serialize)]
-    struct Answer<'a> {
-        id: crate::types::PlanId,
-        status: crate::state::Status,
-        #[serde(flatten)]
-        finished: &'a Finished,
-    }
-    context.out.report(&Answer { id: task.plan, status: task.status, finished: &finished }, |out| {
-        let open = task.phases.iter().find(|phase| Some(&phase.name) == task.phase.as_ref());
-        let checkpoint = checkpoint.map(|id| id.short().to_string()).unwrap_or_default();
-        match open {
-            _ if error.is_some() => Ok(()),
-            _ if is_close => writeln!(out, "Plan {} is {}.", task.plan.short(), task.status),
-            Some(open) => {
-                let (name, scope) = (printable(&open.name), printable(open.scope.join(", ")));
-                writeln!(out, "Checkpoint {checkpoint}. The phase `{name}` is open, and covers {scope}.")
-            }
-            None => writeln!(out, "Checkpoint {checkpoint}. Every phase is done; `kaizafs plan close` ends the task."),
+
+    let answer = Answer { id: task.plan, status: task.status, finished: &finished };
+    context.out.report(&answer, |out| {
+        if error.is_some() {
+            Ok(())
+        } else if is_close {
+            writeln!(out, "Plan {} is {}.", task.plan.short(), task.status)
+        } else {
+            let id = checkpoint.map(|id| id.short().to_string()).unwrap_or_default();
+            writeln!(out, "Checkpoint {id}. {}", what_is_next(task))
         }
     })?;
     Ok(if error.is_some() { Exit::No } else { Exit::Done })
 }
 
-fn write_check(out: &mut dyn Write, check: &Ran, with_output: bool) -> io::Result<()> {
-    let (command, seconds) = (printable(&check.command), check.millis as f64 / 1000.0);
+fn what_is_next(task: &Task) -> String {
+    let Some(open) = task.phases.iter().find(|phase| Some(&phase.name) == task.phase.as_ref())
+    else {
+        return "Every phase is done; `kaizafs plan close` ends the task.".into();
+    };
+    let scope = printable(open.scope.join(", "));
+    format!("The phase `{}` is open, and covers {scope}.", printable(&open.name))
+}
+
+fn write_check(out: &mut dyn Write, check: &CheckReport, with_output: bool) -> io::Result<()> {
+    let command = printable(&check.command);
+    let seconds = check.millis as f64 / 1000.0;
     writeln!(out, "Check `{command}` {} ({seconds:.1} s).", check.verdict())?;
     let output = if with_output { safe_lines(check.output.as_bytes()) } else { String::new() };
     output.lines().try_for_each(|line| writeln!(out, "  | {line}"))
 }
 
 fn write_checkpoint(out: &mut dyn Write, checkpoint: &CheckpointStatus) -> io::Result<()> {
-    let (id, time, detail) =
-        (checkpoint.id.short(), local_time(checkpoint.timestamp), &checkpoint.detail);
+    let id = checkpoint.id.short();
+    let time = local_time(checkpoint.timestamp);
+    let detail = &checkpoint.detail;
     write!(out, "{id}  {time}  {}", detail.occasion)?;
-    detail.phase.iter().try_for_each(|phase| write!(out, "  in `{}`", printable(phase)))?;
+    if let Some(phase) = &detail.phase {
+        write!(out, "  in `{}`", printable(phase))?;
+    }
     if !detail.checks.is_empty() {
         let passed = detail.checks.iter().filter(|check| check.passed()).count();
         write!(out, "  {passed} of {} passed", count(detail.checks.len(), "check"))?;
@@ -176,11 +194,12 @@ fn write_checkpoint(out: &mut dyn Write, checkpoint: &CheckpointStatus) -> io::R
     writeln!(out)
 }
 
-/// For `plan show`, beside the plan's own text.
+/// Prints a task's progress on standard error, for `plan show`.
 pub(super) fn describe(task: &Task) {
     say(format_args!("Progress: {}", task.progress()));
     for phase in &task.phases {
-        let (name, scope) = (printable(&phase.name), printable(phase.scope.join(", ")));
+        let name = printable(&phase.name);
+        let scope = printable(phase.scope.join(", "));
         say(format_args!("  {:7}  {name} [{scope}]", phase.state.to_string()));
     }
     task.outstanding.iter().for_each(|item| say(format_args!("  [ ] {}", printable(item))));

@@ -69,13 +69,18 @@ impl Join {
         )?;
         context.out.report(&done, |out| {
             write_synced(out, &done.synced)?;
-            let (id, device, owner) = (done.device.device_id(), &done.device, &done.owner);
-            match done.synced.admitted {
-                true => writeln!(out, "This is device {id}, and it may write."),
-                false => writeln!(
+            let id = done.device.device_id();
+            let device = &done.device;
+            let owner = &done.owner;
+            if done.synced.admitted {
+                writeln!(out, "This is device {id}, and it may write.")
+            } else {
+                writeln!(
                     out,
-                    "This is device {id}. It can read and verify. For it to write, an approver runs:\n  kaizafs key add --device '{device}' --owner '{owner}' && kaizafs sync\nThen run `kaizafs sync` here."
-                ),
+                    "This is device {id}. It can read and verify. For it to write, an approver \
+                     runs:\n  kaizafs key add --device '{device}' --owner '{owner}' && kaizafs \
+                     sync\nThen run `kaizafs sync` here."
+                )
             }
         })
     }
@@ -122,24 +127,23 @@ impl Resume {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
         let done = handoff::resume(&context.invocation()?, self.id.as_deref(), self.break_lock)?;
         context.out.report(&done, |out| {
-            done.handoff
-                .iter()
-                .try_for_each(|record| writeln!(out, "{}", markdown::readable(record)))?;
+            if let Some(record) = &done.handoff {
+                writeln!(out, "{}", markdown::readable(record))?;
+            }
             write_notes(out, &done.notes)?;
             let id = done.plan.short();
             let is_file =
                 |step: &&Step| [step.before, step.after].iter().flatten().any(|it| !it.is_dir());
             let files: Vec<_> = done.restored.iter().filter(is_file).collect();
             files.iter().try_for_each(|step| writeln!(out, "  {:8} {}", step.what(), step.path))?;
-            match done.taken {
-                true => writeln!(
+            if done.taken {
+                writeln!(
                     out,
                     "Restored {}. This device holds the task: kaizafs run --plan {id}",
                     count(files.len(), "file")
-                ),
-                false => {
-                    writeln!(out, "This device holds the task already: kaizafs run --plan {id}")
-                }
+                )
+            } else {
+                writeln!(out, "This device holds the task already: kaizafs run --plan {id}")
             }
         })
     }

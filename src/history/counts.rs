@@ -18,9 +18,9 @@ const PATHS: u32 = 15;
 pub struct Counts {
     #[serde(flatten)]
     pub total: Tally,
-    /// The last 24 of the local clock, oldest first.
+    /// The last 24 hours of the local clock, oldest first.
     pub hours: Vec<Period>,
-    /// The last 30.
+    /// The last 30 days.
     pub days: Vec<Period>,
     /// Most refusals first.
     pub rules: Vec<ByRule>,
@@ -78,7 +78,7 @@ pub fn counts(workspace: &Workspace) -> Result<Counts> {
     })
 }
 
-/// The hours and the days that lead up to `now`, empty.
+/// The hours and the days that lead up to `now`, each with an empty tally.
 fn periods(now: &ZonedDateTime) -> Result<(Vec<Period>, Vec<Period>), jiff::Error> {
     let empty = |start| Period { start, tally: Tally::default() };
     let hour = now.timestamp().as_second() - i64::from(now.minute()) * 60 - i64::from(now.second());
@@ -93,14 +93,17 @@ fn by_path(rows: impl IntoIterator<Item = (Vec<u8>, Tally)>) -> Vec<ByPath> {
     rows.into_iter().map(|(path, tally)| ByPath { path: RelPath::ROOT.join(path), tally }).collect()
 }
 
-/// Of each plan, the `most` paths that it changed most often and those most often refused, together
-/// and in the order of their names.
+/// The busiest paths of these plans, sorted by name: of each plan, the `most` that it changed most
+/// often and the `most` that were refused most often.
 pub fn paths_under(workspace: &Workspace, plans: &[PlanId], most: u32) -> Result<Vec<ByPath>> {
-    let (index, mut paths) = (workspace.index()?, BTreeMap::<_, Tally>::new());
+    let index = workspace.index()?;
+    let mut paths = BTreeMap::<_, Tally>::new();
     for topic in plans.iter().copied().map(Topic::PathUnder) {
         let mut own = BTreeMap::from_iter(index.most(topic, Outcome::Ok, most)?);
         own.extend(index.most(topic, Outcome::Refused, most)?);
-        own.into_iter().for_each(|(path, tally)| *paths.entry(path).or_default() += tally);
+        for (path, tally) in own {
+            *paths.entry(path).or_default() += tally;
+        }
     }
     Ok(by_path(paths))
 }

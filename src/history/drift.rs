@@ -1,4 +1,4 @@
-//! Which drift an approver has answered for, and which not.
+//! Drift, the changes made around the mounts, and whether an approver has adopted it.
 
 use std::collections::{BTreeMap, HashSet};
 use std::io;
@@ -10,6 +10,7 @@ use crate::ledger::{Filter, Tool};
 use crate::types::{Digest, RelPath, Result};
 use crate::workspace::Workspace;
 
+/// The net drift of one path.
 #[derive(Serialize)]
 pub struct Drifted {
     pub path: RelPath,
@@ -17,20 +18,23 @@ pub struct Drifted {
     pub what: &'static str,
     pub noticed: Timestamp,
     pub adopted: bool,
+    /// The hashes of the ledger's lines that record it.
     #[serde(skip)]
     pub lines: Vec<Digest>,
 }
 
-/// By path, in this worktree, the adopted apart from the rest.
+/// This worktree's drift, by path. A path with both adopted and unadopted drift is listed twice.
 pub(super) fn drift(workspace: &Workspace, filter: Filter) -> Result<Vec<Drifted>> {
     let adopted: HashSet<_> = workspace.adoptions()?.drift.into_iter().collect();
     let mut paths = BTreeMap::new();
     for line in workspace.find(&Filter { tool: Some(Tool::Drift), ..filter })? {
         let line = line?;
-        let (entry, hash) = (line.entry().map_err(io::Error::from)?, Digest::of(&line.text));
-        let here = entry.worktree == workspace.site.worktree_name();
-        let Some(path) = entry.path.clone().filter(|_| here) else { continue };
-        let (adopted, noticed) = (adopted.contains(&hash), entry.timestamp);
+        let entry = line.entry().map_err(io::Error::from)?;
+        let hash = Digest::of(&line.text);
+        let is_here = entry.worktree == workspace.site.worktree_name();
+        let Some(path) = entry.path.clone().filter(|_| is_here) else { continue };
+        let adopted = adopted.contains(&hash);
+        let noticed = entry.timestamp;
         let is_new = entry.before_mode.is_none() && !entry.is("first_seen");
         let first = Drifted { path: path.clone(), what: "", noticed, adopted, lines: Vec::new() };
         let (is_new, drifted) = paths.entry((path, adopted)).or_insert((is_new, first));

@@ -15,7 +15,7 @@ mod undo;
 pub use audit::export::export;
 pub use audit::status::{PlanStatus, changes, link_names};
 pub use chain::mirrors::{Sequel, ends_in_seal};
-pub use chain::query::{Chains, Seen, has_checkpoint};
+pub use chain::query::{Chains, has_checkpoint};
 pub use chain::read::walk;
 pub use chain::salvage::salvage;
 pub use chain::verification::Verification;
@@ -26,7 +26,7 @@ pub use commits::route::Class;
 pub use counts::{ByPath, Counts, Period, counts, paths_under};
 pub use drift::{Drifted, unadopted};
 pub use net_changes::{landed_in_one_tree, with_undos};
-pub use patch::diff::{net_steps, write_diff, write_patch};
+pub use patch::diff::{write_diff, write_patch};
 pub use report::compose::{Report, report_plan, report_range};
 pub use report::markdown::write_markdown;
 pub use task::{CheckpointStatus, PhaseState, Task, TaskPhase};
@@ -34,5 +34,5 @@ pub use undo::preview::{Preview, Target, preview};
 pub use undo::sessions::{changed_git, last_session};
 pub use undo::steps::steps_to;
 
-/// Told how much of how much is done.
+/// A callback for long work, given how much is done and how much there is.
 pub type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);

@@ -6,18 +6,21 @@ use crate::ledger::{Entry, Filter, Step, Tool, Version};
 use crate::types::Result;
 use crate::workspace::Workspace;
 
-/// A plan's changes, with the undos that took any of them back or made them again.
+/// Adds to a plan's changes the undos that took any of them back or made them again. This is
+/// stricter than `Workspace::task_changes`, which has to follow a task's files and so takes every
+/// undo of a path that the task has touched.
 pub fn with_undos(workspace: &Workspace, mut entries: Vec<Entry>) -> Result<Vec<Entry>> {
     let Some(since) = entries.iter().map(|it| it.timestamp).min() else { return Ok(entries) };
     let undos = Filter { tool: Some(Tool::Revert), since: Some(since), ..Filter::default() };
     entries.extend(workspace.entries(&undos)?.into_iter().filter(Entry::landed));
     let mut entries = in_order(entries);
 
-    // Such an undo leads from where the plan left a path to where the plan has had it.
-    let mut held = BTreeMap::<_, Vec<Option<Version>>>::new();
+    // An undo counts if it leads from the version that the plan left to one that the plan had
+    // earlier.
+    let mut versions_so_far = BTreeMap::<_, Vec<Option<Version>>>::new();
     entries.retain(|entry| {
         entry.steps().all(|Step { path, before, after }| {
-            let versions = held.entry((entry.worktree.clone(), path)).or_default();
+            let versions = versions_so_far.entry((entry.worktree.clone(), path)).or_default();
             let same = |a: &Option<Version>, b| workspace.versions.same(*a, b);
             let counts = entry.tool != Tool::Revert
                 || versions.last().is_some_and(|last| same(last, before))
@@ -31,7 +34,8 @@ pub fn with_undos(workspace: &Workspace, mut entries: Vec<Entry>) -> Result<Vec<
     Ok(entries)
 }
 
-/// Each device's entries by their numbers, and one device's among another's by the clock.
+/// Sorts the entries of several devices: each device's by `seq`, and one's among another's by the
+/// clock.
 fn in_order(mut entries: Vec<Entry>) -> Vec<Entry> {
     entries.sort_by_key(|entry| entry.seq);
     let mut latest = BTreeMap::new();
@@ -45,7 +49,8 @@ fn in_order(mut entries: Vec<Entry>) -> Vec<Entry> {
     timed.into_iter().map(|(_, entry)| entry).collect()
 }
 
-/// The changes among these entries to one worktree: `own`, if anything landed in it.
+/// Keeps the landed changes of one worktree: `own` if it has any, or else the one that changed
+/// last.
 pub fn landed_in_one_tree(mut entries: Vec<Entry>, own: Option<String>) -> Vec<Entry> {
     entries.retain(Entry::landed);
     let elsewhere = entries.iter().all(|entry| entry.worktree != own);

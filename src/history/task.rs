@@ -20,20 +20,20 @@ pub struct Task {
     pub plan: PlanId,
     pub purpose: String,
     pub status: Status,
-    /// In force, which the policy may have raised above the plan's own.
+    /// The level in force, which the policy may have raised above the plan's own.
     pub level: Level,
-    /// The name of the one that is open.
+    /// The name of the open phase.
     pub phase: Option<String>,
     pub phases: Vec<TaskPhase>,
     /// The commands that closing it runs.
     pub checks: Vec<String>,
-    /// The last in this worktree.
+    /// Its last checkpoint in this worktree.
     pub checkpoint: Option<CheckpointStatus>,
     /// The directory of its notes.
     pub notes: RelPath,
     /// The items of its checklist that are not ticked.
     pub outstanding: Vec<String>,
-    /// How many are.
+    /// How many items of its checklist are ticked.
     pub ticked: usize,
     /// The paths whose drift locks it.
     pub drift: BTreeSet<RelPath>,
@@ -45,7 +45,7 @@ pub struct TaskPhase {
     pub state: PhaseState,
     pub scope: Vec<String>,
     pub checks: Vec<String>,
-    /// The one that it ended with.
+    /// The checkpoint that the phase ended with.
     pub checkpoint: Option<Digest>,
 }
 
@@ -90,8 +90,8 @@ impl Task {
     pub fn of(workspace: &Workspace, standing: &Standing) -> Result<Self> {
         let law = workspace.law()?;
         let standing = law.state.current(standing.id()).unwrap_or(standing);
-        let (plan, open) =
-            (standing.plan(), standing.phase().filter(|_| standing.ending.is_none()));
+        let plan = standing.plan();
+        let open = standing.phase().filter(|_| standing.ending.is_none());
         let phases = plan.phases.iter().map(|phase| {
             let checkpoint = standing.finished.get(&phase.name).copied();
             let state = match checkpoint {
@@ -102,10 +102,14 @@ impl Task {
             let plan::Phase { name, scope, checks } = phase.clone();
             TaskPhase { name, state, scope, checks, checkpoint }
         });
-        // Its owner may have closed it to this process.
+        let file = standing.notes().join(CHECKLIST);
         let checklist =
-            workspace.tree.read(&standing.notes().join(CHECKLIST), plan::MAX_BYTES as u64);
-        let items = plan::checklist(&checklist.ok().flatten().unwrap_or_default());
+            workspace.tree.read(&file, plan::MAX_BYTES as u64).unwrap_or_else(|cause| {
+                // Its owner may have made it unreadable to this process.
+                log::debug!("cannot read {file}: {cause}");
+                None
+            });
+        let items = plan::checklist(&checklist.unwrap_or_default());
         Ok(Self {
             id: standing.task(),
             plan: plan.id,
@@ -127,10 +131,12 @@ impl Task {
         })
     }
 
-    /// In a line that is safe for a terminal: `L1, phase 2 of 3 (code), 4 of 9 ticked`.
+    /// The progress in a line that is safe for a terminal: `L1, phase 2 of 3 (code), 4 of 9
+    /// ticked`.
     pub fn progress(&self) -> String {
         let done = self.phases.iter().filter(|phase| phase.state == PhaseState::Done).count();
-        let (phases, items) = (self.phases.len(), self.ticked + self.outstanding.len());
+        let phases = self.phases.len();
+        let items = self.ticked + self.outstanding.len();
         let phase = match &self.phase {
             Some(name) => Some(format!("phase {} of {phases} ({})", done + 1, printable(name))),
             None => (phases > 0).then(|| format!("{done} of {phases} phases done")),

@@ -1,4 +1,4 @@
-//! The content rules with no mount, for files on disk and for changes in git.
+//! `check`: runs the content rules with no mount, on files on disk or on changes in git.
 
 use std::fs::File;
 use std::path::{Path, PathBuf};
@@ -14,7 +14,7 @@ use crate::policy::{MAX_BYTES, Policy, Zone};
 use crate::types::{Context, Error, InputError, RelPath, Result};
 use crate::workspace::Body;
 
-/// A larger blob goes to a temporary file.
+/// The largest blob that is read into memory. A larger one goes to a temporary file.
 const IN_MEMORY: usize = 4 << 20;
 
 pub enum Target {
@@ -59,7 +59,7 @@ struct Checker<'a> {
     report: Report,
 }
 
-/// `waived` names rules to pass over, as a plan's ALLOW does.
+/// Judges the target. `waived` names rules to pass over, as a plan's ALLOW does.
 pub fn check(
     invocation: &Invocation,
     target: Target,
@@ -92,19 +92,22 @@ pub fn check(
 }
 
 impl Checker<'_> {
+    /// Judges a file, or each file below a directory, as if it were new.
     fn path(&mut self, dir: &Path, named: &Path) -> Result<()> {
         let fault = |cause: String| InputError::new(cause).in_file(named.display());
         let start = dir.join(named).canonicalize().map_err(|cause| fault(cause.to_string()))?;
         if !start.is_file() && !start.is_dir() {
             return Err(fault("it is neither a file nor a directory".into()).into());
         }
-        // The names of the directories above a path elsewhere say nothing about it.
+        // A path outside the workspace counts from its own directory, so that the names above it
+        // match no rule.
         let outside = start.parent().filter(|_| !start.starts_with(&self.root));
         let root = outside.unwrap_or(&self.root).to_owned();
 
         let mut walk = ignore::WalkBuilder::new(&start);
         walk.hidden(false).ignore(false).sort_by_file_name(Ord::cmp);
-        let (policy, top) = (self.policy.clone(), root.clone());
+        let policy = self.policy.clone();
+        let top = root.clone();
         walk.filter_entry(move |entry| {
             let is_dir = entry.file_type().is_some_and(|kind| kind.is_dir());
             let is_free = |path| policy.zone(&path, is_dir) == Zone::Free;
@@ -155,7 +158,8 @@ impl Checker<'_> {
             if self.policy.zone(&path, false) == Zone::Free {
                 continue;
             }
-            // What leaves a free zone has never been judged.
+            // A file that comes from a free zone has never been judged, so all of it counts as
+            // new.
             let old = old.filter(|_| self.policy.zone(&old_path, false) != Zone::Free);
             let old = old.map(|id| blob(blobs, &id)).transpose()?.unwrap_or_default();
             let new = blob(blobs, &new)?;

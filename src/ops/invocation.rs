@@ -1,6 +1,8 @@
-//! Where a command was started: in a real tree, or in a mount of one.
+//! What a command was started with: a directory, in a real tree or in a mount of one, the home with
+//! its stores, and a signing key.
 
 use std::fs;
+use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
@@ -10,15 +12,16 @@ use crate::types::{Code, Error, InputError, Pattern, Refusal, RelPath, Result, S
 use crate::workspace::{MountInfo, Mounted, Peer, Protection, Site, Workspace};
 use crate::{git, mount};
 
-/// In the store: the path of the key that signs when none is named.
+/// The file in the store that has the path of the key which signs when none is named.
 pub(super) const APPROVER_FILE: &str = "approver";
 
+/// Finds a command's workspace and key, and opens the workspace when it is first needed.
 pub struct Invocation {
     pub dir: PathBuf,
     pub home: Home,
-    /// The key that was named to sign with.
+    /// The key that was named with `--key`.
     pub(super) key: Option<PathBuf>,
-    /// The mount that `dir` is in, and its root.
+    /// The root of the mount that `dir` is in, and what that mount says of itself.
     pub(super) mount: Option<(PathBuf, MountInfo)>,
     workspace: OnceLock<Arc<Workspace>>,
 }
@@ -45,7 +48,7 @@ impl Invocation {
         Ok(Self { dir, home, key, mount, workspace: OnceLock::new() })
     }
 
-    /// The same place as a new command would find it, for a process that runs for long.
+    /// The same invocation with its workspace not yet opened, for a process that runs for long.
     pub fn afresh(&self) -> Result<Self> {
         Self::new(&self.dir, self.home.clone(), self.key.clone())
     }
@@ -71,6 +74,7 @@ impl Invocation {
         .into())
     }
 
+    /// Where the workspace's real tree and store are. Refused in a sandbox.
     pub fn site(&self) -> Result<Site> {
         self.require_unsandboxed()?;
         let Some((_, info)) = &self.mount else { return Site::find(&self.home, &self.dir) };
@@ -82,7 +86,8 @@ impl Invocation {
         })
     }
 
-    /// The real root that the workspace has, or would have: the nearest that is marked or is git's.
+    /// The real root of the workspace, or where `init` would put it: the nearest directory that is
+    /// marked as a root or is the top of a git repository.
     pub fn root(&self) -> Result<PathBuf> {
         self.require_unsandboxed()?;
         if let Some((_, info)) = &self.mount {
@@ -105,14 +110,14 @@ impl Invocation {
         self.mount.is_none() && !is_marked && matches!(self.site(), Err(Error::Input(_)))
     }
 
-    /// The site at `root`, if it has a store.
+    /// The site at [`Self::root`], if that has a store.
     pub(super) fn site_at_root(&self) -> Result<Option<Site>> {
         let root = self.root()?;
         if self.mount.is_some() { self.site().map(Some) } else { Site::at(&self.home, &root) }
     }
 
-    /// The workspace, once crashed sessions are cleared away and running ones have landed all that
-    /// their writers have finished.
+    /// Opens the workspace. The first call replays crashed sessions, and has running ones land
+    /// their finished saves.
     pub fn workspace(&self) -> Result<&Arc<Workspace>> {
         match self.workspace.get() {
             Some(workspace) => Ok(workspace),
@@ -120,6 +125,7 @@ impl Invocation {
         }
     }
 
+    /// Like [`Self::workspace`], for a site that the caller has found or made.
     pub(super) fn open(&self, site: Site) -> Result<&Arc<Workspace>> {
         let workspace = Workspace::open(site)?;
         tidy(&workspace)?;
@@ -134,9 +140,11 @@ impl Invocation {
         }
     }
 
-    /// Scopes count from the root. Refuses an entry that was evidently meant to count from here.
+    /// Refuses a scope entry that was evidently written relative to the current directory. Scopes
+    /// count from the root.
     pub fn check_scope(&self, entries: &[String]) -> Result<()> {
-        let (root, start) = (self.visible_root()?, self.locate(Path::new("."))?);
+        let root = self.visible_root()?;
+        let start = self.locate(Path::new("."))?;
         let is_from_here = |entry: &&String| {
             let is_dot = RelPath::new(entry).is_ok_and(|path| path.is_root());
             is_dot || self.dir.join(entry).exists() && !root.join(entry).exists()
@@ -152,7 +160,7 @@ impl Invocation {
         }
     }
 
-    /// The entries of a scope that name a path which is not there: new, or mistyped.
+    /// The scope entries that name a path which does not exist: a new one, or a typing error.
     pub fn absent<'a>(&self, entries: &'a [String]) -> Result<Vec<&'a String>> {
         let root = self.visible_root()?;
         let is_absent = |entry: &&String| {
@@ -165,13 +173,15 @@ impl Invocation {
         Ok(entries.iter().filter(is_absent).collect())
     }
 
-    /// A path that the user has given, in the real tree or in a mount of it. It need not exist.
+    /// Turns a path that the user has given into one from the workspace's root. It may lead into
+    /// the real tree or into a mount, and need not exist.
     pub fn locate(&self, path: &Path) -> Result<RelPath> {
         let full = self.dir.join(path);
         let split = |dir: &Path| Some(dir.canonicalize().ok()?.join(full.strip_prefix(dir).ok()?));
         let skip = usize::from(full.is_symlink());
         let full = full.ancestors().skip(skip).find_map(split).unwrap_or_else(|| full.clone());
-        let (visible, real) = (self.visible_root()?, self.root().ok());
+        let visible = self.visible_root()?;
+        let real = self.root().ok();
         let is_root = |dir: &&Path| {
             *dir == visible
                 || Some(*dir) == real.as_deref()
@@ -183,7 +193,8 @@ impl Invocation {
         Ok(RelPath::new(inside.as_os_str().as_encoded_bytes())?)
     }
 
-    /// The key that was named, or else the one that is made for people who name none.
+    /// The key for a new workspace: the one that was named, or else the home's own, which is made
+    /// if need be.
     pub(super) fn first_signer(&self) -> Result<Signer> {
         self.key
             .as_ref()
@@ -207,6 +218,7 @@ impl Invocation {
         }
     }
 
+    /// This person's key, if `state` has it as an approver's.
     pub(super) fn approver_of(&self, state: &crate::state::State) -> Result<Signer> {
         let signer = self.own_signer()?;
         if !state.term.approvers.contains(signer.public()) {
@@ -228,9 +240,9 @@ pub(super) fn tidy(workspace: &Workspace) -> Result<()> {
     Ok(())
 }
 
-/// Reads a file that the user has named, refusing at once if it is longer than `limit`.
+/// Reads a file that the user has named, up to one byte more than `limit`, so that its parser can
+/// tell that it is too long.
 pub fn read_input(path: &Path, limit: usize) -> Result<Vec<u8>> {
-    use std::io::Read;
     let mut bytes = Vec::new();
     let read =
         fs::File::open(path).and_then(|file| file.take(limit as u64 + 1).read_to_end(&mut bytes));
@@ -241,12 +253,14 @@ pub fn read_input(path: &Path, limit: usize) -> Result<Vec<u8>> {
 /// The key that this process was given with `--key`, which a check's sandbox must hide too.
 pub(crate) static NAMED_KEY: OnceLock<PathBuf> = OnceLock::new();
 
-/// Takes away what a session that is over has left at its mountpoint.
+/// Unmounts what a finished or crashed session has left, and removes a run's own mountpoint.
 pub(crate) fn clear_mountpoint(mounted: &Mounted) -> Result<()> {
     mount::clear_stale(&mounted.mountpoint)?;
-    if mounted.protection == Protection::Sandbox {
-        // It was made for the run. It may be gone already.
-        let _ = std::fs::remove_dir(&mounted.mountpoint);
+    if mounted.protection == Protection::Sandbox
+        && let Err(cause) = fs::remove_dir(&mounted.mountpoint)
+        && cause.kind() != io::ErrorKind::NotFound
+    {
+        log::debug!("cannot remove {}: {cause}", mounted.mountpoint.display());
     }
     Ok(())
 }

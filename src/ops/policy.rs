@@ -11,6 +11,7 @@ use crate::sign::Signer;
 use crate::types::{InputError, Result};
 use crate::workspace::Workspace;
 
+/// Asks for the policy in force.
 #[derive(Serialize, Deserialize)]
 pub struct Show;
 
@@ -28,14 +29,14 @@ impl Request for Show {
     }
 }
 
-/// A policy and its content rules, from the file called `name`.
+/// Parses a policy and compiles its content rules. Errors call the file `name`.
 pub fn parse(name: &str, bytes: &[u8]) -> Result<(Policy, Rules), InputError> {
     let parsed = Policy::parse(bytes)
         .and_then(|policy| Rules::compile(&policy.rules).map(|rules| (policy, rules)));
     parsed.map_err(|fault| fault.in_file(name))
 }
 
-/// False if that is the policy already.
+/// Checks a policy and signs it. False if it is in force already.
 pub fn set(workspace: &Workspace, signer: &Signer, name: &str, bytes: &[u8]) -> Result<bool> {
     parse(name, bytes)?;
     if let Some(secret) = inspect::find_secret(bytes) {

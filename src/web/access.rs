@@ -18,12 +18,13 @@ const RELOAD: SignedDuration = SignedDuration::from_secs(10);
 
 #[derive(Clone, Copy)]
 enum Pass {
-    /// It can only be traded, and only until then.
+    /// A code, which can only be traded for a token, and only until this time.
     Code(Timestamp),
     Token,
 }
 
-/// By their hashes, so that the time a lookup takes says nothing about them.
+/// The codes and tokens that are valid. They are stored by their hashes, so that the time a lookup
+/// takes says nothing about them.
 #[derive(Default)]
 pub struct Access(Mutex<HashMap<Digest, Pass>>);
 
@@ -34,6 +35,7 @@ impl Access {
         Ok(secret)
     }
 
+    /// Makes the code for a new link.
     pub fn invite(&self) -> io::Result<String> {
         self.issue(Pass::Code(Timestamp::now() + LINK))
     }
@@ -49,7 +51,7 @@ impl Access {
         matches!(self.0.lock().get(&Digest::of(token)), Some(Pass::Token))
     }
 
-    /// The tab is closing or reloading.
+    /// Turns a token back into a short-lived code, for a tab that is closing or reloading.
     pub fn leave(&self, token: &str, now: Timestamp) {
         if let Some(pass @ Pass::Token) = self.0.lock().get_mut(&Digest::of(token)) {
             *pass = Pass::Code(now + RELOAD);
@@ -63,8 +65,10 @@ mod tests {
 
     #[test]
     fn a_code_is_good_once_and_not_for_long() {
-        let (access, now) = (Access::default(), Timestamp::now());
-        let (code, old) = (access.invite().unwrap(), access.invite().unwrap());
+        let access = Access::default();
+        let now = Timestamp::now();
+        let code = access.invite().unwrap();
+        let old = access.invite().unwrap();
         assert!(!access.admits(&code));
         assert!(access.admits(&access.trade(&code, now).unwrap().unwrap()));
         assert_eq!(access.trade(&code, now).unwrap(), None);
@@ -73,7 +77,8 @@ mod tests {
 
     #[test]
     fn a_token_outlasts_a_reload_only_as_a_new_one() {
-        let (access, now) = (Access::default(), Timestamp::now());
+        let access = Access::default();
+        let now = Timestamp::now();
         let first = access.trade(&access.invite().unwrap(), now).unwrap().unwrap();
         access.leave(&first, now);
         assert!(!access.admits(&first));

@@ -19,7 +19,8 @@ pub fn act(dashboard: &Dashboard, action: &[&str]) -> Result<Markup> {
     let _terminal = dashboard.terminal.lock();
     // Like a command, each action is a session of its own, and sees all that has been saved.
     let invocation = &dashboard.invocation.afresh()?;
-    let (workspace, signer) = (invocation.workspace()?, &invocation.signer()?);
+    let workspace = invocation.workspace()?;
+    let signer = &invocation.signer()?;
     match action {
         ["accept", seq] => {
             let item = review::find(workspace, parse(seq, "entry")?)?;
@@ -82,7 +83,8 @@ fn undo(invocation: &Invocation, plan: PlanId, preview: Preview, how: &str) -> R
     };
     let undo = Undo::new(preview, later_work);
     let cleared = undo.clear("It has later work.", "Choose to keep or to overwrite it.")?;
-    let (workspace, next) = (invocation.workspace()?, format!("/plans/{plan}"));
+    let workspace = invocation.workspace()?;
+    let next = format!("/plans/{plan}");
     if undo.preview().reversal.steps.is_empty() {
         return Ok(done(&next, "Nothing else is left to undo."));
     }

@@ -7,8 +7,8 @@ use super::parts::number;
 use crate::history::Period;
 use crate::ledger::Tally;
 
+/// A bar's length. Anything above zero gets enough to be seen.
 fn percent(part: u64, whole: u64) -> f64 {
-    // Whatever is more than nothing must be seen.
     let least = if part > 0 { 3.0 } else { 0.0 };
     (part as f64 * 100.0 / whole.max(1) as f64).max(least)
 }
@@ -20,7 +20,8 @@ pub fn over_time(periods: &[Period], label: &str) -> Markup {
         |period: &Period| period.start.to_zoned_datetime(zone.clone()).strftime(label).to_string();
     let series = |class: &str, of: fn(Tally) -> u64| {
         let values = || periods.iter().map(|period| of(period.tally));
-        let (most, sum) = (values().max().unwrap_or_default(), number(values().sum()));
+        let most = values().max().unwrap_or_default();
+        let sum = number(values().sum());
         html! {
             p.legend { span { b { (sum) } " " (class) } span { "peak " (number(most)) } }
             svg.(class) viewBox={ "0 0 " (periods.len() * 10) " 100" } preserveAspectRatio="none"

@@ -11,7 +11,7 @@ use crate::types::{Error, Result};
 const HTML: &str = "text/html; charset=utf-8";
 const TEXT: &str = "text/plain; charset=utf-8";
 
-/// The same in every workspace, so they need no token.
+/// The static files, by address. They are the same in every workspace, so they need no token.
 const ASSETS: [(&str, &str, &str); 4] = [
     ("/", HTML, include_str!("assets/index.html")),
     ("/app.js", "text/javascript; charset=utf-8", include_str!("assets/app.js")),
@@ -33,7 +33,7 @@ const HEADERS: [(&str, &str); 6] = [
     ("X-Content-Type-Options", "nosniff"),
 ];
 
-/// Its status, type and body.
+/// A response's status, content type and body.
 struct Answer(u16, &'static str, String);
 
 impl Answer {
@@ -63,7 +63,9 @@ pub fn respond(dashboard: &Dashboard, request: Request) {
         response.add_header(header);
     }
     // The tab may have closed.
-    let _ = request.respond(response);
+    if let Err(cause) = request.respond(response) {
+        log::debug!("cannot send an answer: {cause}");
+    }
 }
 
 fn answer(dashboard: &Dashboard, request: &Request) -> Answer {
@@ -71,29 +73,32 @@ fn answer(dashboard: &Dashboard, request: &Request) -> Answer {
         let header = request.headers().iter().find(|header| header.field.equiv(name));
         header.map(|header| header.value.as_str())
     };
-    let (host, access, now) = (dashboard.host.as_str(), &dashboard.access, Timestamp::now());
-    let acts = match request.method() {
+    let host = dashboard.host.as_str();
+    let access = &dashboard.access;
+    let now = Timestamp::now();
+    let is_post = match request.method() {
         Method::Get => false,
         Method::Post => true,
         _ => return Answer::plain(405, "Only GET and POST are served.\n"),
     };
-    // Another name that resolves to this address would make the page that name's own.
+    // Against DNS rebinding: another name that resolves to this address would own the page.
     if header("Host") != Some(host) {
         return Answer::plain(403, &format!("The dashboard answers only as http://{host}/.\n"));
     }
     // A browser leaves the header out only where the request changes nothing.
-    if header("Origin").map_or(acts, |origin| origin.strip_prefix("http://") != Some(host)) {
+    if header("Origin").map_or(is_post, |origin| origin.strip_prefix("http://") != Some(host)) {
         return Answer::plain(403, "The dashboard answers only its own page.\n");
     }
 
     let (path, query) = request.url().split_once('?').unwrap_or((request.url(), ""));
-    if let Some((_, kind, body)) = ASSETS.iter().find(|(name, ..)| *name == path && !acts) {
+    if let Some((_, kind, body)) = ASSETS.iter().find(|(name, ..)| *name == path && !is_post) {
         return Answer(200, kind, (*body).to_owned());
     }
-    // Never a cookie, which a browser would also send to an agent's server on another port.
+    // The token is never a cookie, which a browser would also send to an agent's server on another
+    // port.
     let token = header("Authorization").and_then(|it| it.strip_prefix("Bearer ")).unwrap_or("");
     let unknown = || Answer::plain(401, "This needs a link from `kaizafs ui`.\n");
-    match (acts, path.split('/').skip(1).collect::<Vec<_>>().as_slice()) {
+    match (is_post, path.split('/').skip(1).collect::<Vec<_>>().as_slice()) {
         (true, ["enter"]) => match access.trade(token, now) {
             Ok(token) => token.map_or_else(unknown, |token| Answer::plain(200, &token)),
             Err(error) => Answer::of(Err(error.into())),

@@ -4,6 +4,7 @@
 mod access;
 mod actions;
 mod chart;
+mod diff;
 mod http;
 mod offers;
 mod pages;
@@ -33,12 +34,12 @@ pub struct Dashboard {
     verifier: verifier::Verifier,
     /// The changes that wait, and the length of the ledger in which they were found.
     pending: Mutex<Option<(u64, Arc<Vec<Item>>)>>,
-    /// Held while something is signed, since `ssh-keygen` may be asking for a passphrase.
+    /// Locked while something is signed, since `ssh-keygen` may be asking for a passphrase.
     pub terminal: Mutex<()>,
 }
 
 impl Dashboard {
-    /// Port 0 is any free one.
+    /// Listens on a port of the loopback address. Port 0 is any free one.
     pub fn bind(invocation: Invocation, port: u16) -> Result<(Arc<Self>, TcpListener)> {
         let workspace = invocation.workspace()?.clone();
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(|cause| {
@@ -63,7 +64,7 @@ impl Dashboard {
         Ok(format!("http://{}/#code={}", self.host, self.access.invite()?))
     }
 
-    /// Returns only on failure.
+    /// Answers requests, and returns only on failure.
     pub fn serve(self: Arc<Self>, listener: TcpListener) -> Result<()> {
         let server = tiny_http::Server::from_listener(listener, None)
             .map_err(|cause| Error::Failed(format!("cannot serve the dashboard: {cause}")))?;
@@ -71,17 +72,29 @@ impl Dashboard {
         std::thread::Builder::new()
             .spawn(move || this.verifier.keep_verifying(&this.invocation))?;
         loop {
-            // A signature may wait for a person, and a client for ever. A dropped request fails.
-            let (request, this) = (server.recv()?, self.clone());
-            let _ = std::thread::Builder::new().spawn(move || http::respond(&this, request));
+            // Each request gets a thread, since a signature may wait for a person, and a client
+            // for ever.
+            let request = server.recv()?;
+            let this = self.clone();
+            if let Err(cause) =
+                std::thread::Builder::new().spawn(move || http::respond(&this, request))
+            {
+                log::warn!("cannot start a thread for a request: {cause}");
+            }
         }
     }
 
+    /// The changes that wait for review. They are looked for again only when the ledger has grown.
     fn pending(&self) -> Result<Arc<Vec<Item>>> {
-        let (mut known, end) = (self.pending.lock(), self.workspace.ledger_end()?);
-        match known.as_ref().filter(|(found_at, _)| *found_at == end) {
-            Some((_, items)) => Ok(items.clone()),
-            None => Ok(known.insert((end, Arc::new(review::pending(&self.workspace)?))).1.clone()),
+        let mut cached = self.pending.lock();
+        let end = self.workspace.ledger_end()?;
+        if let Some((cached_at, items)) = &*cached
+            && *cached_at == end
+        {
+            return Ok(items.clone());
         }
+        let items = Arc::new(review::pending(&self.workspace)?);
+        *cached = Some((end, items.clone()));
+        Ok(items)
     }
 }

@@ -10,7 +10,7 @@ use crate::history::Preview;
 use crate::ops::plans::approve::Prepared;
 use crate::types::PlanId;
 
-const KEPT: usize = 32;
+const MOST_OPEN: usize = 32;
 
 pub enum Offer {
     Plan(Box<Prepared>),
@@ -24,9 +24,11 @@ pub struct Offers {
 }
 
 impl Offers {
+    /// Remembers an offer, and returns its number. The oldest is dropped to make room.
     pub fn make(&self, offer: Offer) -> u64 {
-        let (mut open, number) = (self.open.lock(), self.made.fetch_add(1, Ordering::Relaxed));
-        if open.len() >= KEPT {
+        let mut open = self.open.lock();
+        let number = self.made.fetch_add(1, Ordering::Relaxed);
+        if open.len() >= MOST_OPEN {
             open.pop_first();
         }
         open.insert(number, offer);
@@ -37,7 +39,7 @@ impl Offers {
         self.open.lock().remove(&number)
     }
 
-    /// So that a mistyped passphrase can be tried again.
+    /// Returns an offer that was not signed, so that a mistyped passphrase can be tried again.
     pub fn put_back(&self, number: u64, offer: Offer) {
         self.open.lock().insert(number, offer);
     }

@@ -18,12 +18,12 @@ pub fn live(title: impl AsRef<[u8]>, body: Markup) -> Markup {
     html! { article data-live { h1 { (text(title)) } (body) } }
 }
 
-/// A page that stays as it was read, as any must from which something is signed.
-pub fn still(title: impl AsRef<[u8]>, body: Markup) -> Markup {
+/// A page that stays as it was first rendered. Any page from which something is signed must.
+pub fn fixed(title: impl AsRef<[u8]>, body: Markup) -> Markup {
     html! { article { h1 { (text(title)) } (body) } }
 }
 
-/// `1,234,567`.
+/// A number with its thousands marked: `1,234,567`.
 pub fn number(value: u64) -> String {
     match value / 1000 {
         0 => value.to_string(),
@@ -35,7 +35,7 @@ pub fn amount(value: usize, noun: &str) -> String {
     count(number(value as u64), noun)
 }
 
-/// With its date, unless that is today's.
+/// A local time, with its date unless that is today's.
 pub fn time(time: Timestamp) -> Markup {
     let local = |time: Timestamp| time.to_zoned_datetime(TimeZone::system());
     let then = local(time);
@@ -59,7 +59,8 @@ pub fn status(status: Status) -> Markup {
     html! { span.tag.good[status == Status::Active].bad[status == Status::Revoked] { (status) } }
 }
 
-/// Errors and refusals show other people's text as a terminal needs it, which is safe here too.
+/// Shows an error. Other people's text in it is escaped for a terminal already, which is safe here
+/// too.
 pub fn problem(error: &Error) -> Markup {
     html! { pre.note.bad role="alert" { (error) } }
 }

@@ -11,7 +11,7 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'/').remove(b'.').remove(b'
 pub struct Query<'a>(pub &'a str);
 
 impl Query<'_> {
-    /// An empty value counts as none.
+    /// A parameter's decoded value. An empty one counts as none.
     fn bytes(&self, name: &str) -> Option<Vec<u8>> {
         let value = self.0.split('&').find_map(|pair| pair.strip_prefix(name)?.strip_prefix('='));
         value.filter(|value| !value.is_empty()).map(|value| percent_decode_str(value).collect())
@@ -38,7 +38,7 @@ pub fn parse<T: FromStr>(text: &str, what: &str) -> Result<T> {
     text.parse().map_err(|_| Error::input(format!("`{text}` is not a valid {what}")))
 }
 
-/// Paths need not be UTF-8.
+/// Percent-encodes a value. It takes bytes, since paths need not be UTF-8.
 pub fn escape(value: impl AsRef<[u8]>) -> String {
     percent_encode(value.as_ref(), ESCAPED).to_string()
 }

@@ -10,70 +10,80 @@ use crate::history::{self, Verification};
 use crate::ops::Invocation;
 use crate::types::Result;
 
-/// After a pass it rests this many times as long, so a long ledger costs a small share of a core.
-const REST: u32 = 50;
+/// After a pass the thread rests this many times as long as it took, so that a long ledger costs a
+/// small share of a core.
+const REST_FACTOR: u32 = 50;
 const LEAST_REST: Duration = Duration::from_secs(5);
-/// A ledger that is altered need not grow.
+/// The longest rest. A ledger that is tampered with need not grow.
 const MOST_REST: Duration = Duration::from_secs(600);
 const NICENESS: i32 = 10;
 
+/// One verification that has ended.
 pub struct Pass {
     pub time: Timestamp,
-    pub found: Result<Verification>,
+    pub result: Result<Verification>,
 }
 
 #[derive(Clone, Default)]
-pub struct Progress {
+pub struct Status {
     pub last: Option<Arc<Pass>>,
-    /// Of the pass that is under way.
+    /// How far the running pass has got, if one runs.
     pub percent: Option<u64>,
     asked: bool,
 }
 
 #[derive(Default)]
 pub struct Verifier {
-    progress: Mutex<Progress>,
+    status: Mutex<Status>,
     wake: Condvar,
 }
 
 impl Verifier {
-    pub fn progress(&self) -> Progress {
-        self.progress.lock().clone()
+    pub fn status(&self) -> Status {
+        self.status.lock().clone()
     }
 
+    /// Asks for a pass now.
     pub fn ask(&self) {
-        self.progress.lock().asked = true;
+        self.status.lock().asked = true;
         self.wake.notify_one();
     }
 
+    /// Verifies now, and again when asked, when the ledger has grown, or after the longest rest.
+    /// Never returns.
     pub fn keep_verifying(&self, invocation: &Invocation) {
-        // On Linux this holds for the thread and those that it starts. It is only a courtesy.
-        let _ = rustix::process::nice(NICENESS);
+        // On Linux this applies to this thread alone, and to those that it starts.
+        if let Err(cause) = rustix::process::nice(NICENESS) {
+            log::debug!("cannot lower the verifier's priority: {cause}");
+        }
         let length = || invocation.workspace().and_then(|workspace| workspace.ledger_end()).ok();
         loop {
-            let (began, verified) = (Instant::now(), length());
-            self.progress.lock().percent = Some(0);
-            let found = self.verify(invocation);
-            let mut progress = self.progress.lock();
-            progress.last = Some(Arc::new(Pass { time: Timestamp::now(), found }));
-            progress.percent = None;
-            drop(progress);
+            let began = Instant::now();
+            let verified = length();
+            self.status.lock().percent = Some(0);
+            let result = self.verify(invocation);
+            let mut status = self.status.lock();
+            status.last = Some(Arc::new(Pass { time: Timestamp::now(), result }));
+            status.percent = None;
+            drop(status);
 
-            let rest = (began.elapsed() * REST).clamp(LEAST_REST, MOST_REST);
-            while !self.is_asked_within(rest) && length() == verified && began.elapsed() < MOST_REST
-            {
+            let rest = (began.elapsed() * REST_FACTOR).clamp(LEAST_REST, MOST_REST);
+            while !self.is_asked_within(rest) {
+                if length() != verified || began.elapsed() >= MOST_REST {
+                    break;
+                }
             }
         }
     }
 
     fn verify(&self, invocation: &Invocation) -> Result<Verification> {
-        let report = |done, all: u64| self.progress.lock().percent = Some(done * 100 / all.max(1));
+        let report = |done, all: u64| self.status.lock().percent = Some(done * 100 / all.max(1));
         history::verify_with(invocation.afresh()?.workspace()?, false, &report)
     }
 
     fn is_asked_within(&self, time: Duration) -> bool {
-        let mut progress = self.progress.lock();
-        self.wake.wait_while_for(&mut progress, |progress| !progress.asked, time);
-        std::mem::take(&mut progress.asked)
+        let mut status = self.status.lock();
+        self.wake.wait_while_for(&mut status, |status| !status.asked, time);
+        std::mem::take(&mut status.asked)
     }
 }

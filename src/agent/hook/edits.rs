@@ -11,6 +11,7 @@ use crate::ops::agent::edit::{self, Edit};
 use crate::ops::{Invocation, read_input};
 use crate::types::RelPath;
 
+/// The files that a tool call will change, and how.
 pub(super) fn of(
     invocation: &Invocation,
     cwd: Option<&Path>,
@@ -51,17 +52,20 @@ pub(super) fn of(
     };
     let mut edits: Vec<_> = edits.into_iter().filter_map(locate).collect();
     if !edit::fits(&edits) {
-        edits
-            .iter_mut()
-            .filter(|(_, edit)| *edit != Edit::Remove)
-            .for_each(|(_, edit)| *edit = Edit::Open);
+        for (_, edit) in &mut edits {
+            if *edit != Edit::Remove {
+                *edit = Edit::Open;
+            }
+        }
     }
     edits
 }
 
-/// A replacement of nothing in no file makes the file.
+/// Applies one `old_string`/`new_string` step. `None` if its result is not certain. An empty
+/// `old_string` makes a new file.
 fn replace(content: Option<String>, step: &Value) -> Option<String> {
-    let (old, new) = (step.get("old_string")?.as_str()?, step.get("new_string")?.as_str()?);
+    let old = step.get("old_string")?.as_str()?;
+    let new = step.get("new_string")?.as_str()?;
     if old.is_empty() {
         return content.is_none_or(|content| content.is_empty()).then(|| new.into());
     }

@@ -16,7 +16,7 @@ use crate::ops::plans::proposal::Submit;
 use crate::ops::{Grant, Invocation};
 use crate::types::{Digest, Error, InputError, Result};
 
-/// A tool's output comes with it.
+/// The limit on a call's input, which includes a tool's output.
 const MAX_BYTES: usize = 32 << 20;
 
 #[derive(Deserialize)]
@@ -24,7 +24,7 @@ struct Call {
     hook_event_name: String,
     session_id: Option<String>,
     conversation_id: Option<String>,
-    /// A subagent's.
+    /// Set in a subagent's calls.
     agent_id: Option<String>,
     cwd: Option<PathBuf>,
     #[serde(default)]
@@ -55,7 +55,8 @@ fn parse(input: impl Read) -> Result<Call> {
     Ok(serde_json::from_slice(json).map_err(|cause| fault(cause.to_string()))?)
 }
 
-/// What to print, if anything. `open` looks at a directory; `dir` is this process's.
+/// Answers one call, and returns what to print, if anything. `open` makes an invocation for a
+/// directory, and `dir` is this process's.
 pub fn answer(
     agent: Agent,
     input: impl Read,
@@ -70,7 +71,9 @@ pub fn answer(
     // An agent may have left its project with `cd`, and still edit there.
     let project = std::env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from);
     let places = call.cwd.iter().chain(&call.workspace_roots).chain(&project).map(|it| &**it);
-    let mut places = places.chain([dir]).filter_map(|place| open(place).ok());
+    let mut places = places
+        .chain([dir])
+        .filter_map(|place| open(place).inspect_err(|cause| log::debug!("{cause}")).ok());
     let reply = match places.find(|invocation| invocation.is_mounted() || invocation.site().is_ok())
     {
         Some(invocation) => call.reply(*event, &invocation)?,
@@ -98,7 +101,8 @@ pub fn answer(
 
 impl Call {
     fn reply(&self, event: Event, invocation: &Invocation) -> Result<Reply> {
-        let (tool, grant) = (self.tool_name.as_deref().unwrap_or_default(), Grant::default());
+        let tool = self.tool_name.as_deref().unwrap_or_default();
+        let grant = Grant::default();
         let plan = self.tool_input.get("plan").and_then(Value::as_str);
         if let Some(plan) = plan.filter(|plan| tool == "ExitPlanMode" && !plan.trim().is_empty()) {
             return match invocation.ask_with(&grant, Submit { text: plan.into(), unfinished: true })

@@ -12,7 +12,8 @@ pub(super) fn edits(patch: &str, read: impl Fn(&str) -> Option<String>) -> Vec<(
     let in_section = |_: &&str, next: &&str| {
         !next.starts_with("*** ") || next.starts_with("*** Move to: ") || *next == END_OF_FILE
     };
-    let (mut edits, mut seen) = (Vec::new(), HashSet::new());
+    let mut edits = Vec::new();
+    let mut seen = HashSet::new();
     for section in lines.chunk_by(in_section) {
         let Some((header, body)) = section.split_first() else { continue };
         let Some((verb, name)) = header.split_once(" File: ") else { continue };
@@ -48,7 +49,8 @@ pub(super) fn edits(patch: &str, read: impl Fn(&str) -> Option<String>) -> Vec<(
     edits
 }
 
-/// Only exact matches count. Codex also tries looser ones, whose result is then not known here.
+/// Applies a file's hunks. `None` unless each matches exactly: Codex also tries looser matches,
+/// whose result is not known here.
 fn update(old: &str, body: &[&str]) -> Option<String> {
     let old = if old.is_empty() || old.ends_with('\n') {
         format!("\n{old}")
@@ -56,7 +58,9 @@ fn update(old: &str, body: &[&str]) -> Option<String> {
         format!("\n{old}\n")
     };
     // `at` is the line end before the first line that is still to be looked at.
-    let (mut new, mut at, mut appended) = (String::new(), 0, String::new());
+    let mut new = String::new();
+    let mut at = 0;
+    let mut appended = String::new();
     let mut advance = |find: &str, put: &str, last: bool| {
         let rest = old.get(at..)?;
         let needle = format!("\n{find}");
@@ -66,7 +70,8 @@ fn update(old: &str, body: &[&str]) -> Option<String> {
         Some(())
     };
     for hunk in body.chunk_by(|_, next| !next.starts_with("@@")) {
-        let (mut before, mut after) = (String::new(), String::new());
+        let mut before = String::new();
+        let mut after = String::new();
         for line in hunk.iter().filter(|line| !matches!(**line, "@@" | END_OF_FILE)) {
             if let Some(anchor) = line.strip_prefix("@@ ").map(|anchor| format!("{anchor}\n")) {
                 advance(&anchor, &anchor, false)?;
@@ -75,16 +80,18 @@ fn update(old: &str, body: &[&str]) -> Option<String> {
             let (sign, text) = if line.is_empty() { (" ", "") } else { line.split_at_checked(1)? };
             match sign {
                 " " => {
-                    [&mut before, &mut after].into_iter().for_each(|side| side.extend([text, "\n"]))
+                    before.extend([text, "\n"]);
+                    after.extend([text, "\n"]);
                 }
                 "-" => before.extend([text, "\n"]),
                 "+" => after.extend([text, "\n"]),
                 _ => return None,
             }
         }
-        match before.is_empty() {
-            true => appended.push_str(&after),
-            false => advance(&before, &after, hunk.last() == Some(&END_OF_FILE))?,
+        if before.is_empty() {
+            appended.push_str(&after)
+        } else {
+            advance(&before, &after, hunk.last() == Some(&END_OF_FILE))?
         }
     }
     Some(new + old.get(at + 1..)? + &appended)

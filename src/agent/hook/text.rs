@@ -1,13 +1,14 @@
-//! What the model reads.
+//! The text that hooks give the model.
 
 use std::fmt::Display;
 
-use crate::ops::agent::briefing::{Briefing, Progress, Terms, UsablePlan};
+use crate::history::Task;
+use crate::ops::agent::briefing::{Briefing, Terms, UsablePlan, WorkSoFar};
 use crate::ops::plans::proposal::Submitted;
-use crate::ops::task::Task;
 use crate::types::{Level, Role, printable};
 
-/// Claude Code and Codex cut text that is longer than 10,000 characters. There are three parts.
+/// The limit on each of a briefing's three parts. Claude Code and Codex cut text that is longer
+/// than 10,000 characters.
 const LONGEST_PART: usize = 3200;
 const MOST_PLANS: usize = 5;
 const MOST_REFUSALS: usize = 5;
@@ -36,7 +37,7 @@ fn list(items: &[impl Display], most: usize) -> String {
     cut(shown.chain(more).collect::<Vec<_>>().join(", "), 800)
 }
 
-fn terms(terms: &Terms, progress: Option<&Progress>) -> Vec<String> {
+fn terms(terms: &Terms, progress: Option<&WorkSoFar>) -> Vec<String> {
     let mut lines = vec![match (progress, terms.mounted) {
         (None, _) => "kaizafs: what applies now.".into(),
         (_, true) => format!(
@@ -65,7 +66,7 @@ fn terms(terms: &Terms, progress: Option<&Progress>) -> Vec<String> {
         Role::Executor => Some("No plan applies, and you may not propose one.".into()),
         Role::Agent | Role::Operator => Some(format!("No plan applies. {propose}")),
     });
-    if let Some(Progress { tasks, changed, more, waiting }) = progress {
+    if let Some(WorkSoFar { tasks, changed, more, waiting }) = progress {
         lines.extend(tasks.iter().take(MOST_PLANS).map(task));
         let label = if *more { "Changed most recently" } else { "Changed so far" };
         for (label, paths) in [(label, changed), ("Waiting for approval", waiting)] {
@@ -76,10 +77,12 @@ fn terms(terms: &Terms, progress: Option<&Progress>) -> Vec<String> {
 }
 
 fn plan(plan: &UsablePlan) -> String {
-    let (id, purpose) = (plan.id.short(), cut(printable(&plan.purpose), 300));
-    let mut text = match plan.applies {
-        true => format!("Active plan {id}: {purpose}"),
-        false => format!("Approved plan, usable after `kaizafs cite {id}`: {purpose}"),
+    let id = plan.id.short();
+    let purpose = cut(printable(&plan.purpose), 300);
+    let mut text = if plan.applies {
+        format!("Active plan {id}: {purpose}")
+    } else {
+        format!("Approved plan, usable after `kaizafs cite {id}`: {purpose}")
     };
     text += &format!("\n  Scope: {}", list(&plan.scope, 20));
     if !plan.checks.is_empty() {
@@ -87,13 +90,15 @@ fn plan(plan: &UsablePlan) -> String {
     }
     let (done, phases) = plan.phases;
     if let Some(phase) = &plan.phase {
-        let (name, scope) = (cut(printable(&phase.name), 100), list(&phase.scope, 20));
+        let name = cut(printable(&phase.name), 100);
+        let scope = list(&phase.scope, 20);
         text +=
             &format!("\n  Phase {} of {phases}, {name}: only {scope} may change now.", done + 1);
         text += " When its work is done, run `kaizafs checkpoint --phase-done`";
-        text += &match phase.checks.is_empty() {
-            true => ".".into(),
-            false => format!(", which runs: {}", list(&phase.checks, 10)),
+        text += &if phase.checks.is_empty() {
+            ".".into()
+        } else {
+            format!(", which runs: {}", list(&phase.checks, 10))
         };
     } else if phases > 0 {
         text += "\n  Every phase is done. `kaizafs plan close` ends the task.";
@@ -106,7 +111,8 @@ fn plan(plan: &UsablePlan) -> String {
 }
 
 fn task(task: &Task) -> String {
-    let (id, progress) = (task.plan.short(), cut(task.progress(), 300));
+    let id = task.plan.short();
+    let progress = cut(task.progress(), 300);
     let mut text = format!("Progress of {id}: {progress}");
     if !task.outstanding.is_empty() {
         text += &format!("\n  Outstanding: {}", list(&task.outstanding, 10));
@@ -126,7 +132,7 @@ fn rules(terms: &Terms) -> Vec<String> {
         .collect()
 }
 
-/// The newest first, so that a cut never takes the one that the agent has just met.
+/// Lists refusals, the newest first, so that a cut never takes the one that the agent has just met.
 fn refusals(briefing: &Briefing) -> Vec<String> {
     let newest = || briefing.refusals.iter().rev();
     let mut lines: Vec<_> =

@@ -34,12 +34,13 @@ pub(super) fn harmless_tools() -> impl Iterator<Item = &'static str> {
     TOOLS.iter().filter(|tool| tool.is_harmless()).map(|tool| tool.name)
 }
 
-struct Desk {
+/// Where the client works, and what it may do there.
+struct Client {
     invocation: Invocation,
     grant: Grant,
 }
 
-struct Server(Arc<Desk>);
+struct Server(Arc<Client>);
 
 /// Serves until the client closes its end. A mount's session has its role and plans already.
 pub fn serve(invocation: Invocation, role: Option<Role>, plans: Vec<String>) -> Result<()> {
@@ -61,7 +62,7 @@ pub fn serve(invocation: Invocation, role: Option<Role>, plans: Vec<String>) -> 
     };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     let served = runtime.block_on(async {
-        let server = Server(Arc::new(Desk { invocation, grant }));
+        let server = Server(Arc::new(Client { invocation, grant }));
         match server.serve((tokio::io::stdin(), tokio::io::stdout())).await {
             Ok(running) => running.waiting().await.map(drop).context("the MCP server failed"),
             Err(ServerInitializeError::ConnectionClosed(_)) => Ok(()),
@@ -100,13 +101,15 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let Some(tool) = self.offered().find(|tool| tool.name == request.name) else {
-            let (name, role) = (&request.name, self.0.grant.role);
+            let name = &request.name;
+            let role = self.0.grant.role;
             let cause = format!("there is no tool `{name}` here for the {role} role");
             return Err(ErrorData::invalid_params(cause, None));
         };
-        let (desk, arguments) = (self.0.clone(), request.arguments.unwrap_or_default());
+        let client = self.0.clone();
+        let arguments = request.arguments.unwrap_or_default();
         let work = move || {
-            let call = Call { desk: &desk, is_cancelled: &|| context.ct.is_cancelled() };
+            let call = Call { client: &client, is_cancelled: &|| context.ct.is_cancelled() };
             (tool.call)(&call, Value::Object(arguments))
         };
         let done = tokio::task::spawn_blocking(work).await;
@@ -114,7 +117,7 @@ impl ServerHandler for Server {
     }
 }
 
-/// A refusal is a result, which the model reads, and not a fault in the protocol.
+/// Turns an error into a tool's result, which the model reads, rather than a fault in the protocol.
 fn result(done: Result<Value>) -> CallToolResult {
     let error = match done {
         Ok(value) => return CallToolResult::structured(value),

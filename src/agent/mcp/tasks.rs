@@ -1,12 +1,10 @@
 //! The tools for a task's progress.
 
-use std::time::{Duration, Instant};
-
 use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::tool::{Arguments, Call, LONGEST_WAIT_SECONDS, WAIT_SECONDS};
+use super::tool::{Arguments, Call};
 use crate::ops::task::finish::{Finish, Goal};
 use crate::ops::task::{self, checkpoint};
 use crate::types::Result;
@@ -76,10 +74,9 @@ impl Arguments for ClosePlan {
 }
 
 fn finish(call: &Call, request: Finish, seconds: Option<u32>) -> Result<Value> {
-    let seconds = seconds.unwrap_or(WAIT_SECONDS).min(LONGEST_WAIT_SECONDS);
-    let deadline = Instant::now() + Duration::from_secs(seconds.into());
-    let gives_up = || Instant::now() >= deadline || (call.is_cancelled)();
-    let Some(finished) = request.in_session(&call.desk.invocation, &call.desk.grant, &gives_up)?
+    let gives_up = call.time_limit(seconds);
+    let Some(finished) =
+        request.in_session(&call.client.invocation, &call.client.grant, &gives_up)?
     else {
         return Ok(json!({"status": "running"}));
     };

@@ -1,6 +1,7 @@
 //! What an MCP tool is: its schema, who is offered it, and the call in which it runs.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use rmcp::handler::server::common::schema_for_type;
 use rmcp::model::{JsonObject, ToolAnnotations};
@@ -8,15 +9,16 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::Desk;
+use super::Client;
 use crate::ops::{Invocation, Request};
 use crate::types::{Error, RelPath, Result, Role};
 
-/// Clients commonly give up on a call after a minute.
-pub(super) const WAIT_SECONDS: u32 = 50;
+/// How long a tool waits by default. Clients commonly give up on a call after a minute.
+const WAIT_SECONDS: u32 = 50;
 
-pub(super) const LONGEST_WAIT_SECONDS: u32 = 3600;
+const LONGEST_WAIT_SECONDS: u32 = 3600;
 
+/// What a tool is for, which decides the roles that are offered it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Use {
     Read,
@@ -36,6 +38,7 @@ pub(super) struct Tool {
     pub call: fn(&Call, Value) -> Result<Value>,
 }
 
+/// A tool's arguments. Their schema and comments describe the tool to the model.
 pub(super) trait Arguments: DeserializeOwned + JsonSchema + 'static {
     fn run(self, call: &Call) -> Result<Value>;
 }
@@ -77,19 +80,28 @@ impl Tool {
     }
 }
 
+/// One call of a tool.
 pub(super) struct Call<'a> {
-    pub desk: &'a Desk,
+    pub client: &'a Client,
     pub is_cancelled: &'a dyn Fn() -> bool,
 }
 
 impl Call<'_> {
-    pub fn ask<R: Request>(&self, request: R) -> Result<R::Answer> {
-        self.desk.invocation.ask_with(&self.desk.grant, request)
+    /// Returns a test for whether to stop waiting: after `seconds`, or once the call is cancelled.
+    pub fn time_limit(&self, seconds: Option<u32>) -> impl Fn() -> bool {
+        let seconds = seconds.unwrap_or(WAIT_SECONDS).min(LONGEST_WAIT_SECONDS);
+        let deadline = Instant::now() + Duration::from_secs(seconds.into());
+        move || Instant::now() >= deadline || (self.is_cancelled)()
     }
 
-    /// A relative path starts at the workspace's root, as those in answers do.
+    pub fn ask<R: Request>(&self, request: R) -> Result<R::Answer> {
+        self.client.invocation.ask_with(&self.client.grant, request)
+    }
+
+    /// Turns a path argument into one from the root. A relative path starts at the root, as those
+    /// in answers do.
     pub fn locate(&self, path: Option<&str>) -> Result<RelPath> {
-        let full = self.desk.invocation.visible_root()?.join(path.unwrap_or_default());
-        self.desk.invocation.locate(&full.canonicalize().unwrap_or(full))
+        let full = self.client.invocation.visible_root()?.join(path.unwrap_or_default());
+        self.client.invocation.locate(&full.canonicalize().unwrap_or(full))
     }
 }

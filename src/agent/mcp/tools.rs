@@ -2,7 +2,7 @@
 //! model reads.
 
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use jiff::Timestamp;
 use rmcp::model::JsonObject;
@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::tool::{Arguments, Call, LONGEST_WAIT_SECONDS, WAIT_SECONDS};
+use super::tool::{Arguments, Call};
 use crate::history::PlanStatus;
 use crate::ledger::Outcome;
 use crate::ops::agent::edit::{self, Edit};
@@ -83,7 +83,7 @@ impl Arguments for LintPlan {
             (None, Some(content)) => ("the plan".into(), content.into_bytes()),
             (Some(path), None) => {
                 let path = call.locate(Some(&path))?;
-                let file = call.desk.invocation.visible_root()?.join(path.as_path());
+                let file = call.client.invocation.visible_root()?.join(path.as_path());
                 (path.to_string(), read_input(&file, plan::MAX_BYTES)?)
             }
             _ => return Err(Error::input("give either `path` or `content`")),
@@ -148,16 +148,15 @@ pub struct WaitForApproval {
 
 impl Arguments for WaitForApproval {
     fn run(self, call: &Call) -> Result<Value> {
-        let seconds = self.timeout_seconds.unwrap_or(WAIT_SECONDS).min(LONGEST_WAIT_SECONDS);
-        let deadline = Instant::now() + Duration::from_secs(seconds.into());
+        let gives_up = call.time_limit(self.timeout_seconds);
         let path = call.locate(Some(&self.path))?;
         loop {
             if let Some(plan) = call.ask(proposal::Approval { path: path.clone() })? {
                 let next =
-                    (!call.desk.invocation.is_sandboxed()).then_some("Call cite_plan to use it.");
+                    (!call.client.invocation.is_sandboxed()).then_some("Call cite_plan to use it.");
                 return Ok(json!({"status": "approved", "plan": summary(&plan), "next": next}));
             }
-            if Instant::now() >= deadline || (call.is_cancelled)() {
+            if gives_up() {
                 return Ok(json!({"status": "waiting"}));
             }
             std::thread::sleep(POLL);
@@ -221,7 +220,8 @@ pub struct WriteFile {
 
 impl Arguments for WriteFile {
     fn run(self, call: &Call) -> Result<Value> {
-        let (path, content) = (call.locate(Some(&self.path))?, within_limit(self.content)?);
+        let path = call.locate(Some(&self.path))?;
+        let content = within_limit(self.content)?;
         Ok(json!(call.ask(edit::Write { path, content, plan: self.plan })?))
     }
 }
@@ -307,6 +307,6 @@ impl Arguments for Bootstrap {
             }
         };
         let plan = Foundation { file: Path::new("the first plan"), bytes: self.content.as_bytes() };
-        Ok(json!(bootstrap::bootstrap(&call.desk.invocation, &plan, &payload, &self.signature)?))
+        Ok(json!(bootstrap::bootstrap(&call.client.invocation, &plan, &payload, &self.signature)?))
     }
 }

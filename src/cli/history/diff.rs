@@ -47,7 +47,8 @@ impl Diff {
         };
         let path = self.path.map(|path| invocation.locate(&path)).transpose()?;
         let entries = diff::changes(workspace, subject, path)?;
-        let (versions, mut out) = (&workspace.versions, BufWriter::new(io::stdout().lock()));
+        let versions = &workspace.versions;
+        let mut out = BufWriter::new(io::stdout().lock());
         if io::stdout().is_terminal() {
             let mut diff = Vec::new();
             history::write_diff(versions, &entries, &mut diff)?;

@@ -92,15 +92,18 @@ impl Log {
             if !self.follow {
                 return Ok(Exit::Done);
             }
-            (filter.after_seq, filter.last) = (Some(seq), None);
+            filter.after_seq = Some(seq);
+            filter.last = None;
             follow::until_news(workspace, end, Duration::MAX)?;
         }
     }
 }
 
-/// A date alone is taken at `usual`. A time with no offset is local, as the log shows it.
+/// Parses a time. A date alone is taken at the time of day `usual`, and a time with no offset is
+/// local, as the log shows it.
 fn time(text: &str, usual: Time) -> Result<Timestamp, InputError> {
-    let (text, zone) = (text.trim(), TimeZone::system());
+    let text = text.trim();
+    let zone = TimeZone::system();
     let ago = |span: jiff::Span| {
         Timestamp::now().to_zoned_datetime(zone.clone()).checked_sub(span.abs()).ok()
     };
@@ -134,14 +137,25 @@ fn write_entry(out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
         if entry.result == Outcome::Ok { result } else { OUT.bad(result) },
         entry.tool
     )?;
-    entry.from.iter().try_for_each(|from| write!(out, " {from} ->"))?;
-    entry.path.iter().try_for_each(|path| write!(out, " {path}"))?;
-    entry.code.iter().try_for_each(|code| write!(out, "  {code}"))?;
-    entry.count.iter().try_for_each(|count| write!(out, " x{count}"))?;
-    entry.plan_hash.iter().try_for_each(|plan| write!(out, "  plan {}", plan.short()))?;
-    let by_a_program = entry.actor.iter().filter(|_| entry.tool.changes_the_tree());
-    by_a_program
-        .into_iter()
-        .try_for_each(|actor| write!(out, "  by {}", printable(&actor.program)))?;
+    if let Some(from) = &entry.from {
+        write!(out, " {from} ->")?;
+    }
+    if let Some(path) = &entry.path {
+        write!(out, " {path}")?;
+    }
+    if let Some(code) = entry.code {
+        write!(out, "  {code}")?;
+    }
+    if let Some(count) = entry.count {
+        write!(out, " x{count}")?;
+    }
+    if let Some(plan) = entry.plan_hash {
+        write!(out, "  plan {}", plan.short())?;
+    }
+    if let Some(actor) = &entry.actor
+        && entry.tool.changes_the_tree()
+    {
+        write!(out, "  by {}", printable(&actor.program))?;
+    }
     writeln!(out)
 }

@@ -18,11 +18,14 @@ impl Recover {
         let repairs = Meter::during("Recovering", |progress| {
             recover::recover(&context.invocation()?, progress)
         })?;
-        context.out.report(&repairs, |out| match repairs.is_empty() {
-            true => writeln!(out, "Nothing needs recovering."),
-            false => repairs
-                .iter()
-                .try_for_each(|repair| writeln!(out, "Put right: {}.", printable(&repair.found))),
+        context.out.report(&repairs, |out| {
+            if repairs.is_empty() {
+                writeln!(out, "Nothing needs recovering.")
+            } else {
+                repairs.iter().try_for_each(|repair| {
+                    writeln!(out, "Put right: {}.", printable(&repair.found))
+                })
+            }
         })
     }
 }
@@ -38,7 +41,8 @@ impl Gc {
         let done =
             Meter::during("Collecting", |progress| gc::collect(invocation.workspace()?, progress))?;
         context.out.report(&done, |out| {
-            let (bytes, plans) = (count(done.freed_bytes, "byte"), count(done.plans.len(), "plan"));
+            let bytes = count(done.freed_bytes, "byte");
+            let plans = count(done.plans.len(), "plan");
             writeln!(out, "Freed {bytes}; {plans} past retention.")
         })
     }

@@ -50,7 +50,8 @@ pub struct Export {
 
 impl Export {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
-        let (invocation, dir) = (context.invocation()?, context.file(&self.to));
+        let invocation = context.invocation()?;
+        let dir = context.file(&self.to);
         let plans = Meter::during("Exporting", |progress| {
             history::export(invocation.workspace()?, &dir, progress)
         })?;

@@ -1,8 +1,10 @@
 //! `plan`.
 
+use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
+use serde::Serialize;
 use serde_json::json;
 
 use crate::cli::terminal::colour::ERR;
@@ -10,6 +12,7 @@ use crate::cli::terminal::escape::safe_lines;
 use crate::cli::terminal::output::{count, document, say};
 use crate::cli::terminal::prompt::confirm;
 use crate::cli::{Context, Exit, task};
+use crate::history::{PlanStatus, Task};
 use crate::ops::plans;
 use crate::ops::plans::approve::{self, Approvable, Prepared};
 use crate::ops::task::finish::{Finish, Goal};
@@ -104,46 +107,8 @@ impl Command {
                 describe(invocation, &wider)?;
                 approved(context, wider.sign(workspace, &invocation.signer()?)?)
             }
-            Self::List => {
-                let plans = invocation.ask(plans::List)?;
-                context.out.report(&plans, |out| {
-                    plans.iter().try_for_each(|plan| {
-                        let (purpose, scope) =
-                            (printable(&plan.purpose), printable(plan.scope.join(", ")));
-                        writeln!(
-                            out,
-                            "{}  {:10}  {purpose}  [{scope}]",
-                            plan.id.short(),
-                            plan.status.to_string()
-                        )
-                    })
-                })
-            }
-            Self::Show { id } => {
-                let id = task::choose(invocation, id)?;
-                let task = invocation.ask(crate::ops::task::Show { id: id.clone() })?;
-                let id = id.unwrap_or(task.plan.to_string());
-                let (status, bytes) = invocation.ask(plans::Show { id })?;
-                if !context.out.json {
-                    say(format_args!(
-                        "Plan {} is {}. {} approved it.",
-                        status.id, status.status, status.approver
-                    ));
-                    task::describe(&task);
-                }
-                #[derive(serde::Serialize)]
-                struct Shown<'a> {
-                    #[serde(flatten)]
-                    status: crate::history::PlanStatus,
-                    task: crate::history::Task,
-                    text: std::borrow::Cow<'a, str>,
-                }
-                context
-                    .out
-                    .report(&Shown { status, task, text: String::from_utf8_lossy(&bytes) }, |out| {
-                        document(out, &bytes)
-                    })
-            }
+            Self::List => list(context, invocation),
+            Self::Show { id } => show(context, invocation, id),
             Self::Close { id } => task::finish(
                 context,
                 invocation,
@@ -152,6 +117,43 @@ impl Command {
             Self::Revoke { id } => revoke(context, invocation, &id),
         }
     }
+}
+
+fn list(context: &Context, invocation: &Invocation) -> Result<Exit> {
+    let plans = invocation.ask(plans::List)?;
+    context.out.report(&plans, |out| {
+        for plan in &plans {
+            let status = plan.status.to_string();
+            let purpose = printable(&plan.purpose);
+            let scope = printable(plan.scope.join(", "));
+            writeln!(out, "{}  {status:10}  {purpose}  [{scope}]", plan.id.short())?;
+        }
+        Ok(())
+    })
+}
+
+/// What `plan show --json` prints.
+#[derive(Serialize)]
+struct Shown<'a> {
+    #[serde(flatten)]
+    status: PlanStatus,
+    task: Task,
+    text: Cow<'a, str>,
+}
+
+fn show(context: &Context, invocation: &Invocation, id: Option<String>) -> Result<Exit> {
+    let id = task::choose(invocation, id)?;
+    let task = invocation.ask(crate::ops::task::Show { id: id.clone() })?;
+    // A plan that was named is shown even if another has superseded it.
+    let id = id.unwrap_or(task.plan.to_string());
+    let (status, bytes) = invocation.ask(plans::Show { id })?;
+    if !context.out.json {
+        let PlanStatus { id, status, approver, .. } = &status;
+        say(format_args!("Plan {id} is {status}. {approver} approved it."));
+        task::describe(&task);
+    }
+    let shown = Shown { status, task, text: String::from_utf8_lossy(&bytes) };
+    context.out.report(&shown, |out| document(out, &bytes))
 }
 
 fn proposed(context: &Context, invocation: &Invocation, path: &RelPath) -> Result<Exit> {
@@ -166,7 +168,8 @@ fn approved(context: &Context, id: PlanId) -> Result<Exit> {
 }
 
 fn lint(context: &Context, invocation: &Invocation, file: &Path) -> Result<Exit> {
-    let (name, bytes) = (file.display().to_string(), read_input(file, plan::MAX_BYTES)?);
+    let name = file.display().to_string();
+    let bytes = read_input(file, plan::MAX_BYTES)?;
     // A proposal can be checked before there is a workspace, with the built-in domains.
     let notes = match invocation.visible_root() {
         Err(Error::Input(_)) => approve::lint(&name, &bytes, &Domains::new())?.notes,
@@ -199,8 +202,10 @@ fn approve(context: &Context, invocation: &Invocation, file: &Path, yes: bool) -
     approved(context, prepared.sign(invocation.workspace()?, &signer)?)
 }
 
-pub(crate) fn describe(invocation: &Invocation, prepared: &Prepared) -> Result<()> {
-    let (plan, coverage) = (&prepared.plan, prepared.coverage(invocation.workspace()?)?);
+/// Tells an approver what a plan is for and what it covers, on standard error.
+pub fn describe(invocation: &Invocation, prepared: &Prepared) -> Result<()> {
+    let plan = &prepared.plan;
+    let coverage = prepared.coverage(invocation.workspace()?)?;
     say(format_args!(
         "Purpose: {}\nScope:   {}",
         printable(&plan.purpose),

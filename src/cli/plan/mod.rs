@@ -3,4 +3,4 @@
 pub mod cite;
 mod manage;
 
-pub use manage::*;
+pub use manage::{Command, describe};

@@ -52,7 +52,8 @@ impl Adopt {
             return context.out.report(&answer(false), |out| writeln!(out, "{}", lines.join("\n")));
         }
         say(lines.join("\n"));
-        let (signer, paths) = (invocation.signer()?, count(listed.len(), "path"));
+        let signer = invocation.signer()?;
+        let paths = count(listed.len(), "path");
         if !self.consent.is_given(&format!("Answer for {paths}?"))? {
             return Ok(Exit::No);
         }

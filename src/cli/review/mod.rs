@@ -4,4 +4,4 @@ pub mod adopt;
 mod queue;
 pub mod ui;
 
-pub use queue::*;
+pub use queue::Review;

@@ -40,12 +40,14 @@ impl Ui {
     }
 }
 
-/// No browser is started, since its arguments would show the link to every user of the machine.
+/// Prints a new link. No browser is started, since its arguments would show the link to every user
+/// of the machine.
 fn print_link(dashboard: &Dashboard, json: bool) -> Result<()> {
     let link = dashboard.link()?;
     Ok(writeln!(io::stdout(), "{}", if json { json!({"link": link}).to_string() } else { link })?)
 }
 
+/// Prints another link each time Enter is pressed, until the input ends.
 fn link_on_enter(dashboard: &Dashboard, json: bool) -> Result<()> {
     let stdin = io::stdin();
     let has_input = |wait: Option<&Timespec>| {

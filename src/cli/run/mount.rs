@@ -15,7 +15,7 @@ use crate::cli::{Context, Exit};
 use crate::ledger::Home;
 use crate::ops::plans::Options;
 use crate::ops::run::mount;
-use crate::ops::run::session::Live;
+use crate::ops::run::session::MountedSession;
 use crate::ops::{Grant, Invocation};
 use crate::types::{Context as _, Error, Result, shown};
 
@@ -55,11 +55,12 @@ impl Mount {
             detach()?;
         }
         let invocation = context.invocation()?;
-        // Staying inside would make this one of the processes that keep the real tree.
+        // A working directory inside the project would keep the real tree in use under an in-place
+        // mount.
         std::env::set_current_dir("/")?;
         let mountpoint = mount::place(&invocation, self.mountpoint.as_deref())?;
-        let (options, detaches) =
-            (self.session.options(false), !self.foreground && self.detached.is_none());
+        let options = self.session.options(false);
+        let detaches = !self.foreground && self.detached.is_none();
         if detaches && options.purpose.is_none() && options.scope.is_empty() {
             // With nothing to sign, only the mount's process needs to read the ledger.
             return self.start_detached(
@@ -89,8 +90,9 @@ impl Mount {
             );
         }
 
-        let ready = |live: &Live| {
-            let (id, at) = (live.session.workspace.id(), &live.session.mounted.mountpoint);
+        let ready = |live: &MountedSession| {
+            let id = live.session.workspace.id();
+            let at = &live.session.mounted.mountpoint;
             let at = shown(at);
             let report = json!({"session": id, "pid": std::process::id(), "mountpoint": at});
             context.out.report(&report, |out| writeln!(out, "Mounted at {at} as session {id}."))?;
@@ -104,7 +106,8 @@ impl Mount {
             .map(|()| Exit::Done)
     }
 
-    /// Any signing is done by now, while there is a terminal to ask for a passphrase.
+    /// Starts the process that serves the mount in the background, and waits until the mount is
+    /// usable. Any signing is done by now, while there was a terminal to ask for a passphrase.
     fn start_detached(
         &self,
         context: &Context,
@@ -132,9 +135,13 @@ impl Mount {
             .spawn()
             .context("cannot start the mount's process")?;
         let mut said = Vec::new();
-        child.stdout.take().map(|mut out| out.read_to_end(&mut said)).transpose()?;
-        // The mount's fate is the verdict, whether or not anyone reads this.
-        let _ = io::Write::write_all(&mut io::stdout(), &said);
+        if let Some(mut out) = child.stdout.take() {
+            out.read_to_end(&mut said)?;
+        }
+        // The exit status says whether it is mounted, even if nobody reads this.
+        if let Err(cause) = io::Write::write_all(&mut io::stdout(), &said) {
+            log::debug!("cannot pass on what the mount's process said: {cause}");
+        }
         if crate::mount::is_kaizafs(mountpoint) && child.try_wait()?.is_none() {
             return Ok(Exit::Done);
         }
@@ -145,7 +152,7 @@ impl Mount {
     }
 }
 
-/// Leaves the terminal, and lets go of the descriptors that the caller's shell left open. Someone
+/// Leaves the terminal, and closes the descriptors that the caller's shell left open, since someone
 /// may be waiting for those to close.
 #[expect(unsafe_code, reason = "inherited descriptors have no owner in this process")]
 fn detach() -> Result<()> {

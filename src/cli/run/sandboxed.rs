@@ -6,6 +6,7 @@ use std::io::{self, IsTerminal};
 
 use clap::Args;
 
+use crate::agent;
 use crate::cli::terminal::colour::ERR;
 use crate::cli::terminal::output::{count, say};
 use crate::cli::{Context, Exit};
@@ -32,7 +33,9 @@ pub struct SessionArgs {
 
 impl SessionArgs {
     pub(crate) fn options(&self, observe: bool) -> Options {
-        let (plans, scope, purpose) = (self.plan.clone(), self.scope.clone(), self.purpose.clone());
+        let plans = self.plan.clone();
+        let scope = self.scope.clone();
+        let purpose = self.purpose.clone();
         Options { plans, scope, purpose, role: self.role, observe }
     }
 }
@@ -71,13 +74,16 @@ impl Run {
         if self.command.is_empty() {
             self.command.push(std::env::var_os("SHELL").unwrap_or("/bin/sh".into()));
         }
-        crate::agent::equip(&mut self.command).into_iter().for_each(say);
+        if let Some(warning) = agent::equip(&mut self.command) {
+            say(warning);
+        }
         let summary =
             sandboxed::run(&invocation, &self.session.options(self.observe), self.command)?;
         // Standard output is the command's.
-        match context.out.json {
-            true => say(serde_json::json!(summary)),
-            false => tell(&summary),
+        if context.out.json {
+            say(serde_json::json!(summary))
+        } else {
+            print_summary(&summary)
         }
         if i32::from(summary.status) == 128 + libc::SIGINT {
             // A shell leaves its loop only if the command died of the signal.
@@ -87,6 +93,7 @@ impl Run {
     }
 }
 
+/// The first five paths, as a list.
 fn some_of<'a>(paths: impl ExactSizeIterator<Item = &'a RelPath>) -> String {
     let more = if paths.len() > 5 { ", ..." } else { "" };
     paths.take(5).map(RelPath::to_string).collect::<Vec<_>>().join(", ") + more
@@ -105,7 +112,7 @@ fn scope_flags<'a>(entries: impl Iterator<Item = &'a String>) -> String {
     entries.map(flag).collect::<Vec<_>>().join(" ")
 }
 
-fn tell(summary: &Summary) {
+fn print_summary(summary: &Summary) {
     let Summary { session, changed, refusals, warnings, leftovers, held, lacking, scope, .. } =
         summary;
     let refused = count(refusals.values().sum::<u64>(), "refusal");

@@ -21,7 +21,8 @@ impl Doctor {
                 None => writeln!(out, "{}    {}", OUT.good("ok"), check.name),
                 Some(problem) => {
                     let fix = printable(check.fix.as_deref().unwrap_or_default());
-                    let (name, problem) = (check.name, printable(problem));
+                    let name = check.name;
+                    let problem = printable(problem);
                     writeln!(out, "{} {name}: {problem}\n      {fix}", OUT.bad("FAULT"))
                 }
             })?;

@@ -52,7 +52,8 @@ fn text(context: &Context, argument: &str) -> Result<String> {
 impl Command {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let invocation = context.invocation()?;
-        let (workspace, out) = (invocation.workspace()?, &context.out);
+        let workspace = invocation.workspace()?;
+        let out = &context.out;
         match self {
             Self::List => {
                 let keys = key::list(workspace)?;
@@ -75,10 +76,11 @@ impl Command {
                         .parse()
                         .map_err(|fault: InputError| fault.in_file(argument))?)
                 };
-                let (key, owner) = (read(&public_key)?, owner.as_deref().map(read).transpose()?);
+                let key = read(&public_key)?;
+                let owner = owner.as_deref().map(read).transpose()?;
                 let role = if device { key::Role::Device { owner } } else { key::Role::Approver };
-                let (added, fingerprint) =
-                    (key::add(workspace, &invocation.signer()?, &key, &role)?, key.fingerprint());
+                let added = key::add(workspace, &invocation.signer()?, &key, &role)?;
+                let fingerprint = key.fingerprint();
                 let role = if device { "a device" } else { "an approver" };
                 out.report(&json!({"fingerprint": fingerprint, "added": added}), |out| {
                     writeln!(out, "{fingerprint} is {role}.")

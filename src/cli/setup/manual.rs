@@ -79,14 +79,15 @@ fn examples(command: &Command) -> Vec<String> {
     lines.filter(|line| !line.is_empty()).map(String::from).collect()
 }
 
-/// Returns the file's name.
+/// Writes a command's man page, and returns the file's name.
 fn write_page(dir: &Path, command: &Command) -> io::Result<String> {
     let man = Man::new(command.clone().after_help(None).override_usage(usage(command)))
         // An empty date would shift the title's other fields.
         .date(" ")
         .source(concat!("kaizafs ", env!("CARGO_PKG_VERSION")))
         .manual("kaizafs manual");
-    let (mut page, mut last) = (Vec::new(), Roff::new());
+    let mut page = Vec::new();
+    let mut last = Roff::new();
     man.render(&mut page)?;
     last.control("SH", ["EXAMPLES"]).control("nf", []);
     for line in examples(command) {

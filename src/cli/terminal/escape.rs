@@ -2,7 +2,7 @@
 
 use crate::types::printable;
 
-/// Someone else's lines, which must not drive the terminal.
+/// Escapes the control characters in each line.
 pub fn safe_lines(bytes: &[u8]) -> String {
     let lines = bytes.split_inclusive(|&byte| byte == b'\n');
     lines

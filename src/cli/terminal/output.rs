@@ -25,11 +25,12 @@ impl Output {
         text: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<Exit> {
         let mut out = BufWriter::new(io::stdout().lock());
-        let written = match self.json {
-            true => serde_json::to_writer_pretty(&mut out, value)
+        let written = if self.json {
+            serde_json::to_writer_pretty(&mut out, value)
                 .map_err(io::Error::from)
-                .and_then(|()| writeln!(out)),
-            false => text(&mut out),
+                .and_then(|()| writeln!(out))
+        } else {
+            text(&mut out)
         };
         match written.and_then(|()| out.flush()) {
             // The command's verdict counts even if nobody reads to the end.
@@ -52,7 +53,7 @@ impl Output {
     }
 }
 
-/// A closed standard error stops nothing.
+/// Prints a line on standard error. If that is closed, there is nobody to tell.
 pub fn say(text: impl Display) {
     let _ = writeln!(io::stderr(), "{text}");
 }
@@ -61,7 +62,7 @@ pub fn complain(error: impl Display) {
     say(ERR.notice(format_args!("kaizafs: {error}")));
 }
 
-/// A pipe or a file gets the exact bytes, and a terminal safe ones.
+/// Prints someone else's file: its exact bytes to a pipe or a file, and escaped to a terminal.
 pub fn document(out: &mut dyn Write, bytes: &[u8]) -> io::Result<()> {
     if io::stdout().is_terminal() {
         out.write_all(safe_lines(bytes).as_bytes())

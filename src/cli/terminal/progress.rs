@@ -7,8 +7,9 @@ use parking_lot::Mutex;
 
 use crate::history::Progress;
 
-const QUIET: Duration = Duration::from_millis(500);
-const BEAT: Duration = Duration::from_millis(100);
+/// Work that ends sooner than this shows no progress.
+const DELAY: Duration = Duration::from_millis(500);
+const INTERVAL: Duration = Duration::from_millis(100);
 
 pub struct Meter {
     next: Instant,
@@ -16,13 +17,14 @@ pub struct Meter {
 }
 
 impl Meter {
+    /// Does `work`, and shows its progress as `doing: 42%` if standard error is a terminal.
     pub fn during<T>(doing: &str, work: impl FnOnce(Progress) -> T) -> T {
-        let meter = Mutex::new(Self { next: Instant::now() + QUIET, shown: false });
+        let meter = Mutex::new(Self { next: Instant::now() + DELAY, shown: false });
         let is_watched = io::stderr().is_terminal();
         let result = work(&|done, total| {
             let mut meter = meter.lock();
             if is_watched && Instant::now() >= meter.next {
-                *meter = Self { next: Instant::now() + BEAT, shown: true };
+                *meter = Self { next: Instant::now() + INTERVAL, shown: true };
                 let _ = write!(io::stderr(), "\r{doing}: {}%\x1b[K", done * 100 / total.max(1));
             }
         });

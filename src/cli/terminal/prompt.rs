@@ -8,7 +8,8 @@ use super::colour::ERR;
 use super::output::say;
 use crate::types::Result;
 
-/// The answer in lower case; `None` at the end of the input, or if nobody can see the question.
+/// Asks a question, and returns the answer in lower case. `None` at the end of the input, or if
+/// nobody can see the question.
 pub fn ask(question: &str) -> Result<Option<String>> {
     if write!(io::stderr(), "{} ", ERR.strong(question)).is_err() {
         return Ok(None);

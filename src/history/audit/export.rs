@@ -1,92 +1,40 @@
 //! The auditor's view as plain files, for someone with no kaizafs.
 
+use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
-use crate::history::{PlanStatus, Progress, changes, link_names, write_patch};
-use crate::ledger::{Filter, Statement};
+use super::status::{PlanStatus, changes, link_names};
+use crate::history::{Progress, write_patch};
+use crate::ledger::{Filter, Statement, net_steps};
+use crate::state::{Standing, State};
 use crate::types::{Context, InputError, Result};
 use crate::workspace::Workspace;
 
 const MANUAL: &str = include_str!("../../../docs/audit.md");
 
-/// `dir` is new or empty. Returns the number of plans.
+/// Writes the export into `dir`, which must be new or empty. Returns the number of plans.
 pub fn export(workspace: &Workspace, dir: &Path, progress: Progress) -> Result<usize> {
     fs::create_dir_all(dir).context(format_args!("cannot make {}", dir.display()))?;
     if fs::read_dir(dir)?.next().is_some() {
         return Err(InputError::new("the directory is not empty").in_file(dir.display()).into());
     }
-    // The recipe takes only a ledger that ends in a seal.
+    // `verify.sh` takes only a ledger that ends in a seal.
     workspace.seal()?;
-    let (end, state) = (workspace.pinned()?.end, &workspace.law()?.state);
-    let mut ledger = File::open(workspace.ledger_path())?.take(end);
-    io::copy(&mut ledger, &mut File::create(dir.join("audit-log.jsonl"))?)?;
+    let end = workspace.pinned()?.end;
+    let state = &workspace.law()?.state;
+    copy_start(&workspace.ledger_path(), end, &dir.join("audit-log.jsonl"))?;
     for mirror in workspace.mirrors()? {
-        let mut lines = File::open(mirror.chain.path())?.take(mirror.head.end);
-        io::copy(
-            &mut lines,
-            &mut File::create(dir.join(format!("audit-log.{}.jsonl", mirror.name)))?,
-        )?;
+        let copy = dir.join(format!("audit-log.{}.jsonl", mirror.name));
+        copy_start(mirror.chain.path(), mirror.head.end, &copy)?;
     }
-
-    let recipe = MANUAL.split("```bash\n").nth(1).and_then(|rest| rest.split("```").next());
-    fs::write(dir.join("verify.sh"), recipe.unwrap_or_default())?;
-    fs::write(dir.join("README.md"), MANUAL)?;
-    let id = state.trust.map(|trust| format!("{}\n", trust.workspace));
-    fs::write(dir.join("workspace-id"), id.unwrap_or_default())?;
-    let approvers = state.term.approvers.iter().map(|key| format!("approver {key}\n"));
-    let devices = state.term.devices.values().map(|device| format!("device {}\n", device.key));
-    fs::write(dir.join("allowed_signers"), approvers.chain(devices).collect::<String>())?;
-
-    fs::create_dir(dir.join("documents"))?;
-    for entry in workspace.entries(&Filter { state: true, ..Filter::default() })? {
-        let statement =
-            entry.statement.and_then(|text| serde_json::from_str::<Statement>(&text).ok());
-        for document in statement.into_iter().flat_map(|it| it.act.documents()) {
-            fs::write(
-                dir.join(format!("documents/{document}")),
-                workspace.store().document(&document)?,
-            )?;
-        }
-    }
+    write_verifier(state, dir)?;
+    write_documents(workspace, &dir.join("documents"))?;
 
     for (done, (id, standing)) in state.plans.iter().enumerate() {
         progress(done as u64, state.plans.len() as u64);
-        let (dir, lines) = (dir.join(format!("plans/{id}")), changes(workspace, *id)?);
-        fs::create_dir_all(&dir)?;
-        fs::write(dir.join("plan.md"), workspace.store().document(&id.0)?)?;
-        fs::write(dir.join("approval.sig"), &standing.approval.signature.0)?;
-        fs::write(
-            dir.join("status.json"),
-            format!("{:#}\n", serde_json::json!(PlanStatus::of(standing))),
-        )?;
-        let text: Vec<_> = lines.iter().flat_map(|line| [&line.text[..], b"\n"]).collect();
-        fs::write(dir.join("changes.jsonl"), text.concat())?;
-
-        // An export leaves this machine, so it has no content whose very hash is kept private.
-        let mut landed: Vec<_> =
-            lines.iter().flat_map(|line| line.entry()).filter(|it| it.landed()).collect();
-        let private: std::collections::HashSet<_> = landed
-            .iter()
-            .filter(|it| it.keyed)
-            .flat_map(|it| it.steps())
-            .map(|step| step.path)
-            .collect();
-        landed.retain(|entry| entry.steps().all(|step| !private.contains(&step.path)));
-        let mut patch = BufWriter::new(File::create(dir.join("changes.diff"))?);
-        let is_stored = |digest| workspace.versions.get(&digest).is_ok();
-        let steps = crate::history::patch::diff::net_steps(&landed);
-        match steps
-            .iter()
-            .flat_map(|it| [it.before, it.after])
-            .filter_map(|it| it?.content)
-            .all(is_stored)
-        {
-            true => write_patch(&workspace.versions, &landed, &mut patch)?,
-            false => writeln!(patch, "The store no longer has this plan's file versions.")?,
-        }
-        patch.flush()?;
+        write_plan(workspace, standing, &dir.join(format!("plans/{id}")))?;
     }
     for (name, active) in [("active", true), ("closed", false)] {
         let links = dir.join("plans").join(name);
@@ -96,4 +44,60 @@ pub fn export(workspace: &Workspace, dir: &Path, progress: Progress) -> Result<u
         }
     }
     Ok(state.plans.len())
+}
+
+fn copy_start(from: &Path, length: u64, to: &Path) -> io::Result<u64> {
+    io::copy(&mut File::open(from)?.take(length), &mut File::create(to)?)
+}
+
+/// Writes the manual, its script, and the keys that the script checks signatures with.
+fn write_verifier(state: &State, dir: &Path) -> io::Result<()> {
+    let script = MANUAL.split("```bash\n").nth(1).and_then(|rest| rest.split("```").next());
+    fs::write(dir.join("verify.sh"), script.unwrap_or_default())?;
+    fs::write(dir.join("README.md"), MANUAL)?;
+    let id = state.trust.map(|trust| format!("{}\n", trust.workspace));
+    fs::write(dir.join("workspace-id"), id.unwrap_or_default())?;
+    let approvers = state.term.approvers.iter().map(|key| format!("approver {key}\n"));
+    let devices = state.term.devices.values().map(|device| format!("device {}\n", device.key));
+    fs::write(dir.join("allowed_signers"), approvers.chain(devices).collect::<String>())
+}
+
+/// Writes each document that a statement names, under its hash.
+fn write_documents(workspace: &Workspace, dir: &Path) -> Result<()> {
+    fs::create_dir(dir)?;
+    for entry in workspace.entries(&Filter { state: true, ..Filter::default() })? {
+        let statement =
+            entry.statement.and_then(|text| serde_json::from_str::<Statement>(&text).ok());
+        for document in statement.into_iter().flat_map(|it| it.act.documents()) {
+            fs::write(dir.join(document.to_string()), workspace.store().document(&document)?)?;
+        }
+    }
+    Ok(())
+}
+
+fn write_plan(workspace: &Workspace, standing: &Standing, dir: &Path) -> Result<()> {
+    let lines = changes(workspace, standing.id())?;
+    fs::create_dir_all(dir)?;
+    fs::write(dir.join("plan.md"), workspace.store().document(&standing.id().0)?)?;
+    fs::write(dir.join("approval.sig"), &standing.approval.signature.0)?;
+    let status = serde_json::json!(PlanStatus::of(standing));
+    fs::write(dir.join("status.json"), format!("{status:#}\n"))?;
+    let text: Vec<_> = lines.iter().flat_map(|line| [&line.text[..], b"\n"]).collect();
+    fs::write(dir.join("changes.jsonl"), text.concat())?;
+
+    // An export leaves this machine, so the patch leaves out every file whose hash is keyed.
+    let mut landed: Vec<_> =
+        lines.iter().flat_map(|line| line.entry()).filter(|it| it.landed()).collect();
+    let keyed = landed.iter().filter(|it| it.keyed).flat_map(|it| it.steps());
+    let private: HashSet<_> = keyed.map(|step| step.path).collect();
+    landed.retain(|entry| entry.steps().all(|step| !private.contains(&step.path)));
+
+    let mut patch = BufWriter::new(File::create(dir.join("changes.diff"))?);
+    let versions = net_steps(&landed).into_iter().flat_map(|it| [it.before, it.after]);
+    if versions.filter_map(|it| it?.content).all(|it| workspace.versions.get(&it).is_ok()) {
+        write_patch(&workspace.versions, &landed, &mut patch)?;
+    } else {
+        writeln!(patch, "The store no longer has this plan's file versions.")?;
+    }
+    Ok(patch.flush()?)
 }

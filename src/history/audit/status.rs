@@ -32,7 +32,8 @@ pub struct PlanStatus {
 
 impl PlanStatus {
     pub fn of(standing: &Standing) -> Self {
-        let (approval, plan) = (&standing.approval, standing.plan());
+        let approval = &standing.approval;
+        let plan = standing.plan();
         Self {
             id: plan.id,
             status: standing.status(Timestamp::now()),

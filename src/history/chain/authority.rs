@@ -1,4 +1,5 @@
-//! Replaying authority: whether the gates, or an approver's signature, allowed each change.
+//! Replays a chain to check that each change had authority: that the gates, or an approver's
+//! signature, allowed it at the time.
 
 use std::collections::{HashMap, VecDeque};
 
@@ -12,19 +13,21 @@ use crate::state::{Documents, Signatures, read_json};
 use crate::types::{Digest, PlanId, RelPath, Result, Role};
 use crate::workspace::Workspace;
 
+/// The state of a replay, which takes one entry at a time.
 pub(crate) struct Replay<'a> {
     documents: Documents<'a>,
-    /// Absent for another device's chain, whose versions and hash key are not here.
+    /// The workspace, for this device's own chain. Another device's versions and hash key are not
+    /// here.
     workspace: Option<&'a Workspace>,
     pub law: Law,
     pub signatures: Signatures,
     /// What was in force after each earlier statement, back to the start of the oldest running
-    /// session. A verdict that `close` has returned stands, so a change may land under one of these.
+    /// session. A save that was accepted at `close` may land later, under one of these.
     earlier: VecDeque<Law>,
-    sessions: HashMap<String, Running>,
+    sessions: HashMap<String, RunningSession>,
     /// What each accept and each undo has yet to land, by its statement and the path.
-    signed_for: HashMap<(Digest, RelPath), Signed>,
-    /// For each path, the question that the gates last said yes to. Most saves ask it again.
+    signed_for: HashMap<(Digest, RelPath), SignedFor>,
+    /// For each path, the last question that the gates said yes to. Most saves ask the same again.
     passed: HashMap<RelPath, Question>,
 }
 
@@ -32,21 +35,21 @@ pub(crate) struct Replay<'a> {
 type Question = (u64, Option<PlanId>, Role, Tool, Option<FileType>);
 const MOST_REMEMBERED: usize = 100_000;
 
-struct Running {
+struct RunningSession {
     role: Role,
     /// The state's generation at its start.
     generation: u64,
     since: jiff::Timestamp,
 }
 
-enum Signed {
+/// A change that an approver signed for, and that the gates therefore did not judge.
+enum SignedFor {
     Accepted,
     Undone { to: Option<Version> },
 }
 
 impl<'a> Replay<'a> {
     pub fn new(documents: Documents<'a>, workspace: Option<&'a Workspace>) -> Result<Self> {
-        let (earlier, sessions, signed_for, passed) = Default::default();
         // Gate 4 is not replayed, so any rules will do.
         let law = Law::empty(None)?;
         Ok(Self {
@@ -54,10 +57,10 @@ impl<'a> Replay<'a> {
             workspace,
             law,
             signatures: Signatures::Unchecked,
-            earlier,
-            sessions,
-            signed_for,
-            passed,
+            earlier: VecDeque::new(),
+            sessions: HashMap::new(),
+            signed_for: HashMap::new(),
+            passed: HashMap::new(),
         })
     }
 
@@ -70,8 +73,9 @@ impl<'a> Replay<'a> {
             Tool::SessionStart => {
                 let role =
                     entry.detail.as_ref().and_then(|it| Role::deserialize(it.get("role")?).ok());
-                let (role, generation) = (role.unwrap_or_default(), self.law.state.generation);
-                let running = Running { role, generation, since: entry.timestamp };
+                let role = role.unwrap_or_default();
+                let generation = self.law.state.generation;
+                let running = RunningSession { role, generation, since: entry.timestamp };
                 self.sessions.insert(entry.session.clone(), running);
             }
             Tool::SessionEnd => drop(self.sessions.remove(&entry.session)),
@@ -80,16 +84,19 @@ impl<'a> Replay<'a> {
         Ok(false)
     }
 
+    /// Folds in a statement, and notes the changes that it signs for.
     fn statement(&mut self, entry: &Entry) -> Result<(), String> {
         let mut next = self.law.clone();
         next.state.apply(entry, self.signatures, self.documents)?;
         let text = entry.statement.as_deref().unwrap_or_default();
         let id = Digest::of(text);
         match serde_json::from_str::<Statement>(text).map_err(|cause| cause.to_string())?.act {
-            Act::Accept { path, .. } => drop(self.signed_for.insert((id, path), Signed::Accepted)),
+            Act::Accept { path, .. } => {
+                drop(self.signed_for.insert((id, path), SignedFor::Accepted))
+            }
             Act::Undo { steps } => {
                 let steps: Vec<Step> = read_json(self.documents, &steps)?;
-                let signed = |step: Step| ((id, step.path), Signed::Undone { to: step.after });
+                let signed = |step: Step| ((id, step.path), SignedFor::Undone { to: step.after });
                 self.signed_for.extend(steps.into_iter().map(signed));
             }
             Act::Adopt { changes } => drop(read_json::<Adoption>(self.documents, &changes)?),
@@ -101,50 +108,66 @@ impl<'a> Replay<'a> {
         Ok(())
     }
 
+    /// Checks a change that landed. Returns whether it was late.
     fn judge(&mut self, entry: &Entry) -> Result<bool, String> {
         let path = entry.path.as_ref().ok_or("the change has no path")?;
-        // It explains no commit: the chain of the device that did the work does.
         if entry.tool == Tool::Receive {
-            let state = &self.law.state;
-            let task = entry.plan_hash.and_then(|id| state.plans.get(&id)).map(|it| it.task());
-            let held = task.and_then(|task| state.term.locks.get(&task)).is_some_and(|lock| {
-                lock.holder.as_ref() == Some(&entry.device) && entry.authority == [lock.statement]
-            });
-            return held.then_some(false).ok_or("the device did not hold the task".into());
+            return self.judge_received(entry).map(|()| false);
         }
-        if let [statement] = entry.authority[..]
-            && let Some(signed) = self.signed_for.get(&(statement, path.clone()))
-        {
-            let is_dir = |version: Option<Version>| version.is_some_and(Version::is_dir);
-            let (old, new) = (entry.old_version(), entry.new_version());
-            let allowed = match signed {
-                Signed::Accepted => self.signed_for.remove(&(statement, path.clone())).is_some(),
-                // A directory's mode is opened while what is in it is undone.
-                Signed::Undone { to } => {
-                    self.workspace
-                        .map_or(*to == new || entry.keyed, |it| it.versions.same(*to, new))
-                        || is_dir(new) && (is_dir(old) || is_dir(*to))
-                }
-            };
-            let allowed = allowed && entry.from.is_none();
-            return allowed
-                .then_some(false)
-                .ok_or("it is not the change that the approver signed for".into());
+        match self.is_as_signed(entry, path) {
+            Some(true) => Ok(false),
+            Some(false) => Err("it is not the change that the approver signed for".into()),
+            None => self.judge_by_gates(entry, path),
         }
+    }
 
+    /// A file that came with a handoff needs only the task's lock. It explains no commit: the chain
+    /// of the device that did the work does.
+    fn judge_received(&self, entry: &Entry) -> Result<(), String> {
+        let state = &self.law.state;
+        let task = entry.plan_hash.and_then(|id| state.plans.get(&id)).map(|it| it.task());
+        let had_lock = task.and_then(|task| state.term.locks.get(&task)).is_some_and(|lock| {
+            lock.holder.as_ref() == Some(&entry.device) && entry.authority == [lock.statement]
+        });
+        if had_lock { Ok(()) } else { Err("the device did not hold the task".into()) }
+    }
+
+    /// Whether the change is the one that its accept or undo signed for. `None` if it names neither.
+    fn is_as_signed(&mut self, entry: &Entry, path: &RelPath) -> Option<bool> {
+        let [statement] = entry.authority[..] else { return None };
+        let key = (statement, path.clone());
+        let allowed = match *self.signed_for.get(&key)? {
+            // An accept is good for one change.
+            SignedFor::Accepted => self.signed_for.remove(&key).is_some(),
+            SignedFor::Undone { to } => {
+                let is_dir = |version: Option<Version>| version.is_some_and(Version::is_dir);
+                let new = entry.new_version();
+                let is_exact = match self.workspace {
+                    Some(workspace) => workspace.versions.same(to, new),
+                    None => to == new || entry.keyed,
+                };
+                // A directory is made writable while what is in it is undone.
+                is_exact || is_dir(new) && (is_dir(entry.old_version()) || is_dir(to))
+            }
+        };
+        Some(allowed && entry.from.is_none())
+    }
+
+    /// Puts the change to gates 1 to 3, under the authority that it names.
+    fn judge_by_gates(&mut self, entry: &Entry, path: &RelPath) -> Result<bool, String> {
         let running = self.sessions.get(&entry.session);
-        let is_it = |law: &&Law| law.state.newest.as_ref() == entry.authority.last();
+        let is_named = |law: &&Law| law.state.newest.as_ref() == entry.authority.last();
         let in_its_time =
             |law: &&Law| running.is_some_and(|it| law.state.generation >= it.generation);
         let law =
             std::iter::once(&self.law).chain(self.earlier.iter().rev().take_while(in_its_time));
-        let law = law.into_iter().find(is_it);
+        let law = law.into_iter().find(is_named);
         let law = law.ok_or("it names no authority that was in force during its session")?;
 
         let standing = entry.plan_hash.and_then(|plan| law.state.plans.get(&plan));
         let expired =
             standing.and_then(|it| it.plan().expires).filter(|end| *end < entry.timestamp);
-        let promised = expired.filter(|end| running.is_some_and(|it| it.since <= *end));
+        let accepted_before = expired.filter(|end| running.is_some_and(|it| it.since <= *end));
         let writer = Writer {
             role: running.map_or(Role::default(), |it| it.role),
             plans: entry.plan_hash.into_iter().collect(),
@@ -158,7 +181,8 @@ impl<'a> Replay<'a> {
         let mut always_passes = false;
         for end in entry.from.iter().chain([path]).filter(|_| !asked_before) {
             let ask = |kind| {
-                let (path, now) = (&entry.in_worktree(end), promised.unwrap_or(entry.timestamp));
+                let path = &entry.in_worktree(end);
+                let now = accepted_before.unwrap_or(entry.timestamp);
                 let request = Request {
                     root,
                     path,
@@ -170,7 +194,7 @@ impl<'a> Replay<'a> {
                 };
                 gate::admit(law, &writer, &request)
             };
-            // A change of times does not say what it was to.
+            // An entry for a change of times does not say what kind of file it was.
             let admission = match kind {
                 Some(kind) => ask(kind),
                 None => ask(FileType::Directory).or_else(|_| ask(FileType::RegularFile)),
@@ -201,10 +225,11 @@ impl<'a> Replay<'a> {
         }
         let has_ended =
             |plan| self.law.state.plans.get(&plan).is_some_and(|it| it.ending.is_some());
-        Ok(promised.is_some() || entry.plan_hash.is_some_and(has_ended))
+        Ok(accepted_before.is_some() || entry.plan_hash.is_some_and(has_ended))
     }
 
-    /// A new worktree's checkout, or a change to git's settings that can make nothing run.
+    /// Whether the change is one that needs no plan: a new worktree's checkout, or a change to
+    /// git's settings that can make nothing run.
     fn needs_no_plan(&self, law: &Law, writer: &Writer, entry: &Entry, path: &RelPath) -> bool {
         if entry.is("checkout") {
             // A worktree's own directory, and those above it, lie in no worktree.
@@ -233,7 +258,8 @@ impl<'a> Replay<'a> {
     }
 }
 
-/// A rename that took two entries was judged as a move, which asks no less than these.
+/// What to ask the gates for an entry. A rename that was recorded as two entries was judged as a
+/// move, which is at least as strict.
 fn act(tool: Tool) -> gate::Act {
     match tool {
         Tool::Rename => gate::Act::Move,

@@ -15,7 +15,7 @@ use crate::state::{Documents, Signatures, State};
 use crate::types::{Digest, Result};
 use crate::workspace::Workspace;
 
-/// The lines that follow on from a part of a chain that is known to be good.
+/// New lines of a chain, which follow a part that is known to be good.
 pub struct Sequel<'a> {
     pub name: &'a ChainName,
     /// The last line of that part.
@@ -26,8 +26,8 @@ pub struct Sequel<'a> {
 }
 
 impl Sequel<'_> {
-    /// Checks them as a device without their versions can, against the statements that `state`
-    /// has. Returns the new head, or the first fault.
+    /// Checks the new lines against the statements in `state`, as far as that can be done without
+    /// their file versions. Returns the new head, or the first fault.
     pub fn check(self, state: &State, documents: Documents) -> Result<Result<Head, Problem>> {
         let mut replay = Replay::new(documents, None)?;
         let before = Filter { before_seq: Some(self.after.seq + 1), ..Filter::default() };
@@ -45,10 +45,12 @@ impl Sequel<'_> {
         replay.signatures = Signatures::Unchecked;
         let mut walk = Walk::new(replay, &self.name.device, self.after);
         let head = follow(&mut walk, self.name, self.after, self.lines, state, &|_, _| {})?;
-        Ok(walk.found.problems.into_iter().next().map_or(Ok(head), Err))
+        Ok(walk.result.problems.into_iter().next().map_or(Ok(head), Err))
     }
 }
 
+/// Walks through lines of another device's chain, with the extra checks that such a chain needs.
+/// Returns the last line.
 fn follow(
     walk: &mut Walk,
     name: &ChainName,
@@ -57,13 +59,16 @@ fn follow(
     state: &State,
     progress: Progress,
 ) -> Result<Head> {
-    let (mut head, end) = (after, after.end + lines.limit());
+    let mut head = after;
+    let end = after.end + lines.limit();
     read::walk_through(lines, progress, |line| {
         walk.line(line);
-        let (seq, start) = (head.seq + 1, head.end);
+        let seq = head.seq + 1;
+        let start = head.end;
         head = Head { seq, hash: line.hash, start, end: start + line.text.len() as u64 + 1 };
         let Ok(entry) = &line.entry else { return };
-        // The chain's own statements could admit any key, and have any history.
+        // Checked against this device's `state`, since the chain's own statements could admit any
+        // key.
         let is_admitted = |key| state.term.is_device(key) || state.term.removed.contains_key(key);
         match (&entry.statement, &entry.signer) {
             (_, Some(key)) if entry.tool == Tool::Seal && !is_admitted(key) => {
@@ -75,15 +80,16 @@ fn follow(
             _ => {}
         }
     })?;
-    if let Some((first, _)) =
-        walk.unsealed.take().or((head.end != end).then(|| (head.seq + 1, Default::default())))
-    {
+    let cut_short = (head.end != end).then_some(head.seq + 1);
+    if let Some(first) = walk.unsealed.take().map(|(first, _)| first).or(cut_short) {
         walk.problem(first, "no seal covers it");
     }
     if state.continuations.get(&name.device).copied().unwrap_or_default() < name.continuation {
         walk.problem(1, "no approver has signed for a new chain of this device");
     }
-    walk.found.problems.iter_mut().for_each(|problem| problem.chain = Some(name.to_string()));
+    for problem in &mut walk.result.problems {
+        problem.chain = Some(name.to_string());
+    }
     Ok(head)
 }
 
@@ -95,6 +101,7 @@ pub fn ends_in_seal(lines: &[u8], state: &State) -> bool {
     })
 }
 
+/// Verifies every other device's chain, and adds what it finds to `all`.
 pub(crate) fn verify(
     workspace: &Workspace,
     state: &State,
@@ -103,21 +110,21 @@ pub(crate) fn verify(
 ) -> Result<()> {
     let documents = |digest: &Digest| workspace.store().document(digest);
     for Mirror { name, chain, head, .. } in workspace.mirrors()? {
-        let is_late = |entry: &Entry| is_late(state, (&name, &chain), entry);
+        let is_late = |entry: &Entry| is_late(state, &name, &chain, entry);
         let mut walk = Walk::new(Replay::new(&documents, None)?, &name.device, Head::default());
         walk.is_late = &is_late;
         let lines = File::open(chain.path())?.take(head.end);
         if follow(&mut walk, &name, Head::default(), lines, state, progress)? != head {
             let problem = Problem::new(Some(head.seq), "it is not the line that was synced");
-            walk.found.problems.push(Problem { chain: Some(name.to_string()), ..problem });
+            walk.result.problems.push(Problem { chain: Some(name.to_string()), ..problem });
         }
-        let found = walk.found;
+        let result = walk.result;
         all.chains += 1;
-        all.entries += found.entries;
-        all.seals += found.seals;
-        all.changes += found.changes;
-        all.late += found.late;
-        all.problems.extend(found.problems);
+        all.entries += result.entries;
+        all.seals += result.seals;
+        all.changes += result.changes;
+        all.late += result.late;
+        all.problems.extend(result.problems);
     }
     Ok(())
 }

@@ -2,18 +2,21 @@
 
 use crate::ledger::{Chain, ChainName, Entry, Filter, Line, Mirror, Outcome, Tool};
 use crate::state::{Standing, State};
-use crate::types::{Digest, Result};
+use crate::types::{Digest, RelPath, Result};
 use crate::workspace::Workspace;
 
-pub(crate) fn is_late(state: &State, (name, chain): (&ChainName, &Chain), entry: &Entry) -> bool {
+/// Whether the change landed after its plan, key or device had ended elsewhere.
+pub(crate) fn is_late(state: &State, name: &ChainName, chain: &Chain, entry: &Entry) -> bool {
     state.is_late_change(entry, |heads| chain.is_after(name, entry, heads))
 }
 
-/// An entry of any device's.
+/// An entry from any device's chain.
 #[derive(Clone)]
-pub struct Seen {
+pub struct ChainEntry {
+    /// The hash of its line.
     pub hash: Digest,
     pub entry: Entry,
+    /// It landed after its plan, key or device had ended elsewhere.
     pub late: bool,
 }
 
@@ -34,32 +37,19 @@ impl<'a> Chains<'a> {
     }
 
     /// The matching entries of each chain, this device's first.
-    pub fn find(&mut self, filter: &Filter) -> Result<Vec<Vec<Seen>>> {
-        let law = self.workspace.law()?;
-        let read = |lines: Vec<Line>, place| {
-            let seen = |line: Line| {
-                let entry = line.entry().ok()?;
-                Some(Seen {
-                    hash: Digest::of(&line.text),
-                    late: is_late(&law.state, place, &entry),
-                    entry,
-                })
-            };
-            lines.into_iter().filter_map(seen).collect()
-        };
-        let (own, name) =
-            (self.workspace.find(filter)?.collect::<Result<_, _>>()?, law.state.own_chain());
-        let theirs: Vec<_> =
-            self.mirrors.iter_mut().map(|it| it.find(filter)).collect::<Result<_, _>>()?;
-        let theirs = theirs
-            .into_iter()
-            .zip(&self.mirrors)
-            .map(|(lines, it)| read(lines, (&it.name, &it.chain)));
-        Ok(std::iter::once(read(own, (&name, &self.own))).chain(theirs).collect())
+    pub fn find(&mut self, filter: &Filter) -> Result<Vec<Vec<ChainEntry>>> {
+        let state = &self.workspace.law()?.state;
+        let lines = self.workspace.find(filter)?.collect::<Result<_, _>>()?;
+        let mut chains = vec![parse(state, &state.own_chain(), &self.own, lines)];
+        for mirror in &mut self.mirrors {
+            let lines = mirror.find(filter)?;
+            chains.push(parse(state, &mirror.name, &mirror.chain, lines));
+        }
+        Ok(chains)
     }
 
-    /// Those that were not refused, at or below a path.
-    pub fn at(&mut self, path: &crate::types::RelPath) -> Result<Vec<Vec<Seen>>> {
+    /// The entries at or below a path that were not refused.
+    pub fn at(&mut self, path: &RelPath) -> Result<Vec<Vec<ChainEntry>>> {
         self.find(&Filter {
             path: Some(path.clone()),
             result: Some(Outcome::Ok),
@@ -81,7 +71,18 @@ pub fn has_checkpoint(
     task: &Standing,
     id: Digest,
 ) -> Result<bool> {
-    let (plans, tool) = (workspace.law()?.state.lineage(task.id()), Some(Tool::Checkpoint));
+    let plans = workspace.law()?.state.lineage(task.id());
+    let tool = Some(Tool::Checkpoint);
     let all = Chains::open(workspace)?.find(&Filter { plans, tool, ..Filter::default() })?;
     Ok(all.iter().flatten().any(|it| it.hash == id && it.entry.device == device))
+}
+
+/// Parses lines of one chain. A damaged line is left out; `verify` reports it.
+fn parse(state: &State, name: &ChainName, chain: &Chain, lines: Vec<Line>) -> Vec<ChainEntry> {
+    let parse = |line: Line| {
+        let entry = line.entry().inspect_err(|cause| log::debug!("chain {name}: {cause}")).ok()?;
+        let late = is_late(state, name, chain, &entry);
+        Some(ChainEntry { hash: Digest::of(&line.text), entry, late })
+    };
+    lines.into_iter().filter_map(parse).collect()
 }

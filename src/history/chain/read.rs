@@ -1,5 +1,5 @@
-//! Reading a whole chain on every core. Hashing, parsing and checking a seal's signature need no
-//! order; each reader then waits for its turn to hand its lines on.
+//! Reads a whole chain on every core. Each thread takes a block of lines, and hashes them, parses
+//! them and checks their seals' signatures. Then it waits for its turn to hand them on, in order.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -14,23 +14,25 @@ use crate::types::Digest;
 
 const BLOCK: u64 = 256 << 10;
 
+/// One line of a chain.
 pub struct Parsed<'a> {
     pub text: &'a [u8],
     pub hash: Digest,
     pub entry: serde_json::Result<Entry>,
-    /// What it says, if it is a seal that its signer signed.
+    /// What the line says, if it is a seal with a good signature.
     seal: Option<Seal>,
 }
 
 impl<'a> Parsed<'a> {
     pub(crate) fn of(text: &'a [u8]) -> Self {
         let entry = match std::str::from_utf8(text) {
-            // Checked once for the line, its strings need no check of their own.
+            // UTF-8 is checked once for the line, which is faster than once for each string.
             Ok(text) => serde_json::from_str::<Entry>(text),
             Err(_) => serde_json::from_slice(text),
         };
         let seal = entry.as_ref().ok().filter(|entry| entry.tool == Tool::Seal).and_then(|entry| {
-            let (text, signature) = (entry.statement.as_ref()?, entry.signature.as_ref()?);
+            let text = entry.statement.as_ref()?;
+            let signature = entry.signature.as_ref()?;
             let signed = entry.signer.as_ref()?.verify(Namespace::Seal, text.as_bytes(), signature);
             serde_json::from_str(text).ok().filter(|_| signed)
         });
@@ -44,7 +46,8 @@ impl<'a> Parsed<'a> {
         else {
             return false;
         };
-        let (workspace, seq) = (trust.workspace, entry.seq.saturating_sub(1));
+        let workspace = trust.workspace;
+        let seq = entry.seq.saturating_sub(1);
         let expected = Seal { workspace, device: device.device_id(), seq, head: entry.prev };
         state.term.is_device(device)
             && entry.device == expected.device
@@ -62,6 +65,7 @@ pub fn walk(
     walk_through(File::open(chain)?.take(end), progress, visit)
 }
 
+/// Like [`walk`], for a part of an open file.
 pub(crate) fn walk_through(
     lines: io::Take<File>,
     progress: Progress,
@@ -69,7 +73,8 @@ pub(crate) fn walk_through(
 ) -> io::Result<()> {
     let end = lines.limit();
     let source = Mutex::new((BufReader::new(lines), 0));
-    let (turn, next) = (Mutex::new((0, visit)), Condvar::new());
+    let turn = Mutex::new((0, visit));
+    let next = Condvar::new();
     let read = || -> io::Result<()> {
         let mut block = Vec::new();
         loop {
@@ -90,9 +95,10 @@ pub(crate) fn walk_through(
                 .collect();
             let mut turn = turn.lock();
             next.wait_while(&mut turn, |(offset, _)| *offset != start);
-            lines.iter().for_each(&mut turn.1);
-            turn.0 += block.len() as u64;
-            progress(turn.0, end);
+            let (done, visit) = &mut *turn;
+            lines.iter().for_each(visit);
+            *done += block.len() as u64;
+            progress(*done, end);
             next.notify_all();
         }
     };

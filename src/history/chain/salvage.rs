@@ -19,20 +19,24 @@ struct Salvage<'a, 'b> {
     prev: Digest,
     /// The `seq` of the last seal that was believed, so that no run is taken twice.
     sealed: u64,
-    kept: u64,
+    /// How many lines have been copied.
+    saved: u64,
 }
 
-/// Returns the state that what was kept folds to, and how many lines were left out.
+/// Copies what can be trusted into `next`. Returns the state that it folds to, and how many lines
+/// were left out.
 pub fn salvage<'a>(
     workspace: &'a Workspace,
     next: &mut Continuation<'a>,
     progress: Progress,
 ) -> Result<(State, u64)> {
     let documents = |digest: &Digest| workspace.store().document(digest);
-    let (end, replay, prev) =
-        (next.end, Replay::new(&documents, Some(workspace))?, Digest::default());
-    let mut salvage = Salvage { next, replay, run: Vec::new(), prev, sealed: 0, kept: 0 };
-    let (mut written, mut lines) = (Ok(()), 0);
+    let end = next.end;
+    let replay = Replay::new(&documents, Some(workspace))?;
+    let prev = Digest::default();
+    let mut salvage = Salvage { next, replay, run: Vec::new(), prev, sealed: 0, saved: 0 };
+    let mut written = Ok(());
+    let mut lines = 0;
     read::walk(&workspace.ledger_path(), end, progress, |line| {
         lines += 1;
         if written.is_ok() {
@@ -40,7 +44,7 @@ pub fn salvage<'a>(
         }
     })?;
     written.and_then(|()| salvage.end_run(false))?;
-    Ok((salvage.replay.law.state, lines - salvage.kept))
+    Ok((salvage.replay.law.state, lines - salvage.saved))
 }
 
 impl Salvage<'_, '_> {
@@ -50,9 +54,9 @@ impl Salvage<'_, '_> {
         if entry.prev != prev {
             self.end_run(false)?;
         }
-        let own = (Line { start: 0, text: line.text.to_vec() }, entry.clone());
+        let copy = Line { start: 0, text: line.text.to_vec() };
         if entry.tool != Tool::Seal {
-            self.run.push(own);
+            self.run.push((copy, entry.clone()));
             // The seal after the first statement can be checked only once that is folded in.
             let is_first = self.replay.law.state.trust.is_none() && entry.statement.is_some();
             return if is_first { self.end_run(false) } else { Ok(()) };
@@ -60,18 +64,20 @@ impl Salvage<'_, '_> {
         let is_good = line.is_seal_in(&self.replay.law.state) && entry.seq > self.sealed;
         self.end_run(is_good)?;
         if is_good {
-            (self.sealed, self.kept) = (entry.seq, self.kept + 1);
-            self.next.keep(&own.0, own.1)?;
+            self.sealed = entry.seq;
+            self.saved = self.saved + 1;
+            self.next.keep(&copy, entry.clone())?;
         }
         Ok(())
     }
 
+    /// Copies the lines of the current run if it is `sealed`, and otherwise only its statements.
     fn end_run(&mut self, sealed: bool) -> io::Result<()> {
         for (line, entry) in std::mem::take(&mut self.run) {
             // A statement has a signature of its own.
             let is_signed = entry.shapes_state() && entry.tool != Tool::Cite;
             if (sealed || is_signed) && self.replay.apply(&entry).is_ok() {
-                self.kept += 1;
+                self.saved += 1;
                 self.next.keep(&line, entry)?;
             }
         }

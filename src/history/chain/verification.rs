@@ -12,17 +12,17 @@ pub struct Verification {
     pub trust: Option<Digest>,
     pub entries: u64,
     pub seals: u64,
-    /// The other devices' chains, whose lines are counted with this one's.
+    /// How many other devices' chains there are. Their lines are counted with this one's.
     pub chains: usize,
     pub statements: u64,
     pub plans: usize,
     /// The changes whose authority was replayed.
     pub changes: u64,
-    /// Those of them that landed after the end of their plan, key or device, before that was known.
+    /// The changes that landed after the end of their plan, key or device, before that was known.
     pub late: u64,
-    /// Those that name a version which is missing or damaged.
+    /// The changes that name a version which is missing or damaged.
     pub lost: u64,
-    /// How often a damaged ledger has been taken over from.
+    /// How often a damaged ledger has been replaced by a signed continuation.
     pub continuations: u64,
     /// The chain itself, a seal or a statement is at fault.
     pub broken: bool,
@@ -61,7 +61,7 @@ impl fmt::Display for Problem {
 }
 
 impl Verification {
-    /// Fails unless this is the workspace's id.
+    /// Adds a problem unless this is the workspace's id.
     pub fn require_trust(&mut self, id: Digest) {
         if self.trust != Some(id) {
             let cause = format!("the ledger is not that of workspace {id}");

@@ -3,6 +3,7 @@
 use std::collections::{BTreeSet, HashSet};
 
 use super::authority::Replay;
+use super::query::is_late;
 use super::verification::{Problem, Verification};
 use super::walk::Walk;
 use super::{mirrors, read};
@@ -16,91 +17,97 @@ pub fn verify(workspace: &Workspace) -> Result<Verification> {
     verify_with(workspace, false, &|_, _| {})
 }
 
-/// With `rehash`, stored versions are checked by their hashes rather than their checksums.
+/// Verifies this device's chain and its copies of the others'. With `rehash`, stored versions are
+/// checked by their hashes rather than their checksums.
 pub fn verify_with(
     workspace: &Workspace,
     rehash: bool,
     progress: Progress,
 ) -> Result<Verification> {
-    // Taken together, so that a session cannot seal and leave in between.
+    // The ledger's end and the running sessions are read under one lock, so that a session cannot
+    // seal and leave in between.
     let locked = workspace.lock()?;
-    let (end, pin, damage) = (locked.end(), workspace.pinned(), locked.damage());
+    let end = locked.end();
+    let pin = workspace.pinned();
+    let damage = locked.damage();
     let mut writers: HashSet<_> =
         workspace.peers()?.into_iter().map(|peer| peer.about.id).collect();
     drop(locked);
     writers.insert(workspace.id().to_owned());
 
-    let (law, chain) = (workspace.law()?, Chain::open(&workspace.ledger_path())?);
-    let (name, documents) =
-        (law.state.own_chain(), |digest: &Digest| workspace.store().document(digest));
-    let is_late = |entry: &Entry| {
-        law.state.is_late_change(entry, |heads| chain.is_after(&name, entry, heads))
-    };
+    let law = workspace.law()?;
+    let chain = Chain::open(&workspace.ledger_path())?;
+    let name = law.state.own_chain();
+    let documents = |digest: &Digest| workspace.store().document(digest);
+    let is_late = |entry: &Entry| is_late(&law.state, &name, &chain, entry);
     let replay = Replay::new(&documents, Some(workspace))?;
     let mut walk = Walk::new(replay, &workspace.device().device_id(), Head::default());
-    (walk.stored, walk.is_late) = (Some(workspace.versions.intact(rehash)?), &is_late);
+    walk.stored = Some(workspace.versions.intact(rehash)?);
+    walk.is_late = &is_late;
     read::walk(&workspace.ledger_path(), end, progress, |line| {
         walk.line(line);
         if let Ok(pin) = &pin
-            && pin.seq == walk.found.entries
+            && pin.seq == walk.result.entries
             && pin.hash != line.hash
         {
             walk.problem(pin.seq, "it is not the line that was pinned as the newest");
         }
     })?;
     match pin {
-        Ok(pin) if pin.seq > walk.found.entries => {
+        Ok(pin) if pin.seq > walk.result.entries => {
             let cause =
                 format!("it is missing: the ledger is cut short, and had {} lines", pin.seq);
-            walk.problem(walk.found.entries + 1, &cause);
+            walk.problem(walk.result.entries + 1, &cause);
         }
         Ok(_) => {}
         Err(cause) => walk.problem(
-            walk.found.entries + 1,
+            walk.result.entries + 1,
             &format!("the pin that marks the end cannot be read: {cause}"),
         ),
     }
     if let Some(cause) = workspace.store().divergence() {
-        walk.found.broken = true;
-        walk.found.problems.push(Problem::new(None, cause));
+        walk.result.broken = true;
+        walk.result.problems.push(Problem::new(None, cause));
     }
     // A device that is not admitted cannot seal, and changes nothing.
     let needs_seal = walk.needs_seal || walk.replay.law.state.term.is_device(workspace.device());
     if let Some((first, sessions)) = walk.unsealed.take().filter(|_| needs_seal) {
-        walk.found.unsealed = walk.found.entries + 1 - first;
+        walk.result.unsealed = walk.result.entries + 1 - first;
         if !sessions.is_subset(&writers) {
             walk.problem(first, "no seal covers it, and no running session wrote it");
         }
     }
 
     for (line, count) in std::mem::take(&mut walk.lost).into_values().collect::<BTreeSet<_>>() {
-        walk.found.lost += count;
+        walk.result.lost += count;
         let others = count - 1;
         let cause =
             format!("the store lacks a version that it names, as for {others} more of its plan");
         walk.note(line, &cause);
     }
-    let Walk { mut found, replay, .. } = walk;
+    let Walk { mut result, replay, .. } = walk;
     let state = replay.law.state;
-    found.continuations = state.continuations.values().sum();
-    mirrors::verify(workspace, &state, &mut found, progress)?;
-    found.problems.extend(damage.iter().map(|damage| Problem::new(None, damage)));
+    result.continuations = state.continuations.values().sum();
+    mirrors::verify(workspace, &state, &mut result, progress)?;
+    result.problems.extend(damage.iter().map(|damage| Problem::new(None, damage)));
     for (path, id) in duplicates(workspace, &state)? {
         // Under a name like an approved plan's, it passes itself off as one.
         if state.policy.zone(&path, false) == crate::policy::Zone::Sealed {
             let cause = format!("{path} is a copy of plan {} under another id", id.short());
-            found.problems.push(Problem::new(None, cause));
+            result.problems.push(Problem::new(None, cause));
         }
-        found.duplicates.push(path);
+        result.duplicates.push(path);
     }
-    if state.trust.is_none() && found.problems.is_empty() {
-        found.problems.push(Problem::new(None, "the workspace has not been bootstrapped"));
+    if state.trust.is_none() && result.problems.is_empty() {
+        result.problems.push(Problem::new(None, "the workspace has not been bootstrapped"));
     }
-    found.trust = state.trust.map(|trust| trust.workspace);
-    (found.plans, found.ok) = (state.plans.len(), found.problems.is_empty());
-    Ok(found)
+    result.trust = state.trust.map(|trust| trust.workspace);
+    result.plans = state.plans.len();
+    result.ok = result.problems.is_empty();
+    Ok(result)
 }
 
+/// The files in `docs/plans/` that are copies of an approved plan under another name.
 fn duplicates(workspace: &Workspace, state: &State) -> Result<BTreeSet<(RelPath, PlanId)>> {
     let is_plans_own = |path: &RelPath| state.plans.keys().any(|id| plan_path(*id) == *path);
     let is_copy = |(path, id): &(RelPath, PlanId)| {

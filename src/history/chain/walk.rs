@@ -10,11 +10,11 @@ use super::verification::{Problem, Verification};
 use crate::ledger::{Entry, Head, Outcome, Tool};
 use crate::types::{Digest, PlanId};
 
-/// After one fault in a chain, more say little.
+/// How many faults of one chain are reported. Most of those after the first follow from it.
 const MOST_PROBLEMS: usize = 20;
 
 pub(crate) struct Walk<'a> {
-    pub found: Verification,
+    pub result: Verification,
     pub replay: Replay<'a>,
     /// The device whose chain it is.
     device: String,
@@ -26,7 +26,8 @@ pub(crate) struct Walk<'a> {
     pub unsealed: Option<(u64, HashSet<String>)>,
     /// Whether one of those lines is a change.
     pub needs_seal: bool,
-    /// Another device's versions are not here.
+    /// The versions that the store has intact. `None` for another device's chain, whose versions
+    /// are not here.
     pub stored: Option<HashSet<Digest>>,
     /// By plan, the first line that names a version which is not in the store, and how many do.
     pub lost: HashMap<Option<PlanId>, (u64, u64)>,
@@ -34,10 +35,10 @@ pub(crate) struct Walk<'a> {
 }
 
 impl<'a> Walk<'a> {
-    /// For the lines after `head`.
+    /// Starts at the line after `head`.
     pub fn new(replay: Replay<'a>, device: &str, head: Head) -> Self {
         Self {
-            found: Verification { entries: head.seq, ..Verification::default() },
+            result: Verification { entries: head.seq, ..Verification::default() },
             replay,
             device: device.into(),
             prev: head.hash,
@@ -50,22 +51,25 @@ impl<'a> Walk<'a> {
         }
     }
 
-    /// A fault of the chain.
+    /// Reports a fault that breaks the chain.
     pub fn problem(&mut self, line: u64, cause: &str) {
-        self.found.broken = true;
+        self.result.broken = true;
         self.note(line, cause);
     }
 
+    /// Reports a fault that leaves the chain itself intact.
     pub fn note(&mut self, line: u64, cause: &str) {
-        if self.found.problems.len() < MOST_PROBLEMS {
-            self.found.problems.push(Problem::new(Some(line), cause));
+        if self.result.problems.len() < MOST_PROBLEMS {
+            self.result.problems.push(Problem::new(Some(line), cause));
         }
     }
 
+    /// Checks the next line.
     pub fn line(&mut self, line: &Parsed) {
-        self.found.entries += 1;
+        self.result.entries += 1;
         self.claimed += 1;
-        let (prev, number) = (std::mem::replace(&mut self.prev, line.hash), self.found.entries);
+        let prev = std::mem::replace(&mut self.prev, line.hash);
+        let number = self.result.entries;
         let entry = match &line.entry {
             Ok(entry) => entry,
             Err(cause) => return self.problem(number, &format!("it is not an entry: {cause}")),
@@ -88,8 +92,9 @@ impl<'a> Walk<'a> {
         }
 
         if entry.tool == Tool::Seal {
-            self.found.seals += 1;
-            (self.unsealed, self.needs_seal) = (None, false);
+            self.result.seals += 1;
+            self.unsealed = None;
+            self.needs_seal = false;
             if !line.is_seal_in(&self.replay.law.state) {
                 self.problem(number, "no admitted device signed this seal for the line before it");
             }
@@ -100,18 +105,20 @@ impl<'a> Walk<'a> {
             sessions.insert(entry.session.clone());
         }
         self.needs_seal |= entry.landed();
-        self.found.statements += u64::from(entry.statement.is_some());
-        self.found.changes += u64::from(entry.landed());
+        self.result.statements += u64::from(entry.statement.is_some());
+        self.result.changes += u64::from(entry.landed());
         match self.replay.apply(entry) {
             Err(cause) if entry.landed() => self.note(number, &cause),
             Err(cause) => self.problem(number, &cause),
             Ok(late) => {
-                self.found.late += u64::from(late || entry.landed() && (self.is_late)(entry));
+                self.result.late += u64::from(late || entry.landed() && (self.is_late)(entry));
             }
         }
         self.check_versions(number, entry);
     }
 
+    /// Counts the entry if it names a missing version. A `gc` or a `recover` excuses those before
+    /// it.
     fn check_versions(&mut self, number: u64, entry: &Entry) {
         let is_lost =
             |digest: &Digest| self.stored.as_ref().is_some_and(|all| !all.contains(digest));
@@ -122,7 +129,9 @@ impl<'a> Walk<'a> {
         match (entry.tool, detail) {
             (Tool::Gc, Some(detail)) => {
                 let plans = detail.get("plans").and_then(|it| Vec::<PlanId>::deserialize(it).ok());
-                plans.into_iter().flatten().for_each(|plan| _ = self.lost.remove(&Some(plan)));
+                for plan in plans.unwrap_or_default() {
+                    self.lost.remove(&Some(plan));
+                }
             }
             (Tool::Recover, Some(_)) if entry.is("versions_lost") => self.lost.clear(),
             _ => {}

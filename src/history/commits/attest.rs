@@ -1,20 +1,22 @@
+//! Records what other devices need in order to explain this device's commits.
+//!
 //! File versions stay on their device. So where a commit follows from a device's changes only by a
-//! rebase, a conversion of line ends or a keyed hash, that device says so in its ledger.
+//! rebase, a conversion of line ends or a keyed hash, that device says so in an `attest` entry.
 
-use super::recorded::Recorded;
+use super::recorded::RecordedChanges;
 use super::route::{Attested, Route};
 use super::search::Side;
 use crate::ledger::{Entry, FileMode, Step, Tool, Version};
 use crate::types::{Digest, RelPath, Result};
 use crate::workspace::Workspace;
 
-/// Records what other devices need in order to explain these commits.
+/// Attests each step in these commits that no other device could explain.
 pub fn attest(workspace: &Workspace, range: &str) -> Result<()> {
     record(workspace, super::explain::explain(workspace, range, &|_, _| {})?.private)
 }
 
-/// Likewise for a file that is not committed, given the mode and the bytes that git has for it and
-/// that it has now. False if no recorded change leads from the one to the other.
+/// Attests a file that is not committed. `sides` are the mode and the bytes that git has for it,
+/// and those that it has now. False if no recorded change leads from the one to the other.
 pub fn attest_uncommitted(
     workspace: &Workspace,
     path: &RelPath,
@@ -24,7 +26,7 @@ pub fn attest_uncommitted(
         let version = Version { mode: FileMode(mode).in_git(), content: Some(Digest::of(&bytes)) };
         Side { version: Some(version), text: Some(bytes) }
     });
-    let route = Recorded::new(workspace)?.at(path)?.explain(&old, &new)?;
+    let route = RecordedChanges::new(workspace)?.at(path)?.explain(&old, &new)?;
     let Some(route) = route.filter(|route| route.class.passes()) else { return Ok(false) };
     let step = Step { path: path.clone(), before: old.version, after: new.version };
     record(workspace, vec![(step, route)]).map(|()| true)

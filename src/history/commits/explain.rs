@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::recorded::Recorded;
+use super::recorded::RecordedChanges;
 use super::route::{Class, Route};
 use super::search::{Edges, LARGEST_TEXT, Side, merge_whole};
 use crate::git::changes::Blobs;
@@ -20,6 +20,7 @@ use crate::workspace::Workspace;
 
 const SUBMODULE: u32 = 0o160000;
 
+/// The verdict on each path that a range of commits changes.
 #[derive(Serialize)]
 pub struct Range {
     pub base: String,
@@ -41,27 +42,38 @@ pub struct Explained {
     pub(crate) tests_lost: Option<String>,
 }
 
+/// The commits of a range, with what has been asked of git about them.
 struct Repository {
     dir: PathBuf,
     blobs: Blobs,
     commits: Vec<Commit>,
+    /// The keys whose signed commits are exempt.
     trusted: Vec<String>,
+    /// By two commits, what differs between them.
     diffs: HashMap<(String, String), Changes>,
+    /// By commit, whether a trusted key signed it.
     signed: HashMap<String, bool>,
+    /// By merge commit, the merge base of its parents.
     bases: HashMap<String, Option<String>>,
     /// By commit, whether it names evidence that is not here.
     ahead: HashMap<String, bool>,
     private: Vec<(Step, Route)>,
 }
 
-/// Hashes a blob, and keeps it while it is small.
-struct Sink(Hasher, Option<Vec<u8>>);
+/// Hashes a blob as git writes it out.
+struct BlobSink {
+    hasher: Hasher,
+    /// Its bytes, unless they are more than [`LARGEST_TEXT`].
+    text: Option<Vec<u8>>,
+}
 
-impl Write for Sink {
+impl Write for BlobSink {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.0.update(bytes);
-        self.1.take_if(|text| (text.len() + bytes.len()) as u64 > LARGEST_TEXT);
-        self.1.iter_mut().for_each(|text| text.extend_from_slice(bytes));
+        self.hasher.update(bytes);
+        self.text.take_if(|text| (text.len() + bytes.len()) as u64 > LARGEST_TEXT);
+        if let Some(text) = &mut self.text {
+            text.extend_from_slice(bytes);
+        }
         Ok(bytes.len())
     }
 
@@ -70,18 +82,22 @@ impl Write for Sink {
     }
 }
 
+/// Looks for recorded changes that lead to what the range leaves at each path.
 pub fn explain(workspace: &Workspace, range: &str, progress: Progress) -> Result<Range> {
     let dir = workspace.tree.via();
     let (base, end) = range::base_and_end(&dir, range)?;
-    let (net, mut recorded) = (range::between(&dir, &base, &end)?, Recorded::new(workspace)?);
+    let net = range::between(&dir, &base, &end)?;
+    let mut recorded = RecordedChanges::new(workspace)?;
     let mut repository = Repository::open(workspace, range::commits(&dir, &base, &end)?)?;
     let mut paths = Vec::new();
     for (path, [old, new]) in &net {
         progress(paths.len() as u64, net.len() as u64);
-        let (old, new, edges) = (repository.side(old)?, repository.side(new)?, recorded.at(path)?);
+        let old = repository.side(old)?;
+        let new = repository.side(new)?;
+        let edges = recorded.at(path)?;
         let route = match repository.route(path, &edges, &old, &new)? {
             None => repository.commit_by_commit(path, &edges)?,
-            found => found,
+            route => route,
         };
         let Route { class, plans, .. } = match route {
             Some(route) => route,
@@ -99,8 +115,8 @@ pub fn explain(workspace: &Workspace, range: &str, progress: Progress) -> Result
 
 /// The plans under which recorded changes lead from one of git's trees to the other.
 pub fn plans_between(workspace: &Workspace, [old, new]: &[String; 2]) -> Result<BTreeSet<PlanId>> {
-    let (mut recorded, mut repository) =
-        (Recorded::new(workspace)?, Repository::open(workspace, Vec::new())?);
+    let mut recorded = RecordedChanges::new(workspace)?;
+    let mut repository = Repository::open(workspace, Vec::new())?;
     let mut plans = BTreeSet::new();
     for (path, [old, new]) in range::between(&workspace.tree.via(), old, new)? {
         let route =
@@ -114,20 +130,21 @@ impl Repository {
     fn open(workspace: &Workspace, commits: Vec<Commit>) -> Result<Self> {
         let dir = workspace.tree.via();
         let trusted = workspace.law()?.state.policy.trusted_commit_keys.clone();
-        let (diffs, signed, bases, ahead, private) = Default::default();
+
         Ok(Self {
             blobs: Blobs::open(&dir)?,
             dir,
             commits,
             trusted,
-            diffs,
-            signed,
-            bases,
-            ahead,
-            private,
+            diffs: HashMap::new(),
+            signed: HashMap::new(),
+            bases: HashMap::new(),
+            ahead: HashMap::new(),
+            private: Vec::new(),
         })
     }
 
+    /// Looks for a route, and notes it if it has to be attested.
     fn route(
         &mut self,
         path: &RelPath,
@@ -185,11 +202,12 @@ impl Repository {
         if *mode == SUBMODULE {
             return Ok(Side { version: version(Digest::of(id)), text: None });
         }
-        let mut sink = Sink(Hasher::default(), Some(Vec::new()));
+        let mut sink = BlobSink { hasher: Hasher::default(), text: Some(Vec::new()) };
         self.blobs.copy(id, &mut sink)?;
-        Ok(Side { version: version(sink.0.finish()), text: sink.1 })
+        Ok(Side { version: version(sink.hasher.finish()), text: sink.text })
     }
 
+    /// What the path has in each of two commits, if that differs.
     fn change(
         &mut self,
         old: &str,
@@ -211,19 +229,31 @@ impl Repository {
         Ok(self.signed.get(commit) == Some(&true))
     }
 
-    /// Where the net change has no route of its own, each commit's part in it must have one.
+    /// Explains each commit's change to the path in turn, for a net change that has no route of its
+    /// own.
     fn commit_by_commit(&mut self, path: &RelPath, edges: &Edges) -> Result<Option<Route>> {
         let commits = std::mem::take(&mut self.commits);
-        let mut whole = Ok(Some(Route::default()));
-        for commit in &commits {
-            let Ok(Some(so_far)) = &whole else { break };
-            let route = self.commit(commit, path, edges);
-            whole = route.map(|route| route.map(|route| route.and(so_far)));
-        }
+        let whole = self.each_commit(&commits, path, edges);
         self.commits = commits;
         whole
     }
 
+    fn each_commit(
+        &mut self,
+        commits: &[Commit],
+        path: &RelPath,
+        edges: &Edges,
+    ) -> Result<Option<Route>> {
+        let mut whole = Route::default();
+        for commit in commits {
+            let Some(route) = self.commit(commit, path, edges)? else { return Ok(None) };
+            whole = route.and(&whole);
+        }
+        Ok(Some(whole))
+    }
+
+    /// Explains one commit's change to the path. A merge needs no route where git's own merge gives
+    /// its result.
     fn commit(&mut self, commit: &Commit, path: &RelPath, edges: &Edges) -> Result<Option<Route>> {
         let mut changes = Vec::new();
         for parent in &commit.parents {

@@ -7,7 +7,8 @@ use serde::Deserialize;
 use super::reach::Edge;
 use super::route::{Attested, Class, Route};
 use super::search::Edges;
-use crate::history::{Chains, Seen};
+use crate::history::Chains;
+use crate::history::chain::query::ChainEntry;
 use crate::ledger::{Filter, Outcome, Step, Tool, Version};
 use crate::plan::Kind;
 use crate::policy::Zone;
@@ -15,24 +16,28 @@ use crate::state::State;
 use crate::types::{Digest, RelPath, Result};
 use crate::workspace::Workspace;
 
-/// Every change that has authority, in the order in which it happened.
-pub(crate) struct Recorded<'a> {
+/// Every device's changes that have authority.
+pub(crate) struct RecordedChanges<'a> {
     workspace: &'a Workspace,
+    /// The hashes of the drift entries that an approver has adopted.
     adopted: HashSet<Digest>,
+    /// The steps of commits that an approver has adopted.
     committed: Vec<Step>,
     pub chains: Chains<'a>,
     /// Of each chain, the lines from nested worktrees, by their path within those.
-    nested: Vec<HashMap<RelPath, Vec<Seen>>>,
+    nested: Vec<HashMap<RelPath, Vec<ChainEntry>>>,
 }
 
+/// A version as git sees it: no directories, and only the executable bit of the mode.
 fn in_git(version: Option<Version>) -> Option<Version> {
     version.filter(|it| it.content.is_some()).map(|it| Version { mode: it.mode.in_git(), ..it })
 }
 
-impl<'a> Recorded<'a> {
+impl<'a> RecordedChanges<'a> {
     pub fn new(workspace: &'a Workspace) -> Result<Self> {
-        let (adoptions, mut chains) = (workspace.adoptions()?, Chains::open(workspace)?);
-        let by_path = |lines: Vec<Seen>| {
+        let adoptions = workspace.adoptions()?;
+        let mut chains = Chains::open(workspace)?;
+        let by_path = |lines: Vec<ChainEntry>| {
             let mut nested = HashMap::<_, Vec<_>>::new();
             for line in lines {
                 for step in line.entry.steps() {
@@ -50,11 +55,13 @@ impl<'a> Recorded<'a> {
         Ok(Self { workspace, adopted, committed: adoptions.committed, chains, nested })
     }
 
+    /// The edges that the changes to one path make.
     pub fn at(&mut self, path: &RelPath) -> Result<Edges<'a>> {
-        let (law, mut chains) = (self.workspace.law()?, Vec::new());
+        let law = self.workspace.law()?;
+        let mut chains = Vec::new();
         for (mut lines, nested) in self.chains.at(path)?.into_iter().zip(&self.nested) {
             lines.extend(nested.get(path).into_iter().flatten().cloned());
-            lines.sort_by_key(|Seen { entry, .. }| {
+            lines.sort_by_key(|ChainEntry { entry, .. }| {
                 (entry.found_by().unwrap_or(entry.seq), entry.landed())
             });
             chains.push(lines);
@@ -82,16 +89,17 @@ impl<'a> Recorded<'a> {
         Ok(Edges { workspace: self.workspace, chains })
     }
 
-    /// `routes` are those of every device's changes to the path, which bound what one can attest.
+    /// The edges of one chain. `routes` are those of every device's changes to the path, and limit
+    /// what an `attest` entry can claim.
     fn edges_of(
         &self,
         state: &State,
         path: &RelPath,
-        chain: &[Seen],
+        chain: &[ChainEntry],
         routes: &[Route],
     ) -> Vec<Edge> {
         let mut edges = Vec::<Edge>::new();
-        for Seen { hash, entry, late } in chain {
+        for ChainEntry { hash, entry, late } in chain {
             let kind = entry.plan_hash.and_then(|id| state.plans.get(&id)).map(|it| it.plan().kind);
             let mut plans = entry.plan_hash.into_iter().collect();
             let class = match (entry.tool, kind) {
@@ -128,7 +136,8 @@ impl<'a> Recorded<'a> {
         edges
     }
 
-    /// As git sees it, and with its plain hash where the store still has that.
+    /// A version as git sees it, with its plain hash in place of a keyed one where the store still
+    /// has that.
     fn plain(&self, version: Option<Version>) -> Option<Version> {
         let versions = &self.workspace.versions;
         let plain = |name| versions.plain(&name).unwrap_or(name);

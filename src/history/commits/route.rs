@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::types::PlanId;
 
-/// From the best explanation to none. A path has the worst of the classes on its route.
+/// The authority behind a change, from the best to none. A route has the worst class of its
+/// changes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Class {
@@ -41,7 +42,7 @@ impl fmt::Display for Class {
 pub(crate) struct Route {
     pub class: Class,
     pub plans: BTreeSet<PlanId>,
-    /// No other device could find it.
+    /// Only this device can find it, since it takes file versions or the hash key.
     pub private: bool,
 }
 
@@ -50,11 +51,12 @@ impl Route {
         Self { class, ..Self::default() }
     }
 
-    /// The lowest is the best.
+    /// Orders routes, the best first.
     pub fn rank(&self) -> (Class, bool) {
         (self.class, self.private)
     }
 
+    /// Joins two routes into one.
     pub fn and(mut self, other: &Self) -> Self {
         self.class = self.class.max(other.class);
         self.plans.extend(&other.plans);
@@ -63,7 +65,7 @@ impl Route {
     }
 }
 
-/// The `detail` of the entry.
+/// The `detail` of an `attest` entry.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Attested {
     pub class: Class,

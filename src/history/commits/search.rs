@@ -1,4 +1,5 @@
-//! Whether recorded changes lead from what one commit has at a path to what another has.
+//! Searches a path's recorded changes for a route from what one commit has there to what another
+//! has.
 
 use std::collections::{HashMap, HashSet};
 
@@ -9,7 +10,7 @@ use crate::ledger::{FileMode, Version};
 use crate::types::{Content, Digest, Result};
 use crate::workspace::Workspace;
 
-/// Larger files are neither converted nor merged.
+/// The size of the largest file that is converted or merged.
 pub(crate) const LARGEST_TEXT: u64 = 8 << 20;
 /// How many of a path's newest changes a merge is looked for among.
 const MERGE_RECALL: usize = 300;
@@ -22,12 +23,14 @@ pub(crate) struct Side {
     pub text: Option<Vec<u8>>,
 }
 
+/// One path's recorded changes, each as an edge from one version to the next.
 pub(crate) struct Edges<'a> {
     pub workspace: &'a Workspace,
     /// One list for each chain that changed the path.
     pub chains: Vec<Vec<Edge>>,
 }
 
+/// Turns each CRLF into LF.
 fn without_cr(text: &[u8]) -> Vec<u8> {
     let lines = text.split_inclusive(|&byte| byte == b'\n');
     let parts =
@@ -36,7 +39,8 @@ fn without_cr(text: &[u8]) -> Vec<u8> {
 }
 
 impl Edges<'_> {
-    /// A version's text as git stores it where it converts line ends.
+    /// A version's text with its line ends as git would store them. `None` if it is large, binary
+    /// or missing.
     fn text(&self, version: Option<Version>) -> Option<Vec<u8>> {
         let stored = self.workspace.versions.get(&version?.content?).ok()?;
         let text = stored.read(
@@ -46,18 +50,20 @@ impl Edges<'_> {
         text.ok().filter(|text| !text.contains(&0)).map(|text| without_cr(&text))
     }
 
-    fn lead(
+    /// The best route between two sides. `matches` says whether a version counts as a side's.
+    fn best_route(
         &self,
         old: &Side,
         new: &Side,
-        is: impl Fn(&Side, Option<Version>) -> bool,
+        matches: impl Fn(&Side, Option<Version>) -> bool,
     ) -> Option<Route> {
         let chains: Vec<_> = self.chains.iter().map(Vec::as_slice).collect();
-        let reached = reach(&chains, |version| is(old, version));
-        let ends = reached.into_iter().filter(|(version, _)| is(new, *version));
+        let reached = reach(&chains, |version| matches(old, version));
+        let ends = reached.into_iter().filter(|(version, _)| matches(new, *version));
         ends.map(|(_, route)| route).min_by_key(Route::rank)
     }
 
+    /// Looks for a route: exactly, then with line ends converted, and then through a merge.
     pub fn explain(&self, old: &Side, new: &Side) -> Result<Option<Route>> {
         let is_exactly = |side: &Side, version: Option<Version>| {
             let as_in_lfs = side.version.zip(side.lfs_object());
@@ -73,17 +79,18 @@ impl Edges<'_> {
                     && side.text.is_some()
                     && side.text == self.text(version)
         };
-        if let Some(route) = self.lead(old, new, is_exactly) {
+        if let Some(route) = self.best_route(old, new, is_exactly) {
             return Ok(Some(route));
         }
-        let route = match self.lead(old, new, is_converted) {
+        let route = match self.best_route(old, new, is_converted) {
             None => self.replayed(old, new)?,
             found => found,
         };
         Ok(route.map(|route| Route { private: true, ..route }))
     }
 
-    /// A rebase or a cherry-pick: a recorded run of changes, merged into another version.
+    /// Looks for a rebase or a cherry-pick: a run of recorded changes that, merged into `old`,
+    /// gives `new`.
     fn replayed(&self, old: &Side, new: &Side) -> Result<Option<Route>> {
         let (Some(ours), Some(merged)) = (&old.text, &new.text) else { return Ok(None) };
         let newest = self
@@ -135,7 +142,7 @@ pub(crate) fn merge_whole<T: PartialEq>([base, ours, theirs]: [T; 3]) -> Option<
 }
 
 impl Side {
-    /// Git LFS commits a pointer that holds the file's SHA-256.
+    /// The file's SHA-256, if this is a Git LFS pointer.
     fn lfs_object(&self) -> Option<Digest> {
         let text = std::str::from_utf8(self.text.as_ref()?).ok()?;
         let rest = text.strip_prefix("version https://git-lfs.github.com/spec/v1\noid sha256:")?;

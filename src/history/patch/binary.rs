@@ -12,7 +12,8 @@ const DIGITS: &[u8; 85] =
     b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
 const LINE: usize = 52;
 
-/// `git apply` takes a binary patch only with both whole object ids.
+/// Git's object id for this content, or zeros for none. `git apply` takes a binary patch only with
+/// both whole ids.
 pub fn blob_id(content: Option<&dyn Content>) -> io::Result<String> {
     let Some(content) = content else { return Ok("0".repeat(40)) };
     let mut hasher = Sha1::new_with_prefix(format!("blob {}\0", content.size()));
@@ -35,7 +36,8 @@ pub fn write_literal(content: &dyn Content, out: &mut dyn Write) -> io::Result<(
     writeln!(out)
 }
 
-/// A line starts with its number of bytes, as `A` to `Z` and then `a` to `z`.
+/// Writes bytes in base 85. Each line starts with its number of bytes, as `A` to `Z` and then `a`
+/// to `z`.
 fn write_lines(bytes: &[u8], out: &mut dyn Write) -> io::Result<()> {
     for line in bytes.chunks(LINE) {
         let mut text: Vec<u8> = DIGITS.get(9 + line.len()).into_iter().copied().collect();

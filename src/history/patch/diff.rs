@@ -4,20 +4,20 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use super::binary;
-pub use crate::ledger::net_steps;
-use crate::ledger::{Entry, Step, Stored, Version, Versions};
+use crate::ledger::{Entry, Step, Stored, Version, Versions, net_steps};
 use crate::policy::task_of_note;
 use crate::types::{Content, RelPath};
 
 /// Larger files count as binary.
 const LARGEST: u64 = 8 << 20;
 
-/// For a person: binary files are only named.
+/// Writes a diff for a person to read. Binary files are only named.
 pub fn write_diff(versions: &Versions, entries: &[Entry], out: &mut dyn Write) -> io::Result<()> {
     net_steps(entries).iter().try_for_each(|step| write_step(versions, step, false, out))
 }
 
-/// For `git apply`, which takes no path in `.git`, and in a clone finds no task's notes.
+/// Writes a patch for `git apply`, binary files included. It leaves out `.git`, which git refuses
+/// to patch, and tasks' notes, which a clone does not have.
 pub fn write_patch(versions: &Versions, entries: &[Entry], out: &mut dyn Write) -> io::Result<()> {
     let mut steps = net_steps(entries);
     steps.retain(|step| !step.path.is_gits());
@@ -28,23 +28,23 @@ pub fn write_patch(versions: &Versions, entries: &[Entry], out: &mut dyn Write) 
 fn write_step(
     versions: &Versions,
     step: &Step,
-    whole: bool,
+    for_git_apply: bool,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     // Git knows only files and symlinks.
     let [old, new] = [step.before, step.after].map(|it| it.filter(|it| it.content.is_some()));
     if old.zip(new).is_some_and(|(old, new)| old.mode.kind() != new.mode.kind()) {
-        write_file(versions, &step.path, (old, None), whole, out)?;
-        return write_file(versions, &step.path, (None, new), whole, out);
+        write_file(versions, &step.path, old, None, for_git_apply, out)?;
+        return write_file(versions, &step.path, None, new, for_git_apply, out);
     }
-    write_file(versions, &step.path, (old, new), whole, out)
+    write_file(versions, &step.path, old, new, for_git_apply, out)
 }
 
 fn git_mode(version: Version) -> String {
     format!("{:o}", version.mode.in_git().0)
 }
 
-/// Quoted as git quotes a path that is not plain ASCII.
+/// The path under `a/` or `b/`, quoted as git does if it is not plain ASCII.
 fn quoted(side: &str, path: &RelPath) -> String {
     let is_plain = |byte: &u8| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\\');
     let escape = |byte: &u8| {
@@ -65,8 +65,9 @@ fn quoted(side: &str, path: &RelPath) -> String {
 fn write_file(
     versions: &Versions,
     path: &RelPath,
-    (old, new): (Option<Version>, Option<Version>),
-    whole: bool,
+    old: Option<Version>,
+    new: Option<Version>,
+    for_git_apply: bool,
     out: &mut dyn Write,
 ) -> io::Result<()> {
     let stored = |version: Option<Version>| {
@@ -79,7 +80,8 @@ fn write_file(
     if old_digest == new_digest && modes.0 == modes.1 {
         return Ok(());
     }
-    let (a, b) = (quoted("a", path), quoted("b", path));
+    let a = quoted("a", path);
+    let b = quoted("b", path);
     writeln!(out, "diff --git {a} {b}")?;
     match modes {
         (None, Some(mode)) => writeln!(out, "new file mode {mode}")?,
@@ -88,10 +90,8 @@ fn write_file(
         _ => {}
     }
 
-    let (a, b) = (
-        if old.is_some() { &a } else { "/dev/null" },
-        if new.is_some() { &b } else { "/dev/null" },
-    );
+    let a = if old.is_some() { &a } else { "/dev/null" };
+    let b = if new.is_some() { &b } else { "/dev/null" };
     let text = |stored: &Option<Stored>| match stored {
         Some(stored) if stored.size() > LARGEST => Ok(None),
         Some(stored) => stored
@@ -102,7 +102,7 @@ fn write_file(
     let [old_text, new_text] = &contents;
     match text(old_text)?.zip(text(new_text)?) {
         _ if old_digest == new_digest => Ok(()),
-        None if whole => {
+        None if for_git_apply => {
             let [old, new] = contents.each_ref().map(|it| it.as_ref().map(|it| it as &dyn Content));
             let ids = (binary::blob_id(old)?, binary::blob_id(new)?);
             writeln!(out, "index {}..{}\nGIT binary patch", ids.0, ids.1)?;
@@ -110,32 +110,36 @@ fn write_file(
             [new, old].iter().try_for_each(|it| binary::write_literal(it.unwrap_or(&nothing), out))
         }
         None => writeln!(out, "Binary files {a} and {b} differ"),
-        Some((old, new)) => {
-            let (old, new): (Vec<_>, Vec<_>) = (lines(&old).collect(), lines(&new).collect());
-            let diff = similar::TextDiff::configure()
-                .timeout(Duration::from_secs(2))
-                .newline_terminated(true)
-                .diff_slices(&old, &new);
-            for (number, hunk) in diff.unified_diff().iter_hunks().enumerate() {
-                if number == 0 {
-                    writeln!(out, "--- {a}\n+++ {b}")?;
-                }
-                writeln!(out, "{}", hunk.header())?;
-                // The library's own writer takes a last `\r` for a line end.
-                for change in hunk.iter_changes() {
-                    write!(out, "{}", change.tag())?;
-                    out.write_all(change.value())?;
-                    if !change.value().ends_with(b"\n") {
-                        writeln!(out, "\n\\ No newline at end of file")?;
-                    }
-                }
-            }
-            Ok(())
-        }
+        Some((old, new)) => write_hunks(&format!("--- {a}\n+++ {b}"), &old, &new, out),
     }
 }
 
-/// Only `\n` ends a line for git.
+/// Writes the unified diff of two texts, after `header` if they differ.
+fn write_hunks(header: &str, old: &[u8], new: &[u8], out: &mut dyn Write) -> io::Result<()> {
+    let old: Vec<_> = lines(old).collect();
+    let new: Vec<_> = lines(new).collect();
+    let diff = similar::TextDiff::configure()
+        .timeout(Duration::from_secs(2))
+        .newline_terminated(true)
+        .diff_slices(&old, &new);
+    for (number, hunk) in diff.unified_diff().iter_hunks().enumerate() {
+        if number == 0 {
+            writeln!(out, "{header}")?;
+        }
+        writeln!(out, "{}", hunk.header())?;
+        // The library's own writer takes a last `\r` for a line end.
+        for change in hunk.iter_changes() {
+            write!(out, "{}", change.tag())?;
+            out.write_all(change.value())?;
+            if !change.value().ends_with(b"\n") {
+                writeln!(out, "\n\\ No newline at end of file")?;
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Splits a text into lines as git does, at `\n` only.
 fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
     text.split_inclusive(|&byte| byte == b'\n')
 }

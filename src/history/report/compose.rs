@@ -7,9 +7,10 @@ use serde::Serialize;
 use crate::history::commits::search::LARGEST_TEXT;
 use crate::history::drift::{Drifted, drift};
 use crate::history::lost_tests::{tests_lost, was_moved};
-use crate::history::patch::diff::net_steps;
 use crate::history::{Chains, Class, PlanStatus, Range, Task};
-use crate::ledger::{CheckResult, Checkpoint, Entry, Filter, Outcome, Step, Tool, Version};
+use crate::ledger::{
+    CheckResult, Checkpoint, Entry, Filter, Outcome, Step, Tool, Version, net_steps,
+};
 use crate::policy::task_of_note;
 use crate::state::Standing;
 use crate::types::{Content, Digest, Error, PlanId, RelPath, Result};
@@ -26,7 +27,7 @@ pub struct Report {
     pub tasks: Vec<Task>,
     /// The last result of each check, in each phase and at the close.
     pub checks: Vec<Checked>,
-    /// That of each session that wrote under the plans.
+    /// The protection of each session that wrote under the plans.
     pub protection: BTreeSet<String>,
     pub files: Vec<File>,
     pub refusals: Vec<Noted>,
@@ -85,6 +86,7 @@ pub struct File {
     pub class: Option<Class>,
 }
 
+/// Something that happened to a path, and how often.
 #[derive(Serialize)]
 pub struct Noted {
     pub path: RelPath,
@@ -93,9 +95,9 @@ pub struct Noted {
 }
 
 #[derive(Default)]
-struct Tally(BTreeMap<(RelPath, String), u64>);
+struct Counter(BTreeMap<(RelPath, String), u64>);
 
-impl Tally {
+impl Counter {
     fn add(&mut self, path: &RelPath, what: impl ToString, count: u64) {
         *self.0.entry((path.clone(), what.to_string())).or_default() += count;
     }
@@ -121,11 +123,12 @@ fn approved(standing: &Standing) -> Approved {
     }
 }
 
-/// All that is not about the net change. Returns the plans' entries too.
-fn about(
+/// Fills in the parts of a report that do not depend on the net change. Returns the plans' entries
+/// too.
+fn of_plans(
     workspace: &Workspace,
     plans: Vec<PlanId>,
-    tests: &mut Tally,
+    tests: &mut Counter,
 ) -> Result<(Report, Vec<Entry>)> {
     let state = &workspace.law()?.state;
     let current = plans.iter().filter_map(|id| state.plans.get(id));
@@ -142,12 +145,10 @@ fn about(
         let chains = chains.find(&filter)?.into_iter().flatten();
         Ok::<Vec<_>, Error>(chains.map(|seen| seen.entry).collect())
     };
-    let mut entries = match plans.is_empty() {
-        true => Vec::new(),
-        false => of_all(Filter { plans, ..Filter::default() })?,
-    };
+    let mut entries =
+        if plans.is_empty() { Vec::new() } else { of_all(Filter { plans, ..Filter::default() })? };
     report.checks = checks(&entries);
-    let [mut refusals, mut waivers, mut warnings] = <[Tally; 3]>::default();
+    let [mut refusals, mut waivers, mut warnings] = <[Counter; 3]>::default();
     for entry in &entries {
         let Some(path) = &entry.path else { continue };
         if let Some(code) = entry.code.filter(|_| entry.result == Outcome::Refused) {
@@ -161,11 +162,13 @@ fn about(
             if matches!(rule.as_str(), "test.weakened" | "lint.suppressed") {
                 tests.add(path, &rule, 1);
             }
-            if warning.waived { &mut waivers } else { &mut warnings }.add(path, rule, 1);
+            let counter = if warning.waived { &mut waivers } else { &mut warnings };
+            counter.add(path, rule, 1);
         }
     }
-    (report.refusals, report.waivers, report.warnings) =
-        (refusals.list(), waivers.list(), warnings.list());
+    report.refusals = refusals.list();
+    report.waivers = waivers.list();
+    report.warnings = warnings.list();
 
     let writers: BTreeSet<_> =
         entries.iter().filter(|it| it.path.is_some()).map(|it| &it.session).collect();
@@ -174,7 +177,7 @@ fn about(
     let protection =
         |start: &Entry| Some(start.detail.as_ref()?.get("protection")?.as_str()?.to_owned());
     report.protection = starts.filter_map(protection).collect();
-    // Only a person reads the order, so clocks will do.
+    // Several devices' entries are merged by the clock, which is good enough for a report.
     if entries.iter().any(|entry| entry.device != state.device) {
         entries.retain(|entry| entry.tool != Tool::Receive);
         entries.sort_by_key(|entry| entry.timestamp);
@@ -182,11 +185,13 @@ fn about(
     Ok((report, entries))
 }
 
-/// For the plan, and those that it replaced or that replaced it.
+/// Reports on a plan, with those that it replaced or that replaced it.
 pub fn report_plan(workspace: &Workspace, id: PlanId) -> Result<Report> {
-    let (law, versions, mut tests) = (workspace.law()?, &workspace.versions, Tally::default());
+    let law = workspace.law()?;
+    let versions = &workspace.versions;
+    let mut tests = Counter::default();
     let lineage = law.state.lineage(id);
-    let (report, entries) = about(workspace, lineage.clone(), &mut tests)?;
+    let (report, entries) = of_plans(workspace, lineage.clone(), &mut tests)?;
     let landed = entries.iter().filter(|entry| entry.landed()).cloned().collect();
     let mut steps = net_steps(&crate::history::with_undos(workspace, landed)?);
     for step in &mut steps {
@@ -203,9 +208,11 @@ pub fn report_plan(workspace: &Workspace, id: PlanId) -> Result<Report> {
     };
     for step in &steps {
         let lost = tests_lost(step, text(step.before).as_deref(), text(step.after).as_deref());
-        lost.filter(|_| !was_moved(step, &steps))
-            .into_iter()
-            .for_each(|lost| tests.add(&step.path, lost, 1));
+        if let Some(lost) = lost
+            && !was_moved(step, &steps)
+        {
+            tests.add(&step.path, lost, 1);
+        }
     }
 
     // Drift is noticed some time after it happens, so the plan's end is no bound.
@@ -222,12 +229,14 @@ pub fn report_plan(workspace: &Workspace, id: PlanId) -> Result<Report> {
     Ok(Report { files, drift, tests: tests.list(), ..report })
 }
 
+/// Reports on a range of commits, and on the plans that explain it.
 pub fn report_range(workspace: &Workspace, range: &Range) -> Result<Report> {
-    let (law, mut tests) = (workspace.law()?, Tally::default());
+    let law = workspace.law()?;
+    let mut tests = Counter::default();
     let plans =
         range.paths.iter().flat_map(|path| &path.plans).flat_map(|id| law.state.lineage(*id));
     let (report, _) =
-        about(workspace, plans.collect::<BTreeSet<_>>().into_iter().collect(), &mut tests)?;
+        of_plans(workspace, plans.collect::<BTreeSet<_>>().into_iter().collect(), &mut tests)?;
     let changed: BTreeSet<_> = range.paths.iter().map(|path| &path.step.path).collect();
     tests.0.retain(|(path, _), _| changed.contains(path));
     for path in &range.paths {

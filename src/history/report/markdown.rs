@@ -7,14 +7,15 @@ use super::compose::Noted;
 use crate::history::Report;
 use crate::types::printable;
 
-/// A pull request's text has a limit. JSON has every row.
+/// How many rows a table has at most, since a pull request's text has a limit. The JSON has all.
 const MOST_ROWS: usize = 100;
 
-/// Someone else's text, which must not become markup, a link or a mention.
+/// Wraps someone else's text as code, so that it cannot become markup, a link or a mention.
 fn code(text: impl Display) -> String {
     let text = printable(text.to_string()).replace('|', "\\|");
     let longest = text.split(|c| c != '`').map(str::len).max().unwrap_or(0);
-    let (fence, pad) = ("`".repeat(longest + 1), if longest > 0 { " " } else { "" });
+    let fence = "`".repeat(longest + 1);
+    let pad = if longest > 0 { " " } else { "" };
     format!("{fence}{pad}{text}{pad}{fence}")
 }
 
@@ -45,24 +46,30 @@ pub fn write_markdown(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "- Unexplained files: **{}**", unexplained.count())?;
     }
     writeln!(out, "- Ledger: {}", if report.verified { "verified" } else { "**NOT VERIFIED**" })?;
-    report.trust.iter().try_for_each(|trust| writeln!(out, "- Workspace: `{trust}`"))?;
+    if let Some(trust) = report.trust {
+        writeln!(out, "- Workspace: `{trust}`")?;
+    }
     let protection: Vec<_> = report.protection.iter().map(code).collect();
     if !protection.is_empty() {
         writeln!(out, "- Protection: {}", protection.join(", "))?;
     }
 
     let plans = report.plans.iter().map(|approved| {
-        let (plan, key, how) = (&approved.plan, &approved.key, approved.how);
+        let plan = &approved.plan;
+        let key = &approved.key;
+        let how = approved.how;
         let scope: Vec<_> = plan.scope.iter().map(code).collect();
-        let (id, purpose, scope) = (plan.id.short(), code(&plan.purpose), scope.join(" "));
+        let id = plan.id.short();
+        let purpose = code(&plan.purpose);
+        let scope = scope.join(" ");
         let approval = format!("{:.0}, {how}, by `{}` ({key})", plan.approved, plan.approver);
         format!("`{id}` | {purpose} | {scope} | {}, {} | {approval}", plan.kind, plan.status)
     });
     table(out, "Plans", "id | purpose | scope | status | approved", plans.collect())?;
     let tasks = report.tasks.iter().map(|task| {
         let phases = task.phases.iter().map(|it| format!("{} {}", code(&it.name), it.state));
-        let (phases, left) =
-            (phases.collect::<Vec<_>>().join(", "), task.outstanding.iter().take(10));
+        let phases = phases.collect::<Vec<_>>().join(", ");
+        let left = task.outstanding.iter().take(10);
         let left = left.map(code).collect::<Vec<_>>().join(", ");
         format!("`{}` | {} | {phases} | {left}", task.plan.short(), code(task.progress()))
     });

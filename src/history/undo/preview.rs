@@ -8,11 +8,12 @@ use crate::ledger::{Entry, Filter, Outcome, Step, Tool, net_steps};
 use crate::types::{Error, InputError, PlanId, RelPath, Result};
 use crate::workspace::{Recorded, Reversal, Workspace};
 
+/// What to undo.
 pub enum Target {
     /// The newest session that changed anything.
     Last,
     Session(String),
-    /// With the plans that it replaced or that replaced it.
+    /// A plan, with those that it replaced or that replaced it.
     Plan(PlanId),
     Entry(u64),
     /// All that has happened to its task's files since.
@@ -29,6 +30,7 @@ pub struct Preview {
     pub later_work: BTreeSet<RelPath>,
 }
 
+/// Works out an undo. Nothing is changed.
 pub fn preview(workspace: &Workspace, target: &Target) -> Result<Preview> {
     let all = Filter::default();
     let (subject, filter, session) = match target {
@@ -62,7 +64,8 @@ pub fn preview(workspace: &Workspace, target: &Target) -> Result<Preview> {
         })?;
         // A directory's move goes on in an entry for each file in it.
         if entry.tool == Tool::Rename && is_dir(entry.new_version()) {
-            let (session, from) = (Some(entry.session.clone()), entry.from.clone());
+            let session = Some(entry.session.clone());
+            let from = entry.from.clone();
             let time = entry.timestamp;
             let below = changes(
                 workspace,
@@ -79,9 +82,10 @@ pub fn preview(workspace: &Workspace, target: &Target) -> Result<Preview> {
     {
         spans.entry(path).or_insert(Span { first: kept.before, last: kept.after });
     }
-    reversing(workspace, subject, spans, &entries)
+    preview_of(workspace, subject, spans, &entries)
 }
 
+/// For each path, the version that these entries found and the one that they left.
 fn spans(workspace: &Workspace, entries: &[Entry]) -> BTreeMap<RelPath, Span> {
     let mut spans = BTreeMap::new();
     for Step { path, before, after } in entries.iter().flat_map(Entry::steps) {
@@ -91,8 +95,10 @@ fn spans(workspace: &Workspace, entries: &[Entry]) -> BTreeMap<RelPath, Span> {
     spans
 }
 
+/// The undo that returns a task's files to a checkpoint.
 fn since_checkpoint(workspace: &Workspace, recorded: &Recorded) -> Result<Preview> {
-    let (Recorded { id, entry, checkpoint }, versions) = (recorded, &workspace.versions);
+    let Recorded { id, entry, checkpoint } = recorded;
+    let versions = &workspace.versions;
     if entry.worktree != workspace.site.worktree_name() {
         return Err(Error::input(format!("checkpoint {} is of another worktree", id.short())));
     }
@@ -101,7 +107,8 @@ fn since_checkpoint(workspace: &Workspace, recorded: &Recorded) -> Result<Previe
     let mut spans = spans(workspace, after);
     // What others did to the task's files is later work, unless the checkpoint came after it.
     for Step { path, after: left, .. } in net_steps(before) {
-        let (own, before_seq) = (Some(path.clone()), Some(entry.seq));
+        let own = Some(path.clone());
+        let before_seq = Some(entry.seq);
         let newest = Filter {
             path: own,
             result: Some(Outcome::Ok),
@@ -113,8 +120,8 @@ fn since_checkpoint(workspace: &Workspace, recorded: &Recorded) -> Result<Previe
             .entries(&newest)?
             .pop()
             .filter(|it| it.worktree == entry.worktree && it.found_by().is_none());
-        let held = newest.and_then(|it| it.steps().find(|step| step.path == path));
-        let first = held.map_or(left, |step| step.after);
+        let last_step = newest.and_then(|it| it.steps().find(|step| step.path == path));
+        let first = last_step.map_or(left, |step| step.after);
         let span = spans.entry(path).or_insert(Span { first, last: None });
         if !versions.same(span.first, first)
             || span.last.is_some_and(|last| versions.same(last, first))
@@ -122,10 +129,11 @@ fn since_checkpoint(workspace: &Workspace, recorded: &Recorded) -> Result<Previe
             *span = Span { first, last: None };
         }
     }
-    reversing(workspace, format!("all since checkpoint {}", id.short()), spans, after)
+    preview_of(workspace, format!("all since checkpoint {}", id.short()), spans, after)
 }
 
-fn reversing(
+/// Turns spans into steps, and notes where the `entries` moved directories from.
+fn preview_of(
     workspace: &Workspace,
     subject: String,
     spans: BTreeMap<RelPath, Span>,

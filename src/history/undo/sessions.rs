@@ -7,6 +7,7 @@ use crate::ledger::{Entry, Filter, Outcome};
 use crate::types::{Error, RelPath, Result};
 use crate::workspace::{Kept, Workspace};
 
+/// The matching entries that changed a file in this worktree.
 pub fn changes(workspace: &Workspace, filter: Filter) -> Result<Vec<Entry>> {
     let mut entries = workspace.entries(&Filter { result: Some(Outcome::Ok), ..filter })?;
     let worktree = workspace.site.worktree_name();
@@ -14,6 +15,7 @@ pub fn changes(workspace: &Workspace, filter: Filter) -> Result<Vec<Entry>> {
     Ok(entries)
 }
 
+/// The newest such entry, at or below `path` if that is given.
 pub fn newest_change(workspace: &Workspace, path: Option<&RelPath>) -> Result<Option<Entry>> {
     const PAGE: usize = 256;
     let mut filter = Filter { path: path.cloned(), last: Some(PAGE), ..Filter::default() };
@@ -27,6 +29,7 @@ pub fn newest_change(workspace: &Workspace, path: Option<&RelPath>) -> Result<Op
     }
 }
 
+/// The backups of git's own files that a session made in this worktree.
 pub fn gits_files(workspace: &Workspace, session: &str) -> Result<BTreeMap<RelPath, Kept>> {
     let mut kept = workspace.kept_by(session)?;
     kept.retain(|_, kept| kept.worktree == workspace.site.worktree_name());
@@ -36,10 +39,11 @@ pub fn gits_files(workspace: &Workspace, session: &str) -> Result<BTreeMap<RelPa
 /// Whether a session's changes to git's own files amount to anything.
 pub fn changed_git(workspace: &Workspace, session: &str) -> Result<bool> {
     for (path, kept) in gits_files(workspace, session)? {
-        // Whether an object is still there is not noted, and a `git status` is no work.
-        let after = match kept.after == Some(kept.before) {
-            true => workspace.version_at(&path)?.is_some().then_some(kept.before).flatten(),
-            false => kept.after.flatten(),
+        // For an object only its presence counts, and that was not recorded, so it is looked up.
+        let after = if kept.after == Some(kept.before) {
+            workspace.version_at(&path)?.is_some().then_some(kept.before).flatten()
+        } else {
+            kept.after.flatten()
         };
         if !is_alike(workspace, &path, kept.before, after)? {
             return Ok(true);

@@ -12,7 +12,7 @@ use crate::workspace::{Snapshot, Workspace};
 /// A path's version before all that is undone, and after it.
 pub struct Span {
     pub first: Option<Version>,
-    /// `None` where that is not known, or something else came in between.
+    /// `None` if it is not known, or if something else changed the path in between.
     pub last: Option<Option<Version>>,
 }
 
@@ -20,7 +20,8 @@ pub fn is_dir(version: Option<Version>) -> bool {
     version.is_some_and(Version::is_dir)
 }
 
-/// Git rewrites its index whenever it looks at the tree, so there only what is staged counts.
+/// Whether two versions of a path are the same. For git's index only what is staged counts, since
+/// git rewrites it whenever it looks at the tree.
 pub fn is_alike(
     workspace: &Workspace,
     path: &RelPath,
@@ -45,7 +46,8 @@ pub fn is_alike(
     Ok(staged(a).is_some_and(|a| Some(a) == staged(b)))
 }
 
-/// The steps after which these paths hold these stored versions, and the other paths that would cost.
+/// The steps that give these paths these stored versions, and the other paths that the steps would
+/// overwrite.
 pub fn steps_to(
     workspace: &Workspace,
     wanted: BTreeMap<RelPath, Option<Version>>,
@@ -56,16 +58,18 @@ pub fn steps_to(
     steps(workspace, wanted.into_iter().map(span).collect::<Result<_>>()?)
 }
 
+/// The steps that give each path the first version of its span, and the later work in their way.
 pub fn steps(
     workspace: &Workspace,
     spans: BTreeMap<RelPath, Span>,
 ) -> Result<(Vec<Step>, BTreeSet<RelPath>)> {
-    let (tree, policy) = (&workspace.tree, workspace.law()?.state.policy.clone());
-    let (mut steps, mut later_work) = (BTreeMap::new(), BTreeSet::new());
+    let policy = &workspace.law()?.state.policy;
+    let mut steps = BTreeMap::new();
+    let mut later_work = BTreeSet::new();
     for (path, Span { first, last }) in spans {
         let now = workspace.version_at(&path)?;
-        // Where the net change is none, later work is in nobody's way. What was removed of git's
-        // objects is known only by looking.
+        // A path that ended as it began needs no undo, whatever happened to it later. Git's
+        // objects are an exception: only a look shows whether one was removed.
         let is_free = policy.zone(&path, is_dir(first)) == Zone::Free;
         let is_object = is_free && git::range::is_object(&path);
         let undid_itself =
@@ -89,7 +93,19 @@ pub fn steps(
         steps.insert(path.clone(), Step { path, before: now, after });
     }
 
-    // What comes back needs its directories, and a file needs its name free of one.
+    make_room(workspace, &mut steps, &mut later_work)?;
+    Ok((steps.into_values().collect(), later_work))
+}
+
+/// Adds steps that make the directories which restored paths need, and that empty a directory
+/// which stands where a file comes back. What those would remove counts as later work.
+fn make_room(
+    workspace: &Workspace,
+    steps: &mut BTreeMap<RelPath, Step>,
+    later_work: &mut BTreeSet<RelPath>,
+) -> Result<()> {
+    let tree = &workspace.tree;
+    let policy = &workspace.law()?.state.policy;
     let mut wanted: Vec<_> = steps.values().filter(|step| step.after.is_some()).cloned().collect();
     while let Some(Step { path, before, after }) = wanted.pop() {
         let parent = path.parent();
@@ -121,5 +137,5 @@ pub fn steps(
             }
         }
     }
-    Ok((steps.into_values().collect(), later_work))
+    Ok(())
 }

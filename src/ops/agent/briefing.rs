@@ -1,5 +1,6 @@
 //! What an agent should hear at each moment of its conversation, and has not heard yet.
 
+use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -16,11 +17,12 @@ use crate::policy::task_of_note;
 use crate::types::{Digest, Error, Level, PlanId, Refusal, RelPath, Result, Role};
 use crate::workspace::{Listener, Session, Workspace};
 
+/// How many conversations a session remembers.
 const MOST_LISTENERS: usize = 1024;
 /// How many of the newest entries are read for changed files, and for refusals.
-const RECALL: usize = 100;
+const RECENT_ENTRIES: usize = 100;
 
-/// The session's role.
+/// Asks for the session's role.
 #[derive(Serialize, Deserialize)]
 pub struct Who;
 
@@ -33,6 +35,7 @@ impl Request for Who {
     }
 }
 
+/// Asks what a conversation should be told now.
 #[derive(Serialize, Deserialize)]
 pub struct Brief {
     pub conversation: Digest,
@@ -41,20 +44,23 @@ pub struct Brief {
 
 #[derive(PartialEq, Serialize, Deserialize)]
 pub enum Moment {
-    /// The agent remembers nothing.
+    /// A conversation starts, or starts over, and the agent remembers nothing.
     Start,
-    /// It is about to forget, and cannot be told anything until its next moment.
+    /// The agent is about to forget, and cannot be told anything until its next moment.
     Compacting,
+    /// The person has sent a message.
     Prompt,
-    /// The agent will not make these if one is refused, so that refusal is recorded now.
+    /// A tool is about to make these edits. If one is refused the tool does not run, so the refusal
+    /// is recorded now.
     BeforeEdits(Vec<(RelPath, Edit)>),
     AfterTool,
 }
 
+/// What to tell an agent. The parts that it has heard already are left out.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Briefing {
     pub terms: Option<Terms>,
-    pub progress: Option<Progress>,
+    pub progress: Option<WorkSoFar>,
     /// Oldest first, each once.
     pub refusals: Vec<Refusal>,
     /// There were older ones too.
@@ -81,22 +87,24 @@ pub struct UsablePlan {
     pub checks: Vec<String>,
     pub expires: Option<Timestamp>,
     pub level: Level,
-    /// The one that is open.
+    /// The phase that is open.
     pub phase: Option<Phase>,
-    /// How many are done, and how many there are.
+    /// How many phases are done, and how many there are.
     pub phases: (usize, usize),
     /// It is the session's own, or is cited somewhere.
     pub applies: bool,
 }
 
+/// What an agent that has lost its memory needs in order to go on.
 #[derive(Serialize, Deserialize)]
-pub struct Progress {
-    /// Those of the plans that apply.
+pub struct WorkSoFar {
+    /// The tasks of the plans that apply.
     pub tasks: Vec<Task>,
-    /// Under the plans that apply, in any session; newest first.
+    /// The files changed under those plans, in any session, newest first.
     pub changed: Vec<RelPath>,
     /// There were older changes too.
     pub more: bool,
+    /// The proposals that wait for an approver.
     pub waiting: Vec<RelPath>,
 }
 
@@ -105,7 +113,8 @@ impl Request for Brief {
     type Answer = Briefing;
 
     fn answer(self, asked: &Asked) -> Result<Briefing> {
-        let (session, mut briefing) = (asked.in_session()?, Briefing::default());
+        let session = asked.in_session()?;
+        let mut briefing = Briefing::default();
         if let Moment::BeforeEdits(edits) = self.moment {
             for (path, edit) in edits {
                 // Whatever else is wrong, the tool will meet and report itself.
@@ -113,7 +122,7 @@ impl Request for Brief {
                 else {
                     continue;
                 };
-                // It is told now, and should not be again after its next tool.
+                // This marks the refusal as told, so that it is not repeated after the next tool.
                 let mut listeners = session.listeners.lock();
                 let listener = listener(&mut listeners, self.conversation);
                 briefing.add_refusals(asked.workspace, listener)?;
@@ -123,7 +132,8 @@ impl Request for Brief {
             }
             return Ok(briefing);
         }
-        // Nothing remembers what was said before, and no tool can have been refused.
+        // Without a mount the session lasts for this one request: it does not know what was said
+        // before, and has refused nothing.
         if !session.has_mount() && self.moment != Moment::Start {
             return Ok(briefing);
         }
@@ -145,23 +155,22 @@ impl Request for Brief {
             _ => briefing.add_refusals(asked.workspace, listener)?,
         }
         if listener.briefed.is_none() {
-            briefing.progress = Some(progress(asked.workspace, &law, &terms)?);
+            briefing.progress = Some(work_so_far(asked.workspace, &law, &terms)?);
         }
         let is_due = listener.briefed.is_none_or(|(then, at)| {
             then != digest || self.moment == Moment::Prompt && at.elapsed() >= interval
         });
         if is_due {
-            (listener.briefed, briefing.terms) = (Some((digest, Instant::now())), Some(terms));
+            listener.briefed = Some((digest, Instant::now()));
+            briefing.terms = Some(terms);
         }
         Ok(briefing)
     }
 }
 
-/// A new conversation, such as a subagent's, starts where the others have got to.
-fn listener(
-    listeners: &mut std::collections::HashMap<Digest, Listener>,
-    conversation: Digest,
-) -> &mut Listener {
+/// What a conversation has heard. A new one, such as a subagent's, starts where the others have got
+/// to.
+fn listener(listeners: &mut HashMap<Digest, Listener>, conversation: Digest) -> &mut Listener {
     let seq = listeners.values().map(|listener| listener.seq).max().unwrap_or_default();
     if listeners.len() > MOST_LISTENERS {
         listeners.clear();
@@ -170,6 +179,7 @@ fn listener(
 }
 
 impl Briefing {
+    /// Adds the session's refusals that this listener has not heard, and marks them as heard.
     fn add_refusals(&mut self, workspace: &Workspace, listener: &mut Listener) -> Result<()> {
         let head = workspace.lock()?.head().seq;
         if head == listener.seq {
@@ -180,10 +190,11 @@ impl Briefing {
             result: Some(Outcome::Refused),
             after_seq: Some(listener.seq),
             before_seq: Some(head + 1),
-            last: Some(RECALL),
+            last: Some(RECENT_ENTRIES),
             ..Filter::default()
         })?;
-        (listener.seq, self.more_refusals) = (head, entries.len() == RECALL);
+        listener.seq = head;
+        self.more_refusals = entries.len() == RECENT_ENTRIES;
         for refusal in entries.iter().filter_map(|entry| workspace.refusal(entry)) {
             if !self.refusals.contains(&refusal) {
                 self.refusals.push(refusal);
@@ -194,7 +205,9 @@ impl Briefing {
 }
 
 fn terms(session: &Session, law: &Law) -> Result<Terms> {
-    let (state, writer, now) = (&law.state, session.writer(), Timestamp::now());
+    let state = &law.state;
+    let writer = session.writer();
+    let now = Timestamp::now();
     let claimed = session.citations()?.into_values().chain(writer.plans.iter().copied());
     let claimed: Vec<_> = claimed.filter_map(|id| state.current(id)).map(|it| it.id()).collect();
     let applies = |id| writer.confined || claimed.contains(&id);
@@ -203,20 +216,20 @@ fn terms(session: &Session, law: &Law) -> Result<Terms> {
         .filter(|it| applies(it.id()) || it.plan().scope != ["BOOTSTRAP_ONLY"])
         .collect();
     usable.sort_by_key(|it| std::cmp::Reverse((applies(it.id()), it.approval.time)));
-    let plans =
-        usable.into_iter().map(|standing| (standing, standing.plan())).map(|(standing, plan)| {
-            UsablePlan {
-                level: standing.level,
-                phase: standing.phase().cloned(),
-                phases: (plan.phases.len() - standing.phases_left().count(), plan.phases.len()),
-                id: plan.id,
-                purpose: plan.purpose.clone(),
-                scope: plan.scope.clone(),
-                checks: plan.checks.clone(),
-                expires: plan.expires,
-                applies: applies(plan.id),
-            }
-        });
+    let plans = usable.into_iter().map(|standing| {
+        let plan = standing.plan();
+        UsablePlan {
+            level: standing.level,
+            phase: standing.phase().cloned(),
+            phases: (plan.phases.len() - standing.phases_left().count(), plan.phases.len()),
+            id: plan.id,
+            purpose: plan.purpose.clone(),
+            scope: plan.scope.clone(),
+            checks: plan.checks.clone(),
+            expires: plan.expires,
+            applies: applies(plan.id),
+        }
+    });
 
     let enforced = state.policy.rules.by_id.iter().filter_map(|(id, rule)| {
         let is_on = rule.action != Some(crate::policy::rules::Level::Off);
@@ -234,16 +247,18 @@ fn terms(session: &Session, law: &Law) -> Result<Terms> {
     })
 }
 
-fn progress(workspace: &Workspace, law: &Law, terms: &Terms) -> Result<Progress> {
+fn work_so_far(workspace: &Workspace, law: &Law, terms: &Terms) -> Result<WorkSoFar> {
     let applying = terms.plans.iter().filter(|plan| plan.applies);
     let tasks = applying.clone().filter_map(|plan| law.state.plans.get(&plan.id));
     let tasks = tasks.filter(|it| it.is_task()).map(|it| Task::of(workspace, it));
     let tasks = tasks.collect::<Result<_>>()?;
     let plans: Vec<_> = applying.flat_map(|plan| law.state.lineage(plan.id)).collect();
-    let (result, last) = (Some(Outcome::Ok), Some(RECALL));
-    let entries = match plans.is_empty() {
-        true => Vec::new(),
-        false => workspace.entries(&Filter { plans, result, last, ..Filter::default() })?,
+    let result = Some(Outcome::Ok);
+    let last = Some(RECENT_ENTRIES);
+    let entries = if plans.is_empty() {
+        Vec::new()
+    } else {
+        workspace.entries(&Filter { plans, result, last, ..Filter::default() })?
     };
     let is_of_a_file = |entry: &&Entry| {
         entry.landed() && entry.mode.or(entry.before_mode).is_some_and(|it| !it.kind().is_dir())
@@ -257,5 +272,5 @@ fn progress(workspace: &Workspace, law: &Law, terms: &Terms) -> Result<Progress>
         }
     }
     let waiting = proposal::unapproved(workspace)?;
-    Ok(Progress { tasks, changed, more: entries.len() == RECALL, waiting })
+    Ok(WorkSoFar { tasks, changed, more: entries.len() == RECENT_ENTRIES, waiting })
 }

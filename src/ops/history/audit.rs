@@ -1,4 +1,4 @@
-//! Reading and verifying the ledger, for those who cannot reach the store.
+//! Reading and verifying the ledger as requests, for an agent that cannot reach the store.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -10,7 +10,7 @@ use crate::types::{Context, Error, RelPath, Result};
 
 const MOST_ENTRIES: usize = 1000;
 
-/// The newest matching entries, oldest first.
+/// Asks for the newest matching entries, oldest first.
 #[derive(Serialize, Deserialize)]
 pub struct Log {
     pub plan: Option<String>,

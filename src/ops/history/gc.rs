@@ -1,6 +1,7 @@
 //! Dropping the file versions of plans that ended long ago. Entries and plans always stay.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
+use std::io;
 
 use jiff::Timestamp;
 use serde::Serialize;
@@ -18,17 +19,17 @@ pub struct Collected {
     pub freed_bytes: u64,
 }
 
-/// The workspace's versions cannot be used after this.
+/// Drops the versions that only old plans and old sessions name. The workspace's versions cannot be
+/// read after this.
 pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
     workspace.seal()?;
     let mut locked = workspace.lock()?;
-    let (law, end) = (locked.law(), locked.end());
+    let law = locked.law();
+    let end = locked.end();
     crate::gate::open_for_writes(&law)?;
     if !workspace.versions.is_alone()? {
-        let (reason, hint) = (
-            "A session or a command has the store open.",
-            "End it; `kaizafs status` lists sessions.",
-        );
+        let reason = "A session or a command has the store open.";
+        let hint = "End it; `kaizafs status` lists sessions.";
         return Err(Refusal::new(Code::SessionLocked, reason, hint).into());
     }
 
@@ -51,9 +52,11 @@ pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
         has_ended && tasks.get(&task(Some(*id))).is_some_and(|(last, _)| is_old(*last))
     };
 
-    let (mut old, mut live) = (HashSet::new(), HashSet::from_iter(workspace.held_content(end)?));
+    let mut old = HashSet::new();
+    let mut live = HashSet::from_iter(workspace.held_content(end)?);
     for (task, (_, versions)) in &tasks {
-        if task.as_ref().is_some_and(is_over) { &mut old } else { &mut live }.extend(versions);
+        let group = if task.as_ref().is_some_and(is_over) { &mut old } else { &mut live };
+        group.extend(versions);
     }
     for (time, session) in workspace.git_sessions()? {
         let is_over =
@@ -61,9 +64,11 @@ pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
         let kept = workspace.kept_by(&session)?.into_values();
         let versions =
             kept.flat_map(|it| [it.before, it.after.flatten()]).filter_map(|it| it?.content);
-        if is_over { &mut old } else { &mut live }.extend(versions);
         if is_over {
+            old.extend(versions);
             workspace.forget_gits_files(&session)?;
+        } else {
+            live.extend(versions);
         }
     }
     let plans: BTreeSet<_> = law.state.plans.keys().copied().filter(is_over).collect();
@@ -72,13 +77,17 @@ pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
     }
 
     // Recorded first, so that after a crash no version is missing without a reason.
-    let (actor, detail) = (Some(Caller::this_process().actor()), Some(json!({"plans": plans})));
+    let actor = Some(Caller::this_process().actor());
+    let detail = Some(json!({"plans": plans}));
     locked.append(&mut [Entry { actor, detail, ..Entry::new(Tool::Gc) }])?;
     drop(locked);
     workspace.seal()?;
     let locked = workspace.lock()?;
-    let added = workspace.lines(end, locked.end())?.flatten().flat_map(|line| line.entry());
-    live.extend(added.flat_map(|entry| [entry.before, entry.after]).flatten());
+    // Entries may have been added while the lock was released.
+    for line in workspace.lines(end, locked.end())? {
+        let entry = line?.entry().map_err(io::Error::from)?;
+        live.extend(entry.before.into_iter().chain(entry.after));
+    }
     let alone = workspace.versions.is_alone()?;
     let freed_bytes = if alone { workspace.versions.drop_all(old, live)? } else { 0 };
     Ok(Collected { plans, freed_bytes })

@@ -1,5 +1,5 @@
-//! Putting the indexes, the ledger and kaizafs's own files right. What was found in their place is
-//! kept in the store.
+//! `recover`: repairs the indexes, the ledger and kaizafs's own files. What was found in their
+//! place is saved in the store.
 
 use serde::Serialize;
 use serde_json::json;
@@ -7,14 +7,16 @@ use serde_json::json;
 use crate::history::{self, Progress};
 use crate::ledger::{Entry, Index, Tool, Versions, open_private};
 use crate::ops::Invocation;
+use crate::ops::invocation::tidy;
 use crate::state::Status;
 use crate::types::{Error, RelPath, Result};
 use crate::workspace::{Caller, Workspace};
 
 #[derive(Serialize)]
 pub struct Repair {
-    /// Absent for what is in the store.
+    /// The file in the tree, or `None` for something in the store.
     pub path: Option<RelPath>,
+    /// What was wrong.
     pub found: String,
 }
 
@@ -51,7 +53,8 @@ pub fn recover(invocation: &Invocation, progress: Progress) -> Result<Vec<Repair
     let mut repairs: Vec<_> = found.into_iter().map(|found| Repair { path: None, found }).collect();
     repairs.extend(own_files(workspace, verification.duplicates)?);
     workspace.seal()?;
-    // While a damaged record is there, the same content is never stored again.
+    // This rewrites the pack without its damaged records. While one is there, the same content is
+    // never stored again.
     let _locked = workspace.lock()?;
     if verification.lost > 0 && workspace.versions.is_alone()? {
         workspace.versions.drop_all(Default::default(), Default::default())?;
@@ -59,7 +62,7 @@ pub fn recover(invocation: &Invocation, progress: Progress) -> Result<Vec<Repair
     Ok(repairs)
 }
 
-/// The tree has a copy of each plan, which its id vouches for.
+/// Restores the store's plans from their copies in the tree, which their ids vouch for.
 fn restore_documents(workspace: &Workspace) -> Result<Vec<String>> {
     let mut restored = Vec::new();
     for (path, id) in workspace.plan_files()? {
@@ -78,6 +81,8 @@ fn restore_documents(workspace: &Workspace) -> Result<Vec<String>> {
     Ok(restored)
 }
 
+/// Replaces a damaged ledger by a signed continuation with the lines that can be trusted. Returns
+/// what to tell the person.
 fn continue_ledger(invocation: &Invocation, cause: &str, progress: Progress) -> Result<String> {
     let workspace = invocation.workspace()?;
     let mut next = workspace.continuation()?;
@@ -91,7 +96,7 @@ fn continue_ledger(invocation: &Invocation, cause: &str, progress: Progress) -> 
     }
     let (evidence, ended) = next.finish(&invocation.approver_of(&state)?, &state)?;
     // Saves that were accepted before the damage have waited for this.
-    crate::ops::invocation::tidy(workspace)?;
+    tidy(workspace)?;
     let now = jiff::Timestamp::now();
     let active = state.plans.values().filter(|it| it.status(now) == Status::Active).count();
     Ok(format!(
@@ -104,6 +109,7 @@ fn continue_ledger(invocation: &Invocation, cause: &str, progress: Progress) -> 
     ))
 }
 
+/// Restores kaizafs's damaged files in the tree, and removes the `duplicates` of approved plans.
 fn own_files(workspace: &Workspace, duplicates: Vec<RelPath>) -> Result<Vec<Repair>> {
     let mut locked = workspace.lock()?;
     locked.mark_root()?;
@@ -115,7 +121,8 @@ fn own_files(workspace: &Workspace, duplicates: Vec<RelPath>) -> Result<Vec<Repa
 
     let mut repairs = Vec::new();
     for (path, found, damage) in damaged.chain(copied) {
-        let (actor, detail) = (Some(Caller::this_process().actor()), Some(json!({"found": found})));
+        let actor = Some(Caller::this_process().actor());
+        let detail = Some(json!({"found": found}));
         let entry = Entry { actor, detail, ..Entry::at(Tool::Recover, &path) }
             .between(locked.take_out(&path)?, None);
         locked.append(&mut [entry])?;

@@ -18,15 +18,15 @@ use crate::types::{
 };
 use crate::workspace::{Peer, Protection, Workspace};
 
-/// A plan that is ready to be signed.
+/// A plan that is complete and checked, and ready to be signed.
 pub struct Prepared {
     pub bytes: Vec<u8>,
     pub plan: Plan,
     /// For the approver: what was filled in, and what deserves a second look.
     pub notes: Vec<String>,
-    /// The hash of what was given.
+    /// The hash of the proposal, before it was completed.
     pub proposal: Digest,
-    /// The session that asked for it.
+    /// The session that proposed it.
     pub proposer: Option<String>,
 }
 
@@ -34,7 +34,7 @@ pub struct Prepared {
 #[derive(Default, Serialize)]
 pub struct Coverage {
     pub files: Vec<RelPath>,
-    /// There are too many to find them all.
+    /// There are more, but the search stopped.
     pub more: bool,
     /// The entries that name protected paths.
     pub protected: Vec<String>,
@@ -53,7 +53,8 @@ fn lint_refusal(name: &str, faults: &[InputError]) -> Refusal {
     Refusal::new(Code::PlanLintFailed, lines.join("; "), hint)
 }
 
-/// Completes a proposal. One that cannot be read is bad input; one that is unfinished is refused.
+/// Completes a proposal and checks it. One that cannot be parsed is bad input; one that is
+/// unfinished is refused.
 pub fn lint(name: &str, bytes: &[u8], domains: &Domains) -> Result<Completed> {
     let now = Timestamp::now();
     let completed = plan::complete(bytes, now).map_err(|fault| fault.in_file(name))?;
@@ -73,7 +74,7 @@ pub fn lint(name: &str, bytes: &[u8], domains: &Domains) -> Result<Completed> {
     if faults.is_empty() { Ok(completed) } else { Err(lint_refusal(name, &faults).into()) }
 }
 
-/// The approved plan that the bytes with this hash are, or were completed to.
+/// The approved plan that has this hash, or that was completed from a proposal with it.
 pub fn approved_as(state: &State, digest: Digest) -> Option<PlanId> {
     let from_it = |standing: &&Standing| {
         standing.id().0 == digest || standing.approval.proposal == Some(digest)
@@ -81,7 +82,7 @@ pub fn approved_as(state: &State, digest: Digest) -> Option<PlanId> {
     state.plans.values().find(from_it).map(Standing::id)
 }
 
-/// Whether this key's approval would add to those that a plan has.
+/// Whether an approval with this key would add anything to those that the plan has.
 pub fn wants_approval(state: &State, standing: &Standing, key: &PublicKey) -> bool {
     let is_new = state.approvers_of(standing).all(|approver| approver != key);
     let unregistered = !standing.registered && !state.policy.auto_register_plans;
@@ -89,6 +90,8 @@ pub fn wants_approval(state: &State, standing: &Standing, key: &PublicKey) -> bo
         && (standing.late || unregistered || is_new && state.policy.approvers.are_restricted())
 }
 
+/// Checks that the rules which the plan waives exist, and that the plan it supersedes can be
+/// superseded.
 fn check_against(law: &Law, name: &str, plan: &Plan) -> Result<()> {
     if let Some(unknown) = plan.allow.iter().find(|rule| !law.rules.knows(rule)) {
         return Err(InputError::new(format!("ALLOW names `{unknown}`, which is not a rule"))
@@ -108,7 +111,8 @@ fn check_against(law: &Law, name: &str, plan: &Plan) -> Result<()> {
     Ok(())
 }
 
-/// `kind` is what the plan may be; a wider plan may also be what its predecessor was.
+/// Completes and checks a proposal. Errors call it `name`. It must be of this `kind`, or of the
+/// same kind as the plan that it supersedes.
 pub fn prepare(workspace: &Workspace, name: &str, bytes: &[u8], kind: Kind) -> Result<Prepared> {
     let law = workspace.law()?;
     gate::open_for_writes(&law)?;
@@ -174,7 +178,7 @@ pub fn proposer(workspace: &Workspace, path: RelPath) -> Result<Option<String>> 
         ..Filter::default()
     };
     let entries = workspace.entries(&filter)?;
-    // The one that made the file: anyone may have edited it since.
+    // The session that created the file counts, since anyone may have edited it later.
     let wrote = entries.into_iter().rfind(|entry| {
         entry.landed()
             && entry.after.is_some()
@@ -202,17 +206,22 @@ impl Prepared {
         Ok(self)
     }
 
+    /// Walks the tree for the files that the plan's scope covers.
     pub fn coverage(&self, workspace: &Workspace) -> Result<Coverage> {
         const MOST: usize = 10_000;
         let policy = workspace.law()?.state.policy.clone();
         let scope = Scope::compile(&self.plan.scope, &policy.domains)?;
-        let (mut found, mut dirs) = (Coverage::default(), vec![RelPath::ROOT]);
+        let mut coverage = Coverage::default();
+        let mut dirs = vec![RelPath::ROOT];
         while let Some(dir) = dirs.pop() {
-            found.more = found.files.len() >= MOST;
-            if found.more {
+            coverage.more = coverage.files.len() >= MOST;
+            if coverage.more {
                 break;
             }
-            let (Ok(real), Ok(mut names)) = (workspace.tree.dir(&dir), workspace.tree.list(&dir))
+            let opened =
+                workspace.tree.dir(&dir).and_then(|real| Ok((real, workspace.tree.list(&dir)?)));
+            let Ok((real, mut names)) =
+                opened.inspect_err(|cause| log::debug!("cannot list {dir}: {cause}"))
             else {
                 continue;
             };
@@ -225,7 +234,9 @@ impl Prepared {
                     _ if stat.is_dir() => {
                         dirs.extend((scope.leads_to(&path) || scope.covers(&path)).then_some(path))
                     }
-                    Zone::Governed | Zone::Review if scope.covers(&path) => found.files.push(path),
+                    Zone::Governed | Zone::Review if scope.covers(&path) => {
+                        coverage.files.push(path)
+                    }
                     _ => {}
                 }
             }
@@ -235,8 +246,8 @@ impl Prepared {
                 [true, false].iter().any(|dir| policy.zone(&path, *dir) == Zone::Protected)
             })
         };
-        found.protected = self.plan.scope.iter().filter(is_protected).cloned().collect();
-        Ok(found)
+        coverage.protected = self.plan.scope.iter().filter(is_protected).cloned().collect();
+        Ok(coverage)
     }
 
     /// Signs exactly these bytes. If they are approved already, nothing changes.

@@ -7,7 +7,7 @@ use crate::gate;
 use crate::ops::{Asked, Request};
 use crate::types::{PlanId, RelPath, Result};
 
-/// With no plan, clears the citations at and below the path.
+/// Cites a plan for a path. With no plan, clears the citations at and below the path.
 #[derive(Serialize, Deserialize)]
 pub struct Cite {
     pub path: RelPath,
@@ -32,7 +32,7 @@ impl Request for Cite {
                 .collect(),
         };
         if let (Some(plan), None) = (plan, session) {
-            // Which role will use it is not known yet.
+            // No session has a role yet, so the plan is checked for the role that it names.
             let law = workspace.law()?;
             let role = law
                 .state
@@ -61,6 +61,7 @@ impl Request for Cite {
     }
 }
 
+/// Asks for the citations in force.
 #[derive(Serialize, Deserialize)]
 pub struct List;
 

@@ -1,4 +1,4 @@
-//! Proposing, reading and ending plans.
+//! Proposing, widening, reading and revoking plans.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
@@ -13,6 +13,7 @@ use crate::state::{Ending, Standing};
 use crate::types::{Digest, PlanId, RelPath, Result};
 use crate::workspace::Workspace;
 
+/// Asks for all approved plans, oldest first.
 #[derive(Serialize, Deserialize)]
 pub struct List;
 
@@ -28,6 +29,7 @@ impl Request for List {
     }
 }
 
+/// Asks for one plan.
 #[derive(Serialize, Deserialize)]
 pub struct Show {
     pub id: String,
@@ -44,6 +46,7 @@ impl Request for Show {
     }
 }
 
+/// Asks whether a proposal could be approved.
 #[derive(Serialize, Deserialize)]
 pub struct Lint {
     pub name: String,
@@ -66,6 +69,7 @@ impl Request for Lint {
     }
 }
 
+/// Writes a proposal from a purpose and a scope.
 #[derive(Serialize, Deserialize)]
 pub struct Propose {
     pub purpose: String,
@@ -90,7 +94,7 @@ fn write_proposal(asked: &Asked, text: &[u8]) -> Result<RelPath> {
     Ok(path)
 }
 
-/// Proposes what `widen` would sign.
+/// Writes a proposal that adds to a plan's scope, for someone who cannot sign what [`widen`] makes.
 #[derive(Serialize, Deserialize)]
 pub struct ProposeWider {
     pub id: String,
@@ -103,7 +107,8 @@ impl Request for ProposeWider {
 
     fn answer(self, asked: &Asked) -> Result<RelPath> {
         let id = asked.workspace.plan(&self.id)?.id();
-        // Approving it would hand the session a plan that is not its own.
+        // The session must be able to use the plan already, or approving this would hand it
+        // another's.
         crate::gate::usable(&asked.workspace.law()?.state, &asked.writer(), id, Timestamp::now())?;
         write_proposal(asked, &wider_text(asked.workspace, &self.id, &self.more)?)
     }
@@ -126,7 +131,7 @@ fn wider_text(workspace: &Workspace, id: &str, more: &[String]) -> Result<Vec<u8
     )?)
 }
 
-/// A plan like the one named, with more in its scope, that supersedes it.
+/// Prepares a plan that supersedes the one named, with `more` in its scope.
 pub fn widen(workspace: &Workspace, id: &str, more: &[String]) -> Result<Prepared> {
     approve::prepare(workspace, "the wider plan", &wider_text(workspace, id, more)?, Kind::Ordinary)
 }

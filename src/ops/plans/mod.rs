@@ -6,5 +6,6 @@ mod manage;
 mod options;
 pub mod proposal;
 
-pub use manage::*;
+pub(super) use manage::current;
+pub use manage::{Lint, List, Propose, ProposeWider, Show, lineage, revoke, widen};
 pub use options::Options;

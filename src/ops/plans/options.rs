@@ -8,6 +8,7 @@ use crate::ops::{Grant, Invocation};
 use crate::plan::{self, Kind};
 use crate::types::{Error, InputError, Result, Role};
 
+/// What the person asked for on the command line.
 #[derive(Default, serde::Serialize, serde::Deserialize)]
 pub struct Options {
     pub plans: Vec<String>,
@@ -21,7 +22,9 @@ pub struct Options {
 impl Options {
     /// Checks the plans that were named, and approves the one that is asked for on the spot.
     pub fn grant(&self, invocation: &Invocation) -> Result<Grant> {
-        let (workspace, now, role) = (invocation.workspace()?, Timestamp::now(), self.role);
+        let workspace = invocation.workspace()?;
+        let now = Timestamp::now();
+        let role = self.role;
         invocation.check_scope(&self.scope)?;
         let mut plans = Vec::new();
         for text in &self.plans {

@@ -12,11 +12,11 @@ use crate::plan::{self, Kind};
 use crate::types::{Digest, Error, PlanId, RelPath, Result};
 use crate::workspace::Workspace;
 
-/// One that waits for an approver.
+/// A proposal that waits for an approver.
 #[derive(Serialize)]
 pub struct Proposal {
     pub path: RelPath,
-    /// Of the file as it was read.
+    /// The hash of the file as it was read.
     pub hash: PlanId,
     /// What would be signed, or what stands in the way.
     #[serde(flatten, serialize_with = "summary")]
@@ -53,12 +53,12 @@ pub fn unapproved(workspace: &Workspace) -> Result<Vec<RelPath>> {
     Ok(waiting.map(|(path, _)| path).collect())
 }
 
-/// The same, read and made ready to sign.
+/// Reads the [`unapproved`] proposals, and prepares each for signing.
 pub fn waiting(workspace: &Workspace) -> Result<Vec<Proposal>> {
     unapproved(workspace)?.iter().filter_map(|path| at(workspace, path).transpose()).collect()
 }
 
-/// `None` if there is no proposal at `path`.
+/// Reads the proposal at `path`, if there is one, and prepares it for signing.
 pub fn at(workspace: &Workspace, path: &RelPath) -> Result<Option<Proposal>> {
     let Some(bytes) = read(workspace, path)? else { return Ok(None) };
     let prepared = approve::prepare(workspace, &path.to_string(), &bytes, Kind::Ordinary)
@@ -66,11 +66,11 @@ pub fn at(workspace: &Workspace, path: &RelPath) -> Result<Option<Proposal>> {
     Ok(Some(Proposal { path: path.clone(), hash: PlanId::of(&bytes), prepared }))
 }
 
-/// Stores the text as a proposal, once however often it is given.
+/// Stores a text as a proposal. Submitting it again gives the same file.
 #[derive(Serialize, Deserialize)]
 pub struct Submit {
     pub text: String,
-    /// Keep it even if it cannot be approved as it is.
+    /// Store it even if it cannot be approved as it is.
     pub unfinished: bool,
 }
 
@@ -86,7 +86,9 @@ impl Request for Submit {
     type Answer = Submitted;
 
     fn answer(self, asked: &Asked) -> Result<Submitted> {
-        let (workspace, writer, bytes) = (asked.workspace, asked.writer(), self.text.as_bytes());
+        let workspace = asked.workspace;
+        let writer = asked.writer();
+        let bytes = self.text.as_bytes();
         if !writer.role.may_propose() {
             return Err(gate::role_violation(writer.role, "propose plans").into());
         }
@@ -100,7 +102,8 @@ impl Request for Submit {
             Err(problem) => return Err(problem),
         };
         // A run can use only what it proposed itself, so another session's copy does not count.
-        let (id, mut path) = (PlanId::of(bytes), None);
+        let id = PlanId::of(bytes);
+        let mut path = None;
         for (file, _) in workspace.plan_files()?.into_iter().filter(|(_, hash)| *hash == id) {
             let is_own = !writer.confined
                 || approve::proposer(workspace, file.clone())?.as_ref() == Some(&writer.session);
@@ -111,7 +114,7 @@ impl Request for Submit {
     }
 }
 
-/// The plan that a proposal has become, if it has.
+/// Asks for the plan that a proposal has become, if it has been approved.
 #[derive(Serialize, Deserialize)]
 pub struct Approval {
     pub path: RelPath,

@@ -7,7 +7,7 @@ use crate::ledger::{Actor, Filter, Outcome};
 use crate::ops::{Asked, Request};
 use crate::types::{Refusal, RelPath, Result};
 
-/// The latest refusal at or below a path. A run hears only of its own.
+/// Asks for the latest refusal at or below a path. A run hears only of its own.
 #[derive(Serialize, Deserialize)]
 pub struct Why {
     pub path: RelPath,
@@ -28,7 +28,8 @@ impl Request for Why {
 
     fn answer(self, asked: &Asked) -> Result<Self::Answer> {
         let writer = asked.writer();
-        let (path, session) = (Some(self.path), writer.confined.then_some(writer.session));
+        let path = Some(self.path);
+        let session = writer.confined.then_some(writer.session);
         let filter = Filter {
             path,
             session,

@@ -11,7 +11,8 @@ use crate::ops::invocation::tidy;
 use crate::ops::task::check_runner::{Order, Outcome};
 use crate::types::{Context, Error, Result};
 
-/// The work of a check's own process.
+/// Runs the check that the [`Order`] in `file` describes, and replaces the file with its
+/// [`Outcome`].
 pub fn carry_out(invocation: &Invocation, file: &Path) -> Result<()> {
     // Standard error is the check's output, which hooks and the ledger pass on.
     let _redirection = crate::diagnostics::log_to_file(&invocation.site()?.store.error_log());
@@ -30,7 +31,8 @@ pub fn carry_out(invocation: &Invocation, file: &Path) -> Result<()> {
     report(None)?;
     let (status, _) =
         confine(invocation, grant, ["sh", "-c", &command].map(Into::into).into(), false)?;
-    // What other sessions saved meanwhile has to be in the ledger, for the result to be doubted.
+    // Lands what other sessions have saved meanwhile. The caller looks in the ledger for changes
+    // that the check did not see.
     tidy(workspace)?;
     Ok(report(Some(status))?)
 }

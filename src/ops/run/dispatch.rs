@@ -18,7 +18,7 @@ fn answer_as<R: Request>(request: Value, asked: &Asked) -> Result<Value> {
     serde_json::to_value(request.answer(asked)?).context("cannot encode the answer")
 }
 
-/// The bytes come from inside a sandbox, and may be anything.
+/// Answers one request. Its bytes come from inside a sandbox, and may be anything.
 pub(crate) fn answer(asked: &Asked, request: &[u8]) -> Vec<u8> {
     let dispatch = || {
         let (name, request): (String, Value) = serde_json::from_slice(request)
@@ -64,5 +64,8 @@ pub(crate) fn answer(asked: &Asked, request: &[u8]) -> Vec<u8> {
         Error::Input(error) => Failure::Input(error),
         other => Failure::Failed(other.to_string()),
     });
-    serde_json::to_vec(&answer).unwrap_or_default()
+    serde_json::to_vec(&answer).unwrap_or_else(|cause| {
+        log::error!("cannot encode the answer to a request: {cause}");
+        Vec::new()
+    })
 }

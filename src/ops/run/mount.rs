@@ -7,11 +7,12 @@ use std::thread;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use super::session::Live;
+use super::session::MountedSession;
 use crate::ledger::{Filter, Home, Outcome};
 use crate::mount;
+use crate::ops::invocation::tidy;
 use crate::ops::{Grant, Invocation};
-use crate::types::{Context, Error, InputError, Result, printable};
+use crate::types::{Context, Error, InputError, Refusal, Result, printable};
 use crate::workspace::{MountInfo, Protection, Site, Workspace, processes_inside};
 
 /// The canonical path of a mountpoint, found without asking the mount, which may be dead.
@@ -36,7 +37,8 @@ fn users_of(dir: &Path) -> Option<String> {
     (!inside.is_empty()).then(|| names.collect::<Vec<_>>().join(", "))
 }
 
-/// Checks where to mount. With no mountpoint it is the root itself.
+/// Checks the mountpoint, and returns its canonical path. With none, the mount goes over the root
+/// itself.
 pub fn place(invocation: &Invocation, mountpoint: Option<&Path>) -> Result<PathBuf> {
     mount::require_usable()?;
     let root = invocation.site().map(|site| site.root).or_else(|_| invocation.root())?;
@@ -86,7 +88,7 @@ pub fn serve(
     grant: Grant,
     mountpoint: PathBuf,
     allow_other: bool,
-    ready: impl FnOnce(&Live) -> Result<()>,
+    ready: impl FnOnce(&MountedSession) -> Result<()>,
 ) -> Result<()> {
     let is_system =
         mountpoint == workspace.site.root && allow_other && rustix::process::geteuid().is_root();
@@ -94,11 +96,13 @@ pub fn serve(
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     // A working directory would keep its filesystem busy.
     std::env::set_current_dir("/")?;
-    let live = Arc::new(Live::start(workspace, grant, mountpoint, protection, allow_other)?);
+    let live =
+        Arc::new(MountedSession::start(workspace, grant, mountpoint, protection, allow_other)?);
     live.mount.warm(std::time::Duration::ZERO);
 
     let (ended, ending) = crossbeam_channel::bounded(2);
-    let (waiting, unmounted) = (live.clone(), ended.clone());
+    let waiting = live.clone();
+    let unmounted = ended.clone();
     thread::Builder::new().spawn(move || unmounted.send(waiting.mount.wait()))?;
     let stopping = live.clone();
     thread::Builder::new()
@@ -110,8 +114,9 @@ pub fn serve(
     live.finish().and(served)
 }
 
-/// Returns once everything has landed, with the refusals of what was left in the mount.
-pub fn unmount(home: &Home, path: &Path) -> Result<Vec<crate::types::Refusal>> {
+/// Unmounts, and waits until everything has landed. Returns the refusals of temporary files that
+/// were left in the mount.
+pub fn unmount(home: &Home, path: &Path) -> Result<Vec<Refusal>> {
     let at = canonical(path)?;
     // Asking from inside would keep it busy.
     std::env::set_current_dir("/")?;
@@ -139,8 +144,11 @@ pub fn unmount(home: &Home, path: &Path) -> Result<Vec<crate::types::Refusal>> {
         None => error,
     })?;
     if !session.map_or(Ok(true), |session| session.end())? {
-        crate::ops::invocation::tidy(&workspace).map_err(|cause| {
-            Error::Failed(format!("some saves have not landed: {cause}\n  They are kept in the store, and land at the next kaizafs command."))
+        tidy(&workspace).map_err(|cause| {
+            Error::Failed(format!(
+                "some saves have not landed: {cause}\n  They are kept in the store, and land at \
+                 the next kaizafs command."
+            ))
         })?;
     }
     let filter = Filter {

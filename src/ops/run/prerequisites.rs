@@ -1,7 +1,7 @@
-//! The policy's checks before a run.
+//! Runs the policy's `prerequisites`, the commands that must succeed before a run starts.
 //!
-//! They run unconfined, so nothing may lead them to the workspace, where an agent's code lies: not
-//! their directory, their words, `PATH`, nor any other variable.
+//! They run with no sandbox, so nothing may lead them to the workspace, where an agent's code lies:
+//! not their directory, their arguments, `PATH`, nor any other variable.
 
 use std::env;
 use std::ffi::{OsStr, OsString};
@@ -17,6 +17,7 @@ use crate::workspace::{Body, Site};
 
 const TIMEOUT_SECONDS: u32 = 30;
 
+/// Runs each in turn, and refuses at the first that fails.
 pub(crate) fn require(site: &Site, prerequisites: &[Prerequisite]) -> Result<()> {
     let main = site.worktree.as_ref().map(|(_, root)| root.as_path());
     let roots = Roots([site.root.as_path()].into_iter().chain(main).collect());
@@ -31,11 +32,13 @@ pub(crate) fn require(site: &Site, prerequisites: &[Prerequisite]) -> Result<()>
     Ok(())
 }
 
+/// The roots of the worktrees that agents write to.
 struct Roots<'a>(Vec<&'a Path>);
 
 impl Roots<'_> {
-    /// A link in the workspace counts wherever it points, since an agent can point it elsewhere.
-    fn hold(&self, path: &Path) -> bool {
+    /// Whether the path leads into one of them. A symlink that lies in one counts wherever it
+    /// points, since an agent can point it elsewhere.
+    fn contain(&self, path: &Path) -> bool {
         let Ok(mut path) = std::path::absolute(Path::new("/").join(path)) else { return false };
         for _ in 0..40 {
             let mut real = path.ancestors().filter_map(|part| part.canonicalize().ok());
@@ -55,35 +58,39 @@ impl Roots<'_> {
         let words = text.to_string_lossy();
         let words = words.split([':', '=', ',', ';', ' ', '"', '\'']);
         let mut paths = words.filter_map(|word| word.get(word.find('/')?..));
-        env::split_paths(text).any(|path| self.hold(&path))
-            || paths.any(|it| self.hold(it.as_ref()))
+        env::split_paths(text).any(|path| self.contain(&path))
+            || paths.any(|it| self.contain(it.as_ref()))
     }
 }
 
-/// How the prerequisite fails, as the end of a sentence.
+/// Runs one prerequisite. If it fails, returns how, as the end of a sentence.
 fn fault(prerequisite: &Prerequisite, roots: &Roots) -> Result<Option<String>> {
     let line = &prerequisite.run;
     let path = env::var_os("PATH").unwrap_or_default();
     let dirs: Vec<_> =
-        env::split_paths(&path).filter(|dir| dir.is_absolute() && !roots.hold(dir)).collect();
+        env::split_paths(&path).filter(|dir| dir.is_absolute() && !roots.contain(dir)).collect();
     let is_program = |file: &PathBuf| {
         file.metadata().is_ok_and(|it| it.is_file() && it.permissions().mode() & 0o111 != 0)
     };
-    let program = match line.program.contains('/') {
-        true => Some(Path::new("/").join(&line.program)).filter(is_program),
-        false => dirs.iter().map(|dir| dir.join(&line.program)).find(is_program),
+    let program = if line.program.contains('/') {
+        Some(Path::new("/").join(&line.program)).filter(is_program)
+    } else {
+        dirs.iter().map(|dir| dir.join(&line.program)).find(is_program)
     };
     let Some(program) = program else {
         return Ok(Some("names no program outside the workspace".into()));
     };
-    if roots.hold(&program) || line.arguments.iter().any(|word| roots.are_named_in(word.as_ref())) {
+    if roots.contain(&program)
+        || line.arguments.iter().any(|word| roots.are_named_in(word.as_ref()))
+    {
         return Ok(Some("would use the workspace, which agents write to, with no sandbox".into()));
     }
 
     let variables = env::vars_os().filter(|(_, value)| !roots.are_named_in(value));
     // An empty PATH would mean the current directory, which is `/`.
     let path: OsString = env::join_paths(dirs).unwrap_or_default();
-    // A pipe could be kept open by something that the command leaves running.
+    // The output goes to a file: a pipe could be held open by something that the command leaves
+    // running.
     let output = tempfile::tempfile()?;
     let mut command = Command::new(program);
     command.args(&line.arguments).current_dir("/").env_clear().envs(variables).env("PATH", path);
@@ -106,6 +113,7 @@ fn fault(prerequisite: &Prerequisite, roots: &Roots) -> Result<Option<String>> {
     Ok(Some(format!("did not end within {seconds} s")))
 }
 
+/// The output's last line after a colon, or nothing if there is none.
 fn last_line(output: File) -> Result<String> {
     use crate::types::Content;
     const MOST: u64 = 400;

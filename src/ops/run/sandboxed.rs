@@ -7,7 +7,7 @@ use std::os::unix::fs::DirBuilderExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 
-use super::session::Live;
+use super::session::MountedSession;
 use super::summary::Summary;
 use crate::ops::invocation::APPROVER_FILE;
 use crate::ops::plans::Options;
@@ -17,23 +17,36 @@ use crate::types::{Error, RelPath, Result, Role, printable};
 use crate::workspace::{Protection, Site, Workspace};
 use crate::{gate, mount};
 
-fn start(workspace: Arc<Workspace>, grant: Grant) -> Result<Live> {
+/// Starts a session whose mount is in the home, to be bound into a sandbox.
+fn start(workspace: Arc<Workspace>, grant: Grant) -> Result<MountedSession> {
     let mountpoint = workspace.store().home().path().join("mounts").join(workspace.id());
     fs::DirBuilder::new().recursive(true).mode(0o700).create(&mountpoint)?;
-    let live =
-        Live::start(workspace, grant, mountpoint.canonicalize()?, Protection::Sandbox, false);
-    live.inspect_err(|_| drop(fs::remove_dir(&mountpoint)))
+    let live = MountedSession::start(
+        workspace,
+        grant,
+        mountpoint.canonicalize()?,
+        Protection::Sandbox,
+        false,
+    );
+    if live.is_err()
+        && let Err(cause) = fs::remove_dir(&mountpoint)
+    {
+        log::debug!("cannot remove {}: {cause}", mountpoint.display());
+    }
+    live
 }
 
-fn stop(live: &Live) -> Result<Vec<RelPath>> {
+fn stop(live: &MountedSession) -> Result<Vec<RelPath>> {
     let stopped = live.mount.stop();
     let finished = live.finish();
     stopped.and(finished)
 }
 
+/// Checks the prerequisites, settles the plans, and runs the command.
 pub fn run(invocation: &Invocation, options: &Options, command: Vec<OsString>) -> Result<Summary> {
     let workspace = invocation.workspace()?.clone();
-    let (site, law) = (workspace.site.clone(), workspace.law()?);
+    let site = workspace.site.clone();
+    let law = workspace.law()?;
     if law.state.trust.is_none() {
         gate::open_for_writes(&law)?;
     }
@@ -50,7 +63,9 @@ pub fn run(invocation: &Invocation, options: &Options, command: Vec<OsString>) -
     Summary::of(&workspace, status, leftovers, options.observe)
 }
 
-/// Returns the command's status, and the leftovers that the gates refused.
+/// Runs a command in a sandbox, under a session of its own. `warms` fills the kernel's caches
+/// meanwhile. Returns the command's status, and the temporary files that it left and the gates
+/// refused.
 pub(crate) fn confine(
     invocation: &Invocation,
     grant: Grant,
@@ -66,40 +81,51 @@ pub(crate) fn confine(
     }
     // A linked worktree keeps its index and refs in the main one's `.git`, whose hooks and config
     // need a guard too. A second session is that guard.
-    let main = site.worktree.as_ref().map(|(_, root)| {
+    let guard = site.worktree.as_ref().map(|(_, root)| {
         let site = Site::find(&invocation.home, root)?;
         start(Arc::new(Workspace::open(site)?), Grant { own_plan: None, ..grant })
     });
-    let status = main
-        .as_ref()
-        .map(Result::as_ref)
-        .transpose()
-        .map_err(|cause| Error::Failed(cause.to_string()));
-    let status = status.and_then(|main| {
-        let suspend = |stop: &dyn Fn()| {
-            live.mount.at_rest(&|| main.map_or_else(stop, |main| main.mount.at_rest(stop)))
-        };
-        let spec = spec(invocation, &live, main, command)?;
-        // The terminal is the command's while it runs.
-        let _redirection = crate::diagnostics::log_to_file(&workspace.store().error_log());
-        sandbox::run(&spec, &suspend)
-    });
-
-    let main_stopped = main.and_then(Result::ok).map(|main| stop(&main)).transpose();
+    let (status, guard_stopped) = match guard.transpose() {
+        Ok(guard) => {
+            let status = supervise(invocation, &live, guard.as_ref(), command);
+            (status, guard.as_ref().map(stop).transpose())
+        }
+        Err(cause) => (Err(Error::Failed(cause.to_string())), Ok(None)),
+    };
+    // Both sessions are stopped before any failure is reported.
     let leftovers = stop(&live)?;
     let status = status?;
-    main_stopped.map(|_| (status, leftovers))
+    guard_stopped?;
+    Ok((status, leftovers))
 }
 
+/// Starts the sandbox, and returns its command's status.
+fn supervise(
+    invocation: &Invocation,
+    live: &MountedSession,
+    main: Option<&MountedSession>,
+    command: Vec<OsString>,
+) -> Result<u8> {
+    let suspend = |stop: &dyn Fn()| {
+        live.mount.at_rest(&|| main.map_or_else(stop, |main| main.mount.at_rest(stop)))
+    };
+    let spec = spec(invocation, live, main, command)?;
+    // The terminal is the command's while it runs.
+    let _redirection = crate::diagnostics::log_to_file(&live.session.workspace.store().error_log());
+    sandbox::run(&spec, &suspend)
+}
+
+/// Describes the sandbox: what is bound where, what can be written, and what is hidden. `main` is
+/// the session that guards the main worktree's `.git`.
 fn spec(
     invocation: &Invocation,
-    live: &Live,
-    main: Option<&Live>,
+    live: &MountedSession,
+    main: Option<&MountedSession>,
     command: Vec<OsString>,
 ) -> Result<Spec> {
     let workspace = &live.session.workspace;
     let settings = workspace.law()?.state.policy.sandbox.clone();
-    let mountpoint = |live: &Live| live.session.mounted.mountpoint.clone();
+    let mountpoint = |live: &MountedSession| live.session.mounted.mountpoint.clone();
     let main_root = main.map(|main| main.session.workspace.site.root.clone());
     let mut binds = vec![Bind { source: mountpoint(live), at: workspace.site.root.clone() }];
     let warn = |dir: &RelPath, cause: Error| {
@@ -122,7 +148,7 @@ fn spec(
     let approver =
         fs::read_to_string(workspace.store().path(APPROVER_FILE)).ok().map(PathBuf::from);
     let named = invocation.key.as_ref().map(|key| invocation.dir.join(key));
-    // A key that an agent holds is named by its public half, which has the private one beside it.
+    // A key in an SSH agent is named by its public half, which has the private one beside it.
     let keys = approver
         .into_iter()
         .chain(named)
@@ -142,7 +168,7 @@ fn spec(
         writable: settings.writable,
         hidden: settings.hidden,
         network: settings.network,
-        // Runs can influence each other through their caches, and an operator's may do more.
+        // Runs share their caches, so an operator's, which may do more, gets its own.
         state: workspace.store().path(match live.session.mounted.role {
             Role::Operator => "sandbox-operator",
             _ => "sandbox",

@@ -13,12 +13,12 @@ use crate::types::{RelPath, Result};
 use crate::workspace::{Protection, Session, Workspace};
 
 /// A session and its mount.
-pub struct Live {
+pub struct MountedSession {
     pub session: Arc<Session>,
     pub mount: Mount,
 }
 
-impl Live {
+impl MountedSession {
     /// Starts a session and mounts it.
     pub fn start(
         workspace: Arc<Workspace>,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::ledger::{Entry, Filter, Outcome, Tool, Version};
+use crate::ledger::{Entry, Filter, Outcome, Tool, Version, net_steps};
 use crate::ops::plans::proposal;
 use crate::ops::review;
 use crate::types::{Code, RelPath, Result, Scope};
@@ -53,7 +53,10 @@ impl Summary {
         summary.changed = net_changes(&entries);
         summary.held = workspace.kept_files()?;
         summary.undoable = entries.iter().any(|entry| entry.landed() && entry.tool != Tool::Drift)
-            || history::changed_git(workspace, &summary.session).unwrap_or(true);
+            || history::changed_git(workspace, &summary.session).unwrap_or_else(|cause| {
+                log::debug!("cannot tell whether the run changed the repository: {cause}");
+                true
+            });
         if summary.changed.iter().any(gate::is_proposal) {
             summary.proposals = proposal::unapproved(workspace)?;
             summary.proposals.retain(|path| summary.changed.contains(path));
@@ -92,9 +95,8 @@ impl Summary {
 
 /// The files that do not end as they began.
 fn net_changes(entries: &[Entry]) -> BTreeSet<RelPath> {
-    let steps = history::net_steps(
-        entries.iter().filter(|entry| entry.landed() && entry.tool != Tool::Drift),
-    );
+    let steps =
+        net_steps(entries.iter().filter(|entry| entry.landed() && entry.tool != Tool::Drift));
     let is_file = |version: Option<Version>| version.is_some_and(|version| !version.is_dir());
     let changed = steps.into_iter().filter(|step| step.before != step.after);
     changed
@@ -103,7 +105,8 @@ fn net_changes(entries: &[Entry]) -> BTreeSet<RelPath> {
         .collect()
 }
 
-/// The paths that were changed, with the directory in place of three or more that lie in it.
+/// A scope that covers the changed paths. Three or more in one directory are replaced by the
+/// directory.
 fn sufficient_scope(entries: &[Entry]) -> Vec<String> {
     let changed = entries.iter().filter(|entry| entry.landed() && entry.plan_hash.is_some());
     let paths: BTreeSet<_> =
@@ -123,9 +126,10 @@ fn sufficient_scope(entries: &[Entry]) -> Vec<String> {
     for (dir, paths) in
         dirs.iter().filter(|(dir, _)| !dir.ancestors().skip(1).any(|above| whole.contains(&above)))
     {
-        match whole.contains(dir) {
-            true => scope.push(Scope::entry_for(dir) + "/"),
-            false => scope.extend(paths.iter().map(|path| Scope::entry_for(path))),
+        if whole.contains(dir) {
+            scope.push(Scope::entry_for(dir) + "/")
+        } else {
+            scope.extend(paths.iter().map(|path| Scope::entry_for(path)))
         }
     }
     scope

@@ -1,11 +1,11 @@
-//! The way out: takes kaizafs's own files from the tree, and keeps the store.
+//! `deinit`: takes kaizafs's own files out of the tree. The store stays.
 
 use crate::git;
 use crate::state::plan_path;
 use crate::types::{InputError, RelPath, Result};
 use crate::workspace::{GOVERNANCE, SECRET_FILE, Workspace};
 
-/// Returns what was removed.
+/// Removes the files, and returns their paths. Refused while a session runs.
 pub fn deinit(workspace: &Workspace) -> Result<Vec<RelPath>> {
     if let Some(peer) =
         workspace.peers()?.iter().find(|peer| !peer.dead && peer.about.mounted.is_some())
@@ -23,15 +23,18 @@ pub fn deinit(workspace: &Workspace) -> Result<Vec<RelPath>> {
     for path in law.state.plans.keys().map(|id| plan_path(*id)).chain(own) {
         removed.extend(locked.take_out(&path)?.map(|_| path));
     }
-    // The store keeps the notes, and those of open tasks come back with the rest.
+    // The notes are in the store too, and `init` brings back those of open tasks.
     for path in workspace.note_paths() {
         locked.take_out(&path)?;
     }
     for dir in [crate::policy::TASKS_DIRECTORY, ".kaiza", "docs/plans", "docs"]
         .map(|dir| RelPath::ROOT.join(dir))
     {
-        // One that holds the project's own files stays.
-        removed.extend(locked.take_out(&dir).ok().flatten().map(|_| dir));
+        match locked.take_out(&dir) {
+            Ok(was_there) => removed.extend(was_there.map(|_| dir)),
+            // A directory with the project's own files in it stays.
+            Err(cause) => log::debug!("{dir} stays: {cause}"),
+        }
     }
     git::unexclude(&workspace.site.via)?;
     locked.retire()?;

@@ -51,6 +51,7 @@ const STEPS: [(&str, &str, bool); 13] = [
     ("And the record can be checked.", "kaizafs verify", true),
 ];
 
+/// Runs the tour, and writes each command and its output to `out`.
 pub fn demo(out: &mut dyn Write) -> Result<()> {
     let scratch = tempfile::Builder::new().prefix("kaizafs-demo-").tempdir()?;
     let dir = scratch.path().canonicalize()?;
@@ -62,9 +63,10 @@ pub fn demo(out: &mut dyn Write) -> Result<()> {
         writeln!(out, "\n# {story}\n$ {script}")?;
         let output = shell(&dir, script)?;
         out.write_all(&output.stdout)?;
-        match output.status.success() == *succeeds {
-            true => Ok(()),
-            false => Err(Error::Failed(format!("the demo did not go as it should: {story}"))),
+        if output.status.success() == *succeeds {
+            Ok(())
+        } else {
+            Err(Error::Failed(format!("the demo did not go as it should: {story}")))
         }
     });
     if crate::mount::is_kaizafs(&dir.join("mount"))
@@ -76,6 +78,7 @@ pub fn demo(out: &mut dyn Write) -> Result<()> {
     shown
 }
 
+/// Runs a script in the scratch project, with this program as `kaizafs` and a scratch home.
 fn shell(dir: &Path, script: &str) -> Result<std::process::Output> {
     let path = std::env::var_os("PATH").unwrap_or_default();
     let path =

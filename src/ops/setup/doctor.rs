@@ -105,7 +105,9 @@ fn policy(workspace: &Workspace) -> Option<Diagnosis> {
 fn watches(workspace: &Workspace) -> Option<Diagnosis> {
     let limit: usize =
         fs::read_to_string("/proc/sys/fs/inotify/max_user_watches").ok()?.trim().parse().ok()?;
-    let (tree, mut dirs, mut count) = (&workspace.tree, vec![RelPath::ROOT], 0);
+    let tree = &workspace.tree;
+    let mut dirs = vec![RelPath::ROOT];
+    let mut count = 0;
     while let Some(dir) = dirs.pop().filter(|_| count <= limit / 2) {
         count += 1;
         let below = fs::read_dir(tree.via().join(dir.as_path())).into_iter().flatten().flatten();

@@ -39,16 +39,17 @@ pub fn list(workspace: &Workspace) -> Result<Vec<Key>> {
 
 pub enum Role {
     Approver,
-    /// Its owner is the signer, unless one is named.
+    /// A device's owner is the signer, unless one is named.
     Device {
         owner: Option<PublicKey>,
     },
 }
 
-/// False if it had that role already.
+/// Gives a key a role. False if it had that role already.
 pub fn add(workspace: &Workspace, signer: &Signer, key: &PublicKey, role: &Role) -> Result<bool> {
     let signed = workspace.sign(signer, None, |law, _| {
-        let (term, key) = (&law.state.term, key.clone());
+        let term = &law.state.term;
+        let key = key.clone();
         match role {
             Role::Approver if term.approvers.contains(&key) => Ok(None),
             Role::Device { .. } if term.is_device(&key) => Ok(None),
@@ -63,7 +64,8 @@ pub fn add(workspace: &Workspace, signer: &Signer, key: &PublicKey, role: &Role)
     Ok(signed?.is_some())
 }
 
-/// `name` is a key, a device's id, or the start of a fingerprint. What the key has signed stays valid.
+/// Ends a key's authority; what it has signed stays valid. `name` is the key, a device's id, or the
+/// start of a fingerprint.
 pub fn remove(workspace: &Workspace, signer: &Signer, name: &str) -> Result<PublicKey> {
     let start = name.trim().trim_start_matches("SHA256:");
     let is_named = |it: &Key| {

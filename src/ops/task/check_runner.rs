@@ -21,9 +21,9 @@ use crate::state::Standing;
 use crate::types::{Context, Error, Result, Role};
 use crate::workspace::Workspace;
 
-/// The end of a check's output that the store keeps.
-const KEPT_BYTES: usize = 1 << 20;
-/// The end of that which is shown.
+/// How much of the end of a check's output is stored.
+const STORED_BYTES: usize = 1 << 20;
+/// How much of the end of that is shown.
 const SHOWN_BYTES: usize = 8 << 10;
 /// How long a check that is told to end has to do so.
 const GRACE: Duration = Duration::from_secs(5);
@@ -37,6 +37,7 @@ pub struct Order {
     pub command: String,
 }
 
+/// What the check's process reports back.
 #[derive(Serialize, Deserialize)]
 pub struct Outcome {
     pub session: String,
@@ -44,9 +45,9 @@ pub struct Outcome {
     pub status: Option<u8>,
 }
 
-/// A check's result, for one who reads it.
+/// A check's result, with its output in place of the output's hash.
 #[derive(Serialize, Deserialize)]
-pub struct Ran {
+pub struct CheckReport {
     pub command: String,
     pub passed: bool,
     /// None if it ran out of time.
@@ -56,9 +57,9 @@ pub struct Ran {
     pub output: String,
 }
 
-impl Ran {
+impl CheckReport {
     pub(crate) fn of(workspace: &Workspace, result: &CheckResult) -> Self {
-        // Another device's stays in its store.
+        // The output of a check that ran on another device is not in this store.
         let output = workspace.versions.read(&result.output).unwrap_or_default();
         let end = output.get(output.len().saturating_sub(SHOWN_BYTES)..).unwrap_or_default();
         Self {
@@ -79,7 +80,7 @@ impl Ran {
     }
 }
 
-/// Returns the id of the session that it had, too.
+/// Runs one check in a process of its own. Returns its result, and the id of its session.
 pub(crate) fn run(
     workspace: &Workspace,
     standing: &Standing,
@@ -93,15 +94,16 @@ pub(crate) fn run(
     let order = Order { parent, grant, command: command.into() };
     serde_json::to_writer(&file, &order).map_err(io::Error::from)?;
 
-    // By its name, the program could be one that an agent has rebuilt since.
+    // Not the program's path: an agent may have rebuilt what is there.
     let mut process = Command::new("/proc/self/exe");
     process.arg0("kaizafs").arg("-C").arg(&workspace.site.root).current_dir("/");
     process.args(NAMED_KEY.get().into_iter().flat_map(|key| ["--key".as_ref(), key.as_path()]));
     process.arg("run-check").arg(file.path()).env("KAIZA_HOME", workspace.store().home().path());
     let (reader, writer) = io::pipe()?;
     process.stdin(Stdio::null()).stdout(writer.try_clone()?).stderr(writer);
-    let reading = thread::Builder::new().name("check".into()).spawn(|| end_of(reader))?;
-    let (began, mut child) = (Instant::now(), process.spawn().context("cannot start a check")?);
+    let reading = thread::Builder::new().name("check".into()).spawn(|| read_tail(reader))?;
+    let began = Instant::now();
+    let mut child = process.spawn().context("cannot start a check")?;
     drop(process);
 
     let limit = Duration::from_secs(workspace.law()?.state.policy.check_timeout_seconds.into());
@@ -116,7 +118,8 @@ pub(crate) fn run(
         // It may have left its mount behind.
         tidy(workspace)?;
     }
-    let output = reading.join().unwrap_or_default();
+    let output =
+        reading.join().map_err(|_| Error::Failed("cannot read a check's output".into()))?;
     let outcome = serde_json::from_slice::<Outcome>(&fs::read(&file)?).ok();
     let status = outcome.as_ref().and_then(|outcome| outcome.status).filter(|_| in_time);
     if is_cancelled() {
@@ -130,7 +133,7 @@ pub(crate) fn run(
     Ok((CheckResult { command: command.into(), status, millis, output }, session))
 }
 
-/// False if it was given up on.
+/// Waits for the child to end. False if `gives_up` said so first.
 fn wait(child: &mut Child, gives_up: &dyn Fn() -> bool) -> io::Result<bool> {
     while child.try_wait()?.is_none() {
         if gives_up() {
@@ -141,11 +144,13 @@ fn wait(child: &mut Child, gives_up: &dyn Fn() -> bool) -> io::Result<bool> {
     Ok(true)
 }
 
-fn end_of(mut reader: impl Read) -> Vec<u8> {
-    let (mut kept, mut block) = (VecDeque::new(), vec![0; 1 << 16]);
+/// Reads to the end, and returns the last [`STORED_BYTES`].
+fn read_tail(mut reader: impl Read) -> Vec<u8> {
+    let mut tail = VecDeque::new();
+    let mut block = vec![0; 1 << 16];
     while let Ok(length @ 1..) = reader.read(&mut block) {
-        kept.extend(block.get(..length).unwrap_or_default());
-        kept.drain(..kept.len().saturating_sub(KEPT_BYTES));
+        tail.extend(block.get(..length).unwrap_or_default());
+        tail.drain(..tail.len().saturating_sub(STORED_BYTES));
     }
-    kept.into()
+    tail.into()
 }

@@ -3,26 +3,18 @@
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::check_runner::Ran;
+use super::check_runner::CheckReport;
 use super::select;
 use crate::gate;
 use crate::history::CheckpointStatus;
-use crate::ledger::{Filter, Occasion, Step, Tool, net_steps};
+use crate::ledger::{Filter, Occasion, Step, Tool};
 use crate::ops::{Asked, Request};
 use crate::state::Standing;
 use crate::types::{Digest, Result};
 use crate::workspace::{Recorded, Workspace};
 
-/// At L3 a task has one for each change.
+/// How many checkpoints a list has at most. At L3 a task has one for each change.
 const MOST_LISTED: usize = 200;
-
-pub struct Written {
-    pub id: Digest,
-    pub predecessor: Option<Digest>,
-    /// All that the task has changed in this worktree, its notes included. Each hash is as the
-    /// ledger has it, keyed or plain; `Versions::get` takes either.
-    pub steps: Vec<Step>,
-}
 
 /// Records and seals a checkpoint. `predecessor` is another device's, where the work comes from one.
 pub fn write(
@@ -30,34 +22,30 @@ pub fn write(
     standing: &Standing,
     occasion: Occasion,
     predecessor: Option<Digest>,
-) -> Result<Written> {
-    let Recorded { id, entry, checkpoint } =
-        workspace.checkpoint(standing.task(), occasion, Vec::new(), predecessor)?;
-    let changes = workspace.task_changes(standing.task(), None)?;
-    let mut steps = net_steps(changes.iter().filter(|change| change.seq < entry.seq));
-    steps.retain(|step| !workspace.versions.same(step.before, step.after));
-    Ok(Written { id, predecessor: checkpoint.predecessor, steps })
+) -> Result<Recorded> {
+    workspace.checkpoint(standing.task(), occasion, Vec::new(), predecessor)
 }
 
+/// A checkpoint in full.
 #[derive(Serialize, Deserialize)]
 pub struct Shown {
     #[serde(flatten)]
     pub checkpoint: CheckpointStatus,
-    /// Since the one before.
+    /// What changed since the checkpoint before it.
     pub steps: Vec<Step>,
-    pub results: Vec<Ran>,
+    pub results: Vec<CheckReport>,
 }
 
 fn shown(workspace: &Workspace, recorded: Recorded) -> Result<Shown> {
     let detail = &recorded.checkpoint;
     Ok(Shown {
         steps: workspace.store().json(&detail.changes)?,
-        results: detail.checks.iter().map(|check| Ran::of(workspace, check)).collect(),
+        results: detail.checks.iter().map(|check| CheckReport::of(workspace, check)).collect(),
         checkpoint: recorded.into(),
     })
 }
 
-/// One on demand.
+/// Writes a checkpoint on request.
 #[derive(Serialize, Deserialize)]
 pub struct Make {
     pub id: Option<String>,
@@ -68,18 +56,16 @@ impl Request for Make {
     type Answer = Shown;
 
     fn answer(self, asked: &Asked) -> Result<Shown> {
-        let (workspace, standing) = (asked.workspace, select::pick_own(asked, self.id.as_deref())?);
+        let workspace = asked.workspace;
+        let standing = select::pick_own(asked, self.id.as_deref())?;
         standing.require_active(Timestamp::now())?;
         workspace.verify_task(&standing)?;
         workspace.require_no_drift(&standing)?;
-        shown(
-            workspace,
-            workspace.checkpoint(standing.task(), Occasion::Request, Vec::new(), None)?,
-        )
+        shown(workspace, write(workspace, &standing, Occasion::Request, None)?)
     }
 }
 
-/// A task's newest, oldest first.
+/// Asks for a task's newest checkpoints, oldest first.
 #[derive(Serialize, Deserialize)]
 pub struct List {
     pub id: Option<String>,
@@ -91,12 +77,14 @@ impl Request for List {
 
     fn answer(self, asked: &Asked) -> Result<Self::Answer> {
         let task = select::pick(asked, self.id.as_deref())?.task();
-        let (plans, tool) = (asked.workspace.law()?.state.lineage(task), Some(Tool::Checkpoint));
+        let plans = asked.workspace.law()?.state.lineage(task);
+        let tool = Some(Tool::Checkpoint);
         let filter = Filter { plans, tool, last: Some(MOST_LISTED), ..Filter::default() };
         asked.workspace.find(&filter)?.map(|line| Ok(Recorded::of(&line?)?.into())).collect()
     }
 }
 
+/// Asks for one checkpoint, by the start of its id.
 #[derive(Serialize, Deserialize)]
 pub struct Show {
     pub checkpoint: String,
@@ -107,13 +95,17 @@ impl Request for Show {
     type Answer = Shown;
 
     fn answer(self, asked: &Asked) -> Result<Shown> {
-        let (workspace, writer) = (asked.workspace, asked.writer());
+        let workspace = asked.workspace;
+        let writer = asked.writer();
         let mut shown = shown(workspace, workspace.checkpoint_named(&self.checkpoint)?)?;
-        // A check may print what its environment holds, which is no other run's or user's to read.
+        // A check may print what its environment holds, so other runs and other users get no
+        // output.
         let task = shown.checkpoint.detail.task;
         let is_own = gate::usable(&workspace.law()?.state, &writer, task, Timestamp::now()).is_ok();
         if writer.confined && !is_own || !asked.is_by_owner() {
-            shown.results.iter_mut().for_each(|result| result.output.clear());
+            for result in &mut shown.results {
+                result.output.clear();
+            }
         }
         Ok(shown)
     }

@@ -1,9 +1,10 @@
-//! Ending a phase or a task: its checks, a checkpoint with their results, and the statement.
+//! Finishing a phase or a whole task: runs its checks, records their results in a checkpoint, and
+//! signs the statement that ends it.
 
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::check_runner::{self, Ran};
+use super::check_runner::{self, CheckReport};
 use crate::gate;
 use crate::history::Task;
 use crate::ledger::{Act, Occasion, open_private};
@@ -15,11 +16,13 @@ use crate::workspace::{Locked, Workspace};
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Goal {
-    /// The open one. With its name, asking twice cannot end the next too.
+    /// End the open phase. If it is named, asking twice cannot end the next one too.
     Phase(Option<String>),
+    /// Close the task.
     Close,
 }
 
+/// A request to finish. Without an id it is about the only open task.
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Finish {
     pub id: Option<String>,
@@ -28,27 +31,27 @@ pub struct Finish {
 
 #[derive(Serialize, Deserialize)]
 pub struct Finished {
-    /// As it stands afterwards.
+    /// The task as it stands afterwards.
     pub task: Task,
-    /// The one that has the results.
+    /// The checkpoint that has the checks' results.
     pub checkpoint: Option<Digest>,
-    pub checks: Vec<Ran>,
+    pub checks: Vec<CheckReport>,
     /// Why it has not ended, though its checks were run.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub error: Option<Refusal>,
     /// Absent if no check was run.
     #[serde(skip)]
-    pub(crate) seen: Option<Seen>,
+    pub(crate) seen: Option<Checked>,
 }
 
-/// What a task's checks have seen: the ledger up to a line, and what their own sessions did.
-pub(crate) struct Seen {
+/// What a task's checks ran on: the ledger up to a line, and what their own sessions changed.
+pub(crate) struct Checked {
     seq: u64,
     sessions: Vec<String>,
 }
 
-impl Seen {
-    /// One of the task's files that something else has changed since.
+impl Checked {
+    /// One of the task's files that something other than the checks has changed since, if any.
     pub fn missed(&self, locked: &Locked, task: PlanId) -> Result<Option<RelPath>> {
         let changes = locked.task_changes(task, self.seq)?.into_iter();
         let others = changes.filter(|it| !self.sessions.contains(&it.session));
@@ -56,7 +59,8 @@ impl Seen {
     }
 }
 
-/// Nothing is writable after the last phase, so that one ends only if the plan's own checks pass too.
+/// The checks that are due: the open phase's, and at the end the plan's own. Nothing is writable
+/// after the last phase, so that phase has to pass the plan's checks too.
 pub(crate) fn commands<'a>(standing: &'a Standing, goal: &Goal) -> Vec<&'a String> {
     let mut commands: Vec<_> = standing.phase().iter().flat_map(|phase| &phase.checks).collect();
     if *goal == Goal::Close || standing.phases_left().count() == 1 {
@@ -67,8 +71,11 @@ pub(crate) fn commands<'a>(standing: &'a Standing, goal: &Goal) -> Vec<&'a Strin
     commands
 }
 
+/// Refuses a goal that the task is not at: a close with phases left or without the approver that it
+/// needs, or a phase that is not open.
 fn require_ready(standing: &Standing, goal: &Goal, has_approver: bool) -> Result<()> {
-    let (id, open) = (standing.id(), standing.phase().map(|phase| &phase.name));
+    let id = standing.id();
+    let open = standing.phase().map(|phase| &phase.name);
     let Goal::Phase(named) = goal else {
         if let Some(open) = open.filter(|_| standing.phases_left().count() > 1) {
             let reason = format!("The phase `{open}` is open, and it is not the last.");
@@ -98,7 +105,8 @@ fn require_ready(standing: &Standing, goal: &Goal, has_approver: bool) -> Result
     Err(InputError::new(fault).hint("`kaizafs plan close` ends the task.").into())
 }
 
-/// The device signs, unless an approver is given. Closing what has ended changes nothing.
+/// Runs the checks and, if they pass, signs for the goal: with the approver's key if one is given,
+/// or else with the device's. Closing a task that has ended changes nothing.
 pub fn finish(
     workspace: &Workspace,
     standing: &Standing,
@@ -106,50 +114,78 @@ pub fn finish(
     approver: Option<&Signer>,
     is_cancelled: &dyn Fn() -> bool,
 ) -> Result<Finished> {
-    // It also keeps a check from asking for itself without end.
-    let turn = open_private(&workspace.store().path(format!("locks/checks-{}", standing.task())))?;
-    if turn.try_lock().is_err() {
-        let (reason, hint) = ("The task's checks are running already.", "Wait for them to end.");
-        return Err(Refusal::new(Code::SessionLocked, reason, hint).under(standing.id()).into());
+    // One run of a task's checks at a time. This also stops a check that asks for itself.
+    let lock = open_private(&workspace.store().path(format!("locks/checks-{}", standing.task())))?;
+    if lock.try_lock().is_err() {
+        let reason = "The task's checks are running already.";
+        let refusal = Refusal::new(Code::SessionLocked, reason, "Wait for them to end.");
+        return Err(refusal.under(standing.id()).into());
     }
-    let (mut checkpoint, mut checks, mut error, mut seen) = (None, Vec::new(), None, None);
-    let mut work = || {
-        let (law, seq) = workspace.lock().map(|locked| (locked.law(), locked.head().seq))?;
-        let now = law.state.current(standing.id()).unwrap_or(standing);
-        if *goal == Goal::Close && now.ending.is_some() {
-            return Ok(());
-        }
-        require_unmoved(standing, now)?;
-        require_ready(standing, goal, approver.is_some())?;
-        workspace.verify_task(standing)?;
-        workspace.require_no_drift(standing)?;
+    let finished = check_and_sign(workspace, standing, goal, approver, is_cancelled);
+    // Closing the file would not unlock it while a child that another thread has forked shares it.
+    let unlocked = lock.unlock();
+    let finished = finished?;
+    unlocked?;
+    Ok(finished)
+}
 
-        let ran = commands(standing, goal).into_iter();
-        let ran = ran.map(|command| check_runner::run(workspace, standing, command, is_cancelled));
-        let (results, sessions): (Vec<_>, Vec<_>) =
-            ran.collect::<Result<Vec<_>>>()?.into_iter().unzip();
-        checks.extend(results.iter().map(|result| Ran::of(workspace, result)));
-        if standing.is_task() {
-            let occasion = if *goal == Goal::Close { Occasion::Close } else { Occasion::Phase };
-            checkpoint = Some(workspace.checkpoint(standing.task(), occasion, results, None)?.id);
-        }
-        let signer = approver.unwrap_or(workspace.device_signer());
-        seen = (!checks.is_empty()).then_some(Seen { seq, sessions });
-        let is_unchanged = |locked: &Locked| require_unchanged(locked, standing, seen.as_ref());
-        let ended = require_passed(workspace, standing, &checks)
-            .and_then(|()| sign(workspace, signer, standing, goal, checkpoint, &is_unchanged));
-        match ended {
-            Err(Error::Refused(refusal)) => error = Some(*refusal),
-            other => other?,
-        }
-        Ok::<_, Error>(())
+fn check_and_sign(
+    workspace: &Workspace,
+    standing: &Standing,
+    goal: &Goal,
+    approver: Option<&Signer>,
+    is_cancelled: &dyn Fn() -> bool,
+) -> Result<Finished> {
+    let (law, seq) = workspace.lock().map(|locked| (locked.law(), locked.head().seq))?;
+    let now = law.state.current(standing.id()).unwrap_or(standing);
+    if *goal == Goal::Close && now.ending.is_some() {
+        let task = Task::of(workspace, standing)?;
+        return Ok(Finished {
+            task,
+            checkpoint: None,
+            checks: Vec::new(),
+            error: None,
+            seen: None,
+        });
+    }
+    require_unmoved(standing, now)?;
+    require_ready(standing, goal, approver.is_some())?;
+    workspace.verify_task(standing)?;
+    workspace.require_no_drift(standing)?;
+
+    let mut results = Vec::new();
+    let mut sessions = Vec::new();
+    for command in commands(standing, goal) {
+        let (result, session) = check_runner::run(workspace, standing, command, is_cancelled)?;
+        results.push(result);
+        sessions.push(session);
+    }
+    let checks: Vec<_> = results.iter().map(|result| CheckReport::of(workspace, result)).collect();
+    let mut checkpoint = None;
+    if standing.is_task() {
+        let occasion = if *goal == Goal::Close { Occasion::Close } else { Occasion::Phase };
+        checkpoint = Some(workspace.checkpoint(standing.task(), occasion, results, None)?.id);
+    }
+
+    let signer = approver.unwrap_or(workspace.device_signer());
+    let seen = (!checks.is_empty()).then_some(Checked { seq, sessions });
+    let is_unchanged = |locked: &Locked| require_unchanged(locked, standing, seen.as_ref());
+    let ended = require_passed(workspace, standing, &checks)
+        .and_then(|()| sign(workspace, signer, standing, goal, checkpoint, &is_unchanged));
+    let error = match ended {
+        Ok(()) => None,
+        Err(Error::Refused(refusal)) => Some(*refusal),
+        Err(error) => return Err(error),
     };
-    // Closing it would not do while a child that another thread has forked still shares it.
-    work().and(turn.unlock().map_err(Error::from))?;
     Ok(Finished { task: Task::of(workspace, standing)?, checkpoint, checks, error, seen })
 }
 
-fn require_passed(workspace: &Workspace, standing: &Standing, checks: &[Ran]) -> Result<()> {
+/// Refuses if a check failed, or if there was drift while they ran. At L0 checks stop nothing.
+fn require_passed(
+    workspace: &Workspace,
+    standing: &Standing,
+    checks: &[CheckReport],
+) -> Result<()> {
     if standing.level == Level::L0 || checks.is_empty() {
         return Ok(());
     }
@@ -162,8 +198,9 @@ fn require_passed(workspace: &Workspace, standing: &Standing, checks: &[Ran]) ->
     workspace.require_no_drift(standing)
 }
 
-/// No change that the checks have not seen may have landed, or have been promised that it will.
-fn require_unchanged(locked: &Locked, standing: &Standing, seen: Option<&Seen>) -> Result<()> {
+/// Refuses if a change that the checks did not see has landed, or has been accepted and is about
+/// to.
+fn require_unchanged(locked: &Locked, standing: &Standing, seen: Option<&Checked>) -> Result<()> {
     if !gate::end_is_final(standing) {
         return Ok(());
     }
@@ -182,6 +219,7 @@ fn require_unchanged(locked: &Locked, standing: &Standing, seen: Option<&Seen>) 
     Ok(())
 }
 
+/// Refuses if the task's plan, phase or level is no longer what it was.
 pub(crate) fn require_unmoved(then: &Standing, now: &Standing) -> Result<()> {
     if (then.id(), then.phase(), then.level) == (now.id(), now.phase(), now.level) {
         return Ok(());
@@ -192,14 +230,15 @@ pub(crate) fn require_unmoved(then: &Standing, now: &Standing) -> Result<()> {
         .into())
 }
 
-/// Closing a task in its last phase ends that too.
+/// Signs the end of the open phase, if there is one, and then the close if that is the goal.
+/// `precondition` is checked under the ledger's lock.
 fn sign(
     workspace: &Workspace,
     signer: &Signer,
     standing: &Standing,
     goal: &Goal,
     checkpoint: Option<Digest>,
-    holds: &dyn Fn(&Locked) -> Result<()>,
+    precondition: &dyn Fn(&Locked) -> Result<()>,
 ) -> Result<()> {
     let plan = standing.id();
     if let Some((phase, checkpoint)) = standing.phase().zip(checkpoint) {
@@ -207,7 +246,7 @@ fn sign(
             require_unmoved(standing, law.state.current(plan).unwrap_or(standing))?;
             Ok(Some(Act::FinishPhase { plan, phase: phase.name.clone(), checkpoint }))
         };
-        workspace.sign_if(signer, None, decide, holds)?;
+        workspace.sign_if(signer, None, decide, precondition)?;
     }
     if *goal == Goal::Close {
         let decide = |law: &gate::Law, _| {
@@ -217,7 +256,7 @@ fn sign(
             }
             Ok(now.ending.is_none().then_some(Act::Close { plan }))
         };
-        workspace.sign_if(signer, None, decide, holds)?;
+        workspace.sign_if(signer, None, decide, precondition)?;
     }
     Ok(())
 }

@@ -3,9 +3,9 @@
 pub mod check_runner;
 pub mod checkpoint;
 pub mod finish;
-pub mod health;
-pub mod jobs;
+pub(super) mod health;
+pub(super) mod jobs;
 mod select;
 mod wait;
 
-pub use select::*;
+pub use select::{List, Show, all, pick, pick_own};

@@ -4,19 +4,19 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use crate::gate;
+use crate::history::Task;
 use crate::ops::{Asked, Request, plans};
 use crate::state::Standing;
 use crate::types::{InputError, Result};
 use crate::workspace::{Caller, Workspace};
 
-pub use crate::history::Task;
-
 const MOST_LISTED: usize = 20;
 
 /// The open tasks that a command without an id could mean, oldest first. In a session they are
 /// those that it was started with or cites; failing any, those that it may use.
-pub fn open(asked: &Asked) -> Result<Vec<Standing>> {
-    let (law, now) = (asked.workspace.law()?, Timestamp::now());
+fn open(asked: &Asked) -> Result<Vec<Standing>> {
+    let law = asked.workspace.law()?;
+    let now = Timestamp::now();
     let mut tasks: Vec<_> = law.state.open_tasks(now).cloned().collect();
     if let Some(session) = asked.session {
         let writer = session.writer();
@@ -50,9 +50,11 @@ pub fn pick(asked: &Asked, id: Option<&str>) -> Result<Standing> {
     Ok(tasks.pop().ok_or(none)?)
 }
 
-/// As [`pick`], for one who is to record or end something. A session must be able to write under it.
+/// Like [`pick`], for a caller who is to record or end something, and so must be able to write
+/// under the plan.
 pub fn pick_own(asked: &Asked, id: Option<&str>) -> Result<Standing> {
-    let (standing, law) = (pick(asked, id)?, asked.workspace.law()?);
+    let standing = pick(asked, id)?;
+    let law = asked.workspace.law()?;
     gate::open_for_writes(&law)?;
     if standing.ending.is_none() {
         gate::require_admitted(&law.state)?;
@@ -69,7 +71,7 @@ pub fn pick_own(asked: &Asked, id: Option<&str>) -> Result<Standing> {
     Ok(standing)
 }
 
-/// The tasks that [`open`] gives.
+/// Asks for the tasks that [`open`] gives.
 #[derive(Serialize, Deserialize)]
 pub struct List;
 
@@ -87,6 +89,7 @@ pub fn all(workspace: &Workspace) -> Result<Vec<Task>> {
     List.answer(&Asked::directly(workspace, &Caller::this_process()))
 }
 
+/// Asks for the task that [`pick`] gives.
 #[derive(Serialize, Deserialize)]
 pub struct Show {
     pub id: Option<String>,

@@ -13,15 +13,16 @@ use crate::workspace::Caller;
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 
 impl Finish {
-    /// For an agent: in its session, and with no approver's key. None if `gives_up` first; the
-    /// checks then go on, and the same request takes up the wait.
+    /// Finishes for an agent: in its session, and with no approver's key. Returns `None` if
+    /// `gives_up` says so first. The checks then go on, and the same request takes up the wait.
     pub fn in_session(
         self,
         invocation: &Invocation,
         grant: &Grant,
         gives_up: &dyn Fn() -> bool,
     ) -> Result<Option<Finished>> {
-        let (began, mut is_first) = (Instant::now(), true);
+        let began = Instant::now();
+        let mut is_first = true;
         loop {
             let poll = Poll { finish: self.clone(), is_first: std::mem::take(&mut is_first) };
             match invocation.ask_with(grant, poll)? {
@@ -31,7 +32,8 @@ impl Finish {
         }
     }
 
-    /// For a command. Outside a sandbox it has an approver's key, where the level calls for one.
+    /// Finishes for a command. Outside a sandbox it signs with an approver's key, where the task's
+    /// level calls for one.
     pub fn as_command(self, invocation: &Invocation) -> Result<Finished> {
         let is_for_approver = || {
             let task = invocation.ask(select::Show { id: self.id.clone() })?;
@@ -43,7 +45,8 @@ impl Finish {
             let finished = self.in_session(invocation, &Grant::default(), &|| false)?;
             return finished.ok_or_else(|| Error::Failed("the session gave no answer".into()));
         }
-        let (workspace, caller) = (invocation.workspace()?, &Caller::this_process());
+        let workspace = invocation.workspace()?;
+        let caller = &Caller::this_process();
         let id = invocation.ask(select::Show { id: self.id })?.plan.to_string();
         let standing = select::pick_own(&Asked::directly(workspace, caller), Some(&id))?;
         let needs_approver =

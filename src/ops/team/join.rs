@@ -42,7 +42,8 @@ pub fn join(
     remote: Option<&str>,
     as_new_device: bool,
 ) -> Result<Joined> {
-    let (mut known, mut set_aside) = (invocation.site_at_root()?, None);
+    let mut known = invocation.site_at_root()?;
+    let mut set_aside = None;
     if let Some(site) = known.take_if(|_| as_new_device) {
         if Workspace::open(site.clone())?.peers()?.iter().any(|peer| !peer.dead) {
             return Err(Error::input("a session is using this clone's store; end it first"));
@@ -98,6 +99,7 @@ fn enrol(
     git::exclude(&workspace.site.via)?;
     let key = owner.path().as_os_str().as_encoded_bytes();
     write_atomically(&workspace.store().path(APPROVER_FILE), key)?;
-    let (device, owner) = (workspace.device().clone(), owner.public().clone());
+    let device = workspace.device().clone();
+    let owner = owner.public().clone();
     Ok(Joined { trust, device, owner, synced: connection.done })
 }

@@ -8,7 +8,7 @@ use crate::ops::review;
 use crate::types::{Domains, Error, PlanId, RelPath, Result, Scope};
 use crate::web::Dashboard;
 use crate::web::offers::Offer;
-use crate::web::parts::{self, amount, signing, still};
+use crate::web::parts::{self, amount, fixed, signing};
 use crate::web::query::Query;
 use crate::web::text::{document, text};
 
@@ -16,13 +16,14 @@ use crate::web::text::{document, text};
 const UNFOLDED: usize = 12;
 
 pub fn proposal(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
-    let (workspace, path) = (&dashboard.workspace, query.path()?.unwrap_or_default());
+    let workspace = &dashboard.workspace;
+    let path = query.path()?.unwrap_or_default();
     let gone = || Error::input(format!("there is no proposal at {path}"));
     match proposal::at(workspace, &path)?.ok_or_else(gone)?.prepared {
         Ok(prepared) => offer(dashboard, prepared, Some(&path)),
         Err(problem) => {
             let bytes = proposal::read(workspace, &path)?.ok_or_else(gone)?;
-            Ok(still(
+            Ok(fixed(
                 &path,
                 html! {
                     p.lead { "This proposal cannot be approved as it is." }
@@ -34,7 +35,7 @@ pub fn proposal(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
     }
 }
 
-/// A plan that also covers all that was refused for this one's scope.
+/// Offers a wider plan, which also covers all that was refused for this one's scope.
 pub fn extension(dashboard: &Dashboard, id: PlanId) -> Result<Markup> {
     let more = review::outside_scope(&dashboard.pending()?, id);
     if more.is_empty() {
@@ -45,8 +46,10 @@ pub fn extension(dashboard: &Dashboard, id: PlanId) -> Result<Markup> {
     offer(dashboard, wider, None)
 }
 
+/// Shows a prepared plan, with the button that signs it.
 fn offer(dashboard: &Dashboard, prepared: Prepared, file: Option<&RelPath>) -> Result<Markup> {
-    let (plan, coverage) = (&prepared.plan, prepared.coverage(&dashboard.workspace)?);
+    let plan = &prepared.plan;
+    let coverage = prepared.coverage(&dashboard.workspace)?;
     let domains = &dashboard.workspace.law()?.state.policy.domains;
     let shown = html! {
         @if let Some(file) = file {
@@ -85,9 +88,10 @@ fn offer(dashboard: &Dashboard, prepared: Prepared, file: Option<&RelPath>) -> R
     let purpose = plan.purpose.clone();
     let number = dashboard.offers.make(Offer::Plan(Box::new(prepared)));
     let button = html! { button.primary data-act={ "approve/" (number) } { "Approve" } };
-    Ok(still(purpose, html! { (shown) (signing(dashboard, button)) }))
+    Ok(fixed(purpose, html! { (shown) (signing(dashboard, button)) }))
 }
 
+/// One entry of a scope, with the files that it covers.
 fn covered(entry: &String, coverage: &Coverage, domains: &Domains) -> Markup {
     let alone = Scope::compile(std::slice::from_ref(entry), domains).unwrap_or_default();
     let files: Vec<_> = coverage.files.iter().filter(|path| alone.covers(path)).collect();

@@ -46,18 +46,18 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
             div.columns.even {
                 section.card #changed {
                     h2 { "Changes by path" }
-                    (paths(&counts.most_changed, ("ok", "changes"), |tally| tally.changes))
+                    (paths(&counts.most_changed, "ok", "changes", |tally| tally.changes))
                 }
                 section.card #refused {
                     h2 { "Refusals by path" }
-                    (paths(&counts.most_refused, ("refused", "refusals"), |tally| tally.refusals))
+                    (paths(&counts.most_refused, "refused", "refusals", |tally| tally.refusals))
                 }
             }
         },
     ))
 }
 
-fn paths(rows: &[ByPath], (result, class): (&str, &str), of: fn(Tally) -> u64) -> Markup {
+fn paths(rows: &[ByPath], result: &str, class: &str, of: fn(Tally) -> u64) -> Markup {
     let most = rows.first().map_or(0, |row| of(row.tally));
     html! {
         table {

@@ -8,12 +8,13 @@ use crate::ops::review;
 use crate::state::State;
 use crate::types::{Error, Refusal, Result};
 use crate::web::Dashboard;
-use crate::web::parts::{self, PAGE, live, number, still};
+use crate::web::diff::diff;
+use crate::web::parts::{self, PAGE, fixed, live, number};
 use crate::web::query::{Query, escape};
-use crate::web::text::{diff, document, text};
+use crate::web::text::{document, text};
 use crate::workspace::Workspace;
 
-/// Newest first. A damaged line is left for the ledger's page to name.
+/// The matching entries, newest first. A damaged line is left out; the ledger's page names it.
 pub fn newest(workspace: &Workspace, filter: Filter) -> Result<Vec<Entry>> {
     let lines = workspace.find(&Filter { no_seals: true, ..filter })?;
     let lines: Vec<_> = lines.collect::<Result<_, _>>()?;
@@ -85,7 +86,9 @@ pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
         _ => return Err(Error::input("a result is `ok` or `refused`")),
     };
     let plan = query.get::<String>("plan")?.map(|id| workspace.plan(&id)).transpose()?;
-    let (law, path, before_seq) = (workspace.law()?, query.path()?, query.get("before")?);
+    let law = workspace.law()?;
+    let path = query.path()?;
+    let before_seq = query.get("before")?;
     let plans = plan.iter().flat_map(|plan| law.state.lineage(plan.id())).collect();
     let typed = path.as_ref().map(ToString::to_string);
     let filter = Filter { plans, path, result, before_seq, last: Some(PAGE), ..Filter::default() };
@@ -162,12 +165,12 @@ pub fn entry(dashboard: &Dashboard, seq: u64, query: &Query) -> Result<Markup> {
         if entry.result == Outcome::Refused {
             changes = review::without_secrets(entry, changes)?;
         }
-        diff((&format!("/feed/{seq}"), query), |out| out.write_all(&changes))
+        diff(&format!("/feed/{seq}"), query, |out| out.write_all(&changes))
     };
     let waits = dashboard.pending().is_ok_and(|items| items.iter().any(|item| item.seq == seq));
     let recorded = serde_json::to_vec_pretty(entry).map_err(std::io::Error::from)?;
     let title = entry.path.as_ref().map_or(format!("Entry {seq}"), ToString::to_string);
-    Ok(still(
+    Ok(fixed(
         title,
         html! {
             (facts(entry, workspace.refusal(entry).as_ref()))

@@ -7,20 +7,21 @@ use crate::types::Result;
 use crate::web::Dashboard;
 use crate::web::parts::{self, amount, live, number};
 use crate::web::text::text;
-use crate::web::verifier::Progress;
+use crate::web::verifier::Status;
 
-pub fn verdict(progress: &Progress) -> Markup {
+pub fn verdict(status: &Status) -> Markup {
     html! {
-        @match progress.last.as_ref().map(|pass| &pass.found) {
+        @match status.last.as_ref().map(|pass| &pass.result) {
             None => span.tag { "verifying" },
-            Some(Ok(found)) if found.ok => span.tag.good { "verified" },
+            Some(Ok(result)) if result.ok => span.tag.good { "verified" },
             Some(_) => span.tag.bad { "not verified" },
         }
     }
 }
 
 pub fn page(dashboard: &Dashboard) -> Result<Markup> {
-    let (workspace, progress) = (&dashboard.workspace, dashboard.verifier.progress());
+    let workspace = &dashboard.workspace;
+    let status = dashboard.verifier.status();
     let (law, entries) = workspace.lock().map(|locked| (locked.law(), locked.head().seq))?;
     let facts = [
         ("Workspace", workspace.site.root.clone().into_os_string()),
@@ -34,21 +35,21 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
         "Ledger",
         html! {
             p.lead {
-                (verdict(&progress))
-                @if let Some(pass) = &progress.last {
+                (verdict(&status))
+                @if let Some(pass) = &status.last {
                     " as of " (parts::time(pass.time))
-                    @let seen = pass.found.as_ref().map_or(entries, |found| found.entries);
+                    @let seen = pass.result.as_ref().map_or(entries, |result| result.entries);
                     @let newer = entries.saturating_sub(seen);
                     @if newer > 0 { ", but for " (amount(newer as usize, "newer entry")) }
                     "."
                 }
-                @if let Some(percent) = progress.percent {
+                @if let Some(percent) = status.percent {
                     " " progress max="100" value=(percent) {}
                 }
             }
             @if let Some(fault) = &law.fault { (parts::problem(&fault.clone().into())) }
-            @match progress.last.as_ref().map(|pass| &pass.found) {
-                Some(Ok(found)) => (findings(found)),
+            @match status.last.as_ref().map(|pass| &pass.result) {
+                Some(Ok(result)) => (findings(result)),
                 Some(Err(error)) => (parts::problem(error)),
                 None => {},
             }
@@ -70,32 +71,32 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
     ))
 }
 
-fn findings(found: &Verification) -> Markup {
+fn findings(result: &Verification) -> Markup {
     let figures = [
-        (found.entries, "entries"),
-        (found.changes, "changes"),
-        (found.seals, "seals"),
-        (found.statements, "statements"),
-        (found.plans as u64, "plans"),
+        (result.entries, "entries"),
+        (result.changes, "changes"),
+        (result.seals, "seals"),
+        (result.statements, "statements"),
+        (result.plans as u64, "plans"),
     ];
     html! {
-        @if !found.problems.is_empty() {
-            div.note.bad #problems { @for problem in &found.problems { p { (problem) } } }
+        @if !result.problems.is_empty() {
+            div.note.bad #problems { @for problem in &result.problems { p { (problem) } } }
         }
-        @if found.continuations > 0 {
+        @if result.continuations > 0 {
             p.note.warn {
                 "The ledger was damaged and continued "
-                (amount(found.continuations as usize, "time"))
+                (amount(result.continuations as usize, "time"))
                 "; lines may be missing."
             }
         }
-        @if found.late > 0 {
+        @if result.late > 0 {
             p.note {
-                (amount(found.late as usize, "change"))
+                (amount(result.late as usize, "change"))
                 " had been accepted before a plan's end, and landed after it."
             }
         }
-        @for path in &found.duplicates {
+        @for path in &result.duplicates {
             p.note {
                 (parts::path(path)) " is a copy of an approved plan; "
                 code { "kaizafs recover" } " removes it."

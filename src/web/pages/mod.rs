@@ -39,16 +39,18 @@ pub fn view(dashboard: &Dashboard, page: &[&str], query: &Query) -> Result<Marku
     }
 }
 
-/// A tab asks for it every second, and renders a live page again whenever it differs.
+/// The bar above the pages. A tab asks for it every second, and renders a live page again whenever
+/// it differs.
 pub fn nav(dashboard: &Dashboard) -> Result<Markup> {
     let workspace = &dashboard.workspace;
-    let (end, proposals) = (workspace.ledger_end()?, proposal::unapproved(workspace)?);
+    let end = workspace.ledger_end()?;
+    let proposals = proposal::unapproved(workspace)?;
     let waiting = proposals.len() + dashboard.pending().map_or(0, |items| items.len());
-    let progress = dashboard.verifier.progress();
-    let verified = progress.last.as_ref().map(|pass| pass.time);
+    let status = dashboard.verifier.status();
+    let verified = status.last.as_ref().map(|pass| pass.time);
     // Charts move on and plans expire with no entry to say so.
     let minute = Timestamp::now().as_second() / 60;
-    let stamp = Digest::of(format!("{:?}", (end, proposals, verified, progress.percent, minute)));
+    let stamp = Digest::of(format!("{:?}", (end, proposals, verified, status.percent, minute)));
     let root = &workspace.site.root;
     let name = root.file_name().unwrap_or(root.as_os_str()).as_encoded_bytes();
     Ok(html! {
@@ -61,7 +63,7 @@ pub fn nav(dashboard: &Dashboard) -> Result<Markup> {
             a href="#/feed" data-key="3" { "Feed" }
             a href="#/plans" data-key="4" { "Plans" }
             a href="#/counts" data-key="5" { "Counts" }
-            a.state href="#/ledger" data-key="6" { "Ledger " (ledger::verdict(&progress)) }
+            a.state href="#/ledger" data-key="6" { "Ledger " (ledger::verdict(&status)) }
         }
     })
 }

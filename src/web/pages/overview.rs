@@ -17,8 +17,10 @@ const LATEST: usize = 12;
 
 pub fn page(dashboard: &Dashboard) -> Result<Markup> {
     let workspace = &dashboard.workspace;
-    let (law, counts) = (workspace.law()?, history::counts(workspace)?);
-    let (proposals, pending) = (proposal::unapproved(workspace)?, dashboard.pending()?);
+    let law = workspace.law()?;
+    let counts = history::counts(workspace)?;
+    let proposals = proposal::unapproved(workspace)?;
+    let pending = dashboard.pending()?;
     let waiting = waiting::all(&proposals, &pending);
     let sessions = status::running(workspace)?;
     let mut plans: Vec<_> = law.state.open_tasks(jiff::Timestamp::now()).collect();

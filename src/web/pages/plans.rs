@@ -11,21 +11,24 @@ use crate::ops::history::diff::Subject;
 use crate::state::{Standing, Status};
 use crate::types::Result;
 use crate::web::Dashboard;
-use crate::web::parts::{self, amount, live, number, paged, still};
+use crate::web::diff::diff;
+use crate::web::parts::{self, amount, fixed, live, number, paged};
 use crate::web::query::{Query, escape};
-use crate::web::text::{diff, document, text};
+use crate::web::text::{document, text};
 
 const FILES: u32 = 200;
 const LATEST: usize = 8;
-/// Reading more changes than this takes long enough to ask first.
+/// The number of changes above which a page asks before it reads them.
 const QUICK: u64 = 10_000;
 
 pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
-    let (workspace, now) = (&dashboard.workspace, Timestamp::now());
+    let workspace = &dashboard.workspace;
+    let now = Timestamp::now();
     let law = workspace.law()?;
     let mut plans: Vec<_> = law.state.plans.values().collect();
     plans.sort_by_key(|it| std::cmp::Reverse((it.status(now) == Status::Active, it.approval.time)));
-    let ((shown, links), index) = (paged(&plans, "/plans", query)?, workspace.index()?);
+    let (shown, links) = paged(&plans, "/plans", query)?;
+    let index = workspace.index()?;
     Ok(live(
         "Plans",
         html! {
@@ -58,7 +61,9 @@ pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
 }
 
 pub fn plan(dashboard: &Dashboard, standing: &Standing) -> Result<Markup> {
-    let (workspace, about, id) = (&dashboard.workspace, PlanStatus::of(standing), standing.id());
+    let workspace = &dashboard.workspace;
+    let about = PlanStatus::of(standing);
+    let id = standing.id();
     let law = workspace.law()?;
     let plans = law.state.lineage(id);
     let total = workspace.index()?.total(Some(&plans))?;
@@ -104,7 +109,8 @@ pub fn plan(dashboard: &Dashboard, standing: &Standing) -> Result<Markup> {
                         }
                         table {
                             @for file in &paths {
-                                @let (path, tally) = (escape(&file.path), file.tally);
+                                @let path = escape(&file.path);
+                                @let tally = file.tally;
                                 @let link = match tally.changes {
                                     0 => format!("#/feed?plan={id}&path={path}"),
                                     _ => format!("#/plans/{id}/diff?path={path}"),
@@ -142,13 +148,16 @@ pub fn plan(dashboard: &Dashboard, standing: &Standing) -> Result<Markup> {
     ))
 }
 
-/// What stands in for a page that has to read each change of a very long plan, until it is wanted.
+/// For a plan with very many changes, a question to show in place of a `page` that has to read them
+/// all. `None` once the person has said to go on.
 pub fn ask_first(
     dashboard: &Dashboard,
     standing: &Standing,
-    (page, query): (&str, &Query),
+    page: &str,
+    query: &Query,
 ) -> Result<Option<Markup>> {
-    let (workspace, id) = (&dashboard.workspace, standing.id());
+    let workspace = &dashboard.workspace;
+    let id = standing.id();
     let plans = workspace.law()?.state.lineage(id);
     let changes = workspace.index()?.total(Some(&plans))?.changes;
     let body = html! {
@@ -159,22 +168,24 @@ pub fn ask_first(
         p { a.button href={ "#/plans/" (id) "/" (page) (query.with("long", true)) } { "Go on" } }
     };
     let asks = changes > QUICK && query.get("long")? != Some(true);
-    Ok(asks.then(|| still(&standing.plan().purpose, body)))
+    Ok(asks.then(|| fixed(&standing.plan().purpose, body)))
 }
 
-/// With the plans that it replaced or that replaced it, as `kaizafs diff --plan` has it.
+/// The plan's diff, as `kaizafs diff --plan` has it.
 pub fn changes(dashboard: &Dashboard, standing: &Standing, query: &Query) -> Result<Markup> {
-    let (workspace, id, path) = (&dashboard.workspace, standing.id(), query.path()?);
+    let workspace = &dashboard.workspace;
+    let id = standing.id();
+    let path = query.path()?;
     if path.is_none()
-        && let Some(question) = ask_first(dashboard, standing, ("diff", query))?
+        && let Some(question) = ask_first(dashboard, standing, "diff", query)?
     {
         return Ok(question);
     }
     let entries = ops::history::diff::changes(workspace, Subject::Plan(id), path)?;
-    let changes = diff((&format!("/plans/{id}/diff"), query), |out| {
+    let changes = diff(&format!("/plans/{id}/diff"), query, |out| {
         history::write_diff(&workspace.versions, &entries, out)
     })?;
-    Ok(still(
+    Ok(fixed(
         &standing.plan().purpose,
         html! {
             p.lead {

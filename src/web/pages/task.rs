@@ -8,6 +8,7 @@ use crate::web::text::text;
 
 const ITEMS: usize = 20;
 
+/// The notice that drift locks the task, if it does.
 pub fn lock(task: &Task) -> Markup {
     html! {
         @if let Some(first) = task.drift.first() {
@@ -27,10 +28,11 @@ pub fn cards(task: &Task) -> Markup {
                 h2 { "Phases" }
                 table {
                     @for phase in &task.phases {
-                        @let (done, open) = (PhaseState::Done, PhaseState::Open);
+                        @let is_done = phase.state == PhaseState::Done;
+                        @let is_open = phase.state == PhaseState::Open;
                         tr {
                             td {
-                                span.tag.good[phase.state == done].accent[phase.state == open] {
+                                span.tag.good[is_done].accent[is_open] {
                                     (phase.state)
                                 }
                             }

@@ -9,20 +9,22 @@ use crate::state::Standing;
 use crate::types::Result;
 use crate::web::Dashboard;
 use crate::web::offers::Offer;
-use crate::web::parts::{self, amount, signing, still};
+use crate::web::parts::{self, amount, fixed, signing};
 use crate::web::query::Query;
 
 pub fn page(dashboard: &Dashboard, standing: &Standing, query: &Query) -> Result<Markup> {
-    if let Some(question) = ask_first(dashboard, standing, ("undo", query))? {
+    if let Some(question) = ask_first(dashboard, standing, "undo", query)? {
         return Ok(question);
     }
-    let (id, title) = (standing.id(), format!("Undo: {}", standing.plan().purpose));
+    let id = standing.id();
+    let title = format!("Undo: {}", standing.plan().purpose);
     let preview = history::preview(&dashboard.workspace, &Target::Plan(id))?;
-    let (steps, later) = (&preview.reversal.steps, preview.later_work.len());
+    let steps = &preview.reversal.steps;
+    let later = preview.later_work.len();
     if steps.is_empty() {
         let nothing =
             html! { p.lead { "Nothing is left to undo of plan " (parts::plan_link(id)) "." } };
-        return Ok(still(title, nothing));
+        return Ok(fixed(title, nothing));
     }
     let shown = html! {
         p.lead {
@@ -58,5 +60,5 @@ pub fn page(dashboard: &Dashboard, standing: &Standing, query: &Query) -> Result
             button.danger data-act={ "undo-overwriting/" (number) } { "Undo, and overwrite it" }
         }
     };
-    Ok(still(title, html! { (shown) (signing(dashboard, buttons)) }))
+    Ok(fixed(title, html! { (shown) (signing(dashboard, buttons)) }))
 }

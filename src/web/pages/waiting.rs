@@ -7,9 +7,10 @@ use crate::ops::plans::proposal;
 use crate::ops::review::Item;
 use crate::types::{InputError, RelPath, Result};
 use crate::web::Dashboard;
-use crate::web::parts::{self, live, paged, signing, still};
+use crate::web::diff::diff;
+use crate::web::parts::{self, fixed, live, paged, signing};
 use crate::web::query::{Query, escape};
-use crate::web::text::{diff, text};
+use crate::web::text::text;
 use crate::workspace::Workspace;
 
 pub enum Waiting<'a> {
@@ -17,7 +18,7 @@ pub enum Waiting<'a> {
     Change(&'a Item),
 }
 
-/// Proposals come first: an agent may be idle until one is approved.
+/// Lists what waits. Proposals come first, since an agent may be idle until one is approved.
 pub fn all<'a>(proposals: &'a [RelPath], changes: &'a [Item]) -> Vec<Waiting<'a>> {
     proposals.iter().map(Waiting::Proposal).chain(changes.iter().map(Waiting::Change)).collect()
 }
@@ -66,7 +67,8 @@ fn proposal_row(workspace: &Workspace, path: &RelPath) -> Markup {
 }
 
 pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
-    let (proposals, pending) = (proposal::unapproved(&dashboard.workspace)?, dashboard.pending()?);
+    let proposals = proposal::unapproved(&dashboard.workspace)?;
+    let pending = dashboard.pending()?;
     let waiting = all(&proposals, &pending);
     let (shown, links) = paged(&waiting, "/waiting", query)?;
     Ok(live(
@@ -76,14 +78,15 @@ pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
 }
 
 pub fn change(dashboard: &Dashboard, seq: u64, query: &Query) -> Result<Markup> {
-    let (workspace, pending) = (&dashboard.workspace, dashboard.pending()?);
+    let workspace = &dashboard.workspace;
+    let pending = dashboard.pending()?;
     let item = pending.iter().find(|item| item.seq == seq).ok_or_else(|| {
         InputError::new(format!("entry {seq} does not wait for review"))
             .hint("It has been answered, or a later change has overtaken it.")
     })?;
     let findings = if item.acceptable { item.findings(workspace)? } else { Vec::new() };
     let changes = item.diff(workspace)?;
-    let changes = diff((&format!("/waiting/{seq}"), query), |out| out.write_all(&changes))?;
+    let changes = diff(&format!("/waiting/{seq}"), query, |out| out.write_all(&changes))?;
     let buttons = html! {
         @if item.acceptable {
             button.primary data-act={ "accept/" (seq) } { "Accept" }
@@ -92,7 +95,7 @@ pub fn change(dashboard: &Dashboard, seq: u64, query: &Query) -> Result<Markup> 
         }
         button data-act={ "reject/" (seq) } { "Reject" }
     };
-    Ok(still(
+    Ok(fixed(
         &item.path,
         html! {
             (feed::facts(&item.entry, Some(&item.refusal)))

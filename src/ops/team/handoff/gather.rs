@@ -14,34 +14,45 @@ use crate::state::Standing;
 use crate::types::{Code, Content, RelPath, Result};
 use crate::workspace::{Snapshot, Workspace};
 
+/// What a task's entries say of one path.
+#[derive(Clone, Copy, Default)]
+struct Touched {
+    was_dir: bool,
+    /// Its hash was keyed at some point, so its content is private.
+    keyed: bool,
+}
+
 /// Stores the files that travel. Returns them, and the reason for each path that stays behind.
 pub fn gather(
     workspace: &Workspace,
     standing: &Standing,
 ) -> Result<(Files, BTreeMap<RelPath, String>)> {
-    let (law, uncommitted) = (workspace.law()?, worktree::uncommitted(&workspace.tree.via())?);
+    let law = workspace.law()?;
+    let uncommitted = worktree::uncommitted(&workspace.tree.via())?;
     let mut changes = workspace.task_changes(standing.task(), None)?;
     changes.retain(|entry| entry.root.is_none());
-    // For each path: whether it was ever a directory, and whether its hash was ever keyed.
-    let mut touched = BTreeMap::<RelPath, (bool, bool)>::new();
-    for (step, keyed) in changes.iter().flat_map(|it| it.steps().map(|step| (step, it.keyed))) {
-        let (was_dir, was_keyed) = touched.entry(step.path).or_default();
-        *was_dir |= [step.before, step.after].into_iter().flatten().any(Version::is_dir);
-        *was_keyed |= keyed;
+    let mut touched = BTreeMap::<RelPath, Touched>::new();
+    for entry in &changes {
+        for step in entry.steps() {
+            let touched = touched.entry(step.path).or_default();
+            touched.was_dir |= [step.before, step.after].into_iter().flatten().any(Version::is_dir);
+            touched.keyed |= entry.keyed;
+        }
     }
 
-    let (mut files, mut withheld) = (Files::new(), elsewhere(workspace, standing)?);
+    let mut files = Files::new();
+    let mut withheld = elsewhere(workspace, standing)?;
     let in_scope = uncommitted.iter().filter(|path| standing.approval.scope.covers(path));
     let untouched = in_scope.filter(|path| !touched.contains_key(path));
     withheld
         .extend(untouched.map(|path| (path.clone(), "it was not changed under this task".into())));
     for Step { path, before, after } in net_steps(&changes) {
-        let (was_dir, keyed) = touched.get(&path).copied().unwrap_or_default();
+        let Touched { was_dir, keyed } = touched.get(&path).copied().unwrap_or_default();
         if path.is_gits() || law.state.policy.zone(&path, was_dir) == Zone::Free {
             continue;
         }
-        let (snapshot, is_note) =
-            (Snapshot::take(&workspace.tree, &path)?, task_of_note(&path).is_some());
+        let snapshot = Snapshot::take(&workspace.tree, &path)?;
+        let is_note = task_of_note(&path).is_some();
         let file = snapshot.as_ref().filter(|it| !it.stat.is_dir());
         let is_repository = |dir: RelPath| {
             !dir.is_root() && workspace.tree.find(&dir.join(".git")).is_ok_and(|it| it.is_some())

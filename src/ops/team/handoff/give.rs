@@ -36,8 +36,8 @@ pub fn hand_off(
             secret.rule
         )));
     }
-    let (workspace, mut connection) =
-        (invocation.workspace()?, Connection::open(invocation, None)?);
+    let workspace = invocation.workspace()?;
+    let mut connection = Connection::open(invocation, None)?;
     connection.receive()?;
     let picked = lock::pick(invocation, id)?;
     let require_ours = || {
@@ -107,7 +107,7 @@ fn describe(
         device: workspace.device().device_id(),
         time: jiff::Timestamp::now(),
         checkpoint: written.id,
-        predecessor: written.predecessor,
+        predecessor: written.checkpoint.predecessor,
         base,
         phase: task.phase,
         outstanding: phases

@@ -36,7 +36,10 @@ pub(super) fn is_restored(workspace: &Workspace, standing: &Standing) -> Result<
         after_seq: taken.map(|it| it.seq),
         ..own_entries(workspace, standing, Tool::Checkpoint)?
     };
-    let is_it =
-        |line| Recorded::of(&line).is_ok_and(|it| it.checkpoint.occasion == Occasion::Resume);
-    Ok(workspace.find(&since)?.flatten().any(is_it))
+    for line in workspace.find(&since)? {
+        if Recorded::of(&line?).is_ok_and(|it| it.checkpoint.occasion == Occasion::Resume) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

@@ -29,10 +29,11 @@ pub struct Resumed {
 
 /// Resumes a task. With `break_lock`, an approver first takes the lock from the device that has it.
 pub fn resume(invocation: &Invocation, id: Option<&str>, break_lock: bool) -> Result<Resumed> {
-    let (workspace, mut connection) =
-        (invocation.workspace()?, Connection::open(invocation, None)?);
+    let workspace = invocation.workspace()?;
+    let mut connection = Connection::open(invocation, None)?;
     connection.receive()?;
-    let (picked, device) = (pick(invocation, id)?, workspace.device().device_id());
+    let picked = pick(invocation, id)?;
+    let device = workspace.device().device_id();
     let (_, lock) = lock::current(workspace, &picked)?;
     if let Some(holder) = lock.holder.filter(|holder| break_lock && *holder != device) {
         let approver = invocation.signer()?;
@@ -64,11 +65,17 @@ pub fn resume(invocation: &Invocation, id: Option<&str>, break_lock: bool) -> Re
 
     let (standing, lock) = lock::current(workspace, &picked)?;
     let mut notes = connection.done.notes;
-    let (plan, taken) = (standing.id(), restoration.is_some());
+    let plan = standing.id();
+    let taken = restoration.is_some();
     let Some(Restoration { handoff, steps: restored, not_returned }) = restoration else {
         return Ok(Resumed { plan, taken, handoff: None, restored: Vec::new(), notes });
     };
-    notes.extend(not_returned.iter().map(|path| format!("{path} did not come back with the task, and no ledger says why. It is as you handed it off.")));
+    for path in &not_returned {
+        notes.push(format!(
+            "{path} did not come back with the task, and no ledger says why. It is as you handed \
+             it off."
+        ));
+    }
     let left = workspace.receive(plan, lock.statement, &restored)?;
     notes.extend(
         left.iter().map(|path| format!("{path} was left as it was: something else is using it.")),
@@ -101,8 +108,8 @@ fn pick(invocation: &Invocation, id: Option<&str>) -> Result<Standing> {
 /// the base commit counts as drift, and would otherwise lock the task.
 fn start_anew(workspace: &Workspace, standing: &Standing, record: &Handoff) -> Result<()> {
     workspace.verify_task(standing)?;
-    let (drift, uncommitted) =
-        (workspace.task_drift(standing)?, worktree::uncommitted(&workspace.tree.via())?);
+    let drift = workspace.task_drift(standing)?;
+    let uncommitted = worktree::uncommitted(&workspace.tree.via())?;
     let is_explained = |path: &RelPath| match record.files.get(path) {
         Some(version) => workspace.version_at(path).is_ok_and(|now| same_in_git(now, *version)),
         None => !uncommitted.contains(path) && !workspace.is_private(path),

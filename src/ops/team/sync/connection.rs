@@ -227,7 +227,8 @@ impl<'a> Connection<'a> {
 
     /// Stores the files of a handoff, each checked against its hash.
     pub fn receive_content(&self, digests: impl IntoIterator<Item = Digest>) -> Result<()> {
-        let (mut blobs, versions) = (self.remote.blobs()?, &self.workspace.versions);
+        let mut blobs = self.remote.blobs()?;
+        let versions = &self.workspace.versions;
         for digest in digests {
             let bytes =
                 self.published.content.get(&digest).map(|it| blobs.read(&it.id)).transpose()?;

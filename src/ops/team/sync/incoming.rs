@@ -48,7 +48,8 @@ impl Reader<'_> {
     /// Checks what is new against `state`, which is this device's.
     pub fn read(&self, remote: &Remote, mut state: State) -> Result<Incoming, Fault> {
         self.now.require_all_of(self.seen)?;
-        let (blobs, fetched) = (Mutex::new(remote.blobs()?), Mutex::new(HashMap::new()));
+        let blobs = Mutex::new(remote.blobs()?);
+        let fetched = Mutex::new(HashMap::new());
         let documents = |digest: &Digest| {
             let known = fetched.lock().get(digest).cloned();
             if let Some(bytes) = known.or_else(|| self.workspace.store().document(digest).ok()) {
@@ -67,7 +68,8 @@ impl Reader<'_> {
         let new = self.new_statements(&state, &mut blobs.lock())?;
         let mut statements = Vec::new();
         for (signed, Statement { act, .. }) in new {
-            let (id, device) = (signed.id(), self.workspace.device().device_id());
+            let id = signed.id();
+            let device = self.workspace.device().device_id();
             let entry = Entry { device, ..signed.synced(&act) };
             let applied = match state.trust {
                 None if id != self.trust => Err("it is not that of this workspace".into()),
@@ -126,9 +128,10 @@ impl Reader<'_> {
                 unplaced.get(&id).into_iter().flat_map(|(_, it): &(_, Statement)| &it.parents);
             let waits_for: Vec<_> =
                 parents.filter(|it| unplaced.contains_key(it)).copied().collect();
-            match waits_for.is_empty() {
-                true => ordered.extend(unplaced.remove(&id)),
-                false => next.extend([id].into_iter().chain(waits_for)),
+            if waits_for.is_empty() {
+                ordered.extend(unplaced.remove(&id))
+            } else {
+                next.extend([id].into_iter().chain(waits_for))
             }
         }
         Ok(ordered)
@@ -160,8 +163,8 @@ impl Reader<'_> {
     /// Checks that the remote's copy of this device's chain is a prefix of the real one. If it is
     /// not, its last seal tells which is at fault: only this device could have signed that.
     fn compare_own(&self, name: &ChainName, state: &State, blobs: &mut Blobs) -> Result<(), Fault> {
-        let (file, length) =
-            (File::open(self.workspace.ledger_path())?, self.workspace.ledger_end()?);
+        let file = File::open(self.workspace.ledger_path())?;
+        let length = self.workspace.ledger_end()?;
         if self.now.length(name) <= length
             && self.compare(name, (&file, length), blobs, &mut io::sink())?
         {

@@ -45,7 +45,8 @@ impl<'a> Outgoing<'a> {
         for mirror in workspace.mirrors()? {
             chains.push((mirror.name, File::open(mirror.chain.path())?, mirror.head.end));
         }
-        let (own, mut lines) = (state.own_chain(), 0);
+        let own = state.own_chain();
+        let mut lines = 0;
         if state.term.is_device(workspace.device()) && sealed.end > published.length(&own) {
             let after = Chain::open(&workspace.ledger_path())?.head_at(published.length(&own))?;
             require_acceptable(workspace, state, after, sealed)?;
@@ -66,7 +67,8 @@ impl<'a> Outgoing<'a> {
 
     /// Adds the new files to a commit, and removes those of handoffs that are over.
     pub fn write(&self, commit: &mut Commit) -> Result<()> {
-        let (store, published) = (self.workspace.store(), self.published);
+        let store = self.workspace.store();
+        let published = self.published;
         let mut put = |folder: Folder, name: String, content: &dyn Content| -> Result<()> {
             folder.admit(format_args!("{}/{name}", folder.name), content.size())?;
             Ok(commit.put(folder.name, &name, content)?)

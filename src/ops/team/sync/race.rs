@@ -40,9 +40,10 @@ pub fn find(state: &State, published: &Published) -> Result<Option<Race>, Fault>
             // What this device added to may itself be published, and be one arm of a fork.
             let known: HashSet<_> = line(state, theirs).map(|term| term.id).collect();
             let base = line(state, ours).find(|term| published.statements.contains_key(&term.id));
-            match base.is_none_or(|base| known.contains(&base.id)) {
-                true => Ok(Some(Race { lost: ours.clone(), won: theirs.clone() })),
-                false => Err(forked()),
+            if base.is_none_or(|base| known.contains(&base.id)) {
+                Ok(Some(Race { lost: ours.clone(), won: theirs.clone() }))
+            } else {
+                Err(forked())
             }
         }
         _ => Err(forked()),
@@ -50,10 +51,11 @@ pub fn find(state: &State, published: &Published) -> Result<Option<Race>, Fault>
 }
 
 fn cannot_settle() -> Error {
-    let reason = "This device and the remote have both changed the policy, keys or locks, and only a full approver on both sides can settle that.";
     refusal(
-        reason,
-        "Run `kaizafs sync --key` with such a key, or have one sync with every remote that this device uses.",
+        "This device and the remote have both changed the policy, keys or locks, and only a full \
+         approver on both sides can settle that.",
+        "Run `kaizafs sync --key` with such a key, or have one sync with every remote that this \
+         device uses.",
     )
 }
 
@@ -89,10 +91,11 @@ fn sign_again(
     let statements =
         statements.iter().filter_map(Signed::of).filter(|it| undone.contains(&it.id()));
 
+    // The inner error says why the statement no longer has authority.
     let mut sign = |act: Act| -> Result<Result<(), String>> {
         let (_, entry) = signed(&signer, &incoming.state, act)?;
-        let (entry, mut next) =
-            (Entry { device: incoming.state.device.clone(), ..entry }, incoming.state.clone());
+        let entry = Entry { device: incoming.state.device.clone(), ..entry };
+        let mut next = incoming.state.clone();
         let documents = |digest: &Digest| workspace.store().document(digest);
         Ok(next.apply(&entry, Signatures::Checked, &documents).map(|()| {
             incoming.state = next;
@@ -101,13 +104,14 @@ fn sign_again(
     };
     sign(Act::Rejoin { after: won.id, lost: lost.id })?.map_err(|_| cannot_settle())?;
 
-    let (mut notes, is_replaced) =
-        (Vec::new(), base.is_some_and(|base| base.policy_source != won.policy_source));
+    let mut notes = Vec::new();
+    let is_replaced = base.is_some_and(|base| base.policy_source != won.policy_source);
     for act in statements.flat_map(|it| it.read()).map(|statement| statement.act) {
         let tool = act.tool();
         notes.push(match act {
             Act::SetPolicy { policy } if is_replaced => format!(
-                "Another policy reached the remote before yours, and is in force. Yours is kept as {}",
+                "Another policy reached the remote before yours, and is in force. Yours is kept \
+                 as {}",
                 workspace.store().path(format!("documents/{policy}")).display()
             ),
             Act::Rejoin { .. } => continue,
