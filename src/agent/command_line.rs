@@ -10,7 +10,8 @@ use super::settings::server;
 use super::{Agent, mcp, merge};
 use crate::types::Digest;
 
-/// Adds the settings if the command starts a known agent. Gives a warning where that is not possible.
+/// Adds the settings if the command starts a known agent. Gives a warning where that is not
+/// possible.
 pub fn equip(command: &mut Vec<OsString>) -> Option<String> {
     let (program, arguments) = command.split_first_mut()?;
     let mut warning = None;

@@ -3,8 +3,8 @@
 
 mod codex_config;
 mod command_line;
-pub mod hook;
-pub mod mcp;
+pub(crate) mod hook;
+pub(crate) mod mcp;
 mod merge;
 mod settings;
 
@@ -12,11 +12,11 @@ use std::fmt;
 
 use clap::ValueEnum;
 
-pub use command_line::equip;
-pub use settings::integrate;
+pub(crate) use command_line::equip;
+pub(crate) use settings::integrate;
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-pub enum Agent {
+pub(crate) enum Agent {
     Claude,
     Codex,
     Gemini,

@@ -54,7 +54,8 @@ pub(super) fn server() -> Value {
     json!({"mcpServers": {mcp::NAME: {"command": "kaizafs", "args": ["mcp"]}}})
 }
 
-/// Adds kaizafs to the project's settings for the agent, or takes it out. Gives the files that changed.
+/// Adds kaizafs to the project's settings for the agent, or takes it out. Gives the files that
+/// changed.
 pub fn integrate(invocation: &Invocation, agent: Agent, remove: bool) -> Result<Vec<RelPath>> {
     let [for_hooks, for_servers] = agent.files();
     let mut files = agent.files().to_vec();

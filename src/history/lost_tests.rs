@@ -15,7 +15,7 @@ static TEST: LazyLock<Option<Regex>> = LazyLock::new(|| {
 
 /// Says in words how a change loses tests, if it does. `old` and `new` are the file's texts, where
 /// they are known.
-pub(crate) fn tests_lost(step: &Step, old: Option<&[u8]>, new: Option<&[u8]>) -> Option<String> {
+pub fn tests_lost(step: &Step, old: Option<&[u8]>, new: Option<&[u8]>) -> Option<String> {
     if step.after.is_none() && inspect::is_test(&step.path) {
         return Some("test file removed".into());
     }

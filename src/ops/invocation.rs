@@ -251,10 +251,10 @@ pub fn read_input(path: &Path, limit: usize) -> Result<Vec<u8>> {
 }
 
 /// The key that this process was given with `--key`, which a check's sandbox must hide too.
-pub(crate) static NAMED_KEY: OnceLock<PathBuf> = OnceLock::new();
+pub(super) static NAMED_KEY: OnceLock<PathBuf> = OnceLock::new();
 
 /// Unmounts what a finished or crashed session has left, and removes a run's own mountpoint.
-pub(crate) fn clear_mountpoint(mounted: &Mounted) -> Result<()> {
+pub(super) fn clear_mountpoint(mounted: &Mounted) -> Result<()> {
     mount::clear_stale(&mounted.mountpoint)?;
     if mounted.protection == Protection::Sandbox
         && let Err(cause) = fs::remove_dir(&mounted.mountpoint)

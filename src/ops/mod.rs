@@ -1,22 +1,23 @@
 //! Every operation, written once. `cli`, `web` and `agent` parse their input, call these, and
 //! render the result.
 
-pub mod agent;
-pub mod content_check;
+pub(crate) mod agent;
+pub(crate) mod content_check;
 mod diagnosis;
 mod grant;
-pub mod history;
+pub(crate) mod history;
 mod invocation;
 pub mod plans;
-pub mod policy;
+pub(crate) mod policy;
 mod request;
 pub mod review;
-pub mod run;
-pub mod setup;
-pub mod status;
-pub mod task;
-pub mod team;
+pub(crate) mod run;
+pub(crate) mod setup;
+pub(crate) mod status;
+pub(crate) mod task;
+pub(crate) mod team;
 
-pub use grant::Grant;
-pub use invocation::{Invocation, read_input};
-pub use request::{Asked, Request};
+pub(crate) use grant::Grant;
+pub use invocation::Invocation;
+pub(crate) use invocation::read_input;
+pub(crate) use request::{Asked, Request};

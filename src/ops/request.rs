@@ -14,7 +14,7 @@ use crate::gate::Writer;
 use crate::types::{Context, Error, InputError, Refusal, Result};
 use crate::workspace::{Caller, Protection, Session, Workspace};
 
-pub(crate) const REQUEST_FILE: &str = "request";
+pub const REQUEST_FILE: &str = "request";
 
 /// The circumstances of a request: who asks, and where.
 pub struct Asked<'a> {

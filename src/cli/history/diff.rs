@@ -33,7 +33,7 @@ pub struct Diff {
 }
 
 impl Diff {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let invocation = context.invocation()?;
         let workspace = invocation.workspace()?;
         let subject = if let Some(id) = &self.plan {

@@ -59,7 +59,7 @@ pub struct Log {
 }
 
 impl Log {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let invocation = context.invocation()?;
         let workspace = invocation.workspace()?;
         let mut filter = Filter {

@@ -14,7 +14,7 @@ use crate::types::{Result, printable};
 pub struct Recover {}
 
 impl Recover {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let repairs = Meter::during("Recovering", |progress| {
             recover::recover(&context.invocation()?, progress)
         })?;
@@ -36,7 +36,7 @@ impl Recover {
 pub struct Gc {}
 
 impl Gc {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let invocation = context.invocation()?;
         let done =
             Meter::during("Collecting", |progress| gc::collect(invocation.workspace()?, progress))?;

@@ -26,7 +26,7 @@ pub struct Report {
 }
 
 impl Report {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let invocation = context.invocation()?;
         let workspace = invocation.workspace()?;
         let subject = match self.git {
@@ -49,7 +49,7 @@ pub struct Export {
 }
 
 impl Export {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let invocation = context.invocation()?;
         let dir = context.file(&self.to);
         let plans = Meter::during("Exporting", |progress| {

@@ -107,7 +107,7 @@ impl Undo {
         }
     }
 
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let invocation = context.invocation()?;
         let workspace = invocation.workspace()?;
         let preview = history::preview(workspace, &self.target(&invocation)?)?;

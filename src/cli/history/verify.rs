@@ -100,7 +100,7 @@ fn write_ledger(out: &mut dyn Write, ledger: &Verification) -> io::Result<()> {
 }
 
 impl Verify {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let trust = self.trust.as_deref().map(join::workspace_id).transpose()?;
         let options = Options { git: self.git, trust, rehash: self.rehash };
         let invocation = context.invocation()?;

@@ -27,7 +27,7 @@ pub struct Cite {
 }
 
 impl Cite {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let invocation = context.invocation()?;
         if self.list {
             let citations = invocation.ask(cite::List)?;

@@ -85,7 +85,7 @@ pub enum Command {
 }
 
 impl Command {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let invocation = &context.invocation()?;
         if let Self::New { scope, .. } | Self::Extend { more: scope, .. } = &self {
             invocation.check_scope(scope)?;

@@ -26,7 +26,7 @@ pub struct Adopt {
 }
 
 impl Adopt {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let invocation = context.invocation()?;
         let workspace = invocation.workspace()?;
         let paths =

@@ -23,7 +23,7 @@ pub struct Ui {
 }
 
 impl Ui {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let (dashboard, listener) = Dashboard::bind(context.invocation()?, self.port.unwrap_or(0))?;
         if FileType::from_raw_mode(rustix::fs::fstat(io::stdout())?.st_mode).is_file() {
             let cause = "the link would go into a file, where a sandboxed command could read it";

@@ -50,7 +50,7 @@ enum Handover {
 }
 
 impl Mount {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         if self.detached.is_some() {
             detach()?;
         }
@@ -176,7 +176,7 @@ pub struct Unmount {
 }
 
 impl Unmount {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let refusals = mount::unmount(&Home::from_env()?, &context.dir.join(&self.path))?;
         refusals.iter().for_each(complain);
         context.out.report(&json!({"refused": refusals}), |_| Ok(()))

@@ -32,7 +32,7 @@ pub struct SessionArgs {
 }
 
 impl SessionArgs {
-    pub(crate) fn options(&self, observe: bool) -> Options {
+    pub fn options(&self, observe: bool) -> Options {
         let plans = self.plan.clone();
         let scope = self.scope.clone();
         let purpose = self.purpose.clone();
@@ -55,7 +55,7 @@ pub struct Run {
 }
 
 impl Run {
-    pub(crate) fn run(mut self, context: &Context) -> Result<Exit> {
+    pub fn run(mut self, context: &Context) -> Result<Exit> {
         let invocation = context.invocation()?;
         if io::stderr().is_terminal() {
             // Without `--`, a command is taken for one more entry of the scope.

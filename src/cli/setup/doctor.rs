@@ -13,7 +13,7 @@ use crate::types::{Result, printable};
 pub struct Doctor {}
 
 impl Doctor {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let invocation = context.invocation()?;
         let checks = doctor::doctor(&invocation);
         context.out.report(&checks, |out| {
@@ -41,7 +41,7 @@ impl Doctor {
 pub struct Demo {}
 
 impl Demo {
-    pub(crate) fn run(self, _: &Context) -> Result<Exit> {
+    pub fn run(self, _: &Context) -> Result<Exit> {
         demo::demo(&mut std::io::stdout()).map(|()| Exit::Done)
     }
 }

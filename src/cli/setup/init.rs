@@ -22,7 +22,7 @@ pub struct Init {
 }
 
 impl Init {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let file = self.plan.map(|file| context.file(&file));
         let bytes = file.as_deref().map(|file| read_input(file, plan::MAX_BYTES)).transpose()?;
         let plan =
@@ -49,7 +49,7 @@ pub struct Bootstrap {
 }
 
 impl Bootstrap {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let file = &context.file(&self.plan);
         let plan = Foundation { file, bytes: &read_input(file, plan::MAX_BYTES)? };
         report(
@@ -74,7 +74,7 @@ fn report(context: &Context, done: &Bootstrapped) -> Result<Exit> {
 pub struct Deinit {}
 
 impl Deinit {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let invocation = context.invocation()?;
         let workspace = invocation.workspace()?;
         let removed = deinit::deinit(workspace)?;

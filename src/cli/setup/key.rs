@@ -50,7 +50,7 @@ fn text(context: &Context, argument: &str) -> Result<String> {
 }
 
 impl Command {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let invocation = context.invocation()?;
         let workspace = invocation.workspace()?;
         let out = &context.out;

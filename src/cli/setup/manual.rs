@@ -24,7 +24,7 @@ pub struct Completions {
 }
 
 impl Completions {
-    pub(crate) fn run(self, _: &Context) -> Result<Exit> {
+    pub fn run(self, _: &Context) -> Result<Exit> {
         // The generator panics if it cannot write.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "kaizafs", &mut script);
@@ -43,7 +43,7 @@ pub struct Manual {
 }
 
 impl Manual {
-    pub(crate) fn run(self, context: &Context) -> Result<Exit> {
+    pub fn run(self, context: &Context) -> Result<Exit> {
         let mut root = Cli::command().disable_help_subcommand(true);
         root.build();
         let commands = with_all_below(&root);

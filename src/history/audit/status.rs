@@ -55,7 +55,8 @@ impl PlanStatus {
     }
 }
 
-/// The ledger's lines about a plan: its approval and ending, and what landed or was refused under it.
+/// The ledger's lines about a plan: its approval and ending, and what landed or was refused under
+/// it.
 pub fn changes(workspace: &Workspace, id: PlanId) -> Result<Vec<Line>> {
     Ok(workspace
         .find(&Filter { plans: vec![id], ..Filter::default() })?

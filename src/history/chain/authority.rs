@@ -14,7 +14,7 @@ use crate::types::{Digest, PlanId, RelPath, Result, Role};
 use crate::workspace::Workspace;
 
 /// The state of a replay, which takes one entry at a time.
-pub(crate) struct Replay<'a> {
+pub struct Replay<'a> {
     documents: Documents<'a>,
     /// The workspace, for this device's own chain. Another device's versions and hash key are not
     /// here.
@@ -132,7 +132,8 @@ impl<'a> Replay<'a> {
         if had_lock { Ok(()) } else { Err("the device did not hold the task".into()) }
     }
 
-    /// Whether the change is the one that its accept or undo signed for. `None` if it names neither.
+    /// Whether the change is the one that its accept or undo signed for. `None` if it names
+    /// neither.
     fn is_as_signed(&mut self, entry: &Entry, path: &RelPath) -> Option<bool> {
         let [statement] = entry.authority[..] else { return None };
         let key = (statement, path.clone());

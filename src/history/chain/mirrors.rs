@@ -102,7 +102,7 @@ pub fn ends_in_seal(lines: &[u8], state: &State) -> bool {
 }
 
 /// Verifies every other device's chain, and adds what it finds to `all`.
-pub(crate) fn verify(
+pub fn verify(
     workspace: &Workspace,
     state: &State,
     all: &mut Verification,

@@ -6,7 +6,7 @@ use crate::types::{Digest, RelPath, Result};
 use crate::workspace::Workspace;
 
 /// Whether the change landed after its plan, key or device had ended elsewhere.
-pub(crate) fn is_late(state: &State, name: &ChainName, chain: &Chain, entry: &Entry) -> bool {
+pub fn is_late(state: &State, name: &ChainName, chain: &Chain, entry: &Entry) -> bool {
     state.is_late_change(entry, |heads| chain.is_after(name, entry, heads))
 }
 

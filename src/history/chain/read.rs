@@ -24,7 +24,7 @@ pub struct Parsed<'a> {
 }
 
 impl<'a> Parsed<'a> {
-    pub(crate) fn of(text: &'a [u8]) -> Self {
+    pub fn of(text: &'a [u8]) -> Self {
         let entry = match std::str::from_utf8(text) {
             // UTF-8 is checked once for the line, which is faster than once for each string.
             Ok(text) => serde_json::from_str::<Entry>(text),
@@ -66,7 +66,7 @@ pub fn walk(
 }
 
 /// Like [`walk`], for a part of an open file.
-pub(crate) fn walk_through(
+pub fn walk_through(
     lines: io::Take<File>,
     progress: Progress,
     visit: impl FnMut(&Parsed) + Send,

@@ -43,7 +43,7 @@ pub struct Problem {
 }
 
 impl Problem {
-    pub(crate) fn new(line: Option<u64>, cause: impl ToString) -> Self {
+    pub fn new(line: Option<u64>, cause: impl ToString) -> Self {
         Self { chain: None, line, cause: cause.to_string() }
     }
 }

@@ -13,7 +13,7 @@ use crate::types::{Digest, PlanId};
 /// How many faults of one chain are reported. Most of those after the first follow from it.
 const MOST_PROBLEMS: usize = 20;
 
-pub(crate) struct Walk<'a> {
+pub struct Walk<'a> {
     pub result: Verification,
     pub replay: Replay<'a>,
     /// The device whose chain it is.

@@ -286,7 +286,8 @@ impl Repository {
                 {
                     return Ok(Some(Route::of(Class::CleanMerge)));
                 }
-                // A side that left the path alone is no start: a route from it drops the other's work.
+                // A side that left the path alone is no start: a route from it drops the other's
+                // work.
                 parents.retain(|parent| parent.version != base.version);
                 if parents.is_empty() {
                     parents.push(base);

@@ -2,7 +2,7 @@
 
 pub mod attest;
 pub mod explain;
-pub mod reach;
-pub mod recorded;
+mod reach;
+mod recorded;
 pub mod route;
 pub mod search;

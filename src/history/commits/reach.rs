@@ -8,7 +8,7 @@ use crate::ledger::Version;
 
 /// One recorded change.
 #[derive(Clone)]
-pub(crate) struct Edge {
+pub struct Edge {
     /// `None` for drift at a path that the ledger had not seen before.
     pub from: Option<Option<Version>>,
     pub to: Option<Version>,
@@ -31,7 +31,7 @@ impl Candidate {
 }
 
 /// The best route to each version, of those that start with an edge from one that `is_start` picks.
-pub(crate) fn reach(
+pub fn reach(
     chains: &[&[Edge]],
     is_start: impl Fn(Option<Version>) -> bool,
 ) -> HashMap<Option<Version>, Route> {

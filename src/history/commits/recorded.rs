@@ -17,7 +17,7 @@ use crate::types::{Digest, RelPath, Result};
 use crate::workspace::Workspace;
 
 /// Every device's changes that have authority.
-pub(crate) struct RecordedChanges<'a> {
+pub struct RecordedChanges<'a> {
     workspace: &'a Workspace,
     /// The hashes of the drift entries that an approver has adopted.
     adopted: HashSet<Digest>,
@@ -104,7 +104,8 @@ impl<'a> RecordedChanges<'a> {
             let mut plans = entry.plan_hash.into_iter().collect();
             let class = match (entry.tool, kind) {
                 (Tool::Drift, _) if self.adopted.contains(hash) => Class::Adopted,
-                // A device can speak only for a path that it has changed, and for no more authority.
+                // A device can speak only for a path that it has changed, and for no more
+                // authority.
                 (Tool::Attest, _) => {
                     let said = entry.detail.as_ref().and_then(|it| Attested::deserialize(it).ok());
                     let Some(said) = said.filter(|_| entry.path.as_ref() == Some(path)) else {

@@ -39,7 +39,7 @@ impl fmt::Display for Class {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Route {
+pub struct Route {
     pub class: Class,
     pub plans: BTreeSet<PlanId>,
     /// Only this device can find it, since it takes file versions or the hash key.
@@ -67,7 +67,7 @@ impl Route {
 
 /// The `detail` of an `attest` entry.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Attested {
+pub struct Attested {
     pub class: Class,
     pub plans: BTreeSet<PlanId>,
 }

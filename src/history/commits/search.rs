@@ -11,20 +11,20 @@ use crate::types::{Content, Digest, Result};
 use crate::workspace::Workspace;
 
 /// The size of the largest file that is converted or merged.
-pub(crate) const LARGEST_TEXT: u64 = 8 << 20;
+pub const LARGEST_TEXT: u64 = 8 << 20;
 /// How many of a path's newest changes a merge is looked for among.
 const MERGE_RECALL: usize = 300;
 
 /// What a commit has at a path.
 #[derive(Clone, Default)]
-pub(crate) struct Side {
+pub struct Side {
     pub version: Option<Version>,
     /// Absent for a large file.
     pub text: Option<Vec<u8>>,
 }
 
 /// One path's recorded changes, each as an edge from one version to the next.
-pub(crate) struct Edges<'a> {
+pub struct Edges<'a> {
     pub workspace: &'a Workspace,
     /// One list for each chain that changed the path.
     pub chains: Vec<Vec<Edge>>,
@@ -133,7 +133,7 @@ impl Edges<'_> {
 }
 
 /// The merge of base, ours and theirs, where at most one side changed it.
-pub(crate) fn merge_whole<T: PartialEq>([base, ours, theirs]: [T; 3]) -> Option<T> {
+pub fn merge_whole<T: PartialEq>([base, ours, theirs]: [T; 3]) -> Option<T> {
     match (ours == base, theirs == base || theirs == ours) {
         (true, _) => Some(theirs),
         (_, true) => Some(ours),

@@ -1,4 +1,4 @@
 //! Recorded changes as patches in git's format.
 
-pub mod binary;
+mod binary;
 pub mod diff;

@@ -1,4 +1,5 @@
-//! Operations on the recorded past: reading and verifying it, undo, garbage collection and recovery.
+//! Operations on the recorded past: reading and verifying it, undo, garbage collection and
+//! recovery.
 
 pub mod audit;
 pub mod diff;

@@ -24,7 +24,8 @@ pub struct Verified {
     pub git: Option<Range>,
 }
 
-/// Makes the checks. `verifying` is told of progress in the ledger, and `explaining` in the commits.
+/// Makes the checks. `verifying` is told of progress in the ledger, and `explaining` in the
+/// commits.
 pub fn verify(
     workspace: &Workspace,
     options: &Options,

@@ -83,7 +83,7 @@ pub fn approved_as(state: &State, digest: Digest) -> Option<PlanId> {
 }
 
 /// Whether an approval with this key would add anything to those that the plan has.
-pub fn wants_approval(state: &State, standing: &Standing, key: &PublicKey) -> bool {
+fn wants_approval(state: &State, standing: &Standing, key: &PublicKey) -> bool {
     let is_new = state.approvers_of(standing).all(|approver| approver != key);
     let unregistered = !standing.registered && !state.policy.auto_register_plans;
     standing.ending.is_none()

@@ -1,11 +1,11 @@
 //! Plans: proposing, approving, citing, reading and revoking them.
 
 pub mod approve;
-pub mod cite;
+pub(crate) mod cite;
 mod manage;
 mod options;
-pub mod proposal;
+pub(crate) mod proposal;
 
 pub(super) use manage::current;
-pub use manage::{Lint, List, Propose, ProposeWider, Show, lineage, revoke, widen};
-pub use options::Options;
+pub(crate) use manage::{Lint, List, Propose, ProposeWider, Show, lineage, revoke, widen};
+pub(crate) use options::Options;

@@ -62,7 +62,8 @@ impl Options {
         if !role.may_write() {
             return Err(InputError::new(format!("the {role} role writes under no plan")).into());
         }
-        // Where nothing is in scope, every change is recorded as one that a plan would have to cover.
+        // Where nothing is in scope, every change is recorded as one that a plan would have to
+        // cover.
         let nothing = ["BOOTSTRAP_ONLY".to_owned()];
         let scope =
             if kind == Kind::Observe && self.scope.is_empty() { &nothing[..] } else { &self.scope };

@@ -1,7 +1,7 @@
 //! What needs a person's answer: refused and waiting changes, and changes made around a mount.
 
-pub mod adopt;
+pub(crate) mod adopt;
 mod queue;
-pub mod why;
+pub(crate) mod why;
 
 pub use queue::*;

@@ -19,7 +19,7 @@ fn answer_as<R: Request>(request: Value, asked: &Asked) -> Result<Value> {
 }
 
 /// Answers one request. Its bytes come from inside a sandbox, and may be anything.
-pub(crate) fn answer(asked: &Asked, request: &[u8]) -> Vec<u8> {
+pub fn answer(asked: &Asked, request: &[u8]) -> Vec<u8> {
     let dispatch = || {
         let (name, request): (String, Value) = serde_json::from_slice(request)
             .map_err(|cause| Error::input(format!("bad request: {cause}")))?;

@@ -1,4 +1,5 @@
-//! Starting and ending sessions, for `run` and `mount`, and what their mounts serve under `.kaiza/`.
+//! Starting and ending sessions, for `run` and `mount`, and what their mounts serve under
+//! `.kaiza/`.
 
 pub mod check;
 mod dispatch;

@@ -18,7 +18,7 @@ use crate::workspace::{Body, Site};
 const TIMEOUT_SECONDS: u32 = 30;
 
 /// Runs each in turn, and refuses at the first that fails.
-pub(crate) fn require(site: &Site, prerequisites: &[Prerequisite]) -> Result<()> {
+pub fn require(site: &Site, prerequisites: &[Prerequisite]) -> Result<()> {
     let main = site.worktree.as_ref().map(|(_, root)| root.as_path());
     let roots = Roots([site.root.as_path()].into_iter().chain(main).collect());
     for prerequisite in prerequisites {

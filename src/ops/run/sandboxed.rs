@@ -66,7 +66,7 @@ pub fn run(invocation: &Invocation, options: &Options, command: Vec<OsString>) -
 /// Runs a command in a sandbox, under a session of its own. `warms` fills the kernel's caches
 /// meanwhile. Returns the command's status, and the temporary files that it left and the gates
 /// refused.
-pub(crate) fn confine(
+pub fn confine(
     invocation: &Invocation,
     grant: Grant,
     command: Vec<OsString>,

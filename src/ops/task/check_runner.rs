@@ -58,7 +58,7 @@ pub struct CheckReport {
 }
 
 impl CheckReport {
-    pub(crate) fn of(workspace: &Workspace, result: &CheckResult) -> Self {
+    pub fn of(workspace: &Workspace, result: &CheckResult) -> Self {
         // The output of a check that ran on another device is not in this store.
         let output = workspace.versions.read(&result.output).unwrap_or_default();
         let end = output.get(output.len().saturating_sub(SHOWN_BYTES)..).unwrap_or_default();
@@ -81,7 +81,7 @@ impl CheckReport {
 }
 
 /// Runs one check in a process of its own. Returns its result, and the id of its session.
-pub(crate) fn run(
+pub fn run(
     workspace: &Workspace,
     standing: &Standing,
     command: &str,

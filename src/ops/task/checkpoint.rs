@@ -16,7 +16,8 @@ use crate::workspace::{Recorded, Workspace};
 /// How many checkpoints a list has at most. At L3 a task has one for each change.
 const MOST_LISTED: usize = 200;
 
-/// Records and seals a checkpoint. `predecessor` is another device's, where the work comes from one.
+/// Records and seals a checkpoint. `predecessor` is another device's, where the work comes from
+/// one.
 pub fn write(
     workspace: &Workspace,
     standing: &Standing,

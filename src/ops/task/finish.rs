@@ -45,7 +45,7 @@ pub struct Finished {
 }
 
 /// What a task's checks ran on: the ledger up to a line, and what their own sessions changed.
-pub(crate) struct Checked {
+pub struct Checked {
     seq: u64,
     sessions: Vec<String>,
 }
@@ -61,7 +61,7 @@ impl Checked {
 
 /// The checks that are due: the open phase's, and at the end the plan's own. Nothing is writable
 /// after the last phase, so that phase has to pass the plan's checks too.
-pub(crate) fn commands<'a>(standing: &'a Standing, goal: &Goal) -> Vec<&'a String> {
+pub fn commands<'a>(standing: &'a Standing, goal: &Goal) -> Vec<&'a String> {
     let mut commands: Vec<_> = standing.phase().iter().flat_map(|phase| &phase.checks).collect();
     if *goal == Goal::Close || standing.phases_left().count() == 1 {
         let more: Vec<_> =
@@ -220,7 +220,7 @@ fn require_unchanged(locked: &Locked, standing: &Standing, seen: Option<&Checked
 }
 
 /// Refuses if the task's plan, phase or level is no longer what it was.
-pub(crate) fn require_unmoved(then: &Standing, now: &Standing) -> Result<()> {
+pub fn require_unmoved(then: &Standing, now: &Standing) -> Result<()> {
     if (then.id(), then.phase(), then.level) == (now.id(), now.phase(), now.level) {
         return Ok(());
     }

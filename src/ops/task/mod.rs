@@ -8,4 +8,4 @@ pub(super) mod jobs;
 mod select;
 mod wait;
 
-pub use select::{List, Show, all, pick, pick_own};
+pub use select::{List, Show, all, pick};

@@ -12,7 +12,7 @@ use crate::workspace::SECRET_FILE;
 pub const SECRET_VARIABLE: &str = "KAIZA_BOOTSTRAP_SECRET";
 
 /// The file in the store that has the secret, if neither the variable nor the tree does.
-pub(crate) const STORED_SECRET: &str = "bootstrap-secret";
+pub const STORED_SECRET: &str = "bootstrap-secret";
 
 /// Looks for the secret in the variable, then in the tree, and then in the store.
 pub fn find_secret(root: &Path, store: Option<&Store>) -> Result<Option<String>> {

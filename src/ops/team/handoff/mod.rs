@@ -8,5 +8,5 @@ mod provenance;
 mod restore;
 mod take;
 
-pub use give::{HandedOff, hand_off};
-pub use take::{Resumed, resume};
+pub use give::hand_off;
+pub use take::resume;

@@ -103,7 +103,8 @@ impl<'a> Provenance<'a> {
         self.objection_from_ledgers(path, version)
     }
 
-    /// The task must have changed the path, and an entry with authority must have left this version.
+    /// The task must have changed the path, and an entry with authority must have left this
+    /// version.
     fn objection_from_ledgers(
         &mut self,
         path: &RelPath,

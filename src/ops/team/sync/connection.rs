@@ -42,10 +42,10 @@ pub struct Counts {
 }
 
 /// A statement to publish, if there is one, and who signs it.
-pub(crate) type Offer<'a> = Option<(&'a Signer, Act)>;
+pub type Offer<'a> = Option<(&'a Signer, Act)>;
 
 /// An exchange with one remote. A store has one at a time.
-pub(crate) struct Connection<'a> {
+pub struct Connection<'a> {
     invocation: &'a Invocation,
     workspace: &'a Workspace,
     /// The workspace's id.

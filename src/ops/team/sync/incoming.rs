@@ -147,7 +147,8 @@ impl Reader<'_> {
         more: &mut dyn Write,
     ) -> Result<bool> {
         for (start, piece) in self.now.chains.get(name).into_iter().flatten() {
-            // Each line vouches for those before it, so the last piece stands for those seen before.
+            // Each line vouches for those before it, so the last piece stands for those seen
+            // before.
             if start + piece.size < self.seen.length(name).min(length) {
                 continue;
             }
