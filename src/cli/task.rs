@@ -131,7 +131,7 @@ pub(super) fn finish(context: &Context, invocation: &Invocation, request: Finish
             say("Running the checks that are due...");
         }
     }
-    let finished = request.as_command(invocation)?;
+    let finished = request.for_command(invocation)?;
     let Finished { task, checkpoint, checks, error, .. } = &finished;
     if !context.out.json {
         for check in checks {

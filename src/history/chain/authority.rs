@@ -92,7 +92,7 @@ impl<'a> Replay<'a> {
         let id = Digest::of(text);
         match serde_json::from_str::<Statement>(text).map_err(|cause| cause.to_string())?.act {
             Act::Accept { path, .. } => {
-                drop(self.signed_for.insert((id, path), SignedFor::Accepted))
+                self.signed_for.insert((id, path), SignedFor::Accepted);
             }
             Act::Undo { steps } => {
                 let steps: Vec<Step> = read_json(self.documents, &steps)?;

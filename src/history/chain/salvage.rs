@@ -65,7 +65,7 @@ impl Salvage<'_, '_> {
         self.end_run(is_good)?;
         if is_good {
             self.sealed = entry.seq;
-            self.saved = self.saved + 1;
+            self.saved += 1;
             self.next.keep(&copy, entry.clone())?;
         }
         Ok(())

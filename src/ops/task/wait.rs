@@ -34,7 +34,7 @@ impl Finish {
 
     /// Finishes for a command. Outside a sandbox it signs with an approver's key, where the task's
     /// level calls for one.
-    pub fn as_command(self, invocation: &Invocation) -> Result<Finished> {
+    pub fn for_command(self, invocation: &Invocation) -> Result<Finished> {
         let is_for_approver = || {
             let task = invocation.ask(select::Show { id: self.id.clone() })?;
             Ok::<_, Error>(
