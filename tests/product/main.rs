@@ -14,6 +14,7 @@ mod first_use;
 mod gates;
 mod help;
 mod keys;
+mod layers;
 mod ledger;
 mod manual;
 mod mounting;
