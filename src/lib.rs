@@ -16,6 +16,8 @@ pub mod policy;
 pub mod sandbox;
 pub mod sign;
 pub mod state;
+#[cfg(test)]
+mod tests;
 pub mod tree;
 pub mod types;
 pub mod web;

@@ -61,6 +61,9 @@ fn write_status(out: &mut dyn Write, status: &status::Status) -> io::Result<()> 
     }
     status.held.iter().try_for_each(|path| writeln!(out, "held        {path} (in mounts only)"))?;
     status.proposals.iter().try_for_each(|path| writeln!(out, "proposal    {path}"))?;
+    for failure in &status.failures {
+        writeln!(out, "FAILING     {}", printable(failure))?;
+    }
     status.problems.iter().try_for_each(|problem| {
         writeln!(
             out,

@@ -6,15 +6,17 @@ mod authority;
 mod permit;
 mod scope;
 mod team;
+mod warrant;
 
 use std::sync::Arc;
 
 use jiff::Timestamp;
 
 pub use authority::usable;
-pub use permit::{Admission, Permit, end_is_final, mark};
+pub use permit::{Admission, Permit, Receipt, end_is_final, mark, review_mark};
 pub use scope::{is_proposal, reach, require_plain_note, zone};
 pub use team::{require_admitted, require_lock};
+pub use warrant::{Warrant, redeem};
 
 use crate::inspect::Rules;
 use crate::ledger::Warning;
@@ -45,7 +47,7 @@ impl Law {
 }
 
 /// The session that asks.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Writer {
     pub session: String,
     pub role: Role,
@@ -210,3 +212,6 @@ pub fn role_violation(role: Role, doing: &str) -> Refusal {
         "Use a session with another --role.",
     )
 }
+
+#[cfg(test)]
+mod tests;

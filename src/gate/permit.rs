@@ -16,33 +16,37 @@ use crate::types::{Code, Digest, Level, PlanId, Refusal, RelPath};
 /// A request that has passed gates 1 to 3.
 #[derive(Clone, Debug)]
 pub struct Admission {
-    permit: Permit,
+    permit: Receipt,
     zone: Zone,
     kind: Kind,
     waived: Vec<String>,
     made: Instant,
 }
 
-/// A change that has passed gates 1 to 4.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Permit {
-    path: RelPath,
+/// Proof that a change has passed gates 1 to 4. Only this module's functions make one.
+#[derive(Clone, Debug)]
+pub struct Permit(pub(super) Receipt);
+
+/// What a permit says. It can be stored, and allows nothing until [`super::redeem`] has checked it.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Receipt {
+    pub(super) path: RelPath,
     /// The nested worktree that the path was judged in.
-    root: Option<RelPath>,
+    pub(super) root: Option<RelPath>,
     /// It is part of making or removing that worktree.
-    checkout: bool,
-    plan: Option<PlanId>,
-    authority: Vec<Digest>,
-    warnings: Vec<Warning>,
-    needs_review: bool,
+    pub(super) checkout: bool,
+    pub(super) plan: Option<PlanId>,
+    pub(super) authority: Vec<Digest>,
+    pub(super) warnings: Vec<Warning>,
+    pub(super) needs_review: bool,
     /// The path is in a free zone, so the ledger leaves the change out.
-    free: bool,
+    pub(super) free: bool,
     /// The state's generation and the plan's expiry. A permit with none holds whatever happens.
-    valid: Option<(u64, Option<Timestamp>)>,
+    pub(super) valid: Option<(u64, Option<Timestamp>)>,
     /// It is a task's work, as its notes and an undo are not.
-    is_work: bool,
+    pub(super) is_work: bool,
     /// The phase that was open.
-    phase: Option<String>,
+    pub(super) phase: Option<String>,
 }
 
 /// Whether the end of a phase, or of the task, vouches for the task's files as they then are.
@@ -83,7 +87,7 @@ impl Admission {
         }
         let plan = under.map(Standing::plan);
         let kind = plan.map_or(Kind::Ordinary, |plan| plan.kind);
-        let permit = Permit {
+        let permit = Receipt {
             path: path.clone(),
             root: Some(root.clone()).filter(|root| !root.is_root()),
             checkout: false,
@@ -142,53 +146,32 @@ impl Admission {
             let (rule, line) = (Some(rule), Some(line).filter(|line| *line > 0));
             if action == Action::Refuse && !waived && self.kind != Kind::Observe {
                 let (path, plan) = (Some(permit.path), permit.plan);
-                return Err(Refusal { code, reason, hint, path, plan, rule, line, excerpt });
+                return Err(Refusal {
+                    code,
+                    reason,
+                    hint,
+                    path,
+                    plan,
+                    rule,
+                    line,
+                    excerpt,
+                    errno: None,
+                });
             }
             permit.warnings.push(Warning { code, rule, line, waived });
         }
-        Ok(permit)
+        Ok(Permit(permit))
     }
 
     /// For a change that adds no content.
     pub fn without_content(self) -> Permit {
-        self.permit
+        Permit(self.permit)
     }
 }
 
-impl Permit {
-    /// For a change that an approver has signed for.
-    pub fn signed(path: &RelPath, plan: Option<PlanId>, statement: Digest) -> Self {
-        let (path, authority) = (path.clone(), vec![statement]);
-        let warnings = Vec::new();
-        let (root, checkout) = (None, false);
-        Self {
-            path,
-            root,
-            checkout,
-            plan,
-            authority,
-            warnings,
-            needs_review: false,
-            free: false,
-            valid: None,
-            is_work: false,
-            phase: None,
-        }
-    }
-
-    /// For putting back at `path` what the change under this permit took away.
-    pub fn to_restore(&self, path: &RelPath) -> Self {
-        let path = path.clone();
-        Self { path, warnings: Vec::new(), needs_review: false, valid: None, ..self.clone() }
-    }
-
-    /// The writer has been told that the change is accepted, so no later statement takes it back.
-    pub fn promised(self) -> Self {
-        Self { valid: None, ..self }
-    }
-
-    pub fn is_promised(&self) -> bool {
-        self.valid.is_none()
+impl Receipt {
+    pub fn path(&self) -> &RelPath {
+        &self.path
     }
 
     /// The task whose end, or whose phase's end, this change must not outlast.
@@ -196,53 +179,7 @@ impl Permit {
         law.state.current(self.plan.filter(|_| self.is_work)?).filter(|it| end_is_final(it))
     }
 
-    /// Not even a promised change lands once its phase is done or its task is closed.
-    pub fn require_in_time(&self, law: &Law) -> Result<(), Refusal> {
-        let has_ended = |now: &Standing| {
-            now.ending == Some(Ending::Closed)
-                || self.phase.as_ref().is_some_and(|phase| now.finished.contains_key(phase))
-        };
-        if !self.bound_to(law).is_some_and(has_ended) {
-            return Ok(());
-        }
-        let reason = "Its phase or task ended before this change could land.";
-        let hint = "The file is as it was then. See `kaizafs plan show`.";
-        let refusal = Refusal::new(Code::WriteConflict, reason, hint).at(&self.path);
-        Err(Refusal { plan: self.plan, ..refusal })
-    }
-
-    pub fn path(&self) -> &RelPath {
-        &self.path
-    }
-
-    pub fn plan(&self) -> Option<PlanId> {
-        self.plan
-    }
-
-    pub fn warnings(&self) -> &[Warning] {
-        &self.warnings
-    }
-
-    pub fn is_free(&self) -> bool {
-        self.free
-    }
-
-    /// Whether an entry under `other` says all that one under this permit would.
-    pub fn is_covered_by(&self, other: &Self) -> bool {
-        let alike =
-            (self.plan, &self.root, &self.authority) == (other.plan, &other.root, &other.authority);
-        alike
-            && !self.free
-            && !self.needs_review
-            && self.warnings.iter().all(|it| other.warnings.contains(it))
-    }
-
-    pub fn needs_review(&self) -> bool {
-        self.needs_review
-    }
-
-    /// Whether the gates would still say the same.
-    pub fn is_current(&self, law: &Law) -> bool {
+    fn is_current(&self, law: &Law) -> bool {
         self.valid.is_none_or(|(generation, expires)| {
             generation == law.state.generation
                 && law.fault.is_none()
@@ -252,37 +189,105 @@ impl Permit {
 
     /// Writes into the entry what it was judged under.
     pub fn endorse(&self, entry: Entry) -> Entry {
-        let (authority, warnings) = (self.authority.clone(), self.warnings.clone());
-        let detail = self.checkout.then(|| serde_json::json!({"checkout": true})).or(entry.detail);
-        Entry {
+        let entry = Entry {
             plan_hash: self.plan,
             root: self.root.clone(),
-            authority,
-            warnings,
-            detail,
+            authority: self.authority.clone(),
+            warnings: self.warnings.clone(),
             ..entry
+        };
+        if self.checkout { entry.with_detail("checkout", true) } else { entry }
+    }
+}
+
+impl Permit {
+    pub fn receipt(&self) -> &Receipt {
+        &self.0
+    }
+
+    /// The permit for giving back what this one's change took away from its path.
+    pub fn for_repair(&self) -> Self {
+        Self(Receipt { warnings: Vec::new(), needs_review: false, valid: None, ..self.0.clone() })
+    }
+
+    /// The same, once the writer has been told of the verdict. No later statement takes it back.
+    pub fn promised(self) -> Self {
+        Self(Receipt { valid: None, ..self.0 })
+    }
+
+    pub fn is_promised(&self) -> bool {
+        self.0.valid.is_none()
+    }
+
+    /// Refuses a change, even a promised one, whose phase is done or whose task is closed.
+    pub fn require_in_time(&self, law: &Law) -> Result<(), Refusal> {
+        let has_ended = |now: &Standing| {
+            now.ending == Some(Ending::Closed)
+                || self.0.phase.as_ref().is_some_and(|phase| now.finished.contains_key(phase))
+        };
+        if !self.0.bound_to(law).is_some_and(has_ended) {
+            return Ok(());
         }
+        let reason = "Its phase or task ended before this change could land.";
+        let hint = "The file is as it was then. See `kaizafs plan show`.";
+        let refusal = Refusal::new(Code::WriteConflict, reason, hint).at(self.path());
+        Err(Refusal { plan: self.0.plan, ..refusal })
     }
 
-    /// What an approver's acceptance of this very change is kept under.
-    pub fn review_mark(entry: &Entry) -> Digest {
-        let change =
-            serde_json::json!([entry.tool, entry.from, entry.before, entry.after, entry.mode]);
-        Digest::of(change.to_string())
+    pub fn path(&self) -> &RelPath {
+        &self.0.path
     }
 
-    /// In a review zone a change waits until an approver has accepted it.
+    pub fn plan(&self) -> Option<PlanId> {
+        self.0.plan
+    }
+
+    pub fn is_free(&self) -> bool {
+        self.0.free
+    }
+
+    /// Whether an entry under `other` says all that one under this permit would.
+    pub fn is_covered_by(&self, other: &Self) -> bool {
+        let (this, other) = (&self.0, &other.0);
+        (this.plan, &this.root, &this.authority) == (other.plan, &other.root, &other.authority)
+            && !this.free
+            && !this.needs_review
+            && this.warnings.iter().all(|it| other.warnings.contains(it))
+    }
+
+    pub fn needs_review(&self) -> bool {
+        self.0.needs_review
+    }
+
+    /// Whether the gates would still say the same.
+    pub fn is_current(&self, law: &Law) -> bool {
+        self.0.is_current(law)
+    }
+
+    /// Writes into the entry what it was judged under.
+    pub fn endorse(&self, entry: Entry) -> Entry {
+        self.0.endorse(entry)
+    }
+
+    /// Refuses a change in a review zone until an approver has accepted it.
     pub fn require_review(&self, law: &Law, entry: &Entry) -> Result<(), Refusal> {
-        let accepted =
-            || law.state.accepted.contains(&(self.path.clone(), Self::review_mark(entry)));
-        if !self.needs_review || accepted() {
+        let accepted = || law.state.accepted.contains(&(self.path().clone(), review_mark(entry)));
+        if !self.needs_review() || accepted() {
             return Ok(());
         }
         let reason = "A person reviews each change to this path. This one is kept, and waits.";
         let hint = "An approver accepts or rejects it with `kaizafs review`.";
-        Err(Refusal {
-            plan: self.plan,
-            ..Refusal::new(Code::ReviewRequired, reason, hint).at(&self.path)
-        })
+        let refusal = Refusal::new(Code::ReviewRequired, reason, hint).at(self.path());
+        Err(Refusal { plan: self.0.plan, ..refusal })
+    }
+}
+
+/// The hash under which an approver's acceptance of this very change is kept. It covers the owner
+/// and the xattrs where the entry says that it changes those.
+pub fn review_mark(entry: &Entry) -> Digest {
+    let change = serde_json::json!([entry.tool, entry.from, entry.before, entry.after, entry.mode]);
+    match entry.detail.as_ref().and_then(|detail| detail.get("attributes")) {
+        Some(attributes) => Digest::of(format!("{change}{attributes}")),
+        None => Digest::of(change.to_string()),
     }
 }

@@ -290,6 +290,35 @@ impl Entry {
         self.detail.as_ref().is_some_and(|detail| detail.get(flag) == Some(&true.into()))
     }
 
+    /// The same, with one more fact in `detail`.
+    pub fn with_detail(mut self, key: &str, value: impl Into<serde_json::Value>) -> Self {
+        let detail = self.detail.get_or_insert_with(|| serde_json::json!({}));
+        if let Some(facts) = detail.as_object_mut() {
+            facts.insert(key.into(), value.into());
+        }
+        self
+    }
+
+    /// Marks a refused save as one whose `close` had returned 0, so that it waits until answered.
+    pub fn acknowledged(self) -> Self {
+        self.with_detail("acknowledged", true)
+    }
+
+    /// Whether it is a refused save whose writer may take it for done, since its `close` returned 0 or
+    /// a shell ignored the error. No later change to its path takes such a save out of review.
+    pub fn waits_until_answered(&self) -> bool {
+        let is_unlanded = matches!(self.code, Some(Code::WriteConflict | Code::ReviewRequired));
+        self.tool == Tool::Write
+            && self.after.is_some()
+            && !self.is("git_step")
+            && (is_unlanded || self.is("acknowledged"))
+    }
+
+    /// For a change that waits for review, the hash of the line of the one that it builds on.
+    pub fn replaces(&self) -> Option<Digest> {
+        Digest::deserialize(self.detail.as_ref()?.get("replaces")?).ok()
+    }
+
     /// Whether its statement came from a remote.
     pub fn is_synced(&self) -> bool {
         self.is("synced")

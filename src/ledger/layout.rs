@@ -76,6 +76,16 @@ impl Store {
         self.sessions_dir().join(session)
     }
 
+    /// Holds the journals that could not be replayed.
+    pub fn damaged_journals_dir(&self) -> PathBuf {
+        self.path("damaged")
+    }
+
+    /// The file that occupies the room which is kept for commands on a full disk.
+    pub fn reserve_file(&self) -> PathBuf {
+        self.path("reserve")
+    }
+
     /// Holds editors' swap files and backups, which only mounts show.
     pub fn swap_files_dir(&self) -> PathBuf {
         self.path("held")

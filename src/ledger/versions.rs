@@ -7,6 +7,7 @@ use std::borrow::Cow;
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 use std::io;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use fastcdc::v2020::StreamCDC;
 use parking_lot::Mutex;
@@ -38,12 +39,18 @@ type Parts = HashMap<Digest, Vec<Digest>>;
 pub struct Versions {
     pack: Pack,
     key: Secret,
+    /// The bytes of content that this process has added.
+    added: AtomicU64,
 }
 
 impl Versions {
     /// Opens a store's versions. The caller holds the ledger's lock.
     pub fn open(store: &Store) -> Result<Self> {
-        Ok(Self { pack: Pack::open(&store.versions_file())?, key: store.hash_key()? })
+        Ok(Self {
+            pack: Pack::open(&store.versions_file())?,
+            key: store.hash_key()?,
+            added: AtomicU64::new(0),
+        })
     }
 
     pub fn discard_index(store: &Store) -> io::Result<()> {
@@ -66,9 +73,20 @@ impl Versions {
         }
         let digest = whole.finish();
         if !self.pack.contains(&digest)? {
-            self.pack.put(LIST, digest, &list)?;
+            self.add(LIST, digest, &list)?;
         }
         Ok(digest)
+    }
+
+    fn add(&self, kind: u8, name: Digest, payload: &[u8]) -> io::Result<()> {
+        self.pack.put(kind, name, payload)?;
+        self.added.fetch_add(payload.len() as u64, Ordering::Relaxed);
+        Ok(())
+    }
+
+    /// How many bytes of content this process has added to the store.
+    pub fn added(&self) -> u64 {
+        self.added.load(Ordering::Relaxed)
     }
 
     fn put_chunk(&self, bytes: &[u8]) -> io::Result<Digest> {
@@ -78,7 +96,7 @@ impl Versions {
                 Some(compressor) => compressor.compress(bytes),
                 None => compressor.insert(zstd::bulk::Compressor::new(1)?).compress(bytes),
             })?;
-            self.pack.put(CHUNK, digest, &frame)?;
+            self.add(CHUNK, digest, &frame)?;
         }
         Ok(digest)
     }

@@ -15,10 +15,10 @@ use fuser::{
 use rustix::fs::{FallocateFlags, OFlags, RenameFlags};
 
 use super::Core;
-use super::answers::{attr, created, data, entry, ok, opened, sized, statfs};
+use super::answers::{attr, created, data, entry, ok, opened, removed, sized, statfs};
 use super::waiters::Wanted;
 use crate::tree::{Attributes, New, Time};
-use crate::workspace::{Caller, Lock, LockKind};
+use crate::workspace::{Access, Caller, Lock, LockKind};
 
 pub(super) struct Adapter(pub Arc<Core>);
 
@@ -39,7 +39,13 @@ impl fuser::Filesystem for Adapter {
     }
 
     fn lookup(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        self.0.on_path(req, reply, |_| self.0.lookup(parent.0, name.as_bytes()), entry);
+        self.0.on_path(
+            req,
+            reply,
+            (parent.0, Some(name.as_bytes())),
+            |_| self.0.lookup(parent.0, name.as_bytes()),
+            entry,
+        );
     }
 
     fn forget(&self, _: &Request, ino: INodeNo, lookups: u64) {
@@ -47,7 +53,7 @@ impl fuser::Filesystem for Adapter {
     }
 
     fn getattr(&self, req: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        self.0.on_path(req, reply, |_| self.0.attributes(ino.0), attr);
+        self.0.on_path(req, reply, (ino.0, None), |_| self.0.attributes(ino.0), attr);
     }
 
     fn setattr(
@@ -72,15 +78,16 @@ impl fuser::Filesystem for Adapter {
         // A truncation sets the time by itself.
         let mtime = mtime.filter(|_| size.is_none());
         let wanted = Attributes { mode, uid, gid, atime: atime.map(time), mtime: mtime.map(time) };
-        let handle = fh.and_then(|fh| self.0.handle(fh.0).ok());
         let set = |caller: &Caller| {
+            // This thread may rest for long after its reply, so nothing outside here may hold a file.
+            let handle = fh.and_then(|fh| self.0.handle(fh.0).ok());
             self.0.set_attributes(caller, ino.0, wanted, (size, handle), kill_suid_gid)
         };
-        self.0.on_path(req, reply, set, attr);
+        self.0.on_path(req, reply, (ino.0, None), set, attr);
     }
 
     fn readlink(&self, req: &Request, ino: INodeNo, reply: ReplyData) {
-        self.0.on_path(req, reply, |_| self.0.read_link(ino.0), data);
+        self.0.on_path(req, reply, (ino.0, None), |_| self.0.read_link(ino.0), data);
     }
 
     fn mknod(
@@ -96,7 +103,7 @@ impl fuser::Filesystem for Adapter {
     ) {
         let new = New::Special { mode, device: rdev.into() };
         let make = |caller: &Caller| self.0.make(caller, parent.0, name.as_bytes(), &new);
-        self.0.on_path(req, reply, make, entry);
+        self.0.on_path(req, reply, (parent.0, Some(name.as_bytes())), make, entry);
     }
 
     fn mkdir(
@@ -111,7 +118,7 @@ impl fuser::Filesystem for Adapter {
     ) {
         let new = New::Dir { mode };
         let make = |caller: &Caller| self.0.make(caller, parent.0, name.as_bytes(), &new);
-        self.0.on_path(req, reply, make, entry);
+        self.0.on_path(req, reply, (parent.0, Some(name.as_bytes())), make, entry);
     }
 
     fn symlink(
@@ -125,17 +132,17 @@ impl fuser::Filesystem for Adapter {
     ) {
         let new = New::Link { target: target.as_os_str().as_bytes().to_vec() };
         let make = |caller: &Caller| self.0.make(caller, parent.0, name.as_bytes(), &new);
-        self.0.on_path(req, reply, make, entry);
+        self.0.on_path(req, reply, (parent.0, Some(name.as_bytes())), make, entry);
     }
 
     fn unlink(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
         let remove = |caller: &Caller| self.0.remove(caller, parent.0, name.as_bytes(), false);
-        self.0.on_path(req, reply, remove, ok);
+        self.0.on_path(req, reply, (parent.0, Some(name.as_bytes())), remove, removed(req.pid()));
     }
 
     fn rmdir(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
         let remove = |caller: &Caller| self.0.remove(caller, parent.0, name.as_bytes(), true);
-        self.0.on_path(req, reply, remove, ok);
+        self.0.on_path(req, reply, (parent.0, Some(name.as_bytes())), remove, removed(req.pid()));
     }
 
     fn rename(
@@ -151,12 +158,15 @@ impl fuser::Filesystem for Adapter {
     ) {
         let (from, to) = ((parent.0, name.as_bytes()), (new_parent.0, new_name.as_bytes()));
         let flags = RenameFlags::from_bits_retain(flags.bits());
-        self.0.on_file(req, reply, |caller| self.0.rename(caller, from, to, flags), ok);
+        let places = [from, to].map(|(dir, name)| (dir, Some(name)));
+        let rename = |caller: &Caller| self.0.rename(caller, from, to, flags);
+        self.0.on_paths(req, reply, (Access::Rename, places), rename, ok);
     }
 
     fn link(&self, req: &Request, ino: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
         let link = |caller: &Caller| self.0.link(caller, ino.0, parent.0, name.as_bytes());
-        self.0.on_path(req, reply, link, entry);
+        let places = [(ino.0, None), (parent.0, Some(name.as_bytes()))];
+        self.0.on_paths(req, reply, (Access::Use, places), link, entry);
     }
 
     fn open(
@@ -168,7 +178,7 @@ impl fuser::Filesystem for Adapter {
         reply: ReplyOpen,
     ) {
         let open = |caller: &Caller| self.0.open(caller, ino.0, open_flags(flags.0), kill_suid_gid);
-        self.0.on_path(req, reply, open, opened);
+        self.0.on_path(req, reply, (ino.0, None), open, opened);
     }
 
     fn create(
@@ -185,7 +195,7 @@ impl fuser::Filesystem for Adapter {
     ) {
         let place = (parent.0, Some(name.as_bytes()));
         let create = |caller: &Caller| self.0.create(caller, place, open_flags(flags), mode);
-        self.0.on_path(req, reply, create, created);
+        self.0.on_path(req, reply, (parent.0, Some(name.as_bytes())), create, created);
     }
 
     fn tmpfile(
@@ -201,7 +211,7 @@ impl fuser::Filesystem for Adapter {
     ) {
         let create =
             |caller: &Caller| self.0.create(caller, (parent.0, None), open_flags(flags), mode);
-        self.0.on_path(req, reply, create, created);
+        self.0.on_path(req, reply, (parent.0, None), create, created);
     }
 
     fn read(
@@ -272,7 +282,7 @@ impl fuser::Filesystem for Adapter {
     fn fsync(&self, req: &Request, _: INodeNo, fh: FileHandle, data_only: bool, reply: ReplyEmpty) {
         let sync = |caller: &Caller| {
             self.0.land_earlier();
-            self.0.session.sync(caller, &*self.0.handle(fh.0)?, data_only)
+            self.0.session.writes.sync(caller, &*self.0.handle(fh.0)?, data_only)
         };
         self.0.on_file(req, reply, sync, ok);
     }
@@ -301,7 +311,13 @@ impl fuser::Filesystem for Adapter {
         _data_only: bool,
         reply: ReplyEmpty,
     ) {
-        self.0.on_path(req, reply, |_| self.0.session.sync_dir(&self.0.parent(ino.0)?.path), ok);
+        self.0.on_path(
+            req,
+            reply,
+            (ino.0, None),
+            |_| self.0.session.names.sync_dir(&self.0.parent(ino.0)?.path),
+            ok,
+        );
     }
 
     fn statfs(&self, req: &Request, _: INodeNo, reply: ReplyStatfs) {
@@ -319,19 +335,31 @@ impl fuser::Filesystem for Adapter {
         reply: ReplyEmpty,
     ) {
         let change = (Some(value), flags as u32);
-        self.0.on_path(req, reply, |caller| self.0.set_xattr(caller, ino.0, name, change), ok);
+        self.0.on_path(
+            req,
+            reply,
+            (ino.0, None),
+            |caller| self.0.set_xattr(caller, ino.0, name, change),
+            ok,
+        );
     }
 
     fn removexattr(&self, req: &Request, ino: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.0.on_path(req, reply, |caller| self.0.set_xattr(caller, ino.0, name, (None, 0)), ok);
+        self.0.on_path(
+            req,
+            reply,
+            (ino.0, None),
+            |caller| self.0.set_xattr(caller, ino.0, name, (None, 0)),
+            ok,
+        );
     }
 
     fn getxattr(&self, req: &Request, ino: INodeNo, name: &OsStr, size: u32, reply: ReplyXattr) {
-        self.0.on_path(req, reply, |_| self.0.xattr(ino.0, name), sized(size));
+        self.0.on_path(req, reply, (ino.0, None), |_| self.0.xattr(ino.0, name), sized(size));
     }
 
     fn listxattr(&self, req: &Request, ino: INodeNo, size: u32, reply: ReplyXattr) {
-        self.0.on_path(req, reply, |_| self.0.xattr_names(ino.0), sized(size));
+        self.0.on_path(req, reply, (ino.0, None), |_| self.0.xattr_names(ino.0), sized(size));
     }
 
     fn getlk(
@@ -349,7 +377,7 @@ impl fuser::Filesystem for Adapter {
         let test = |_: &Caller| {
             let (file, wanted) = (self.0.file(fh.0)?, Lock { mode, start, end, pid });
             file.handle().map_or(Ok(None), |handle| {
-                file.locks.test(&self.0.session, handle, owner.0, &wanted)
+                file.locks.test(&self.0.session.files, handle, owner.0, &wanted)
             })
         };
         self.0.on_file(req, reply, test, |reply, found| match found {
@@ -414,7 +442,7 @@ impl fuser::Filesystem for Adapter {
     ) {
         let mode = FallocateFlags::from_bits_retain(mode as u32);
         let allocate = |caller: &Caller| {
-            self.0.session.allocate(caller, &*self.0.handle(fh.0)?, offset, len, mode)
+            self.0.session.writes.allocate(caller, &*self.0.handle(fh.0)?, offset, len, mode)
         };
         self.0.on_file(req, reply, allocate, ok);
     }

@@ -11,6 +11,8 @@ use rustix::fs::StatVfs;
 
 use super::files::Opened;
 use super::names::Found;
+use super::notice;
+use crate::types::Refusal;
 
 pub(super) fn entry(reply: ReplyEntry, found: Found) {
     reply.entry(&found.ttl, &found.attr(), Generation(0));
@@ -32,6 +34,14 @@ pub(super) fn created(reply: ReplyCreate, (found, opened): (Found, Opened)) {
 
 pub(super) fn ok(reply: ReplyEmpty, (): ()) {
     reply.ok();
+}
+
+/// A removal succeeds even if it has ended a git step that was dropped. Then `thread` is told so.
+pub(super) fn removed(thread: u32) -> impl FnOnce(ReplyEmpty, Option<Refusal>) {
+    move |reply, dropped| match dropped {
+        Some(refusal) => notice::send(thread, &refusal.into(), move || reply.ok()),
+        None => reply.ok(),
+    }
 }
 
 pub(super) fn data(reply: ReplyData, bytes: Vec<u8>) {

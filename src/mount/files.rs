@@ -11,13 +11,13 @@ use rustix::fs::OFlags;
 use rustix::io::Errno;
 
 use super::Core;
-use super::names::{Found, Place, is_absent, without_privileges};
+use super::names::{Found, Place, without_privileges};
 use super::passthrough::Backing;
 use super::served::{DIR, View};
 use crate::ledger::Tool;
 use crate::tree::{Attributes, Stat};
 use crate::types::{Content, Error, Result};
-use crate::workspace::{Caller, Handle, Locks, Subject};
+use crate::workspace::{Caller, Closing, Handle, Locks, Subject};
 
 /// The disk's own cache has a larger file already, and filling a second costs more than it saves.
 const LARGEST_CACHED: u64 = 256 << 20;
@@ -135,7 +135,7 @@ impl Core {
         if changes && !flags.intersects(OFlags::RWMODE) && is_running() {
             return Err(Errno::TXTBSY.into());
         }
-        self.require_same_backing(id, &known, changes)?;
+        self.require_same_backing(caller, id, &known, changes)?;
         // One node has one page cache, and the kernel has checked the permissions that it knows. So
         // another file can stand in only for a node that nothing has open, and with those permissions.
         // A fresh lookup is better still, and the first try asks for one.
@@ -147,19 +147,21 @@ impl Core {
         };
         let handle = match (&known.path, &known.handle) {
             (_, Some(other)) if !known.named || is_retry && !changes => {
-                self.session.reopen(caller, other, flags)
+                self.session.files.reopen(caller, other, flags)
             }
             // Truncation cannot be taken back, so the file is checked first.
             (Some(_), _) if changes => match self.locate_exactly(caller, id, Tool::Write)? {
-                (Place::At(path), stat) if fits(&stat) => self.session.open(caller, &path, flags),
+                (Place::At(path), stat) if fits(&stat) => {
+                    self.session.files.open(caller, &path, flags)
+                }
                 _ => Err(Errno::STALE.into()),
             },
-            (Some(path), _) => self.session.open(caller, path, flags),
+            (Some(path), _) => self.session.files.open(caller, path, flags),
             (None, _) => Err(Errno::STALE.into()),
         };
         let handle =
-            handle.map_err(|error| if is_absent(&error) { Errno::STALE.into() } else { error })?;
-        match self.session.stat(Subject::Open(&handle)) {
+            handle.map_err(|error| if error.is_absent() { Errno::STALE.into() } else { error })?;
+        match self.session.view.stat(Subject::Open(&handle)) {
             Ok(stat)
                 if changes
                     || (is_retry || !known.named) && known.handle.is_some()
@@ -168,7 +170,7 @@ impl Core {
                 Ok(self.opened(id, handle, &stat, flags))
             }
             stat => {
-                self.session.release(&handle);
+                self.session.writes.release(&handle);
                 Err(stat.err().unwrap_or(Errno::STALE.into()))
             }
         }
@@ -223,13 +225,14 @@ impl Core {
     ) -> Result<(Found, Opened)> {
         let (parent, path) = self.child(caller, parent, name.unwrap_or_default(), Tool::Write)?;
         let handle = match name {
-            Some(_) => self.session.create(caller, &path, flags, mode),
-            None => self.session.create_unnamed(caller, &path, flags, mode),
+            Some(_) => self.session.files.create(caller, &path, flags, mode),
+            None => self.session.files.create_unnamed(caller, &path, flags, mode),
         }?;
         let stat = self
             .session
+            .view
             .stat(Subject::Open(&handle))
-            .inspect_err(|_| self.session.release(&handle))?;
+            .inspect_err(|_| self.session.writes.release(&handle))?;
         let found = if name.is_some() {
             self.enter(&parent, &path, stat)
         } else {
@@ -251,7 +254,7 @@ impl Core {
         len: usize,
     ) -> Result<Vec<u8>> {
         match &self.file(number)?.kind {
-            Kind::Session(handle) => self.session.read(handle, offset, len),
+            Kind::Session(handle) => self.session.files.read(handle, offset, len),
             Kind::View(content) => Ok(content.read(offset, len)?.into_owned()),
             Kind::Request(exchange) => {
                 let Exchange { request, answer } = &mut *exchange.lock();
@@ -275,7 +278,7 @@ impl Core {
         data: &[u8],
     ) -> Result<usize> {
         match &self.file(number)?.kind {
-            Kind::Session(handle) => self.session.write(caller, handle, offset, data),
+            Kind::Session(handle) => self.session.writes.write(caller, handle, offset, data),
             Kind::View(_) => Err(Errno::BADF.into()),
             Kind::Request(exchange) => {
                 let request = &mut exchange.lock().request;
@@ -290,7 +293,7 @@ impl Core {
 
     pub(super) fn seek(&self, number: u64, offset: u64, to_hole: bool) -> Result<u64> {
         match &self.file(number)?.kind {
-            Kind::Session(handle) => self.session.seek(handle, offset, to_hole),
+            Kind::Session(handle) => self.session.files.seek(handle, offset, to_hole),
             Kind::View(content) if offset < content.size() => {
                 Ok(if to_hole { content.size() } else { offset })
             }
@@ -303,7 +306,7 @@ impl Core {
         let file = self.file(number)?;
         let mode = self.nodes.lock().get(file.node).and_then(|node| without_privileges(node.mode));
         let Some(handle) = file.handle().filter(|_| mode.is_some()) else { return Ok(()) };
-        self.session.set_attributes(
+        self.session.attributes.set(
             caller,
             Subject::Open(handle),
             &Attributes { mode, ..Attributes::default() },
@@ -314,10 +317,12 @@ impl Core {
 
     pub(super) fn flush(&self, caller: &Caller, number: u64, lock_owner: u64) -> Result<()> {
         let file = self.file(number)?;
-        let flushed = file.handle().map_or(Ok(()), |handle| self.session.flush(caller, handle));
+        let flushed = file.handle().map_or(Ok(()), |handle| {
+            self.session.writes.close(caller, handle, Closing::Descriptor)
+        });
         // Whoever takes the lock next, in any session, must find what was written under it.
         if let Some(handle) = file.handle().filter(|_| file.locks.is_held_by(lock_owner)) {
-            self.session.before_unlock(caller, handle);
+            self.session.writes.before_unlock(caller, handle);
         }
         file.locks.closed_by(lock_owner);
         flushed
@@ -331,7 +336,7 @@ impl Core {
         }
         self.release_soon(handle);
         if file.locks.is_held_through(handle) {
-            self.session.land_accepted();
+            self.session.land_closed();
             file.locks.released(handle);
         }
     }

@@ -39,7 +39,7 @@ impl Core {
             self.land_earlier();
             self.shifts.relieve();
         }
-        self.session.release_when_due(handle);
+        self.session.writes.release(handle);
     }
 
     /// Comes before a change that lands at once, so that the ledger has the programs' order. Only a
@@ -50,7 +50,7 @@ impl Core {
                 .queue
                 .try_iter()
                 .take(WAITING)
-                .for_each(|handle| self.session.release_when_due(&handle));
+                .for_each(|handle| self.session.writes.release(&handle));
         }
     }
 
@@ -58,7 +58,7 @@ impl Core {
     /// and only git's own files must follow the saves that they describe.
     pub(super) fn land_earlier_than(&self, path: &RelPath, kind: FileType) {
         let is_idle = self.lander.queue.is_empty() && !self.lander.busy.is_locked();
-        if !is_idle && (path.is_gits() || !self.session.is_free(path, kind)) {
+        if !is_idle && (path.is_gits() || !self.session.zones.is_free(path, kind)) {
             self.land_earlier();
         }
     }
@@ -66,7 +66,7 @@ impl Core {
     /// False if none was waiting.
     pub(super) fn land_next(&self) -> bool {
         let _busy = self.lander.busy.lock();
-        self.lander.queue.try_recv().map(|handle| self.session.release_when_due(&handle)).is_ok()
+        self.lander.queue.try_recv().map(|handle| self.session.writes.release(&handle)).is_ok()
     }
 
     pub(super) fn keep_landing(&self) {
@@ -75,7 +75,10 @@ impl Core {
         // A handle leaves the queue only while the session serves, so its end finds all the rest.
         while *self.serving.read() {
             waiting.ready();
-            let _ = self.guarded(|| Ok(self.land_next()));
+            let serving = self.serving.read();
+            if *serving {
+                self.land_next();
+            }
         }
     }
 }

@@ -9,7 +9,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::Core;
-use super::names::{Found, Parent, is_absent};
+use super::names::{Found, Parent};
 use super::served::{DIR, View};
 use crate::policy::TASKS_DIRECTORY;
 use crate::tree::Stat;
@@ -43,15 +43,15 @@ impl Core {
         }
         let mut names = match self.view(&dir.path)? {
             Some(View::Dir(served)) => {
-                let mut names = self.session.list(&dir.path).unwrap_or_default();
+                let mut names = self.session.view.list(&dir.path).unwrap_or_default();
                 // `git clean` and `git stash --all` would try to remove each, and the tasks' notes.
-                match caller.process().is_git() {
+                match crate::workspace::is_git(caller) {
                     true => names.retain(|name| !dir.path.join(name).is_within(TASKS_DIRECTORY)),
                     false => names.extend(served),
                 }
                 names
             }
-            _ => self.session.list(&dir.path)?,
+            _ => self.session.view.list(&dir.path)?,
         };
         if dir.path.is_root() {
             names.insert(DIR.into());
@@ -91,11 +91,11 @@ impl Core {
             let path = dir.path.join(name);
             let stat = match (self.served_kind(&path), &real) {
                 (Some(kind), _) => self.served_stat(&path, kind, None),
-                (None, Ok(real)) => self.session.stat_in(real, &path),
+                (None, Ok(real)) => self.session.view.stat_in(real, &path),
                 (None, Err(_)) => self.stat(&path),
             };
             let found = match stat {
-                Err(error) if is_absent(&error) => continue,
+                Err(error) if error.is_absent() => continue,
                 stat => self.enter(&dir, &path, stat?),
             };
             if is_full(*next, name, &found) {

@@ -35,8 +35,8 @@ pub use served::{Served, View};
 use crate::types::{Context, Error, Result};
 use crate::workspace::Session;
 
-/// Enough that a few slow requests, such as an `fsync`, do not hold up the rest.
-const THREADS: usize = 8;
+/// Enough that slow requests, such as an `fsync` or a wait for a git step, do not hold up the rest.
+const THREADS: usize = crate::workspace::MOST_WAITERS + 4;
 
 /// What the request handlers share.
 struct Core {
@@ -114,9 +114,9 @@ impl Mount {
         let device = connection.as_fd().try_clone_to_owned()?;
         core.shifts.device.get_or_init(|| device);
         let landing = core.clone();
-        thread::Builder::new().name("lander".into()).spawn(move || landing.keep_landing())?;
+        core.session.workspace.health.spawn("lander", move || landing.keep_landing())?;
         let watching = core.clone();
-        thread::Builder::new().name("watcher".into()).spawn(move || watching.follow_changes())?;
+        core.session.workspace.health.spawn("watcher", move || watching.follow_changes())?;
         let server =
             thread::Builder::new().name("server".into()).spawn(move || connection.run())?;
         Ok(Self { core, mountpoint, server: Mutex::new(Some(server)) })
@@ -162,9 +162,9 @@ impl Mount {
     pub fn at_rest(&self, work: &dyn Fn()) {
         // A thread that waits for the mount would keep this process from stopping.
         self.core.warmer.stop();
-        self.core.session.settle_all();
+        self.core.session.worker.settle();
         let _no_requests = self.core.serving.write();
-        self.core.session.at_rest(work);
+        self.core.session.worker.at_rest(work);
     }
 
     /// Waits for the requests that are under way, and fails all later ones.

@@ -10,8 +10,8 @@ use super::Core;
 use super::served::{DIR, View};
 use crate::ledger::Tool;
 use crate::tree::{Attributes, New, Stat};
-use crate::types::{Error, RelPath, Result};
-use crate::workspace::{Caller, Handle, Subject};
+use crate::types::{Refusal, RelPath, Result};
+use crate::workspace::{Caller, Closing, Handle, Subject};
 
 /// How long the kernel may keep what a watch looks after.
 const WATCHED: Duration = Duration::from_secs(3600);
@@ -54,10 +54,6 @@ impl Place {
     }
 }
 
-pub(super) fn is_absent(error: &Error) -> bool {
-    matches!(error, Error::Io(error) if matches!(Errno::from_io_error(error), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP)))
-}
-
 impl Core {
     pub(super) fn parent(&self, id: u64) -> Result<Parent> {
         let nodes = self.nodes.lock();
@@ -68,22 +64,24 @@ impl Core {
         match self.served_kind(path) {
             Some(kind) if kind.is_dir() => self.served_stat(path, kind, None),
             Some(kind) => self.served_stat(path, kind, self.view(path)?.as_ref()),
-            None => self.session.stat(Subject::At(path)),
+            None => self.session.view.stat(Subject::At(path)),
         }
     }
 
     /// Tells the node table of something that the kernel is about to be told.
     pub(super) fn enter(&self, parent: &Parent, path: &RelPath, stat: Stat) -> Found {
         let shared = stat.links > 1
-            && self.session.has_only_free_names(&stat)
-            && self.session.is_free(path, stat.kind());
+            && self.session.free.has_only_free_names(&stat)
+            && self.session.zones.is_free(path, stat.kind());
         let mut nodes = self.nodes.lock();
         let id = nodes.enter(parent.id, path.name(), &stat, shared);
         let undisturbed = parent.changes.is_some() && parent.changes == nodes.changes(parent.id);
         let unwatched_dir = stat.is_dir() && nodes.changes(id).is_none();
         drop(nodes);
-        let lasting =
-            !path.is_within(DIR) && (!unwatched_dir || self.watch(id, path)) && undisturbed;
+        // A held directory cannot be watched yet. The session reports it when it lands or is dropped.
+        let is_followed =
+            || !unwatched_dir || self.watch(id, path) || self.session.view.is_held(path);
+        let lasting = !path.is_within(DIR) && is_followed() && undisturbed;
         Found { id, stat, ttl: if lasting { WATCHED } else { Duration::ZERO } }
     }
 
@@ -91,10 +89,11 @@ impl Core {
         let parent = self.parent(parent)?;
         let path = parent.path.join(name);
         match self.stat(&path) {
-            Err(error) if is_absent(&error) => {
+            Err(error) if error.is_absent() => {
+                let stays_absent = is_probed(name) && !self.session.view.is_held(&path);
                 let mut nodes = self.nodes.lock();
                 nodes.detach(parent.id, name);
-                match is_probed(name)
+                match stays_absent
                     && parent.changes.is_some()
                     && parent.changes == nodes.changes(parent.id)
                 {
@@ -115,7 +114,7 @@ impl Core {
     pub(super) fn locate(&self, id: u64) -> Result<(Place, Stat)> {
         let known = self.nodes.lock().known(id).ok_or(Errno::STALE)?;
         let now = match known.path.as_ref().map(|path| self.stat(path)) {
-            Some(Err(error)) if !is_absent(&error) => return Err(error),
+            Some(Err(error)) if !error.is_absent() => return Err(error),
             now => {
                 now.and_then(Result::ok).filter(|now| (now.mode ^ known.mode) & libc::S_IFMT == 0)
             }
@@ -125,7 +124,7 @@ impl Core {
                 Ok((Place::At(path), now))
             }
             (_, Some(handle)) => {
-                let stat = self.session.stat(Subject::Open(&handle))?;
+                let stat = self.session.view.stat(Subject::Open(&handle))?;
                 Ok((Place::Open(handle), stat))
             }
             (Some((path, now)), None) if known.named || now.is_file() => Ok((Place::At(path), now)),
@@ -187,7 +186,7 @@ impl Core {
         let (Place::At(path), _) = self.locate(id)? else { return Err(Errno::STALE.into()) };
         match self.view(&path)? {
             Some(View::Link(target)) => Ok(target),
-            _ => self.session.read_link(&path),
+            _ => self.session.view.read_link(&path),
         }
     }
 
@@ -233,16 +232,17 @@ impl Core {
             if size.is_some() { Tool::Write } else { Tool::Chmod },
         )?;
         match (size, handle) {
-            (Some(size), Some(handle)) => session.resize(caller, &handle, size)?,
+            (Some(size), Some(handle)) => session.writes.resize(caller, &handle, size)?,
             (Some(size), None) => {
                 let handle = match &place {
-                    Place::At(path) => session.open(caller, path, OFlags::WRONLY),
-                    Place::Open(other) => session.reopen(caller, other, OFlags::WRONLY),
+                    Place::At(path) => session.files.open(caller, path, OFlags::WRONLY),
+                    Place::Open(other) => session.files.reopen(caller, other, OFlags::WRONLY),
                 }?;
                 let resized = session
+                    .writes
                     .resize(caller, &handle, size)
-                    .and_then(|()| session.close_last(caller, &handle));
-                session.release(&handle);
+                    .and_then(|()| session.writes.close(caller, &handle, Closing::Last));
+                session.writes.release(&handle);
                 resized?;
             }
             (None, _) => {}
@@ -254,7 +254,7 @@ impl Core {
             if self.nodes.lock().known(id).is_some_and(|known| known.handle.is_none()) {
                 self.land_earlier();
             }
-            session.set_attributes(caller, place.subject(), &wanted)?;
+            session.attributes.set(caller, place.subject(), &wanted)?;
         }
         self.attributes(id)
     }
@@ -268,7 +268,7 @@ impl Core {
     ) -> Result<Found> {
         let (parent, path) = self.child(caller, parent, name, Tool::Write)?;
         self.land_earlier_than(&path, FileType::from_raw_mode(new.mode()));
-        self.session.make(caller, &path, new)?;
+        self.session.names.make(caller, &path, new)?;
         Ok(self.enter(&parent, &path, self.stat(&path)?))
     }
 
@@ -278,15 +278,15 @@ impl Core {
         parent: u64,
         name: &[u8],
         is_dir: bool,
-    ) -> Result<()> {
+    ) -> Result<Option<Refusal>> {
         let (parent, path) = self.child(caller, parent, name, Tool::Delete)?;
         self.land_earlier_than(
             &path,
             if is_dir { FileType::Directory } else { FileType::RegularFile },
         );
-        self.session.remove(caller, &path, is_dir)?;
+        let dropped_step = self.session.names.remove(caller, &path, is_dir)?;
         self.nodes.lock().detach(parent.id, name);
-        Ok(())
+        Ok(dropped_step)
     }
 
     pub(super) fn rename(
@@ -297,37 +297,19 @@ impl Core {
         flags: RenameFlags,
     ) -> Result<()> {
         self.land_earlier();
-        let exclusive = self.session.exclusive();
         let (_, old) = self.child(caller, from.0, from.1, Tool::Rename)?;
         let (_, new) = self.child(caller, to.0, to.1, Tool::Rename)?;
-        self.session.rename(&exclusive, caller, &old, &new, flags)?;
-        let exchange = flags.contains(RenameFlags::EXCHANGE);
-        self.nodes.lock().rename(from, to, exchange);
-        for path in [&new, &old].into_iter().take(1 + usize::from(exchange)) {
-            self.sever_below(path);
-        }
+        self.session.renames.rename(caller, &old, &new, flags)?;
+        self.nodes.lock().rename(from, to, flags.contains(RenameFlags::EXCHANGE));
         Ok(())
-    }
-
-    /// Tells the handles that were opened in a free zone that their files have left it.
-    fn sever_below(&self, path: &RelPath) {
-        let files = self.files.read();
-        for (node, handle) in files.values().filter_map(|file| Some((file.node, file.handle()?))) {
-            let Some(at) = handle.is_free().then(|| self.nodes.lock().path(node)).flatten() else {
-                continue;
-            };
-            if at.is_within(path) && !self.session.is_free(&at, FileType::RegularFile) {
-                handle.left_free_zone(&at);
-            }
-        }
     }
 
     pub(super) fn link(&self, caller: &Caller, id: u64, parent: u64, name: &[u8]) -> Result<Found> {
         let (parent, path) = self.child(caller, parent, name, Tool::Link)?;
         let (place, _) = self.locate_exactly(caller, id, Tool::Link)?;
-        self.session.link(caller, place.subject(), &path)?;
+        self.session.renames.link(caller, place.subject(), &path)?;
         let stat = self.stat(&path)?;
-        if stat.links == 1 || self.session.has_only_free_names(&stat) {
+        if stat.links == 1 || self.session.free.has_only_free_names(&stat) {
             let mut nodes = self.nodes.lock();
             nodes.attach(id, parent.id, name);
             if let Some(node) = nodes.get(id) {

@@ -14,6 +14,7 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags};
 use rustix::termios::{self, LocalModes};
 
+use crate::types::Error;
 use crate::workspace::Process;
 
 const DEADLINE: Duration = Duration::from_millis(500);
@@ -22,8 +23,12 @@ const MOST_AT_ONCE: usize = 256;
 
 static SENDING: AtomicUsize = AtomicUsize::new(0);
 
-/// Sends `text` to the process that `thread` belongs to, then calls `reply`.
-pub(super) fn send(thread: u32, text: String, reply: impl FnOnce() + Send + 'static) {
+/// Sends the notice of an error to the process that `thread` belongs to, then calls `reply`.
+pub(super) fn send(thread: u32, error: &Error, reply: impl FnOnce() + Send + 'static) {
+    let mut text = format!("kaizafs: {error}\n");
+    if let Error::Refused(_) = error {
+        text += "  How to work here: .kaiza/GUIDE.md, at the workspace's root.\n";
+    }
     if SENDING.load(Ordering::Relaxed) >= MOST_AT_ONCE {
         return reply();
     }

@@ -13,7 +13,7 @@ use super::Core;
 use super::nodes::{Known, Rare};
 use crate::tree::Stat;
 use crate::types::Result;
-use crate::workspace::Handle;
+use crate::workspace::{Caller, Handle};
 
 /// A smaller file is read as fast from the mount's own cache.
 const SMALLEST: u64 = 1 << 20;
@@ -50,13 +50,19 @@ impl Core {
 
     /// Where opening the path would give another file than the node's backing, has the kernel look
     /// the name up again, which makes a new node.
-    pub(super) fn require_same_backing(&self, id: u64, known: &Known, changes: bool) -> Result<()> {
+    pub(super) fn require_same_backing(
+        &self,
+        caller: &Caller,
+        id: u64,
+        known: &Known,
+        changes: bool,
+    ) -> Result<()> {
         let (Some(backing), Some(path)) =
             (&known.backing, known.path.as_ref().filter(|_| known.named))
         else {
             return Ok(());
         };
-        if self.session.opens_same_free_file(path, &backing.first, changes) {
+        if self.session.files.opens_same_free_file(caller, path, &backing.first, changes) {
             return Ok(());
         }
         self.nodes.lock().get(id).into_iter().for_each(|node| node.mixed = true);

@@ -8,8 +8,8 @@ use fuser::{Errno, ReplyDirectoryPlus, ReplyEmpty, Request};
 use super::waiters::Wanted;
 use super::{Core, answers, notice};
 use crate::tree::Owner;
-use crate::types::{Error, Result};
-use crate::workspace::Caller;
+use crate::types::{Error, RelPath, Result};
+use crate::workspace::{Access, Caller};
 
 /// Any of fuser's replies.
 pub(super) trait Reply: Send + 'static {
@@ -49,19 +49,18 @@ fn caller(request: &Request) -> Caller {
 
 /// An error that an errno does not explain comes with a notice.
 fn fail(thread: u32, reply: impl Reply, error: Error) {
+    if let Some(errno) = error.errno() {
+        return reply.fail(Errno::from_i32(errno.raw_os_error()));
+    }
     let errno = match &error {
-        Error::Io(error) if error.raw_os_error().is_some() => {
-            return reply.fail(Errno::from_i32(error.raw_os_error().unwrap_or(libc::EIO)));
-        }
-        Error::Refused(_) => Errno::EACCES,
+        Error::Refused(refusal) => refusal.errno.map_or(Errno::EACCES, Errno::from_i32),
         _ => Errno::EIO,
     };
-    let guide = match error {
-        Error::Refused(_) => "  How to work here: .kaiza/GUIDE.md, at the workspace's root.\n",
-        _ => "",
-    };
-    notice::send(thread, format!("kaizafs: {error}\n{guide}"), move || reply.fail(errno));
+    notice::send(thread, &error, move || reply.fail(errno));
 }
+
+/// A node, or with a name what has that name in it.
+type Place<'a> = (u64, Option<&'a [u8]>);
 
 impl Core {
     /// Runs a request's operation. A panic fails that request only.
@@ -94,14 +93,35 @@ impl Core {
         &self,
         request: &Request,
         reply: R,
-        operation: impl FnOnce(&Caller) -> Result<T>,
+        place: Place,
+        operation: impl FnMut(&Caller) -> Result<T>,
         answer: impl FnOnce(R, T),
     ) {
-        let steadily = |caller: &Caller| {
-            let _steady = self.session.steady();
-            operation(caller)
+        // No node has the id 0.
+        self.on_paths(request, reply, (Access::Use, [place, (0, None)]), operation, answer);
+    }
+
+    /// For an operation that works out two paths.
+    pub(super) fn on_paths<R: Reply, T>(
+        &self,
+        request: &Request,
+        reply: R,
+        (access, places): (Access, [Place; 2]),
+        mut operation: impl FnMut(&Caller) -> Result<T>,
+        answer: impl FnOnce(R, T),
+    ) {
+        let claimed = |caller: &Caller| {
+            self.session.on_paths(caller, access, || self.paths_of(places), || operation(caller))
         };
-        self.on_file(request, reply, steadily, answer);
+        self.on_file(request, reply, claimed, answer);
+    }
+
+    fn paths_of(&self, places: [Place; 2]) -> [Option<RelPath>; 2] {
+        let nodes = self.nodes.lock();
+        places.map(|(id, name)| {
+            let path = nodes.path(id)?;
+            Some(name.map_or(path.clone(), |name| path.join(name)))
+        })
     }
 
     /// For reading a directory, which fills the reply as it goes.
@@ -114,9 +134,12 @@ impl Core {
     ) {
         let _shift = self.shifts.begin();
         let listed = self.guarded(|| {
-            let _steady = self.session.steady();
-            self.list(&caller(request), id, offset, |next, name, found| {
-                answers::add(&mut reply, next, name, found)
+            let caller = caller(request);
+            let paths = || self.paths_of([(id, None), (0, None)]);
+            self.session.on_paths(&caller, Access::Use, paths, || {
+                self.list(&caller, id, offset, |next, name, found| {
+                    answers::add(&mut reply, next, name, found)
+                })
             })
         });
         match listed {

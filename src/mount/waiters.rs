@@ -40,11 +40,11 @@ impl Core {
     fn try_lock(&self, wanted: &Wanted) -> Result<Option<(u64, u64)>> {
         let file = self.file(wanted.file)?;
         let Some(handle) = file.handle() else { return Ok(None) };
-        file.locks.set(&self.session, handle, wanted.owner, &wanted.lock)?;
-        if wanted.lock.mode == libc::F_UNLCK || !self.session.after_lock(handle) {
+        file.locks.set(&self.session.files, handle, wanted.owner, &wanted.lock)?;
+        if wanted.lock.mode == libc::F_UNLCK || !self.session.files.catch_up(handle)? {
             return Ok(None);
         }
-        let stamp = self.session.stat(Subject::Open(handle))?.stamp();
+        let stamp = self.session.view.stat(Subject::Open(handle))?.stamp();
         let is_cached = self.nodes.lock().get(file.node).is_some_and(|node| node.cached == stamp);
         Ok((!is_cached).then_some((file.node, stamp)))
     }
@@ -66,7 +66,7 @@ impl Core {
         if let Some(handle) =
             self.handle(wanted.file).ok().filter(|_| wanted.lock.mode == libc::F_UNLCK)
         {
-            self.session.before_unlock(caller, &handle);
+            self.session.writes.before_unlock(caller, &handle);
         }
         let first = self.try_lock(&wanted);
         let waits = is_taken(&first) && (wanted.waits || wanted.owner.0 != LockKind::Range);

@@ -6,7 +6,7 @@
 //! Dropping attributes takes no lock in the kernel, and is safe anywhere. Expiring a name or
 //! dropping a file's pages can wait for a request, so no thread that answers requests does those.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ffi::{CStr, OsStr};
 use std::mem::MaybeUninit;
 use std::os::fd::OwnedFd;
@@ -162,18 +162,22 @@ impl Core {
         let Some(inotify) = &self.watcher.inotify else { return dirs };
         let mut buffer = [MaybeUninit::uninit(); 1 << 16];
         let mut reader = inotify::Reader::new(inotify, &mut buffer);
-        let (mut count, mut landing) = (0, None);
-        while count < MOST || !reader.is_buffer_empty() {
-            let Ok(event) = reader.next() else { break };
-            count += 1;
-            let (what, name) = (event.events(), event.file_name().map(CStr::to_bytes));
-            // A draft that lands changes nothing that the kernel has been shown, and is no drift.
-            if name.is_some_and(|name| self.session.workspace.is_own_draft(name)) {
-                landing = Some(event.cookie()).filter(|_| what.contains(ReadFlags::MOVED_FROM));
-                continue;
-            } else if what.contains(ReadFlags::MOVED_TO) && landing == Some(event.cookie()) {
-                continue;
+        let (mut events, mut shown_renames) = (Vec::new(), HashSet::new());
+        for count in 0.. {
+            if count >= MOST && reader.is_buffer_empty() {
+                break;
             }
+            let Ok(event) = reader.next() else { break };
+            let name = event.file_name().map(CStr::to_bytes);
+            // A landing changes nothing that the kernel has been shown, and is no drift.
+            if name.is_some_and(|name| self.session.workspace.is_shown_landing(name)) {
+                shown_renames.extend(Some(event.cookie()).filter(|cookie| *cookie != 0));
+            } else {
+                events.push((event.wd(), event.events(), event.cookie(), name.map(Vec::from)));
+            }
+        }
+        events.retain(|(_, _, cookie, _)| !shown_renames.contains(cookie));
+        for (watch, what, _, name) in events {
             let mut nodes = self.nodes.lock();
             if what.contains(ReadFlags::QUEUE_OVERFLOW) {
                 nodes
@@ -181,16 +185,16 @@ impl Core {
                     .into_iter()
                     .for_each(|dir| dirs.entry(dir).or_default().everything = true);
             }
-            let Some(&id) = nodes.watches.get(&event.wd()) else { continue };
+            let Some(&id) = nodes.watches.get(&watch) else { continue };
             let events = dirs.entry(id).or_default();
             if what.contains(ReadFlags::IGNORED) {
-                nodes.watches.remove(&event.wd());
+                nodes.watches.remove(&watch);
                 nodes.dir(id).into_iter().for_each(|dir| dir.watch = None);
                 events.everything = true;
             }
             let alters_a_file = ReadFlags::ATTRIB | ReadFlags::MODIFY | ReadFlags::CLOSE_WRITE;
             events.listing |= name.is_none() || !what.intersects(alters_a_file);
-            events.names.extend(name.map(Vec::from));
+            events.names.extend(name);
         }
         dirs
     }

@@ -20,13 +20,13 @@ impl Core {
 
     pub(super) fn xattr(&self, id: u64, name: &OsStr) -> Result<Vec<u8>> {
         let place = self.with_xattrs(id)?.ok_or(Errno::NODATA)?;
-        self.session.xattr(place.subject(), name.as_bytes())
+        self.session.attributes.xattr(place.subject(), name.as_bytes())
     }
 
     /// Each name ends in a zero byte.
     pub(super) fn xattr_names(&self, id: u64) -> Result<Vec<u8>> {
         let Some(place) = self.with_xattrs(id)? else { return Ok(Vec::new()) };
-        let names = self.session.xattr_names(place.subject())?;
+        let names = self.session.attributes.xattr_names(place.subject())?;
         Ok(names.into_iter().flat_map(|name| name.into_iter().chain([0])).collect())
     }
 
@@ -39,7 +39,13 @@ impl Core {
         (value, flags): (Option<&[u8]>, u32),
     ) -> Result<()> {
         let (place, _) = self.locate_exactly(caller, id, Tool::Xattr)?;
-        self.session.set_xattr(caller, place.subject(), name.as_bytes(), value, flags)?;
+        self.session.attributes.set_xattr(
+            caller,
+            place.subject(),
+            name.as_bytes(),
+            value,
+            flags,
+        )?;
         // An ACL sets the mode too.
         self.forget_attributes(id);
         Ok(())

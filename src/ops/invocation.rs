@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use crate::ledger::Home;
 use crate::sign::Signer;
 use crate::types::{Code, Error, InputError, Pattern, Refusal, RelPath, Result, Scope};
-use crate::workspace::{MountInfo, Mounted, Peer, Protection, Site, Workspace};
+use crate::workspace::{MountInfo, Mounted, Peer, Protection, Session, Site, Workspace};
 use crate::{git, mount};
 
 /// The file in the store that has the path of the key which signs when none is named.
@@ -127,9 +127,9 @@ impl Invocation {
 
     /// Like [`Self::workspace`], for a site that the caller has found or made.
     pub(super) fn open(&self, site: Site) -> Result<&Arc<Workspace>> {
-        let workspace = Workspace::open(site)?;
+        let workspace = Arc::new(Workspace::open(site)?);
         tidy(&workspace)?;
-        Ok(self.workspace.get_or_init(|| Arc::new(workspace)))
+        Ok(self.workspace.get_or_init(|| workspace))
     }
 
     /// The root as the user sees it from here.
@@ -230,12 +230,17 @@ impl Invocation {
     }
 }
 
-pub(super) fn tidy(workspace: &Workspace) -> Result<()> {
+/// Has running sessions land what their writers have finished, and finishes the work of killed ones.
+/// Work that cannot be finished yet stays in its journal, and is among the workspace's failures.
+pub(super) fn tidy(workspace: &Arc<Workspace>) -> Result<()> {
     for peer in workspace.peers()?.into_iter().map(Peer::settled).filter(|peer| peer.dead) {
         if let Some(mounted) = &peer.about.mounted {
             clear_mountpoint(mounted)?;
         }
-        workspace.replay(peer)?;
+        let recovered = Session::recover(workspace, &peer);
+        workspace
+            .health
+            .check(format_args!("finish the work of session {}", peer.about.id), recovered);
     }
     Ok(())
 }

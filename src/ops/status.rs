@@ -38,6 +38,9 @@ pub struct Status {
     pub held: Vec<RelPath>,
     /// What stops writes until `kaizafs recover`.
     pub problems: Vec<String>,
+    /// Background work that is failing, and journals that could not be replayed.
+    #[serde(default)]
+    pub failures: Vec<String>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -55,6 +58,24 @@ pub fn running(workspace: &Workspace) -> Result<Vec<Running>> {
         Some(Running { mounted: about.mounted?, id: about.id, pid: about.pid })
     });
     Ok(sessions.collect())
+}
+
+/// What is failing in this process, in any running session, or in replaying a killed one.
+fn failures(workspace: &Workspace) -> Result<Vec<String>> {
+    let mut failures = workspace.health.failures();
+    for peer in workspace.peers()?.iter().filter(|peer| !peer.dead && peer.about.mounted.is_some())
+    {
+        let own =
+            peer.failures().unwrap_or_else(|cause| vec![format!("it does not answer: {cause}")]);
+        failures.extend(own.iter().map(|failure| format!("session {}: {failure}", peer.about.id)));
+    }
+    failures.extend(workspace.damaged_journals()?.iter().map(|journal| {
+        format!(
+            "{} cannot be replayed, and may hold a save; remove it once you have looked",
+            shown(journal)
+        )
+    }));
+    Ok(failures)
 }
 
 impl Request for Ask {
@@ -87,7 +108,7 @@ impl Request for Ask {
                 .unwrap_or_default(),
             session: asked.session.map(|_| workspace.id().into()),
             entries: head.seq,
-            held: workspace.kept_files()?,
+            held: crate::workspace::mount_only_files(workspace)?,
             proposals: proposal::unapproved(workspace)?,
             waiting: review::pending(workspace).ok().map(|items| items.len()),
             counts: history::counts(workspace)?,
@@ -97,6 +118,7 @@ impl Request for Ask {
                 .map(|fault| fault.reason.clone())
                 .chain(damage.iter().map(|it| it.to_string()))
                 .collect(),
+            failures: failures(workspace)?,
             tasks: super::task::all(workspace)?,
             sessions,
             plans,

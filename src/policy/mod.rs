@@ -160,6 +160,12 @@ impl Policy {
             && !(self.protected.could_match_in(dir) || self.review.could_match_in(dir))
     }
 
+    /// Whether all that is free in one free directory is free in this one too.
+    pub fn frees_all_below(&self, dir: &RelPath) -> bool {
+        self.free.grants_all(dir)
+            && !(dir.is_gits() || self.guards_below(dir) || self.review.reaches_below(dir))
+    }
+
     /// Whether rewriting the same bytes at this path needs no scope.
     pub fn is_regenerated(&self, path: &RelPath) -> bool {
         self.regenerated.grants(path, false)

@@ -80,7 +80,7 @@ impl State {
             Act::Reject { entry } => {
                 self.reviewed.insert(*entry);
             }
-            Act::Adopt { .. } => self.add_answer(*id, act),
+            Act::Adopt { .. } | Act::Undo { .. } => self.add_answer(*id, act),
             Act::Continue { device, ended, .. } => {
                 ended.iter().try_for_each(|plan| self.end_plan(*plan, Ending::Revoked))?;
                 *self.continuations.entry(device.clone()).or_default() += 1;

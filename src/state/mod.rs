@@ -52,7 +52,7 @@ pub struct State {
     pub reviewed: HashSet<Digest>,
     /// The documents that say what approvers have adopted.
     pub adoptions: Vec<Digest>,
-    /// Every accept and adoption, late ones too.
+    /// Every accept, undo and adoption, late ones too.
     answers: Vec<Arc<(Digest, Act)>>,
     /// By task, what each approver who revoked one of its plans had seen.
     revocations: BTreeMap<PlanId, Vec<Arc<Heads>>>,
@@ -201,6 +201,11 @@ impl State {
             Some(Ending::SupersededBy(next)) => self.plans.get(&next),
             _ => None,
         })
+    }
+
+    /// What the accept, undo or adoption with this id says.
+    pub fn answer_with_id(&self, id: Digest) -> Option<&Act> {
+        self.answers.iter().rfind(|answer| answer.0 == id).map(|answer| &answer.1)
     }
 
     /// The plans of `id`'s task, oldest first.

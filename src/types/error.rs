@@ -26,6 +26,18 @@ impl Error {
     pub fn input(cause: impl Into<String>) -> Self {
         Self::Input(InputError::new(cause))
     }
+
+    /// The system's error number, if that is what this is.
+    pub fn errno(&self) -> Option<rustix::io::Errno> {
+        let Self::Io(error) = self else { return None };
+        rustix::io::Errno::from_io_error(error)
+    }
+
+    /// Whether it says that a path leads to nothing.
+    pub fn is_absent(&self) -> bool {
+        use rustix::io::Errno;
+        matches!(self.errno(), Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP))
+    }
 }
 
 impl From<Refusal> for Error {

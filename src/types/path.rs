@@ -1,5 +1,6 @@
 //! Paths relative to a workspace's root.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fmt;
 use std::os::unix::ffi::OsStrExt;
@@ -94,6 +95,15 @@ impl RelPath {
     /// This path as seen from `dir`.
     pub fn relative_to(&self, dir: impl AsRef<[u8]>) -> Option<Self> {
         self.rest(dir.as_ref()).map(|rest| Self(rest.to_vec()))
+    }
+
+    /// A map's entries that lie below this directory, at any depth, in their order.
+    pub fn entries_below<'a, T>(
+        &self,
+        map: &'a BTreeMap<Self, T>,
+    ) -> impl Iterator<Item = (&'a Self, &'a T)> {
+        let alike = map.range(self..).take_while(|(path, _)| path.0.starts_with(&self.0));
+        alike.filter(move |(path, _)| *path != self && path.is_within(self))
     }
 
     fn rest(&self, dir: &[u8]) -> Option<&[u8]> {

@@ -34,6 +34,7 @@ pub enum Code {
     // Gate 5, commit.
     ReviewRequired,
     WriteConflict,
+    IoError,
     // Starting a run.
     PrerequisiteFailed,
     // Ending a phase or a task.
@@ -76,12 +77,25 @@ pub struct Refusal {
     /// The text of that line, with no secret in it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub excerpt: Option<String>,
+    /// The error that the writer gets in place of EACCES, where the system gave one.
+    #[serde(skip)]
+    pub errno: Option<i32>,
 }
 
 impl Refusal {
     pub fn new(code: Code, reason: impl Into<String>, hint: impl Into<String>) -> Self {
         let (reason, hint) = (reason.into(), hint.into());
-        Self { code, reason, hint, path: None, plan: None, rule: None, line: None, excerpt: None }
+        Self {
+            code,
+            reason,
+            hint,
+            path: None,
+            plan: None,
+            rule: None,
+            line: None,
+            excerpt: None,
+            errno: None,
+        }
     }
 
     pub fn at(self, path: &RelPath) -> Self {

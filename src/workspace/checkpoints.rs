@@ -8,7 +8,7 @@ use std::io;
 
 use jiff::Timestamp;
 
-use super::land::open_real;
+use super::commit::open_real;
 use super::{Caller, Locked, Workspace};
 use crate::ledger::{
     CheckResult, Checkpoint, Entry, Filter, Line, Occasion, Outcome, Tool, net_steps,

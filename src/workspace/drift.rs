@@ -9,13 +9,13 @@ use std::io;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::land::STAGING;
+use super::commit::STAGING_PREFIX;
 use super::{Snapshot, Workspace};
 use crate::gate::{self, Law};
-use crate::ledger::{Entry, FileMode, Held, Tool, Version};
+use crate::ledger::{Entry, Held, Tool, Version};
 use crate::policy::{Zone, task_of_note};
 use crate::tree::{Stat, Time};
-use crate::types::{Digest, RelPath, Result, Scope};
+use crate::types::{RelPath, Result, Scope};
 
 /// Larger files are hashed and not stored: nobody asked for a copy of them.
 const LARGEST_STORED: u64 = 16 << 20;
@@ -38,7 +38,7 @@ pub(super) fn millis(time: Time) -> i64 {
 
 fn is_watched(law: &Law, path: &RelPath, is_dir: bool) -> bool {
     !matches!(law.state.policy.zone(path, is_dir), Zone::Free | Zone::Sealed)
-        && !path.name().starts_with(STAGING.as_bytes())
+        && !path.name().starts_with(STAGING_PREFIX.as_bytes())
         && !gate::is_proposal(path)
         && task_of_note(path).is_none()
 }
@@ -53,7 +53,7 @@ impl Workspace {
     pub fn suspect(&self, path: RelPath) {
         if is_watched(&self.law.read(), &path, false) {
             self.suspects.0.lock().insert(path);
-            self.unsealed.ring();
+            self.seal_soon();
         }
     }
 
@@ -199,14 +199,5 @@ impl Workspace {
         let (before_mode, before) = (before.map(|it| it.mode), before.and_then(|it| it.content));
         let stamp = now.map(|now| now.stat.stamp());
         Ok(Some(Found { entry: Entry { before_mode, before, ..entry }, held, stamp }))
-    }
-}
-
-impl Snapshot {
-    /// What `store` would return, without storing it.
-    pub fn version(&self) -> io::Result<Version> {
-        let has_content = self.stat.is_file() || self.stat.is_link();
-        let content = has_content.then(|| Digest::of_content(&self.body)).transpose()?;
-        Ok(Version { mode: FileMode(self.stat.mode), content })
     }
 }

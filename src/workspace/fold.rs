@@ -42,7 +42,7 @@ impl Workspace {
 
     /// Folds in all the lines that shape the state, from the first.
     pub(super) fn fold_all(&self, law: &mut Law, lines: &[Line]) -> Result<(), String> {
-        let read = super::halves::map(lines, |line| {
+        let read = super::parallel_map::map(lines, |line| {
             let entry = line.entry().ok().filter(Entry::shapes_state);
             let approved = entry
                 .as_ref()

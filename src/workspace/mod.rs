@@ -1,28 +1,27 @@
 //! The only code that changes the real tree: landing (gate 5), sessions and crash replay.
 //!
-//! Locks are taken in this order: a session's namespace, open files, the ledger, then any table.
+//! `lock_order` says in which order its locks are taken.
 
-mod body;
-mod book;
 mod checkpoints;
-mod continuation;
-mod dir_times;
+mod commit;
 mod drift;
 mod fold;
-mod gits_files;
-mod halves;
-mod journal;
-mod land;
+mod git_backup;
+mod health;
+mod ledger_lock;
+mod ledger_recovery;
 mod locate;
+mod lock_order;
 mod notes;
 mod own_files;
+mod parallel_map;
 mod presence;
 mod process;
-mod promises;
 mod proposals;
 mod query;
-mod replay;
-mod revert;
+mod record;
+mod reserve;
+mod schedule;
 mod session;
 mod task_drift;
 mod team;
@@ -32,20 +31,19 @@ use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::{Mutex, RwLock};
 
-pub use body::Body;
-pub use book::{Locked, signed};
 pub use checkpoints::Recorded;
-pub use continuation::Continuation;
-pub use gits_files::Kept;
-pub use land::Snapshot;
+pub use commit::{Body, Reversal, Snapshot};
+pub use git_backup::Kept;
+pub use ledger_lock::{Locked, signed};
+pub use ledger_recovery::Continuation;
 pub use locate::{MountInfo, SESSION_FILE, Site};
 pub use notes::CHECKLIST;
 pub use own_files::{Damage, GOVERNANCE, SECRET_FILE};
 pub use presence::{About, Mounted, Peer, Protection};
 pub use process::{Caller, Process, Watch, processes_inside};
-pub use revert::Reversal;
 pub use session::{
-    Edit, Exclusive, Handle, Listener, Lock, LockKind, Locks, Observer, Session, Subject,
+    Access, Closing, Edit, Handle, Listener, Lock, LockKind, Locks, MOST_WAITERS, Observer,
+    Session, Subject, is_git, mount_only_files,
 };
 
 use crate::gate::Law;
@@ -53,20 +51,21 @@ use crate::git::Ignored;
 use crate::ledger::{Chain, Index, Store, Versions};
 use crate::sign::{self, Signer};
 use crate::tree::Tree;
-use crate::types::{Context, Result};
+use crate::types::{Context, RelPath, Result};
 
 /// One process's hold on a workspace. Any number may be open at once.
 pub struct Workspace {
     pub site: Site,
     pub tree: Tree,
-    pub versions: Versions,
+    pub versions: Arc<Versions>,
+    pub health: Arc<health::Health>,
     /// The tree that holds kaizafs's own files: the main worktree of a repository with several.
     primary: Tree,
     /// What this process's entries have as their `session`.
     id: String,
     device: Signer,
     device_id: String,
-    book: Mutex<book::Book>,
+    book: Mutex<ledger_lock::Book>,
     chain: RwLock<Chain>,
     /// The ledger's length when this process last looked.
     seen: AtomicU64,
@@ -74,15 +73,15 @@ pub struct Workspace {
     locked: AtomicBool,
     law: RwLock<Arc<Law>>,
     index: Mutex<Index>,
-    presence: presence::Presence,
-    journal: journal::Journal,
-    dir_times: dir_times::DirTimes,
+    presence: Arc<presence::Presence>,
+    staging: commit::Staging,
+    reserve: reserve::Reserve,
     own_files: own_files::Checked,
     suspects: drift::Suspects,
     task_drift: task_drift::Known,
-    gits_files: gits_files::Keeping,
+    gits_files: git_backup::Keeping,
     ignored: Ignored,
-    unsealed: session::Bell,
+    schedule: schedule::Schedule,
     /// When the policy's `notify` command last ran.
     notified: Mutex<Option<std::time::Instant>>,
 }
@@ -104,25 +103,29 @@ impl Workspace {
         // It looks at the tree by its name, which may be a mount that needs the ledger's lock to answer.
         let ignored = Ignored::new(&tree.via());
 
-        let book = book::Book::open(store)?;
-        book.file.lock()?;
+        let reserve = reserve::Reserve::open(store)?;
+        reserve.give_up_if_needed()?;
+        let presence = Arc::new(presence::Presence::new(store, &id, site.worktree_name()));
+        let book = ledger_lock::Book::open(store)?;
+        crate::ledger::lock_file(&book.file, "the ledger")?;
         let workspace = Self {
-            versions: Versions::open(store)?,
+            versions: Arc::new(Versions::open(store)?),
+            health: Arc::default(),
             index: Mutex::new(Index::open(&store.path("ledger.index"))?),
             chain: RwLock::new(Chain::open(&store.ledger(&device_id))?),
             book: Mutex::new(book),
             seen: AtomicU64::new(u64::MAX),
             locked: AtomicBool::new(false),
             law: RwLock::new(Arc::new(Law::empty(None)?)),
-            presence: presence::Presence::new(store, &id, site.worktree_name()),
-            journal: journal::Journal::default(),
-            dir_times: dir_times::DirTimes::default(),
+            staging: commit::Staging::new(&id, commit::Journal::new(presence.clone())),
+            presence,
+            reserve,
             own_files: own_files::Checked::default(),
             suspects: drift::Suspects::default(),
             task_drift: task_drift::Known::default(),
-            gits_files: gits_files::Keeping::default(),
+            gits_files: git_backup::Keeping::default(),
             ignored,
-            unsealed: session::Bell::default(),
+            schedule: schedule::Schedule::default(),
             notified: Mutex::default(),
             site,
             tree,
@@ -141,6 +144,32 @@ impl Workspace {
 
     pub fn store(&self) -> &Store {
         &self.site.store
+    }
+
+    /// Whether this is the hidden name of a change that the session's mount shows already.
+    pub fn is_shown_landing(&self, name: &[u8]) -> bool {
+        self.staging.is_shown(name)
+    }
+
+    /// Fails unless this session may begin work that adds `size` bytes to the store.
+    fn require_room(&self, path: &RelPath, size: u64) -> Result<()> {
+        let limit = self.law.read().state.policy.session_store_bytes;
+        self.reserve
+            .require_within_limit(self.versions.added() + size, limit)
+            .map_err(|it| it.at(path))?;
+        Ok(self.reserve.require_room_to_begin(size)?)
+    }
+
+    /// Fails unless this session may record a refusal. One that is at its limit may still say so.
+    fn require_room_to_record(&self) -> Result<()> {
+        let limit = self.law.read().state.policy.session_store_bytes;
+        self.reserve.require_within_limit(self.versions.added(), limit.saturating_mul(2))?;
+        Ok(self.reserve.require_room_to_finish(0)?)
+    }
+
+    /// Has the session's worker look soon whether a transaction's program has ended.
+    fn watch_transactions(&self) {
+        self.schedule.add(schedule::Job::EndTransactions, std::time::Duration::from_millis(50));
     }
 
     pub fn device(&self) -> &sign::PublicKey {

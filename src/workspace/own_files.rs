@@ -4,9 +4,8 @@ use std::collections::{BTreeSet, HashMap};
 use std::{fmt, io};
 
 use parking_lot::Mutex;
-use rustix::fs::RenameFlags;
 
-use super::land::Look;
+use super::commit::Metadata;
 use super::locate::{RETIRED_FILE, ROOT_FILE};
 use super::{Locked, Workspace};
 use crate::state::{Governance, State, plan_path};
@@ -155,12 +154,11 @@ impl Workspace {
                 }
             }
         }
-        let look = Look::plain(libc::S_IFREG | mode, Owner::this_process());
-        let mut slot = self.slot()?;
-        let staged = self.stage_in(&self.primary, path, &bytes, &look, &mut slot)?;
+        let metadata = Metadata::plain(libc::S_IFREG | mode, Owner::this_process());
+        let mut slot = self.staging.journal.slot();
+        let staged = self.stage_beside(&self.primary, path, (&bytes, &metadata), &mut slot)?;
         staged.sync()?;
-        staged.land(path.name(), RenameFlags::empty())?;
-        Ok(())
+        Ok(staged.rename_to(path.name())?)
     }
 }
 
@@ -172,7 +170,7 @@ impl Locked<'_> {
             return Vec::new();
         }
         let plans: Vec<_> = law.state.plans.keys().collect();
-        let plans = super::halves::map(&plans, |id| workspace.check_plan(**id));
+        let plans = super::parallel_map::map(&plans, |id| workspace.check_plan(**id));
         plans.into_iter().flatten().chain(workspace.check_governance(&law.state)).collect()
     }
 

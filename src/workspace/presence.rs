@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::{Process, Workspace};
-use crate::ledger::Store;
+use crate::ledger::{Store, lock_file};
 use crate::tree::Inode;
 use crate::types::{PlanId, RelPath, Result, Role};
 
@@ -22,6 +22,7 @@ const ABOUT: &str = "about.json";
 const CONTROL: &str = "control";
 /// What a command sends to a session's socket.
 const SETTLE: u8 = b'?';
+pub(super) const FAILURES: u8 = b'f';
 pub(super) const UNMOUNTING: u8 = b'.';
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -70,12 +71,13 @@ pub(super) struct Presence {
     /// Made when first needed, so that a command that only reads writes nothing.
     lock: Mutex<Option<File>>,
     keep: AtomicBool,
+    is_synced: AtomicBool,
 }
 
 /// Keeps a directory that is being made from looking like one that was left.
 fn lock_all(sessions: &Path) -> io::Result<File> {
     let all = File::open(sessions)?;
-    all.lock()?;
+    lock_file(&all, "the list of sessions")?;
     Ok(all)
 }
 
@@ -93,6 +95,7 @@ impl Presence {
             about: Mutex::new(about),
             lock: Mutex::new(None),
             keep: AtomicBool::new(false),
+            is_synced: AtomicBool::new(false),
         }
     }
 
@@ -128,6 +131,22 @@ impl Presence {
         self.describe()
     }
 
+    pub fn worktree(&self) -> Option<String> {
+        self.about.lock().worktree.clone()
+    }
+
+    /// Puts on the disk what a later process needs to find this one's journal.
+    pub fn sync(&self) -> io::Result<()> {
+        let dir = self.dir()?;
+        File::open(dir)?.sync_all()?;
+        if !self.is_synced.load(Ordering::Relaxed) {
+            File::open(dir.join(ABOUT))?.sync_all()?;
+            File::open(dir.parent().unwrap_or(dir))?.sync_all()?;
+            self.is_synced.store(true, Ordering::Relaxed);
+        }
+        Ok(())
+    }
+
     pub fn native(&self) -> Vec<RelPath> {
         self.about.lock().native.clone()
     }
@@ -148,9 +167,11 @@ impl Presence {
     /// Removes the directory, unless it holds unfinished work, and lets go of it.
     pub fn leave(&self) {
         let lock = self.lock.lock().take();
-        if lock.is_some() && !self.keep.load(Ordering::Relaxed) {
-            // What stays is tidied away by the next process.
-            let _ = fs::remove_dir_all(&self.dir);
+        if lock.is_some()
+            && !self.keep.load(Ordering::Relaxed)
+            && let Err(error) = fs::remove_dir_all(&self.dir)
+        {
+            log::debug!("{} is left for the next process: {error}", self.dir.display());
         }
     }
 }
@@ -164,6 +185,8 @@ impl Drop for Presence {
 /// Another process's directory.
 pub struct Peer {
     pub about: About,
+    /// Its `about.json` could be read. If not, `about` has only its id.
+    pub(super) is_described: bool,
     pub(super) dir: PathBuf,
     file: File,
     /// Its process is gone, and this one holds its lock.
@@ -171,27 +194,35 @@ pub struct Peer {
 }
 
 impl Peer {
+    /// What is failing in the session.
+    pub fn failures(&self) -> io::Result<Vec<String>> {
+        self.ask(FAILURES)
+    }
+
     /// Returns once the session has landed every save that has ended.
     pub fn settle(&self) -> io::Result<()> {
-        self.ask(SETTLE)
+        self.ask(SETTLE).map(drop)
     }
 
     /// As `settle`, and the session stops using its own mount.
     pub fn prepare_to_unmount(&self) -> io::Result<()> {
-        self.ask(UNMOUNTING)
+        self.ask(UNMOUNTING).map(drop)
     }
 
-    fn ask(&self, what: u8) -> io::Result<()> {
+    fn ask(&self, what: u8) -> io::Result<Vec<String>> {
         if Process::of(self.about.pid).is_some_and(|process| process.is_stopped) {
             return Err(io::Error::other("it is suspended"));
         }
         let asked = UnixStream::connect(socket_path(&self.file)).and_then(|mut stream| {
             stream.set_read_timeout(Some(PATIENCE))?;
             stream.write_all(&[what])?;
-            stream.read_exact(&mut [0])
+            stream.read_exact(&mut [0])?;
+            Ok(io::read_to_string(stream)?.lines().map(String::from).collect())
         });
         match asked {
-            Err(error) if error.kind() != io::ErrorKind::WouldBlock => self.outwait(),
+            Err(error) if error.kind() != io::ErrorKind::WouldBlock => {
+                self.outwait().map(|()| Vec::new())
+            }
             answered => answered,
         }
     }
@@ -224,9 +255,12 @@ impl Peer {
         if let Some(peer) =
             session.and_then(|socket| rustix::net::sockopt::socket_peercred(socket).ok())
         {
-            let _ = rustix::process::kill_process(peer.pid, rustix::process::Signal::TERM);
+            match rustix::process::kill_process(peer.pid, rustix::process::Signal::TERM) {
+                Ok(()) | Err(rustix::io::Errno::SRCH) => {}
+                Err(error) => log::warn!("cannot tell session {} to end: {error}", self.about.id),
+            }
         }
-        self.file.lock()?;
+        lock_file(&self.file, "the session's end")?;
         Ok(!self.dir.exists())
     }
 }
@@ -235,6 +269,24 @@ impl Workspace {
     /// A private directory that goes away with this process.
     pub fn scratch(&self) -> io::Result<&Path> {
         self.presence.dir()
+    }
+
+    /// Fails with EBUSY if a run has bound this directory, or one above or below it.
+    pub(super) fn require_unbound(&self, dir: &RelPath) -> io::Result<()> {
+        let overlaps = |dirs: &[RelPath]| {
+            dirs.iter().any(|native| native.is_within(dir) || dir.is_within(native))
+        };
+        let by_another = || {
+            let peers = self.peers().map_err(io::Error::other)?;
+            let worktree = self.site.worktree_name();
+            let mut running = peers.iter().filter(|it| !it.dead && it.about.worktree == worktree);
+            Ok::<_, io::Error>(running.any(|peer| overlaps(&peer.about.native)))
+        };
+        let may_be_bound = overlaps(&self.law.read().state.policy.native);
+        if overlaps(&self.presence.native()) || may_be_bound && by_another()? {
+            return Err(rustix::io::Errno::BUSY.into());
+        }
+        Ok(())
     }
 
     pub fn peers(&self) -> Result<Vec<Peer>> {
@@ -246,10 +298,13 @@ impl Workspace {
             // It may be ending just now.
             let Ok(file) = File::open(&dir) else { continue };
             let about = fs::read(dir.join(ABOUT)).ok();
-            let about = about.and_then(|text| serde_json::from_slice(&text).ok());
+            let about: Option<About> = about.and_then(|text| serde_json::from_slice(&text).ok());
             if !dir.ends_with(&self.id) {
                 let dead = file.try_lock().is_ok();
-                peers.push(Peer { about: about.unwrap_or_default(), dir, file, dead });
+                let is_described = about.is_some();
+                let id = dir.file_name().unwrap_or_default().to_string_lossy().into_owned();
+                let about = about.unwrap_or(About { id, ..About::default() });
+                peers.push(Peer { about, is_described, dir, file, dead });
             }
         }
         Ok(peers)

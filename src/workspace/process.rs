@@ -1,19 +1,21 @@
 //! Who is asking.
 //!
-//! Only `/proc/PID/status` is read on a writer's behalf. `stat` there waits for an `exec` to
-//! finish, and an `exec` that closes a file in the mount waits for us.
+//! `/proc/PID/stat` is never read. That waits for an `exec` to finish, and an `exec` that closes a
+//! file in the mount waits for us.
 
-use std::cell::OnceCell;
 use std::fs::{self, File};
 use std::os::fd::OwnedFd;
-use std::os::unix::fs::FileExt;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::Path;
+use std::sync::OnceLock;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, PidfdFlags};
 
 use crate::ledger::Actor;
 use crate::tree::Owner;
+use crate::types::RelPath;
 
 #[derive(Clone, Debug, Default)]
 pub struct Process {
@@ -22,6 +24,8 @@ pub struct Process {
     pub parent: u32,
     pub program: String,
     pub is_stopped: bool,
+    /// It sleeps where no signal reaches it, as when it waits for a directory's lock.
+    pub is_blocked: bool,
 }
 
 impl Process {
@@ -34,8 +38,9 @@ impl Process {
         let status = String::from_utf8_lossy(status.get(..len)?);
         let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
         let (pid, parent) = (field("Tgid:")?.parse().ok()?, field("PPid:")?.parse().ok()?);
-        let is_stopped = field("State:")?.starts_with('T');
-        let own = Self { pid, parent, program: field("Name:")?.to_owned(), is_stopped };
+        let state = field("State:")?;
+        let (is_stopped, is_blocked) = (state.starts_with('T'), state.starts_with('D'));
+        let own = Self { pid, parent, program: field("Name:")?.to_owned(), is_stopped, is_blocked };
         // A thread can have a name of its own.
         Some(if pid == thread { own } else { Self::of(pid).unwrap_or(own) })
     }
@@ -45,14 +50,27 @@ impl Process {
         std::iter::successors(Some(self.clone()), |process| Self::of(process.parent))
     }
 
-    pub fn is_git(&self) -> bool {
-        self.program == "git" || self.program.starts_with("git-")
+    /// Whether its command line has this word.
+    pub fn has_argument(&self, word: &str) -> bool {
+        let line = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
+        line.split(|&byte| byte == 0).any(|argument| argument == word.as_bytes())
     }
 
     pub fn watch(&self) -> Option<Watch> {
         let pid = Pid::from_raw(self.pid as i32)?;
         rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok().map(Watch)
     }
+}
+
+/// Whether a thread can be seen to have a file open for writing whose name ends in this path.
+pub(super) fn has_open_for_writing(thread: u32, path: &RelPath) -> bool {
+    let ending = [b"/", path.as_bytes()].concat();
+    let mut links = fs::read_dir(format!("/proc/{thread}/fd")).into_iter().flatten().flatten();
+    links.any(|link| {
+        // A link's own permissions say how the file was opened.
+        fs::read_link(link.path()).is_ok_and(|name| name.as_os_str().as_bytes().ends_with(&ending))
+            && link.metadata().is_ok_and(|about| about.mode() & 0o200 != 0)
+    })
 }
 
 /// Tells when a process has ended, though another may have its number by then.
@@ -73,26 +91,43 @@ impl Watch {
 pub struct Caller {
     pub owner: Owner,
     pub thread: u32,
-    process: OnceCell<Process>,
+    process: OnceLock<Process>,
 }
 
 impl Caller {
     pub fn new(owner: Owner, thread: u32) -> Self {
-        Self { owner, thread, process: OnceCell::new() }
+        Self { owner, thread, process: OnceLock::new() }
     }
 
     pub fn this_process() -> Self {
         Self::new(Owner::this_process(), std::process::id())
     }
 
+    /// The sender of a request that was made earlier, as the journal has it.
+    pub(super) fn recalled(actor: Actor) -> Self {
+        let process = Process { pid: actor.pid, program: actor.program, ..Process::default() };
+        let owner = Owner { uid: actor.uid, ..Owner::this_process() };
+        Self { owner, thread: 0, process: process.into() }
+    }
+
     pub fn process(&self) -> &Process {
         self.process.get_or_init(|| Process::of(self.thread).unwrap_or_default())
     }
 
-    /// Whether SIGKILL is what makes it close its files, as at the end of a run.
-    pub fn was_killed(&self) -> bool {
+    fn status(&self) -> String {
         let status = fs::read(format!("/proc/{}/status", self.thread)).unwrap_or_default();
-        let status = String::from_utf8_lossy(&status);
+        String::from_utf8_lossy(&status).into_owned()
+    }
+
+    /// Whether its exit is what closes its files. The kernel has taken its memory away by then.
+    pub(super) fn is_exiting(&self) -> bool {
+        let status = self.status();
+        !status.is_empty() && !status.contains("\nVmSize:")
+    }
+
+    /// Whether it is being killed, as at the end of a run.
+    pub fn was_killed(&self) -> bool {
+        let status = self.status();
         let pending = status
             .lines()
             .filter_map(|line| line.strip_prefix("ShdPnd:").or(line.strip_prefix("SigPnd:")));

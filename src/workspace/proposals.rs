@@ -54,14 +54,14 @@ impl Workspace {
             if self.tree.find(&dir)?.is_none() {
                 let version = Version { mode: FileMode(libc::S_IFDIR | 0o755), content: None };
                 let permit = admit(&dir, FileType::Directory)?.without_content().promised();
-                self.put(permit, entry(Tool::Mkdir), None, Some(version))?;
+                self.put(&permit, entry(Tool::Mkdir), None, Some(version))?;
             }
         }
         let version = Version {
             mode: FileMode(libc::S_IFREG | 0o644),
             content: Some(self.versions.put(&text)?),
         };
-        self.put(permit, entry(Tool::Write), None, Some(version))?;
+        self.put(&permit, entry(Tool::Write), None, Some(version))?;
         Ok(path)
     }
 
@@ -112,7 +112,13 @@ impl Workspace {
             .current_dir("/")
             .env("KAIZA_WORKSPACE", &self.site.root);
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        // `kaizafs doctor` says if the command is missing.
-        let _ = std::thread::Builder::new().spawn(move || command.status());
+        let notify = move || {
+            if let Err(error) = command.status() {
+                log::warn!("cannot run the policy's notify command: {error}");
+            }
+        };
+        if let Err(error) = std::thread::Builder::new().spawn(notify) {
+            log::warn!("cannot start the policy's notify command: {error}");
+        }
     }
 }

@@ -58,7 +58,8 @@ fn random_kills_under_eight_writers_lose_no_accepted_save() {
     }
     project.sh("kaizafs verify").ok();
     assert_eq!(project.refusals(), [""; 0]);
-    assert_eq!(project.landed().len(), saves);
+    // A temporary file that was closed outlasts a kill too, as it would on the disk.
+    assert_eq!(project.landed().iter().filter(|it| !it.contains(".tmp.")).count(), saves);
     println!("{kills} kills, {saves} saves");
 }
 
@@ -94,6 +95,86 @@ fn killed_between_two_closes() -> Project {
 #[test]
 fn recovery_lands_what_the_last_close_accepted() {
     assert_eq!(killed_between_two_closes().read("src/a.txt"), "accepted\n");
+}
+
+#[test]
+fn a_journal_that_cannot_be_read_is_kept_and_reported() {
+    for damage in ["s/Accepted/Acceptxd/", "s/kaizaj02/kaizaj99/"] {
+        let project = killed_between_two_closes();
+        project.sh(&format!("sed -i {damage} $KAIZA_HOME/workspaces/*/sessions/*/journal-*")).ok();
+        project.sh("kaizafs status").says("journal is kept as");
+        project.sh("kaizafs status").says("/damaged/");
+        project.sh("grep -a accepted $KAIZA_HOME/workspaces/*/damaged/*").ok();
+        assert_eq!(project.read("src/a.txt"), "one\ntwo\n");
+    }
+}
+
+#[test]
+fn a_worktrees_journal_replays_only_there_though_its_description_is_unreadable() {
+    let (project, arguments) = rig::project();
+    let script = format!(
+        "git worktree add -q ../linked && cd ../linked && mkdir $M && kaizafs mount --json $M {arguments}"
+    );
+    let pid = project.sh(&script).json()["pid"].as_u64().unwrap() as u32;
+    let mut file = File::create(project.dir.join("m/src/a.txt")).unwrap();
+    file.write_all(b"accepted\n").unwrap();
+    close(file.try_clone().unwrap()).unwrap();
+    rig::signal(pid, Signal::KILL);
+    rig::await_death(pid);
+    project
+        .sh("for about in $KAIZA_HOME/workspaces/*/sessions/*/about.json; do : > $about; done")
+        .ok();
+
+    assert_eq!(project.read("src/a.txt"), "one\ntwo\n");
+    assert_eq!(project.sh("cd ../linked; kaizafs status >&2; cat src/a.txt").ok(), "accepted");
+}
+
+#[test]
+fn a_synced_swap_file_is_on_the_disk_and_outlasts_a_kill() {
+    let ((project, arguments), faults) = (rig::project(), Interposer::default());
+    faults.over(|| project.mount(&arguments));
+    let (made, synced) = mpsc::channel();
+    faults.set(move |call| {
+        if call.name == "fsync" && call.on.contains("/sessions/") {
+            made.send(call.on.clone()).unwrap();
+        }
+        Answer::Proceed
+    });
+    project.inside("echo unsaved | dd of=src/.a.txt.swp conv=fsync").ok();
+    faults.clear();
+    let synced: Vec<_> = synced.iter().collect();
+    assert!(synced.iter().any(|path| path.contains("/journal-")), "{synced:?}");
+    assert!(synced.iter().any(|path| Path::new(path).is_dir()), "{synced:?}");
+
+    project.signal("m", Signal::KILL);
+    project.mount(&arguments);
+    assert_eq!(project.inside("cat src/.a.txt.swp").ok(), "unsaved");
+}
+
+#[test]
+fn a_kill_in_the_landing_of_a_git_step_leaves_all_of_it_or_none() {
+    let ((project, arguments), faults) = (rig::project(), Interposer::default());
+    let branch = "git checkout -qb other && for n in 1 2 3; do echo $n > src/$n.txt; done &&
+        echo other > src/a.txt && git rm -q src/old.rs && git add src && git commit -qm Other && git checkout -q main";
+    project.sh(branch).ok();
+    let before = list(&project.root, "src").unwrap();
+    for renames in 0..4 {
+        let pid = faults.over(|| project.mount(&arguments));
+        let mut left = renames;
+        faults.set(move |call| {
+            if call.name != "rename" || !call.on.ends_with("/src") {
+                return Answer::Proceed;
+            }
+            left -= 1;
+            if left < 0 { Answer::Kill } else { Answer::Proceed }
+        });
+        assert_ne!(project.inside("git checkout other").status, 0);
+        rig::await_death(pid);
+        faults.clear();
+        project.sh("kaizafs verify && rm -f .git/index.lock").ok();
+        assert_eq!(list(&project.root, "src").unwrap(), before, "after {renames} renames");
+        assert_eq!(project.landed(), [""; 0]);
+    }
 }
 
 #[test]
@@ -139,7 +220,8 @@ fn a_save_that_the_tree_will_never_take_is_kept_and_blocks_nothing() {
     );
     faults.over(|| project.settle());
     assert_eq!(project.read("src/a.txt"), "one\ntwo\n");
-    assert_eq!(project.refusals(), ["WRITE_CONFLICT src/a.txt"]);
+    assert_eq!(project.refusals(), ["IO_ERROR src/a.txt"]);
+    project.sh("kaizafs review").says("Operation not permitted").says("+accepted");
 }
 
 #[test]

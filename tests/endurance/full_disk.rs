@@ -87,13 +87,15 @@ fn an_accepted_save_waits_for_room_and_then_lands_unasked() {
         let file = accepted(&project.dir.join("m/src/a.txt"), &text);
         disk.fill();
         drop(file);
-        project.sh("kaizafs status");
+        project.sh("kaizafs status").says("cannot land the save of src/a.txt yet: No space left");
         assert!(project.inside("cat src/a.txt").stdout == text);
         assert_eq!(fs::read_to_string(&real).unwrap(), "one\ntwo\n");
 
         disk.make_room();
         assert!(eventually(|| fs::read_to_string(&real).unwrap() == text), "{dir}");
         assert_eq!(project.landed(), ["write src/a.txt"]);
+        assert!(eventually(|| !project.sh("kaizafs status").ok().contains("FAILING")));
+        project.take_log();
         project.sh("kaizafs verify").ok();
     }
 }
@@ -102,7 +104,7 @@ fn an_accepted_save_waits_for_room_and_then_lands_unasked() {
 fn an_accepted_save_outlasts_an_unmount_on_a_full_disk() {
     for dir in ["project", "kaiza"] {
         let (disk, project) = on_small_disk(dir);
-        let (text, log) = (noise(5_000), project.store().join("errors.log"));
+        let text = noise(5_000);
         let file = accepted(&project.dir.join("m/src/a.txt"), &text);
         disk.fill();
         drop(file);
@@ -112,7 +114,7 @@ fn an_accepted_save_outlasts_an_unmount_on_a_full_disk() {
         assert!(project.read("src/a.txt") == text, "{dir}");
         project.sh("kaizafs verify").ok();
         // The mount has said there why it ended badly.
-        fs::remove_file(log).unwrap();
+        project.take_log();
     }
 }
 
@@ -170,4 +172,31 @@ fn a_full_store_refuses_writes_and_reads_go_on() {
     assert_eq!(replay.apply(&mut recorded), 1);
     assert_eq!(recorded, list(&project.root, "src").unwrap());
     project.sh("kaizafs verify").ok();
+}
+
+#[test]
+fn a_runaway_writer_leaves_the_commands_their_room() {
+    let (_disk, project) = on_small_disk("kaiza");
+    let before = list(&project.root, "src").unwrap();
+    for size in [200_000, 5_000, 10] {
+        let runaway =
+            format!("n=0; while head -c {size} /dev/urandom > src/{size}-$((n += 1)); do :; done");
+        project.inside(&runaway).says("No space left");
+    }
+    project.sh("kaizafs status && kaizafs diff --last > /dev/null").ok();
+    project.unmount();
+    project.sh("kaizafs undo --last --yes && kaizafs gc && kaizafs verify").ok();
+    assert_eq!(list(&project.root, "src").unwrap(), before);
+}
+
+#[test]
+fn a_disk_that_another_program_fills_still_has_room_for_an_undo() {
+    let (disk, project) = on_small_disk("kaiza");
+    project.inside("echo more >> src/a.txt").ok();
+    project.unmount();
+    disk.fill();
+    project
+        .sh("kaizafs status && kaizafs diff --last && kaizafs undo --last --yes && kaizafs gc")
+        .ok();
+    assert_eq!(project.read("src/a.txt"), "one\ntwo\n");
 }

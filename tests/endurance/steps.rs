@@ -103,8 +103,11 @@ impl Sweep {
     fn check(&mut self, trial: Trial, result: &io::Result<()>, what: &str) {
         self.project.settle();
         let found = list(&self.project.root, &trial.dir).unwrap();
+        // A temporary file that was closed outlasts a kill, as it would on the disk.
+        let mut real = found.clone();
+        real.retain(|path, _| !path.contains(".tmp."));
         assert!(
-            found == trial.after || result.is_err() && found == trial.before,
+            real == trial.after || result.is_err() && real == trial.before,
             "{what}: it returned {result:?}, and left {found:#?}"
         );
         let mut recorded = trial.before;
@@ -210,6 +213,10 @@ fn an_io_error_at_any_step_leaves_the_old_state_or_the_accepted_one() {
     }
     sweep.project.unmount();
     sweep.project.sh("kaizafs verify").ok();
+    let refusals = sweep.project.refusals();
+    assert!(refusals.iter().all(|it| it.starts_with("IO_ERROR")), "{refusals:?}");
+    let log = sweep.project.take_log();
+    assert!(log.contains("Input/output error") && !log.contains("panic"), "{log}");
 }
 
 #[test]

@@ -1,5 +1,7 @@
 //! A store written by the first release, which every later one must open whole. Its keys guard
 //! nothing. To write it anew, run this test with `KAIZA_WRITE_FIXTURE=1`.
+//!
+//! `killed-1` is another. Its mount was killed with two saves that a `close` had accepted.
 
 use crate::support::Project;
 use crate::{planned, session, verified};
@@ -23,18 +25,37 @@ fn write_fixture() {
         .ok();
 }
 
+/// A project whose store is a copy of this one.
+fn project_with(store: &str) -> Project {
+    let project = Project::bare();
+    let script = format!(
+        r#"set -e; store=$KAIZA_HOME/workspaces/first; mkdir -p $KAIZA_HOME/workspaces .kaiza; cp -r {store} $store
+        mkdir -p $store/{{sessions,held,locks,git}}; echo first > .kaiza/ROOT
+        jq -n '{{path: env.ROOT, device: 0, ino: 0, born: 0}}' > $store/binding"#
+    );
+    project.sh(&script).ok();
+    project
+}
+
+#[test]
+fn the_first_releases_journal_replays() {
+    let project = project_with(&FIXTURE.replace("store-1", "killed-1"));
+    project.sh("kaizafs recover").ok();
+    assert_eq!(project.read("src/a.txt"), "one\ntwo\nthree\n");
+    assert_eq!(project.sh("test -x src/new.txt && cat src/new.txt").ok(), "new");
+    assert_eq!(project.refusals(), [""; 0]);
+    verified(&project);
+}
+
 #[test]
 fn the_first_releases_store_opens_whole() {
     if std::env::var_os("KAIZA_WRITE_FIXTURE").is_some() {
         write_fixture();
     }
-    let project = Project::bare();
+    let project = project_with(&format!("{FIXTURE}/store"));
     project
         .sh(&format!(
-            r#"set -e; store=$KAIZA_HOME/workspaces/first; mkdir -p $KAIZA_HOME/workspaces .kaiza; cp -r {FIXTURE}/store $store
-            mkdir $store/sessions $store/held $store/locks; echo first > .kaiza/ROOT
-            jq -n '{{path: env.ROOT, device: 0, ino: 0, born: 0}}' > $store/binding
-            kaizafs log --json | cmp - {FIXTURE}/store/ledger/*.jsonl
+            r#"set -e; kaizafs log --json | cmp - {FIXTURE}/store/ledger/*.jsonl
             session=$(basename {FIXTURE}/store/git/* .jsonl)
             kaizafs diff --session $session | sha256sum | cmp - {FIXTURE}/diff.sha256
             kaizafs diff --plan $(cat {FIXTURE}/plan-id) | grep -c ^diff | grep -x 6

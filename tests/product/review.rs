@@ -27,14 +27,16 @@ fn a_change_in_the_review_zone_waits_whole_for_an_approver() {
     project.inside("{ echo a; /bin/echo b; echo c; } > locked/a.txt").says("(REVIEW_REQUIRED)");
     assert_eq!(
         (project.read("locked/a.txt"), project.inside("cat locked/a.txt").stdout),
-        ("locked\n".into(), "locked\n".into())
+        ("locked\n".into(), "a\nb\nc\n".into())
     );
     project.sh("kaizafs review").says("-locked\n+a\n+b\n+c\n");
     assert_eq!(answer(&project, "accept"), "Accepted, and landed.");
     assert_eq!(project.inside("cat locked/a.txt").ok(), "a\nb\nc");
 
     project.inside("sed -i s/a/z/ locked/a.txt").refused("REVIEW_REQUIRED");
+    assert_eq!(project.inside("cat locked/a.txt").ok(), "z\nb\nc");
     answer(&project, "reject");
+    assert_eq!(project.inside("cat locked/a.txt").ok(), "a\nb\nc");
     project.inside("mv locked/a.txt locked/b.txt").refused("REVIEW_REQUIRED");
     answer(&project, "reject");
     project.inside("rm locked/a.txt").refused("REVIEW_REQUIRED");

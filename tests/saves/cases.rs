@@ -116,7 +116,8 @@ fn a_hard_link_is_no_way_in() {
         .says("cross-device");
     // One that was made outside the mount is broken by the save.
     project.inside("ln $ROOT/locked/a.txt $ROOT/src/l && echo x >> src/l").ok();
-    project.inside("ln $ROOT/locked/a.txt $ROOT/target/l; echo x >> target/l; chmod 600 target/l; mv target/l src/k; echo y >> src/k");
+    project.inside("set -e; ln $ROOT/locked/a.txt $ROOT/target/l; echo x >> target/l; chmod 600 target/l; mv target/l src/k; echo y >> src/k").ok();
+    assert_eq!(project.read("src/k"), "locked\nx\ny\n");
     assert_eq!(project.tree()[std::path::Path::new("locked/a.txt")], (0o100644, "locked\n".into()));
 }
 
@@ -147,15 +148,44 @@ fn a_file_removed_to_make_way_comes_back() {
     all_refused(
         &project,
         "STUB_DETECTED",
-        &[
-            "sed -i.bak 's/1/todo!()/' src/lib.rs",
-            "mv src/lib.rs src/was.rs; echo '// TODO' > src/lib.rs",
-        ],
+        &["rm src/lib.rs; sh -c 'sh -c \"echo // TODO | cat > src/lib.rs\"; exit $?'"],
     );
 }
 
 #[test]
-fn a_refusal_takes_back_what_had_to_land_early() {
+fn repair_gives_back_content_mode_and_time_and_never_reverses_a_move() {
+    let (project, _) = Project::mounted("src/");
+    project.sh("chmod 750 src/lib.rs; touch -d 2020-01-01 src/lib.rs").ok();
+    let about = "cat src/lib.rs; stat -c '%a %y' src/lib.rs";
+    let before = project.sh(about).ok();
+    for (script, moved) in [
+        ("sed -i.bak 's/1/todo!()/' src/lib.rs", "src/lib.rs.bak"),
+        ("mv src/lib.rs src/was.rs; echo '// TODO' > src/lib.rs", "src/was.rs"),
+        ("mkdir target; mv src/lib.rs target; echo '// TODO' > src/lib.rs", "target/lib.rs"),
+    ] {
+        project.inside(script).refused("STUB_DETECTED").says("its last content is back");
+        assert_eq!(
+            (project.sh(about).ok(), project.inside(about).ok()),
+            (before.clone(), before.clone())
+        );
+        assert_eq!(project.read(moved), project.read("src/lib.rs"));
+    }
+}
+
+#[test]
+fn repair_leaves_a_path_alone_once_head_has_moved_or_someone_has_written_there() {
+    let (project, _) = Project::mounted("src/");
+    project
+        .inside("rm src/lib.rs; git commit -qam Gone; echo '// TODO' > src/lib.rs")
+        .refused("STUB_DETECTED");
+    assert!(!project.root.join("src/lib.rs").exists());
+    let script = "rm src/old.rs; exec 3> src/old.rs; echo theirs > $ROOT/src/old.rs; echo 'fn f() { todo!() }' >&3";
+    project.inside(script).refused("STUB_DETECTED");
+    assert_eq!(project.read("src/old.rs"), "theirs\n");
+}
+
+#[test]
+fn a_save_that_is_still_open_does_not_land_for_a_command_or_a_lock() {
     let (project, _) = Project::mounted("src/");
     for between in
         ["flock src/a.txt true", "kaizafs status > /dev/null", "kaizafs -C $ROOT log > /dev/null"]

@@ -7,9 +7,17 @@ use crate::support::Project;
 const CLEAN: &str = "pub fn one() -> u8 {\n    1\n}\n";
 const WITH_NOTE: &str = "// TODO: an old note\npub fn one() -> u8 {\n    1\n}\n";
 
+/// What a program does to the file first. A removal lands at once, and is repaired after a refusal.
+#[derive(Clone, Copy)]
+enum First {
+    Writes,
+    Removes,
+    RemovesAndSetsTheModeLast,
+}
+
 /// Runs a program that makes `$F` hold what `$NEW` does, which is `$F` with the line `$LINE` added.
 /// `$SAVE` is a directory outside the workspace for its other files. `prepare` runs in the real tree.
-fn saves(prepare: &str, save: &str) {
+fn saves(prepare: &str, save: &str, first: First) {
     for (scope, file, old, line, code) in [
         ("src/", "src/f.rs", CLEAN, "pub const TWO: u8 = 2;", None),
         ("src/f.rs", "src/f.rs", CLEAN, "pub const TWO: u8 = 2;", None),
@@ -48,24 +56,31 @@ fn saves(prepare: &str, save: &str) {
             "kept",
             "{context}"
         );
-        assert_eq!(
-            project.landed(),
-            Vec::from_iter(code.is_none().then(|| format!("write {file}"))),
-            "{context}"
-        );
+        let tools: &[&str] = match (code, first) {
+            (None, First::Writes) => &["write"],
+            (None, First::Removes) => &["delete", "write"],
+            (None, First::RemovesAndSetsTheModeLast) => &["delete", "write", "chmod"],
+            (Some("STUB_DETECTED"), First::Removes | First::RemovesAndSetsTheModeLast) => {
+                &["delete", "restore"]
+            }
+            (Some(_), _) => &[],
+        };
+        let entries: Vec<_> = tools.iter().map(|tool| format!("{tool} {file}")).collect();
+        assert_eq!(project.landed(), entries, "{context}");
     }
 }
 
 macro_rules! programs {
-    ($($name:ident: $save:expr $(, after $prepare:expr)?;)*) => {$(
+    ($first:expr; $($name:ident: $save:expr $(, after $prepare:expr)?;)*) => {$(
         #[test]
         fn $name() {
-            saves(concat!($($prepare)?), $save);
+            saves(concat!($($prepare)?), $save, $first);
         }
     )*};
 }
 
 programs! {
+    First::Writes;
     bash_replacing: r#"printf '%s\n' "$(< $NEW)" > $F"#;
     bash_appending: r#"echo "$LINE" >> $F"#;
     bash_with_a_child: "cat $NEW > $F";
@@ -73,17 +88,12 @@ programs! {
     tee: "tee $F < $NEW";
     cp: "cp $NEW $F";
     cp_preserving: "cp -p $NEW $F";
-    cp_removing_first: "cp --remove-destination $NEW $F";
-    mv: "mv $NEW $F";
     mv_from_a_free_zone: "mkdir .git/scratch && cp $NEW .git/scratch/new && mv .git/scratch/new $F";
-    install: "install -m 755 $NEW $F";
     sed: r#"sed -i "\$a $LINE" $F"#;
     perl: r#"perl -i -pe '$_ .= "$ENV{LINE}\n" if eof' $F"#;
     patch: "diff -u $F $NEW > $SAVE/diff; patch -s $F $SAVE/diff";
     rsync: "rsync -pI $NEW $F";
-    tar: "tar -xf $SAVE/tar", after "tar -cf $SAVE/tar -C $DIR --transform s,new,$F, new";
     git_checkout: "git checkout -q new -- $F", after "git switch -qc new; cp $NEW $F; git commit -qam New; git switch -q main";
-    git_apply: "git apply $SAVE/diff", after "cp $NEW $F; git diff > $SAVE/diff; git checkout -q $F";
     git_stash: "git stash pop -q", after "cp $NEW $F; git stash -q";
     vim: r#"vim -u NONE -N -es --cmd 'set writebackup backupcopy=no backupskip= swapfile updatecount=1' -c "\$put =\$LINE" -c wq $F"#;
     vim_by_default: r#"vim -u NONE -N -es --cmd 'set backupskip=' -c "\$put =\$LINE" -c wq $F"#;
@@ -116,6 +126,19 @@ path = os.environ["F"]; fd = os.open(os.path.dirname(path), os.O_TMPFILE | os.O_
 os.link(f"/proc/self/fd/{fd}", path + ".tmp.1.0123456789ab", src_dir_fd=fd, follow_symlinks=True)
 try: os.rename(path + ".tmp.1.0123456789ab", path)
 except OSError: os.remove(path + ".tmp.1.0123456789ab"); raise'"#;
+}
+
+programs! {
+    First::Removes;
+    cp_removing_first: "cp --remove-destination $NEW $F";
+    mv: "mv $NEW $F";
+    tar: "tar -xf $SAVE/tar", after "tar -cf $SAVE/tar -C $DIR --transform s,new,$F, new";
+    git_apply: "git apply $SAVE/diff", after "cp $NEW $F; git diff > $SAVE/diff; git checkout -q $F";
+}
+
+programs! {
+    First::RemovesAndSetsTheModeLast;
+    install: "install -m 755 $NEW $F";
 }
 
 /// rustfmt cannot be made to add a stub, so the stub comes through its standard input.

@@ -94,3 +94,28 @@ fn rewriting_a_regenerated_file_as_it_was_needs_no_scope() {
         .says("refused package-lock.json (OUT_OF_SCOPE)");
     assert_eq!((project.tree(), project.landed()), (before, vec![]));
 }
+
+#[test]
+fn a_closed_file_survives_a_crash_whatever_its_name() {
+    let (project, _) = Project::mounted("src/");
+    let names = "src/tmpl_header src/CustomUI src/notes~ locked/CustomUI";
+    project.inside(&format!("for name in {names}; do cp src/a.txt $name; done")).ok();
+    project.signal("m", rustix::process::Signal::KILL);
+    project.mount("");
+    assert_eq!(
+        project.sh("cat src/tmpl_header src/CustomUI $M/src/notes~").ok(),
+        "one\ntwo\n".repeat(3).trim()
+    );
+    assert_eq!(project.refusals(), ["OUT_OF_SCOPE locked/CustomUI"]);
+    project.sh("kaizafs verify").ok();
+}
+
+#[test]
+fn content_that_was_refused_at_its_rename_does_not_land_under_its_temporary_name() {
+    let (project, _) = Project::mounted("src/");
+    project
+        .inside("t=src/w.py.tmp.1.0123456789ab; echo '# TODO' > $t; mv $t src/w.py")
+        .refused("STUB_DETECTED");
+    project.unmount();
+    assert_eq!(project.landed(), [""; 0]);
+}

@@ -275,6 +275,12 @@ impl Project {
         self.sh("kaizafs status").ok();
     }
 
+    /// Returns what sessions have logged, which then does not fail the test.
+    pub fn take_log(&self) -> String {
+        self.sh("for log in \"$KAIZA_HOME\"/workspaces/*/errors.log; do cat $log; : > $log; done")
+            .stdout
+    }
+
     pub fn store(&self) -> PathBuf {
         self.sh("kaizafs status --json").json()["store"].as_str().unwrap().into()
     }

@@ -30,6 +30,8 @@ pub struct Filter {
     pub state: bool,
     /// Only those in nested worktrees.
     pub nested: bool,
+    /// Only the refused saves that wait until they are answered.
+    pub waits_until_answered: bool,
     /// All but the seals.
     pub no_seals: bool,
     /// Only this many, the newest.
@@ -154,6 +156,9 @@ impl Index {
         }
         if filter.no_seals {
             and("tool != 'seal'", vec![]);
+        }
+        if filter.waits_until_answered {
+            and("rare AND tool = 'write'", vec![]);
         }
         if filter.nested {
             and("nested", vec![]);

@@ -64,7 +64,7 @@ fn insert(
             entry.plan_hash.as_ref().map(plan_key),
             entry.path.as_ref().map(RelPath::as_bytes),
             entry.from.as_ref().map(RelPath::as_bytes),
-            is_rare(entry.tool),
+            is_rare(entry.tool) || entry.waits_until_answered(),
             entry.root.is_some(),
         ])?;
     if let Some(checkpoint) = Checkpoint::of(&entry) {

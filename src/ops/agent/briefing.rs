@@ -118,7 +118,8 @@ impl Request for Brief {
         if let Moment::BeforeEdits(edits) = self.moment {
             for (path, edit) in edits {
                 // Whatever else is wrong, the tool will meet and report itself.
-                let Err(Error::Refused(own)) = session.foresee(asked.caller, &path, edit, true)
+                let Err(Error::Refused(own)) =
+                    session.edits.foresee(asked.caller, &path, edit, true)
                 else {
                     continue;
                 };

@@ -40,7 +40,8 @@ impl Request for Check {
     type Answer = Allowed;
 
     fn answer(self, asked: &Asked) -> Result<Allowed> {
-        let admission = asked.in_session()?.foresee(asked.caller, &self.path, self.edit, false)?;
+        let admission =
+            asked.in_session()?.edits.foresee(asked.caller, &self.path, self.edit, false)?;
         Ok(Allowed {
             path: self.path,
             plan: admission.as_ref().and_then(|admission| admission.plan()),
@@ -74,10 +75,14 @@ impl Request for Write {
         let named = self.plan.as_deref().map(|id| asked.workspace.plan(id)).transpose()?;
         let cited = named.map(|plan| plan.id()).filter(|id| applying() != Some(*id));
         let cite = |place, plan: Option<PlanId>| {
-            session.cite(caller, place, plan.map(|id| id.to_string()).as_deref().map(str::as_bytes))
+            session.attributes.cite(
+                caller,
+                place,
+                plan.map(|id| id.to_string()).as_deref().map(str::as_bytes),
+            )
         };
 
-        let (earlier, missing) = (session.citations()?, session.missing_parents(path));
+        let (earlier, missing) = (session.citations()?, session.edits.missing_parents(path));
         let places = || missing.first().into_iter().chain([path]).filter(|_| cited.is_some());
         let written = places().try_for_each(|place| cite(place, cited)).and_then(|()| {
             let plan = applying();
@@ -123,7 +128,7 @@ pub fn as_approver(
         let (session, caller) = (asked.in_session()?, asked.caller);
         // All are judged before any is written.
         for (path, content) in files {
-            session.foresee(
+            session.edits.foresee(
                 caller,
                 path,
                 content.clone().map_or(Edit::Remove, Edit::Write),
@@ -132,10 +137,12 @@ pub fn as_approver(
         }
         files.iter().try_for_each(|(path, content)| {
             let Some(content) = content else {
-                session.remove(caller, path, false)?;
+                session.names.remove(caller, path, false)?;
                 let dir = path.parent();
-                let emptied = session.list(&dir)?.is_empty();
-                return if emptied { session.remove(caller, &dir, true) } else { Ok(()) };
+                if session.view.list(&dir)?.is_empty() {
+                    session.names.remove(caller, &dir, true)?;
+                }
+                return Ok(());
             };
             session.write_whole(caller, path, content, new_mode)
         })

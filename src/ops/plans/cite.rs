@@ -48,7 +48,7 @@ impl Request for Cite {
         }
         for path in paths {
             match session {
-                Some(session) => session.cite(
+                Some(session) => session.attributes.cite(
                     caller,
                     &path,
                     plan.map(|id| id.to_string()).as_deref().map(str::as_bytes),

@@ -1,14 +1,16 @@
 //! Refused and waiting changes, and an approver's answer to each.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
 
+use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::gate::{self, Permit};
+use crate::gate::{self, Warrant};
 use crate::history;
 use crate::inspect::{self, Action, Change, Finding, Progress};
 use crate::ledger::{Act, Entry, Filter, Outcome, Tool};
 use crate::sign::Signer;
+use crate::state::State;
 use crate::types::{
     Code, Content, Context, Digest, InputError, PlanId, Refusal, RelPath, Result, Scope,
 };
@@ -27,6 +29,13 @@ pub struct Item {
     pub entry: Entry,
     #[serde(skip)]
     line: Digest,
+    /// The further refusals of the same git step. In JSON they are their paths.
+    #[serde(serialize_with = "paths_of", skip_serializing_if = "Vec::is_empty")]
+    others: Vec<Item>,
+}
+
+fn paths_of<S: serde::Serializer>(items: &[Item], serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(items.iter().map(|item| &item.path))
 }
 
 #[derive(Serialize)]
@@ -46,69 +55,113 @@ impl Accepted {
     }
 }
 
-/// For each path, the latest refusal that an approver could do something about and has not.
+/// The refusals that an approver could do something about and has not, oldest first.
+///
+/// Only a path's latest refusal counts, but for the saves that wait until they are answered. All the
+/// refusals of one git step make one item.
 pub fn pending(workspace: &Workspace) -> Result<Vec<Item>> {
     let law = workspace.law()?;
-    let filter = Filter { result: Some(Outcome::Refused), last: Some(RECALL), ..Filter::default() };
-    let lines: Vec<_> = workspace.find(&filter)?.collect::<Result<_, _>>()?;
-    let (mut items, mut seen) = (Vec::new(), HashSet::new());
-    for line in lines.iter().rev() {
-        let Ok(entry) = line.entry() else { continue };
-        let has_change = entry.mode.or(entry.before_mode).is_some();
-        let acceptable = match entry.code {
-            Some(Code::OutOfScope | Code::ProtectedPath) if entry.plan_hash.is_some() => false,
-            Some(
-                Code::StubDetected
-                | Code::SecretDetected
-                | Code::RuleViolation
-                | Code::ReviewRequired
-                | Code::WriteConflict,
-            ) if has_change => true,
-            _ => continue,
-        };
-        // Reading a notice is the costly part. Only a rename's can name another path.
-        if entry.from.is_none() && entry.path.as_ref().is_some_and(|path| seen.contains(path)) {
-            continue;
-        }
-        let Some(refusal) =
-            workspace.refusal(&entry).filter(|_| entry.worktree == workspace.site.worktree_name())
-        else {
-            continue;
-        };
-        let Some(path) = if acceptable { &entry.path } else { &refusal.path }.clone() else {
-            continue;
-        };
-        let (line, seq) = (Digest::of(&line.text), entry.seq);
-        if !seen.insert(path.clone()) || law.state.reviewed.contains(&line) {
-            continue;
-        }
-        let later = Filter {
-            path: Some(path.clone()),
-            result: Some(Outcome::Ok),
-            after_seq: Some(seq),
-            last: Some(5),
-            ..Filter::default()
-        };
-        // The other side of a conflict may be recorded after it.
-        let overtaken = entry.code != Some(Code::WriteConflict)
-            && workspace.entries(&later)?.iter().any(|it| it.landed() && it.tool != Tool::Restore);
-        let widened = || {
-            let plan = entry.plan_hash.and_then(|plan| law.state.current(plan));
-            plan.is_none_or(|plan| {
-                let has_opened = entry.code == Some(Code::OutOfScope)
-                    && plan.phases_left().next().is_some_and(|(_, open)| open.covers(&path))
-                    && law.state.policy.levels.minimum(&path) <= plan.level;
-                plan.ending.is_some()
-                    || plan.approval.scope.covers(&path)
-                        && (Some(plan.id()) != entry.plan_hash || has_opened)
-            })
-        };
-        if !overtaken && (acceptable || !widened()) {
-            items.push(Item { seq, path, refusal, acceptable, entry, line });
-        }
+    let recent = Filter { result: Some(Outcome::Refused), last: Some(RECALL), ..Filter::default() };
+    let waiting = Filter { waits_until_answered: true, ..Filter::default() };
+    let mut lines = BTreeMap::new();
+    for line in workspace.find(&recent)?.chain(workspace.find(&waiting)?) {
+        let line = line?;
+        lines.insert(line.start, line);
     }
+
+    let mut items: Vec<Item> = Vec::new();
+    let (mut seen, mut replaced, mut answered_steps) =
+        (HashSet::new(), HashSet::new(), HashSet::new());
+    for line in lines.values().rev() {
+        let Ok(entry) = line.entry() else { continue };
+        let Some(acceptable) = is_acceptable(&entry) else { continue };
+        let (line, waits) = (Digest::of(&line.text), entry.waits_until_answered());
+        replaced.extend(entry.replaces());
+        // Of the saves that wait, only those that are the same are one item.
+        let change = waits.then(|| gate::review_mark(&entry));
+        let is_seen = |path: &RelPath| seen.contains(&(path.clone(), change));
+        // Reading a notice is the costly part. Only a rename's can name another path.
+        if entry.worktree != workspace.site.worktree_name()
+            || entry.from.is_none() && entry.path.as_ref().is_some_and(is_seen)
+        {
+            continue;
+        }
+        let Some(refusal) = workspace.refusal(&entry) else { continue };
+        let is_own_path = acceptable || entry.is("git_step");
+        let Some(path) = if is_own_path { &entry.path } else { &refusal.path }.clone() else {
+            continue;
+        };
+        if law.state.reviewed.contains(&line) {
+            answered_steps.extend(git_step(&entry));
+        }
+        if !seen.insert((path.clone(), change))
+            || law.state.reviewed.contains(&line)
+            || replaced.contains(&line)
+        {
+            continue;
+        }
+        let is_moot = !waits && is_overtaken(workspace, &entry, &path)?
+            || !acceptable && is_covered_now(&law.state, &entry, &path);
+        if is_moot {
+            continue;
+        }
+        let mut item =
+            Item { seq: entry.seq, path, refusal, acceptable, entry, line, others: Vec::new() };
+        let step = git_step(&item.entry);
+        if let Some(mut later) =
+            items.pop_if(|later| step.is_some() && git_step(&later.entry) == step)
+        {
+            item.others = std::mem::take(&mut later.others);
+            item.others.push(later);
+        }
+        items.push(item);
+    }
+    items.retain(|item| git_step(&item.entry).is_none_or(|step| !answered_steps.contains(&step)));
+    items.iter_mut().for_each(|item| item.others.reverse());
     items.reverse();
     Ok(items)
+}
+
+/// Whether a refusal can be accepted, or needs a wider plan. `None` if an approver can do neither.
+fn is_acceptable(entry: &Entry) -> Option<bool> {
+    let has_change = entry.mode.or(entry.before_mode).is_some();
+    match entry.code? {
+        _ if entry.waits_until_answered() => Some(true),
+        Code::OutOfScope | Code::ProtectedPath => entry.plan_hash.map(|_| false),
+        Code::StubDetected
+        | Code::SecretDetected
+        | Code::RuleViolation
+        | Code::ReviewRequired
+        | Code::WriteConflict => has_change.then_some(true),
+        _ => None,
+    }
+}
+
+/// What tells a dropped git step from others. Its entries share their notice and their time.
+fn git_step(entry: &Entry) -> Option<(Digest, Timestamp)> {
+    entry.notice.filter(|_| entry.is("git_step")).map(|notice| (notice, entry.timestamp))
+}
+
+/// Whether another change has landed at a path since this one was refused.
+fn is_overtaken(workspace: &Workspace, refused: &Entry, path: &RelPath) -> Result<bool> {
+    let later = Filter {
+        path: Some(path.clone()),
+        result: Some(Outcome::Ok),
+        after_seq: Some(refused.seq),
+        last: Some(5),
+        ..Filter::default()
+    };
+    Ok(workspace.entries(&later)?.iter().any(|it| it.landed() && it.tool != Tool::Restore))
+}
+
+/// Whether a path that was refused for its plan's scope needs no wider plan any more.
+fn is_covered_now(state: &State, refused: &Entry, path: &RelPath) -> bool {
+    let Some(plan) = refused.plan_hash.and_then(|plan| state.current(plan)) else { return true };
+    let has_opened = refused.code == Some(Code::OutOfScope)
+        && plan.phases_left().next().is_some_and(|(_, open)| open.covers(path))
+        && state.policy.levels.minimum(path) <= plan.level;
+    plan.ending.is_some()
+        || plan.approval.scope.covers(path) && (Some(plan.id()) != refused.plan_hash || has_opened)
 }
 
 pub fn find(workspace: &Workspace, seq: u64) -> Result<Item> {
@@ -121,8 +174,10 @@ pub fn find(workspace: &Workspace, seq: u64) -> Result<Item> {
 
 /// The paths that were refused for the scope of this plan.
 pub fn outside_scope(items: &[Item], plan: PlanId) -> Vec<String> {
-    let refused =
-        items.iter().filter(|item| !item.acceptable && item.entry.plan_hash == Some(plan));
+    let refused = items
+        .iter()
+        .flat_map(Item::each)
+        .filter(|item| !item.acceptable && item.entry.plan_hash == Some(plan));
     refused.map(|item| Scope::entry_for(&item.path)).collect()
 }
 
@@ -139,12 +194,22 @@ pub fn without_secrets(entry: &Entry, diff: Vec<u8>) -> Result<Vec<u8>> {
 }
 
 impl Item {
+    /// This refusal, and the others of its git step.
+    fn each(&self) -> impl Iterator<Item = &Self> {
+        std::iter::once(self).chain(&self.others)
+    }
+
     pub fn reject(&self, workspace: &Workspace, signer: &Signer) -> Result<()> {
         workspace.sign(signer, None, |_, _| Ok(Some(Act::Reject { entry: self.line }))).map(drop)
     }
 
     /// What it would change.
     pub fn diff(&self, workspace: &Workspace) -> Result<Vec<u8>> {
+        let diffs = self.each().map(|item| item.own_diff(workspace));
+        Ok(diffs.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    fn own_diff(&self, workspace: &Workspace) -> Result<Vec<u8>> {
         let (mut diff, mut entry) = (Vec::new(), Entry { from: None, ..self.entry.clone() });
         if entry.code == Some(Code::WriteConflict) {
             // Accepting it replaces the other side, so that is what it is shown against.
@@ -158,6 +223,11 @@ impl Item {
 
     /// The findings that accepting it sets aside.
     pub fn findings(&self, workspace: &Workspace) -> Result<Vec<Finding>> {
+        let findings = self.each().map(|item| item.own_findings(workspace));
+        Ok(findings.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    fn own_findings(&self, workspace: &Workspace) -> Result<Vec<Finding>> {
         let mut findings = Vec::new();
         let stored = |digest: Option<Digest>| {
             digest.map(|digest| workspace.versions.get(&digest)).transpose()
@@ -172,7 +242,16 @@ impl Item {
         Ok(findings)
     }
 
+    /// Signs for the change, and lands it if all of it was kept. A git step has to be run again.
     pub fn accept(&self, workspace: &Workspace, signer: &Signer) -> Result<Accepted> {
+        let accepted = self.accept_own(workspace, signer)?;
+        for other in self.others.iter().filter(|other| other.acceptable) {
+            other.accept_own(workspace, signer)?;
+        }
+        Ok(accepted)
+    }
+
+    fn accept_own(&self, workspace: &Workspace, signer: &Signer) -> Result<Accepted> {
         let (entry, path, versions) = (&self.entry, &self.path, &workspace.versions);
         if !self.acceptable {
             return Err(InputError::new(format!("{path} was refused for its plan's scope"))
@@ -191,6 +270,7 @@ impl Item {
             .transpose()?
             .map(|stored| stored.digest);
         let lands = !entry.partial
+            && !entry.is("git_step")
             && entry.from.is_none()
             && matches!(entry.tool, Tool::Write | Tool::Symlink | Tool::Delete | Tool::Chmod);
         // Accepting one side of a conflict is choosing it over the other, which the store keeps.
@@ -205,9 +285,9 @@ impl Item {
             .into());
         }
 
-        let mut marks = vec![Permit::review_mark(entry)];
+        let mut marks = vec![gate::review_mark(entry)];
         let conceal = |mark| if entry.keyed { versions.keyed(&mark) } else { mark };
-        marks.extend(self.findings(workspace)?.iter().map(gate::mark).map(conceal));
+        marks.extend(self.own_findings(workspace)?.iter().map(gate::mark).map(conceal));
         let act = Act::Accept { entry: self.line, path: path.clone(), marks };
         let statement =
             workspace.sign(signer, None, |_, _| Ok(Some(act.clone())))?.unwrap_or_default();
@@ -220,7 +300,7 @@ impl Item {
             ..Entry::new(entry.tool)
         };
         workspace.put(
-            Permit::signed(path, entry.plan_hash, statement),
+            &Warrant::of_accept(&*workspace.law()?, statement, entry.plan_hash)?.permit(path)?,
             landing,
             found.as_ref(),
             entry.new_version(),

@@ -130,7 +130,7 @@ pub fn unmount(home: &Home, path: &Path) -> Result<Vec<Refusal>> {
         };
     };
 
-    let workspace = Workspace::open(site)?;
+    let workspace = Arc::new(Workspace::open(site)?);
     let session =
         workspace.peers()?.into_iter().find(|peer| peer.about.id == info.session && !peer.dead);
     if let Some(session) = &session {
@@ -144,12 +144,13 @@ pub fn unmount(home: &Home, path: &Path) -> Result<Vec<Refusal>> {
         None => error,
     })?;
     if !session.map_or(Ok(true), |session| session.end())? {
-        tidy(&workspace).map_err(|cause| {
-            Error::Failed(format!(
+        tidy(&workspace)?;
+        if let Some(cause) = workspace.health.failures().first() {
+            return Err(Error::Failed(format!(
                 "some saves have not landed: {cause}\n  They are kept in the store, and land at \
                  the next kaizafs command."
-            ))
-        })?;
+            )));
+        }
     }
     let filter = Filter {
         session: Some(info.session),

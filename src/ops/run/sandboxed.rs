@@ -106,6 +106,9 @@ fn supervise(
     main: Option<&MountedSession>,
     command: Vec<OsString>,
 ) -> Result<u8> {
+    if let Some(main) = main {
+        main.session.transactions.delegate_to(live.session.transactions.clone());
+    }
     let suspend = |stop: &dyn Fn()| {
         live.mount.at_rest(&|| main.map_or_else(stop, |main| main.mount.at_rest(stop)))
     };

@@ -88,7 +88,7 @@ impl Views {
             "plan.md" => return Ok(workspace.store().document(&standing.id().0)?.into()),
             "approval.sig" => return Ok(standing.approval.signature.0.clone().into_bytes().into()),
             "status.json" => return json(&PlanStatus::of(standing)),
-            _ => self.session.land_accepted(),
+            _ => self.session.land_closed(),
         }
         let end = workspace.ledger_end()?;
         if let Some((.., body)) =
@@ -139,13 +139,13 @@ impl Served for Views {
             Node::Top => dir([GUIDE, LEDGER, SESSION_FILE, TASK_INDEX, REQUEST_FILE, "plans"]),
             Node::Guide => file(include_bytes!("guide.md").to_vec().into()),
             Node::Ledger => {
-                session.land_accepted();
+                session.land_closed();
                 let end = workspace.ledger_end()?;
                 file(Body::Borrowed(Arc::new(File::open(workspace.ledger_path())?), end))
             }
             Node::Session => file(json(&MountInfo::new(workspace, session.mounted.protection))?),
             Node::TaskIndex => {
-                session.land_accepted();
+                session.land_closed();
                 let index = BTreeMap::from([("tasks", crate::ops::task::all(workspace)?)]);
                 file(serde_saphyr::to_string(&index).map_err(io::Error::other)?.into_bytes().into())
             }
@@ -167,7 +167,7 @@ impl Served for Views {
     }
 
     fn answer(&self, caller: &Caller, request: &[u8]) -> Vec<u8> {
-        self.session.settle_all();
+        self.session.worker.settle();
         let asked =
             Asked { workspace: &self.session.workspace, session: Some(&self.session), caller };
         dispatch::answer(&asked, request)

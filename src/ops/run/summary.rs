@@ -51,7 +51,7 @@ impl Summary {
             .entries(&Filter { session: Some(summary.session.clone()), ..Filter::default() })?;
         entries.iter().for_each(|entry| summary.add(entry));
         summary.changed = net_changes(&entries);
-        summary.held = workspace.kept_files()?;
+        summary.held = crate::workspace::mount_only_files(workspace)?;
         summary.undoable = entries.iter().any(|entry| entry.landed() && entry.tool != Tool::Drift)
             || history::changed_git(workspace, &summary.session).unwrap_or_else(|cause| {
                 log::debug!("cannot tell whether the run changed the repository: {cause}");

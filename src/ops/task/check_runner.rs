@@ -82,7 +82,7 @@ impl CheckReport {
 
 /// Runs one check in a process of its own. Returns its result, and the id of its session.
 pub fn run(
-    workspace: &Workspace,
+    workspace: &std::sync::Arc<Workspace>,
     standing: &Standing,
     command: &str,
     is_cancelled: &dyn Fn() -> bool,

@@ -108,7 +108,7 @@ fn require_ready(standing: &Standing, goal: &Goal, has_approver: bool) -> Result
 /// Runs the checks and, if they pass, signs for the goal: with the approver's key if one is given,
 /// or else with the device's. Closing a task that has ended changes nothing.
 pub fn finish(
-    workspace: &Workspace,
+    workspace: &std::sync::Arc<Workspace>,
     standing: &Standing,
     goal: &Goal,
     approver: Option<&Signer>,
@@ -130,7 +130,7 @@ pub fn finish(
 }
 
 fn check_and_sign(
-    workspace: &Workspace,
+    workspace: &std::sync::Arc<Workspace>,
     standing: &Standing,
     goal: &Goal,
     approver: Option<&Signer>,

@@ -90,7 +90,7 @@ fn start(asked: &Asked, Finish { id, goal }: Finish) -> Result<Job> {
         return Err(Refusal::new(Code::RoleViolation, reason, hint).under(standing.id()).into());
     }
     let session = asked.in_session()?;
-    session.finish_removals();
+    session.land_for_checks();
     let workspace = session.workspace.clone();
     let sender = Arc::new(asked.caller.process().watch());
     let (watched, task) = (sender.clone(), standing.clone());

@@ -1,52 +1,107 @@
-//! Free zones, where operations go straight through.
+//! Free zones, where operations go straight to the disk.
 
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
-use std::io::IoSlice;
-use std::sync::{Arc, OnceLock};
+use std::io::{self, IoSlice};
+use std::os::unix::ffi::OsStringExt;
+use std::sync::atomic::Ordering;
+use std::sync::{Arc, Weak};
 
-use rustix::fs::OFlags;
+use parking_lot::Mutex;
+use rustix::fs::{FileType, OFlags};
 use rustix::io::{Errno, ReadWriteFlags};
 
-use super::Session;
-use crate::gate;
-use crate::ledger::Tool;
-use crate::types::{Code, Refusal, RelPath, Result};
-use crate::workspace::Caller;
+use super::file::FreeFile;
+use super::gates::Admitter;
+use super::landing::HeldLander;
+use super::refusal::Runner;
+use super::view::{View, is_hidden};
+use super::zones::Zones;
+use crate::ledger::{Tool, open_private};
+use crate::tree::{Dir, Identity, Inode, Stat};
+use crate::types::{Code, Digest, Refusal, RelPath, Result};
+use crate::workspace::commit::{Metadata, open_real};
+use crate::workspace::{Body, Caller, Workspace};
 
-pub(super) struct FreeFile {
-    pub file: File,
-    /// Where the file went, if it has left the free zone as a copy.
-    pub moved_to: OnceLock<RelPath>,
-    /// Keeps other sessions from writing to it.
-    pub shared_memory: Option<Arc<File>>,
+pub struct FreeZones {
+    workspace: Arc<Workspace>,
+    zones: Arc<Zones>,
+    view: Arc<View>,
+    runner: Arc<Runner>,
+    admitter: Arc<Admitter>,
+    held: Arc<HeldLander>,
+    /// The SQLite `-shm` files that this session writes to.
+    shared_memory: Mutex<HashMap<RelPath, Weak<File>>>,
+    /// The free files whose further names were all made in this session.
+    linked: Mutex<HashSet<Identity>>,
 }
 
-/// The flags that matter to the real file. Appending is decided for each write, because the kernel
-/// also writes mapped pages through any handle.
-pub(super) fn real_flags(flags: OFlags) -> OFlags {
-    flags & (OFlags::RWMODE | OFlags::TRUNC | OFlags::SYNC | OFlags::DSYNC)
+/// Opens the file in the store that stands for a path in locks that all sessions must see.
+pub(super) fn stand_in(workspace: &Workspace, path: &RelPath) -> io::Result<File> {
+    let worktree = workspace.site.worktree_name().unwrap_or_default();
+    let name = Digest::of([worktree.as_bytes(), b"\0", path.as_bytes()].concat());
+    open_private(&workspace.store().locks_dir().join(name.to_string()))
 }
 
-impl Session {
-    /// Comes before each change in a free zone.
-    pub(super) fn before_free_change(&self, caller: &Caller, path: &RelPath) -> Result<()> {
-        gate::may_change_anything(self.writer.role).map_err(|_| Errno::ROFS)?;
-        self.workspace.keep_gits_file(path)?;
-        self.before_git_change(caller, path)
+impl FreeZones {
+    pub(super) fn new(
+        workspace: Arc<Workspace>,
+        zones: Arc<Zones>,
+        view: Arc<View>,
+        runner: Arc<Runner>,
+        admitter: Arc<Admitter>,
+        held: Arc<HeldLander>,
+    ) -> Self {
+        let (shared_memory, linked) = Default::default();
+        Self { workspace, zones, view, runner, admitter, held, shared_memory, linked }
     }
 
-    pub(super) fn open_free(
+    /// Whether the caller's change to this path goes straight to the disk. A git step holds even its
+    /// changes to free files, so that it can be dropped whole.
+    pub(super) fn is_direct(&self, caller: &Caller, path: &RelPath, kind: FileType) -> bool {
+        self.zones.is_free(path, kind)
+            && !self.view.covers(path)
+            && !is_hidden(path)
+            && self.view.holds.step_of(caller, path).is_none()
+    }
+
+    /// Comes before each change in a free zone.
+    pub(super) fn before_change(&self, path: &RelPath) -> Result<()> {
+        self.admitter.require_may_change()?;
+        self.workspace.keep_gits_file(path)
+    }
+
+    /// Makes or removes a name, by a call on its real directory.
+    pub(super) fn change_name<T>(
+        &self,
+        caller: &Caller,
+        path: &RelPath,
+        call: impl FnOnce(&Dir) -> Result<T>,
+    ) -> Result<T> {
+        self.before_change(path)?;
+        if self.view.is_held(&path.parent()) {
+            self.view.holds.require_access(caller, path)?;
+            self.runner.run(caller, Tool::Mkdir, |op| self.held.make_parents(op, path))?;
+        }
+        let dir = self.workspace.tree.parent(path)?;
+        call(&dir).inspect(|_| self.view.note_real_naming(&dir))
+    }
+
+    /// Opens a real file with `open`, which is given the flags that matter to it. Appending is decided
+    /// for each write, because the kernel also writes mapped pages through any handle.
+    pub(super) fn open(
         &self,
         path: &RelPath,
         flags: OFlags,
-        open: impl FnOnce(OFlags) -> std::io::Result<File>,
+        open: impl FnOnce(OFlags) -> io::Result<File>,
     ) -> Result<FreeFile> {
         let shares_memory = flags.intersects(OFlags::RWMODE) && path.name().ends_with(b"-shm");
-        let claim = shares_memory.then(|| self.claim_shared_memory(path)).transpose()?;
         Ok(FreeFile {
-            file: open(real_flags(flags))?,
-            moved_to: OnceLock::new(),
-            shared_memory: claim,
+            shared_memory: shares_memory.then(|| self.claim_shared_memory(path)).transpose()?,
+            file: open(flags & (OFlags::RWMODE | OFlags::TRUNC | OFlags::SYNC | OFlags::DSYNC))?,
+            opened_as: path.clone(),
+            found_free: Mutex::default(),
+            is_copied: false.into(),
         })
     }
 
@@ -55,32 +110,135 @@ impl Session {
     fn claim_shared_memory(&self, path: &RelPath) -> Result<Arc<File>> {
         let mut claims = self.shared_memory.lock();
         claims.retain(|_, claim| claim.strong_count() > 0);
-        if let Some(claim) = claims.get(path).and_then(std::sync::Weak::upgrade) {
+        if let Some(claim) = claims.get(path).and_then(Weak::upgrade) {
             return Ok(claim);
         }
-        let claim = Arc::new(self.stand_in(path)?);
+        let claim = Arc::new(stand_in(&self.workspace, path)?);
         claim.try_lock().map_err(|_| Errno::BUSY)?;
         claims.insert(path.clone(), Arc::downgrade(&claim));
         Ok(claim)
     }
 
-    /// The file, if writes to it still reach the tree.
+    /// The real file, for changing it. That is refused once the file is no longer in a free zone,
+    /// whoever has moved it or changed the policy.
     pub(super) fn writable<'a>(&self, caller: &Caller, free: &'a FreeFile) -> Result<&'a File> {
-        let Some(path) = free.moved_to.get() else { return Ok(&free.file) };
-        self.attempt(caller, Tool::Write, |_| {
-            let reason =
-                "The file left a free zone while it was open, so this write would skip the gates.";
-            Err(Refusal::new(Code::WriteConflict, reason, "Open it again by its new name.")
-                .at(path)
-                .into())
-        })
+        let Some(path) = self.governed_name(free)? else { return Ok(&free.file) };
+        let reason =
+            "The file left a free zone while it was open, so this change would skip the gates.";
+        let refusal =
+            Refusal::new(Code::WriteConflict, reason, "Open it again by its name.").at(&path);
+        self.runner.run(caller, Tool::Write, |_| Err(refusal.clone().into()))
     }
-}
 
-/// No offset appends.
-pub(super) fn write(file: &File, offset: Option<u64>, data: &[u8]) -> Result<usize> {
-    Ok(match offset {
-        Some(offset) => rustix::io::pwrite(file, data, offset),
-        None => rustix::io::pwritev2(file, &[IoSlice::new(data)], 0, ReadWriteFlags::APPEND),
-    }?)
+    /// The path to name in a refusal, if an open file is not free now. The kernel knows where it is.
+    fn governed_name(&self, free: &FreeFile) -> Result<Option<RelPath>> {
+        let name_of = |link| std::fs::read_link(link).map(|name| name.into_os_string().into_vec());
+        if free.is_copied.load(Ordering::Relaxed) {
+            return Ok(Some(free.opened_as.clone()));
+        }
+        let generation = self.workspace.law()?.state.generation;
+        // A name that is too long to be told leaves the one that it was opened by.
+        let name = name_of(Inode(&free.file).path()).unwrap_or_default();
+        let mut found_free = free.found_free.lock();
+        if found_free.as_ref().is_some_and(|then| then.0 == name && then.1 == generation) {
+            return Ok(None);
+        }
+        let is_unmoved = name.is_empty()
+            || name.strip_suffix(free.opened_as.as_bytes()).is_some_and(|root| {
+                root.strip_suffix(b"/")
+                    == Some(self.workspace.site.root.as_os_str().as_encoded_bytes())
+            });
+        let path = if is_unmoved {
+            Some(free.opened_as.clone())
+        } else {
+            let root = RelPath::ROOT.join(name_of(self.workspace.tree.via())?);
+            RelPath::ROOT.join(name.strip_suffix(b" (deleted)").unwrap_or(&name)).relative_to(root)
+        };
+        match path {
+            // A free file that enters a governed zone is copied, and hidden until it is removed.
+            Some(path) if path.ancestors().any(|name| is_hidden(&name)) => {
+                Ok(Some(free.opened_as.clone()))
+            }
+            Some(path) if !self.zones.is_free(&path, FileType::RegularFile) => Ok(Some(path)),
+            _ => {
+                *found_free = Some((name, generation));
+                Ok(None)
+            }
+        }
+    }
+
+    /// Writes `data` at `offset`, or at the end if there is none.
+    pub(super) fn write(
+        &self,
+        caller: &Caller,
+        free: &FreeFile,
+        offset: Option<u64>,
+        data: &[u8],
+    ) -> Result<usize> {
+        let file = self.writable(caller, free)?;
+        Ok(match offset {
+            Some(offset) => rustix::io::pwrite(file, data, offset),
+            None => rustix::io::pwritev2(file, &[IoSlice::new(data)], 0, ReadWriteFlags::APPEND),
+        }?)
+    }
+
+    /// Takes note of a hard link that this session has made between free names.
+    pub(super) fn note_linked(&self, stat: &Stat) {
+        if stat.links == 1 {
+            self.linked.lock().insert(stat.identity);
+        }
+    }
+
+    /// Whether this session gave the file all its further names, which are then all free.
+    pub fn has_only_free_names(&self, stat: &Stat) -> bool {
+        self.linked.lock().contains(&stat.identity)
+    }
+
+    /// Whether a real file may have another name that is governed or outside the workspace. Package
+    /// managers make such links.
+    pub(super) fn is_shared(&self, real: &Stat) -> bool {
+        real.links > 1
+            && real.is_file()
+            && !self.has_only_free_names(&self.view.aliases.show(*real))
+    }
+
+    /// Gives a free file an inode of its own if it is shared, before it is changed.
+    pub(super) fn unshare(&self, path: &RelPath) -> Result<()> {
+        let (workspace, tree) = (&self.workspace, &self.workspace.tree);
+        let real = tree.stat(path)?;
+        if !self.is_shared(&real) {
+            return Ok(());
+        }
+        let file = Arc::new(open_real(tree, path)?);
+        let metadata = Metadata::of(&real, &Inode(&file).xattrs()?);
+        let mut slot = workspace.staging.journal.slot();
+        let copy = workspace.stage_beside(
+            tree,
+            path,
+            (&Body::Borrowed(file, real.size), &metadata),
+            &mut slot,
+        )?;
+        self.view.aliases.add(
+            copy.stat.identity,
+            Some(copy.stat.ctime),
+            &self.view.aliases.show(real),
+        );
+        Ok(copy.rename_to(path.name())?)
+    }
+
+    /// The real file, for a change that is made through a handle whose name may be gone. One that is
+    /// open for reading only may still have a governed name.
+    pub(super) fn alterable<'a>(
+        &self,
+        caller: &Caller,
+        free: &'a FreeFile,
+        writes: bool,
+    ) -> Result<&'a File> {
+        self.admitter.require_may_change()?;
+        let stat = self.view.aliases.show(Stat::of(&free.file)?);
+        if !(writes || stat.links == 0 || self.has_only_free_names(&stat)) {
+            return Err(Errno::STALE.into());
+        }
+        self.writable(caller, free)
+    }
 }

@@ -1,98 +1,89 @@
 //! One `mount` or `run`: the tree as its programs see it, and every operation on it.
 //!
 //! Nothing here knows FUSE. An operation takes paths or a handle, and answers as a system call does.
+//! `Session` only puts the parts together, and starts and ends them.
 
-mod attributes;
-mod cite;
-mod draft;
+mod claims;
+mod edits;
+mod file;
+mod files;
 mod free;
-mod git_command;
-mod held;
-mod keeper;
+mod gates;
+mod git_dir;
+mod holds;
+mod image;
 mod landing;
-mod levels;
-mod links;
-mod locks;
+mod leftovers;
 mod moves;
-mod names;
+mod namespace;
 mod native;
-mod open;
-mod overlay;
-mod refusals;
-mod rename;
+mod parts;
+mod quirks;
+mod refusal;
 mod save;
-mod spans;
-mod symlinks;
-mod verdict;
+mod temporary;
+#[cfg(test)]
+mod tests;
+mod txn;
 mod view;
-mod whole;
-mod worktrees;
+mod worker;
+mod zones;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
-use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, OnceLock, Weak};
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Instant;
 
-use parking_lot::{Mutex, RwLock, RwLockReadGuard, RwLockWriteGuard};
+use jiff::Timestamp;
+use parking_lot::Mutex;
+use rustix::fs::FileType;
+use rustix::io::Errno;
 
-pub(super) use keeper::Bell;
-pub use locks::{Lock, LockKind, Locks};
-pub use open::Handle;
-pub use whole::{Edit, Listener};
+pub use claims::Access;
+pub use edits::Edit;
+pub use file::{Handle, Subject};
+pub use files::{Closing, Lock, LockKind, Locks};
+pub use quirks::is_git;
+pub use refusal::Observer;
+pub use temporary::mount_only_files;
+pub use txn::MOST_WAITERS;
 
-use super::{Mounted, Protection, Workspace};
-use crate::gate::Writer;
+use self::holds::Busy;
+use self::leftovers::Leftovers;
+use self::parts::Parts;
+use self::save::Settle;
+use super::presence::{Mounted, Peer, Protection};
+use super::{Caller, Workspace};
+use crate::gate::{self, Act, Admission, Writer};
 use crate::ledger::Tool;
-use crate::tree::Identity;
-use crate::types::{Digest, PlanId, RelPath, Result};
+use crate::types::{Digest, Error, Level, PlanId, RelPath, Result};
 
-/// What a session tells its mount.
-pub trait Observer: Send + Sync {
-    /// The path shows something else, which no request about it has asked for.
-    fn changed(&self, path: &RelPath);
-
-    /// A command is about to unmount it.
-    fn unmounting(&self);
+/// What one conversation with an agent has been told.
+#[derive(Clone, Copy, Default)]
+pub struct Listener {
+    /// The ledger's newest entry when it last heard of refusals.
+    pub seq: u64,
+    /// The hash of its last briefing's plans and rules, and when it got that.
+    pub briefed: Option<(Digest, Instant)>,
 }
-
-/// What an operation is about: a path, or an open file that may no longer have one.
-#[derive(Clone, Copy)]
-pub enum Subject<'a> {
-    At(&'a RelPath),
-    Open(&'a Handle),
-}
-
-/// While this is held, no other operation is using a path.
-pub struct Exclusive<'a>(
-    #[expect(dead_code, reason = "held for its lock")] RwLockWriteGuard<'a, ()>,
-);
 
 pub struct Session {
     pub workspace: Arc<Workspace>,
     pub mounted: Mounted,
     /// What each conversation with an agent has been told, by the hash of its id.
     pub listeners: Mutex<HashMap<Digest, Listener>>,
-    writer: Writer,
-    /// The absolute paths at which programs see the root.
-    roots: Vec<PathBuf>,
-    namespace: RwLock<()>,
-    overlay: overlay::Overlay,
-    aliases: view::Aliases,
-    large_versions: landing::LargeVersions,
-    /// A run's citations, which end with it.
-    citations: RwLock<BTreeMap<RelPath, PlanId>>,
-    refusals: Mutex<refusals::Refusals>,
-    spans: Mutex<spans::Spans>,
-    git_commands: Mutex<HashMap<u32, git_command::GitCommand>>,
-    /// The stamp of each file as it was last read, where a rule asks for that.
-    read: Mutex<HashMap<RelPath, u64>>,
-    shared_memory: Mutex<HashMap<RelPath, Weak<std::fs::File>>>,
-    /// The free files whose further names were all made in this session.
-    linked: Mutex<HashSet<Identity>>,
-    worktrees: Mutex<worktrees::Worktrees>,
-    observer: OnceLock<Box<dyn Observer>>,
-    keeper: keeper::Keeper,
-    counter: AtomicU64,
+    pub zones: Arc<zones::Zones>,
+    pub view: Arc<view::View>,
+    pub free: Arc<free::FreeZones>,
+    pub files: Arc<files::Files>,
+    pub writes: Arc<files::Writes>,
+    pub names: Arc<namespace::Names>,
+    pub renames: namespace::Renames,
+    pub attributes: namespace::AttributeCalls,
+    pub transactions: Arc<txn::Transactions>,
+    pub edits: edits::Edits,
+    pub worker: Arc<worker::Worker>,
+    claims: claims::Claims,
+    parts: Parts,
 }
 
 impl Session {
@@ -105,70 +96,128 @@ impl Session {
         };
         let mut roots = vec![workspace.site.root.clone()];
         roots.extend((!writer.confined).then(|| mounted.mountpoint.clone()));
+        let parts = Parts::new(workspace.clone(), writer, roots);
+        let moves = Arc::new(moves::Moves::new(&parts));
+        let transactions = Arc::new(txn::Transactions::new(&parts, moves.clone()));
+        let writes = Arc::new(files::Writes::new(&parts));
+        let files = Arc::new(files::Files::new(&parts, writes.clone(), transactions.clone()));
+        let names = Arc::new(namespace::Names::new(
+            &parts,
+            files.clone(),
+            writes.clone(),
+            transactions.clone(),
+        ));
         Self {
+            listeners: Mutex::default(),
+            zones: parts.zones.clone(),
+            view: parts.view.clone(),
+            free: parts.free.clone(),
+            renames: namespace::Renames::new(&parts, names.clone(), moves, transactions.clone()),
+            attributes: namespace::AttributeCalls::new(&parts),
+            edits: edits::Edits::new(&parts, files.clone(), writes.clone(), names.clone()),
+            worker: Arc::new(worker::Worker::new(&parts, transactions.clone())),
+            claims: claims::Claims::default(),
             workspace,
             mounted,
-            listeners: Mutex::default(),
-            writer,
-            roots,
-            namespace: RwLock::default(),
-            overlay: overlay::Overlay::default(),
-            aliases: view::Aliases::default(),
-            large_versions: landing::LargeVersions::default(),
-            citations: RwLock::default(),
-            refusals: Mutex::default(),
-            spans: Mutex::default(),
-            git_commands: Mutex::default(),
-            read: Mutex::default(),
-            shared_memory: Mutex::default(),
-            linked: Mutex::default(),
-            worktrees: Mutex::default(),
-            observer: OnceLock::new(),
-            keeper: keeper::Keeper::default(),
-            counter: AtomicU64::new(0),
+            files,
+            writes,
+            names,
+            transactions,
+            parts,
         }
     }
 
+    /// Starts a session that commands can see, with its background threads.
     pub fn start(workspace: Arc<Workspace>, mounted: Mounted) -> Result<Arc<Self>> {
         let control = workspace.presence.announce(mounted.clone())?;
+        let session = Arc::new(Self::begin(workspace, mounted)?);
+        session.worker.start(control)?;
+        Ok(session)
+    }
+
+    /// Records a session's start, and readies the tree for it.
+    fn begin(workspace: Arc<Workspace>, mounted: Mounted) -> Result<Self> {
+        workspace.health.check(
+            "set room aside in the store",
+            workspace.reserve.set_aside().map_err(Error::from),
+        );
         let locked = workspace.lock()?;
         locked.restore_missing()?;
-        let broken = locked.is_broken();
+        let is_broken = locked.is_broken();
         drop(locked);
-        if !broken {
+        if !is_broken {
             let (role, protection, plans) = (mounted.role, mounted.protection, &mounted.plans);
             let detail =
                 serde_json::json!({"role": role, "protection": protection, "plans": plans});
             workspace.record(Tool::SessionStart, detail)?;
         }
-
-        let session = Arc::new(Self::new(workspace, mounted));
-        session.verify_tasks()?;
-        session.find_worktrees();
-        session.load_held()?;
-        session.start_keeper(control)?;
+        let session = Self::new(workspace, mounted);
+        let (law, writer) = (session.workspace.law()?, session.writer());
+        session.workspace.verify_tasks(|standing| {
+            standing.level >= Level::L2
+                && writer.role.may_write()
+                && gate::usable(&law.state, writer, standing.id(), Timestamp::now()).is_ok()
+        })?;
+        session.parts.temporaries.load()?;
         Ok(session)
+    }
+
+    /// Does some work in a session that has no mount and no threads, and lasts only that long.
+    pub fn briefly<T>(
+        workspace: Arc<Workspace>,
+        mounted: Mounted,
+        work: impl FnOnce(&Self) -> Result<T>,
+    ) -> Result<T> {
+        let (start, session) = (workspace.ledger_end()?, Self::new(workspace, mounted));
+        let done = work(&session);
+        session.land_everything()?;
+        if session.workspace.ledger_end()? != start {
+            session.workspace.seal()?;
+        }
+        done
+    }
+
+    /// Finishes the work of a session or a command that was killed.
+    pub fn recover(workspace: &Arc<Workspace>, peer: &Peer) -> Result<()> {
+        workspace.replay(peer, &|closed, body| {
+            let roots = vec![workspace.site.root.clone()];
+            let parts = Parts::new(workspace.clone(), closed.writer.clone(), roots);
+            Leftovers(&parts).end_journalled(closed, body)
+        })
+    }
+
+    /// Ends all that is still open or held. Returns the temporary files that the gates refused.
+    fn land_everything(&self) -> Result<Vec<RelPath>> {
+        self.transactions.end_all();
+        let mut result = self.parts.endings.finish_all();
+        let mut refused = Vec::new();
+        for path in self.view.files.below(&RelPath::ROOT) {
+            match Leftovers(&self.parts).end(&path) {
+                Ok(has_landed) => refused.extend((!has_landed).then_some(path)),
+                Err(error) => result = Err(error),
+            }
+        }
+        self.worker.settle();
+        result.map(|()| refused)
     }
 
     /// Lands what is still open and seals the ledger. Returns the temporary files that were left
     /// and that the gates then refused. After an error the next process finishes the work.
     pub fn finish(&self) -> Result<Vec<RelPath>> {
-        self.stop_keeper();
+        self.worker.stop();
         let workspace = &self.workspace;
         let landed = self.land_everything();
-        self.record_repeats(true);
-        let recorded = match workspace.lock().is_ok_and(|locked| locked.is_broken()) {
-            true => Ok(()),
-            false => workspace
-                .checkpoint_session(workspace.id())
-                .and_then(|()| workspace.record(Tool::SessionEnd, serde_json::json!({})))
-                .and_then(|()| workspace.close_own_plan(&self.mounted)),
+        let record_end = || {
+            if !workspace.lock()?.is_broken() {
+                workspace.checkpoint_session(workspace.id())?;
+                workspace.record(Tool::SessionEnd, serde_json::json!({}))?;
+                workspace.close_own_plan(&self.mounted)?;
+            }
+            workspace.seal()
         };
-        let ended = recorded.and_then(|()| workspace.seal());
-        if landed.is_err() || ended.is_err() {
-            workspace.presence.leave_unfinished();
-        }
-        landed.and_then(|refused| ended.map(|()| refused))
+        // While a save waits in the journal, the session is not over as far as the ledger goes.
+        let ended = landed.and_then(|refused| record_end().map(|()| refused));
+        ended.inspect_err(|_| workspace.presence.leave_unfinished())
     }
 
     /// Tells those who wait for the session that it is over.
@@ -176,31 +225,81 @@ impl Session {
         self.workspace.presence.leave();
     }
 
-    pub fn writer(&self) -> &Writer {
-        &self.writer
-    }
-
-    pub fn observe(&self, observer: Box<dyn Observer>) {
-        // A session has one mount, so there is no second observer.
-        let _ = self.observer.set(observer);
-    }
-
-    /// Held from working out a path until its operation ends, so that no rename comes between.
-    pub fn steady(&self) -> RwLockReadGuard<'_, ()> {
-        self.namespace.read()
-    }
-
-    pub fn exclusive(&self) -> Exclusive<'_> {
-        Exclusive(self.namespace.write())
-    }
-
-    fn changed(&self, path: &RelPath) {
-        if let Some(observer) = self.observer.get() {
-            observer.changed(path);
+    /// Runs an operation with a claim on its paths, which `paths` works out. Where another program's
+    /// transaction holds one of them, this waits for that, and starts again.
+    pub fn on_paths<T>(
+        &self,
+        caller: &Caller,
+        access: Access,
+        paths: impl Fn() -> [Option<RelPath>; 2],
+        mut operation: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        loop {
+            let claim = self.claims.claim(access, &paths);
+            let result = operation();
+            drop(claim);
+            match result.as_ref().err().and_then(Busy::of) {
+                Some(busy) => self.transactions.wait_for(caller, busy)?,
+                None => return result,
+            }
         }
     }
 
-    fn next_number(&self) -> u64 {
-        self.counter.fetch_add(1, Ordering::Relaxed) + 1
+    /// Saves a file with the calls that a program would make, after the directories above it.
+    pub fn write_whole(
+        &self,
+        caller: &Caller,
+        path: &RelPath,
+        content: &str,
+        new_mode: u32,
+    ) -> Result<()> {
+        let write = || self.edits.write(caller, path, content, new_mode);
+        self.on_paths(caller, Access::Use, || [Some(path.clone()), None], write)
+    }
+
+    /// Lands the saves that have been closed, without waiting for any.
+    pub fn land_closed(&self) {
+        self.parts.endings.settle_all(Settle::Closed);
+    }
+
+    /// Lands all that `close` has accepted, and every removal, for a task's checks to see. For a save
+    /// that is still open this is a commit point, as an `fsync` is.
+    pub fn land_for_checks(&self) {
+        self.parts.endings.settle_all(Settle::Accepted);
+        self.transactions.end_due(true);
+    }
+
+    pub fn writer(&self) -> &Writer {
+        &self.parts.admitter.writer
+    }
+
+    pub fn citations(&self) -> Result<BTreeMap<RelPath, PlanId>> {
+        self.parts.admitter.citations.all()
+    }
+
+    /// Gates 1 to 3.
+    pub fn admit(&self, path: &RelPath, kind: FileType, act: Act) -> Result<Admission> {
+        self.parts.admitter.admit(path, kind, act)
+    }
+
+    /// The refusal of a change to something under `.kaiza/`, which need not be in the real tree.
+    pub fn refuse_sealed(&self, caller: &Caller, tool: Tool, path: &RelPath) -> Error {
+        let admit =
+            |_: &mut refusal::Operation| self.admit(path, FileType::RegularFile, Act::Write);
+        self.parts.runner.run(caller, tool, admit).err().unwrap_or(Errno::ACCESS.into())
+    }
+
+    /// Readies the policy's native directories, and returns those that can be bound. The mount
+    /// serves the others, and `warn` is told of each that has a fault.
+    pub fn claim_native(&self, warn: &dyn Fn(&RelPath, Error)) -> Result<Vec<RelPath>> {
+        native::NativeDirs(&self.parts).claim(warn)
+    }
+
+    pub fn observe(&self, observer: Box<dyn Observer>) {
+        self.parts.runner.observe(observer);
+    }
+
+    pub fn has_mount(&self) -> bool {
+        self.parts.runner.observer().is_some()
     }
 }

@@ -6,21 +6,21 @@
 use std::collections::HashMap;
 
 use rustix::fs::FileType;
-use rustix::io::Errno;
 
-use super::Session;
-use crate::gate;
+use super::parts::Parts;
 use crate::tree::{Identity, New, Owner};
 use crate::types::{Error, RelPath, Result};
 
-impl Session {
+pub struct NativeDirs<'a>(pub &'a Parts);
+
+impl NativeDirs<'_> {
     /// Readies the policy's native directories, and returns those that can be bound. The mount
     /// serves the others, and `warn` is told of each that has a fault.
-    pub fn claim_native(&self, warn: &dyn Fn(&RelPath, Error)) -> Result<Vec<RelPath>> {
-        let workspace = &self.workspace;
+    pub fn claim(&self, warn: &dyn Fn(&RelPath, Error)) -> Result<Vec<RelPath>> {
+        let workspace = &self.0.workspace;
         let mut dirs = workspace.law()?.state.policy.native.clone();
-        dirs.retain(|dir| self.is_free(dir, FileType::Directory));
-        if dirs.is_empty() || gate::may_change_anything(self.writer.role).is_err() {
+        dirs.retain(|dir| self.0.zones.is_free(dir, FileType::Directory));
+        if dirs.is_empty() || self.0.admitter.require_may_change().is_err() {
             return Ok(Vec::new());
         }
         workspace.presence.claim_native(dirs.clone())?;
@@ -32,14 +32,15 @@ impl Session {
         Ok(dirs)
     }
 
-    /// False if there is no such directory, and none can be made.
+    /// Makes a directory fit to be bound. Returns false if there is no such directory, and none can be made.
     fn ready_native(&self, dir: &RelPath) -> Result<bool> {
-        let tree = &self.workspace.tree;
+        let tree = &self.0.workspace.tree;
         if tree.find(dir)?.is_none()
             && let Ok(parent) = tree.parent(dir)
+            && let Err(error) =
+                parent.make(dir.name(), &New::Dir { mode: 0o755 }, Owner::this_process())
         {
-            // Another run may be making it too.
-            let _ = parent.make(dir.name(), &New::Dir { mode: 0o755 }, Owner::this_process());
+            log::debug!("cannot make {dir}, which another run may be making: {error}");
         }
         let is_there = tree.find(dir)?.is_some_and(|found| found.is_dir());
         if is_there {
@@ -50,7 +51,7 @@ impl Session {
 
     /// Gives an inode of its own to each file that also has a name outside `top`.
     fn unshare_below(&self, top: &RelPath) -> Result<()> {
-        let tree = &self.workspace.tree;
+        let tree = &self.0.workspace.tree;
         let mut linked = HashMap::<Identity, (u32, Vec<RelPath>)>::new();
         let mut dirs = vec![top.clone()];
         while let Some(path) = dirs.pop() {
@@ -62,7 +63,7 @@ impl Session {
             for name in names {
                 match dir.find(&name)? {
                     Some(stat) if stat.is_dir() => dirs.push(path.join(name)),
-                    Some(stat) if self.is_shared(&stat) => {
+                    Some(stat) if self.0.free.is_shared(&stat) => {
                         let (links, names) = linked.entry(stat.identity).or_default();
                         *links = stat.links;
                         names.push(path.join(name));
@@ -72,25 +73,6 @@ impl Session {
             }
         }
         let shared = linked.into_values().filter(|(links, names)| names.len() < *links as usize);
-        shared.flat_map(|(_, names)| names).try_for_each(|path| self.unshare(&path))
-    }
-
-    /// EBUSY if a run has bound this directory, or one above or below it.
-    pub(super) fn require_unbound(&self, dir: &RelPath) -> std::io::Result<()> {
-        let workspace = &self.workspace;
-        let overlaps = |dirs: &[RelPath]| {
-            dirs.iter().any(|native| native.is_within(dir) || dir.is_within(native))
-        };
-        let by_another = || {
-            let peers = workspace.peers().map_err(std::io::Error::other)?;
-            let worktree = workspace.site.worktree_name();
-            let mut running = peers.iter().filter(|it| !it.dead && it.about.worktree == worktree);
-            Ok::<_, std::io::Error>(running.any(|peer| overlaps(&peer.about.native)))
-        };
-        let may_be_bound = overlaps(&workspace.law.read().state.policy.native);
-        if overlaps(&workspace.presence.native()) || may_be_bound && by_another()? {
-            return Err(Errno::BUSY.into());
-        }
-        Ok(())
+        shared.flat_map(|(_, names)| names).try_for_each(|path| self.0.free.unshare(&path))
     }
 }

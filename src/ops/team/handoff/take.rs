@@ -63,7 +63,7 @@ pub fn resume(invocation: &Invocation, id: Option<&str>, break_lock: bool) -> Re
         Ok((!is_ours).then_some((workspace.device_signer(), act)))
     })?;
 
-    let (standing, lock) = lock::current(workspace, &picked)?;
+    let (standing, _) = lock::current(workspace, &picked)?;
     let mut notes = connection.done.notes;
     let plan = standing.id();
     let taken = restoration.is_some();
@@ -76,7 +76,7 @@ pub fn resume(invocation: &Invocation, id: Option<&str>, break_lock: bool) -> Re
              it off."
         ));
     }
-    let left = workspace.receive(plan, lock.statement, &restored)?;
+    let left = workspace.receive(plan, &restored)?;
     notes.extend(
         left.iter().map(|path| format!("{path} was left as it was: something else is using it.")),
     );

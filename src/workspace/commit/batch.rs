@@ -1,0 +1,262 @@
+//! Changes that land together or not at all.
+//!
+//! All hashing and copying is done while the batch is put together, with no lock held. Committing it
+//! takes the ledger's lock, and only checks, records and renames.
+
+use std::collections::BTreeMap;
+use std::io;
+
+use rustix::fs::RenameFlags;
+
+use super::errors::{conflict, outdated};
+use super::journal::Slot;
+use super::metadata::Metadata;
+use super::rename::{Kind, Rename};
+use super::snapshot::Snapshot;
+use super::staging::{Hidden, Place};
+use crate::gate::Permit;
+use crate::ledger::{Entry, Version};
+use crate::tree::{Attributes, Stat};
+use crate::types::{Content, RelPath, Result};
+use crate::workspace::Workspace;
+
+/// How many hidden files keep their directory open.
+const MOST_OPEN_DIRS: usize = 64;
+
+type Condition<'a> = Box<dyn Fn() -> Result<()> + 'a>;
+
+#[must_use = "nothing lands until it is committed"]
+pub struct Batch<'a> {
+    workspace: &'a Workspace,
+    is_shown: bool,
+    entries: Vec<(Permit, Entry)>,
+    /// What each path must still hold.
+    expected: BTreeMap<RelPath, Option<Snapshot>>,
+    conditions: Vec<Condition<'a>>,
+    renames: Vec<Rename>,
+    /// Declared before the slot, which must name them until they are gone.
+    hidden: Vec<Hidden<'a>>,
+    slot: Slot,
+}
+
+impl<'a> Batch<'a> {
+    /// `is_shown` says that the session's mount shows these changes already.
+    pub fn new(workspace: &'a Workspace, is_shown: bool) -> Self {
+        Self {
+            workspace,
+            is_shown,
+            entries: Vec::new(),
+            expected: BTreeMap::new(),
+            conditions: Vec::new(),
+            renames: Vec::new(),
+            hidden: Vec::new(),
+            slot: workspace.staging.journal.slot(),
+        }
+    }
+
+    /// Adds the entry for a change. One in a free zone gets none.
+    pub fn record(&mut self, permit: &Permit, entry: Entry) -> io::Result<()> {
+        if !permit.is_free() {
+            self.entries.push((permit.clone(), self.workspace.complete(permit.endorse(entry))?));
+        }
+        Ok(())
+    }
+
+    /// Makes it a conflict if the path no longer holds this. Only a path's first expectation counts.
+    pub fn expect(&mut self, path: &RelPath, found: Option<&Snapshot>) {
+        self.expected.entry(path.clone()).or_insert_with(|| found.cloned());
+    }
+
+    /// Adds something to check under the ledger's lock.
+    pub fn require(&mut self, condition: impl Fn() -> Result<()> + 'a) {
+        self.conditions.push(Box::new(condition));
+    }
+
+    fn place<'dir>(&self, dir: &'dir RelPath) -> Place<'a, 'dir> {
+        Place { tree: &self.workspace.tree, is_primary: false, dir, is_shown: self.is_shown }
+    }
+
+    /// Stages a file in `dir`, a directory that stays, and has it land at `path`. Returns it.
+    pub fn put(
+        &mut self,
+        dir: &RelPath,
+        path: &RelPath,
+        (content, metadata): (&dyn Content, &Metadata),
+        replaces: bool,
+    ) -> Result<&Hidden<'a>> {
+        let staging = &self.workspace.staging;
+        let mut staged = staging.stage(self.place(dir), content, metadata, &mut self.slot)?;
+        if self.hidden.len() >= MOST_OPEN_DIRS {
+            staged.close_dir();
+        }
+        let kind = if replaces { Kind::Replace } else { Kind::Create };
+        self.renames.push(Rename::new(kind, &staged.path, path, &staged.stat));
+        Ok(self.hidden.push_mut(staged))
+    }
+
+    /// Removes a file or an empty directory. It waits in `dir` until the batch has landed.
+    pub fn remove(&mut self, dir: &RelPath, path: &RelPath, found: &Stat) -> Result<()> {
+        self.hide(Kind::Remove, dir, path, found).map(drop)
+    }
+
+    /// Moves something to a hidden name in `dir`, and returns that. What is still there when the
+    /// batch is dropped is removed.
+    pub fn set_aside(&mut self, dir: &RelPath, path: &RelPath, found: &Stat) -> Result<RelPath> {
+        self.hide(Kind::Move, dir, path, found)
+    }
+
+    fn hide(&mut self, kind: Kind, dir: &RelPath, path: &RelPath, found: &Stat) -> Result<RelPath> {
+        let hidden = self.workspace.staging.hide(self.place(dir), &mut self.slot)?;
+        self.renames.push(Rename::new(kind, path, &hidden.path, found));
+        Ok(self.hidden.push_mut(hidden).path.clone())
+    }
+
+    /// Adds a rename. Unless it is the batch's only change, the flags must rule out a replacement.
+    pub fn rename(&mut self, from: &RelPath, to: &RelPath, moved: &Stat, flags: RenameFlags) {
+        let kind = match flags {
+            RenameFlags::EXCHANGE => Kind::Exchange,
+            RenameFlags::NOREPLACE => Kind::Move,
+            _ => Kind::Replace,
+        };
+        self.renames.push(Rename::new(kind, from, to, moved));
+    }
+
+    /// Lands the batch. What it has replaced is deleted when it is dropped.
+    pub fn commit(&mut self) -> Result<()> {
+        let (tree, times) = (&self.workspace.tree, &self.workspace.staging.dir_times);
+        if let [only] = self.renames.as_slice() {
+            self.land(only.witness(), &[], || only.apply_for_good(tree, times))?;
+            self.hidden.iter_mut().for_each(Hidden::forget);
+            return Ok(());
+        }
+        let Some(first) = self.renames.first() else { return Ok(()) };
+        let apply = || self.renames.iter().try_for_each(|step| step.apply(tree, times));
+        let landed = self.land(first.witness(), &self.renames, apply);
+        // Taking the lock finishes a rollback that has failed so far.
+        if landed.is_err() && self.workspace.lock().is_err() {
+            // The next to take the ledger's lock rolls back the rest, from the hidden files.
+            self.hidden.iter_mut().for_each(Hidden::forget);
+            self.slot.abandon();
+        }
+        landed
+    }
+
+    /// Lands a change that `apply` makes to `path` in place, such as a new mode.
+    pub fn commit_in_place(
+        self,
+        path: &RelPath,
+        apply: impl FnOnce() -> io::Result<()>,
+    ) -> Result<()> {
+        self.land(path, &[], apply)
+    }
+
+    /// Takes the ledger's lock, checks the permits and the tree, records the changes and applies them.
+    fn land(
+        &self,
+        witness: &RelPath,
+        renames: &[Rename],
+        apply: impl FnOnce() -> io::Result<()>,
+    ) -> Result<()> {
+        let workspace = self.workspace;
+        let mut locked = workspace.lock()?;
+        let law = locked.law();
+        let mut entries = Vec::new();
+        for (permit, entry) in &self.entries {
+            if !permit.is_current(&law) {
+                return Err(outdated());
+            }
+            permit.require_in_time(&law)?;
+            permit.require_review(&law, entry)?;
+            entries.push(entry.clone());
+        }
+        for (path, then) in &self.expected {
+            if !Snapshot::still_holds(then.as_ref(), &workspace.tree, path)? {
+                return Err(conflict(path).into());
+            }
+        }
+        self.conditions.iter().try_for_each(|condition| condition())?;
+        if entries.is_empty() && renames.is_empty() {
+            return Ok(apply()?);
+        }
+        let checkpoints = locked.strict_checkpoints(&entries)?;
+        let is_strict = !checkpoints.is_empty();
+        entries.extend(checkpoints);
+        locked.append_change(&mut entries, witness, renames, apply)?;
+        entries.iter().for_each(|entry| workspace.notify_if_waiting(entry));
+        drop(locked);
+        if is_strict {
+            // The change has landed whatever this says.
+            workspace.health.check("sync a change at L3", workspace.make_durable(&entries));
+        }
+        Ok(())
+    }
+}
+
+impl Workspace {
+    /// Makes the permit's path, which holds `found`, hold a stored version, or nothing.
+    pub fn put(
+        &self,
+        permit: &Permit,
+        entry: Entry,
+        found: Option<&Snapshot>,
+        wanted: Option<Version>,
+    ) -> Result<()> {
+        let owner = found.map(|found| found.stat.owner);
+        let owner = owner.unwrap_or(self.tree.stat(&permit.path().parent())?.owner);
+        let mut metadata = Metadata::plain(wanted.map_or(0, |version| version.mode.0), owner);
+        if found.is_some_and(|found| found.stat.is_file()) {
+            metadata.xattrs = self.tree.inode(permit.path())?.xattrs()?.into_iter().collect();
+        }
+        self.put_with(permit, entry, found, wanted, &metadata)
+    }
+
+    /// As `put`, with the metadata that the file is to have.
+    pub(in crate::workspace) fn put_with(
+        &self,
+        permit: &Permit,
+        entry: Entry,
+        found: Option<&Snapshot>,
+        wanted: Option<Version>,
+        metadata: &Metadata,
+    ) -> Result<()> {
+        let (path, dir) = (permit.path(), permit.path().parent());
+        let stored =
+            wanted.and_then(|it| it.content).map(|it| self.versions.get(&it)).transpose()?;
+        // The entry takes the plain hash, whichever found the content.
+        let content = stored.as_ref().map(|stored| stored.digest);
+        let wanted = wanted.map(|version| Version { content, ..version });
+        let before = found.map(|found| found.store(&self.versions)).transpose()?;
+
+        let mut batch = Batch::new(self, false);
+        batch
+            .record(permit, Entry { path: Some(path.clone()), ..entry }.between(before, wanted))?;
+        batch.expect(path, found);
+        let (was_dir, is_dir) = (before.map(Version::is_dir), wanted.map(Version::is_dir));
+        if was_dir == Some(true) && is_dir == Some(true) {
+            let chmod = Attributes { mode: Some(metadata.mode), ..Attributes::default() };
+            return batch.commit_in_place(path, || self.tree.inode(path)?.set(&chmod));
+        }
+        if let Some(found) = found.filter(|_| was_dir != is_dir) {
+            batch.remove(&dir, path, &found.stat)?;
+        }
+        if wanted.is_some() {
+            let nothing = Vec::new();
+            let content = stored.as_ref().map_or(&nothing as &dyn Content, |stored| stored);
+            batch.put(&dir, path, (content, metadata), was_dir == is_dir)?;
+        }
+        batch.commit()
+    }
+
+    /// Stages a file beside `path`, for a change that needs no permit and gets no entry.
+    pub(in crate::workspace) fn stage_beside<'a>(
+        &'a self,
+        tree: &'a crate::tree::Tree,
+        path: &RelPath,
+        (content, metadata): (&dyn Content, &Metadata),
+        slot: &mut Slot,
+    ) -> Result<Hidden<'a>> {
+        let is_primary = std::ptr::eq(tree, &self.primary);
+        let place = Place { tree, is_primary, dir: &path.parent(), is_shown: false };
+        self.staging.stage(place, content, metadata, slot)
+    }
+}

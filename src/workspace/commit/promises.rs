@@ -1,0 +1,68 @@
+//! Saves that `close` has accepted and that have not landed, as the end of a phase must know them.
+//!
+//! A promise is made under the ledger's lock, and so is the statement that ends a phase or a task.
+//! So either the statement finds the promise in a journal, or the save is judged after it.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::errors::outdated;
+use super::journal::{self, Accepted, Note, Record, Records, Slot};
+use crate::gate::Permit;
+use crate::types::{PlanId, RelPath, Result};
+use crate::workspace::{Locked, Workspace};
+
+impl Workspace {
+    /// Journals a verdict. `permit` is as the gates gave it.
+    pub(in crate::workspace) fn promise(
+        &self,
+        slot: &mut Slot,
+        permit: &Permit,
+        accepted: Accepted,
+    ) -> Result<()> {
+        let is_bound = permit.receipt().bound_to(&self.law.read()).is_some();
+        let locked = is_bound.then(|| self.lock()).transpose()?;
+        if locked.as_ref().is_some_and(|locked| !permit.is_current(&locked.law())) {
+            return Err(outdated());
+        }
+        Ok(slot.note(&Note::Accepted(accepted.into()))?)
+    }
+}
+
+/// Passes over what a running session removes or rewrites while it is being read.
+fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+    match result {
+        Err(error)
+            if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::InvalidData) =>
+        {
+            Ok(None)
+        }
+        other => other.map(Some),
+    }
+}
+
+fn children(dir: &Path) -> io::Result<Vec<PathBuf>> {
+    let list = || fs::read_dir(dir)?.map(|entry| Ok(entry?.path())).collect();
+    Ok(unless_gone(list())?.unwrap_or_default())
+}
+
+impl Locked<'_> {
+    /// A path with such a save under the task, in any session, running or crashed.
+    pub fn promised_under(&self, task: PlanId) -> io::Result<Option<RelPath>> {
+        let law = self.law();
+        for session in children(&self.workspace.store().sessions_dir())? {
+            for slot in children(&session)?.into_iter().filter(|file| journal::is_slot(file)) {
+                for record in unless_gone(Records::open(&slot))?.into_iter().flatten() {
+                    let Some(record) = unless_gone(record)? else { break };
+                    if let Record::Note(Note::Accepted(accepted)) = record
+                        && !accepted.is_unwritten
+                        && accepted.permit.bound_to(&law).is_some_and(|it| it.task() == task)
+                    {
+                        return Ok(Some(accepted.permit.path().clone()));
+                    }
+                }
+            }
+        }
+        Ok(None)
+    }
+}

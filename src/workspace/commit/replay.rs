@@ -1,0 +1,196 @@
+//! Finishing what a killed process left. What cannot be read is kept, and reported.
+
+use std::path::{Path, PathBuf};
+use std::{fs, io};
+
+use super::body::Body;
+use super::errors::{conflict, refusal_if_lasting};
+use super::journal::{self, Accepted, ClosedTemporary, Note, Record, Records};
+use super::revert::UNDOING;
+use super::snapshot::Snapshot;
+use super::staging::remove_from;
+use crate::gate;
+use crate::ledger::{Entry, FileMode, Tool, Version};
+use crate::types::{Code, Content, Context, Error, Result};
+use crate::workspace::own_files::PUBLISHING;
+use crate::workspace::{Peer, Workspace};
+
+/// Ends a temporary file that a killed session had closed, given its content.
+pub type EndTemporary<'a> = &'a dyn Fn(ClosedTemporary, Body) -> Result<()>;
+
+impl Workspace {
+    /// Lands what a dead process had accepted, removes what it had staged, and forgets it. After
+    /// an error its journal stays, for another try.
+    pub(in crate::workspace) fn replay(&self, peer: &Peer, end: EndTemporary) -> Result<()> {
+        let worktree = self.site.worktree_name();
+        if !peer.dead || peer.is_described && peer.about.worktree != worktree {
+            return Ok(());
+        }
+        // Accepted saves wait in the journal until the ledger is recovered.
+        if self.lock()?.is_broken() {
+            return Ok(());
+        }
+        let files = match fs::read_dir(&peer.dir) {
+            // Its process has ended in good order a moment ago.
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
+            files => files?.map(|file| Ok(file?.path())).collect::<io::Result<Vec<_>>>()?,
+        };
+        let mut is_finished = true;
+        for file in files {
+            let replayed = if journal::is_slot(&file) {
+                self.replay_if_ours(peer, &file, end)
+            } else if file.ends_with(UNDOING) && !peer.is_described {
+                Err(unknown_worktree().into())
+            } else if file.ends_with(PUBLISHING) {
+                self.lock()?.publish().map(|()| true)
+            } else {
+                continue;
+            };
+            match replayed {
+                Err(Error::Io(cause)) if cause.kind() == io::ErrorKind::InvalidData => {
+                    self.keep_damaged(peer, &file, &cause)?;
+                }
+                replayed => is_finished &= replayed?,
+            }
+        }
+        if !is_finished {
+            return Ok(());
+        }
+        self.resume_undo(peer)?;
+        if let Some(mounted) = &peer.about.mounted {
+            self.checkpoint_session(&peer.about.id)?;
+            self.close_own_plan(mounted)?;
+            let (session, detail) = (peer.about.id.clone(), serde_json::json!({"crashed": true}));
+            let end = Entry { session, detail: Some(detail), ..Entry::new(Tool::SessionEnd) };
+            self.lock()?.append(&mut [end])?;
+        }
+        self.seal()?;
+        Ok(fs::remove_dir_all(&peer.dir)?)
+    }
+
+    /// Replays a slot and removes it. Returns false for one that belongs to another worktree.
+    fn replay_if_ours(&self, peer: &Peer, slot: &Path, end: EndTemporary) -> Result<bool> {
+        match Records::open(slot)?.next().transpose()? {
+            Some(Record::Note(Note::Worktree(name))) if name != self.site.worktree_name() => {
+                return Ok(false);
+            }
+            Some(Record::Note(Note::Worktree(_))) | None => {}
+            Some(_) if peer.is_described => {}
+            Some(_) => return Err(unknown_worktree().into()),
+        }
+        self.replay_slot(slot, &peer.about.id, end)?;
+        fs::remove_file(slot)?;
+        Ok(true)
+    }
+
+    fn keep_damaged(&self, peer: &Peer, file: &Path, cause: &io::Error) -> Result<()> {
+        let dir = self.store().damaged_journals_dir();
+        let name = file.file_name().unwrap_or_default().display();
+        let kept = dir.join(format!("{}-{name}", peer.about.id));
+        fs::create_dir_all(&dir)?;
+        fs::rename(file, &kept)?;
+        log::error!("a killed session's journal is kept as {}: {cause}", kept.display());
+        Ok(())
+    }
+
+    /// The journals that could not be replayed. Each may hold a save that has not landed.
+    pub fn damaged_journals(&self) -> io::Result<Vec<PathBuf>> {
+        match fs::read_dir(self.store().damaged_journals_dir()) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+            files => files?.map(|file| Ok(file?.path())).collect(),
+        }
+    }
+
+    /// Lands the last state of a draft that `close` accepted, as the work of `session`.
+    pub(in crate::workspace) fn replay_slot(
+        &self,
+        slot: &Path,
+        session: &str,
+        end: EndTemporary,
+    ) -> Result<()> {
+        let mut last = None;
+        for (count, record) in Records::open(slot)?.enumerate() {
+            match record? {
+                Record::Note(Note::Staged { path, primary }) => {
+                    remove_from(if primary { &self.primary } else { &self.tree }, &path)?;
+                }
+                Record::Note(note @ (Note::Accepted(_) | Note::Temporary(_))) => {
+                    last = Some((count, note));
+                }
+                _ => {}
+            }
+        }
+        match last {
+            Some((count, Note::Accepted(accepted))) => {
+                let body = self.rebuild(slot, count, accepted.before, accepted.size)?;
+                let path = accepted.permit.path().clone();
+                self.land_replayed(*accepted, &body, session)
+                    .context(format_args!("the accepted save of {path} cannot land yet"))
+            }
+            Some((count, Note::Temporary(closed))) => {
+                let body = self.rebuild(slot, count, None, closed.size)?;
+                end(*closed, body)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// The content that a slot's first `count` records make of `before`.
+    fn rebuild(
+        &self,
+        slot: &Path,
+        count: usize,
+        before: Option<Version>,
+        size: u64,
+    ) -> Result<Body> {
+        let scratch = self.scratch()?;
+        let mut body = match before.and_then(|version| version.content) {
+            Some(digest) => Body::copy_of(&self.versions.get(&digest)?, scratch)?,
+            None => Body::default(),
+        };
+        for record in Records::open(slot)?.take(count) {
+            match record? {
+                Record::Cut(size) => body.resize(size, scratch)?,
+                Record::Bytes(offset, bytes) => body.write(offset, &bytes, scratch)?,
+                Record::Note(_) => {}
+            }
+        }
+        body.resize(size, scratch)?;
+        Ok(body)
+    }
+
+    fn land_replayed(&self, accepted: Accepted, body: &Body, session: &str) -> Result<()> {
+        let Accepted { permit, before, metadata, actor, .. } = accepted;
+        let path = permit.path().clone();
+        self.reserve.require_room_to_finish(body.size())?;
+        let content = Some(self.versions.put(body)?);
+        let after = Some(Version { mode: FileMode(metadata.mode), content });
+        let found = Snapshot::take(&self.tree, &path)?;
+        let now = found.as_ref().map(|found| found.store(&self.versions)).transpose()?;
+        if now == after {
+            return Ok(());
+        }
+
+        let (session, actor) = (session.to_owned(), Some(actor));
+        let entry = Entry { session, actor, ..Entry::at(Tool::Write, &path) };
+        let kept = permit.endorse(entry.clone()).between(now, after).acknowledged();
+        let land = || {
+            let permit = gate::redeem(&*self.law()?, permit)?;
+            if now != before {
+                return Err(conflict(&path).into());
+            }
+            self.put_with(&permit, entry, found.as_ref(), after, &metadata)
+        };
+        match land().map_err(|error| refusal_if_lasting(&path, error)) {
+            Err(Error::Refused(refusal)) if refusal.code != Code::SessionLocked => {
+                self.record_refusal(kept, &refusal).map(drop)
+            }
+            other => other,
+        }
+    }
+}
+
+fn unknown_worktree() -> io::Error {
+    let cause = "its about.json cannot be read, so its worktree is not known";
+    io::Error::new(io::ErrorKind::InvalidData, cause)
+}

@@ -1,0 +1,246 @@
+//! Carrying out an undo, or restoring a handoff. Each step can be taken twice, so the next process finishes what a killed
+//! one began.
+
+use std::collections::BTreeMap;
+use std::{fs, io};
+
+use rustix::fs::RenameFlags;
+use serde::{Deserialize, Serialize};
+
+use super::metadata::Metadata;
+use super::snapshot::Snapshot;
+use crate::gate::Warrant;
+use crate::ledger::{Act, Entry, FileMode, Step, Tool, Version, write_atomically};
+use crate::policy::Zone;
+use crate::sign::Signer;
+use crate::tree::{Attributes, New};
+use crate::types::{Code, Digest, Error, PlanId, RelPath, Result};
+use crate::workspace::{Caller, Peer, Workspace};
+
+/// In a process's directory while it is undoing.
+pub(super) const UNDOING: &str = "undoing";
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Reversal {
+    /// From what each path holds to what it is to hold, in the order of the paths.
+    pub steps: Vec<Step>,
+    /// Directories that were moved, each with where it came from.
+    pub moved: BTreeMap<RelPath, RelPath>,
+}
+
+#[derive(Clone, Copy)]
+struct By<'a> {
+    warrant: &'a Warrant,
+    session: &'a str,
+    tool: Tool,
+}
+
+impl Workspace {
+    /// Signs for the steps and takes them. Returns the paths that had to be left as they were.
+    pub fn undo(
+        &self,
+        signer: &Signer,
+        reversal: &Reversal,
+        detail: serde_json::Value,
+        progress: &dyn Fn(u64, u64),
+    ) -> Result<Vec<RelPath>> {
+        // The list is published, and other devices check the undo against it.
+        let conceal = |step: &Step| {
+            let (path, before) = (step.path.clone(), self.versions.conceal(step.before));
+            let after =
+                if self.is_private(&path) { self.versions.conceal(step.after) } else { step.after };
+            Step { path, before, after }
+        };
+        let steps =
+            self.store().put_json(&reversal.steps.iter().map(conceal).collect::<Vec<_>>())?;
+        let statement = self.sign(signer, Some(detail), |_, _| Ok(Some(Act::Undo { steps })))?;
+        let statement = statement.unwrap_or_default();
+        let note = self.scratch()?.join(UNDOING);
+        write_atomically(
+            &note,
+            &serde_json::to_vec(&(statement, reversal)).map_err(io::Error::from)?,
+        )?;
+        let left = self.revert(reversal, statement, &self.id, progress);
+        fs::remove_file(note)?;
+        self.seal().and(left)
+    }
+
+    /// Takes the steps of a handoff, under the statement that gave this device the task's lock. If
+    /// the process dies, `resume` works out the rest.
+    pub fn receive(&self, plan: PlanId, steps: &[Step]) -> Result<Vec<RelPath>> {
+        let reversal = Reversal { steps: steps.to_vec(), ..Reversal::default() };
+        let warrant = &Warrant::of_task_lock(&*self.law()?, plan)?;
+        let by = By { warrant, session: &self.id, tool: Tool::Receive };
+        let left = self.reverse(&reversal, by, &|_, _| {});
+        self.seal().and(left)
+    }
+
+    pub(super) fn resume_undo(&self, peer: &Peer) -> Result<()> {
+        let note = peer.dir.join(UNDOING);
+        let Ok(text) = fs::read(&note) else { return Ok(()) };
+        // An undo that cannot be finished must not fail every later command. Running it again works.
+        let resumed =
+            serde_json::from_slice(&text).map_err(io::Error::from).map(|(statement, it)| {
+                self.gits_files.act_for(&peer.about.id);
+                let resumed = self.revert(&it, statement, &peer.about.id, &|_, _| {});
+                let noted = self.note_gits_files();
+                self.gits_files.act_for(&self.id);
+                resumed.and(noted)
+            });
+        fs::remove_file(note)?;
+        resumed?
+    }
+
+    /// Takes the steps of the undo that `statement` signs for.
+    fn revert(
+        &self,
+        reversal: &Reversal,
+        statement: Digest,
+        session: &str,
+        progress: &dyn Fn(u64, u64),
+    ) -> Result<Vec<RelPath>> {
+        let warrant = &Warrant::of_undo(&*self.law()?, statement, self.store())?;
+        self.reverse(reversal, By { warrant, session, tool: Tool::Revert }, progress)
+    }
+
+    fn reverse(
+        &self,
+        Reversal { steps, moved }: &Reversal,
+        by: By,
+        progress: &dyn Fn(u64, u64),
+    ) -> Result<Vec<RelPath>> {
+        let is_dir = |version: Option<Version>| version.is_some_and(Version::is_dir);
+        let open = |it: Version| Version { mode: FileMode(it.mode.0 | 0o700), ..it };
+        let becomes_file = |dir: RelPath| {
+            let step = steps.binary_search_by(|step| step.path.cmp(&dir)).ok();
+            step.and_then(|at| steps.get(at)?.after).is_some_and(|after| !after.is_dir())
+        };
+        // A directory stays open to its owner until all below it is done. One that was moved goes
+        // last, once the free files in it have somewhere to go back to.
+        let mut order = Vec::new();
+        let (dirs, others): (Vec<_>, Vec<_>) = steps.iter().partition(|step| is_dir(step.before));
+        order.extend(dirs.iter().map(|step| (*step, step.before.map(open))));
+        order.extend(others.iter().filter(|step| step.after.is_none()).map(|step| (*step, None)));
+        let (early, late): (Vec<&Step>, Vec<_>) = (dirs.iter().rev())
+            .filter(|step| step.after.is_none())
+            .partition(|step| step.path.ancestors().any(becomes_file));
+        order.extend(early.into_iter().map(|step| (step, None)));
+        let opened = |it: Version| if it.is_dir() { open(it) } else { it };
+        order.extend(steps.iter().filter_map(|step| Some((step, Some(opened(step.after?))))));
+        order.extend(late.into_iter().map(|step| (step, None)));
+        order.extend(steps.iter().rev().filter(|it| is_dir(it.after)).map(|it| (it, it.after)));
+
+        let mut left = Vec::new();
+        for (done, (step, wanted)) in order.iter().enumerate() {
+            progress(done as u64, order.len() as u64);
+            if let Some(from) = moved.get(&step.path).filter(|_| wanted.is_none()) {
+                self.carry_back(&step.path, from)?;
+            }
+            match self.take_step(step, *wanted, by) {
+                Err(Error::Refused(refusal)) if refusal.code == Code::WriteConflict => {}
+                Err(Error::Io(error)) if error.kind() == io::ErrorKind::DirectoryNotEmpty => {}
+                Ok(false) => {}
+                taken => {
+                    taken?;
+                    continue;
+                }
+            }
+            left.push(step.path.clone());
+        }
+        left.sort();
+        left.dedup();
+        Ok(left)
+    }
+
+    /// False if the path has changed since the step was signed for.
+    fn take_step(
+        &self,
+        step: &Step,
+        wanted: Option<Version>,
+        By { warrant, session, tool }: By,
+    ) -> Result<bool> {
+        let (path, found) = (&step.path, Snapshot::take(&self.tree, &step.path)?);
+        let now = found.as_ref().map(Snapshot::version).transpose()?;
+        if now == wanted || now == step.after && !now.is_some_and(Version::is_dir) {
+            return Ok(true);
+        }
+        let is_dir = |version: Option<Version>| version.is_some_and(Version::is_dir);
+        let on_its_way = is_dir(now) && (is_dir(step.before) || is_dir(step.after));
+        // A directory takes a file's place in two calls, and the process may have died between them.
+        let half_replaced = now.is_none() && is_dir(step.before) != is_dir(step.after);
+        if now != step.before && !on_its_way && !half_replaced {
+            return Ok(false);
+        }
+        if wanted.is_some() && self.tree.find(&path.parent())?.is_none_or(|dir| !dir.is_dir()) {
+            return Ok(false);
+        }
+        if self.law()?.state.policy.zone(path, is_dir(wanted.or(now))) == Zone::Free {
+            return self.put_free(path, found.as_ref(), wanted).map(|()| true);
+        }
+        let (actor, session) = (Some(Caller::this_process().actor()), session.to_owned());
+        let held =
+            self.indexed(self.ledger_end()?)?.held(self.site.worktree_name().as_deref(), path)?;
+        // A hash that was keyed for the secret in the file stays keyed.
+        let keyed =
+            held.is_some_and(|held| now.is_some() && held.version == self.versions.conceal(now));
+        let entry = Entry { actor, session, keyed, ..Entry::new(tool) };
+        self.put(&warrant.permit(path)?, entry, found.as_ref(), wanted)?;
+        Ok(true)
+    }
+
+    fn put_free(
+        &self,
+        path: &RelPath,
+        found: Option<&Snapshot>,
+        wanted: Option<Version>,
+    ) -> Result<()> {
+        self.keep_gits_file(path)?;
+        let (dir, name) = (self.tree.parent(path)?, path.name());
+        let (owner, was_dir) = (dir.stat(b"")?.owner, found.is_some_and(|it| it.stat.is_dir()));
+        if let Some(wanted) = wanted.filter(|wanted| wanted.is_dir() && was_dir) {
+            let chmod = Attributes { mode: Some(wanted.mode.0), ..Attributes::default() };
+            return Ok(dir.inode(name)?.set(&chmod)?);
+        }
+        if found.is_some() && (was_dir || wanted.is_none_or(|wanted| wanted.content.is_none())) {
+            dir.remove(name, was_dir)?;
+        }
+        match wanted {
+            Some(Version { mode, content: Some(digest) }) => {
+                let (stored, metadata) =
+                    (self.versions.get(&digest)?, Metadata::plain(mode.0, owner));
+                let mut slot = self.staging.journal.slot();
+                self.stage_beside(&self.tree, path, (&stored, &metadata), &mut slot)?
+                    .rename_to(name)?;
+            }
+            Some(it) if it.is_dir() => dir.make(name, &New::Dir { mode: it.mode.0 }, owner)?,
+            // A socket is of no use without the program that listened on it.
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// The ledger has nothing of the free files that went along with a directory.
+    fn carry_back(&self, dir: &RelPath, to: &RelPath) -> Result<()> {
+        let (policy, tree) = (self.law()?.state.policy.clone(), &self.tree);
+        let is_dir = |path| Ok::<_, io::Error>(tree.find(path)?.is_some_and(|it| it.is_dir()));
+        if !is_dir(dir)? || !is_dir(to)? {
+            return Ok(());
+        }
+        for name in tree.list(dir)? {
+            let (old, new) = (dir.join(&name), to.join(&name));
+            let is_dir = tree.stat(&old)?.is_dir();
+            if [&old, &new].iter().any(|end| policy.zone(end, is_dir) != Zone::Free) {
+                continue;
+            }
+            if tree.find(&new)?.is_none() {
+                tree.dir(dir)?.rename(&name, &tree.dir(to)?, &name, RenameFlags::empty())?;
+            } else if is_dir {
+                self.carry_back(&old, &new)?;
+                if tree.list(&old)?.is_empty() {
+                    tree.dir(dir)?.remove(&name, true)?;
+                }
+            }
+        }
+        Ok(())
+    }
+}

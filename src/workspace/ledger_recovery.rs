@@ -1,0 +1,96 @@
+//! Replacing a damaged ledger by what can be trusted of it, under an approver's signature.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use serde_json::json;
+
+use super::{Body, GOVERNANCE, Workspace, ledger_lock};
+use crate::ledger::{Act, Chain, Entry, Head, Line, Tool};
+use crate::sign::Signer;
+use crate::state::{Governance, State};
+use crate::types::{Digest, Error, PlanId, RelPath, Result};
+
+/// A new chain in the making, beside the damaged one.
+pub struct Continuation<'a> {
+    workspace: &'a Workspace,
+    chain: Chain,
+    head: Head,
+    /// How long the damaged file was when it was read.
+    pub end: u64,
+}
+
+impl Workspace {
+    pub fn continuation(&self) -> Result<Continuation<'_>> {
+        let (end, chain) = (self.ledger_end()?, Chain::open(&self.scratch()?.join("next.jsonl"))?);
+        Ok(Continuation { workspace: self, chain, head: Head::default(), end })
+    }
+}
+
+impl Continuation<'_> {
+    /// Takes over a line. It keeps its bytes unless one before it was left out.
+    pub fn keep(&mut self, line: &Line, entry: Entry) -> io::Result<()> {
+        if entry.prev == self.head.hash && entry.seq == self.head.seq + 1 {
+            self.head = self.chain.append_line(self.head, &line.text)?;
+        } else if entry.tool != Tool::Seal {
+            self.head = self.chain.append(self.head, &mut [entry])?;
+        }
+        Ok(())
+    }
+
+    /// Signs the new chain, which folds to `state`, and puts it in the damaged one's place. Returns
+    /// where that one now is, and the plans that had to be ended again.
+    pub fn finish(self, signer: &Signer, state: &State) -> Result<(PathBuf, Vec<PlanId>)> {
+        let Self { workspace, chain, head, end } = self;
+        let ledger = workspace.ledger_path();
+        let evidence = Digest::of_content(&Body::Borrowed(Arc::new(File::open(&ledger)?), end))?;
+        // `governance.json` can give no authority, but it may remember an ending that was lost.
+        let published = workspace.primary.read(&RelPath::ROOT.join(GOVERNANCE), 1 << 28)?;
+        let published = serde_json::from_slice::<Governance>(&published.unwrap_or_default());
+        let is_open = |id: &PlanId| state.plans.get(id).is_some_and(|plan| plan.ending.is_none());
+        let ended: Vec<_> = (published.into_iter().flat_map(|it| it.plan_index))
+            .filter(|(id, listing)| listing.status != "APPROVED" && is_open(id))
+            .map(|(id, _)| id)
+            .collect();
+
+        let (_, entry) = ledger_lock::signed(
+            signer,
+            state,
+            Act::Continue { device: workspace.device_id.clone(), evidence, ended: ended.clone() },
+        )?;
+        let entry = Entry {
+            timestamp: Timestamp::now(),
+            device: workspace.device_id.clone(),
+            session: workspace.id.clone(),
+            detail: Some(json!({"kept": head.seq, "pinned": workspace.pinned().ok()})),
+            ..entry
+        };
+        let head = chain.append(head, &mut [entry])?;
+        chain.sync()?;
+        chain.pin(&head)?;
+
+        let mut locked = workspace.lock()?;
+        if locked.end() != end {
+            let cause =
+                "the ledger grew while it was being recovered; end the running sessions first";
+            return Err(Error::Failed(cause.into()));
+        }
+        let kept = workspace.store().path(format!("evidence/{evidence}.jsonl"));
+        fs::create_dir_all(workspace.store().path("evidence"))?;
+        fs::copy(&ledger, &kept)?;
+        File::open(&kept)?.sync_all()?;
+        // Until the ledger follows its pin, it is as locked as before.
+        fs::rename(chain.pin_path(), workspace.chain.read().pin_path())?;
+        fs::rename(chain.path(), &ledger)?;
+        File::open(workspace.store().path("ledger"))?.sync_all()?;
+        workspace.store().set_divergence(None)?;
+        locked.load()?;
+        locked.publish()?;
+        drop(locked);
+        workspace.seal()?;
+        Ok((kept, ended))
+    }
+}

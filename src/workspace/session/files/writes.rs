@@ -1,0 +1,436 @@
+//! A writer's system calls : `write`, `close`, `fsync` and the release.
+
+use std::sync::Arc;
+
+use rustix::fs::{FallocateFlags, OFlags};
+use rustix::io::Errno;
+
+use crate::ledger::Tool;
+use crate::tree::Owner;
+use crate::types::{Code, Error, Level, Refusal, RelPath, Result};
+use crate::workspace::commit::body;
+use crate::workspace::session::file::{
+    FileGuard, Handle, Name, SharedFile, Target, TemporaryKind, Verdict,
+};
+use crate::workspace::session::free::FreeZones;
+use crate::workspace::session::gates::{Admitter, Judge};
+use crate::workspace::session::holds::Transaction;
+use crate::workspace::session::landing::{HeldLander, Lander, Landing};
+use crate::workspace::session::parts::Parts;
+use crate::workspace::session::refusal::{Operation, Runner};
+use crate::workspace::session::save::{Delivery, Endings, Settle};
+use crate::workspace::session::temporary::Temporaries;
+use crate::workspace::session::view::View;
+use crate::workspace::{Caller, Workspace};
+
+/// A governed file is hashed and copied at each save, holes and all.
+const LARGEST_FILE: u64 = 16 << 30;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Closing {
+    /// A `close`. Other descriptors of the same handle may write on.
+    Descriptor,
+    /// Giving up a lock, whose next holder must see what was written under it.
+    Unlock,
+    /// The caller knows that nothing more will be written.
+    Last,
+    /// An `fsync`.
+    Sync,
+}
+
+pub struct Writes {
+    workspace: Arc<Workspace>,
+    view: Arc<View>,
+    runner: Arc<Runner>,
+    admitter: Arc<Admitter>,
+    judge: Arc<Judge>,
+    lander: Arc<Lander>,
+    held: Arc<HeldLander>,
+    temporaries: Arc<Temporaries>,
+    free: Arc<FreeZones>,
+    delivery: Arc<Delivery>,
+    endings: Arc<Endings>,
+}
+
+fn require_size(path: &RelPath, size: u64) -> Result<()> {
+    if size <= LARGEST_FILE {
+        return Ok(());
+    }
+    let hint = "Keep larger files in a free zone; `kaizafs policy edit` adds one.";
+    Err(Refusal::new(Code::LimitExceeded, "A governed file may be 16 GiB at most.", hint)
+        .at(path)
+        .into())
+}
+
+impl Writes {
+    pub(in crate::workspace::session) fn new(parts: &Parts) -> Self {
+        let Parts {
+            workspace,
+            view,
+            runner,
+            admitter,
+            judge,
+            lander,
+            held,
+            free,
+            temporaries,
+            delivery,
+            endings,
+            ..
+        } = parts.clone();
+        Self {
+            workspace,
+            view,
+            runner,
+            admitter,
+            judge,
+            lander,
+            held,
+            free,
+            temporaries,
+            delivery,
+            endings,
+        }
+    }
+
+    /// Lets a new handle write to an existing file, if gates 1 to 3 allow it.
+    pub(super) fn begin(
+        &self,
+        op: &mut Operation,
+        file: &mut FileGuard,
+        handle: u64,
+        flags: OFlags,
+        step: Option<Arc<Transaction>>,
+    ) -> Result<()> {
+        let (path, caller) = (file.path.clone(), op.caller);
+        let is_judged = file.name != Name::Unlinked && file.save.temporary().is_none();
+        let admit = || {
+            let admission = self.admitter.admit_save(&path, caller, true, step.is_some())?;
+            if Owner::this_process().uid != 0 && !self.view.is_held(&path.parent()) {
+                // Landing renames, which a directory without write permission would refuse too late.
+                self.workspace.tree.parent(&path)?.check_writable()?;
+            }
+            Ok(Some(admission))
+        };
+        let admission =
+            if is_judged { admit() } else { self.admitter.require_may_change().map(|()| None) }?;
+        if file.save.draft().is_none() {
+            let mut draft = self.delivery.draft_of(file, caller)?;
+            if let Some(step) = step.filter(|_| is_judged) {
+                self.view.holds.reserve(&step, &path, draft.base.clone())?;
+                draft.step = Some(step);
+            }
+            file.save.begin(draft);
+        }
+        let scratch = self.workspace.scratch().inspect_err(|_| file.save.rest_if_unused())?;
+        file.save.add_writer(handle, caller.thread);
+        let truncates = flags.contains(OFlags::TRUNC);
+        let draft = if truncates { file.save.edit(Some(handle)) } else { file.save.draft_mut() };
+        let Some(draft) = draft else { return Ok(()) };
+        draft.admission = admission;
+        if truncates {
+            draft.author = caller.clone();
+            draft.resize(0, scratch)?;
+        }
+        Ok(())
+    }
+
+    /// Writes `data` at `offset`, or at the end if there is none.
+    pub fn write(
+        &self,
+        caller: &Caller,
+        handle: &Handle,
+        offset: Option<u64>,
+        data: &[u8],
+    ) -> Result<usize> {
+        let file = match &handle.target {
+            Target::Free(free) => return self.free.write(caller, free, offset, data),
+            Target::Governed(file) => file,
+        };
+        self.edit(caller, file, handle.id, |file| {
+            let (path, is_named) = (file.path.clone(), file.name != Name::Unlinked);
+            let draft = file.save.draft_mut().ok_or(Errno::BADF)?;
+            let start = offset.unwrap_or(draft.size());
+            let end = start.saturating_add(data.len() as u64);
+            require_size(&path, end)?;
+            if end > body::IN_MEMORY {
+                self.workspace.require_room(&path, if is_named { data.len() as u64 } else { 0 })?;
+            }
+            draft.write(offset, data, self.workspace.scratch()?)?;
+            if let Some((draft, temporary)) = file.save.temporary().filter(|_| is_named) {
+                return self.temporaries.cite(
+                    caller,
+                    &path,
+                    &draft.image,
+                    &mut temporary.kind,
+                    false,
+                );
+            }
+            let draft = file.save.changed().filter(|_| is_named);
+            draft.map_or(Ok(()), |draft| self.judge.so_far(&path, draft, start, data))
+        })?;
+        Ok(data.len())
+    }
+
+    pub fn resize(&self, caller: &Caller, handle: &Handle, size: u64) -> Result<()> {
+        let file = match &handle.target {
+            Target::Free(free) => return Ok(self.free.writable(caller, free)?.set_len(size)?),
+            Target::Governed(file) => file,
+        };
+        self.edit(caller, file, handle.id, |file| {
+            require_size(&file.path, size)?;
+            Ok(file.save.draft_mut().ok_or(Errno::BADF)?.resize(size, self.workspace.scratch()?)?)
+        })
+    }
+
+    pub fn allocate(
+        &self,
+        caller: &Caller,
+        handle: &Handle,
+        start: u64,
+        len: u64,
+        mode: FallocateFlags,
+    ) -> Result<()> {
+        const BLOCK: usize = 1 << 16;
+        let file = match &handle.target {
+            Target::Free(free) => {
+                return Ok(rustix::fs::fallocate(
+                    self.free.writable(caller, free)?,
+                    mode,
+                    start,
+                    len,
+                )?);
+            }
+            Target::Governed(file) => file,
+        };
+        let end = start.saturating_add(len);
+        let zeroing = FallocateFlags::PUNCH_HOLE | FallocateFlags::ZERO_RANGE;
+        if !(zeroing | FallocateFlags::KEEP_SIZE).contains(mode) {
+            return Err(Errno::NOTSUP.into());
+        }
+        self.edit(caller, file, handle.id, |file| {
+            let (path, scratch) = (file.path.clone(), self.workspace.scratch()?);
+            let draft = file.save.draft_mut().ok_or(Errno::BADF)?;
+            let stop = if mode.intersects(zeroing) { end.min(draft.size()) } else { start };
+            for at in (start..stop).step_by(BLOCK) {
+                draft.write(Some(at), &vec![0; BLOCK.min((stop - at) as usize)], scratch)?;
+            }
+            if end > draft.size() && !mode.contains(FallocateFlags::KEEP_SIZE) {
+                require_size(&path, end)?;
+                draft.resize(end, scratch)?;
+            }
+            Ok(())
+        })
+    }
+
+    /// Locks a file for a call through one of its handles, unless that handle's save was aborted.
+    fn call(
+        &self,
+        caller: &Caller,
+        file: &SharedFile,
+        handle: u64,
+        mut body: impl FnMut(&mut Operation, &mut FileGuard) -> Result<()>,
+    ) -> Result<()> {
+        self.runner.run(caller, Tool::Write, |op| {
+            let mut file = self.view.files.lock(file);
+            require_unrefused(op, &mut file, handle)?;
+            body(op, &mut file)
+        })
+    }
+
+    /// Changes a draft's content. Any error aborts the save: otherwise a part of it would land.
+    fn edit(
+        &self,
+        caller: &Caller,
+        file: &SharedFile,
+        handle: u64,
+        mut change: impl FnMut(&mut FileGuard) -> Result<()>,
+    ) -> Result<()> {
+        self.call(caller, file, handle, |op, file| {
+            // What another writer's `close` was promised must not hang on this one's bytes.
+            if file.save.accepted_by() != Some(handle) {
+                self.endings.settle_now(op, file)?;
+                require_unrefused(op, file, handle)?;
+            }
+            op.tried.partial = true;
+            let mut edit = || {
+                self.promote_placeholder(op, file)?;
+                let draft = file.save.edit(Some(handle)).ok_or(Errno::BADF)?;
+                // The pages of a mapping are written by no thread. After `exec`, a thread is another program.
+                if caller.thread != 0
+                    && !(draft.written.has_bytes && draft.author.thread == caller.thread)
+                {
+                    draft.author = draft.step.as_ref().map_or(caller, |step| &step.holder).clone();
+                    draft.author.process();
+                }
+                change(file)
+            };
+            match edit() {
+                Err(error @ Error::Refused(_)) => {
+                    Err(self.endings.refuse(op, file, error, Some(handle)))
+                }
+                Err(error) if file.name != Name::Unlinked && file.save.changed().is_some() => {
+                    Err(self.endings.refuse(op, file, error, Some(handle)))
+                }
+                edited => edited,
+            }
+        })
+    }
+
+    /// Makes an ordinary save of a placeholder that is about to be written to.
+    fn promote_placeholder(&self, op: &mut Operation, file: &mut FileGuard) -> Result<()> {
+        let (path, is_named) = (file.path.clone(), file.name != Name::Unlinked);
+        if let Some((draft, temporary)) = file.save.temporary().filter(|_| is_named)
+            && matches!(temporary.kind, TemporaryKind::Placeholder { .. })
+        {
+            draft.admission = Some(self.admitter.admit_save(&path, op.caller, false, false)?);
+            self.held.make_parents(op, &path)?;
+            file.save.promote();
+        }
+        Ok(())
+    }
+
+    /// Returns the verdict on what has been written through a handle.
+    pub fn close(&self, caller: &Caller, handle: &Handle, closing: Closing) -> Result<()> {
+        let (file, handle) = match &handle.target {
+            Target::Governed(file) if handle.writes() || closing == Closing::Sync => {
+                (file, handle.id)
+            }
+            _ => return Ok(()),
+        };
+        // No call fails when a lock is given up, so the writer hears of a refusal at its next.
+        let told = (closing != Closing::Unlock).then_some(handle);
+        self.call(caller, file, handle, |op, file| {
+            if file.name == Name::Unlinked {
+                return Ok(());
+            }
+            if file.save.temporary().is_some() {
+                let closed = self.temporaries.close(caller, file, closing == Closing::Sync);
+                return closed.map_err(|error| self.endings.refuse(op, file, error, told));
+            }
+            if !file.save.is_closed_by(handle) {
+                // It may be a reader that syncs what another has closed a moment ago.
+                self.endings.settle_if_closed(op, file)?;
+            } else if let Some(draft) = file.save.draft_mut() {
+                draft.author.process();
+                if draft.step.is_some() && caller.is_exiting() {
+                    return Ok(());
+                }
+                draft.written.is_cut_off = draft.is_only_truncated() && caller.was_killed();
+                if let Err(error) =
+                    self.endings.judge(op, file, Some(handle), closing == Closing::Last)
+                {
+                    return Err(self.endings.refuse(op, file, error, told));
+                }
+                match self.commit_if_due(op, file, closing) {
+                    Ok(true) => return Ok(()),
+                    Ok(false) => {}
+                    Err(error) => {
+                        file.save.note_told(told);
+                        return Err(error);
+                    }
+                }
+            }
+            if closing == Closing::Sync { self.sync_shown(file) } else { Ok(()) }
+        })
+    }
+
+    /// `fsync`: ends one save durably, and begins the next.
+    pub fn sync(&self, caller: &Caller, handle: &Handle, data_only: bool) -> Result<()> {
+        match handle.free_file() {
+            Some(file) if data_only => Ok(file.sync_data()?),
+            Some(file) => Ok(file.sync_all()?),
+            None => self.close(caller, handle, Closing::Sync),
+        }
+    }
+
+    /// Lands what was saved under a lock that is being given up, since its next holder may be in
+    /// another session. If a save is refused, its writer hears of that at its next call.
+    pub fn before_unlock(&self, caller: &Caller, handle: &Handle) {
+        if let Err(error) = self.close(caller, handle, Closing::Unlock) {
+            log::debug!("a save under a lock did not land: {error}");
+        }
+        self.endings.settle_all(Settle::Closed);
+    }
+
+    /// Commits a save at once where its writer must be able to rely on that. Returns whether it did.
+    fn commit_if_due(
+        &self,
+        op: &mut Operation,
+        file: &mut FileGuard,
+        closing: Closing,
+    ) -> Result<bool> {
+        let Some((draft, verdict)) = file.save.accepted() else { return Ok(false) };
+        if let Verdict::NeedsReview(waiting) = verdict {
+            // The writer hears it now, and may write on. What it leaves is recorded at the end.
+            op.recorded = Some(waiting.1.clone());
+            return verdict.require_unwaiting().map(|()| false);
+        }
+        let law = self.workspace.law.read().clone();
+        let plan = if let Verdict::Lands(permit) = verdict { permit.plan() } else { None };
+        let is_strict =
+            plan.and_then(|plan| law.state.current(plan)).is_some_and(|it| it.level == Level::L3);
+        let how = match closing {
+            Closing::Sync if !draft.is_only_truncated() => Landing::Durable,
+            Closing::Last => Landing::Plain,
+            _ if draft.is_unwritten() => return Ok(false),
+            _ if is_strict && draft.step.is_none() => Landing::Durable,
+            Closing::Unlock => Landing::Plain,
+            Closing::Descriptor | Closing::Sync => return Ok(false),
+        };
+        let by = file.save.accepted_by();
+        if let Err(error) = self.endings.judge(op, file, by, true) {
+            return Err(self.endings.refuse(op, file, error, by));
+        }
+        self.endings.commit(op, file, how)?;
+        if is_strict {
+            // Landing has sealed it, but could tell no one if the disk failed.
+            self.workspace.seal_now()?;
+        }
+        Ok(true)
+    }
+
+    /// Syncs what a path shows, where there is nothing for this caller to commit.
+    fn sync_shown(&self, file: &mut FileGuard) -> Result<()> {
+        if let Some(draft) = file.save.draft_mut() {
+            draft.image.is_synced = true;
+            draft.slot().map(|slot| slot.sync()).transpose()?;
+        }
+        // It may have landed at an earlier `close`, which waited for no disk.
+        let Some(real) = file.real() else { return Ok(()) };
+        real.sync_all()?;
+        if file.name == Name::Current { self.lander.sync_name(&file.path) } else { Ok(()) }
+    }
+
+    /// Ends a handle whose last descriptor is gone. No one is left to hear an error.
+    pub fn release(&self, handle: &Handle) {
+        let (Target::Governed(file), handle) = (&handle.target, handle.id) else { return };
+        let mut guard = self.view.files.lock(file);
+        guard.handles -= 1;
+        if !guard.save.is_writer(handle) {
+            guard.save.remove_writer(handle);
+            return;
+        }
+        // The entry stays in its table meanwhile, since it has a draft.
+        let path = guard.path.clone();
+        drop(guard);
+        self.endings.unasked(&path, |op| {
+            let mut file = self.view.files.lock(file);
+            if !file.save.remove_writer(handle) || file.name == Name::Unlinked {
+                Ok(())
+            } else if file.save.temporary().is_some() {
+                self.temporaries.release(op.caller, &mut file)
+            } else {
+                self.endings.finish_unheard(op, &mut file)
+            }
+        });
+    }
+}
+
+/// Fails for a handle whose save was aborted, with the reason if its user has not heard it yet.
+fn require_unrefused(op: &mut Operation, file: &mut FileGuard, handle: u64) -> Result<()> {
+    file.save.require_unrefused(handle).map_err(|untold| {
+        op.recorded.clone_from(&untold);
+        untold.map_or(Errno::ACCESS.into(), Error::from)
+    })
+}

@@ -1,0 +1,211 @@
+//! Putting a request to gates 1 to 3, with the citations and the exceptions that apply to it.
+
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use rustix::fs::FileType;
+use rustix::io::Errno;
+
+use super::citations::Citations;
+use crate::gate::{self, Act, Admission, Law, Request, Writer};
+use crate::git;
+use crate::policy::{Zone, task_of_note};
+use crate::types::{Code, Content, Error, Level, Refusal, RelPath, Result};
+use crate::workspace::commit::body;
+use crate::workspace::session::quirks;
+use crate::workspace::session::view::is_hidden;
+use crate::workspace::session::zones::Zones;
+use crate::workspace::{Body, Caller, Snapshot, Workspace};
+
+/// Git's settings are never near this long.
+const LONGEST_CONFIG: usize = 1 << 20;
+
+pub struct Admitter {
+    workspace: Arc<Workspace>,
+    zones: Arc<Zones>,
+    pub writer: Writer,
+    pub citations: Citations,
+}
+
+/// Whether the content can make a refusal moot: a change that changes nothing needs no plan.
+pub fn is_for_want_of_a_plan(refusal: &Refusal) -> bool {
+    !matches!(
+        refusal.code,
+        Code::Immutable | Code::NotBootstrapped | Code::SessionLocked | Code::GovernanceCorrupted
+    )
+}
+
+impl Admitter {
+    pub fn new(workspace: Arc<Workspace>, zones: Arc<Zones>, writer: Writer) -> Self {
+        let citations = Citations::new(workspace.clone(), writer.clone());
+        Self { workspace, zones, writer, citations }
+    }
+
+    /// Fails with EROFS for a session that may not even change free zones and temporary files.
+    pub fn require_may_change(&self) -> Result<()> {
+        Ok(gate::may_change_anything(self.writer.role).map_err(|_| Errno::ROFS)?)
+    }
+
+    /// Gates 1 to 3.
+    pub fn admit(&self, path: &RelPath, kind: FileType, act: Act) -> Result<Admission> {
+        self.workspace.health.require_working()?;
+        if is_hidden(path) {
+            let reason = "kaizafs keeps this name for itself.";
+            return Err(Refusal::new(Code::Immutable, reason, "Choose another name.")
+                .at(path)
+                .into());
+        }
+        let (root, inner) = &self.zones.split(path);
+        let law = self.workspace.law()?;
+        let citations = &self.citations.on(&law, path, kind);
+        let ask = |law: &Law| {
+            let damage = &|cited| self.workspace.damage_for(&law.state, cited);
+            let now = Timestamp::now();
+            gate::admit(
+                law,
+                &self.writer,
+                &Request { root, path: inner, kind, act, citations, damage, now },
+            )
+        };
+        let admission = match ask(&law) {
+            // A command may be rewriting kaizafs's files just now. It holds the lock while it does.
+            Err(refusal) if is_damage(refusal.code) => {
+                let locked = self.workspace.lock()?;
+                ask(&locked.law())
+            }
+            answer => answer,
+        }?;
+        // A task that drift has locked can still say so in its notes.
+        let standing = admission.plan().and_then(|plan| law.state.plans.get(&plan));
+        let guarded = standing.filter(|it| it.level >= Level::L2 && task_of_note(path).is_none());
+        match guarded.map(|standing| self.workspace.require_no_drift(standing)) {
+            Some(Err(Error::Refused(refusal))) => Err(refusal.at(path).into()),
+            Some(Err(error)) => Err(error),
+            _ => Ok(admission),
+        }
+    }
+
+    /// Gates 1 to 3 for a save that is beginning. The inner refusal is one that waits for the bytes,
+    /// which may turn out to change nothing or to need no plan.
+    pub fn admit_save(
+        &self,
+        path: &RelPath,
+        author: &Caller,
+        exists: bool,
+        in_step: bool,
+    ) -> Result<Result<Admission, Refusal>> {
+        let refusal = match self.admit(path, FileType::RegularFile, Act::Write) {
+            Err(Error::Refused(refusal)) if is_for_want_of_a_plan(&refusal) => *refusal,
+            other => return other.map(Ok),
+        };
+        let is_gits_setting = path.is_gits()
+            && matches!(path.name(), b".git" | b"commondir" | b"config" | b"config.worktree")
+            && quirks::is_git(author);
+        let may_wait = is_gits_setting
+            || if exists {
+                in_step || self.zones.is_regenerated(path)
+            } else {
+                self.may_be_checkout(author, path)
+            };
+        if may_wait && self.require_may_change().is_ok() {
+            Ok(Err(refusal))
+        } else {
+            Err(refusal.into())
+        }
+    }
+
+    /// Gates 1 to 3, letting a change to git's settings pass if it is inert.
+    pub fn admit_change(
+        &self,
+        path: &RelPath,
+        kind: FileType,
+        act: Act,
+        (old, new): (&Body, &Body),
+    ) -> Result<Admission> {
+        let refusal = match self.admit(path, kind, act) {
+            Err(Error::Refused(refusal)) if is_for_want_of_a_plan(&refusal) => refusal,
+            other => return other,
+        };
+        if kind.is_file() && path.is_gits() && old.size().max(new.size()) < LONGEST_CONFIG as u64 {
+            let (old, new) = (old.read(0, LONGEST_CONFIG)?, new.read(0, LONGEST_CONFIG)?);
+            let roots: Vec<_> = self.zones.roots().iter().map(|root| root.as_path()).collect();
+            let law = self.workspace.law()?;
+            if let Some(admission) =
+                gate::admit_inert(&law, &self.writer, path, (&old, &new), &roots)
+                && !self.zones.claims_a_directory(path, &old, &new)?
+            {
+                return Ok(admission);
+            }
+        }
+        Err(Error::Refused(refusal))
+    }
+
+    /// Gates 1 to 3 for removing a real file.
+    pub fn admit_removal(
+        &self,
+        author: &Caller,
+        path: &RelPath,
+        real: &Snapshot,
+    ) -> Result<Admission> {
+        let kind = real.stat.kind();
+        self.admit_change(path, kind, Act::Remove, (&real.body, &Body::default()))
+            .or_else(|error| self.or_checkout(Err(error), author, (path, kind), &real.body))
+    }
+
+    /// Whether git could be checking this path out in a nested worktree, or clearing it away.
+    pub fn may_be_checkout(&self, author: &Caller, path: &RelPath) -> bool {
+        quirks::is_git(author) && !self.zones.split(path).0.is_root()
+    }
+
+    /// Lets the making or removing of `content` pass as a nested worktree's checkout where it can,
+    /// which takes no plan. A plan that covers the path would call the commit's old findings new.
+    pub fn or_checkout(
+        &self,
+        answer: Result<Admission>,
+        author: &Caller,
+        (path, kind): (&RelPath, FileType),
+        content: &Body,
+    ) -> Result<Admission> {
+        let could_be = match &answer {
+            Ok(_) => !kind.is_dir(),
+            Err(Error::Refused(refusal)) => is_for_want_of_a_plan(refusal),
+            Err(_) => false,
+        };
+        if !could_be || !quirks::is_git(author) {
+            return answer;
+        }
+        let (root, inner) = self.zones.split(path);
+        let is_governed = || self.zones.zone(path, kind).is_ok_and(|zone| zone == Zone::Governed);
+        let passes = match (kind.is_dir(), root.is_root()) {
+            (true, true) => is_governed() && self.zones.is_for_a_worktree(author, path),
+            (true, false) => true,
+            (false, true) => false,
+            (false, false) => self.is_as_in_main(&inner, kind, content, is_governed())?,
+        };
+        let law = self.workspace.law()?;
+        let checkout = passes.then(|| gate::admit_checkout(&law, &self.writer, (&root, path)));
+        checkout.flatten().map_or(answer, Ok)
+    }
+
+    /// Whether the main worktree has this content at `path`, or with `or_committed` its HEAD has. A
+    /// commit is made in a free zone, so it cannot vouch for a hook or for text that needs review.
+    fn is_as_in_main(
+        &self,
+        path: &RelPath,
+        kind: FileType,
+        content: &Body,
+        or_committed: bool,
+    ) -> Result<bool> {
+        let tree = &self.workspace.tree;
+        let original = Snapshot::take(tree, path)?.filter(|original| original.stat.kind() == kind);
+        if original.map_or(Ok(false), |original| body::same(&original.body, content))? {
+            return Ok(true);
+        }
+        let committed = or_committed.then(|| git::committed(&tree.via(), path)).flatten();
+        Ok(committed.map_or(Ok(false), |committed| body::same(&committed, content))?)
+    }
+}
+
+fn is_damage(code: Code) -> bool {
+    matches!(code, Code::GovernanceCorrupted | Code::PlanStatusMismatch | Code::BrokenPlanReference)
+}

@@ -1,0 +1,343 @@
+//! Gate 4 for a draft or a moved file: what its content adds, and to what.
+
+use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustix::fs::FileType;
+
+use super::admission::{Admitter, is_for_want_of_a_plan};
+use super::symlinks::Resolver;
+use crate::gate::{Act, Admission, Law, Permit};
+use crate::inspect::{Change, Finding, Progress};
+use crate::tree::Stat;
+use crate::types::{Code, Content, Digest, Error, Refusal, RelPath, Result};
+use crate::workspace::commit::body;
+use crate::workspace::session::file::Draft;
+use crate::workspace::session::holds::Shows;
+use crate::workspace::session::quirks;
+use crate::workspace::session::refusal::Repair;
+use crate::workspace::session::view::View;
+use crate::workspace::session::zones::Zones;
+use crate::workspace::{Body, Snapshot, Workspace};
+
+/// How much of the content is known.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Extent {
+    /// More may be appended.
+    SoFar,
+    Whole,
+}
+
+pub struct Judge {
+    workspace: Arc<Workspace>,
+    zones: Arc<Zones>,
+    view: Arc<View>,
+    admitter: Arc<Admitter>,
+    repair: Arc<Repair>,
+    /// The stamp of each file as the session last saw it, where a rule asks for that.
+    seen: Mutex<HashMap<RelPath, u64>>,
+    /// The files that were last opened for reading, the newest first.
+    read: Mutex<VecDeque<RelPath>>,
+}
+
+impl Judge {
+    pub fn new(
+        workspace: Arc<Workspace>,
+        zones: Arc<Zones>,
+        view: Arc<View>,
+        admitter: Arc<Admitter>,
+        repair: Arc<Repair>,
+    ) -> Self {
+        Self {
+            workspace,
+            zones,
+            view,
+            admitter,
+            repair,
+            seen: Mutex::default(),
+            read: Mutex::default(),
+        }
+    }
+
+    /// Refuses the bytes just written at `offset`, if no later bytes could save the draft.
+    pub fn so_far(
+        &self,
+        path: &RelPath,
+        draft: &mut Draft,
+        offset: u64,
+        data: &[u8],
+    ) -> Result<()> {
+        let law = self.workspace.law()?;
+        let is_current =
+            |it: &Result<Admission, _>| it.as_ref().is_ok_and(|it| it.is_current(&law));
+        let (exists, in_step) = (draft.base.is_some(), draft.step.is_some());
+        let admission = match draft.admission.take().filter(is_current) {
+            Some(admission) => admission,
+            None => self.admitter.admit_save(path, &draft.author, exists, in_step)?,
+        };
+        draft.admission = Some(admission.clone());
+        draft.scan.waits_for_close |= !exists && self.admitter.may_be_checkout(&draft.author, path);
+        match (admission, &draft.base) {
+            (Ok(admission), _) if !draft.scan.waits_for_close => {
+                self.content(&law, &admission, path, draft, Extent::SoFar).map(drop)
+            }
+            (Err(refusal), Some(base))
+                if self.may_rewrite(path, draft) && !body::holds(&base.body, offset, &data)? =>
+            {
+                Err(refusal.into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Whether the draft needs no plan as long as it is the same as its base.
+    fn may_rewrite(&self, path: &RelPath, draft: &Draft) -> bool {
+        draft.step.is_some() || self.zones.is_regenerated(path)
+    }
+
+    /// Gates 1 to 4 for a whole draft. There is no permit for one that changes nothing.
+    pub fn whole(&self, path: &RelPath, draft: &mut Draft) -> Result<Option<Permit>> {
+        let (law, kind) = (self.workspace.law()?, draft.image.stat.kind());
+        let has_same_bytes = draft.has_same_bytes()?;
+        let is_unchanged = has_same_bytes && draft.has_same_attributes();
+        let (nothing, new) = (Body::default(), draft.image.body());
+        let mut answer = match &draft.admission {
+            Some(Ok(admission)) if admission.is_current(&law) && admission.is_recent() => {
+                Ok(admission.clone())
+            }
+            _ => {
+                let old = draft.base.as_ref().map_or(&nothing, |base| &base.body);
+                self.admitter.admit_change(path, kind, Act::Write, (old, new))
+            }
+        };
+        if draft.base.is_none() {
+            answer = self.admitter.or_checkout(answer, &draft.author, (path, kind), new);
+        }
+        let admission = match answer {
+            Err(Error::Refused(refusal))
+                if is_unchanged
+                    && is_for_want_of_a_plan(&refusal)
+                    && self.may_rewrite(path, draft) =>
+            {
+                return Ok(None);
+            }
+            admission => admission?,
+        };
+        if is_unchanged {
+            return Ok(None);
+        }
+        if kind.is_symlink() {
+            self.require_gated_target(&admission, path, new, None)?;
+        }
+        if has_same_bytes || !kind.is_file() {
+            return Ok(Some(admission.without_content()));
+        }
+        self.content(&law, &admission, path, draft, Extent::Whole).map(Some)
+    }
+
+    /// Gate 4. A draft that adds something to its base gets a second chance against what the path
+    /// held earlier, and against a file that is being moved here by copying.
+    fn content(
+        &self,
+        law: &Law,
+        admission: &Admission,
+        path: &RelPath,
+        draft: &mut Draft,
+        extent: Extent,
+    ) -> Result<Permit> {
+        let unread = self.unread_finding(law, path, draft, extent)?;
+        let new = draft.image.body();
+        let judge = |old_path: &RelPath, old: &Body, progress: &mut Progress| {
+            let change = Change { path, old_path, old, new };
+            let mut findings = match extent {
+                _ if !admission.judges_content() => Vec::new(),
+                Extent::SoFar => law.rules.certain(&change, progress)?,
+                Extent::Whole => law.rules.judge(&change, progress)?,
+            };
+            findings.extend(unread.clone());
+            Ok::<_, Error>(admission.judge(law, &findings))
+        };
+
+        let nothing = Body::default();
+        let base = draft.base.as_ref().filter(|base| base.stat.is_file());
+        let (old_path, old) = match &draft.scan.baseline {
+            Some((old_path, old)) => (old_path, old),
+            None => (path, base.map_or(&nothing, |base| &base.body)),
+        };
+        let mut refusal = match judge(old_path, old, &mut draft.scan.progress)? {
+            Ok(permit) => return Ok(permit),
+            Err(refusal) => refusal,
+        };
+
+        let earlier = self.workspace.earlier_versions(path, FileType::RegularFile)?;
+        if unread.is_none() && self.returns_to(&earlier, new, extent)? {
+            draft.scan.waits_for_close = true;
+            return Ok(admission.clone().without_content());
+        }
+        if base.is_some() {
+            return Err(refusal.into());
+        }
+        let last = earlier.first().and_then(|last| Some((path.clone(), self.stored(last)?)));
+        for (old_path, old) in last.into_iter().chain(self.files_on_the_move(draft)) {
+            let mut progress = Progress::default();
+            match judge(&old_path, &old, &mut progress)? {
+                Ok(permit) => {
+                    draft.scan.progress = progress;
+                    draft.scan.baseline = Some((old_path, old));
+                    return Ok(permit);
+                }
+                // That names what is really new.
+                Err(against_last) if old_path == *path => refusal = against_last,
+                Err(_) => {}
+            }
+        }
+        Err(refusal.into())
+    }
+
+    /// The files that a new one may be the new half of a move of.
+    fn files_on_the_move(&self, draft: &Draft) -> Vec<(RelPath, Body)> {
+        const MOST_HELD: usize = 32;
+        let mut held = self.view.holds.select(|held| matches!(held.shows, Shows::Nothing));
+        // Git removes all that a step removes before it writes, so the likeliest are tried.
+        held.sort_by_key(|(_, held)| {
+            held.base.as_ref().map(|it| it.stat.size.abs_diff(draft.size()))
+        });
+        let bases = held.into_iter().filter_map(|(path, held)| Some((path, held.base.clone()?)));
+        let mut files: Vec<_> = bases
+            .filter(|(_, base)| base.stat.is_file())
+            .take(MOST_HELD)
+            .map(|(path, base)| (path, base.body))
+            .collect();
+        let removed = self.repair.recently_removed().into_iter();
+        files.extend(removed.filter_map(|(path, digest)| Some((path, self.stored(&digest)?))));
+        if quirks::MOVES_BY_COPYING.applies_to(draft.author.process()) {
+            let real = |path: &RelPath| Snapshot::take(&self.workspace.tree, path).ok().flatten();
+            let read = self.read.lock().clone().into_iter();
+            files.extend(read.filter_map(|path| real(&path).map(|real| (path, real.body))));
+        }
+        files
+    }
+
+    /// A version in the store, unless `gc` has dropped it.
+    fn stored(&self, digest: &Digest) -> Option<Body> {
+        let versions = &self.workspace.versions;
+        let size = versions.get(digest).ok()?.size();
+        Some(Body::Stored(versions.clone(), *digest, size))
+    }
+
+    /// Whether the content is, or can still become, one of these versions.
+    fn returns_to(&self, earlier: &[Digest], content: &Body, extent: Extent) -> Result<bool> {
+        let versions = &self.workspace.versions;
+        if extent == Extent::Whole {
+            let digest = Digest::of_content(content)?;
+            return Ok(earlier.contains(&digest) || earlier.contains(&versions.keyed(&digest)));
+        }
+        let starts_so = |digest| versions.get(digest).and_then(|old| body::holds(&old, 0, content));
+        Ok(earlier.iter().any(|digest| starts_so(digest).unwrap_or(false)))
+    }
+
+    /// Whether the path has held this very content before.
+    fn has_held(&self, path: &RelPath, kind: FileType, content: &Body) -> Result<bool> {
+        self.returns_to(&self.workspace.earlier_versions(path, kind)?, content, Extent::Whole)
+    }
+
+    /// Gate 4 for a file that is renamed to `path`, over `replaced`. Its content must add nothing to
+    /// what it was at the governed path `from`, or nothing to what `path` holds or has held.
+    pub fn arrival(
+        &self,
+        admission: Admission,
+        path: &RelPath,
+        moved: &Snapshot,
+        from: Option<&RelPath>,
+        replaced: &Body,
+    ) -> Result<Permit> {
+        let new = &moved.body;
+        if moved.stat.is_link() {
+            self.require_gated_target(&admission, path, new, from)?;
+        }
+        if !moved.stat.is_file() || !admission.judges_content() {
+            return Ok(admission.without_content());
+        }
+        let law = self.workspace.law()?;
+        let judge = |old_path, old| {
+            let change = Change { path, old_path, old, new };
+            Ok::<_, Error>(
+                admission.judge(&law, &law.rules.judge(&change, &mut Progress::default())?),
+            )
+        };
+        if let Some(Ok(permit)) = from.map(|from| judge(from, new)).transpose()? {
+            return Ok(permit);
+        }
+        match judge(path, replaced)? {
+            Err(_) if self.has_held(path, FileType::RegularFile, new)? => {
+                Ok(admission.without_content())
+            }
+            answer => Ok(answer?),
+        }
+    }
+
+    /// Refuses a symlink that points at content which no gate sees, unless the path has held it before.
+    fn require_gated_target(
+        &self,
+        admission: &Admission,
+        path: &RelPath,
+        link: &Body,
+        moved: Option<&RelPath>,
+    ) -> Result<()> {
+        let resolver =
+            Resolver { workspace: &self.workspace, zones: &self.zones, view: &self.view };
+        match resolver.objection(path, &link.read(0, usize::MAX)?, moved) {
+            Some(refusal)
+                if admission.judges_content()
+                    && !self.has_held(path, FileType::Symlink, link)? =>
+            {
+                Err(Refusal { plan: admission.plan(), ..refusal }.into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Takes note that a program has opened a real file to read it.
+    pub fn note_read(&self, path: &RelPath, stat: &Stat) {
+        let mut read = self.read.lock();
+        read.truncate(15);
+        read.push_front(path.clone());
+        drop(read);
+        self.note_seen(path, stat);
+    }
+
+    /// Takes note that the session knows this version of a real file.
+    pub fn note_seen(&self, path: &RelPath, stat: &Stat) {
+        if self.workspace.law.read().rules.read_before_overwrite(path).is_some() {
+            self.seen.lock().insert(path.clone(), stat.stamp());
+        }
+    }
+
+    /// The finding of the rule that a file must be read before it is overwritten.
+    fn unread_finding(
+        &self,
+        law: &Law,
+        path: &RelPath,
+        draft: &Draft,
+        extent: Extent,
+    ) -> Result<Option<Finding>> {
+        let (Some(action), Some(base)) = (law.rules.read_before_overwrite(path), &draft.base)
+        else {
+            return Ok(None);
+        };
+        let new = draft.image.body();
+        let is_harmless = self.seen.lock().get(path) == Some(&base.stat.stamp())
+            || body::holds(new, 0, &base.body)?
+            || extent == Extent::SoFar && body::holds(&base.body, 0, new)?;
+        Ok((!is_harmless).then(|| Finding {
+            code: Code::RuleViolation,
+            rule: "read-before-overwrite".into(),
+            action,
+            line: 0,
+            excerpt: None,
+            reason: "This session has not read the file as it is now.".into(),
+            hint: "The file is unchanged. Read it, then save again.".into(),
+        }))
+    }
+}

@@ -1,0 +1,10 @@
+//! Putting a session's changes to gates 1 to 4: gathering what the pure `gate` module asks about.
+
+mod admission;
+mod citations;
+mod content;
+mod symlinks;
+
+pub use admission::{Admitter, is_for_want_of_a_plan};
+pub use citations::sidecar_target;
+pub use content::Judge;

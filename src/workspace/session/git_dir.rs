@@ -1,0 +1,71 @@
+//! Reading the state of the repository that a path belongs to. Every read stays inside the tree, so
+//! a `.git` file that an agent wrote cannot lead a request handler into a mount.
+
+use super::zones::Zones;
+use crate::git;
+use crate::tree::Tree;
+use crate::types::{Digest, RelPath};
+use crate::workspace::Workspace;
+
+pub struct GitDir<'a> {
+    tree: &'a Tree,
+    /// The worktree's own directory, which has its HEAD and its index.
+    dir: RelPath,
+}
+
+impl<'a> GitDir<'a> {
+    /// The git directory at this path, in the session's tree or else in the main worktree.
+    pub fn at(workspace: &'a Workspace, dir: RelPath) -> Self {
+        let is_here = workspace.tree.find(&dir).is_ok_and(|found| found.is_some());
+        Self { tree: if is_here { &workspace.tree } else { &workspace.primary }, dir }
+    }
+
+    /// That of the nearest repository above a path, if it lies in the workspace.
+    pub fn above(workspace: &'a Workspace, zones: &Zones, path: &RelPath) -> Option<Self> {
+        let tree = &workspace.tree;
+        let (root, found) = path.ancestors().skip(1).find_map(|root| {
+            let found = tree.find(&root.join(".git")).ok()??;
+            Some((root, found))
+        })?;
+        if found.is_dir() {
+            return Some(Self { tree, dir: root.join(".git") });
+        }
+        if let Some(name) = workspace.site.worktree_name().filter(|_| root.is_root()) {
+            let dir = RelPath::ROOT.join(".git/worktrees").join(name);
+            return Some(Self { tree: &workspace.primary, dir });
+        }
+        let text = tree.read(&root.join(".git"), libc::PATH_MAX as u64).ok()??;
+        Some(Self { tree, dir: zones.resolve(&root, git::gitdir_target(&text)?)? })
+    }
+
+    fn read_at(&self, path: &RelPath) -> Option<String> {
+        let bytes = self.tree.read(path, libc::PATH_MAX as u64).ok()??;
+        Some(String::from_utf8_lossy(&bytes).trim().to_owned())
+    }
+
+    pub fn has(&self, name: &str) -> bool {
+        self.tree.find(&self.dir.join(name)).is_ok_and(|found| found.is_some())
+    }
+
+    /// The text of a small file of the worktree's own.
+    pub fn read(&self, name: &str) -> Option<String> {
+        self.read_at(&self.dir.join(name))
+    }
+
+    /// The directory that all of the repository's worktrees share.
+    pub fn common(&self) -> Self {
+        Self { tree: self.tree, dir: self.dir.join(self.read("commondir").unwrap_or_default()) }
+    }
+
+    /// A hash that changes whenever HEAD moves. Packing the refs can change it too.
+    pub fn head(&self) -> Digest {
+        let head = self.read("HEAD").unwrap_or_default();
+        let target = head.strip_prefix("ref: ").and_then(|name| {
+            let common = self.common();
+            let packed = || common.tree.find(&common.dir.join("packed-refs")).ok().flatten();
+            let tables = || common.read("reftable/tables.list");
+            common.read(name).or_else(tables).or_else(|| Some(packed()?.stamp().to_string()))
+        });
+        Digest::of(format!("{head}\n{target:?}"))
+    }
+}

@@ -1,0 +1,55 @@
+//! One path's change, once it has passed the gates.
+
+use std::io;
+
+use crate::gate::Permit;
+use crate::ledger::{Entry, Tool, Versions};
+use crate::tree::{Owner, Xattrs};
+use crate::types::{Digest, RelPath};
+use crate::workspace::session::image::{Image, tool_that_makes, tool_that_removes};
+use crate::workspace::{Caller, Snapshot};
+
+/// If it has both a base and an image, neither is a directory.
+#[derive(Clone, Copy)]
+pub struct Change<'a> {
+    pub permit: &'a Permit,
+    pub base: Option<&'a Snapshot>,
+    /// `None` removes the base.
+    pub image: Option<&'a Image>,
+    pub author: &'a Caller,
+}
+
+impl Change<'_> {
+    pub fn path(&self) -> &RelPath {
+        self.permit.path()
+    }
+
+    /// Its entry. Both versions go into the store, unless the path is in a free zone.
+    pub fn entry(&self, versions: &Versions) -> io::Result<Entry> {
+        let tool = match (self.image, self.base) {
+            (Some(image), _) => tool_that_makes(&image.stat),
+            (None, base) => base.map_or(Tool::Delete, |base| tool_that_removes(&base.stat)),
+        };
+        let entry = Entry { actor: Some(self.author.actor()), ..Entry::at(tool, self.path()) };
+        if self.permit.is_free() {
+            return Ok(entry);
+        }
+        let before = self.base.map(|base| base.store(versions)).transpose()?;
+        let entry =
+            entry.between(before, self.image.map(|image| image.store(versions)).transpose()?);
+        let reviewed = self.image.filter(|it| it.has_new_attributes && self.permit.needs_review());
+        Ok(match reviewed {
+            Some(image) => entry.with_detail(
+                "attributes",
+                attributes_hash(versions, image.stat.owner, &image.xattrs),
+            ),
+            None => entry,
+        })
+    }
+}
+
+/// A keyed hash of an owner and xattrs, by which an approver's acceptance covers those alone.
+pub fn attributes_hash(versions: &Versions, owner: Owner, xattrs: &Xattrs) -> String {
+    let all = serde_json::json!([owner, xattrs.iter().collect::<Vec<_>>()]);
+    versions.keyed(&Digest::of(all.to_string())).to_string()
+}

@@ -1,0 +1,183 @@
+//! Landing held changes: the net change of each path is judged, and all land together or none does.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::change::Change;
+use super::lander::{Lander, Landing};
+use crate::gate::Permit;
+use crate::ledger::{Entry, Tool};
+use crate::types::{Error, Refusal, RelPath, Result};
+use crate::workspace::lock_order::{Rank, Turn};
+use crate::workspace::session::file::Draft;
+use crate::workspace::session::gates::{Admitter, Judge};
+use crate::workspace::session::holds::{Held, Shows, Until};
+use crate::workspace::session::image::{Image, tool_that_makes, tool_that_removes};
+use crate::workspace::session::refusal::{Effects, Operation};
+use crate::workspace::session::view::View;
+use crate::workspace::{Snapshot, Workspace};
+
+pub struct HeldLander {
+    workspace: Arc<Workspace>,
+    view: Arc<View>,
+    admitter: Arc<Admitter>,
+    judge: Arc<Judge>,
+    lander: Arc<Lander>,
+    /// Keeps two threads from landing the same hold.
+    one_at_a_time: Mutex<()>,
+}
+
+/// What a path's hold comes to.
+#[derive(Default)]
+struct NetChange {
+    /// For removing the base, if the image does not simply take its place.
+    removal: Option<Permit>,
+    arrival: Option<Permit>,
+    /// The real file, if the image is the same as that.
+    same: Option<Snapshot>,
+}
+
+fn image_of(held: &Held) -> Option<&Image> {
+    if let Shows::Image(image) = &held.shows { Some(image) } else { None }
+}
+
+impl NetChange {
+    fn removal<'a>(&'a self, held: &'a Held) -> Option<Change<'a>> {
+        let (permit, author) = (self.removal.as_ref()?, &held.author);
+        Some(Change { permit, base: held.base.as_ref(), image: None, author })
+    }
+
+    fn arrival<'a>(&'a self, held: &'a Held) -> Option<Change<'a>> {
+        let (permit, author) = (self.arrival.as_ref()?, &held.author);
+        let base = held.base.as_ref().filter(|_| self.removal.is_none());
+        Some(Change { permit, base, image: image_of(held), author })
+    }
+}
+
+impl HeldLander {
+    pub fn new(
+        workspace: Arc<Workspace>,
+        view: Arc<View>,
+        admitter: Arc<Admitter>,
+        judge: Arc<Judge>,
+        lander: Arc<Lander>,
+    ) -> Self {
+        Self { workspace, view, admitter, judge, lander, one_at_a_time: Mutex::default() }
+    }
+
+    /// Lands the holds that `select` gives, in the order of their paths, unless there is a refusal,
+    /// among `refused` or of its own. Returns all the refusals.
+    pub fn land(
+        &self,
+        op: &mut Operation,
+        select: impl FnOnce() -> Vec<(RelPath, Arc<Held>)>,
+        mut refused: Vec<(Entry, Refusal)>,
+        how: Landing,
+    ) -> Result<Vec<(Entry, Refusal)>> {
+        let _turn = Turn::take(|| Rank::HeldChanges);
+        let _alone = self.one_at_a_time.lock();
+        let holds = select();
+        let known: std::collections::HashSet<_> =
+            refused.iter().filter_map(|(_, it)| it.path.clone()).collect();
+        let mut judged = Vec::new();
+        for (path, held) in holds.iter().filter(|(path, _)| !known.contains(path)) {
+            match self.net_change(op, path, held) {
+                Ok(net) => judged.push((path, &**held, net)),
+                Err(Error::Refused(refusal)) => {
+                    let tried = std::mem::take(&mut op.tried);
+                    refused.push((Entry { actor: Some(held.author.actor()), ..tried }, *refusal));
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        if !refused.is_empty() {
+            return Ok(refused);
+        }
+
+        // A directory goes after what was in it, and comes before.
+        let removals = judged.iter().rev().filter_map(|(_, held, net)| net.removal(held));
+        let arrivals = judged.iter().filter_map(|(_, held, net)| net.arrival(held));
+        self.lander.land_all(op, &removals.chain(arrivals).collect::<Vec<_>>(), how)?;
+        for (path, held, net) in &judged {
+            if let Some((same, image)) = net.same.as_ref().zip(image_of(held))
+                && (self.lander.keep(path, same, image, how).is_err() || same.stat.is_dir())
+            {
+                op.add(Effects::changed(path));
+            }
+        }
+        self.view.holds.remove_exactly(&holds);
+        Ok(Vec::new())
+    }
+
+    /// Puts a path's hold to the gates. After a refusal `op.tried` says what was refused.
+    fn net_change(&self, op: &mut Operation, path: &RelPath, held: &Held) -> Result<NetChange> {
+        let (workspace, image) = (&self.workspace, image_of(held));
+        let mut net = NetChange::default();
+        if matches!(held.shows, Shows::Base) {
+            return Ok(net);
+        }
+        if image.is_some_and(|image| image.stat.is_dir()) {
+            // It has been removed and made again, or someone else has made it too.
+            net.same = Snapshot::take(&workspace.tree, path)?.filter(|real| real.stat.is_dir());
+            if net.same.is_some() {
+                return Ok(net);
+            }
+        }
+        let kind = image.map(|image| image.stat.kind());
+        if let Some(base) = held.base.as_ref().filter(|base| Some(base.stat.kind()) != kind) {
+            op.tried = Entry::at(tool_that_removes(&base.stat), path);
+            let permit = self.admitter.admit_removal(&held.author, path, base)?.without_content();
+            let is_replaced = kind.is_some_and(|kind| !kind.is_dir()) && !base.stat.is_dir();
+            net.removal = (!is_replaced).then_some(permit);
+        }
+        if let Some(image) = image {
+            op.tried = Entry::at(tool_that_makes(&image.stat), path);
+            // Where a symlink leads depends on the other changes.
+            let law = workspace.law()?;
+            net.arrival =
+                held.permit.clone().filter(|it| it.is_current(&law) && !image.stat.is_link());
+            if net.arrival.is_none() {
+                let base = held.base.clone().filter(|_| net.removal.is_none());
+                let mut draft = Draft::whole(image.clone(), base, &held.author);
+                draft.step = held.transaction().cloned();
+                net.arrival = self.judge.whole(path, &mut draft)?;
+                net.same = draft.base.filter(|_| net.arrival.is_none());
+            }
+        }
+        for change in net.removal(held).into_iter().chain(net.arrival(held)) {
+            if change.permit.needs_review() {
+                op.require_review(workspace, change.permit, &change.entry(&workspace.versions)?)?;
+            }
+        }
+        Ok(net)
+    }
+
+    /// Lands the holds at these paths now, because something that cannot be held depends on them.
+    pub fn land_early(&self, op: &mut Operation, paths: &[RelPath]) -> Result<()> {
+        let select = || {
+            let mut wanted: Vec<_> = paths.iter().flat_map(RelPath::ancestors).collect();
+            wanted.sort();
+            wanted.dedup();
+            let holds = wanted
+                .into_iter()
+                .filter_map(|path| Some((path.clone(), self.view.holds.get(&path)?)));
+            holds.filter(|(_, held)| !matches!(held.until, Until::Review(_))).collect()
+        };
+        let tried = std::mem::replace(&mut op.tried, Entry::new(Tool::Mkdir));
+        let Some((entry, refusal)) =
+            self.land(op, select, Vec::new(), Landing::Plain)?.into_iter().next()
+        else {
+            op.tried = tried;
+            return Ok(());
+        };
+        op.tried = entry;
+        Err(refusal.into())
+    }
+
+    /// Makes the held directories above a path real, for something that is to land there.
+    pub fn make_parents(&self, op: &mut Operation, path: &RelPath) -> Result<()> {
+        let dir = path.parent();
+        if self.view.is_held(&dir) { self.land_early(op, &[dir]) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,263 @@
+//! Landing changes as one batch, and what the session must remember of each.
+
+use std::collections::{HashSet, VecDeque};
+use std::fs::File;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::change::Change;
+use crate::ledger::Entry;
+use crate::tree::{Attributes, Identity, Stat, Xattrs};
+use crate::types::{Content, Digest, RelPath, Result};
+use crate::workspace::commit::{Batch, body, conflict, open_real};
+use crate::workspace::schedule::Job;
+use crate::workspace::session::gates::Judge;
+use crate::workspace::session::image::Image;
+use crate::workspace::session::refusal::{Effects, Operation, Repair};
+use crate::workspace::session::view::View;
+use crate::workspace::session::zones::Zones;
+use crate::workspace::{Snapshot, Workspace};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Landing {
+    Plain,
+    /// The content is on the disk before it gets its name, and the name and the entry before this ends.
+    Durable,
+    /// Repair does not bring back what a git step removes.
+    GitStep,
+}
+
+pub struct Lander {
+    workspace: Arc<Workspace>,
+    session: String,
+    zones: Arc<Zones>,
+    view: Arc<View>,
+    judge: Arc<Judge>,
+    repair: Arc<Repair>,
+    /// The large files that landed last, by their stamps, so that the next save of one need not read
+    /// it all again to learn which version it replaces.
+    large: Mutex<VecDeque<(u64, Digest)>>,
+    /// Real files that have been replaced, for the worker to close.
+    replaced: Mutex<Vec<Arc<File>>>,
+}
+
+impl Lander {
+    pub fn new(
+        workspace: Arc<Workspace>,
+        session: String,
+        zones: Arc<Zones>,
+        view: Arc<View>,
+        judge: Arc<Judge>,
+        repair: Arc<Repair>,
+    ) -> Self {
+        let (large, replaced) = Default::default();
+        Self { workspace, session, zones, view, judge, repair, large, replaced }
+    }
+
+    /// Lands one change. Returns what its path then holds.
+    pub fn land(
+        &self,
+        op: &mut Operation,
+        change: Change,
+        how: Landing,
+    ) -> Result<Option<Snapshot>> {
+        Ok(self.land_all(op, &[change], how)?.pop().flatten())
+    }
+
+    /// Lands changes together, in their order. Returns what each one's path then holds.
+    pub fn land_all(
+        &self,
+        op: &mut Operation,
+        changes: &[Change],
+        how: Landing,
+    ) -> Result<Vec<Option<Snapshot>>> {
+        let workspace = &self.workspace;
+        let mut batch = Batch::new(workspace, true);
+        let mut staged = Vec::new();
+        let mut xattrs = Vec::new();
+        let mut land = || {
+            let is_dir = |change: &&Change| {
+                change.base.is_some_and(|it| it.stat.is_dir())
+                    || change.image.is_some_and(|it| it.stat.is_dir())
+            };
+            let changed_dirs: HashSet<_> =
+                changes.iter().filter(is_dir).map(Change::path).collect();
+            for change in changes {
+                let dir = change.path().ancestors().skip(1).find(|dir| !changed_dirs.contains(dir));
+                staged.push(self.add(op, &mut batch, change, &dir.unwrap_or_default(), how)?);
+                let is_repairable = change.image.is_none() && how != Landing::GitStep;
+                let read = || workspace.tree.inode(change.path())?.xattrs();
+                xattrs.push(is_repairable.then(|| read().unwrap_or_else(|_| Xattrs::new())));
+            }
+            if how == Landing::Durable {
+                workspace.versions.sync()?;
+            }
+            batch.commit()
+        };
+        if let Err(error) = land() {
+            staged.iter().flatten().for_each(|staged| self.view.aliases.remove(staged.identity));
+            return Err(error);
+        }
+        let outcomes = changes.iter().zip(staged).zip(xattrs);
+        Ok(outcomes
+            .map(|((change, staged), xattrs)| self.note_landed(op, change, staged, xattrs))
+            .collect())
+    }
+
+    /// Adds a change to the batch, with its hidden file in `dir`. Returns the `stat` of what it staged.
+    fn add(
+        &self,
+        op: &mut Operation,
+        batch: &mut Batch,
+        change: &Change,
+        dir: &RelPath,
+        how: Landing,
+    ) -> Result<Option<Stat>> {
+        let (workspace, path) = (&self.workspace, change.path());
+        let size = change.image.filter(|it| it.digest().is_none()).map_or(0, |it| it.body().size());
+        if !change.permit.is_free() {
+            workspace.reserve.require_room_to_finish(size)?;
+        }
+        let entry = Entry { session: self.session.clone(), ..change.entry(&workspace.versions)? };
+        op.require_review(workspace, change.permit, &entry)?;
+        batch.record(change.permit, entry)?;
+        batch.expect(path, change.base);
+        let Some(image) = change.image else {
+            change.base.map(|base| batch.remove(dir, path, &base.stat)).transpose()?;
+            return Ok(None);
+        };
+        let staged =
+            batch.put(dir, path, (image.body(), &image.metadata()), change.base.is_some())?;
+        if image.stat.is_file() && (how == Landing::Durable || image.is_synced) {
+            staged.sync()?;
+        }
+        self.keep_identity(&staged.stat, None, image);
+        Ok(Some(staged.stat))
+    }
+
+    /// Has a real file show the inode number that the kernel has been given for its image, if any.
+    fn keep_identity(&self, real: &Stat, ctime: Option<crate::tree::Time>, image: &Image) {
+        if image.stat.identity != Identity::default() {
+            self.view.aliases.add(real.identity, ctime, &image.stat);
+        }
+    }
+
+    /// `xattrs` are those of a removed file that repair may bring back.
+    fn note_landed(
+        &self,
+        op: &mut Operation,
+        change: &Change,
+        staged: Option<Stat>,
+        xattrs: Option<Xattrs>,
+    ) -> Option<Snapshot> {
+        let (workspace, path) = (&self.workspace, change.path());
+        self.zones.note_change(path, staged.is_some());
+        self.repair.forget(path);
+        if let Some(base) = change.base {
+            self.view.aliases.remove(base.stat.identity);
+            workspace.staging.dir_times.forget(&base.stat);
+            // A change that has landed has its versions in the store, so this reads nothing.
+            if let Some(xattrs) = xattrs.filter(|_| !change.permit.is_free() && !base.stat.is_dir())
+                && let Ok(version) = base.store(&workspace.versions)
+            {
+                let head = self.repair.head_above(path);
+                self.repair.note_removed(
+                    change.author,
+                    change.permit,
+                    (&base.stat, version, &xattrs),
+                    head,
+                );
+            }
+        }
+        let (image, staged) = change.image.zip(staged)?;
+        // The rename has changed its ctime.
+        let now = workspace.tree.stat(path).ok().filter(|now| now.identity == staged.identity);
+        let real = now.map_or(staged, |now| Stat { ctime: now.ctime, ..staged });
+        let shown = &image.stat;
+        let is_as_shown = (real.mode, real.owner, real.links, real.mtime)
+            == (shown.mode, shown.owner, shown.links, shown.mtime);
+        if shown.identity != Identity::default() && (real.is_dir() || !is_as_shown) {
+            op.add(Effects::changed(path));
+        }
+        Some(self.note_real(path, real, image, image.digest()))
+    }
+
+    /// Takes note that a real file now stands for an image, and returns it as a base for the next save.
+    fn note_real(
+        &self,
+        path: &RelPath,
+        real: Stat,
+        image: &Image,
+        digest: Option<Digest>,
+    ) -> Snapshot {
+        self.keep_identity(&real, Some(real.ctime), image);
+        self.judge.note_seen(path, &real);
+        if let Some(digest) = digest.filter(|_| real.size > body::IN_MEMORY) {
+            let mut large = self.large.lock();
+            large.truncate(63);
+            large.push_front((real.stamp(), digest));
+        }
+        Snapshot::new(real, image.body().clone()).stored_as(digest)
+    }
+
+    /// Ends a save that changes nothing. It gets no entry, but programs that compare times see it.
+    pub fn keep(
+        &self,
+        path: &RelPath,
+        base: &Snapshot,
+        image: &Image,
+        how: Landing,
+    ) -> Result<Snapshot> {
+        let tree = &self.workspace.tree;
+        let real = tree.inode(path)?;
+        if !base.is_current(tree, path, &real.stat()?)? {
+            return Err(conflict(path).into());
+        }
+        match real.set(&Attributes { mtime: Some(image.stat.mtime), ..Attributes::default() }) {
+            // Only its owner may set a file's time.
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {}
+            set => set?,
+        }
+        if how == Landing::Durable {
+            open_real(tree, path)?.sync_all()?;
+        }
+        Ok(self.note_real(path, real.stat()?, image, None))
+    }
+
+    /// Puts on the disk the entry and the rename that landed a file.
+    pub fn sync_name(&self, path: &RelPath) -> Result<()> {
+        self.workspace.sync()?;
+        Ok(self.workspace.tree.sync_dir(&path.parent())?)
+    }
+
+    /// A snapshot of an open real file, which knows its hash if the file is large and landed lately.
+    pub fn snapshot(&self, file: &Arc<File>) -> Result<Snapshot> {
+        let snapshot = Snapshot::of_file(file.clone())?;
+        let real = snapshot.stat;
+        // Where file times move in coarse steps, a write just after the landing could leave the ctime
+        // as it was, but not the draft's older mtime.
+        if real.size <= body::IN_MEMORY || real.mtime >= real.ctime {
+            return Ok(snapshot);
+        }
+        let known = self.large.lock().iter().find(|(stamp, _)| *stamp == real.stamp()).copied();
+        Ok(snapshot.stored_as(known.map(|(_, digest)| digest)))
+    }
+
+    /// Closes a replaced file. That frees its blocks, which can wait for the disk, so the worker does
+    /// it for small files, whose room the next save will not miss.
+    pub fn close_soon(&self, file: Arc<File>) {
+        let is_small = Stat::of(&file).is_ok_and(|stat| stat.size <= 1 << 16);
+        let mut replaced = self.replaced.lock();
+        if is_small && replaced.len() < 64 {
+            replaced.push(file);
+            self.workspace.schedule.add(Job::CloseFiles, Duration::from_millis(2));
+        }
+    }
+
+    pub fn close_replaced(&self) {
+        let files = std::mem::take(&mut *self.replaced.lock());
+        drop(files);
+    }
+}

@@ -1,0 +1,116 @@
+//! Temporary files that nobody has renamed or removed. Each may be a real file with an unlucky name,
+//! so it goes through the gates.
+
+use super::file::{Draft, FileGuard, TemporaryFile, TemporaryKind};
+use super::image::Image;
+use super::parts::Parts;
+use super::quirks::LEAVES_A_TEMPORARY_FILE;
+use super::refusal::Operation;
+use super::temporary::is_worthless;
+use crate::ledger::Tool;
+use crate::policy::Temporary;
+use crate::tree::{Stat, Time};
+use crate::types::{Content, Error, RelPath, Result};
+use crate::workspace::commit::ClosedTemporary;
+use crate::workspace::schedule::Job;
+use crate::workspace::{Body, Caller};
+
+pub struct Leftovers<'a>(pub &'a Parts);
+
+impl Leftovers<'_> {
+    /// Saves a temporary file under its own name.
+    fn save(&self, op: &mut Operation, file: &mut FileGuard) -> Result<()> {
+        let Some(old) = file.save.draft() else { return Ok(()) };
+        let mut draft = Draft::whole(old.image.clone(), None, &old.author);
+        self.0.delivery.save_at_once(op, &file.path, &mut draft)?;
+        file.save.begin(draft);
+        self.0.endings.read_from_draft(file, false);
+        file.save.rest_if_unused();
+        Ok(())
+    }
+
+    /// Lands those that have been left alone for long, if the gates let them pass.
+    pub fn land_old(&self) {
+        let Parts { workspace, view, judge, endings, .. } = self.0;
+        let now = workspace.schedule.now();
+        for path in view.files.below(&RelPath::ROOT) {
+            endings.unasked(&path, |op| {
+                let Some(mut file) = view.files.get(&path).filter(|file| file.handles == 0) else {
+                    return Ok(());
+                };
+                let Some((draft, temporary)) = file.save.temporary() else { return Ok(()) };
+                let is_staging = temporary.kind == TemporaryKind::OfATool(Temporary::Staging)
+                    && !temporary.is_refused;
+                let Some(closed) = temporary.closed.filter(|_| is_staging) else { return Ok(()) };
+                let left = (closed + LEAVES_A_TEMPORARY_FILE.time).saturating_duration_since(now);
+                if !left.is_zero() {
+                    workspace
+                        .schedule
+                        .add(Job::LandLeftovers, left.max(LEAVES_A_TEMPORARY_FILE.time / 4));
+                    return Ok(());
+                }
+                let permit =
+                    judge.whole(&path, &mut Draft::whole(draft.image.clone(), None, &draft.author));
+                let passes = permit.is_ok_and(|permit| permit.is_some_and(|it| !it.needs_review()));
+                match passes.then(|| self.save(op, &mut file)) {
+                    // It is refused and recorded at the session's end, if it is still there.
+                    None | Some(Err(Error::Refused(_))) => Ok(()),
+                    Some(saved) => saved,
+                }
+            });
+        }
+    }
+
+    /// Ends a temporary file with its session: it is kept for the next, dropped if it stands for
+    /// nothing, or put to the gates. Returns false if they refused it.
+    pub fn end(&self, path: &RelPath) -> Result<bool> {
+        let Parts { view, runner, temporaries, .. } = self.0;
+        let author = view.files.get(path).and_then(|file| Some(file.save.draft()?.author.clone()));
+        let ended = runner.run(&author.unwrap_or_else(Caller::this_process), Tool::Write, |op| {
+            let Some(mut file) = view.files.get(path) else { return Ok(()) };
+            if temporaries.store_if_lasting(&mut file)? {
+                return Ok(());
+            }
+            let Some((draft, temporary)) = file.save.temporary() else { return Ok(()) };
+            let is_dropped = match temporary.kind {
+                TemporaryKind::OfATool(kind) => {
+                    temporary.is_refused || is_worthless(kind, &draft.image.stat)
+                }
+                TemporaryKind::Placeholder { by_sandbox } => by_sandbox,
+                TemporaryKind::Sidecar(_) => true,
+            };
+            if is_dropped { Ok(()) } else { self.save(op, &mut file) }
+        });
+        let slot = |file: &mut FileGuard, keep: bool| match file.save.draft_mut() {
+            Some(draft) if keep => draft.slot().into_iter().for_each(|slot| slot.abandon()),
+            Some(draft) => draft.forget_journal(),
+            None => {}
+        };
+        let has_failed = matches!(&ended, Err(error) if !matches!(error, Error::Refused(_)));
+        view.files.get(path).iter_mut().for_each(|file| slot(file, has_failed));
+        match ended {
+            Err(Error::Refused(_)) => Ok(false),
+            other => other.map(|()| true),
+        }
+    }
+
+    /// Ends a temporary file that a killed session had closed, as that session would have.
+    pub fn end_journalled(&self, closed: ClosedTemporary, body: Body) -> Result<()> {
+        let ClosedTemporary { path, kind, metadata, actor, .. } = closed;
+        let (atime, mtime) = metadata.times.unwrap_or((Time::now(), Time::now()));
+        let (mode, owner, size) = (metadata.mode, metadata.owner, body.size());
+        let stat =
+            Stat { mode, owner, links: 1, size, atime, mtime, ctime: mtime, ..Stat::default() };
+        if let Some(real) = crate::workspace::Snapshot::take(&self.0.workspace.tree, &path)?
+            && crate::workspace::commit::body::same(&real.body, &body)?
+        {
+            // It had landed already.
+            return Ok(());
+        }
+        let image = Image::new(stat, body, metadata.xattrs.into_iter().collect());
+        let draft = Draft::whole(image, None, &Caller::recalled(actor));
+        let temporary = TemporaryFile::new(TemporaryKind::OfATool(kind));
+        self.0.view.files.enter(&path).save.begin_temporary(draft, temporary);
+        self.end(&path).map(drop)
+    }
+}

@@ -1,0 +1,67 @@
+//! All that a session still decides by a program's name or by the clock. Each row says why, and names
+//! its test in `tests/saves`. A wrong guess here can cost a refusal or a ledger line, never a file.
+
+use std::time::Duration;
+
+use crate::workspace::{Caller, Process};
+
+pub struct Quirk {
+    /// A name that ends in `*` stands for all that start so.
+    programs: &'static [&'static str],
+    /// For how long it holds, where time plays a part.
+    pub time: Duration,
+}
+
+const fn programs(programs: &'static [&'static str]) -> Quirk {
+    Quirk { programs, time: Duration::ZERO }
+}
+
+const BETWEEN_CALLS: Duration = Duration::from_secs(3);
+
+/// make, gcc and gzip remove their target after a failed write, which would cost the old file. So the
+/// refused process and its ancestors cannot remove that path for a moment, nor can an `rm` that it
+/// starts. Test: `a_failed_build_does_not_take_its_old_target_with_it`.
+pub const REMOVES_FAILED_TARGET: Quirk = Quirk { programs: &["rm", "unlink"], time: BETWEEN_CALLS };
+
+/// Codex moves a file by writing a copy and then removing the original, even if the copy was refused,
+/// and in its sandbox each step is an unrelated process. So a copy is judged against the files just
+/// read, and the original of a refused one stays. Test: `the_old_half_of_a_refused_move_stays`.
+pub const MOVES_BY_COPYING: Quirk =
+    Quirk { programs: &["codex*", "apply_patch*"], time: BETWEEN_CALLS };
+
+/// Editors rename a file to its backup's name, and then write it anew. The removal is held for that,
+/// so that the save is one change, also where a person reviews each. Tests: `vim`, `emacs`.
+pub const REPLACES_AFTER_BACKUP: Quirk = Quirk { programs: &["*"], time: BETWEEN_CALLS };
+
+/// husky removes its protected hooks at each install, and writes them again as they were. The
+/// removal is held for that, and refused if it stays. Test: `npm_with_husky_tsc_and_vite`.
+pub const REWRITES_ITS_HOOKS: Quirk =
+    Quirk { programs: &["node", "MainThread"], time: BETWEEN_CALLS };
+
+/// A file with a temporary name that is closed and then left alone was probably a real file, so it
+/// goes through the gates. Test: `a_file_that_only_looked_temporary_lands_in_time`, a unit test.
+pub const LEAVES_A_TEMPORARY_FILE: Quirk =
+    Quirk { programs: &["*"], time: Duration::from_secs(30) };
+
+/// What git makes under a temporary or a placeholder's name is a tracked file. It may also write its
+/// inert settings and a nested worktree's files without a plan, which the gates check by content.
+/// Its checkout workers belong to its step, and it is not shown the files that a mount serves.
+/// Tests: `proposals_and_tracked_backups_come_and_go`, `worktrees::*`, `checkout_workers_share_the_step`.
+pub const GIT: Quirk = programs(&["git", "git-*"]);
+
+/// bubblewrap makes empty files to mount over, and fails if it cannot.
+/// Test: `a_sandboxs_placeholders_need_no_plan`.
+pub const MAKES_MOUNT_POINTS: Quirk = programs(&["bwrap"]);
+
+pub fn is_git(caller: &Caller) -> bool {
+    GIT.applies_to(caller.process())
+}
+
+impl Quirk {
+    pub fn applies_to(&self, process: &Process) -> bool {
+        self.programs.iter().any(|name| match name.strip_suffix('*') {
+            Some(start) => process.program.starts_with(start),
+            None => process.program == *name,
+        })
+    }
+}

@@ -1,0 +1,215 @@
+//! The one rule of repair: if a write is refused, and this session had removed that path or moved it
+//! away, the file comes back. Repair only gives. It never reverses a move, and never replaces anything.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+use std::sync::Arc;
+use std::time::Instant;
+
+use parking_lot::Mutex;
+
+use crate::gate::Permit;
+use crate::ledger::{Entry, Tool, Version};
+use crate::tree::{Stat, Xattrs};
+use crate::types::{Content, Digest, Refusal, RelPath, Result};
+use crate::workspace::commit::Metadata;
+use crate::workspace::session::git_dir::GitDir;
+use crate::workspace::session::quirks::{MOVES_BY_COPYING, REMOVES_FAILED_TARGET};
+use crate::workspace::session::view::View;
+use crate::workspace::session::zones::Zones;
+use crate::workspace::{Caller, Process, Snapshot, Workspace};
+
+/// How many of the latest removals a new file may be judged as a move of.
+const RECENT: usize = 32;
+
+pub struct Repair {
+    workspace: Arc<Workspace>,
+    view: Arc<View>,
+    zones: Arc<Zones>,
+    removed: Mutex<HashMap<RelPath, Arc<Removed>>>,
+    /// The latest removals' paths and content, the newest first.
+    recent: Mutex<VecDeque<(RelPath, Digest)>>,
+    refused: Mutex<VecDeque<RefusedWrite>>,
+}
+
+struct Removed {
+    version: Version,
+    metadata: Metadata,
+    permit: Permit,
+    /// Where HEAD was. Once it has moved, git may want the path for a file of its own.
+    head: Option<Digest>,
+    pid: u32,
+}
+
+#[derive(Clone)]
+struct RefusedWrite {
+    at: Instant,
+    path: RelPath,
+    /// The process, then its nearest ancestors.
+    line: Vec<u32>,
+    /// The content, if it was a new file's.
+    new_content: Option<Digest>,
+    refusal: Refusal,
+}
+
+impl Repair {
+    pub fn new(workspace: Arc<Workspace>, view: Arc<View>, zones: Arc<Zones>) -> Self {
+        let (removed, recent, refused) = Default::default();
+        Self { workspace, view, zones, removed, recent, refused }
+    }
+
+    pub fn head_above(&self, path: &RelPath) -> Option<Digest> {
+        GitDir::above(&self.workspace, &self.zones, path).map(|git| git.head())
+    }
+
+    /// Remembers a file that has left the permit's path, while HEAD was at `head`.
+    pub fn note_removed(
+        &self,
+        author: &Caller,
+        permit: &Permit,
+        (stat, version, xattrs): (&Stat, Version, &Xattrs),
+        head: Option<Digest>,
+    ) {
+        let Some(content) = version.content.filter(|_| !permit.is_free()) else { return };
+        let (path, pid) = (permit.path(), author.process().pid);
+        let metadata = Metadata::of(stat, xattrs);
+        let removed = Removed { version, metadata, permit: permit.for_repair(), head, pid };
+        self.removed.lock().insert(path.clone(), Arc::new(removed));
+        let mut recent = self.recent.lock();
+        recent.truncate(RECENT - 1);
+        recent.push_front((path.clone(), content));
+    }
+
+    /// Forgets a path's removal and its refusal, now that something else has landed there.
+    pub fn forget(&self, path: &RelPath) {
+        self.removed.lock().remove(path);
+        self.refused.lock().retain(|refused| refused.path != *path);
+    }
+
+    pub fn recently_removed(&self) -> Vec<(RelPath, Digest)> {
+        self.recent.lock().iter().cloned().collect()
+    }
+
+    /// The xattrs of the file that this very process has removed from a path, to write it anew.
+    pub fn xattrs_removed_by(&self, caller: &Caller, path: &RelPath) -> Xattrs {
+        let removed = self.removed.lock().get(path).cloned();
+        let own =
+            removed.filter(|it| !it.metadata.xattrs.is_empty() && it.pid == caller.process().pid);
+        own.map(|removed| removed.metadata.xattrs.iter().cloned().collect()).unwrap_or_default()
+    }
+
+    /// Applies the rule after a refused write, and returns whether a file came back.
+    pub(super) fn after_refused_write(
+        &self,
+        author: &Caller,
+        tried: &Entry,
+        refusal: &Refusal,
+    ) -> bool {
+        let Some(path) = &tried.path else { return false };
+        let refused = RefusedWrite {
+            at: self.workspace.schedule.now(),
+            path: path.clone(),
+            line: author.process().line().take(4).map(|process| process.pid).collect(),
+            new_content: tried.after.filter(|_| tried.before.is_none()),
+            refusal: refusal.clone(),
+        };
+        let mut latest = self.refused.lock();
+        latest.retain(|earlier| earlier.path != *path);
+        latest.truncate(255);
+        latest.push_front(refused);
+        drop(latest);
+        let removed = self.removed.lock().get(path).cloned();
+        removed.is_some_and(|removed| self.give_back(author, path, &removed))
+    }
+
+    /// Calls `vacate`, which moves a file away from a path, and puts back the one that it had replaced.
+    pub fn give_back_after(&self, author: &Caller, path: &RelPath, vacate: impl FnOnce()) {
+        let replaced = self.removed.lock().get(path).cloned();
+        vacate();
+        self.removed.lock().remove(path);
+        if let Some(replaced) = replaced {
+            self.give_back(author, path, &replaced);
+        }
+    }
+
+    /// Puts back what this session took from a path, if the path is still empty and HEAD has not
+    /// moved. Returns whether it did. The caller must hold no file guard.
+    fn give_back(&self, author: &Caller, path: &RelPath, removed: &Removed) -> bool {
+        let file = self.view.files.enter(path);
+        let restore = || -> Result<bool> {
+            let has_home = self.workspace.tree.find(&path.parent())?.is_some_and(|it| it.is_dir());
+            let is_taken = self.view.exists(&file)? || self.view.is_held(path);
+            if is_taken || !has_home || self.head_above(path) != removed.head {
+                return Ok(false);
+            }
+            let entry = Entry { actor: Some(author.actor()), ..Entry::new(Tool::Restore) };
+            let Removed { permit, version, metadata, .. } = removed;
+            self.workspace.put_with(permit, entry, None, Some(*version), metadata)?;
+            self.removed.lock().remove(path);
+            self.view.note_naming(path);
+            Ok(true)
+        };
+        restore().unwrap_or_else(|error| {
+            log::warn!("cannot bring {path} back, which `kaizafs undo` still can: {error}");
+            false
+        })
+    }
+
+    /// Refuses a removal that only follows from a refusal: that of a failed build's target, or of the
+    /// old half of a move.
+    pub fn require_no_refused_write(
+        &self,
+        caller: &Caller,
+        path: &RelPath,
+        real: &Snapshot,
+    ) -> Result<()> {
+        let now = self.workspace.schedule.now();
+        let longest = REMOVES_FAILED_TARGET.time.max(MOVES_BY_COPYING.time);
+        let mut latest = self.refused.lock();
+        latest.retain(|refused| now < refused.at + longest);
+        let latest = { latest }.clone();
+        for refused in latest {
+            let process = caller.process();
+            let reason = if refused.path == *path && refused.is_cleared_away_by(process) {
+                "Its replacement has just been refused, so the old file stays.".to_owned()
+            } else if self.is_old_half(&refused, process, real) {
+                format!(
+                    "Its move to {} has just been refused, so the old file stays.",
+                    refused.path
+                )
+            } else {
+                continue;
+            };
+            let hint = "To remove it all the same, try again in a few seconds.";
+            let refusal = Refusal::new(refused.refusal.code, reason, hint).at(path);
+            return Err(Refusal { plan: refused.refusal.plan, ..refusal }.into());
+        }
+        Ok(())
+    }
+
+    fn is_old_half(&self, refused: &RefusedWrite, process: &Process, real: &Snapshot) -> bool {
+        let Some(digest) = &refused.new_content else { return false };
+        let is_same = refused.line.first() == Some(&process.pid);
+        let is_mover = MOVES_BY_COPYING.applies_to(process);
+        let is_alike =
+            || self.workspace.versions.get(digest).is_ok_and(|new| resembles(&real.body, &new));
+        is_same && is_mover || (is_same || is_mover) && is_alike()
+    }
+}
+
+impl RefusedWrite {
+    fn is_cleared_away_by(&self, process: &Process) -> bool {
+        self.line.contains(&process.pid)
+            || self.line.first() == Some(&process.parent)
+                && REMOVES_FAILED_TARGET.applies_to(process)
+    }
+}
+
+/// Whether a third or more of the old file's lines are in the new.
+fn resembles(old: &dyn Content, new: &dyn Content) -> bool {
+    let (Ok(old), Ok(new)) = (old.read(0, 1 << 20), new.read(0, 1 << 20)) else { return false };
+    let lines = |text| -> HashSet<&[u8]> {
+        <[u8]>::split(text, |&byte| byte == b'\n').filter(|line| !line.is_empty()).collect()
+    };
+    let (old, new) = (lines(&old), lines(&new));
+    !old.is_empty() && old.intersection(&new).count() * 3 >= old.len()
+}

@@ -1,0 +1,270 @@
+//! A transaction's life: it begins, others wait for it, and it lands or is dropped.
+
+use std::collections::HashSet;
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use rustix::fs::{FileType, RenameFlags};
+use rustix::io::Errno;
+
+use super::notice;
+use crate::ledger::{Entry, Tool};
+use crate::types::{Code, Error, Refusal, RelPath, Result};
+use crate::workspace::commit::{is_outdated, refusal_of};
+use crate::workspace::lock_order::{Rank, Turn};
+use crate::workspace::session::git_dir::GitDir;
+use crate::workspace::session::holds::{Busy, CommitPoint, Renamed, Transaction};
+use crate::workspace::session::landing::{HeldLander, Landing};
+use crate::workspace::session::moves::Moves;
+use crate::workspace::session::parts::Parts;
+use crate::workspace::session::refusal::{Operation, Repair, Runner};
+use crate::workspace::session::save::Endings;
+use crate::workspace::session::view::View;
+use crate::workspace::session::zones::Zones;
+use crate::workspace::{Caller, Process, Workspace};
+
+/// How long a writer waits for a git step, which may be suspended.
+const LONGEST_WAIT: Duration = Duration::from_secs(30);
+/// A waiter that makes or removes a name has its directory locked in the kernel. If git sleeps this
+/// long without a break, it is taken to need that lock, and the waiter gives way.
+const LONGEST_BLOCK: Duration = Duration::from_millis(500);
+/// Each waiter occupies one of the mount's threads, of which git needs some too.
+pub const MOST_WAITERS: usize = 12;
+
+pub struct Transactions {
+    workspace: Arc<Workspace>,
+    zones: Arc<Zones>,
+    view: Arc<View>,
+    repair: Arc<Repair>,
+    runner: Arc<Runner>,
+    held: Arc<HeldLander>,
+    endings: Arc<Endings>,
+    moves: Arc<Moves>,
+    /// Those of the linked worktree whose `.git` this session serves, where its git steps belong.
+    delegate: OnceLock<Arc<Transactions>>,
+    waiters: AtomicUsize,
+}
+
+fn is_index_lock(path: &RelPath) -> bool {
+    path.name() == b"index.lock" && path.is_gits()
+}
+
+impl Transactions {
+    pub(in crate::workspace::session) fn new(parts: &Parts, moves: Arc<Moves>) -> Self {
+        let Parts { workspace, zones, view, repair, runner, held, endings, .. } = parts.clone();
+        let (delegate, waiters) = Default::default();
+        Self { workspace, zones, view, repair, runner, held, endings, moves, delegate, waiters }
+    }
+
+    /// Has every `index.lock` that this session sees begin and end a step of another session's.
+    pub fn delegate_to(&self, other: Arc<Self>) {
+        self.delegate.get_or_init(|| other);
+    }
+
+    fn of_git_steps(&self) -> &Self {
+        self.delegate.get().map_or(self, Arc::as_ref)
+    }
+
+    /// Begins a git step, if the free file that has just been created is an `index.lock`.
+    pub(in crate::workspace::session) fn note_created(&self, caller: &Caller, path: &RelPath) {
+        if !is_index_lock(path) {
+            return;
+        }
+        // An earlier lock was removed from outside.
+        self.end_step(path);
+        let root =
+            path.ancestors().take_while(RelPath::is_gits).last().unwrap_or_default().parent();
+        if root.is_root() || !self.zones.is_free(&root, FileType::Directory) {
+            self.of_git_steps().view.holds.begin(CommitPoint::IndexLock(path.clone()), caller);
+        }
+    }
+
+    /// Ends the git step of this path, if it is the lock of one. Returns its notice if it was dropped.
+    pub(in crate::workspace::session) fn end_step(&self, lock: &RelPath) -> Option<Refusal> {
+        let this = is_index_lock(lock).then(|| self.of_git_steps())?;
+        let step =
+            this.view.holds.transactions().into_iter().find(|it| it.index_lock() == Some(lock))?;
+        this.end(&step)
+    }
+
+    /// Ends the transactions whose program has died or whose time is up. With `all_removals`, no
+    /// removal waits any longer for its replacement.
+    pub fn end_due(&self, all_removals: bool) {
+        let now = self.workspace.schedule.now();
+        for transaction in self.view.holds.transactions() {
+            if transaction.is_due(now) || all_removals && transaction.index_lock().is_none() {
+                self.end(&transaction);
+            } else {
+                self.workspace.watch_transactions();
+            }
+        }
+    }
+
+    pub(in crate::workspace::session) fn end_all(&self) {
+        self.view.holds.transactions().iter().for_each(|transaction| drop(self.end(transaction)));
+    }
+
+    /// Lands a transaction's changes together, or drops them all and returns the notice.
+    fn end(&self, transaction: &Arc<Transaction>) -> Option<Refusal> {
+        let _turn = Turn::take(|| Rank::Transaction);
+        let mut is_over = transaction.is_over.lock();
+        if *is_over {
+            return None;
+        }
+        transaction.close();
+        let mut refused = Vec::new();
+        let ran = self.runner.run(&transaction.holder, Tool::Write, |op| {
+            refused = match self.land(op, transaction) {
+                Err(error) if is_outdated(&error) => return Err(error),
+                Err(error) => vec![self.failure(transaction, error)],
+                Ok(refused) => refused,
+            };
+            Ok(())
+        });
+        self.workspace.health.check("end a transaction", ran);
+        let dropped = self.view.holds.forget(transaction);
+        dropped.iter().for_each(|path| self.view.note_naming(path));
+        dropped.iter().for_each(|path| self.runner.changed(path));
+        let notice = (!refused.is_empty()).then(|| {
+            transaction
+                .take_renames()
+                .iter()
+                .rev()
+                .for_each(|it| self.rename_back(transaction, it));
+            self.record(transaction, refused)
+        });
+        *is_over = true;
+        notice.flatten()
+    }
+
+    /// Ends the saves that are still open in a transaction, and lands it. Returns its refusals.
+    fn land(
+        &self,
+        op: &mut Operation,
+        transaction: &Arc<Transaction>,
+    ) -> Result<Vec<(Entry, Refusal)>> {
+        let own = || self.view.holds.select(|held| held.is_in(transaction));
+        for (path, _) in own() {
+            let Some(mut file) = self.view.files.get(&path) else { continue };
+            if file.save.draft().is_some_and(|draft| draft.step.is_some()) {
+                self.endings.finish_unheard(op, &mut file)?;
+            }
+        }
+        let how =
+            if transaction.index_lock().is_some() { Landing::GitStep } else { Landing::Plain };
+        self.held.land(op, own, transaction.refusals(), how)
+    }
+
+    /// The refusal that an error in landing a transaction amounts to.
+    fn failure(&self, transaction: &Arc<Transaction>, error: Error) -> (Entry, Refusal) {
+        let first = self.view.holds.select(|held| held.is_in(transaction)).into_iter().next();
+        let mut refusal = refusal_of(&first.map(|(path, _)| path).unwrap_or_default(), error);
+        if refusal.code == Code::WriteConflict {
+            refusal.reason = "The real file changed while this change to it was held.".into();
+            refusal.hint = "Look at the file, and run the command again.".into();
+        }
+        (Entry { path: refusal.path.clone(), ..Entry::new(Tool::Write) }, refusal)
+    }
+
+    /// Reverses a rename of a dropped step, through the gates. The step's other changes never landed.
+    fn rename_back(&self, transaction: &Transaction, Renamed { from, to }: &Renamed) {
+        let holder = &transaction.holder;
+        let rename =
+            |op: &mut Operation| self.moves.rename(op, to, from, RenameFlags::NOREPLACE, None);
+        self.repair.give_back_after(holder, to, || {
+            if let Err(error) = self.runner.run(holder, Tool::Rename, rename) {
+                log::warn!("a dropped git step's rename of {from} to {to} stays: {error}");
+            }
+        });
+        self.runner.changed(from);
+        self.runner.changed(to);
+    }
+
+    /// Records a dropped transaction's refusals, one for each path, under the notice that it returns.
+    fn record(
+        &self,
+        transaction: &Transaction,
+        mut refused: Vec<(Entry, Refusal)>,
+    ) -> Option<Refusal> {
+        let Some(lock) = transaction.index_lock() else {
+            refused
+                .into_iter()
+                .for_each(|(entry, refusal)| self.runner.log.record(entry, &refusal));
+            return None;
+        };
+        // A plan that covers a file leads through its directories, which it need not cover whole.
+        let paths = refused.iter().filter_map(|(_, refusal)| refusal.path.as_ref());
+        let mut seen: HashSet<_> =
+            paths.flat_map(|path| path.ancestors().skip(1)).map(Some).collect();
+        refused.retain(|(_, refusal)| seen.insert(refusal.path.clone()));
+        // A wider plan is what an approver is asked for first.
+        refused.sort_by_key(|(_, it)| {
+            (!matches!(it.code, Code::OutOfScope | Code::ProtectedPath), it.path.clone())
+        });
+        let refusals: Vec<_> = refused.iter().map(|(_, refusal)| refusal).collect();
+        let (first, others) = refusals.split_first()?;
+        let notice = notice::for_step(first, others, &GitDir::at(&self.workspace, lock.parent()));
+        for (entry, refusal) in &mut refused {
+            let (path, actor) = (refusal.path.clone(), Some(transaction.holder.actor()));
+            let from = entry.from.clone().filter(|from| Some(from) != path.as_ref());
+            *entry = Entry { path, from, actor, ..entry.clone() }.with_detail("git_step", true);
+        }
+        let recorded = self.runner.log.record_now(refused, &notice).map(drop);
+        self.workspace.health.check("record a refusal", recorded);
+        Some(notice)
+    }
+
+    /// Waits for the transaction that holds a path which the caller wants to change.
+    pub(in crate::workspace::session) fn wait_for(
+        &self,
+        caller: &Caller,
+        Busy { transaction, path }: &Busy,
+    ) -> Result<()> {
+        if transaction.index_lock().is_none() {
+            self.end(transaction);
+            return Ok(());
+        }
+        let has_room = self.waiters.fetch_add(1, Ordering::Relaxed) < MOST_WAITERS;
+        let may_wait = has_room && !transaction.has_started(caller);
+        let is_over =
+            self.outwait(caller, transaction, if may_wait { LONGEST_WAIT } else { Duration::ZERO });
+        self.waiters.fetch_sub(1, Ordering::Relaxed);
+        if is_over? {
+            return Ok(());
+        }
+        let Process { program, pid, .. } = transaction.holder.process();
+        let reason = format!(
+            "{program} (process {pid}) is changing this path in a git step that has not ended."
+        );
+        let refusal = Refusal::new(
+            Code::WriteConflict,
+            reason,
+            "The file is unchanged. Try again once that has.",
+        );
+        self.runner.run(caller, Tool::Write, |_| Err(refusal.clone().at(path).into()))
+    }
+
+    /// Returns whether the step has ended within `limit`.
+    fn outwait(&self, caller: &Caller, step: &Arc<Transaction>, limit: Duration) -> Result<bool> {
+        let began = Instant::now();
+        let mut last_awake = began;
+        while !step.is_closed() && !step.is_due(began) {
+            if !Process::of(step.holder.process().pid).is_some_and(|holder| holder.is_blocked) {
+                last_awake = Instant::now();
+            }
+            if began.elapsed() >= limit || last_awake.elapsed() > LONGEST_BLOCK {
+                return Ok(false);
+            }
+            if caller.was_killed() {
+                return Err(Errno::INTR.into());
+            }
+            std::thread::sleep(
+                (began.elapsed() / 4).clamp(Duration::from_millis(1), Duration::from_millis(20)),
+            );
+        }
+        // This waits for whoever is ending it.
+        self.end(step);
+        Ok(true)
+    }
+}
