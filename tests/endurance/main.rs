@@ -9,6 +9,7 @@ mod support;
 mod crashes;
 mod files;
 mod full_disk;
+mod interleaved;
 mod interposer;
 mod load;
 mod model;

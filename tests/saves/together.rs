@@ -1,0 +1,149 @@
+//! Several writers, sessions and zones at once: nothing is lost, and nothing slips past the gates.
+
+use crate::support::{Project, eventually};
+
+fn two_sessions() -> Project {
+    let (project, plan) = Project::mounted("src/");
+    project.mount_at("n", &format!("--plan {plan}"));
+    project
+}
+
+fn waiting(project: &Project) -> Vec<u64> {
+    let items = project.sh("kaizafs review --json").json();
+    items.as_array().unwrap().iter().map(|item| item["seq"].as_u64().unwrap()).collect()
+}
+
+#[test]
+fn sessions_that_append_to_one_file_lose_nothing_and_are_never_refused() {
+    let project = two_sessions();
+    let append = |mount| {
+        format!(
+            "(for i in $(seq 150); do echo {mount}$i >> $DIR/{mount}/src/log.txt || exit; done)"
+        )
+    };
+    project.sh(&format!("{} & {} && wait $!", append("m"), append("n"))).ok();
+    let text = project.read("src/log.txt");
+    for mount in ["m", "n"] {
+        let own: Vec<_> =
+            text.lines().filter_map(|line| line.strip_prefix(mount)?.parse::<u32>().ok()).collect();
+        assert_eq!(own, Vec::from_iter(1..=150));
+    }
+    assert_eq!(project.refusals(), [""; 0]);
+}
+
+#[test]
+fn appends_that_are_moved_onto_anothers_change_are_judged_again() {
+    let project = two_sessions();
+    let script = "exec 3>> $M/src/lib.rs; printf 'DO: finish\\n' >&3; printf '// TO' >> $DIR/n/src/lib.rs; kaizafs status >/dev/null 3>&-; exec 3>&-";
+    project.sh(script);
+    assert!(!project.read("src/lib.rs").contains("TODO"));
+    project.sh("kaizafs review").says("finish");
+}
+
+#[test]
+fn each_save_that_close_accepted_and_that_could_not_land_waits_in_review() {
+    let (project, _) = Project::mounted("src/");
+    // The child's `close` is accepted, and the save lands at the shell's.
+    for round in 0..3 {
+        let save = format!("python3 -c \"
+import os
+fd = os.open('src/a.txt', os.O_WRONLY | os.O_TRUNC); os.write(fd, b'mine {round}\\\\n'); os.close(os.dup(fd))
+open(os.environ['ROOT'] + '/src/a.txt', 'a').write('theirs\\\\n'); os.close(fd)\"");
+        project.inside(&save).ok();
+        project.settle();
+    }
+    project.inside("echo later > src/a.txt").ok();
+    assert_eq!(waiting(&project).len(), 3);
+    project.sh("kaizafs review").says("+mine 0").says("+mine 1").says("+mine 2");
+}
+
+#[test]
+fn a_session_builds_on_its_own_waiting_change_and_not_on_anothers() {
+    let project = two_sessions();
+    project.set_policy("review: [src/]");
+    project.inside("echo first >> src/a.txt; echo second >> src/a.txt; echo new > src/new.txt; echo other >> $DIR/n/src/a.txt");
+    assert_eq!(project.inside("cat src/a.txt src/new.txt").ok(), "one\ntwo\nfirst\nsecond\nnew");
+    assert_eq!(
+        project.sh("cat ../n/src/a.txt; ls src").ok(),
+        "one\ntwo\nother\na.txt\nlib.rs\nold.rs"
+    );
+    let [both, new, other] = waiting(&project)[..] else { panic!("{:?}", waiting(&project)) };
+    project.sh(&format!("kaizafs review --accept {both} && kaizafs review --reject {new}")).ok();
+    assert_eq!(
+        (project.read("src/a.txt"), waiting(&project)),
+        ("one\ntwo\nfirst\nsecond\n".into(), vec![other])
+    );
+    assert!(eventually(|| project.inside("ls src").ok() == "a.txt\nlib.rs\nold.rs"));
+}
+
+#[test]
+fn an_accepted_xattr_or_owner_covers_that_change_alone() {
+    let (project, _) = Project::mounted("src/");
+    project.set_policy("review: [src/]");
+    for (accepted, others) in [
+        (
+            "setfattr -n user.a -v 1 src/a.txt",
+            ["setfattr -n user.a -v 2 src/a.txt", "setfattr -n user.b -v 1 src/a.txt"],
+        ),
+        ("chown 1 src/a.txt", ["chown 2 src/a.txt", "chown 1:1 src/a.txt"]),
+    ] {
+        project.inside(accepted).refused("REVIEW_REQUIRED");
+        project.sh(&format!("kaizafs review --accept {}", waiting(&project).pop().unwrap())).ok();
+        others.iter().for_each(|other| _ = project.inside(other).refused("REVIEW_REQUIRED"));
+        project.inside(accepted).ok();
+    }
+    project.sh("kaizafs verify").ok();
+}
+
+#[test]
+fn a_free_directory_enters_as_a_copy() {
+    let project = two_sessions();
+    project.inside("mkdir -p target/out/sub target/out/node_modules; echo 'mod a;' > target/out/sub/a.rs; echo '// TODO' > target/out/node_modules/x.rs").ok();
+    // Whoever has the old directories, in the real tree or in another session, cannot fill the new.
+    project.sh("exec 3>> ../n/target/out/sub/a.rs; cd target/out/sub; mv $M/target/out $M/src/out || exit 0
+        echo '// TODO' > late.rs; echo '// TODO' >&3").refused("WRITE_CONFLICT");
+    assert_eq!(
+        project.sh("find src/out target -type f | sort; cat src/out/sub/a.rs").ok(),
+        "src/out/node_modules/x.rs\nsrc/out/sub/a.rs\nmod a;"
+    );
+    assert_eq!(
+        project.inside("echo 'mod b;' >> src/out/sub/a.rs; cat src/out/sub/a.rs").ok(),
+        "mod a;\nmod b;"
+    );
+    project.sh("kaizafs verify").ok();
+}
+
+#[test]
+fn a_descriptor_stops_being_free_when_its_path_does() {
+    for change in
+        ["mv $ROOT/target/x.rs $ROOT/src/x.rs", "kaizafs -C $ROOT policy set $DIR/strict.yaml"]
+    {
+        let (project, _) = Project::mounted("src/");
+        project.sh("kaizafs policy show | grep -v target > ../strict.yaml").ok();
+        project.inside(&format!("mkdir target; exec 3>> target/x.rs; echo 'mod a;' >&3; {change} 3>&-; echo '// TODO' >&3")).refused("WRITE_CONFLICT");
+        assert_eq!(project.sh("cat */x.rs").ok(), "mod a;");
+    }
+}
+
+#[test]
+fn the_ledger_names_the_program_that_wrote() {
+    let (project, _) = Project::mounted("src/");
+    project.inside("exec 3>> src/a.txt; /bin/echo x >&3; touch src/a.txt 3>&-; exec 3>&-").ok();
+    let entries = project.ledger();
+    let writers: Vec<_> = entries
+        .iter()
+        .filter(|it| it["tool"] == "write")
+        .map(|it| &it["actor"]["program"])
+        .collect();
+    assert_eq!(writers, ["echo"]);
+}
+
+#[test]
+fn a_command_that_waits_for_the_ledger_says_whom_for() {
+    let project = Project::new();
+    let script = r#"flock --close $KAIZA_HOME/workspaces/*/lock sh -c '
+        kaizafs status > /dev/null 2> $DIR/said &
+        until grep -q waiting $DIR/said; do sleep 0.05; done' && cat $DIR/said"#;
+    let said = project.sh(script).ok();
+    assert!(said.contains("waiting for the ledger, which flock (process"), "{said}");
+}
