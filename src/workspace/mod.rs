@@ -2,49 +2,38 @@
 //!
 //! `lock_order` says in which order its locks are taken.
 
-mod checkpoints;
 mod commit;
-mod drift;
-mod fold;
-mod git_backup;
-mod health;
-mod ledger_lock;
-mod ledger_recovery;
-mod locate;
-mod lock_order;
-mod notes;
-mod own_files;
-mod parallel_map;
-mod presence;
+mod managed;
+mod peers;
+mod plans;
 mod process;
-mod proposals;
-mod query;
-mod record;
-mod reserve;
-mod schedule;
+mod recording;
 mod session;
-mod task_drift;
-mod team;
+mod signing;
+mod storage;
+mod tasks;
+mod threads;
+mod ungated;
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64};
 
 use parking_lot::{Mutex, RwLock};
 
-pub use checkpoints::Recorded;
 pub use commit::{Body, Reversal, Snapshot};
-pub use git_backup::Kept;
-pub use ledger_lock::{Locked, signed};
-pub use ledger_recovery::Continuation;
-pub use locate::{MountInfo, SESSION_FILE, Site};
-pub use notes::CHECKLIST;
-pub use own_files::{Damage, GOVERNANCE, SECRET_FILE};
-pub use presence::{About, Mounted, Peer, Protection};
+pub use managed::notes::CHECKLIST;
+pub use managed::own_files::{Damage, GOVERNANCE, SECRET_FILE};
+pub use peers::presence::{About, Mounted, Peer, Protection};
 pub use process::{Caller, Process, Watch, processes_inside};
+pub use recording::ledger_lock::{Locked, signed};
 pub use session::{
     Access, Closing, Edit, Handle, Listener, Lock, LockKind, Locks, MOST_WAITERS, Observer,
     Session, Subject, is_git, mount_only_files,
 };
+pub use signing::ledger_recovery::Continuation;
+pub use storage::locate::{MountInfo, SESSION_FILE, Site};
+pub use tasks::checkpoints::Recorded;
+pub use ungated::git_backup::Kept;
 
 use crate::gate::Law;
 use crate::git::Ignored;
@@ -58,14 +47,14 @@ pub struct Workspace {
     pub site: Site,
     pub tree: Tree,
     pub versions: Arc<Versions>,
-    pub health: Arc<health::Health>,
+    pub health: Arc<threads::health::Health>,
     /// The tree that holds kaizafs's own files: the main worktree of a repository with several.
     primary: Tree,
     /// What this process's entries have as their `session`.
     id: String,
     device: Signer,
     device_id: String,
-    book: Mutex<ledger_lock::Book>,
+    book: Mutex<recording::ledger_lock::Book>,
     chain: RwLock<Chain>,
     /// The ledger's length when this process last looked.
     seen: AtomicU64,
@@ -73,15 +62,15 @@ pub struct Workspace {
     locked: AtomicBool,
     law: RwLock<Arc<Law>>,
     index: Mutex<Index>,
-    presence: Arc<presence::Presence>,
+    presence: Arc<peers::presence::Presence>,
     staging: commit::Staging,
-    reserve: reserve::Reserve,
-    own_files: own_files::Checked,
-    suspects: drift::Suspects,
-    task_drift: task_drift::Known,
-    gits_files: git_backup::Keeping,
+    reserve: recording::reserve::Reserve,
+    own_files: managed::own_files::Checked,
+    suspects: ungated::drift::Suspects,
+    task_drift: tasks::drift_lock::Known,
+    gits_files: ungated::git_backup::Keeping,
     ignored: Ignored,
-    schedule: schedule::Schedule,
+    schedule: threads::schedule::Schedule,
     /// When the policy's `notify` command last ran.
     notified: Mutex<Option<std::time::Instant>>,
 }
@@ -93,7 +82,7 @@ impl Workspace {
         let tree = Tree::open(&site.root, &site.via)
             .context(format_args!("cannot open {}", site.root.display()))?;
         let primary = match &site.worktree {
-            Some((_, primary)) => Tree::open(primary, &locate::way_in(primary))?,
+            Some((_, primary)) => Tree::open(primary, &storage::locate::way_in(primary))?,
             None => Tree::open(&site.root, &tree.via())?,
         };
         let device = store.device()?;
@@ -103,10 +92,10 @@ impl Workspace {
         // It looks at the tree by its name, which may be a mount that needs the ledger's lock to answer.
         let ignored = Ignored::new(&tree.via());
 
-        let reserve = reserve::Reserve::open(store)?;
+        let reserve = recording::reserve::Reserve::open(store)?;
         reserve.give_up_if_needed()?;
-        let presence = Arc::new(presence::Presence::new(store, &id, site.worktree_name()));
-        let book = ledger_lock::Book::open(store)?;
+        let presence = Arc::new(peers::presence::Presence::new(store, &id, site.worktree_name()));
+        let book = recording::ledger_lock::Book::open(store)?;
         crate::ledger::lock_file(&book.file, "the ledger")?;
         let workspace = Self {
             versions: Arc::new(Versions::open(store)?),
@@ -120,12 +109,12 @@ impl Workspace {
             staging: commit::Staging::new(&id, commit::Journal::new(presence.clone())),
             presence,
             reserve,
-            own_files: own_files::Checked::default(),
-            suspects: drift::Suspects::default(),
-            task_drift: task_drift::Known::default(),
-            gits_files: git_backup::Keeping::default(),
+            own_files: managed::own_files::Checked::default(),
+            suspects: ungated::drift::Suspects::default(),
+            task_drift: tasks::drift_lock::Known::default(),
+            gits_files: ungated::git_backup::Keeping::default(),
             ignored,
-            schedule: schedule::Schedule::default(),
+            schedule: threads::schedule::Schedule::default(),
             notified: Mutex::default(),
             site,
             tree,
@@ -169,7 +158,8 @@ impl Workspace {
 
     /// Has the session's worker look soon whether a transaction's program has ended.
     fn watch_transactions(&self) {
-        self.schedule.add(schedule::Job::EndTransactions, std::time::Duration::from_millis(50));
+        self.schedule
+            .add(threads::schedule::Job::EndTransactions, std::time::Duration::from_millis(50));
     }
 
     pub fn device(&self) -> &sign::PublicKey {

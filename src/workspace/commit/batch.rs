@@ -9,16 +9,16 @@ use std::io;
 use rustix::fs::RenameFlags;
 
 use super::errors::{conflict, outdated};
-use super::journal::Slot;
-use super::metadata::Metadata;
-use super::rename::{Kind, Rename};
-use super::snapshot::Snapshot;
-use super::staging::{Hidden, Place};
 use crate::gate::Permit;
 use crate::ledger::{Entry, Version};
 use crate::tree::{Attributes, Stat};
 use crate::types::{Content, RelPath, Result};
 use crate::workspace::Workspace;
+use crate::workspace::storage::journal::Slot;
+use crate::workspace::storage::metadata::Metadata;
+use crate::workspace::storage::rename::{Kind, Rename};
+use crate::workspace::storage::snapshot::Snapshot;
+use crate::workspace::storage::staging::{Hidden, Place};
 
 /// How many hidden files keep their directory open.
 const MOST_OPEN_DIRS: usize = 64;

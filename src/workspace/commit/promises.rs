@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use super::errors::outdated;
-use super::journal::{self, Accepted, Note, Record, Records, Slot};
 use crate::gate::Permit;
 use crate::types::{PlanId, RelPath, Result};
+use crate::workspace::storage::journal::{self, Accepted, Note, Record, Records, Slot};
 use crate::workspace::{Locked, Workspace};
 
 impl Workspace {

@@ -3,16 +3,16 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
-use super::body::Body;
 use super::errors::{conflict, refusal_if_lasting};
-use super::journal::{self, Accepted, ClosedTemporary, Note, Record, Records};
-use super::revert::UNDOING;
-use super::snapshot::Snapshot;
-use super::staging::remove_from;
+use super::undo::UNDOING;
 use crate::gate;
 use crate::ledger::{Entry, FileMode, Tool, Version};
 use crate::types::{Code, Content, Context, Error, Result};
-use crate::workspace::own_files::PUBLISHING;
+use crate::workspace::managed::own_files::PUBLISHING;
+use crate::workspace::storage::body::Body;
+use crate::workspace::storage::journal::{self, Accepted, ClosedTemporary, Note, Record, Records};
+use crate::workspace::storage::snapshot::Snapshot;
+use crate::workspace::storage::staging::remove_from;
 use crate::workspace::{Peer, Workspace};
 
 /// Ends a temporary file that a killed session had closed, given its content.

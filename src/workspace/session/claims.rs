@@ -6,7 +6,7 @@
 use parking_lot::{Condvar, Mutex};
 
 use crate::types::RelPath;
-use crate::workspace::lock_order::{Rank, Turn};
+use crate::workspace::threads::lock_order::{Rank, Turn};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {

@@ -12,7 +12,7 @@ use crate::policy::Temporary;
 use crate::tree::{Stat, Time};
 use crate::types::{Content, Error, RelPath, Result};
 use crate::workspace::commit::ClosedTemporary;
-use crate::workspace::schedule::Job;
+use crate::workspace::threads::schedule::Job;
 use crate::workspace::{Body, Caller};
 
 pub struct Leftovers<'a>(pub &'a Parts);

@@ -51,7 +51,7 @@ use self::holds::Busy;
 use self::leftovers::Leftovers;
 use self::parts::Parts;
 use self::save::Settle;
-use super::presence::{Mounted, Peer, Protection};
+use super::peers::presence::{Mounted, Peer, Protection};
 use super::{Caller, Workspace};
 use crate::gate::{self, Act, Admission, Writer};
 use crate::ledger::Tool;

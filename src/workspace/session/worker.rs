@@ -13,8 +13,8 @@ use super::leftovers::Leftovers;
 use super::parts::Parts;
 use super::save::Settle;
 use super::txn::Transactions;
-use crate::workspace::presence::{FAILURES, UNMOUNTING};
-use crate::workspace::schedule::Job;
+use crate::workspace::peers::presence::{FAILURES, UNMOUNTING};
+use crate::workspace::threads::schedule::Job;
 
 pub struct Worker {
     parts: Parts,

@@ -10,9 +10,9 @@ use parking_lot::{ArcMutexGuard, Mutex, RawMutex, RwLock};
 use super::save_state::Save;
 use crate::tree::Identity;
 use crate::types::RelPath;
-use crate::workspace::lock_order::{Rank, Turn};
 use crate::workspace::process::has_open_for_writing;
 use crate::workspace::session::image::Image;
+use crate::workspace::threads::lock_order::{Rank, Turn};
 
 pub type SharedFile = Arc<Mutex<OpenFile>>;
 

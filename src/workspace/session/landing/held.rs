@@ -9,13 +9,13 @@ use super::lander::{Lander, Landing};
 use crate::gate::Permit;
 use crate::ledger::{Entry, Tool};
 use crate::types::{Error, Refusal, RelPath, Result};
-use crate::workspace::lock_order::{Rank, Turn};
 use crate::workspace::session::file::Draft;
 use crate::workspace::session::gates::{Admitter, Judge};
 use crate::workspace::session::holds::{Held, Shows, Until};
 use crate::workspace::session::image::{Image, tool_that_makes, tool_that_removes};
 use crate::workspace::session::refusal::{Effects, Operation};
 use crate::workspace::session::view::View;
+use crate::workspace::threads::lock_order::{Rank, Turn};
 use crate::workspace::{Snapshot, Workspace};
 
 pub struct HeldLander {

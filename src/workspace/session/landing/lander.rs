@@ -12,12 +12,12 @@ use crate::ledger::Entry;
 use crate::tree::{Attributes, Identity, Stat, Xattrs};
 use crate::types::{Content, Digest, RelPath, Result};
 use crate::workspace::commit::{Batch, body, conflict, open_real};
-use crate::workspace::schedule::Job;
 use crate::workspace::session::gates::Judge;
 use crate::workspace::session::image::Image;
 use crate::workspace::session::refusal::{Effects, Operation, Repair};
 use crate::workspace::session::view::View;
 use crate::workspace::session::zones::Zones;
+use crate::workspace::threads::schedule::Job;
 use crate::workspace::{Snapshot, Workspace};
 
 #[derive(Clone, Copy, PartialEq, Eq)]

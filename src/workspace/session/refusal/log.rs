@@ -10,7 +10,7 @@ use crate::gate::review_mark;
 use crate::ledger::Entry;
 use crate::types::{Digest, Refusal, RelPath, Result};
 use crate::workspace::Workspace;
-use crate::workspace::schedule::Job;
+use crate::workspace::threads::schedule::Job;
 
 const REMEMBERED: usize = 256;
 /// Identical refusals within this time share an entry. It doubles while they keep coming.

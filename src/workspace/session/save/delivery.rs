@@ -8,7 +8,6 @@ use crate::ledger::Entry;
 use crate::tree::Inode;
 use crate::types::{Content, Digest, Error, Refusal, RelPath, Result};
 use crate::workspace::commit::{Accepted, conflict};
-use crate::workspace::schedule::Job;
 use crate::workspace::session::file::{Draft, FileGuard, Name, Source, Verdict};
 use crate::workspace::session::gates::Judge;
 use crate::workspace::session::holds::{Held, Shows, Until};
@@ -16,6 +15,7 @@ use crate::workspace::session::image::{Image, tool_that_makes};
 use crate::workspace::session::landing::{Change, HeldLander, Lander, Landing};
 use crate::workspace::session::refusal::{Effects, Operation, Repair, Runner};
 use crate::workspace::session::view::View;
+use crate::workspace::threads::schedule::Job;
 use crate::workspace::{Caller, Snapshot, Workspace};
 use rustix::io::Errno;
 

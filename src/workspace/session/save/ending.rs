@@ -12,7 +12,6 @@ use crate::types::{Error, Refusal, RelPath, Result};
 use crate::workspace::commit::{
     is_conflict, is_outdated, open_real, refusal_if_lasting, refusal_of,
 };
-use crate::workspace::schedule::Job;
 use crate::workspace::session::file::{FileGuard, Name, SharedFile, Source, Verdict};
 use crate::workspace::session::holds::Shows;
 use crate::workspace::session::image::Image;
@@ -20,6 +19,7 @@ use crate::workspace::session::landing::{Lander, Landing};
 use crate::workspace::session::refusal::{Effects, Operation, Runner};
 use crate::workspace::session::temporary;
 use crate::workspace::session::view::View;
+use crate::workspace::threads::schedule::Job;
 use crate::workspace::{Caller, Workspace};
 
 /// How long the kernel's word of a last `close` is waited for. It is sent after `close` returns.

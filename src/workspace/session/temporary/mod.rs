@@ -23,7 +23,7 @@ use crate::policy::{self, Temporary, Zone};
 use crate::tree::{Stat, Xattrs};
 use crate::types::{Code, Content, Error, Refusal, RelPath, Result};
 use crate::workspace::commit::{ClosedTemporary, Note};
-use crate::workspace::schedule::Job;
+use crate::workspace::threads::schedule::Job;
 use crate::workspace::{Body, Caller, Workspace};
 
 const MOST_FILES: usize = 100_000;

@@ -12,7 +12,6 @@ use super::notice;
 use crate::ledger::{Entry, Tool};
 use crate::types::{Code, Error, Refusal, RelPath, Result};
 use crate::workspace::commit::{is_outdated, refusal_of};
-use crate::workspace::lock_order::{Rank, Turn};
 use crate::workspace::session::git_dir::GitDir;
 use crate::workspace::session::holds::{Busy, CommitPoint, Renamed, Transaction};
 use crate::workspace::session::landing::{HeldLander, Landing};
@@ -22,6 +21,7 @@ use crate::workspace::session::refusal::{Operation, Repair, Runner};
 use crate::workspace::session::save::Endings;
 use crate::workspace::session::view::View;
 use crate::workspace::session::zones::Zones;
+use crate::workspace::threads::lock_order::{Rank, Turn};
 use crate::workspace::{Caller, Process, Workspace};
 
 /// How long a writer waits for a git step, which may be suspended.

@@ -8,11 +8,11 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde_json::json;
 
-use super::{Body, GOVERNANCE, Workspace, ledger_lock};
 use crate::ledger::{Act, Chain, Entry, Head, Line, Tool};
 use crate::sign::Signer;
 use crate::state::{Governance, State};
 use crate::types::{Digest, Error, PlanId, RelPath, Result};
+use crate::workspace::{Body, GOVERNANCE, Workspace, recording::ledger_lock};
 
 /// A new chain in the making, beside the damaged one.
 pub struct Continuation<'a> {

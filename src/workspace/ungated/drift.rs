@@ -9,13 +9,13 @@ use std::io;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use super::commit::STAGING_PREFIX;
-use super::{Snapshot, Workspace};
 use crate::gate::{self, Law};
 use crate::ledger::{Entry, Held, Tool, Version};
 use crate::policy::{Zone, task_of_note};
 use crate::tree::{Stat, Time};
 use crate::types::{RelPath, Result, Scope};
+use crate::workspace::commit::STAGING_PREFIX;
+use crate::workspace::{Snapshot, Workspace};
 
 /// Larger files are hashed and not stored: nobody asked for a copy of them.
 const LARGEST_STORED: u64 = 16 << 20;
@@ -23,7 +23,7 @@ const LARGEST_STORED: u64 = 16 << 20;
 const LANDING: i64 = 50;
 
 #[derive(Default)]
-pub(super) struct Suspects(Mutex<BTreeSet<RelPath>>);
+pub(in crate::workspace) struct Suspects(Mutex<BTreeSet<RelPath>>);
 
 /// A difference, and what must still hold when it is recorded.
 struct Found {
@@ -32,7 +32,7 @@ struct Found {
     stamp: Option<u64>,
 }
 
-pub(super) fn millis(time: Time) -> i64 {
+pub(in crate::workspace) fn millis(time: Time) -> i64 {
     time.secs.saturating_mul(1000).saturating_add(i64::from(time.nanos / 1_000_000))
 }
 
@@ -65,13 +65,13 @@ impl Workspace {
     }
 
     /// Likewise, looking at one scope alone.
-    pub(super) fn scan_scope_for_drift(&self, scope: &Scope) -> Result<()> {
+    pub(in crate::workspace) fn scan_scope_for_drift(&self, scope: &Scope) -> Result<()> {
         let is_near = |path: &RelPath| path.is_root() || scope.covers(path) || scope.leads_to(path);
         self.record_differences([RelPath::ROOT].into(), Some(&is_near))?;
         self.seal()
     }
 
-    pub(super) fn notice_drift(&self) -> Result<()> {
+    pub(in crate::workspace) fn notice_drift(&self) -> Result<()> {
         let suspects = std::mem::take(&mut *self.suspects.0.lock());
         if gate::open_for_writes(&*self.law()?).is_err() {
             return Ok(());

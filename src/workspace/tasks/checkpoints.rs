@@ -8,13 +8,13 @@ use std::io;
 
 use jiff::Timestamp;
 
-use super::commit::open_real;
-use super::{Caller, Locked, Workspace};
 use crate::ledger::{
     CheckResult, Checkpoint, Entry, Filter, Line, Occasion, Outcome, Tool, net_steps,
 };
 use crate::state::{Standing, State};
 use crate::types::{Digest, Error, InputError, Level, PlanId, Result};
+use crate::workspace::commit::open_real;
+use crate::workspace::{Caller, Locked, Workspace};
 
 /// A checkpoint as the ledger has it.
 pub struct Recorded {
@@ -37,7 +37,7 @@ impl Workspace {
         Ok(self.find_checkpoint(self.ledger_end()?, task, false)?)
     }
 
-    pub(super) fn find_checkpoint(
+    pub(in crate::workspace) fn find_checkpoint(
         &self,
         end: u64,
         task: PlanId,
@@ -145,7 +145,7 @@ impl Workspace {
     }
 
     /// From L2 on, for each task that the session has changed since its last checkpoint.
-    pub(super) fn checkpoint_session(&self, session: &str) -> Result<()> {
+    pub(in crate::workspace) fn checkpoint_session(&self, session: &str) -> Result<()> {
         let law = self.law()?;
         let tasks = law.state.open_tasks(Timestamp::now());
         for standing in tasks.filter(|it| it.level >= Level::L2 && law.fault.is_none()) {
@@ -158,7 +158,7 @@ impl Workspace {
     }
 
     /// Signs what has just landed at L3, and puts it on the disk.
-    pub(super) fn make_durable(&self, entries: &[Entry]) -> Result<()> {
+    pub(in crate::workspace) fn make_durable(&self, entries: &[Entry]) -> Result<()> {
         self.seal_now()?;
         let mut dirs = HashSet::new();
         for step in entries.iter().flat_map(Entry::steps) {
@@ -205,7 +205,10 @@ impl Locked<'_> {
     }
 
     /// The checkpoints that are to land with these changes: one for each task that is at L3.
-    pub(super) fn strict_checkpoints(&self, changes: &[Entry]) -> io::Result<Vec<Entry>> {
+    pub(in crate::workspace) fn strict_checkpoints(
+        &self,
+        changes: &[Entry],
+    ) -> io::Result<Vec<Entry>> {
         let (law, mut tasks) = (self.law(), BTreeMap::new());
         for change in changes {
             let standing = change.plan_hash.and_then(|plan| law.state.current(plan));

@@ -6,16 +6,16 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Protection, Workspace};
 use crate::git;
 use crate::ledger::{Binding, Home, Store};
 use crate::tree::Stat;
 use crate::types::{InputError, Result, os_path};
+use crate::workspace::{Protection, Workspace};
 
-pub(super) const ROOT_FILE: &str = ".kaiza/ROOT";
+pub(in crate::workspace) const ROOT_FILE: &str = ".kaiza/ROOT";
 
 /// In the store, from `deinit` until the root is marked again.
-pub(super) const RETIRED_FILE: &str = "retired";
+pub(in crate::workspace) const RETIRED_FILE: &str = "retired";
 
 pub const SESSION_FILE: &str = "session.json";
 
@@ -53,7 +53,7 @@ impl MountInfo {
 }
 
 /// The path that leads to the real tree whose name is `root`.
-pub(super) fn way_in(root: &Path) -> PathBuf {
+pub(in crate::workspace) fn way_in(root: &Path) -> PathBuf {
     MountInfo::of(root)
         .filter(|info| info.root == root)
         .map_or_else(|| root.to_owned(), |info| info.via)

@@ -2,9 +2,9 @@
 
 use std::io;
 
-use super::Workspace;
 use crate::ledger::{ChainName, Entry, Filter, Head, Heads, Line, Mirror, write_atomically};
 use crate::types::{Digest, InputError, RelPath, Result};
+use crate::workspace::Workspace;
 
 /// In the store: the remote to use when none is named.
 const REMOTE_FILE: &str = "remote";

@@ -18,7 +18,7 @@ use crate::types::{Code, Refusal};
 /// The reserve is an eighth of a small disk, and this much of any other.
 const LARGEST: u64 = 16 << 20;
 
-pub(super) struct Reserve {
+pub(in crate::workspace) struct Reserve {
     store: File,
     file: PathBuf,
     /// The bytes that this process has added to the ledger.

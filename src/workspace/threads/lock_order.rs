@@ -9,7 +9,7 @@ use crate::types::RelPath;
 
 /// From the first to be taken to the last.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Rank {
+pub(in crate::workspace) enum Rank {
     /// A request's claim on its paths.
     Claim,
     /// The right to end a transaction.
@@ -27,7 +27,7 @@ thread_local! {
 
 /// Proof that a lock was taken in its turn. It is kept beside the lock's guard.
 #[must_use]
-pub(super) struct Turn(Option<Rank>);
+pub(in crate::workspace) struct Turn(Option<Rank>);
 
 impl Turn {
     pub fn take(rank: impl FnOnce() -> Rank) -> Self {

@@ -12,10 +12,6 @@ use jiff::Timestamp;
 use parking_lot::MutexGuard;
 use serde::{Deserialize, Serialize};
 
-use super::Workspace;
-use super::commit::{Rename, roll_back};
-use super::lock_order::{Rank, Turn};
-use super::schedule::Job;
 use crate::gate::Law;
 use crate::ledger::{
     Act, Chain, Entry, Filter, Head, Line, Seal, Statement, Store, Tool, lock_file, open_private,
@@ -24,11 +20,15 @@ use crate::sign::{Namespace, Signer};
 use crate::state::{Signatures, State};
 use crate::tree::{Stat, Tree};
 use crate::types::{Code, Digest, Refusal, RelPath, Result};
+use crate::workspace::Workspace;
+use crate::workspace::commit::{Rename, roll_back};
+use crate::workspace::threads::lock_order::{Rank, Turn};
+use crate::workspace::threads::schedule::Job;
 
 /// Leaves time for the seal itself within a second of the change.
 const SEAL_DELAY: Duration = Duration::from_millis(500);
 
-pub(super) struct Book {
+pub(in crate::workspace) struct Book {
     /// Locked while the ledger is written. It holds the [`InFlight`] note.
     pub file: Arc<File>,
     head: Head,
@@ -64,7 +64,7 @@ struct InFlight {
 
 /// The ledger's lock, with the state up to date.
 pub struct Locked<'a> {
-    pub(super) workspace: &'a Workspace,
+    pub(in crate::workspace) workspace: &'a Workspace,
     book: MutexGuard<'a, Book>,
     _turn: Turn,
 }
@@ -108,11 +108,11 @@ impl Workspace {
     }
 
     /// Has the session's worker seal the ledger soon.
-    pub(super) fn seal_soon(&self) {
+    pub(in crate::workspace) fn seal_soon(&self) {
         self.schedule.add(Job::Seal, SEAL_DELAY);
     }
 
-    pub(super) fn seal_now(&self) -> Result<()> {
+    pub(in crate::workspace) fn seal_now(&self) -> Result<()> {
         let head = {
             let mut locked = self.lock()?;
             locked.append_seal()?;
@@ -128,7 +128,7 @@ impl Workspace {
         Ok(self.index.lock().catch_up(&chain, head.end)?)
     }
 
-    pub(super) fn sync(&self) -> io::Result<()> {
+    pub(in crate::workspace) fn sync(&self) -> io::Result<()> {
         self.versions.sync()?;
         self.chain.read().sync()
     }
@@ -185,7 +185,7 @@ pub fn signed(signer: &Signer, state: &State, act: Act) -> Result<(Digest, Entry
         statement: Some(text),
         signer: Some(signer.public().clone()),
         signature: Some(signature),
-        actor: Some(super::Caller::this_process().actor()),
+        actor: Some(crate::workspace::Caller::this_process().actor()),
         ..entry
     };
     Ok((id, entry))
@@ -216,7 +216,7 @@ impl Locked<'_> {
 
     /// Adds entries and makes their change, as one step. `witness` is a path that the change alters.
     /// A change of several `renames` is rolled back if it fails.
-    pub(super) fn append_change(
+    pub(in crate::workspace) fn append_change(
         &mut self,
         entries: &mut [Entry],
         witness: &RelPath,

@@ -13,17 +13,17 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::{Process, Workspace};
 use crate::ledger::{Store, lock_file};
 use crate::tree::Inode;
 use crate::types::{PlanId, RelPath, Result, Role};
+use crate::workspace::{Process, Workspace};
 
 const ABOUT: &str = "about.json";
 const CONTROL: &str = "control";
 /// What a command sends to a session's socket.
 const SETTLE: u8 = b'?';
-pub(super) const FAILURES: u8 = b'f';
-pub(super) const UNMOUNTING: u8 = b'.';
+pub(in crate::workspace) const FAILURES: u8 = b'f';
+pub(in crate::workspace) const UNMOUNTING: u8 = b'.';
 const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -65,7 +65,7 @@ pub struct Mounted {
     pub started: Timestamp,
 }
 
-pub(super) struct Presence {
+pub(in crate::workspace) struct Presence {
     dir: PathBuf,
     about: Mutex<About>,
     /// Made when first needed, so that a command that only reads writes nothing.
@@ -186,8 +186,8 @@ impl Drop for Presence {
 pub struct Peer {
     pub about: About,
     /// Its `about.json` could be read. If not, `about` has only its id.
-    pub(super) is_described: bool,
-    pub(super) dir: PathBuf,
+    pub(in crate::workspace) is_described: bool,
+    pub(in crate::workspace) dir: PathBuf,
     file: File,
     /// Its process is gone, and this one holds its lock.
     pub dead: bool,
@@ -272,7 +272,7 @@ impl Workspace {
     }
 
     /// Fails with EBUSY if a run has bound this directory, or one above or below it.
-    pub(super) fn require_unbound(&self, dir: &RelPath) -> io::Result<()> {
+    pub(in crate::workspace) fn require_unbound(&self, dir: &RelPath) -> io::Result<()> {
         let overlaps = |dirs: &[RelPath]| {
             dirs.iter().any(|native| native.is_within(dir) || dir.is_within(native))
         };

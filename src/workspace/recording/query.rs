@@ -7,10 +7,10 @@ use parking_lot::MutexGuard;
 
 use rustix::fs::FileType;
 
-use super::Workspace;
 use crate::ledger::{Entry, Filter, Head, Index, Line, Lines, Outcome, Version};
 use crate::state::{self, Standing};
 use crate::types::{Code, Digest, Error, InputError, PlanId, Refusal, RelPath, Result};
+use crate::workspace::Workspace;
 
 /// How far back a path's earlier versions are looked for.
 const RECALL: usize = 500;
@@ -47,7 +47,7 @@ impl Workspace {
         Ok(self.indexed(self.ledger_end()?)?)
     }
 
-    pub(super) fn indexed(&self, end: u64) -> io::Result<MutexGuard<'_, Index>> {
+    pub(in crate::workspace) fn indexed(&self, end: u64) -> io::Result<MutexGuard<'_, Index>> {
         let chain = self.chain.read();
         let mut index = self.index.lock();
         index.catch_up(&chain, end)?;

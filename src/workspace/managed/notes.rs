@@ -9,12 +9,12 @@ use std::io::Write;
 use jiff::Timestamp;
 use rustix::fs::OFlags;
 
-use super::{Locked, Workspace};
 use crate::plan;
 use crate::policy::TASKS_DIRECTORY;
 use crate::state::{Standing, State};
 use crate::tree::New;
 use crate::types::{RelPath, Result, printable};
+use crate::workspace::{Locked, Workspace};
 
 pub const CHECKLIST: &str = "checklist.md";
 
@@ -61,7 +61,7 @@ impl Workspace {
 impl Locked<'_> {
     /// Gives each open task its notes, and takes away those that an ended task never touched. Work
     /// goes on without notes, so a failure stops nothing; `doctor` reports it.
-    pub(super) fn tend_notes(&self) {
+    pub(in crate::workspace) fn tend_notes(&self) {
         let (workspace, law) = (self.workspace, self.law());
         if law.fault.is_some() {
             return;

@@ -7,14 +7,14 @@ use std::{fs, io};
 use rustix::fs::RenameFlags;
 use serde::{Deserialize, Serialize};
 
-use super::metadata::Metadata;
-use super::snapshot::Snapshot;
 use crate::gate::Warrant;
 use crate::ledger::{Act, Entry, FileMode, Step, Tool, Version, write_atomically};
 use crate::policy::Zone;
 use crate::sign::Signer;
 use crate::tree::{Attributes, New};
 use crate::types::{Code, Digest, Error, PlanId, RelPath, Result};
+use crate::workspace::storage::metadata::Metadata;
+use crate::workspace::storage::snapshot::Snapshot;
 use crate::workspace::{Caller, Peer, Workspace};
 
 /// In a process's directory while it is undoing.

@@ -3,19 +3,19 @@
 use std::fs;
 use std::sync::Arc;
 
-use super::Workspace;
 use crate::gate::Law;
 use crate::inspect::Rules;
 use crate::ledger::{Entry, Line, Tool};
 use crate::state::{Documents, Signatures};
 use crate::types::Digest;
+use crate::workspace::Workspace;
 
 /// In the store: a keyed hash of the statements whose signatures have been checked. Checking a
 /// thousand again would take longer than all the rest of a start. `verify` does not rely on it.
 const CHECKED: &str = "statements.checked";
 
 impl Workspace {
-    pub(super) fn fold(
+    pub(in crate::workspace) fn fold(
         &self,
         law: &mut Law,
         entry: &Entry,
@@ -41,8 +41,12 @@ impl Workspace {
     }
 
     /// Folds in all the lines that shape the state, from the first.
-    pub(super) fn fold_all(&self, law: &mut Law, lines: &[Line]) -> Result<(), String> {
-        let read = super::parallel_map::map(lines, |line| {
+    pub(in crate::workspace) fn fold_all(
+        &self,
+        law: &mut Law,
+        lines: &[Line],
+    ) -> Result<(), String> {
+        let read = crate::workspace::threads::parallel_map::map(lines, |line| {
             let entry = line.entry().ok().filter(Entry::shapes_state);
             let approved = entry
                 .as_ref()

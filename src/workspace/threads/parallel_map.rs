@@ -4,7 +4,10 @@
 const MANY: usize = 200;
 
 /// `work`'s result for each item, in their order.
-pub(super) fn map<T: Sync, R: Send>(items: &[T], work: impl Fn(&T) -> R + Sync) -> Vec<R> {
+pub(in crate::workspace) fn map<T: Sync, R: Send>(
+    items: &[T],
+    work: impl Fn(&T) -> R + Sync,
+) -> Vec<R> {
     let each = |items: &[T]| items.iter().map(&work).collect::<Vec<_>>();
     let (first, second) = items.split_at(items.len() / 2);
     std::thread::scope(|scope| {

@@ -13,17 +13,17 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::drift::millis;
-use super::{Snapshot, Workspace};
 use crate::ledger::Version;
 use crate::policy::Zone;
 use crate::types::{RelPath, Result};
+use crate::workspace::ungated::drift::millis;
+use crate::workspace::{Snapshot, Workspace};
 
 /// A change comes after its announcement, but not this long after.
 const UNDER_WAY: Duration = Duration::from_millis(300);
 
 #[derive(Default)]
-pub(super) struct Keeping(Mutex<Seen>);
+pub(in crate::workspace) struct Keeping(Mutex<Seen>);
 
 #[derive(Default)]
 struct Seen {
@@ -72,7 +72,7 @@ impl Workspace {
     }
 
     /// Comes before each change in a free zone. A directory that moves takes all below it along.
-    pub(super) fn keep_gits_file(&self, path: &RelPath) -> Result<()> {
+    pub(in crate::workspace) fn keep_gits_file(&self, path: &RelPath) -> Result<()> {
         let Some(is_object) = is_object(path) else { return Ok(()) };
         let mut seen = self.gits_files.0.lock();
         let stat = self.tree.find(path)?;
@@ -118,7 +118,7 @@ impl Workspace {
     }
 
     /// Notes what this session has left in the files, by which later work is told from its own.
-    pub(super) fn note_gits_files(&self) -> Result<()> {
+    pub(in crate::workspace) fn note_gits_files(&self) -> Result<()> {
         let mut seen = self.gits_files.0.lock();
         for (path, since) in seen.changing.clone() {
             match self.note(&mut seen, &path, true) {

@@ -2,14 +2,14 @@
 
 use std::io;
 
-use super::{Caller, Workspace};
 use crate::ledger::{Entry, Outcome, Tool};
 use crate::types::{Code, Digest, PlanId, Refusal, RelPath, Result};
+use crate::workspace::{Caller, Workspace};
 
 impl Workspace {
     /// Completes an entry about a change. The hashes of files that git does not publish are keyed,
     /// so that the ledger does not publish them either. Those that it is given must be plain.
-    pub(super) fn complete(&self, mut entry: Entry) -> io::Result<Entry> {
+    pub(in crate::workspace) fn complete(&self, mut entry: Entry) -> io::Result<Entry> {
         entry.worktree = self.site.worktree_name();
         let is_private = |path: &RelPath| self.is_private(path);
         let secret = entry.code == Some(Code::SecretDetected)
@@ -33,7 +33,7 @@ impl Workspace {
     }
 
     /// Records refusals that share one notice. Returns the hash of the last line.
-    pub(super) fn record_refusals(
+    pub(in crate::workspace) fn record_refusals(
         &self,
         refused: Vec<(Entry, Refusal)>,
         notice: &Refusal,

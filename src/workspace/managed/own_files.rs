@@ -5,17 +5,17 @@ use std::{fmt, io};
 
 use parking_lot::Mutex;
 
-use super::commit::Metadata;
-use super::locate::{RETIRED_FILE, ROOT_FILE};
-use super::{Locked, Workspace};
 use crate::state::{Governance, State, plan_path};
 use crate::tree::{New, Owner};
 use crate::types::{Code, Digest, Error, PlanId, Refusal, RelPath, Result};
+use crate::workspace::commit::Metadata;
+use crate::workspace::storage::locate::{RETIRED_FILE, ROOT_FILE};
+use crate::workspace::{Locked, Workspace};
 
 pub const GOVERNANCE: &str = ".kaiza/governance.json";
 pub const SECRET_FILE: &str = ".kaiza/bootstrap_secret.json";
 /// In a process's directory while `governance.json` may lag behind the ledger.
-pub(super) const PUBLISHING: &str = "publishing";
+pub(in crate::workspace) const PUBLISHING: &str = "publishing";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Damage {
@@ -71,7 +71,7 @@ impl fmt::Display for Damage {
 
 /// What has been read already, so that a decision costs a `stat` of each file.
 #[derive(Default)]
-pub(super) struct Checked {
+pub(in crate::workspace) struct Checked {
     plans: Mutex<HashMap<PlanId, u64>>,
     altered: Mutex<BTreeSet<PlanId>>,
     /// The stamp and the newest statement with which it was last in order.
@@ -124,7 +124,11 @@ impl Workspace {
     }
 
     /// What stops a writer who cites this plan, or none.
-    pub(super) fn damage_for(&self, state: &State, cited: Option<PlanId>) -> Option<Refusal> {
+    pub(in crate::workspace) fn damage_for(
+        &self,
+        state: &State,
+        cited: Option<PlanId>,
+    ) -> Option<Refusal> {
         let other_altered = || {
             let altered = self.own_files.altered.lock().clone();
             altered
@@ -170,7 +174,8 @@ impl Locked<'_> {
             return Vec::new();
         }
         let plans: Vec<_> = law.state.plans.keys().collect();
-        let plans = super::parallel_map::map(&plans, |id| workspace.check_plan(**id));
+        let plans =
+            crate::workspace::threads::parallel_map::map(&plans, |id| workspace.check_plan(**id));
         plans.into_iter().flatten().chain(workspace.check_governance(&law.state)).collect()
     }
 
@@ -224,7 +229,7 @@ impl Locked<'_> {
 
     /// Runs something that changes the state, and brings the files up to date with it. An altered
     /// `governance.json` is evidence, and stays.
-    pub(super) fn publishing(
+    pub(in crate::workspace) fn publishing(
         &mut self,
         change: impl FnOnce(&mut Self) -> Result<()>,
     ) -> Result<()> {
@@ -244,7 +249,7 @@ impl Locked<'_> {
         changed
     }
 
-    pub(super) fn publish(&self) -> Result<()> {
+    pub(in crate::workspace) fn publish(&self) -> Result<()> {
         if self.law().state.trust.is_some() {
             self.repair(&Damage::GovernanceMissing)?;
         }
@@ -254,7 +259,9 @@ impl Locked<'_> {
     /// Takes a stray or kaizafs's own file out of the main tree. Returns what it held.
     pub fn take_out(&self, path: &RelPath) -> Result<Option<crate::ledger::Version>> {
         let workspace = self.workspace;
-        let Some(found) = super::Snapshot::take(&workspace.primary, path)? else { return Ok(None) };
+        let Some(found) = crate::workspace::Snapshot::take(&workspace.primary, path)? else {
+            return Ok(None);
+        };
         let version = found.store(&workspace.versions)?;
         workspace.primary.parent(path)?.remove(path.name(), found.stat.is_dir())?;
         Ok(Some(version))

@@ -5,17 +5,17 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
-use super::Workspace;
 use crate::ledger::{Adoption, Filter, Occasion, Tool};
 use crate::state::Standing;
 use crate::types::{Code, Digest, Level, PlanId, Refusal, RelPath, Result};
+use crate::workspace::Workspace;
 
 /// Where the newest drift is in the ledger, and the state's generation.
 type Moment = (Option<(u64, u64)>, u64);
 
 /// Each plan's drift as it was last worked out, so that a decision costs one look at the index.
 #[derive(Default)]
-pub(super) struct Known(Mutex<HashMap<PlanId, (Moment, BTreeSet<RelPath>)>>);
+pub(in crate::workspace) struct Known(Mutex<HashMap<PlanId, (Moment, BTreeSet<RelPath>)>>);
 
 impl Workspace {
     /// All that approvers have adopted.
@@ -42,7 +42,10 @@ impl Workspace {
         Ok(())
     }
 
-    pub(super) fn verify_tasks(&self, wanted: impl Fn(&Standing) -> bool) -> Result<()> {
+    pub(in crate::workspace) fn verify_tasks(
+        &self,
+        wanted: impl Fn(&Standing) -> bool,
+    ) -> Result<()> {
         let law = self.law()?;
         let mut tasks = law.state.open_tasks(Timestamp::now()).filter(|it| wanted(it));
         tasks.try_for_each(|standing| self.verify_task(standing))

@@ -1,0 +1,3 @@
+//! All that is signed: seals, statements, and the takeover of a damaged ledger.
+
+pub mod ledger_recovery;
