@@ -38,7 +38,8 @@ impl Store {
         self.path("ledger.index")
     }
 
-    /// Says up to where the ledger's signatures have been checked.
+    /// Has a keyed hash of the statements whose signatures have been checked. Checking a thousand
+    /// again would take longer than all the rest of a start. `verify` does not rely on it.
     pub fn checked_statements_file(&self) -> PathBuf {
         self.path("statements.checked")
     }

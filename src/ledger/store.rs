@@ -119,8 +119,8 @@ impl Store {
         &self.dir
     }
 
-    /// The path of a file in the store. Outside this module, use the method that names the file.
-    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+    /// The path of a file in the store. The `layout` module has a method for each file.
+    pub(super) fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.dir.join(name)
     }
 

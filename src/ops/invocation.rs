@@ -12,9 +12,6 @@ use crate::types::{Code, Error, InputError, Pattern, Refusal, RelPath, Result, S
 use crate::workspace::{MountInfo, Mounted, Peer, Protection, Session, Site, Workspace};
 use crate::{git, mount};
 
-/// The file in the store that has the path of the key which signs when none is named.
-pub(super) const APPROVER_FILE: &str = "approver";
-
 /// Finds a command's workspace and key, and opens the workspace when it is first needed.
 pub struct Invocation {
     pub dir: PathBuf,
@@ -211,7 +208,7 @@ impl Invocation {
 
     /// The key that this person signs with here, whether or not it is an approver's.
     pub(super) fn own_signer(&self) -> Result<Signer> {
-        let remembered = fs::read_to_string(self.workspace()?.store().path(APPROVER_FILE)).ok();
+        let remembered = fs::read_to_string(self.workspace()?.store().approver_path_file()).ok();
         match remembered.filter(|_| self.key.is_none()) {
             Some(path) => Signer::open(Path::new(&path)),
             None => self.first_signer(),

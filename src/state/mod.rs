@@ -216,7 +216,7 @@ impl State {
 
     /// The approved plan whose id starts with `text`, if there is one.
     pub fn find(&self, text: &str) -> Result<Option<&Standing>, InputError> {
-        let prefix = IdPrefix::parse(text).ok_or_else(|| not_an_id(text))?;
+        let prefix = IdPrefix::of_plan(text)?;
         let from_lowest = self.plans.range(PlanId(prefix.lowest())..);
         let mut matches = from_lowest.take_while(|(id, _)| prefix.matches(id));
         match (matches.next(), matches.next()) {
@@ -227,17 +227,6 @@ impl State {
             (found, _) => Ok(found.map(|(_, standing)| standing)),
         }
     }
-}
-
-/// Reads a plan's id, or the start of one. See [`IdPrefix::parse`].
-pub fn id_prefix(text: &str) -> Result<String, InputError> {
-    IdPrefix::parse(text).map(|prefix| prefix.to_string()).ok_or_else(|| not_an_id(text))
-}
-
-fn not_an_id(text: &str) -> InputError {
-    let shown: String = text.trim().chars().take(70).collect();
-    InputError::new(format!("`{shown}` is not a plan id"))
-        .hint("An id is 6 to 64 hex digits; `kaizafs plan list` shows them.")
 }
 
 #[cfg(test)]

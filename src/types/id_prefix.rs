@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::Digest;
+use super::{Digest, InputError};
 
 /// From 6 to 64 lowercase hex digits.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,6 +17,15 @@ impl IdPrefix {
         let id = id.strip_suffix(".md").unwrap_or(&id);
         let valid = (6..=64).contains(&id.len()) && id.bytes().all(|byte| byte.is_ascii_hexdigit());
         valid.then(|| Self(id.to_owned()))
+    }
+
+    /// As [`Self::parse`], with the error for a text that should have named a plan.
+    pub fn of_plan(text: &str) -> Result<Self, InputError> {
+        Self::parse(text).ok_or_else(|| {
+            let shown: String = text.trim().chars().take(70).collect();
+            InputError::new(format!("`{shown}` is not a plan id"))
+                .hint("An id is 6 to 64 hex digits; `kaizafs plan list` shows them.")
+        })
     }
 
     /// Whether `id`, as it is written out, starts with these digits.

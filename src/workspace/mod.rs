@@ -100,7 +100,7 @@ impl Workspace {
         let workspace = Self {
             versions: Arc::new(Versions::open(store)?),
             health: Arc::default(),
-            index: Mutex::new(Index::open(&store.path("ledger.index"))?),
+            index: Mutex::new(Index::open(&store.ledger_index_file())?),
             chain: RwLock::new(Chain::open(&store.ledger(&device_id))?),
             book: Mutex::new(book),
             seen: AtomicU64::new(u64::MAX),

@@ -120,13 +120,13 @@ fn no_mutated_ledger_verifies_and_no_mutated_pack_gives_wrong_bytes() {
     }
     for bytes in rounds(40).map(|_| mutator.mutate(&original)).filter(|bytes| *bytes != original) {
         fs::write(&path, &bytes).unwrap();
-        kaizafs::ledger::Index::discard(&site.store.path("ledger.index")).unwrap();
+        kaizafs::ledger::Index::discard(&site.store.ledger_index_file()).unwrap();
         assert!(!history::verify(&Workspace::open(site.clone()).unwrap()).unwrap().ok);
     }
 
     fs::write(&path, original).unwrap();
     let (path, text) =
-        (site.store.path("versions.pack"), fs::read(project.root.join("src/a.txt")).unwrap());
+        (site.store.dir().join("versions.pack"), fs::read(project.root.join("src/a.txt")).unwrap());
     let original = fs::read(&path).unwrap();
     for _ in rounds(20) {
         fs::write(&path, mutator.mutate(&original)).unwrap();

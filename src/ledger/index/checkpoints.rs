@@ -6,7 +6,7 @@ use rusqlite::params;
 
 use super::{Index, line_range, plan_key};
 use crate::ledger::database::from_sql;
-use crate::types::PlanId;
+use crate::types::{IdPrefix, PlanId};
 
 impl Index {
     /// Where a task's newest checkpoint in a worktree is; with `start`, the one that began it.
@@ -24,8 +24,8 @@ impl Index {
     }
 
     /// Where the checkpoints are whose ids start with these hex digits; two at most.
-    pub fn checkpoints_named(&self, prefix: &str) -> io::Result<Vec<(u64, u64)>> {
-        self.checkpoints("WHERE id >= ?1 AND id < ?1 || '~' LIMIT 2", params![prefix])
+    pub fn checkpoints_named(&self, prefix: &IdPrefix) -> io::Result<Vec<(u64, u64)>> {
+        self.checkpoints("WHERE id >= ?1 AND id < ?1 || '~' LIMIT 2", params![prefix.to_string()])
     }
 
     fn checkpoints(

@@ -24,9 +24,9 @@ pub fn recover(invocation: &Invocation, progress: Progress) -> Result<Vec<Repair
     let store = invocation.site()?.store;
     store.check_format()?;
     // An index can be wrong in ways that opening it does not show.
-    let lock = open_private(&store.path("lock"))?;
+    let lock = open_private(&store.ledger_lock_file())?;
     lock.lock()?;
-    Index::discard(&store.path("ledger.index"))?;
+    Index::discard(&store.ledger_index_file())?;
     Versions::discard_index(&store)?;
     drop(lock);
 

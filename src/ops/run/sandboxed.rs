@@ -9,11 +9,10 @@ use std::sync::Arc;
 
 use super::session::MountedSession;
 use super::summary::Summary;
-use crate::ops::invocation::APPROVER_FILE;
 use crate::ops::plans::Options;
 use crate::ops::{Grant, Invocation};
 use crate::sandbox::{self, Bind, Spec};
-use crate::types::{Error, RelPath, Result, Role, printable};
+use crate::types::{Error, RelPath, Result, printable};
 use crate::workspace::{Protection, Site, Workspace};
 use crate::{gate, mount};
 
@@ -149,7 +148,7 @@ fn spec(
     );
 
     let approver =
-        fs::read_to_string(workspace.store().path(APPROVER_FILE)).ok().map(PathBuf::from);
+        fs::read_to_string(workspace.store().approver_path_file()).ok().map(PathBuf::from);
     let named = invocation.key.as_ref().map(|key| invocation.dir.join(key));
     // A key in an SSH agent is named by its public half, which has the private one beside it.
     let keys = approver
@@ -171,11 +170,7 @@ fn spec(
         writable: settings.writable,
         hidden: settings.hidden,
         network: settings.network,
-        // Runs share their caches, so an operator's, which may do more, gets its own.
-        state: workspace.store().path(match live.session.mounted.role {
-            Role::Operator => "sandbox-operator",
-            _ => "sandbox",
-        }),
+        state: workspace.store().sandbox_dir(live.session.mounted.role),
         env: vec![("KAIZA_SESSION".into(), workspace.id().into())],
         cwd: invocation.dir.clone(),
         binds,

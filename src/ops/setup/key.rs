@@ -4,7 +4,6 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::bootstrap::STORED_SECRET;
 use crate::ledger::{Act, write_atomically};
 use crate::sign::{PublicKey, Secret, Signer};
 use crate::types::{InputError, RelPath, Result};
@@ -99,7 +98,7 @@ pub fn remove(workspace: &Workspace, signer: &Signer, name: &str) -> Result<Publ
 /// Replaces the secret by one in the store, and returns its file.
 pub fn rotate_secret(workspace: &Workspace, signer: &Signer) -> Result<PathBuf> {
     workspace.sign(signer, None, |_, _| Ok(Some(Act::RotateSecret {})))?;
-    let file = workspace.store().path(STORED_SECRET);
+    let file = workspace.store().bootstrap_secret_file();
     write_atomically(&file, Secret::generate()?.as_bytes())?;
     workspace.lock()?.take_out(&RelPath::ROOT.join(SECRET_FILE))?;
     Ok(file)

@@ -115,7 +115,7 @@ pub fn finish(
     is_cancelled: &dyn Fn() -> bool,
 ) -> Result<Finished> {
     // One run of a task's checks at a time. This also stops a check that asks for itself.
-    let lock = open_private(&workspace.store().path(format!("locks/checks-{}", standing.task())))?;
+    let lock = open_private(&workspace.store().checks_lock_file(standing.task()))?;
     if lock.try_lock().is_err() {
         let reason = "The task's checks are running already.";
         let refusal = Refusal::new(Code::SessionLocked, reason, "Wait for them to end.");

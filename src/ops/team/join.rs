@@ -9,7 +9,6 @@ use super::sync::{Connection, Synced};
 use crate::git;
 use crate::ledger::{Binding, write_atomically};
 use crate::ops::Invocation;
-use crate::ops::invocation::APPROVER_FILE;
 use crate::sign::PublicKey;
 use crate::types::{Code, Digest, Error, InputError, Refusal, Result};
 use crate::workspace::{Site, Workspace};
@@ -98,7 +97,7 @@ fn enrol(
     workspace.lock()?.restore_missing()?;
     git::exclude(&workspace.site.via)?;
     let key = owner.path().as_os_str().as_encoded_bytes();
-    write_atomically(&workspace.store().path(APPROVER_FILE), key)?;
+    write_atomically(&workspace.store().approver_path_file(), key)?;
     let device = workspace.device().clone();
     let owner = owner.public().clone();
     Ok(Joined { trust, device, owner, synced: connection.done })

@@ -9,7 +9,7 @@ use crate::state::{Governance, State, plan_path};
 use crate::tree::{New, Owner};
 use crate::types::{Code, Digest, Error, PlanId, Refusal, RelPath, Result};
 use crate::workspace::commit::Metadata;
-use crate::workspace::storage::locate::{RETIRED_FILE, ROOT_FILE};
+use crate::workspace::storage::locate::ROOT_FILE;
 use crate::workspace::{Locked, Workspace};
 
 pub const GOVERNANCE: &str = ".kaiza/governance.json";
@@ -206,7 +206,7 @@ impl Locked<'_> {
         if workspace.primary.read(&path, 100)?.as_ref() != Some(&name) {
             workspace.install(&path, &name, 0o644)?;
         }
-        match std::fs::remove_file(workspace.store().path(RETIRED_FILE)) {
+        match std::fs::remove_file(workspace.store().retired_marker_file()) {
             Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error.into()),
             _ => Ok(()),
         }
@@ -214,7 +214,7 @@ impl Locked<'_> {
 
     /// Notes that the files are gone on purpose, so that commands do not report damage.
     pub fn retire(&self) -> Result<()> {
-        Ok(std::fs::write(self.workspace.store().path(RETIRED_FILE), "")?)
+        Ok(std::fs::write(self.workspace.store().retired_marker_file(), "")?)
     }
 
     /// Restores the files that are missing. Those that were altered wait for `recover`.

@@ -91,7 +91,7 @@ impl Presence {
         let about =
             About { id: id.to_owned(), pid: std::process::id(), worktree, ..About::default() };
         Self {
-            dir: store.path("sessions").join(id),
+            dir: store.session_dir(id),
             about: Mutex::new(about),
             lock: Mutex::new(None),
             keep: AtomicBool::new(false),
@@ -290,7 +290,7 @@ impl Workspace {
     }
 
     pub fn peers(&self) -> Result<Vec<Peer>> {
-        let sessions = self.store().path("sessions");
+        let sessions = self.store().sessions_dir();
         let _all = lock_all(&sessions)?;
         let mut peers = Vec::new();
         for entry in fs::read_dir(&sessions)? {

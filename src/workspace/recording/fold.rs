@@ -10,10 +10,6 @@ use crate::state::{Documents, Signatures};
 use crate::types::Digest;
 use crate::workspace::Workspace;
 
-/// In the store: a keyed hash of the statements whose signatures have been checked. Checking a
-/// thousand again would take longer than all the rest of a start. `verify` does not rely on it.
-const CHECKED: &str = "statements.checked";
-
 impl Workspace {
     pub(in crate::workspace) fn fold(
         &self,
@@ -60,7 +56,7 @@ impl Workspace {
             Some(self.versions.keyed(hash))
         };
         let hashes: Vec<_> = read.iter().scan(Digest::default(), so_far).collect();
-        let file = self.store().path(CHECKED);
+        let file = self.store().checked_statements_file();
         let noted = fs::read(&file).unwrap_or_default();
         let checked = hashes.iter().rposition(|hash| hash.0 == *noted).map_or(0, |last| last + 1);
 

@@ -42,7 +42,7 @@ pub(in crate::workspace) struct Book {
 
 impl Book {
     pub fn open(store: &Store) -> io::Result<Self> {
-        let file = Arc::new(open_private(&store.path("lock"))?);
+        let file = Arc::new(open_private(&store.ledger_lock_file())?);
         Ok(Self { file, head: Head::default(), sealed: true, broken: false, continuations: 0 })
     }
 }
@@ -324,7 +324,7 @@ impl Locked<'_> {
             return Ok(());
         }
         let workspace = self.workspace;
-        let text = std::fs::read(workspace.store().path("lock"))?;
+        let text = std::fs::read(workspace.store().ledger_lock_file())?;
         let text = text.split(|&byte| byte == 0).next().unwrap_or_default();
         if let Ok(note) = serde_json::from_slice::<InFlight>(text) {
             let linked =

@@ -3,19 +3,16 @@
 use std::io;
 
 use crate::ledger::{ChainName, Entry, Filter, Head, Heads, Line, Mirror, write_atomically};
-use crate::types::{Digest, InputError, RelPath, Result};
+use crate::types::{Digest, IdPrefix, InputError, RelPath, Result};
 use crate::workspace::Workspace;
-
-/// In the store: the remote to use when none is named.
-const REMOTE_FILE: &str = "remote";
 
 impl Workspace {
     pub fn usual_remote(&self) -> Option<String> {
-        std::fs::read_to_string(self.store().path(REMOTE_FILE)).ok()
+        std::fs::read_to_string(self.store().remote_name_file()).ok()
     }
 
     pub fn set_usual_remote(&self, remote: &str) -> Result<()> {
-        Ok(write_atomically(&self.store().path(REMOTE_FILE), remote.as_bytes())?)
+        Ok(write_atomically(&self.store().remote_name_file(), remote.as_bytes())?)
     }
 
     /// Whether it has ever been synced.
@@ -49,14 +46,15 @@ impl Workspace {
         text: Option<&str>,
         filter: &Filter,
     ) -> Result<Box<dyn Iterator<Item = io::Result<Line>> + '_>> {
-        let start = text.unwrap_or_default().trim().to_ascii_lowercase();
-        let is_named = |device: &str| start.len() >= 6 && device.starts_with(&start);
+        let prefix = text.and_then(IdPrefix::parse);
+        let is_named = |device: &str| prefix.as_ref().is_some_and(|it| it.matches(device));
         if text.is_none() || is_named(&self.device_id) {
             return Ok(Box::new(self.find(filter)?));
         }
         let mut mirrors = self.mirrors()?;
         mirrors.retain(|mirror| is_named(&mirror.name.device));
         if mirrors.is_empty() {
+            let start = text.unwrap_or_default().trim().to_ascii_lowercase();
             let fault = InputError::new(format!("no ledger of a device `{start}` is synced"));
             return Err(fault.hint("`kaizafs key list` shows the devices' ids.").into());
         }

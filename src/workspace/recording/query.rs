@@ -9,7 +9,7 @@ use rustix::fs::FileType;
 
 use crate::ledger::{Entry, Filter, Head, Index, Line, Lines, Outcome, Version};
 use crate::state::{self, Standing};
-use crate::types::{Code, Digest, Error, InputError, PlanId, Refusal, RelPath, Result};
+use crate::types::{Code, Digest, Error, IdPrefix, InputError, PlanId, Refusal, RelPath, Result};
 use crate::workspace::Workspace;
 
 /// How far back a path's earlier versions are looked for.
@@ -61,13 +61,13 @@ impl Workspace {
 
     /// The session that `text` names by its id or the start of it.
     pub fn session(&self, text: &str) -> Result<String> {
-        let prefix = text.trim().to_ascii_lowercase();
-        let newest = Filter { session: Some(prefix.clone()), last: Some(1), ..Filter::default() };
         let unknown = |cause: &str| {
             InputError::new(format!("`{text}` {cause}"))
                 .hint("An id is 6 to 12 hex digits; `kaizafs log` shows them.")
         };
-        let found = if prefix.len() < 6 { None } else { self.entries(&newest)?.pop() };
+        let prefix = IdPrefix::parse(text).ok_or_else(|| unknown("is not a session"))?.to_string();
+        let newest = Filter { session: Some(prefix.clone()), last: Some(1), ..Filter::default() };
+        let found = self.entries(&newest)?.pop();
         let id = found.ok_or_else(|| unknown("is not a session"))?.session;
         let count = |session: &str| {
             let filter = Filter { session: Some(session.into()), ..Filter::default() };
@@ -105,12 +105,12 @@ impl Workspace {
 
     /// The approved plan that `text` names by its id or the start of it.
     pub fn plan(&self, text: &str) -> Result<Standing> {
+        let prefix = IdPrefix::of_plan(text)?;
         if let Some(standing) = self.law()?.state.find(text)? {
             return Ok(standing.clone());
         }
-        let prefix = state::id_prefix(text)?;
         let named = |(path, id): &(RelPath, PlanId)| {
-            id.to_string().starts_with(&prefix) || path.name().starts_with(prefix.as_bytes())
+            prefix.matches(id) || prefix.matches(String::from_utf8_lossy(path.name()))
         };
         Err(match self.plan_files()?.into_iter().find(named) {
             // Under its own id it is what an approval on another device leaves.

@@ -78,14 +78,14 @@ impl Continuation<'_> {
                 "the ledger grew while it was being recovered; end the running sessions first";
             return Err(Error::Failed(cause.into()));
         }
-        let kept = workspace.store().path(format!("evidence/{evidence}.jsonl"));
-        fs::create_dir_all(workspace.store().path("evidence"))?;
+        let kept = workspace.store().evidence_file(&evidence);
+        fs::create_dir_all(workspace.store().evidence_dir())?;
         fs::copy(&ledger, &kept)?;
         File::open(&kept)?.sync_all()?;
         // Until the ledger follows its pin, it is as locked as before.
         fs::rename(chain.pin_path(), workspace.chain.read().pin_path())?;
         fs::rename(chain.path(), &ledger)?;
-        File::open(workspace.store().path("ledger"))?.sync_all()?;
+        File::open(workspace.store().ledger_dir())?.sync_all()?;
         workspace.store().set_divergence(None)?;
         locked.load()?;
         locked.publish()?;

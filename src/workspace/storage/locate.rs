@@ -14,9 +14,6 @@ use crate::workspace::{Protection, Workspace};
 
 pub(in crate::workspace) const ROOT_FILE: &str = ".kaiza/ROOT";
 
-/// In the store, from `deinit` until the root is marked again.
-pub(in crate::workspace) const RETIRED_FILE: &str = "retired";
-
 pub const SESSION_FILE: &str = "session.json";
 
 /// What a mount says of itself in `.kaiza/session.json`.
@@ -75,7 +72,7 @@ impl Site {
         let mut marked = None;
         for root in dir.ancestors() {
             if let Some(site) = Self::at(home, root)? {
-                if site.store.path(RETIRED_FILE).exists() {
+                if site.store.retired_marker_file().exists() {
                     let cause =
                         format!("{} has not been a workspace since `deinit`", root.display());
                     let hint = "Run `kaizafs init` there to bring it back, with its history.";
@@ -171,8 +168,8 @@ fn store_of(home: &Home, root: &Path, via: &Path) -> Result<Option<Store>> {
 }
 
 fn linked_worktree(root: &Path) -> Option<(String, PathBuf)> {
-    let pointer = fs::read_to_string(root.join(".git")).ok()?;
-    let name = Path::new(pointer.strip_prefix("gitdir:")?.trim()).file_name()?.to_str()?;
+    let pointer = fs::read(root.join(".git")).ok()?;
+    let name = git::gitdir_target(&pointer)?.file_name()?.to_str()?;
     let common = git::common_dir(root)?.canonicalize().ok()?;
     let linked = common.ends_with(".git") && common.join("worktrees").join(name).is_dir();
     linked.then_some((name.to_owned(), common.parent()?.to_owned()))

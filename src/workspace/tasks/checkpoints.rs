@@ -12,7 +12,7 @@ use crate::ledger::{
     CheckResult, Checkpoint, Entry, Filter, Line, Occasion, Outcome, Tool, net_steps,
 };
 use crate::state::{Standing, State};
-use crate::types::{Digest, Error, InputError, Level, PlanId, Result};
+use crate::types::{Digest, Error, IdPrefix, InputError, Level, PlanId, Result};
 use crate::workspace::commit::open_real;
 use crate::workspace::{Caller, Locked, Workspace};
 
@@ -61,7 +61,7 @@ impl Workspace {
             ))
             .hint("An id is 6 to 64 hex digits; `kaizafs checkpoint --list` shows them.")
         };
-        let prefix = crate::state::id_prefix(text).map_err(|_| unknown("is not a checkpoint"))?;
+        let prefix = IdPrefix::parse(text).ok_or_else(|| unknown("is not a checkpoint"))?;
         let places = self.indexed(self.ledger_end()?)?.checkpoints_named(&prefix)?;
         match places[..] {
             [place] => Ok(self.checkpoint_at(place)?),

@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Write};
 use std::os::unix::fs::OpenOptionsExt;
-use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -67,10 +66,6 @@ fn is_object(path: &RelPath) -> Option<bool> {
 }
 
 impl Workspace {
-    fn gits_list(&self, session: &str) -> PathBuf {
-        self.store().path(format!("git/{session}.jsonl"))
-    }
-
     /// Comes before each change in a free zone. A directory that moves takes all below it along.
     pub(in crate::workspace) fn keep_gits_file(&self, path: &RelPath) -> Result<()> {
         let Some(is_object) = is_object(path) else { return Ok(()) };
@@ -109,7 +104,7 @@ impl Workspace {
         }
         let version = found.map(|found| found.store(&self.versions)).transpose()?;
         let note = Note { worktree: self.site.worktree_name(), path: path.clone(), version, left };
-        let file = self.gits_list(seen.session.as_ref().unwrap_or(&self.id));
+        let file = self.store().git_changes_file(seen.session.as_ref().unwrap_or(&self.id));
         let list = match &mut seen.list {
             Some(list) => list,
             none => none.insert(File::options().append(true).create(true).mode(0o600).open(file)?),
@@ -137,7 +132,7 @@ impl Workspace {
     }
 
     pub fn kept_by(&self, session: &str) -> Result<BTreeMap<RelPath, Kept>> {
-        let text = match fs::read(self.gits_list(session)) {
+        let text = match fs::read(self.store().git_changes_file(session)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
             read => read?,
         };
@@ -157,7 +152,7 @@ impl Workspace {
     /// The sessions that have changed git's files, and when each last did, the newest first.
     pub fn git_sessions(&self) -> Result<Vec<(Timestamp, String)>> {
         let mut sessions = Vec::new();
-        for list in fs::read_dir(self.store().path("git"))? {
+        for list in fs::read_dir(self.store().git_changes_dir())? {
             let list = list?;
             let id = list.file_name().to_string_lossy().trim_end_matches(".jsonl").to_owned();
             let time = Timestamp::from_millisecond(millis(list.metadata()?.modified()?.into()));
@@ -168,6 +163,6 @@ impl Workspace {
     }
 
     pub fn forget_gits_files(&self, session: &str) -> io::Result<()> {
-        fs::remove_file(self.gits_list(session))
+        fs::remove_file(self.store().git_changes_file(session))
     }
 }

@@ -9,7 +9,6 @@ use serde_json::json;
 
 use crate::ledger::{Act, write_atomically};
 use crate::ops::Invocation;
-use crate::ops::invocation::APPROVER_FILE;
 use crate::ops::plans::approve;
 use crate::plan::{Completed, Kind};
 use crate::policy::{self, Policy};
@@ -108,7 +107,10 @@ pub fn create(
         if law.state.trust.is_some() {
             return disabled();
         }
-        write_atomically(&store.path(APPROVER_FILE), signer.path().as_os_str().as_encoded_bytes())?;
+        write_atomically(
+            &store.approver_path_file(),
+            signer.path().as_os_str().as_encoded_bytes(),
+        )?;
         Ok(Some(Act::Bootstrap {
             nonce: hex::encode(sign::random::<16>()?),
             approver: signer.public().clone(),

@@ -6,7 +6,7 @@ mod secret;
 
 pub use foundation::{Bootstrapped, Foundation};
 pub use payload::Payload;
-pub(super) use secret::{SECRET_VARIABLE, STORED_SECRET};
+pub(super) use secret::SECRET_VARIABLE;
 
 use std::io;
 use std::path::Path;
@@ -86,7 +86,10 @@ pub fn init(invocation: &Invocation, plan: Option<Foundation>) -> Result<Bootstr
     let plan = plan.unwrap_or(Foundation { file: Path::new("the first plan"), bytes: &own });
     let done = create(invocation, site, &plan, &payload, signature, false)?;
     if existing.is_none() {
-        write_atomically(&invocation.workspace()?.store().path(STORED_SECRET), secret.as_bytes())?;
+        write_atomically(
+            &invocation.workspace()?.store().bootstrap_secret_file(),
+            secret.as_bytes(),
+        )?;
     }
     Ok(done)
 }

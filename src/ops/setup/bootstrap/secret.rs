@@ -11,9 +11,6 @@ use crate::workspace::SECRET_FILE;
 
 pub const SECRET_VARIABLE: &str = "KAIZA_BOOTSTRAP_SECRET";
 
-/// The file in the store that has the secret, if neither the variable nor the tree does.
-pub const STORED_SECRET: &str = "bootstrap-secret";
-
 /// Looks for the secret in the variable, then in the tree, and then in the store.
 pub fn find_secret(root: &Path, store: Option<&Store>) -> Result<Option<String>> {
     #[derive(Deserialize)]
@@ -24,7 +21,7 @@ pub fn find_secret(root: &Path, store: Option<&Store>) -> Result<Option<String>>
         return Ok(Some(secret));
     }
     let Ok(bytes) = fs::read(root.join(SECRET_FILE)) else {
-        return Ok(store.and_then(|store| fs::read_to_string(store.path(STORED_SECRET)).ok()));
+        return Ok(store.and_then(|store| fs::read_to_string(store.bootstrap_secret_file()).ok()));
     };
     let text = decode(&bytes, "secret", 1 << 16).map_err(|fault| fault.in_file(SECRET_FILE))?;
     // The parser's own message could quote the secret.

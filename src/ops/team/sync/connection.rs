@@ -114,13 +114,13 @@ impl<'a> Connection<'a> {
             Some(name) => name.to_owned(),
             None => usual_remote(workspace)?,
         };
-        let lock = open_private(&store.path("sync.lock"))?;
+        let lock = open_private(&store.sync_lock_file())?;
         lock.lock()?;
         let reference = format!("refs/kaiza/{trust}");
         let pushes = workspace.law()?.state.term.is_device(workspace.device());
         let remote = Remote::open(
             &workspace.tree.via(),
-            &store.path("sync.git"),
+            &store.sync_repository_dir(),
             (&given, pushes),
             reference,
         )?;

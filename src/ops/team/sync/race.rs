@@ -112,7 +112,7 @@ fn sign_again(
             Act::SetPolicy { policy } if is_replaced => format!(
                 "Another policy reached the remote before yours, and is in force. Yours is kept \
                  as {}",
-                workspace.store().path(format!("documents/{policy}")).display()
+                workspace.store().document_file(&policy).display()
             ),
             Act::Rejoin { .. } => continue,
             Act::HandOff { .. } | Act::Resume { .. } | Act::BreakLock { .. } => {
