@@ -10,8 +10,7 @@ use super::terminal::output::{count, local_time};
 use super::{Context, Exit};
 use crate::ops::review::why;
 use crate::ops::status;
-use crate::types::{RelPath, Result, printable, shown};
-use crate::workspace::Protection;
+use crate::types::{Protection, RelPath, Result, printable, shown};
 
 /// Show the protection in force, the sessions and the active plans
 #[derive(Args)]

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Law;
 use crate::inspect::{Action, Finding};
-use crate::ledger::{Entry, Warning};
+use crate::ledger::{ChangeFacts, Entry, Warning};
 use crate::plan::Kind;
 use crate::policy::{Zone, task_of_note};
 use crate::state::{Ending, Standing};
@@ -196,7 +196,11 @@ impl Receipt {
             warnings: self.warnings.clone(),
             ..entry
         };
-        if self.checkout { entry.with_detail("checkout", true) } else { entry }
+        if self.checkout {
+            entry.with(ChangeFacts { checkout: true, ..ChangeFacts::default() })
+        } else {
+            entry
+        }
     }
 }
 
@@ -286,8 +290,8 @@ impl Permit {
 /// and the xattrs where the entry says that it changes those.
 pub fn review_mark(entry: &Entry) -> Digest {
     let change = serde_json::json!([entry.tool, entry.from, entry.before, entry.after, entry.mode]);
-    match entry.detail.as_ref().and_then(|detail| detail.get("attributes")) {
-        Some(attributes) => Digest::of(format!("{change}{attributes}")),
+    match entry.facts::<ChangeFacts>().attributes {
+        Some(attributes) => Digest::of(format!("{change}\"{attributes}\"")),
         None => Digest::of(change.to_string()),
     }
 }

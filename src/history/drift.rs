@@ -6,7 +6,7 @@ use std::io;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::ledger::{Filter, Tool};
+use crate::ledger::{DriftFacts, Filter, Tool};
 use crate::types::{Digest, RelPath, Result};
 use crate::workspace::Workspace;
 
@@ -35,7 +35,7 @@ pub(super) fn drift(workspace: &Workspace, filter: Filter) -> Result<Vec<Drifted
         let Some(path) = entry.path.clone().filter(|_| is_here) else { continue };
         let adopted = adopted.contains(&hash);
         let noticed = entry.timestamp;
-        let is_new = entry.before_mode.is_none() && !entry.is("first_seen");
+        let is_new = entry.before_mode.is_none() && !entry.facts::<DriftFacts>().first_seen;
         let first = Drifted { path: path.clone(), what: "", noticed, adopted, lines: Vec::new() };
         let (is_new, drifted) = paths.entry((path, adopted)).or_insert((is_new, first));
         drifted.what = match entry.mode {

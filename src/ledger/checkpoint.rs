@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Tool};
+use super::{Entry, Facts, Tool};
 use crate::types::{Digest, Level, PlanId};
 
 #[serde_with::skip_serializing_none]
@@ -64,9 +64,11 @@ impl CheckResult {
     }
 }
 
+impl Facts for Checkpoint {}
+
 impl Checkpoint {
     /// The checkpoint that an entry records, if it records one.
     pub fn of(entry: &Entry) -> Option<Self> {
-        Self::deserialize(entry.detail.as_ref().filter(|_| entry.tool == Tool::Checkpoint)?).ok()
+        (entry.tool == Tool::Checkpoint).then(|| entry.try_facts()).flatten()
     }
 }

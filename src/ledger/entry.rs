@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use jiff::Timestamp;
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+use super::detail::{ChangeFacts, Detail, DriftFacts, Facts, SyncFacts, is_default};
 use crate::sign::{PublicKey, Signature};
 use crate::types::{Code, Digest, PlanId, RelPath};
 
@@ -188,10 +190,6 @@ pub struct Warning {
     pub waived: bool,
 }
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
 /// `docs/audit.md` says what each field means.
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -238,7 +236,7 @@ pub struct Entry {
     pub signer: Option<PublicKey>,
     pub signature: Option<Signature>,
     /// Facts that only one tool has.
-    pub detail: Option<serde_json::Value>,
+    pub detail: Option<Detail>,
 }
 
 impl Entry {
@@ -280,48 +278,55 @@ impl Entry {
             .map(|(path, before, after)| Step { path: path.clone(), before, after })
     }
 
-    /// For drift that a later change brought to light, the `seq` of that change.
-    pub fn found_by(&self) -> Option<u64> {
-        self.detail.as_ref().filter(|_| self.tool == Tool::Drift)?.get("found_by")?.as_u64()
+    /// One kind of facts from `detail`, if it has that kind.
+    pub fn try_facts<F: Facts + DeserializeOwned>(&self) -> Option<F> {
+        self.detail.as_ref()?.read()
     }
 
-    /// Whether `detail` has this flag.
-    pub fn is(&self, flag: &str) -> bool {
-        self.detail.as_ref().is_some_and(|detail| detail.get(flag) == Some(&true.into()))
+    /// One kind of facts from `detail`. Those that it lacks have their defaults.
+    pub fn facts<F: Facts + DeserializeOwned + Default>(&self) -> F {
+        self.try_facts().unwrap_or_default()
     }
 
-    /// The same, with one more fact in `detail`.
-    pub fn with_detail(mut self, key: &str, value: impl Into<serde_json::Value>) -> Self {
-        let detail = self.detail.get_or_insert_with(|| serde_json::json!({}));
-        if let Some(facts) = detail.as_object_mut() {
-            facts.insert(key.into(), value.into());
+    /// The same entry, with these facts added to `detail`.
+    pub fn with(mut self, facts: impl Facts) -> Self {
+        let more = Detail::of(facts);
+        match &mut self.detail {
+            Some(detail) => detail.extend(more),
+            None => self.detail = Some(more),
         }
         self
     }
 
+    /// For drift that a later change brought to light, the `seq` of that change.
+    pub fn found_by(&self) -> Option<u64> {
+        (self.tool == Tool::Drift).then(|| self.facts::<DriftFacts>().found_by).flatten()
+    }
+
     /// Marks a refused save as one whose `close` had returned 0, so that it waits until answered.
     pub fn acknowledged(self) -> Self {
-        self.with_detail("acknowledged", true)
+        self.with(ChangeFacts { acknowledged: true, ..ChangeFacts::default() })
     }
 
     /// Whether it is a refused save whose writer may take it for done, since its `close` returned 0 or
     /// a shell ignored the error. No later change to its path takes such a save out of review.
     pub fn waits_until_answered(&self) -> bool {
         let is_unlanded = matches!(self.code, Some(Code::WriteConflict | Code::ReviewRequired));
+        let ChangeFacts { git_step, acknowledged, .. } = self.facts();
         self.tool == Tool::Write
             && self.after.is_some()
-            && !self.is("git_step")
-            && (is_unlanded || self.is("acknowledged"))
+            && !git_step
+            && (is_unlanded || acknowledged)
     }
 
     /// For a change that waits for review, the hash of the line of the one that it builds on.
     pub fn replaces(&self) -> Option<Digest> {
-        Digest::deserialize(self.detail.as_ref()?.get("replaces")?).ok()
+        self.facts::<ChangeFacts>().replaces
     }
 
     /// Whether its statement came from a remote.
     pub fn is_synced(&self) -> bool {
-        self.is("synced")
+        self.facts::<SyncFacts>().synced
     }
 
     /// One of its paths as scopes and git see it: from the root of the worktree that it is in.

@@ -3,6 +3,7 @@
 mod chain;
 mod checkpoint;
 mod database;
+mod detail;
 mod documents;
 mod entry;
 mod handoff;
@@ -17,6 +18,10 @@ mod versions;
 
 pub use chain::{Chain, Head, Line, Lines, open_private};
 pub use checkpoint::{CheckResult, Checkpoint, Occasion};
+pub use detail::{
+    ChangeFacts, Detail, DriftFacts, Facts, GcFacts, RecoverFacts, SessionEndFacts,
+    SessionStartFacts, SyncFacts, UndoFacts,
+};
 pub use documents::{Documents, read_json};
 pub use entry::{Actor, Entry, FileMode, Outcome, Step, Tool, Version, Warning, net_steps};
 pub use handoff::Handoff;

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::{Entry, Head, Step, Tool};
+use super::{Detail, Entry, Head, Step, SyncFacts, Tool};
 use crate::sign::{PublicKey, Signature};
 use crate::types::{Digest, PlanId, RelPath};
 
@@ -35,12 +35,11 @@ pub struct Signed {
 impl Signed {
     /// The signed statement in an entry, if it has one.
     pub fn of(entry: &Entry) -> Option<Self> {
-        let signed = || Timestamp::deserialize(entry.detail.as_ref()?.get("signed")?).ok();
         Some(Self {
             statement: entry.statement.clone()?,
             signer: entry.signer.clone()?,
             signature: entry.signature.clone()?,
-            time: signed().unwrap_or(entry.timestamp),
+            time: entry.facts::<SyncFacts>().signed.unwrap_or(entry.timestamp),
         })
     }
 
@@ -59,7 +58,7 @@ impl Signed {
             statement: Some(self.statement),
             signer: Some(self.signer),
             signature: Some(self.signature),
-            detail: Some(serde_json::json!({"synced": true, "signed": self.time})),
+            detail: Some(Detail::of(SyncFacts { synced: true, signed: Some(self.time) })),
             ..Entry::new(act.tool())
         }
     }

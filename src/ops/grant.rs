@@ -4,8 +4,8 @@ use std::path::PathBuf;
 
 use jiff::Timestamp;
 
-use crate::types::{PlanId, Role};
-use crate::workspace::{Mounted, Protection};
+use crate::types::{PlanId, Protection, Role};
+use crate::workspace::Mounted;
 
 /// The role and the plans that a session is started with.
 #[derive(Clone, Default, serde::Serialize, serde::Deserialize)]

@@ -8,8 +8,8 @@ use std::sync::{Arc, OnceLock};
 
 use crate::ledger::Home;
 use crate::sign::Signer;
-use crate::types::{Code, Error, InputError, Pattern, Refusal, RelPath, Result, Scope};
-use crate::workspace::{MountInfo, Mounted, Peer, Protection, Session, Site, Workspace};
+use crate::types::{Code, Error, InputError, Pattern, Protection, Refusal, RelPath, Result, Scope};
+use crate::workspace::{MountInfo, Mounted, Peer, Session, Site, Workspace};
 use crate::{git, mount};
 
 /// Finds a command's workspace and key, and opens the workspace when it is first needed.

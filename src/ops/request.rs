@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Grant, Invocation};
 use crate::gate::Writer;
-use crate::types::{Context, Error, InputError, Refusal, Result};
-use crate::workspace::{Caller, Protection, Session, Workspace};
+use crate::types::{Context, Error, InputError, Protection, Refusal, Result};
+use crate::workspace::{Caller, Session, Workspace};
 
 pub const REQUEST_FILE: &str = "request";
 

@@ -6,8 +6,8 @@ use super::plans::{self, proposal};
 use super::{Asked, Request, review};
 use crate::history::{self, Counts, PlanStatus, Task};
 use crate::state;
-use crate::types::{Digest, RelPath, Result, shown};
-use crate::workspace::{Mounted, Protection, Workspace};
+use crate::types::{Digest, Protection, RelPath, Result, shown};
+use crate::workspace::{Mounted, Workspace};
 
 #[derive(Serialize, Deserialize)]
 pub struct Ask;

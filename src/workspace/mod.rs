@@ -23,7 +23,7 @@ use parking_lot::{Mutex, RwLock};
 pub use commit::{Body, Reversal, Snapshot};
 pub use managed::notes::CHECKLIST;
 pub use managed::own_files::{Damage, GOVERNANCE, SECRET_FILE};
-pub use peers::presence::{About, Mounted, Peer, Protection};
+pub use peers::presence::{About, Mounted, Peer};
 pub use process::{Caller, Process, Watch, processes_inside};
 pub use recording::ledger_lock::{Locked, signed};
 pub use session::{

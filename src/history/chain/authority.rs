@@ -4,10 +4,11 @@
 use std::collections::{HashMap, VecDeque};
 
 use rustix::fs::FileType;
-use serde::Deserialize;
 
 use crate::gate::{self, Law, Request, Writer};
-use crate::ledger::{Act, Adoption, Entry, Statement, Step, Tool, Version};
+use crate::ledger::{
+    Act, Adoption, ChangeFacts, Entry, SessionStartFacts, Statement, Step, Tool, Version,
+};
 use crate::policy::GitFile;
 use crate::state::{Documents, Signatures, read_json};
 use crate::types::{Digest, PlanId, RelPath, Result, Role};
@@ -71,9 +72,7 @@ impl<'a> Replay<'a> {
             _ if entry.landed() => return self.judge(entry),
             _ if entry.shapes_state() && entry.tool != Tool::Cite => self.statement(entry)?,
             Tool::SessionStart => {
-                let role =
-                    entry.detail.as_ref().and_then(|it| Role::deserialize(it.get("role")?).ok());
-                let role = role.unwrap_or_default();
+                let SessionStartFacts { role, .. } = entry.facts();
                 let generation = self.law.state.generation;
                 let running = RunningSession { role, generation, since: entry.timestamp };
                 self.sessions.insert(entry.session.clone(), running);
@@ -232,7 +231,7 @@ impl<'a> Replay<'a> {
     /// Whether the change is one that needs no plan: a new worktree's checkout, or a change to
     /// git's settings that can make nothing run.
     fn needs_no_plan(&self, law: &Law, writer: &Writer, entry: &Entry, path: &RelPath) -> bool {
-        if entry.is("checkout") {
+        if entry.facts::<ChangeFacts>().checkout {
             // A worktree's own directory, and those above it, lie in no worktree.
             let is_dir = matches!(entry.tool, Tool::Mkdir | Tool::Rmdir);
             let root = entry.root.clone().or_else(|| is_dir.then_some(RelPath::ROOT));

@@ -2,12 +2,10 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde::Deserialize;
-
 use super::authority::Replay;
 use super::read::Parsed;
 use super::verification::{Problem, Verification};
-use crate::ledger::{Entry, Head, Outcome, Tool};
+use crate::ledger::{Entry, GcFacts, Head, Outcome, RecoverFacts, Tool};
 use crate::types::{Digest, PlanId};
 
 /// How many faults of one chain are reported. Most of those after the first follow from it.
@@ -125,15 +123,15 @@ impl<'a> Walk<'a> {
         if entry.landed() && entry.before.iter().chain(&entry.after).any(is_lost) {
             self.lost.entry(entry.plan_hash).or_insert((number, 0)).1 += 1;
         }
-        let detail = entry.detail.as_ref().filter(|_| entry.result == Outcome::Ok);
-        match (entry.tool, detail) {
-            (Tool::Gc, Some(detail)) => {
-                let plans = detail.get("plans").and_then(|it| Vec::<PlanId>::deserialize(it).ok());
-                for plan in plans.unwrap_or_default() {
+        match (entry.tool, entry.result) {
+            (Tool::Gc, Outcome::Ok) => {
+                for plan in entry.facts::<GcFacts>().plans {
                     self.lost.remove(&Some(plan));
                 }
             }
-            (Tool::Recover, Some(_)) if entry.is("versions_lost") => self.lost.clear(),
+            (Tool::Recover, Outcome::Ok) if entry.facts::<RecoverFacts>().versions_lost => {
+                self.lost.clear()
+            }
             _ => {}
         }
     }

@@ -35,8 +35,8 @@ pub fn attest_uncommitted(
 fn record(workspace: &Workspace, steps: Vec<(Step, Route)>) -> Result<()> {
     let mut entries = Vec::new();
     for (step, route) in steps {
-        let detail = serde_json::json!(Attested { class: route.class, plans: route.plans });
-        let entry = Entry { detail: Some(detail), ..Entry::at(Tool::Attest, &step.path) };
+        let facts = Attested { class: route.class, plans: route.plans };
+        let entry = Entry::at(Tool::Attest, &step.path).with(facts);
         entries.push(entry.between(step.before, step.after));
     }
     if entries.is_empty() { Ok(()) } else { workspace.lock()?.append(&mut entries) }

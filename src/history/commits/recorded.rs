@@ -2,14 +2,12 @@
 
 use std::collections::{HashMap, HashSet};
 
-use serde::Deserialize;
-
 use super::reach::Edge;
 use super::route::{Attested, Class, Route};
 use super::search::Edges;
 use crate::history::Chains;
 use crate::history::chain::query::ChainEntry;
-use crate::ledger::{Filter, Outcome, Step, Tool, Version};
+use crate::ledger::{ChangeFacts, DriftFacts, Filter, Outcome, Step, Tool, Version};
 use crate::plan::Kind;
 use crate::policy::Zone;
 use crate::state::State;
@@ -107,7 +105,7 @@ impl<'a> RecordedChanges<'a> {
                 // A device can speak only for a path that it has changed, and for no more
                 // authority.
                 (Tool::Attest, _) => {
-                    let said = entry.detail.as_ref().and_then(|it| Attested::deserialize(it).ok());
+                    let said = entry.try_facts::<Attested>();
                     let Some(said) = said.filter(|_| entry.path.as_ref() == Some(path)) else {
                         continue;
                     };
@@ -120,7 +118,7 @@ impl<'a> RecordedChanges<'a> {
                     plans.retain(|plan| routes.iter().any(|route| route.plans.contains(plan)));
                     said.class.max(best)
                 }
-                _ if !entry.landed() || entry.is("checkout") => continue,
+                _ if !entry.landed() || entry.facts::<ChangeFacts>().checkout => continue,
                 (Tool::Receive, _) => continue,
                 (Tool::Revert, _) | (_, Some(Kind::Operator | Kind::Observe)) => Class::Operator,
                 // The gates let anything into a free zone, and a commit is no place for that.
@@ -130,7 +128,8 @@ impl<'a> RecordedChanges<'a> {
             let class = if *late && class != Class::Adopted { Class::Late } else { class };
             let route = Route { class, plans, private: entry.keyed };
             for step in entry.steps().filter(|step| entry.in_worktree(&step.path) == *path) {
-                let from = (!entry.is("first_seen")).then(|| self.plain(step.before));
+                let from =
+                    (!entry.facts::<DriftFacts>().first_seen).then(|| self.plain(step.before));
                 edges.push(Edge { from, to: self.plain(step.after), route: route.clone() });
             }
         }

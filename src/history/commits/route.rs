@@ -6,6 +6,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use crate::ledger::Facts;
 use crate::types::PlanId;
 
 /// The authority behind a change, from the best to none. A route has the worst class of its
@@ -71,3 +72,5 @@ pub struct Attested {
     pub class: Class,
     pub plans: BTreeSet<PlanId>,
 }
+
+impl Facts for Attested {}

@@ -9,11 +9,12 @@ use crate::history::drift::{Drifted, drift};
 use crate::history::lost_tests::{tests_lost, was_moved};
 use crate::history::{Chains, Class, PlanStatus, Range, Task};
 use crate::ledger::{
-    CheckResult, Checkpoint, Entry, Filter, Outcome, Step, Tool, Version, net_steps,
+    CheckResult, Checkpoint, Entry, Filter, Outcome, SessionStartFacts, Step, Tool, Version,
+    net_steps,
 };
 use crate::policy::task_of_note;
 use crate::state::Standing;
-use crate::types::{Content, Digest, Error, PlanId, RelPath, Result};
+use crate::types::{Content, Digest, Error, PlanId, Protection, RelPath, Result};
 use crate::workspace::Workspace;
 
 #[derive(Default, Serialize)]
@@ -28,7 +29,7 @@ pub struct Report {
     /// The last result of each check, in each phase and at the close.
     pub checks: Vec<Checked>,
     /// The protection of each session that wrote under the plans.
-    pub protection: BTreeSet<String>,
+    pub protection: BTreeSet<Protection>,
     pub files: Vec<File>,
     pub refusals: Vec<Noted>,
     /// Findings that a plan or an approver set aside.
@@ -174,8 +175,7 @@ fn of_plans(
         entries.iter().filter(|it| it.path.is_some()).map(|it| &it.session).collect();
     let starts = of_all(Filter { tool: Some(Tool::SessionStart), ..Filter::default() })?;
     let starts = starts.iter().filter(|start| writers.contains(&start.session));
-    let protection =
-        |start: &Entry| Some(start.detail.as_ref()?.get("protection")?.as_str()?.to_owned());
+    let protection = |start: &Entry| start.facts::<SessionStartFacts>().protection;
     report.protection = starts.filter_map(protection).collect();
     // Several devices' entries are merged by the clock, which is good enough for a report.
     if entries.iter().any(|entry| entry.device != state.device) {

@@ -5,10 +5,9 @@ use std::io;
 
 use jiff::Timestamp;
 use serde::Serialize;
-use serde_json::json;
 
 use crate::history::{self, Progress};
-use crate::ledger::{Entry, Tool};
+use crate::ledger::{Entry, GcFacts, Tool};
 use crate::types::{Code, Digest, PlanId, Refusal, Result};
 use crate::workspace::{Caller, Workspace};
 
@@ -78,8 +77,8 @@ pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
 
     // Recorded first, so that after a crash no version is missing without a reason.
     let actor = Some(Caller::this_process().actor());
-    let detail = Some(json!({"plans": plans}));
-    locked.append(&mut [Entry { actor, detail, ..Entry::new(Tool::Gc) }])?;
+    let facts = GcFacts { plans: plans.clone() };
+    locked.append(&mut [Entry { actor, ..Entry::new(Tool::Gc) }.with(facts)])?;
     drop(locked);
     workspace.seal()?;
     let locked = workspace.lock()?;

@@ -2,10 +2,9 @@
 //! place is saved in the store.
 
 use serde::Serialize;
-use serde_json::json;
 
 use crate::history::{self, Progress};
-use crate::ledger::{Entry, Index, Tool, Versions, open_private};
+use crate::ledger::{Entry, Index, RecoverFacts, Tool, Versions, open_private};
 use crate::ops::Invocation;
 use crate::ops::invocation::tidy;
 use crate::state::Status;
@@ -44,9 +43,9 @@ pub fn recover(invocation: &Invocation, progress: Progress) -> Result<Vec<Repair
     }
     crate::gate::open_for_writes(&*workspace.law()?)?;
     if verification.lost > 0 {
-        workspace
-            .record(Tool::Recover, json!({"versions_lost": true, "entries": verification.lost}))?;
         let lost = verification.lost;
+        let facts = RecoverFacts { versions_lost: true, entries: lost, found: None };
+        workspace.record(Tool::Recover, facts)?;
         found
             .push(format!("the versions of {lost} changes are lost, and are now recorded as that"));
     }
@@ -122,8 +121,9 @@ fn own_files(workspace: &Workspace, duplicates: Vec<RelPath>) -> Result<Vec<Repa
     let mut repairs = Vec::new();
     for (path, found, damage) in damaged.chain(copied) {
         let actor = Some(Caller::this_process().actor());
-        let detail = Some(json!({"found": found}));
-        let entry = Entry { actor, detail, ..Entry::at(Tool::Recover, &path) }
+        let facts = RecoverFacts { found: Some(found.clone()), ..RecoverFacts::default() };
+        let entry = Entry { actor, ..Entry::at(Tool::Recover, &path) }
+            .with(facts)
             .between(locked.take_out(&path)?, None);
         locked.append(&mut [entry])?;
         if let Some(damage) = damage {

@@ -1,9 +1,7 @@
 //! Carries out an undo that a person has seen, and guards the later work in its way.
 
-use serde_json::json;
-
 use crate::history::Preview;
-use crate::ledger::Step;
+use crate::ledger::{Step, UndoFacts};
 use crate::sign::Signer;
 use crate::types::{Code, Refusal, RelPath, Result};
 use crate::workspace::Workspace;
@@ -80,8 +78,8 @@ impl Cleared<'_> {
         progress: &dyn Fn(u64, u64),
     ) -> Result<Undone> {
         let Preview { subject, reversal, .. } = self.0;
-        let detail = json!({"of": subject, "paths": reversal.steps.len()});
-        let left = workspace.undo(signer, reversal, detail, progress)?;
+        let facts = UndoFacts { of: subject.clone(), paths: reversal.steps.len() };
+        let left = workspace.undo(signer, reversal, facts, progress)?;
         let is_spared =
             |step: &Step| step.after.is_none() && step.before.is_some_and(|it| it.is_dir());
         let complete =

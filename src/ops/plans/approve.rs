@@ -14,9 +14,9 @@ use crate::policy::Zone;
 use crate::sign::{PublicKey, Signer};
 use crate::state::{Standing, State};
 use crate::types::{
-    Code, Digest, Domains, Error, InputError, PlanId, Refusal, RelPath, Result, Scope,
+    Code, Digest, Domains, Error, InputError, PlanId, Protection, Refusal, RelPath, Result, Scope,
 };
-use crate::workspace::{Peer, Protection, Workspace};
+use crate::workspace::{Peer, Workspace};
 
 /// A plan that is complete and checked, and ready to be signed.
 pub struct Prepared {

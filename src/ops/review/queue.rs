@@ -8,7 +8,7 @@ use serde::Serialize;
 use crate::gate::{self, Warrant};
 use crate::history;
 use crate::inspect::{self, Action, Change, Finding, Progress};
-use crate::ledger::{Act, Entry, Filter, Outcome, Tool};
+use crate::ledger::{Act, ChangeFacts, Entry, Filter, Outcome, Tool};
 use crate::sign::Signer;
 use crate::state::State;
 use crate::types::{
@@ -87,7 +87,7 @@ pub fn pending(workspace: &Workspace) -> Result<Vec<Item>> {
             continue;
         }
         let Some(refusal) = workspace.refusal(&entry) else { continue };
-        let is_own_path = acceptable || entry.is("git_step");
+        let is_own_path = acceptable || entry.facts::<ChangeFacts>().git_step;
         let Some(path) = if is_own_path { &entry.path } else { &refusal.path }.clone() else {
             continue;
         };
@@ -139,7 +139,10 @@ fn is_acceptable(entry: &Entry) -> Option<bool> {
 
 /// What tells a dropped git step from others. Its entries share their notice and their time.
 fn git_step(entry: &Entry) -> Option<(Digest, Timestamp)> {
-    entry.notice.filter(|_| entry.is("git_step")).map(|notice| (notice, entry.timestamp))
+    entry
+        .notice
+        .filter(|_| entry.facts::<ChangeFacts>().git_step)
+        .map(|notice| (notice, entry.timestamp))
 }
 
 /// Whether another change has landed at a path since this one was refused.
@@ -270,7 +273,7 @@ impl Item {
             .transpose()?
             .map(|stored| stored.digest);
         let lands = !entry.partial
-            && !entry.is("git_step")
+            && !entry.facts::<ChangeFacts>().git_step
             && entry.from.is_none()
             && matches!(entry.tool, Tool::Write | Tool::Symlink | Tool::Delete | Tool::Chmod);
         // Accepting one side of a conflict is choosing it over the other, which the store keeps.

@@ -12,8 +12,8 @@ use crate::ledger::{Filter, Home, Outcome};
 use crate::mount;
 use crate::ops::invocation::tidy;
 use crate::ops::{Grant, Invocation};
-use crate::types::{Context, Error, InputError, Refusal, Result, printable};
-use crate::workspace::{MountInfo, Protection, Site, Workspace, processes_inside};
+use crate::types::{Context, Error, InputError, Protection, Refusal, Result, printable};
+use crate::workspace::{MountInfo, Site, Workspace, processes_inside};
 
 /// The canonical path of a mountpoint, found without asking the mount, which may be dead.
 fn canonical(path: &Path) -> Result<PathBuf> {

@@ -12,8 +12,8 @@ use super::summary::Summary;
 use crate::ops::plans::Options;
 use crate::ops::{Grant, Invocation};
 use crate::sandbox::{self, Bind, Spec};
-use crate::types::{Error, RelPath, Result, printable};
-use crate::workspace::{Protection, Site, Workspace};
+use crate::types::{Error, Protection, RelPath, Result, printable};
+use crate::workspace::{Site, Workspace};
 use crate::{gate, mount};
 
 /// Starts a session whose mount is in the home, to be bound into a sandbox.

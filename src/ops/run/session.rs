@@ -9,8 +9,8 @@ use super::served::Views;
 use crate::mount::Mount;
 use crate::ops::Grant;
 use crate::ops::invocation::clear_mountpoint;
-use crate::types::{RelPath, Result};
-use crate::workspace::{Protection, Session, Workspace};
+use crate::types::{Protection, RelPath, Result};
+use crate::workspace::{Session, Workspace};
 
 /// A session and its mount.
 pub struct MountedSession {

@@ -6,7 +6,7 @@ use std::{fs, io};
 use super::errors::{conflict, refusal_if_lasting};
 use super::undo::UNDOING;
 use crate::gate;
-use crate::ledger::{Entry, FileMode, Tool, Version};
+use crate::ledger::{Entry, FileMode, SessionEndFacts, Tool, Version};
 use crate::types::{Code, Content, Context, Error, Result};
 use crate::workspace::managed::own_files::PUBLISHING;
 use crate::workspace::storage::body::Body;
@@ -60,8 +60,8 @@ impl Workspace {
         if let Some(mounted) = &peer.about.mounted {
             self.checkpoint_session(&peer.about.id)?;
             self.close_own_plan(mounted)?;
-            let (session, detail) = (peer.about.id.clone(), serde_json::json!({"crashed": true}));
-            let end = Entry { session, detail: Some(detail), ..Entry::new(Tool::SessionEnd) };
+            let end = Entry { session: peer.about.id.clone(), ..Entry::new(Tool::SessionEnd) }
+                .with(SessionEndFacts { crashed: true });
             self.lock()?.append(&mut [end])?;
         }
         self.seal()?;

@@ -8,7 +8,9 @@ use rustix::fs::RenameFlags;
 use serde::{Deserialize, Serialize};
 
 use crate::gate::Warrant;
-use crate::ledger::{Act, Entry, FileMode, Step, Tool, Version, write_atomically};
+use crate::ledger::{
+    Act, Detail, Entry, FileMode, Step, Tool, UndoFacts, Version, write_atomically,
+};
 use crate::policy::Zone;
 use crate::sign::Signer;
 use crate::tree::{Attributes, New};
@@ -41,7 +43,7 @@ impl Workspace {
         &self,
         signer: &Signer,
         reversal: &Reversal,
-        detail: serde_json::Value,
+        facts: UndoFacts,
         progress: &dyn Fn(u64, u64),
     ) -> Result<Vec<RelPath>> {
         // The list is published, and other devices check the undo against it.
@@ -53,7 +55,8 @@ impl Workspace {
         };
         let steps =
             self.store().put_json(&reversal.steps.iter().map(conceal).collect::<Vec<_>>())?;
-        let statement = self.sign(signer, Some(detail), |_, _| Ok(Some(Act::Undo { steps })))?;
+        let statement =
+            self.sign(signer, Some(Detail::of(facts)), |_, _| Ok(Some(Act::Undo { steps })))?;
         let statement = statement.unwrap_or_default();
         let note = self.scratch()?.join(UNDOING);
         write_atomically(

@@ -1,7 +1,6 @@
 //! The processes that have a workspace open. Each keeps a locked directory in the store, which
 //! holds its journal; a directory that nobody locks is what a crash left.
 
-use std::fmt;
 use std::fs::{self, File};
 use std::io::{self, Read, Write};
 use std::os::unix::net::{UnixListener, UnixStream};
@@ -15,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ledger::{Store, lock_file};
 use crate::tree::Inode;
-use crate::types::{PlanId, RelPath, Result, Role};
+use crate::types::{PlanId, Protection, RelPath, Result, Role};
 use crate::workspace::{Process, Workspace};
 
 const ABOUT: &str = "about.json";
@@ -25,21 +24,6 @@ const SETTLE: u8 = b'?';
 pub(in crate::workspace) const FAILURES: u8 = b'f';
 pub(in crate::workspace) const UNMOUNTING: u8 = b'.';
 const PATIENCE: Duration = Duration::from_secs(30);
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Protection {
-    #[default]
-    Mount,
-    Sandbox,
-    System,
-}
-
-impl fmt::Display for Protection {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct About {

@@ -14,7 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::gate::Law;
 use crate::ledger::{
-    Act, Chain, Entry, Filter, Head, Line, Seal, Statement, Store, Tool, lock_file, open_private,
+    Act, Chain, Detail, Entry, Filter, Head, Line, Seal, Statement, Store, Tool, lock_file,
+    open_private,
 };
 use crate::sign::{Namespace, Signer};
 use crate::state::{Signatures, State};
@@ -138,7 +139,7 @@ impl Workspace {
     pub fn sign(
         &self,
         signer: &Signer,
-        detail: Option<serde_json::Value>,
+        detail: Option<Detail>,
         decide: impl FnMut(&Law, Head) -> Result<Option<Act>>,
     ) -> Result<Option<Digest>> {
         self.sign_if(signer, detail, decide, &|_| Ok(()))
@@ -148,7 +149,7 @@ impl Workspace {
     pub fn sign_if(
         &self,
         signer: &Signer,
-        detail: Option<serde_json::Value>,
+        detail: Option<Detail>,
         mut decide: impl FnMut(&Law, Head) -> Result<Option<Act>>,
         holds: &dyn Fn(&Locked) -> Result<()>,
     ) -> Result<Option<Digest>> {

@@ -2,7 +2,7 @@
 
 use std::io;
 
-use crate::ledger::{Entry, Outcome, Tool};
+use crate::ledger::{Entry, Facts, Outcome, Tool};
 use crate::types::{Code, Digest, PlanId, Refusal, RelPath, Result};
 use crate::workspace::{Caller, Workspace};
 
@@ -69,8 +69,8 @@ impl Workspace {
     }
 
     /// Records something that changed no file.
-    pub fn record(&self, tool: Tool, detail: serde_json::Value) -> Result<()> {
+    pub fn record(&self, tool: Tool, facts: impl Facts) -> Result<()> {
         let actor = Some(Caller::this_process().actor());
-        self.lock()?.append(&mut [Entry { actor, detail: Some(detail), ..Entry::new(tool) }])
+        self.lock()?.append(&mut [Entry { actor, ..Entry::new(tool) }.with(facts)])
     }
 }

@@ -51,11 +51,11 @@ use self::holds::Busy;
 use self::leftovers::Leftovers;
 use self::parts::Parts;
 use self::save::Settle;
-use super::peers::presence::{Mounted, Peer, Protection};
+use super::peers::presence::{Mounted, Peer};
 use super::{Caller, Workspace};
 use crate::gate::{self, Act, Admission, Writer};
-use crate::ledger::Tool;
-use crate::types::{Digest, Error, Level, PlanId, RelPath, Result};
+use crate::ledger::{SessionEndFacts, SessionStartFacts, Tool};
+use crate::types::{Digest, Error, Level, PlanId, Protection, RelPath, Result};
 
 /// What one conversation with an agent has been told.
 #[derive(Clone, Copy, Default)]
@@ -146,10 +146,12 @@ impl Session {
         let is_broken = locked.is_broken();
         drop(locked);
         if !is_broken {
-            let (role, protection, plans) = (mounted.role, mounted.protection, &mounted.plans);
-            let detail =
-                serde_json::json!({"role": role, "protection": protection, "plans": plans});
-            workspace.record(Tool::SessionStart, detail)?;
+            let facts = SessionStartFacts {
+                role: mounted.role,
+                protection: Some(mounted.protection),
+                plans: mounted.plans.clone(),
+            };
+            workspace.record(Tool::SessionStart, facts)?;
         }
         let session = Self::new(workspace, mounted);
         let (law, writer) = (session.workspace.law()?, session.writer());
@@ -210,7 +212,7 @@ impl Session {
         let record_end = || {
             if !workspace.lock()?.is_broken() {
                 workspace.checkpoint_session(workspace.id())?;
-                workspace.record(Tool::SessionEnd, serde_json::json!({}))?;
+                workspace.record(Tool::SessionEnd, SessionEndFacts { crashed: false })?;
                 workspace.close_own_plan(&self.mounted)?;
             }
             workspace.seal()

@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::json;
+use serde::Serialize;
 
-use crate::ledger::{Act, Chain, Entry, Head, Line, Tool};
+use crate::ledger::{Act, Chain, Detail, Entry, Facts, Head, Line, Tool};
 use crate::sign::Signer;
 use crate::state::{Governance, State};
 use crate::types::{Digest, Error, PlanId, RelPath, Result};
@@ -22,6 +22,18 @@ pub struct Continuation<'a> {
     /// How long the damaged file was when it was read.
     pub end: u64,
 }
+
+/// How much of a damaged ledger its continuation has.
+#[derive(Serialize)]
+struct ContinuationFacts {
+    /// How many lines were carried over.
+    #[serde(rename = "kept")]
+    lines: u64,
+    /// The newest line that the damaged ledger should have had, if its pin can be read.
+    pinned: Option<Head>,
+}
+
+impl Facts for ContinuationFacts {}
 
 impl Workspace {
     pub fn continuation(&self) -> Result<Continuation<'_>> {
@@ -65,7 +77,10 @@ impl Continuation<'_> {
             timestamp: Timestamp::now(),
             device: workspace.device_id.clone(),
             session: workspace.id.clone(),
-            detail: Some(json!({"kept": head.seq, "pinned": workspace.pinned().ok()})),
+            detail: Some(Detail::of(ContinuationFacts {
+                lines: head.seq,
+                pinned: workspace.pinned().ok(),
+            })),
             ..entry
         };
         let head = chain.append(head, &mut [entry])?;

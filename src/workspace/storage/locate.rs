@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::git;
 use crate::ledger::{Binding, Home, Store};
 use crate::tree::Stat;
-use crate::types::{InputError, Result, os_path};
-use crate::workspace::{Protection, Workspace};
+use crate::types::{InputError, Protection, Result, os_path};
+use crate::workspace::Workspace;
 
 pub(in crate::workspace) const ROOT_FILE: &str = ".kaiza/ROOT";
 

@@ -9,7 +9,7 @@ use std::io;
 use jiff::Timestamp;
 
 use crate::ledger::{
-    CheckResult, Checkpoint, Entry, Filter, Line, Occasion, Outcome, Tool, net_steps,
+    CheckResult, Checkpoint, Detail, Entry, Filter, Line, Occasion, Outcome, Tool, net_steps,
 };
 use crate::state::{Standing, State};
 use crate::types::{Digest, Error, IdPrefix, InputError, Level, PlanId, Result};
@@ -128,20 +128,20 @@ impl Workspace {
         (checkpoint.checks, checkpoint.predecessor) =
             (checks, predecessor.or(checkpoint.predecessor));
         let actor = Some(Caller::this_process().actor());
-        locked.append(&mut [Entry { actor, ..self.checkpoint_entry(standing, &checkpoint)? }])?;
+        locked.append(&mut [Entry { actor, ..self.checkpoint_entry(standing, checkpoint) }])?;
         let head = locked.head();
         drop(locked);
         self.seal()?;
         Ok(self.checkpoint_at((head.start, head.end))?)
     }
 
-    fn checkpoint_entry(&self, standing: &Standing, checkpoint: &Checkpoint) -> io::Result<Entry> {
-        Ok(Entry {
+    fn checkpoint_entry(&self, standing: &Standing, checkpoint: Checkpoint) -> Entry {
+        Entry {
             plan_hash: Some(standing.id()),
             worktree: self.site.worktree_name(),
-            detail: Some(serde_json::to_value(checkpoint)?),
+            detail: Some(Detail::of(checkpoint)),
             ..Entry::new(Tool::Checkpoint)
-        })
+        }
     }
 
     /// From L2 on, for each task that the session has changed since its last checkpoint.
@@ -218,7 +218,7 @@ impl Locked<'_> {
         }
         let entry = |(standing, changes): (&Standing, Vec<&Entry>)| {
             let checkpoint = self.next_checkpoint(standing, Occasion::Change, &changes)?;
-            self.workspace.checkpoint_entry(standing, &checkpoint)
+            Ok(self.workspace.checkpoint_entry(standing, checkpoint))
         };
         tasks.into_values().map(entry).collect()
     }

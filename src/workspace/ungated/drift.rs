@@ -7,10 +7,9 @@ use std::collections::BTreeSet;
 use std::io;
 
 use parking_lot::Mutex;
-use serde_json::json;
 
 use crate::gate::{self, Law};
-use crate::ledger::{Entry, Held, Tool, Version};
+use crate::ledger::{Detail, DriftFacts, Entry, Held, Tool, Version};
 use crate::policy::{Zone, task_of_note};
 use crate::tree::{Stat, Time};
 use crate::types::{RelPath, Result, Scope};
@@ -93,8 +92,9 @@ impl Workspace {
                 continue;
             }
             // Each hash stays as the ledger has it already, keyed or plain.
-            let (worktree, detail) = (gap.worktree, Some(json!({"found_by": gap.seq})));
-            let entry = Entry { worktree, detail, ..Entry::at(Tool::Drift, &step.path) };
+            let facts = DriftFacts { found_by: Some(gap.seq), first_seen: false };
+            let entry =
+                Entry { worktree: gap.worktree, ..Entry::at(Tool::Drift, &step.path) }.with(facts);
             entries.push(entry.between(step.before, step.after));
         }
         drop(index);
@@ -193,7 +193,8 @@ impl Workspace {
             has_secret = crate::inspect::find_secret(&bytes).is_some();
         }
         // What such a path held before, if anything, the ledger never saw.
-        let detail = held.is_none().then(|| json!({"first_seen": true}));
+        let detail =
+            held.is_none().then(|| Detail::of(DriftFacts { found_by: None, first_seen: true }));
         let entry = Entry { detail, keyed: has_secret, ..Entry::at(Tool::Drift, path) };
         let entry = self.complete(entry.between(None, after))?;
         let (before_mode, before) = (before.map(|it| it.mode), before.and_then(|it| it.content));

@@ -4,10 +4,9 @@ use std::fs;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
-use serde::Serialize;
-use serde_json::json;
+use serde::{Deserialize, Serialize};
 
-use crate::ledger::{Act, write_atomically};
+use crate::ledger::{Act, Detail, Facts, write_atomically};
 use crate::ops::Invocation;
 use crate::ops::plans::approve;
 use crate::plan::{Completed, Kind};
@@ -31,6 +30,18 @@ pub struct Bootstrapped {
     /// False if an earlier call had done it.
     pub created: bool,
 }
+
+/// The request that bootstrapped a workspace, by which a repeat of it is recognised.
+#[derive(Serialize, Deserialize)]
+pub struct BootstrapFacts {
+    pub payload: String,
+    /// The secret's signature of the payload.
+    pub signature: Digest,
+    /// The hash of the first plan as it was given, before it was completed.
+    pub given: Digest,
+}
+
+impl Facts for BootstrapFacts {}
 
 pub fn refuse<T>(code: Code, reason: impl Into<String>, hint: impl Into<String>) -> Result<T> {
     Err(Refusal::new(code, reason, hint).into())
@@ -101,9 +112,9 @@ pub fn create(
     };
     let store = workspace.store();
     git::exclude(&real)?;
-    let detail =
-        json!({"payload": payload, "signature": signature, "given": Digest::of(plan.bytes)});
-    let trust = workspace.sign(&signer, Some(detail), |law, _| {
+    let facts =
+        BootstrapFacts { payload: payload.into(), signature, given: Digest::of(plan.bytes) };
+    let trust = workspace.sign(&signer, Some(Detail::of(facts)), |law, _| {
         if law.state.trust.is_some() {
             return disabled();
         }

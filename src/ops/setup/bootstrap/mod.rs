@@ -12,7 +12,6 @@ use std::io;
 use std::path::Path;
 
 use jiff::Timestamp;
-use serde_json::json;
 
 use crate::git;
 use crate::ledger::{Entry, Filter, Tool, write_atomically};
@@ -21,7 +20,7 @@ use crate::plan::{self, Kind};
 use crate::sign::Secret;
 use crate::types::{Code, Digest, Result};
 use crate::workspace::{SECRET_FILE, Workspace};
-use foundation::{create, disabled, refuse};
+use foundation::{BootstrapFacts, create, disabled, refuse};
 use secret::find_secret;
 
 /// The entry that bootstrapped the workspace, if one has.
@@ -45,13 +44,9 @@ fn earlier(workspace: &Workspace) -> Result<Option<(Entry, Bootstrapped)>> {
     }))
 }
 
-fn detail_is(entry: &Entry, field: &str, value: serde_json::Value) -> bool {
-    entry.detail.as_ref().and_then(|detail| detail.get(field)) == Some(&value)
-}
-
 /// Whether the workspace was bootstrapped with these bytes as its plan.
 fn was_given(entry: &Entry, plan: &[u8]) -> bool {
-    detail_is(entry, "given", json!(Digest::of(plan)))
+    entry.try_facts().is_some_and(|facts: BootstrapFacts| facts.given == Digest::of(plan))
 }
 
 /// Bootstraps in one step, with a secret that it makes if there is none. Run again, it restores
@@ -107,8 +102,9 @@ pub fn bootstrap(
         && let Some((entry, done)) = earlier(workspace)?
     {
         let repeated = was_given(&entry, plan.bytes)
-            && detail_is(&entry, "payload", json!(payload))
-            && detail_is(&entry, "signature", json!(signature));
+            && entry.try_facts().is_some_and(|facts: BootstrapFacts| {
+                facts.payload == payload && Some(facts.signature) == signature
+            });
         return if repeated { Ok(done) } else { disabled() };
     }
 

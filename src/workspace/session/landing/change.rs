@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::gate::Permit;
-use crate::ledger::{Entry, Tool, Versions};
+use crate::ledger::{ChangeFacts, Entry, Tool, Versions};
 use crate::tree::{Owner, Xattrs};
 use crate::types::{Digest, RelPath};
 use crate::workspace::session::image::{Image, tool_that_makes, tool_that_removes};
@@ -39,17 +39,17 @@ impl Change<'_> {
             entry.between(before, self.image.map(|image| image.store(versions)).transpose()?);
         let reviewed = self.image.filter(|it| it.has_new_attributes && self.permit.needs_review());
         Ok(match reviewed {
-            Some(image) => entry.with_detail(
-                "attributes",
-                attributes_hash(versions, image.stat.owner, &image.xattrs),
-            ),
+            Some(image) => {
+                let attributes = Some(attributes_hash(versions, image.stat.owner, &image.xattrs));
+                entry.with(ChangeFacts { attributes, ..ChangeFacts::default() })
+            }
             None => entry,
         })
     }
 }
 
 /// A keyed hash of an owner and xattrs, by which an approver's acceptance covers those alone.
-pub fn attributes_hash(versions: &Versions, owner: Owner, xattrs: &Xattrs) -> String {
+pub fn attributes_hash(versions: &Versions, owner: Owner, xattrs: &Xattrs) -> Digest {
     let all = serde_json::json!([owner, xattrs.iter().collect::<Vec<_>>()]);
-    versions.keyed(&Digest::of(all.to_string())).to_string()
+    versions.keyed(&Digest::of(all.to_string()))
 }

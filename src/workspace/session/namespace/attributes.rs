@@ -3,12 +3,13 @@
 use std::sync::Arc;
 
 use rustix::io::Errno;
+use serde::Serialize;
 
 use super::alteration::Alteration;
 use crate::gate::Act;
-use crate::ledger::{Entry, FileMode, Tool, Version};
+use crate::ledger::{ChangeFacts, Entry, Facts, FileMode, Tool, Version};
 use crate::policy::Zone;
-use crate::tree::{Attributes, Inode, Time, Xattrs};
+use crate::tree::{Attributes, Inode, Owner, Time, Xattrs};
 use crate::types::{Error, RelPath, Result, printable};
 use crate::workspace::commit::Batch;
 use crate::workspace::session::file::{Draft, FileGuard, Name, Subject, Target};
@@ -248,18 +249,15 @@ impl AttributeCalls {
             let mut entry = Entry { actor: Some(op.caller.actor()), ..Entry::at(tool, path) }
                 .between(version, changed);
             if let Alteration::Xattr { name, value, .. } = *alteration {
-                entry = entry.with_detail("name", printable(name));
+                entry = entry.with(XattrFacts { name: printable(name) });
                 // A removal and an empty value differ in which names there are.
                 xattrs.extend(value.map(|value| (name.to_vec(), value.to_vec())));
             } else if tool == Tool::Chown {
-                entry = entry.with_detail("before", serde_json::json!(before.owner));
-                entry = entry.with_detail("after", serde_json::json!(after.owner));
+                entry = entry.with(ChownFacts { before: before.owner, after: after.owner });
             }
             if permit.needs_review() && matches!(tool, Tool::Xattr | Tool::Chown) {
-                entry = entry.with_detail(
-                    "attributes",
-                    attributes_hash(&workspace.versions, after.owner, &xattrs),
-                );
+                let attributes = Some(attributes_hash(&workspace.versions, after.owner, &xattrs));
+                entry = entry.with(ChangeFacts { attributes, ..ChangeFacts::default() });
             }
             op.require_review(workspace, &permit, &entry)?;
             batch.record(&permit, entry)?;
@@ -274,6 +272,23 @@ impl AttributeCalls {
         self.delivery.restart(file)
     }
 }
+
+/// Which xattr an entry sets or removes.
+#[derive(Serialize)]
+struct XattrFacts {
+    name: String,
+}
+
+impl Facts for XattrFacts {}
+
+/// The owners on either side of a `chown`.
+#[derive(Serialize)]
+struct ChownFacts {
+    before: Owner,
+    after: Owner,
+}
+
+impl Facts for ChownFacts {}
 
 fn alter_image(image: &mut Image, alteration: &Alteration) -> Result<()> {
     let (owner, xattrs) = (image.stat.owner, image.xattrs.clone());

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::gate::Permit;
-use crate::ledger::Entry;
+use crate::ledger::{ChangeFacts, Entry};
 use crate::tree::Inode;
 use crate::types::{Content, Digest, Error, Refusal, RelPath, Result};
 use crate::workspace::commit::{Accepted, conflict};
@@ -252,7 +252,7 @@ impl Delivery {
             {
                 return Ok(*line);
             }
-            entry = entry.with_detail("replaces", line.to_string());
+            entry = entry.with(ChangeFacts { replaces: Some(*line), ..ChangeFacts::default() });
         }
         self.runner.log.record_now(vec![(entry, refusal.clone())], refusal)
     }

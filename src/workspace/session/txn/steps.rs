@@ -9,7 +9,7 @@ use rustix::fs::{FileType, RenameFlags};
 use rustix::io::Errno;
 
 use super::notice;
-use crate::ledger::{Entry, Tool};
+use crate::ledger::{ChangeFacts, Entry, Tool};
 use crate::types::{Code, Error, Refusal, RelPath, Result};
 use crate::workspace::commit::{is_outdated, refusal_of};
 use crate::workspace::session::git_dir::GitDir;
@@ -208,7 +208,8 @@ impl Transactions {
         for (entry, refusal) in &mut refused {
             let (path, actor) = (refusal.path.clone(), Some(transaction.holder.actor()));
             let from = entry.from.clone().filter(|from| Some(from) != path.as_ref());
-            *entry = Entry { path, from, actor, ..entry.clone() }.with_detail("git_step", true);
+            *entry = Entry { path, from, actor, ..entry.clone() }
+                .with(ChangeFacts { git_step: true, ..ChangeFacts::default() });
         }
         let recorded = self.runner.log.record_now(refused, &notice).map(drop);
         self.workspace.health.check("record a refusal", recorded);
