@@ -24,7 +24,7 @@ use crate::plan::Kind;
 use crate::policy::{Zone, task_of_note};
 use crate::sign::Secret;
 use crate::state::{Standing, State};
-use crate::types::{Code, PlanId, Refusal, RelPath, Role};
+use crate::types::{Code, PlanId, Refusal, RelPath, Role, SessionId};
 
 /// Everything that decisions are made under.
 #[derive(Clone)]
@@ -49,7 +49,7 @@ impl Law {
 /// The session that asks.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Writer {
-    pub session: String,
+    pub session: SessionId,
     pub role: Role,
     /// The plans that it was started with.
     pub plans: Vec<PlanId>,

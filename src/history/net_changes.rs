@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::ledger::{Entry, Filter, Step, Tool, Version};
-use crate::types::Result;
+use crate::types::{Result, WorktreeName};
 use crate::workspace::Workspace;
 
 /// Adds to a plan's changes the undos that took any of them back or made them again. This is
@@ -51,7 +51,7 @@ fn in_order(mut entries: Vec<Entry>) -> Vec<Entry> {
 
 /// Keeps the landed changes of one worktree: `own` if it has any, or else the one that changed
 /// last.
-pub fn landed_in_one_tree(mut entries: Vec<Entry>, own: Option<String>) -> Vec<Entry> {
+pub fn landed_in_one_tree(mut entries: Vec<Entry>, own: Option<WorktreeName>) -> Vec<Entry> {
     entries.retain(Entry::landed);
     let elsewhere = entries.iter().all(|entry| entry.worktree != own);
     let tree = entries.last().filter(|_| elsewhere).map_or(own, |it| it.worktree.clone());

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::ledger::Checkpoint;
 use crate::plan;
 use crate::state::{Standing, Status};
-use crate::types::{Digest, Level, PlanId, RelPath, Result, printable};
+use crate::types::{DeviceId, Digest, Level, PlanId, RelPath, Result, printable};
 use crate::workspace::{CHECKLIST, Recorded, Workspace};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -68,7 +68,7 @@ pub struct CheckpointStatus {
     pub id: Digest,
     pub seq: u64,
     pub timestamp: Timestamp,
-    pub device: String,
+    pub device: DeviceId,
     #[serde(flatten)]
     pub detail: Checkpoint,
 }

@@ -9,7 +9,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::detail::{ChangeFacts, Detail, DriftFacts, Facts, SyncFacts, is_default};
 use crate::sign::{PublicKey, Signature};
-use crate::types::{Code, Digest, PlanId, RelPath};
+use crate::types::{Code, DeviceId, Digest, PlanId, RelPath, SessionId, WorktreeName};
 
 /// What an entry is about.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -198,9 +198,9 @@ pub struct Entry {
     pub seq: u64,
     pub timestamp: Timestamp,
     pub prev: Digest,
-    pub device: String,
+    pub device: DeviceId,
     pub tool: Tool,
-    pub session: String,
+    pub session: SessionId,
     pub result: Outcome,
     pub code: Option<Code>,
     pub rule: Option<String>,
@@ -209,7 +209,7 @@ pub struct Entry {
     #[serde(default, skip_serializing_if = "is_default")]
     pub authority: Vec<Digest>,
     /// The linked git worktree that the paths are in.
-    pub worktree: Option<String>,
+    pub worktree: Option<WorktreeName>,
     /// The worktree, nested in the tree, from whose root the scope was counted.
     pub root: Option<RelPath>,
     pub path: Option<RelPath>,

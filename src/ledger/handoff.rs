@@ -6,13 +6,13 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::Version;
-use crate::types::{Digest, PlanId, RelPath};
+use crate::types::{DeviceId, Digest, PlanId, RelPath};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Handoff {
     pub plan: PlanId,
     pub purpose: String,
-    pub device: String,
+    pub device: DeviceId,
     pub time: Timestamp,
     pub checkpoint: Digest,
     /// The checkpoint before that one.

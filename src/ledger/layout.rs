@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use super::{Home, Store};
-use crate::types::{Digest, PlanId, Role};
+use crate::types::{DeviceId, Digest, PlanId, Role, SessionId};
 
 impl Home {
     /// Holds a mountpoint for each `run`, named by its session.
@@ -24,7 +24,7 @@ impl Store {
     }
 
     /// The chain of the device with this id.
-    pub fn ledger(&self, device: &str) -> PathBuf {
+    pub fn ledger(&self, device: &DeviceId) -> PathBuf {
         self.ledger_dir().join(format!("{device}.jsonl"))
     }
 
@@ -73,8 +73,8 @@ impl Store {
     }
 
     /// Holds one session's journal and socket.
-    pub fn session_dir(&self, session: &str) -> PathBuf {
-        self.sessions_dir().join(session)
+    pub fn session_dir(&self, session: &SessionId) -> PathBuf {
+        self.sessions_dir().join(session.as_str())
     }
 
     /// Holds the journals that could not be replayed.
@@ -108,7 +108,7 @@ impl Store {
     }
 
     /// Lists which of git's files a session changed, and what they contained.
-    pub fn git_changes_file(&self, session: &str) -> PathBuf {
+    pub fn git_changes_file(&self, session: &SessionId) -> PathBuf {
         self.git_changes_dir().join(format!("{session}.jsonl"))
     }
 

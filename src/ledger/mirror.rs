@@ -5,19 +5,20 @@ use std::{fmt, fs, io};
 
 use super::store::list_dir;
 use super::{Chain, Entry, Filter, Head, Heads, Index, Line, Store};
+use crate::types::DeviceId;
 
 /// The name under which a chain is published: a device's id, and then `-1`, `-2` and so on for each
 /// chain that took over from a damaged one.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ChainName {
-    pub device: String,
+    pub device: DeviceId,
     pub continuation: u64,
 }
 
 impl fmt::Display for ChainName {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.continuation {
-            0 => f.write_str(&self.device),
+            0 => f.write_str(self.device.as_str()),
             number => write!(f, "{}-{number}", self.device),
         }
     }
@@ -28,7 +29,8 @@ impl FromStr for ChainName {
 
     fn from_str(text: &str) -> Result<Self, ()> {
         let (device, number) = text.split_once('-').unwrap_or((text, "0"));
-        let name = Self { device: device.into(), continuation: number.parse().map_err(drop)? };
+        let name =
+            Self { device: DeviceId::new(device), continuation: number.parse().map_err(drop)? };
         let is_id =
             device.len() == 12 && device.bytes().all(|it| matches!(it, b'0'..=b'9' | b'a'..=b'f'));
         (is_id && name.to_string() == text).then_some(name).ok_or(())

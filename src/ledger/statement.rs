@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Detail, Entry, Head, Step, SyncFacts, Tool};
 use crate::sign::{PublicKey, Signature};
-use crate::types::{Digest, PlanId, RelPath};
+use crate::types::{DeviceId, Digest, PlanId, RelPath, SessionId};
 
 /// A signed act of authority. Its id is the SHA-256 of its text.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -84,7 +84,7 @@ pub enum Act {
         /// The hash of the proposal that was completed to make the plan.
         proposal: Option<Digest>,
         /// The session that wrote the proposal.
-        proposer: Option<String>,
+        proposer: Option<SessionId>,
     },
     Close {
         plan: PlanId,
@@ -139,14 +139,14 @@ pub enum Act {
     /// A device gives up a task's lock.
     HandOff {
         plan: PlanId,
-        device: String,
+        device: DeviceId,
         /// The hash of the document that holds a [`super::Handoff`].
         record: Digest,
     },
     /// A device takes a task's lock.
     Resume {
         plan: PlanId,
-        device: String,
+        device: DeviceId,
     },
     BreakLock {
         plan: PlanId,
@@ -158,7 +158,7 @@ pub enum Act {
     },
     /// Takes over from a damaged ledger.
     Continue {
-        device: String,
+        device: DeviceId,
         /// The SHA-256 of the damaged file.
         evidence: Digest,
         /// The plans whose endings were lost with it.
@@ -248,7 +248,7 @@ impl Act {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Seal {
     pub workspace: Digest,
-    pub device: String,
+    pub device: DeviceId,
     pub seq: u64,
     pub head: Digest,
 }

@@ -6,7 +6,7 @@ use super::plans::{self, proposal};
 use super::{Asked, Request, review};
 use crate::history::{self, Counts, PlanStatus, Task};
 use crate::state;
-use crate::types::{Digest, Protection, RelPath, Result, shown};
+use crate::types::{Digest, Protection, RelPath, Result, SessionId, shown};
 use crate::workspace::{Mounted, Workspace};
 
 #[derive(Serialize, Deserialize)]
@@ -22,7 +22,7 @@ pub struct Status {
     /// Inside a mount, that mount's. Elsewhere, the weakest of the running sessions'.
     pub protection: Protection,
     /// The session in whose mount this was asked.
-    pub session: Option<String>,
+    pub session: Option<SessionId>,
     pub sessions: Vec<Running>,
     pub entries: u64,
     /// Those that are active.
@@ -45,7 +45,7 @@ pub struct Status {
 
 #[derive(Serialize, Deserialize)]
 pub struct Running {
-    pub id: String,
+    pub id: SessionId,
     pub pid: u32,
     #[serde(flatten)]
     pub mounted: Mounted,
@@ -87,7 +87,7 @@ impl Request for Ask {
         let (law, head, damage) =
             workspace.lock().map(|locked| (locked.law(), locked.head(), locked.damage()))?;
         let own = asked.session.map(|session| Running {
-            id: workspace.id().into(),
+            id: workspace.id().clone(),
             pid: std::process::id(),
             mounted: session.mounted.clone(),
         });
@@ -106,7 +106,7 @@ impl Request for Ask {
                 .map(|session| session.mounted.protection)
                 .or(weakest)
                 .unwrap_or_default(),
-            session: asked.session.map(|_| workspace.id().into()),
+            session: asked.session.map(|_| workspace.id().clone()),
             entries: head.seq,
             held: crate::workspace::mount_only_files(workspace)?,
             proposals: proposal::unapproved(workspace)?,

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use ssh_key::private::Ed25519Keypair;
 use ssh_key::{Algorithm, HashAlg, LineEnding, PrivateKey, SshSig};
 
-use crate::types::{Context, Digest, Error, InputError, Result};
+use crate::types::{Context, DeviceId, Digest, Error, InputError, Result};
 
 /// What a signature is for, so that one kind cannot pass as the other.
 #[derive(Clone, Copy)]
@@ -55,8 +55,8 @@ impl PublicKey {
     }
 
     /// The name of the device that holds this key.
-    pub fn device_id(&self) -> String {
-        Digest::of(&self.0).short()
+    pub fn device_id(&self) -> DeviceId {
+        DeviceId::new(Digest::of(&self.0).short())
     }
 
     pub fn verify(&self, namespace: Namespace, message: &[u8], signature: &Signature) -> bool {

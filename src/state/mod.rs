@@ -25,7 +25,9 @@ pub use crate::ledger::{Documents, read_json};
 use crate::plan::Plan;
 use crate::policy::Policy;
 use crate::sign::{PublicKey, Signature};
-use crate::types::{Code, Digest, IdPrefix, InputError, Level, PlanId, Refusal, RelPath, Scope};
+use crate::types::{
+    Code, DeviceId, Digest, IdPrefix, InputError, Level, PlanId, Refusal, RelPath, Scope, SessionId,
+};
 
 /// What the ledger's statements and citations add up to.
 #[derive(Clone, Default)]
@@ -33,7 +35,7 @@ pub struct State {
     /// The workspace's identity. Absent before bootstrap.
     pub trust: Option<Trust>,
     /// The id of the device whose chain this is folded from.
-    pub device: String,
+    pub device: DeviceId,
     pub graph: Graph,
     /// The keys, policy and task locks that are in force.
     pub term: Arc<Term>,
@@ -57,7 +59,7 @@ pub struct State {
     /// By task, what each approver who revoked one of its plans had seen.
     revocations: BTreeMap<PlanId, Vec<Arc<Heads>>>,
     /// By device, how often a damaged ledger has been taken over from.
-    pub continuations: BTreeMap<String, u64>,
+    pub continuations: BTreeMap<DeviceId, u64>,
     /// Grows with each entry that is folded in.
     pub generation: u64,
 }
@@ -87,7 +89,7 @@ pub struct Approval {
     pub approver: PublicKey,
     pub time: Timestamp,
     pub proposal: Option<Digest>,
-    pub proposer: Option<String>,
+    pub proposer: Option<SessionId>,
 }
 
 /// An approved plan, and what has become of it.

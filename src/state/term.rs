@@ -6,7 +6,7 @@ use std::sync::Arc;
 use crate::ledger::Heads;
 use crate::policy::Policy;
 use crate::sign::PublicKey;
-use crate::types::{Digest, PlanId};
+use crate::types::{DeviceId, Digest, PlanId};
 
 /// The keys, policy and task locks from one statement that changes them until the next.
 #[derive(Clone, Default)]
@@ -19,7 +19,7 @@ pub struct Term {
     pub(super) rank: u64,
     pub approvers: BTreeSet<PublicKey>,
     /// The devices, by their ids.
-    pub devices: BTreeMap<String, Device>,
+    pub devices: BTreeMap<DeviceId, Device>,
     pub removed: BTreeMap<PublicKey, Arc<Removal>>,
     pub policy: Arc<Policy>,
     pub policy_source: Option<PolicySource>,
@@ -50,7 +50,7 @@ pub struct PolicySource {
 #[derive(Clone, Default)]
 pub struct TaskLock {
     /// The device that may work on the task. There is none between a handoff and its resumption.
-    pub holder: Option<String>,
+    pub holder: Option<DeviceId>,
     /// The statement that last changed it.
     pub statement: Digest,
     /// The document of the task's newest handoff.
@@ -89,11 +89,11 @@ impl Term {
     pub(super) fn change_lock(
         &mut self,
         task: PlanId,
-        device: Option<&str>,
+        device: Option<&DeviceId>,
         change: impl FnOnce(&mut TaskLock),
     ) -> Result<(), String> {
         let lock = self.locks.entry(task).or_default();
-        if let Some((holder, _)) = lock.holder.as_deref().zip(device).filter(|(a, b)| a != b) {
+        if let Some((holder, _)) = lock.holder.as_ref().zip(device).filter(|(a, b)| a != b) {
             return Err(format!("device {holder} holds the task"));
         }
         lock.statement = self.id;

@@ -40,7 +40,7 @@ use crate::git::Ignored;
 use crate::ledger::{Chain, Index, Store, Versions};
 use crate::sign::{self, Signer};
 use crate::tree::Tree;
-use crate::types::{Context, RelPath, Result};
+use crate::types::{Context, DeviceId, RelPath, Result, SessionId};
 
 /// One process's hold on a workspace. Any number may be open at once.
 pub struct Workspace {
@@ -51,9 +51,9 @@ pub struct Workspace {
     /// The tree that holds kaizafs's own files: the main worktree of a repository with several.
     primary: Tree,
     /// What this process's entries have as their `session`.
-    id: String,
+    id: SessionId,
     device: Signer,
-    device_id: String,
+    device_id: DeviceId,
     book: Mutex<recording::ledger_lock::Book>,
     chain: RwLock<Chain>,
     /// The ledger's length when this process last looked.
@@ -87,7 +87,7 @@ impl Workspace {
         };
         let device = store.device()?;
         let device_id = device.public().device_id();
-        let id = hex::encode(sign::random::<6>()?);
+        let id = SessionId::new(hex::encode(sign::random::<6>()?));
 
         // It looks at the tree by its name, which may be a mount that needs the ledger's lock to answer.
         let ignored = Ignored::new(&tree.via());
@@ -127,7 +127,7 @@ impl Workspace {
         Ok(workspace)
     }
 
-    pub fn id(&self) -> &str {
+    pub fn id(&self) -> &SessionId {
         &self.id
     }
 

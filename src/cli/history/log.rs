@@ -66,7 +66,7 @@ impl Log {
             since: self.since.map(|text| time(&text, Time::MIN)).transpose()?,
             until: self.until.map(|text| time(&text, Time::MAX)).transpose()?,
             path: self.path.map(|path| invocation.locate(&path)).transpose()?,
-            session: self.session.map(|id| id.to_ascii_lowercase()),
+            session_prefix: self.session.map(|id| id.to_ascii_lowercase()),
             result: self.result.map(|wanted| {
                 if matches!(wanted, Wanted::Ok) { Outcome::Ok } else { Outcome::Refused }
             }),

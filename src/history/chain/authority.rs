@@ -11,7 +11,7 @@ use crate::ledger::{
 };
 use crate::policy::GitFile;
 use crate::state::{Documents, Signatures, read_json};
-use crate::types::{Digest, PlanId, RelPath, Result, Role};
+use crate::types::{Digest, PlanId, RelPath, Result, Role, SessionId};
 use crate::workspace::Workspace;
 
 /// The state of a replay, which takes one entry at a time.
@@ -25,7 +25,7 @@ pub struct Replay<'a> {
     /// What was in force after each earlier statement, back to the start of the oldest running
     /// session. A save that was accepted at `close` may land later, under one of these.
     earlier: VecDeque<Law>,
-    sessions: HashMap<String, RunningSession>,
+    sessions: HashMap<SessionId, RunningSession>,
     /// What each accept and each undo has yet to land, by its statement and the path.
     signed_for: HashMap<(Digest, RelPath), SignedFor>,
     /// For each path, the last question that the gates said yes to. Most saves ask the same again.

@@ -2,7 +2,7 @@
 
 use crate::ledger::{Chain, ChainName, Entry, Filter, Line, Mirror, Outcome, Tool};
 use crate::state::{Standing, State};
-use crate::types::{Digest, RelPath, Result};
+use crate::types::{DeviceId, Digest, RelPath, Result};
 use crate::workspace::Workspace;
 
 /// Whether the change landed after its plan, key or device had ended elsewhere.
@@ -67,14 +67,14 @@ impl<'a> Chains<'a> {
 /// Whether a device's chain has this checkpoint of a task.
 pub fn has_checkpoint(
     workspace: &Workspace,
-    device: &str,
+    device: &DeviceId,
     task: &Standing,
     id: Digest,
 ) -> Result<bool> {
     let plans = workspace.law()?.state.lineage(task.id());
     let tool = Some(Tool::Checkpoint);
     let all = Chains::open(workspace)?.find(&Filter { plans, tool, ..Filter::default() })?;
-    Ok(all.iter().flatten().any(|it| it.hash == id && it.entry.device == device))
+    Ok(all.iter().flatten().any(|it| it.hash == id && it.entry.device == *device))
 }
 
 /// Parses lines of one chain. A damaged line is left out; `verify` reports it.

@@ -33,7 +33,7 @@ pub fn verify_with(
     let mut writers: HashSet<_> =
         workspace.peers()?.into_iter().map(|peer| peer.about.id).collect();
     drop(locked);
-    writers.insert(workspace.id().to_owned());
+    writers.insert(workspace.id().clone());
 
     let law = workspace.law()?;
     let chain = Chain::open(&workspace.ledger_path())?;

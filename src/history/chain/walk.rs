@@ -6,7 +6,7 @@ use super::authority::Replay;
 use super::read::Parsed;
 use super::verification::{Problem, Verification};
 use crate::ledger::{Entry, GcFacts, Head, Outcome, RecoverFacts, Tool};
-use crate::types::{Digest, PlanId};
+use crate::types::{DeviceId, Digest, PlanId, SessionId};
 
 /// How many faults of one chain are reported. Most of those after the first follow from it.
 const MOST_PROBLEMS: usize = 20;
@@ -15,13 +15,13 @@ pub struct Walk<'a> {
     pub result: Verification,
     pub replay: Replay<'a>,
     /// The device whose chain it is.
-    device: String,
+    device: DeviceId,
     /// The hash of the line before.
     prev: Digest,
     /// The `seq` that the line before gave itself.
     claimed: u64,
     /// The first line that no seal covers, and the sessions that wrote such lines.
-    pub unsealed: Option<(u64, HashSet<String>)>,
+    pub unsealed: Option<(u64, HashSet<SessionId>)>,
     /// Whether one of those lines is a change.
     pub needs_seal: bool,
     /// The versions that the store has intact. `None` for another device's chain, whose versions
@@ -34,11 +34,11 @@ pub struct Walk<'a> {
 
 impl<'a> Walk<'a> {
     /// Starts at the line after `head`.
-    pub fn new(replay: Replay<'a>, device: &str, head: Head) -> Self {
+    pub fn new(replay: Replay<'a>, device: &DeviceId, head: Head) -> Self {
         Self {
             result: Verification { entries: head.seq, ..Verification::default() },
             replay,
-            device: device.into(),
+            device: device.clone(),
             prev: head.hash,
             claimed: head.seq,
             unsealed: None,

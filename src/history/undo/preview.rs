@@ -5,14 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use super::sessions::{changes, gits_files, last_session, newest_change};
 use super::steps::{Span, is_dir, steps};
 use crate::ledger::{Entry, Filter, Outcome, Step, Tool, net_steps};
-use crate::types::{Error, InputError, PlanId, RelPath, Result};
+use crate::types::{Error, InputError, PlanId, RelPath, Result, SessionId};
 use crate::workspace::{Recorded, Reversal, Workspace};
 
 /// What to undo.
 pub enum Target {
     /// The newest session that changed anything.
     Last,
-    Session(String),
+    Session(SessionId),
     /// A plan, with those that it replaced or that replaced it.
     Plan(PlanId),
     Entry(u64),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::steps::is_alike;
 use crate::ledger::{Entry, Filter, Outcome};
-use crate::types::{Error, RelPath, Result};
+use crate::types::{Error, RelPath, Result, SessionId};
 use crate::workspace::{Kept, Workspace};
 
 /// The matching entries that changed a file in this worktree.
@@ -30,14 +30,14 @@ pub fn newest_change(workspace: &Workspace, path: Option<&RelPath>) -> Result<Op
 }
 
 /// The backups of git's own files that a session made in this worktree.
-pub fn gits_files(workspace: &Workspace, session: &str) -> Result<BTreeMap<RelPath, Kept>> {
+pub fn gits_files(workspace: &Workspace, session: &SessionId) -> Result<BTreeMap<RelPath, Kept>> {
     let mut kept = workspace.kept_by(session)?;
     kept.retain(|_, kept| kept.worktree == workspace.site.worktree_name());
     Ok(kept)
 }
 
 /// Whether a session's changes to git's own files amount to anything.
-pub fn changed_git(workspace: &Workspace, session: &str) -> Result<bool> {
+pub fn changed_git(workspace: &Workspace, session: &SessionId) -> Result<bool> {
     for (path, kept) in gits_files(workspace, session)? {
         // For an object only its presence counts, and that was not recorded, so it is looked up.
         let after = if kept.after == Some(kept.before) {
@@ -53,7 +53,7 @@ pub fn changed_git(workspace: &Workspace, session: &str) -> Result<bool> {
 }
 
 /// The newest session that changed a file or the repository.
-pub fn last_session(workspace: &Workspace) -> Result<String> {
+pub fn last_session(workspace: &Workspace) -> Result<SessionId> {
     let change = newest_change(workspace, None)?;
     for (time, session) in workspace.git_sessions()? {
         if change.as_ref().is_some_and(|it| it.timestamp > time) {

@@ -4,23 +4,23 @@ use std::io;
 
 use rusqlite::params;
 
-use super::{Index, line_range, plan_key};
+use super::{Index, line_range, plan_key, worktree_key};
 use crate::ledger::database::from_sql;
-use crate::types::{IdPrefix, PlanId};
+use crate::types::{IdPrefix, PlanId, WorktreeName};
 
 impl Index {
     /// Where a task's newest checkpoint in a worktree is; with `start`, the one that began it.
     pub fn last_checkpoint(
         &self,
         task: PlanId,
-        worktree: Option<&str>,
+        worktree: Option<&WorktreeName>,
         start: bool,
     ) -> io::Result<Option<(u64, u64)>> {
         let (table, first) = if start { ("by_start", "AND first") } else { ("by_task", "") };
         let choice = format!(
             "INDEXED BY {table} WHERE task = ? AND worktree = ? {first} ORDER BY seq DESC LIMIT 1"
         );
-        Ok(self.checkpoints(&choice, params![plan_key(&task), worktree.unwrap_or_default()])?.pop())
+        Ok(self.checkpoints(&choice, params![plan_key(&task), worktree_key(worktree)])?.pop())
     }
 
     /// Where the checkpoints are whose ids start with these hex digits; two at most.

@@ -19,7 +19,7 @@ pub use tally::{Tally, Topic};
 
 use super::database::{from_sql, open_derived, remove_derived};
 use super::{Head, Tool};
-use crate::types::{Digest, PlanId};
+use crate::types::{Digest, PlanId, WorktreeName};
 
 const SCHEMA: &str = "
     CREATE TABLE entries (
@@ -94,4 +94,9 @@ fn head(db: &Connection) -> rusqlite::Result<Head> {
 /// index.
 fn plan_key(plan: &PlanId) -> Vec<u8> {
     plan.0.0[..16].to_vec()
+}
+
+/// A worktree as the tables have it. The main one is the empty text.
+fn worktree_key(worktree: Option<&WorktreeName>) -> &str {
+    worktree.map_or("", WorktreeName::as_str)
 }

@@ -5,10 +5,10 @@ use std::io;
 use rusqlite::{Connection, OptionalExtension, params};
 use serde::{Deserialize, Serialize};
 
-use super::Index;
+use super::{Index, worktree_key};
 use crate::ledger::database::from_sql;
 use crate::ledger::{Entry, FileMode, Step, Version};
-use crate::types::{Digest, RelPath};
+use crate::types::{Digest, RelPath, WorktreeName};
 
 /// The version that the ledger last recorded for a path.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -24,18 +24,26 @@ pub struct Held {
 #[derive(Serialize, Deserialize)]
 pub struct Gap {
     pub seq: u64,
-    pub worktree: Option<String>,
+    pub worktree: Option<WorktreeName>,
     pub step: Step,
 }
 
 impl Index {
     /// What the ledger last recorded for a path, or `None` if it has never named it.
-    pub fn held(&self, worktree: Option<&str>, path: &RelPath) -> io::Result<Option<Held>> {
-        last_recorded(&self.0, worktree.unwrap_or_default(), path).map_err(from_sql)
+    pub fn held(
+        &self,
+        worktree: Option<&WorktreeName>,
+        path: &RelPath,
+    ) -> io::Result<Option<Held>> {
+        last_recorded(&self.0, worktree_key(worktree), path).map_err(from_sql)
     }
 
     /// The paths below `dir` that the ledger says exist.
-    pub fn held_below(&self, worktree: Option<&str>, dir: &RelPath) -> io::Result<Vec<RelPath>> {
+    pub fn held_below(
+        &self,
+        worktree: Option<&WorktreeName>,
+        dir: &RelPath,
+    ) -> io::Result<Vec<RelPath>> {
         let [start, end] = if dir.is_root() {
             [vec![], vec![0xff; 256]]
         } else {
@@ -44,7 +52,7 @@ impl Index {
         let sql = "SELECT path FROM held WHERE worktree = ? AND path > ? AND path < ? AND mode";
         let query = || -> rusqlite::Result<Vec<RelPath>> {
             let path = |row: &rusqlite::Row| Ok(RelPath::ROOT.join(row.get::<_, Vec<u8>>(0)?));
-            let values = params![worktree.unwrap_or_default(), start, end];
+            let values = params![worktree_key(worktree), start, end];
             self.0.prepare_cached(sql)?.query_map(values, path)?.collect()
         };
         query().map_err(from_sql)
@@ -101,7 +109,7 @@ pub(super) fn record_versions(db: &Connection, seq: u64, entry: &Entry) -> rusql
     if let (Some(seq), Some(path)) = (entry.found_by(), &entry.path) {
         return forget_gap(db, seq, path);
     }
-    let worktree = entry.worktree.as_deref().unwrap_or_default();
+    let worktree = worktree_key(entry.worktree.as_ref());
     let file = |version: Option<Version>| version.filter(|version| !version.is_dir());
     for Step { path, before, after } in entry.steps() {
         if entry.landed()

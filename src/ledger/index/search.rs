@@ -9,7 +9,7 @@ use rusqlite::{params, params_from_iter};
 use super::{Index, is_rare, line_range, plan_key};
 use crate::ledger::database::from_sql;
 use crate::ledger::{Outcome, Tool};
-use crate::types::{PlanId, RelPath};
+use crate::types::{PlanId, RelPath, SessionId};
 
 /// Which entries are wanted. Each field that is set narrows the choice.
 #[derive(Clone, Debug, Default)]
@@ -18,8 +18,9 @@ pub struct Filter {
     pub plans: Vec<PlanId>,
     /// Only entries at this path or below it, at either end of a rename.
     pub path: Option<RelPath>,
+    pub session: Option<SessionId>,
     /// Only entries of sessions whose ids start with this.
-    pub session: Option<String>,
+    pub session_prefix: Option<String>,
     pub result: Option<Outcome>,
     pub tool: Option<Tool>,
     pub since: Option<Timestamp>,
@@ -124,10 +125,13 @@ impl Index {
             and(clause, [bounds.clone(), bounds].concat());
         }
         if let Some(session) = &filter.session {
+            and("session = ?", vec![session.to_string().into()]);
+        }
+        if let Some(prefix) = &filter.session_prefix {
             // `~` sorts after every hex digit.
             and(
                 "session >= ? AND session < ?",
-                vec![session.clone().into(), format!("{session}~").into()],
+                vec![prefix.clone().into(), format!("{prefix}~").into()],
             );
         }
         match filter.result {
@@ -166,6 +170,7 @@ impl Index {
         // The `+` keeps SQLite from walking the whole table in order, past an index that narrows it.
         let narrow = filter.path.is_some()
             || filter.session.is_some()
+            || filter.session_prefix.is_some()
             || filter.since.or(filter.until).is_some();
         sql.push_str(if narrow && query_plan == QueryPlan::Indexed {
             " ORDER BY +seq DESC LIMIT ?"

@@ -6,7 +6,7 @@ use rusqlite::{Connection, TransactionBehavior, params};
 
 use super::paths::record_versions;
 use super::tally::PendingTallies;
-use super::{Index, head, is_rare, plan_key};
+use super::{Index, head, is_rare, plan_key, worktree_key};
 use crate::ledger::database::from_sql;
 use crate::ledger::{Chain, Checkpoint, Head, Line, Occasion, Outcome, Tool};
 use crate::types::{Digest, RelPath};
@@ -60,7 +60,7 @@ fn insert(
             entry.tool.to_string(),
             entry.result == Outcome::Refused,
             entry.shapes_state(),
-            entry.session,
+            entry.session.as_str(),
             entry.plan_hash.as_ref().map(plan_key),
             entry.path.as_ref().map(RelPath::as_bytes),
             entry.from.as_ref().map(RelPath::as_bytes),
@@ -72,7 +72,7 @@ fn insert(
             seq as i64,
             Digest::of(&line.text).to_string(),
             plan_key(&checkpoint.task),
-            entry.worktree.as_deref().unwrap_or_default(),
+            worktree_key(entry.worktree.as_ref()),
             checkpoint.occasion == Occasion::Start,
         ])?;
     }

@@ -187,7 +187,7 @@ impl Briefing {
             return Ok(());
         }
         let entries = workspace.entries(&Filter {
-            session: Some(workspace.id().into()),
+            session: Some(workspace.id().clone()),
             result: Some(Outcome::Refused),
             after_seq: Some(listener.seq),
             before_seq: Some(head + 1),

@@ -2,14 +2,14 @@
 
 use crate::history;
 use crate::ledger::{Entry, Filter, Outcome};
-use crate::types::{InputError, PlanId, RelPath, Result};
+use crate::types::{InputError, PlanId, RelPath, Result, SessionId};
 use crate::workspace::Workspace;
 
 /// What a diff is of.
 pub enum Subject {
     /// A plan, with those that it replaced or that replaced it, and with undos of its changes.
     Plan(PlanId),
-    Session(String),
+    Session(SessionId),
     /// One entry, which may be drift or a refusal.
     Entry(u64),
 }

@@ -15,6 +15,7 @@ use crate::sign::{PublicKey, Signer};
 use crate::state::{Standing, State};
 use crate::types::{
     Code, Digest, Domains, Error, InputError, PlanId, Protection, Refusal, RelPath, Result, Scope,
+    SessionId,
 };
 use crate::workspace::{Peer, Workspace};
 
@@ -27,7 +28,7 @@ pub struct Prepared {
     /// The hash of the proposal, before it was completed.
     pub proposal: Digest,
     /// The session that proposed it.
-    pub proposer: Option<String>,
+    pub proposer: Option<SessionId>,
 }
 
 /// The files that a scope covers today.
@@ -170,7 +171,7 @@ pub fn from_file(invocation: &Invocation, file: &Path, name: &Path) -> Result<Ap
 }
 
 /// The session that wrote the proposal at `path`.
-pub fn proposer(workspace: &Workspace, path: RelPath) -> Result<Option<String>> {
+pub fn proposer(workspace: &Workspace, path: RelPath) -> Result<Option<SessionId>> {
     let filter = Filter {
         path: Some(path),
         result: Some(Outcome::Ok),

@@ -67,7 +67,7 @@ impl Options {
         let nothing = ["BOOTSTRAP_ONLY".to_owned()];
         let scope =
             if kind == Kind::Observe && self.scope.is_empty() { &nothing[..] } else { &self.scope };
-        let text = plan::propose_for_session(&purpose, scope, kind, now, workspace.id());
+        let text = plan::propose_for_session(&purpose, scope, kind, now, workspace.id().as_str());
         let id = approve::prepare(workspace, "the plan", text.as_bytes(), kind)?
             .sign(workspace, &invocation.signer()?)?;
         plans.insert(0, id);

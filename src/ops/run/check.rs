@@ -26,7 +26,7 @@ pub fn carry_out(invocation: &Invocation, file: &Path) -> Result<()> {
         return Err(Error::Failed("nobody waits for this check".into()));
     }
     let report = |status| {
-        fs::write(file, serde_json::to_vec(&Outcome { session: workspace.id().into(), status })?)
+        fs::write(file, serde_json::to_vec(&Outcome { session: workspace.id().clone(), status })?)
     };
     report(None)?;
     let (status, _) =

@@ -18,7 +18,7 @@ use crate::{gate, mount};
 
 /// Starts a session whose mount is in the home, to be bound into a sandbox.
 fn start(workspace: Arc<Workspace>, grant: Grant) -> Result<MountedSession> {
-    let mountpoint = workspace.store().home().path().join("mounts").join(workspace.id());
+    let mountpoint = workspace.store().home().mounts_dir().join(workspace.id().as_str());
     fs::DirBuilder::new().recursive(true).mode(0o700).create(&mountpoint)?;
     let live = MountedSession::start(
         workspace,
@@ -171,7 +171,7 @@ fn spec(
         hidden: settings.hidden,
         network: settings.network,
         state: workspace.store().sandbox_dir(live.session.mounted.role),
-        env: vec![("KAIZA_SESSION".into(), workspace.id().into())],
+        env: vec![("KAIZA_SESSION".into(), workspace.id().as_str().into())],
         cwd: invocation.dir.clone(),
         binds,
         command,

@@ -7,14 +7,14 @@ use serde::Serialize;
 use crate::ledger::{Entry, Filter, Outcome, Tool, Version, net_steps};
 use crate::ops::plans::proposal;
 use crate::ops::review;
-use crate::types::{Code, RelPath, Result, Scope};
+use crate::types::{Code, RelPath, Result, Scope, SessionId};
 use crate::workspace::Workspace;
 use crate::{gate, history};
 
 /// What a run did.
 #[derive(Default, Serialize)]
 pub struct Summary {
-    pub session: String,
+    pub session: SessionId,
     pub status: u8,
     pub changed: BTreeSet<RelPath>,
     /// How often each code was given.
@@ -46,7 +46,7 @@ impl Summary {
         observed: bool,
     ) -> Result<Self> {
         let mut summary =
-            Self { session: workspace.id().to_owned(), status, leftovers, ..Self::default() };
+            Self { session: workspace.id().clone(), status, leftovers, ..Self::default() };
         let entries = workspace
             .entries(&Filter { session: Some(summary.session.clone()), ..Filter::default() })?;
         entries.iter().for_each(|entry| summary.add(entry));

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::ledger::{Act, write_atomically};
 use crate::sign::{PublicKey, Secret, Signer};
-use crate::types::{InputError, RelPath, Result};
+use crate::types::{DeviceId, InputError, RelPath, Result};
 use crate::workspace::{SECRET_FILE, Workspace};
 
 #[derive(Serialize)]
@@ -16,7 +16,7 @@ pub struct Key {
     pub fingerprint: String,
     pub key: PublicKey,
     /// A device's name in the ledger.
-    pub id: Option<String>,
+    pub id: Option<DeviceId>,
     /// The fingerprint of a device's owner.
     pub owner: Option<String>,
     pub this_device: bool,
@@ -69,7 +69,7 @@ pub fn remove(workspace: &Workspace, signer: &Signer, name: &str) -> Result<Publ
     let start = name.trim().trim_start_matches("SHA256:");
     let is_named = |it: &Key| {
         name.parse().as_ref() == Ok(&it.key)
-            || it.id.as_deref() == Some(start)
+            || it.id.as_ref().is_some_and(|id| id.as_str() == start)
             || start.len() >= 6 && it.fingerprint.trim_start_matches("SHA256:").starts_with(start)
     };
     let named: Vec<_> = list(workspace)?.into_iter().filter(is_named).collect();

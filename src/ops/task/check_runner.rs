@@ -18,7 +18,7 @@ use crate::ledger::CheckResult;
 use crate::ops::Grant;
 use crate::ops::invocation::{NAMED_KEY, tidy};
 use crate::state::Standing;
-use crate::types::{Context, Error, Result, Role};
+use crate::types::{Context, Error, Result, Role, SessionId};
 use crate::workspace::Workspace;
 
 /// How much of the end of a check's output is stored.
@@ -40,7 +40,7 @@ pub struct Order {
 /// What the check's process reports back.
 #[derive(Serialize, Deserialize)]
 pub struct Outcome {
-    pub session: String,
+    pub session: SessionId,
     /// Absent until the command has ended.
     pub status: Option<u8>,
 }
@@ -86,7 +86,7 @@ pub fn run(
     standing: &Standing,
     command: &str,
     is_cancelled: &dyn Fn() -> bool,
-) -> Result<(CheckResult, String)> {
+) -> Result<(CheckResult, SessionId)> {
     let role = standing.plan().cited_by.unwrap_or(Role::Executor);
     let grant = Grant { role, plans: vec![standing.id()], own_plan: None };
     let parent = rustix::process::getpid().as_raw_pid();

@@ -11,7 +11,9 @@ use crate::ledger::{Act, Occasion, open_private};
 use crate::policy::task_of_note;
 use crate::sign::Signer;
 use crate::state::Standing;
-use crate::types::{Code, Digest, Error, InputError, Level, PlanId, Refusal, RelPath, Result};
+use crate::types::{
+    Code, Digest, Error, InputError, Level, PlanId, Refusal, RelPath, Result, SessionId,
+};
 use crate::workspace::{Locked, Workspace};
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -47,7 +49,7 @@ pub struct Finished {
 /// What a task's checks ran on: the ledger up to a line, and what their own sessions changed.
 pub struct Checked {
     seq: u64,
-    sessions: Vec<String>,
+    sessions: Vec<SessionId>,
 }
 
 impl Checked {

@@ -7,7 +7,7 @@ use super::errors::{conflict, refusal_if_lasting};
 use super::undo::UNDOING;
 use crate::gate;
 use crate::ledger::{Entry, FileMode, SessionEndFacts, Tool, Version};
-use crate::types::{Code, Content, Context, Error, Result};
+use crate::types::{Code, Content, Context, Error, Result, SessionId};
 use crate::workspace::managed::own_files::PUBLISHING;
 use crate::workspace::storage::body::Body;
 use crate::workspace::storage::journal::{self, Accepted, ClosedTemporary, Note, Record, Records};
@@ -105,7 +105,7 @@ impl Workspace {
     pub(in crate::workspace) fn replay_slot(
         &self,
         slot: &Path,
-        session: &str,
+        session: &SessionId,
         end: EndTemporary,
     ) -> Result<()> {
         let mut last = None;
@@ -159,7 +159,7 @@ impl Workspace {
         Ok(body)
     }
 
-    fn land_replayed(&self, accepted: Accepted, body: &Body, session: &str) -> Result<()> {
+    fn land_replayed(&self, accepted: Accepted, body: &Body, session: &SessionId) -> Result<()> {
         let Accepted { permit, before, metadata, actor, .. } = accepted;
         let path = permit.path().clone();
         self.reserve.require_room_to_finish(body.size())?;
@@ -171,7 +171,7 @@ impl Workspace {
             return Ok(());
         }
 
-        let (session, actor) = (session.to_owned(), Some(actor));
+        let (session, actor) = (session.clone(), Some(actor));
         let entry = Entry { session, actor, ..Entry::at(Tool::Write, &path) };
         let kept = permit.endorse(entry.clone()).between(now, after).acknowledged();
         let land = || {

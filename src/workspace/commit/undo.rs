@@ -14,7 +14,7 @@ use crate::ledger::{
 use crate::policy::Zone;
 use crate::sign::Signer;
 use crate::tree::{Attributes, New};
-use crate::types::{Code, Digest, Error, PlanId, RelPath, Result};
+use crate::types::{Code, Digest, Error, PlanId, RelPath, Result, SessionId};
 use crate::workspace::storage::metadata::Metadata;
 use crate::workspace::storage::snapshot::Snapshot;
 use crate::workspace::{Caller, Peer, Workspace};
@@ -33,7 +33,7 @@ pub struct Reversal {
 #[derive(Clone, Copy)]
 struct By<'a> {
     warrant: &'a Warrant,
-    session: &'a str,
+    session: &'a SessionId,
     tool: Tool,
 }
 
@@ -99,7 +99,7 @@ impl Workspace {
         &self,
         reversal: &Reversal,
         statement: Digest,
-        session: &str,
+        session: &SessionId,
         progress: &dyn Fn(u64, u64),
     ) -> Result<Vec<RelPath>> {
         let warrant = &Warrant::of_undo(&*self.law()?, statement, self.store())?;
@@ -180,9 +180,9 @@ impl Workspace {
         if self.law()?.state.policy.zone(path, is_dir(wanted.or(now))) == Zone::Free {
             return self.put_free(path, found.as_ref(), wanted).map(|()| true);
         }
-        let (actor, session) = (Some(Caller::this_process().actor()), session.to_owned());
+        let (actor, session) = (Some(Caller::this_process().actor()), session.clone());
         let held =
-            self.indexed(self.ledger_end()?)?.held(self.site.worktree_name().as_deref(), path)?;
+            self.indexed(self.ledger_end()?)?.held(self.site.worktree_name().as_ref(), path)?;
         // A hash that was keyed for the secret in the file stays keyed.
         let keyed =
             held.is_some_and(|held| now.is_some() && held.version == self.versions.conceal(now));

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ledger::{Store, lock_file};
 use crate::tree::Inode;
-use crate::types::{PlanId, Protection, RelPath, Result, Role};
+use crate::types::{PlanId, Protection, RelPath, Result, Role, SessionId, WorktreeName};
 use crate::workspace::{Process, Workspace};
 
 const ABOUT: &str = "about.json";
@@ -27,9 +27,9 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct About {
-    pub id: String,
+    pub id: SessionId,
     pub pid: u32,
-    pub worktree: Option<String>,
+    pub worktree: Option<WorktreeName>,
     /// Absent for a command.
     pub mounted: Option<Mounted>,
     /// The free directories that a run has bound as they are on the disk.
@@ -71,7 +71,7 @@ fn socket_path(dir: &File) -> PathBuf {
 }
 
 impl Presence {
-    pub fn new(store: &Store, id: &str, worktree: Option<String>) -> Self {
+    pub fn new(store: &Store, id: &SessionId, worktree: Option<WorktreeName>) -> Self {
         let about =
             About { id: id.to_owned(), pid: std::process::id(), worktree, ..About::default() };
         Self {
@@ -115,7 +115,7 @@ impl Presence {
         self.describe()
     }
 
-    pub fn worktree(&self) -> Option<String> {
+    pub fn worktree(&self) -> Option<WorktreeName> {
         self.about.lock().worktree.clone()
     }
 
@@ -283,11 +283,11 @@ impl Workspace {
             let Ok(file) = File::open(&dir) else { continue };
             let about = fs::read(dir.join(ABOUT)).ok();
             let about: Option<About> = about.and_then(|text| serde_json::from_slice(&text).ok());
-            if !dir.ends_with(&self.id) {
+            if !dir.ends_with(self.id.as_str()) {
                 let dead = file.try_lock().is_ok();
                 let is_described = about.is_some();
                 let id = dir.file_name().unwrap_or_default().to_string_lossy().into_owned();
-                let about = about.unwrap_or(About { id, ..About::default() });
+                let about = about.unwrap_or(About { id: SessionId::new(id), ..About::default() });
                 peers.push(Peer { about, is_described, dir, file, dead });
             }
         }

@@ -20,7 +20,7 @@ use crate::ledger::{
 use crate::sign::{Namespace, Signer};
 use crate::state::{Signatures, State};
 use crate::tree::{Stat, Tree};
-use crate::types::{Code, Digest, Refusal, RelPath, Result};
+use crate::types::{Code, Digest, Refusal, RelPath, Result, SessionId};
 use crate::workspace::Workspace;
 use crate::workspace::commit::{Rename, roll_back};
 use crate::workspace::threads::lock_order::{Rank, Turn};
@@ -268,7 +268,7 @@ impl Locked<'_> {
         for entry in entries.iter_mut() {
             entry.timestamp = now;
             entry.device.clone_from(&workspace.device_id);
-            if entry.session.is_empty() {
+            if entry.session == SessionId::default() {
                 entry.session.clone_from(&workspace.id);
             }
             if entry.shapes_state() {

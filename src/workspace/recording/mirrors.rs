@@ -3,7 +3,7 @@
 use std::io;
 
 use crate::ledger::{ChainName, Entry, Filter, Head, Heads, Line, Mirror, write_atomically};
-use crate::types::{Digest, IdPrefix, InputError, RelPath, Result};
+use crate::types::{DeviceId, Digest, IdPrefix, InputError, RelPath, Result};
 use crate::workspace::Workspace;
 
 impl Workspace {
@@ -47,7 +47,7 @@ impl Workspace {
         filter: &Filter,
     ) -> Result<Box<dyn Iterator<Item = io::Result<Line>> + '_>> {
         let prefix = text.and_then(IdPrefix::parse);
-        let is_named = |device: &str| prefix.as_ref().is_some_and(|it| it.matches(device));
+        let is_named = |device: &DeviceId| prefix.as_ref().is_some_and(|it| it.matches(device));
         if text.is_none() || is_named(&self.device_id) {
             return Ok(Box::new(self.find(filter)?));
         }

@@ -9,7 +9,9 @@ use rustix::fs::FileType;
 
 use crate::ledger::{Entry, Filter, Head, Index, Line, Lines, Outcome, Version};
 use crate::state::{self, Standing};
-use crate::types::{Code, Digest, Error, IdPrefix, InputError, PlanId, Refusal, RelPath, Result};
+use crate::types::{
+    Code, Digest, Error, IdPrefix, InputError, PlanId, Refusal, RelPath, Result, SessionId,
+};
 use crate::workspace::Workspace;
 
 /// How far back a path's earlier versions are looked for.
@@ -60,20 +62,19 @@ impl Workspace {
     }
 
     /// The session that `text` names by its id or the start of it.
-    pub fn session(&self, text: &str) -> Result<String> {
+    pub fn session(&self, text: &str) -> Result<SessionId> {
         let unknown = |cause: &str| {
             InputError::new(format!("`{text}` {cause}"))
                 .hint("An id is 6 to 12 hex digits; `kaizafs log` shows them.")
         };
-        let prefix = IdPrefix::parse(text).ok_or_else(|| unknown("is not a session"))?.to_string();
-        let newest = Filter { session: Some(prefix.clone()), last: Some(1), ..Filter::default() };
+        let prefix = IdPrefix::parse(text).ok_or_else(|| unknown("is not a session"))?;
+        let of_prefix = Filter { session_prefix: Some(prefix.to_string()), ..Filter::default() };
+        let newest = Filter { last: Some(1), ..of_prefix.clone() };
         let found = self.entries(&newest)?.pop();
         let id = found.ok_or_else(|| unknown("is not a session"))?.session;
-        let count = |session: &str| {
-            let filter = Filter { session: Some(session.into()), ..Filter::default() };
-            Ok::<_, Error>(self.indexed(self.ledger_end()?)?.find(&filter)?.len())
-        };
-        if id != prefix && count(&id)? != count(&prefix)? {
+        let of_session = Filter { session: Some(id.clone()), ..Filter::default() };
+        let count = |filter| Ok::<_, Error>(self.index()?.find(filter)?.len());
+        if id.as_str() != prefix.to_string() && count(&of_session)? != count(&of_prefix)? {
             return Err(unknown("starts the ids of several sessions").into());
         }
         Ok(id)

@@ -39,7 +39,7 @@ pub struct FreeZones {
 /// Opens the file in the store that stands for a path in locks that all sessions must see.
 pub(super) fn stand_in(workspace: &Workspace, path: &RelPath) -> io::Result<File> {
     let worktree = workspace.site.worktree_name().unwrap_or_default();
-    let name = Digest::of([worktree.as_bytes(), b"\0", path.as_bytes()].concat());
+    let name = Digest::of([worktree.as_ref(), b"\0", path.as_bytes()].concat());
     open_private(&workspace.store().locks_dir().join(name.to_string()))
 }
 

@@ -89,7 +89,7 @@ pub struct Session {
 impl Session {
     fn new(workspace: Arc<Workspace>, mounted: Mounted) -> Self {
         let writer = Writer {
-            session: workspace.id().to_owned(),
+            session: workspace.id().clone(),
             role: mounted.role,
             plans: mounted.plans.clone(),
             confined: mounted.protection == Protection::Sandbox,

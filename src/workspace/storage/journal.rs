@@ -23,7 +23,7 @@ use super::metadata::Metadata;
 use crate::gate::{Receipt, Writer};
 use crate::ledger::{Actor, Version, open_private};
 use crate::policy::Temporary;
-use crate::types::RelPath;
+use crate::types::{RelPath, WorktreeName};
 use crate::workspace::peers::presence::Presence;
 
 const SLOT_PREFIX: &str = "journal-";
@@ -42,7 +42,7 @@ pub enum Record {
 #[derive(Serialize, Deserialize)]
 pub enum Note {
     /// The linked worktree that the slot's paths are in, or `None` for the main one.
-    Worktree(Option<String>),
+    Worktree(Option<WorktreeName>),
     /// `close` accepted the draft that the earlier records make of `before`.
     Accepted(Box<Accepted>),
     /// The earlier records make a temporary file, which was closed.

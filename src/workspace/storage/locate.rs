@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::git;
 use crate::ledger::{Binding, Home, Store};
 use crate::tree::Stat;
-use crate::types::{InputError, Protection, Result, os_path};
+use crate::types::{InputError, Protection, Result, SessionId, WorktreeName, os_path};
 use crate::workspace::Workspace;
 
 pub(in crate::workspace) const ROOT_FILE: &str = ".kaiza/ROOT";
@@ -19,7 +19,7 @@ pub const SESSION_FILE: &str = "session.json";
 /// What a mount says of itself in `.kaiza/session.json`.
 #[derive(Serialize, Deserialize)]
 pub struct MountInfo {
-    pub session: String,
+    pub session: SessionId,
     pub protection: Protection,
     #[serde(with = "os_path")]
     pub root: PathBuf,
@@ -32,12 +32,7 @@ impl MountInfo {
         let descriptor = workspace.tree.via();
         let via = Path::new(&format!("/proc/{}/fd", std::process::id()))
             .join(descriptor.file_name().unwrap_or_default());
-        Self {
-            session: workspace.id().to_owned(),
-            protection,
-            root: workspace.site.root.clone(),
-            via,
-        }
+        Self { session: workspace.id().clone(), protection, root: workspace.site.root.clone(), via }
     }
 
     /// That of the mount whose root this is.
@@ -62,7 +57,7 @@ pub struct Site {
     /// Leads to the real root, even while a mount lies over it.
     pub via: PathBuf,
     /// For a linked git worktree, its name and the main worktree's root.
-    pub worktree: Option<(String, PathBuf)>,
+    pub worktree: Option<(WorktreeName, PathBuf)>,
     pub store: Store,
 }
 
@@ -126,7 +121,7 @@ impl Site {
         Ok(Self { root: root.into(), via: root.into(), worktree: None, store })
     }
 
-    pub fn worktree_name(&self) -> Option<String> {
+    pub fn worktree_name(&self) -> Option<WorktreeName> {
         self.worktree.as_ref().map(|(name, _)| name.clone())
     }
 }
@@ -167,10 +162,10 @@ fn store_of(home: &Home, root: &Path, via: &Path) -> Result<Option<Store>> {
     Ok(Some(store))
 }
 
-fn linked_worktree(root: &Path) -> Option<(String, PathBuf)> {
+fn linked_worktree(root: &Path) -> Option<(WorktreeName, PathBuf)> {
     let pointer = fs::read(root.join(".git")).ok()?;
     let name = git::gitdir_target(&pointer)?.file_name()?.to_str()?;
     let common = git::common_dir(root)?.canonicalize().ok()?;
     let linked = common.ends_with(".git") && common.join("worktrees").join(name).is_dir();
-    linked.then_some((name.to_owned(), common.parent()?.to_owned()))
+    linked.then_some((WorktreeName::new(name), common.parent()?.to_owned()))
 }

@@ -12,7 +12,7 @@ use super::dir_times::DirTimes;
 use super::journal::{Journal, Note, Slot};
 use super::metadata::Metadata;
 use crate::tree::{Dir, Inode, New, Owner, Stat, Tree};
-use crate::types::{Content, RelPath, Result};
+use crate::types::{Content, RelPath, Result, SessionId};
 
 /// Files with such names are on their way into the tree, or out of it. No mount shows them.
 pub const STAGING_PREFIX: &str = ".kaiza-land-";
@@ -55,7 +55,7 @@ pub struct Hidden<'a> {
 }
 
 impl Staging {
-    pub fn new(id: &str, journal: Journal) -> Self {
+    pub fn new(id: &SessionId, journal: Journal) -> Self {
         let prefix = format!("{STAGING_PREFIX}{id}-");
         Self {
             journal,

@@ -12,7 +12,7 @@ use crate::ledger::{
     CheckResult, Checkpoint, Detail, Entry, Filter, Line, Occasion, Outcome, Tool, net_steps,
 };
 use crate::state::{Standing, State};
-use crate::types::{Digest, Error, IdPrefix, InputError, Level, PlanId, Result};
+use crate::types::{Digest, Error, IdPrefix, InputError, Level, PlanId, Result, SessionId};
 use crate::workspace::commit::open_real;
 use crate::workspace::{Caller, Locked, Workspace};
 
@@ -44,7 +44,7 @@ impl Workspace {
         start: bool,
     ) -> io::Result<Option<Recorded>> {
         let worktree = self.site.worktree_name();
-        let place = self.indexed(end)?.last_checkpoint(task, worktree.as_deref(), start)?;
+        let place = self.indexed(end)?.last_checkpoint(task, worktree.as_ref(), start)?;
         place.map(|place| self.checkpoint_at(place)).transpose()
     }
 
@@ -145,12 +145,12 @@ impl Workspace {
     }
 
     /// From L2 on, for each task that the session has changed since its last checkpoint.
-    pub(in crate::workspace) fn checkpoint_session(&self, session: &str) -> Result<()> {
+    pub(in crate::workspace) fn checkpoint_session(&self, session: &SessionId) -> Result<()> {
         let law = self.law()?;
         let tasks = law.state.open_tasks(Timestamp::now());
         for standing in tasks.filter(|it| it.level >= Level::L2 && law.fault.is_none()) {
             let since = self.last_checkpoint(standing.task())?.map(|last| last.entry.seq);
-            if self.task_changes(standing.task(), since)?.iter().any(|it| it.session == session) {
+            if self.task_changes(standing.task(), since)?.iter().any(|it| it.session == *session) {
                 self.checkpoint(standing.task(), Occasion::SessionEnd, Vec::new(), None)?;
             }
         }

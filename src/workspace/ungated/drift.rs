@@ -118,14 +118,14 @@ impl Workspace {
             }
             // What its owner has closed to this process cannot be compared.
             let Ok(stat) = self.tree.find(&path) else { continue };
-            let held = self.index.lock().held(worktree.as_deref(), &path)?;
+            let held = self.index.lock().held(worktree.as_ref(), &path)?;
             let is_dir = stat.is_some_and(|stat| stat.is_dir());
             let is_new = |stat: Stat| {
                 held.is_none_or(|held| held.version.is_none())
                     && stat.identity.born / 1_000_000 > since
             };
             if path.is_root() || !is_dir {
-                paths.extend(self.index.lock().held_below(worktree.as_deref(), &path)?);
+                paths.extend(self.index.lock().held_below(worktree.as_ref(), &path)?);
             }
             if is_dir
                 && is_watched(&law, &path, true)
@@ -155,7 +155,7 @@ impl Workspace {
         for Found { entry, held, stamp } in found {
             let path = entry.path.clone().unwrap_or_default();
             let now = self.tree.find(&path)?.filter(|stat| !stat.is_dir());
-            if index.held(worktree.as_deref(), &path)? == held
+            if index.held(worktree.as_ref(), &path)? == held
                 && now.map(|stat| stat.stamp()) == stamp
             {
                 entries.push(entry);

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::ledger::Version;
 use crate::policy::Zone;
-use crate::types::{RelPath, Result};
+use crate::types::{RelPath, Result, SessionId, WorktreeName};
 use crate::workspace::ungated::drift::millis;
 use crate::workspace::{Snapshot, Workspace};
 
@@ -27,7 +27,7 @@ pub(in crate::workspace) struct Keeping(Mutex<Seen>);
 #[derive(Default)]
 struct Seen {
     /// The session whose list is written, where that is not this process's own.
-    session: Option<String>,
+    session: Option<SessionId>,
     list: Option<File>,
     kept: HashSet<RelPath>,
     /// When each was last about to change, for those whose outcome is still to be noted.
@@ -36,14 +36,14 @@ struct Seen {
 
 impl Keeping {
     /// For finishing the work of a process that was killed.
-    pub fn act_for(&self, session: &str) {
-        *self.0.lock() = Seen { session: Some(session.to_owned()), ..Seen::default() };
+    pub fn act_for(&self, session: &SessionId) {
+        *self.0.lock() = Seen { session: Some(session.clone()), ..Seen::default() };
     }
 }
 
 #[derive(Serialize, Deserialize)]
 struct Note {
-    worktree: Option<String>,
+    worktree: Option<WorktreeName>,
     path: RelPath,
     version: Option<Version>,
     /// The version is what the session left, not what it found.
@@ -52,7 +52,7 @@ struct Note {
 
 /// What a session did to one of git's files.
 pub struct Kept {
-    pub worktree: Option<String>,
+    pub worktree: Option<WorktreeName>,
     pub before: Option<Version>,
     /// Unknown if the session was killed just after the change.
     pub after: Option<Option<Version>>,
@@ -131,7 +131,7 @@ impl Workspace {
         Ok(())
     }
 
-    pub fn kept_by(&self, session: &str) -> Result<BTreeMap<RelPath, Kept>> {
+    pub fn kept_by(&self, session: &SessionId) -> Result<BTreeMap<RelPath, Kept>> {
         let text = match fs::read(self.store().git_changes_file(session)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
             read => read?,
@@ -150,19 +150,19 @@ impl Workspace {
     }
 
     /// The sessions that have changed git's files, and when each last did, the newest first.
-    pub fn git_sessions(&self) -> Result<Vec<(Timestamp, String)>> {
+    pub fn git_sessions(&self) -> Result<Vec<(Timestamp, SessionId)>> {
         let mut sessions = Vec::new();
         for list in fs::read_dir(self.store().git_changes_dir())? {
             let list = list?;
             let id = list.file_name().to_string_lossy().trim_end_matches(".jsonl").to_owned();
             let time = Timestamp::from_millisecond(millis(list.metadata()?.modified()?.into()));
-            sessions.push((time.unwrap_or_default(), id));
+            sessions.push((time.unwrap_or_default(), SessionId::new(id)));
         }
         sessions.sort_by(|a, b| b.cmp(a));
         Ok(sessions)
     }
 
-    pub fn forget_gits_files(&self, session: &str) -> io::Result<()> {
+    pub fn forget_gits_files(&self, session: &SessionId) -> io::Result<()> {
         fs::remove_file(self.store().git_changes_file(session))
     }
 }

@@ -89,7 +89,7 @@ pub fn verify(
         return expired("The payload's timestamp is more than five minutes from now.");
     }
     let nonce = secret.sign(fields.nonce.as_bytes()).to_string();
-    let nonce_file = home.path().join("nonces").join(nonce);
+    let nonce_file = home.nonces_dir().join(nonce);
     if nonce_file.exists() {
         return expired("The payload's nonce has been used.");
     }

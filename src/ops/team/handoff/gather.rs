@@ -109,7 +109,7 @@ fn elsewhere(workspace: &Workspace, standing: &Standing) -> Result<BTreeMap<RelP
         let worktree = match &entry.root {
             Some(root) => root.to_string(),
             None if is_this_worktree => continue,
-            None => entry.worktree.clone().unwrap_or("main".into()),
+            None => entry.worktree.as_ref().map_or("main".into(), ToString::to_string),
         };
         let why = format!("it was changed in the worktree {worktree}");
         withheld.extend(entry.path.filter(|path| !path.is_gits()).map(|path| (path, why.clone())));

@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use super::change::Change;
 use crate::ledger::Entry;
 use crate::tree::{Attributes, Identity, Stat, Xattrs};
-use crate::types::{Content, Digest, RelPath, Result};
+use crate::types::{Content, Digest, RelPath, Result, SessionId};
 use crate::workspace::commit::{Batch, body, conflict, open_real};
 use crate::workspace::session::gates::Judge;
 use crate::workspace::session::image::Image;
@@ -31,7 +31,7 @@ pub enum Landing {
 
 pub struct Lander {
     workspace: Arc<Workspace>,
-    session: String,
+    session: SessionId,
     zones: Arc<Zones>,
     view: Arc<View>,
     judge: Arc<Judge>,
@@ -46,7 +46,7 @@ pub struct Lander {
 impl Lander {
     pub fn new(
         workspace: Arc<Workspace>,
-        session: String,
+        session: SessionId,
         zones: Arc<Zones>,
         view: Arc<View>,
         judge: Arc<Judge>,

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use crate::gate::review_mark;
 use crate::ledger::Entry;
-use crate::types::{Digest, Refusal, RelPath, Result};
+use crate::types::{Digest, Refusal, RelPath, Result, SessionId};
 use crate::workspace::Workspace;
 use crate::workspace::threads::schedule::Job;
 
@@ -21,7 +21,7 @@ const MOST_FLOODS: usize = 10_000;
 
 pub struct RefusalLog {
     workspace: Arc<Workspace>,
-    session: String,
+    session: SessionId,
     latest: Mutex<VecDeque<Refusal>>,
     floods: Mutex<HashMap<Sameness, Flood>>,
 }
@@ -38,7 +38,7 @@ struct Flood {
 }
 
 impl RefusalLog {
-    pub fn new(workspace: Arc<Workspace>, session: String) -> Self {
+    pub fn new(workspace: Arc<Workspace>, session: SessionId) -> Self {
         Self { workspace, session, latest: Mutex::default(), floods: Mutex::default() }
     }
 

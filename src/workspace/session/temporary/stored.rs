@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::tree::Stat;
-use crate::types::{Content, Digest, RelPath, Result};
+use crate::types::{Content, Digest, RelPath, Result, WorktreeName};
 use crate::workspace::Workspace;
 use crate::workspace::commit::body;
 use crate::workspace::session::file::TemporaryKind;
@@ -16,7 +16,7 @@ use crate::workspace::session::image::Image;
 /// What the store has beside the bytes.
 #[derive(Serialize, Deserialize)]
 pub struct StoredTemporary {
-    worktree: Option<String>,
+    worktree: Option<WorktreeName>,
     pub path: RelPath,
     #[serde(rename = "hold")]
     pub kind: TemporaryKind,
@@ -26,7 +26,7 @@ pub struct StoredTemporary {
 /// Where the store has the bytes of the temporary file at a path.
 pub fn place(workspace: &Workspace, path: &RelPath) -> PathBuf {
     let worktree = workspace.site.worktree_name().unwrap_or_default();
-    let name = Digest::of([worktree.as_bytes(), b"\0", path.as_bytes()].concat());
+    let name = Digest::of([worktree.as_ref(), b"\0", path.as_bytes()].concat());
     workspace.store().swap_files_dir().join(name.to_string())
 }
 
