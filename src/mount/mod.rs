@@ -1,23 +1,11 @@
 //! The FUSE adapter. It translates between the kernel and a [`Session`], and decides nothing.
 
-mod adapter;
-mod answers;
-mod device;
-mod features;
 mod files;
-mod lander;
-mod listing;
-mod names;
+mod kernel;
+mod namespace;
 mod nodes;
-mod notice;
-mod passthrough;
-mod reply;
+mod requests;
 mod served;
-mod shifts;
-mod waiters;
-mod warmer;
-mod watch;
-mod xattrs;
 
 use std::collections::HashMap;
 use std::os::fd::AsFd;
@@ -29,7 +17,7 @@ use std::thread::{self, JoinHandle};
 use fuser::{Config, MountOption, Notifier, SessionACL};
 use parking_lot::{Mutex, RwLock};
 
-pub use device::{clear_stale, detach, is_kaizafs, problems, require_usable, unmount};
+pub use kernel::device::{clear_stale, detach, is_kaizafs, problems, require_usable, unmount};
 pub use served::{Served, View};
 
 use crate::types::{Context, Error, Result};
@@ -42,15 +30,15 @@ const THREADS: usize = crate::workspace::MOST_WAITERS + 4;
 struct Core {
     session: Arc<Session>,
     served: Box<dyn Served>,
-    nodes: Mutex<nodes::Nodes>,
-    files: RwLock<HashMap<u64, Arc<files::File>>>,
-    opens: files::Opens,
-    listings: Mutex<listing::Listings>,
-    watcher: watch::Watcher,
-    waiters: waiters::Waiters,
-    lander: lander::Lander,
-    warmer: Arc<warmer::Warmer>,
-    shifts: Arc<shifts::Shifts>,
+    nodes: Mutex<nodes::table::Nodes>,
+    files: RwLock<HashMap<u64, Arc<files::open::File>>>,
+    opens: files::open::Opens,
+    listings: Mutex<namespace::listing::Listings>,
+    watcher: nodes::watcher::Watcher,
+    waiters: files::locks::Waiters,
+    lander: files::release_queue::Lander,
+    warmer: Arc<kernel::warmer::Warmer>,
+    shifts: Arc<kernel::listener_pool::Shifts>,
     notifier: OnceLock<Notifier>,
     /// The kernel can map a file that it does not cache.
     maps_direct: AtomicBool,
@@ -76,13 +64,13 @@ impl Mount {
         let mountpoint = session.mounted.mountpoint.clone();
         let root = session.workspace.tree.stat(&crate::types::RelPath::ROOT)?;
         let core = Arc::new(Core {
-            nodes: Mutex::new(nodes::Nodes::new(&root)),
+            nodes: Mutex::new(nodes::table::Nodes::new(&root)),
             files: RwLock::default(),
-            opens: files::Opens::default(),
+            opens: files::open::Opens::default(),
             listings: Mutex::default(),
-            watcher: watch::Watcher::new()?,
-            waiters: waiters::Waiters::default(),
-            lander: lander::Lander::default(),
+            watcher: nodes::watcher::Watcher::new()?,
+            waiters: files::locks::Waiters::default(),
+            lander: files::release_queue::Lander::default(),
             warmer: Arc::default(),
             shifts: Arc::default(),
             notifier: OnceLock::new(),
@@ -92,24 +80,25 @@ impl Mount {
             session,
             served,
         });
-        core.watch(nodes::ROOT, &crate::types::RelPath::ROOT);
+        core.watch(nodes::table::ROOT, &crate::types::RelPath::ROOT);
         core.session.observe(Box::new(Arc::downgrade(&core)));
 
         let mut config = Config::default();
         config.mount_options = vec![
-            MountOption::FSName(device::NAME.into()),
-            MountOption::Subtype(device::NAME.into()),
+            MountOption::FSName(kernel::device::NAME.into()),
+            MountOption::Subtype(kernel::device::NAME.into()),
             MountOption::DefaultPermissions,
             MountOption::NoAtime,
         ];
         config.acl = if allow_other { SessionACL::All } else { SessionACL::Owner };
         config.n_threads = Some(THREADS);
-        let connection = fuser::Session::new(adapter::Adapter(core.clone()), &mountpoint, &config)
-            .map_err(|cause| {
-                require_usable().err().unwrap_or_else(|| {
-                    Error::Failed(format!("cannot mount at {}: {cause}", mountpoint.display()))
-                })
-            })?;
+        let connection =
+            fuser::Session::new(requests::adapter::Adapter(core.clone()), &mountpoint, &config)
+                .map_err(|cause| {
+                    require_usable().err().unwrap_or_else(|| {
+                        Error::Failed(format!("cannot mount at {}: {cause}", mountpoint.display()))
+                    })
+                })?;
         core.notifier.get_or_init(|| connection.notifier());
         let device = connection.as_fd().try_clone_to_owned()?;
         core.shifts.device.get_or_init(|| device);

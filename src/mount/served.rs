@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use rustix::fs::FileType;
 
-use super::Core;
+use crate::mount::Core;
 use crate::tree::{Identity, Stat, Time};
 use crate::types::{Content, Digest, RelPath, Result};
 use crate::workspace::Caller;
@@ -30,22 +30,17 @@ pub trait Served: Send + Sync {
 }
 
 impl Core {
-    pub(super) fn served_kind(&self, path: &RelPath) -> Option<FileType> {
+    pub fn served_kind(&self, path: &RelPath) -> Option<FileType> {
         self.served.kind(&path.relative_to(DIR)?)
     }
 
-    pub(super) fn view(&self, path: &RelPath) -> Result<Option<View>> {
+    pub fn view(&self, path: &RelPath) -> Result<Option<View>> {
         let inner = path.relative_to(DIR).filter(|inner| self.served.kind(inner).is_some());
         inner.map(|inner| self.served.view(&inner)).transpose()
     }
 
     /// Without the view, the size is left at zero.
-    pub(super) fn served_stat(
-        &self,
-        path: &RelPath,
-        kind: FileType,
-        view: Option<&View>,
-    ) -> Result<Stat> {
+    pub fn served_stat(&self, path: &RelPath, kind: FileType, view: Option<&View>) -> Result<Stat> {
         let (permissions, size) = match view {
             _ if kind.is_dir() => (0o755, 0),
             Some(View::File(content)) => (0o444, content.size()),

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use super::passthrough::Backing;
+use crate::mount::kernel::passthrough::Backing;
 use crate::tree::{Identity, Owner, Stat};
 use crate::types::RelPath;
 use crate::workspace::{Handle, Locks};

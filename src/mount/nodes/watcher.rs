@@ -20,8 +20,8 @@ use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, PollFd, PollFlags};
 use rustix::fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags};
 
-use super::Core;
-use super::names::is_probed;
+use super::resolver::is_probed;
+use crate::mount::Core;
 use crate::tree::Inode;
 use crate::types::RelPath;
 use crate::workspace::Observer;
@@ -29,7 +29,7 @@ use crate::workspace::Observer;
 /// Events are gathered for this long, since one save makes several.
 const BATCH: Duration = Duration::from_millis(10);
 
-pub(super) struct Watcher {
+pub struct Watcher {
     /// Absent where the user has no inotify instances left.
     inotify: Option<OwnedFd>,
     /// Half of what the user may have. Editors and build tools need the rest.
@@ -83,11 +83,11 @@ impl Observer for Weak<Core> {
 
 /// An invalidation fails only where the kernel has nothing to drop, so results are ignored.
 impl Core {
-    pub(super) fn forget_attributes(&self, id: u64) {
+    pub fn forget_attributes(&self, id: u64) {
         let _ = self.notifier.get().map(|kernel| kernel.inval_inode(INodeNo(id), -1, 0));
     }
 
-    pub(super) fn forget_pages(&self, id: u64) {
+    pub fn forget_pages(&self, id: u64) {
         let _ = self.notifier.get().map(|kernel| kernel.inval_inode(INodeNo(id), 0, 0));
     }
 
@@ -101,7 +101,7 @@ impl Core {
     }
 
     /// True if the directory is now watched.
-    pub(super) fn watch(&self, id: u64, path: &RelPath) -> bool {
+    pub fn watch(&self, id: u64, path: &RelPath) -> bool {
         let events = WatchFlags::ATTRIB
             | WatchFlags::MODIFY
             | WatchFlags::CLOSE_WRITE
@@ -125,7 +125,7 @@ impl Core {
         nodes.dir(id).map(|dir| dir.watch = Some(watch)).is_some()
     }
 
-    pub(super) fn forget(&self, id: u64, lookups: u64) {
+    pub fn forget(&self, id: u64, lookups: u64) {
         let mut nodes = self.nodes.lock();
         for watch in nodes.forget(id, lookups) {
             let _ =
@@ -133,7 +133,7 @@ impl Core {
         }
     }
 
-    pub(super) fn follow_changes(&self) {
+    pub fn follow_changes(&self) {
         let Watcher { inotify, bell, changed, .. } = &self.watcher;
         while *self.serving.read() {
             let mut sources: Vec<_> =
@@ -206,7 +206,7 @@ impl Core {
         dir.changes += 1;
         if events.everything {
             events.names.extend(dir.children.keys().map(|name| name.to_vec()));
-            events.names.extend(super::names::PROBED.map(Vec::from));
+            events.names.extend(super::resolver::PROBED.map(Vec::from));
         }
         drop(nodes);
         if events.listing || events.everything {

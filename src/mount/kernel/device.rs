@@ -11,7 +11,7 @@ use rustix::mount::UnmountFlags;
 
 use crate::types::{Context, Error, Result, printable};
 
-pub(super) const NAME: &str = "kaizafs";
+pub const NAME: &str = "kaizafs";
 
 pub struct Problem {
     pub cause: String,

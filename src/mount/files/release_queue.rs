@@ -7,7 +7,7 @@ use crossbeam_channel::{Receiver, Select, Sender};
 use parking_lot::Mutex;
 use rustix::fs::FileType;
 
-use super::Core;
+use crate::mount::Core;
 use crate::types::RelPath;
 use crate::workspace::Handle;
 
@@ -15,7 +15,7 @@ use crate::workspace::Handle;
 const WAITING: usize = 32;
 const PATIENCE: Duration = Duration::from_millis(250);
 
-pub(super) struct Lander {
+pub struct Lander {
     released: Sender<Arc<Handle>>,
     queue: Receiver<Arc<Handle>>,
     /// Held from taking a handle out of the queue until it has landed.
@@ -30,7 +30,7 @@ impl Default for Lander {
 }
 
 impl Core {
-    pub(super) fn release_soon(&self, handle: &Arc<Handle>) {
+    pub fn release_soon(&self, handle: &Arc<Handle>) {
         let lands = handle.writes() && !handle.is_free();
         if lands && self.lander.released.try_send(handle.clone()).is_ok() {
             return;
@@ -44,7 +44,7 @@ impl Core {
 
     /// Comes before a change that lands at once, so that the ledger has the programs' order. Only a
     /// long landing is overtaken.
-    pub(super) fn land_earlier(&self) {
+    pub fn land_earlier(&self) {
         if let Some(_busy) = self.lander.busy.try_lock_for(PATIENCE) {
             self.lander
                 .queue
@@ -56,7 +56,7 @@ impl Core {
 
     /// As `land_earlier`, for a change to one name. In a free zone that has no place in the ledger,
     /// and only git's own files must follow the saves that they describe.
-    pub(super) fn land_earlier_than(&self, path: &RelPath, kind: FileType) {
+    pub fn land_earlier_than(&self, path: &RelPath, kind: FileType) {
         let is_idle = self.lander.queue.is_empty() && !self.lander.busy.is_locked();
         if !is_idle && (path.is_gits() || !self.session.zones.is_free(path, kind)) {
             self.land_earlier();
@@ -64,12 +64,12 @@ impl Core {
     }
 
     /// False if none was waiting.
-    pub(super) fn land_next(&self) -> bool {
+    pub fn land_next(&self) -> bool {
         let _busy = self.lander.busy.lock();
         self.lander.queue.try_recv().map(|handle| self.session.writes.release(&handle)).is_ok()
     }
 
-    pub(super) fn keep_landing(&self) {
+    pub fn keep_landing(&self) {
         let mut waiting = Select::new();
         waiting.recv(&self.lander.queue);
         // A handle leaves the queue only while the session serves, so its end finds all the rest.

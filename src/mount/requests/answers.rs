@@ -9,20 +9,20 @@ use fuser::{
 };
 use rustix::fs::StatVfs;
 
-use super::files::Opened;
-use super::names::Found;
 use super::notice;
+use crate::mount::files::open::Opened;
+use crate::mount::nodes::resolver::Found;
 use crate::types::Refusal;
 
-pub(super) fn entry(reply: ReplyEntry, found: Found) {
+pub fn entry(reply: ReplyEntry, found: Found) {
     reply.entry(&found.ttl, &found.attr(), Generation(0));
 }
 
-pub(super) fn attr(reply: ReplyAttr, found: Found) {
+pub fn attr(reply: ReplyAttr, found: Found) {
     reply.attr(&found.ttl, &found.attr());
 }
 
-pub(super) fn created(reply: ReplyCreate, (found, opened): (Found, Opened)) {
+pub fn created(reply: ReplyCreate, (found, opened): (Found, Opened)) {
     reply.created(
         &found.ttl,
         &found.attr(),
@@ -32,23 +32,23 @@ pub(super) fn created(reply: ReplyCreate, (found, opened): (Found, Opened)) {
     );
 }
 
-pub(super) fn ok(reply: ReplyEmpty, (): ()) {
+pub fn ok(reply: ReplyEmpty, (): ()) {
     reply.ok();
 }
 
 /// A removal succeeds even if it has ended a git step that was dropped. Then `thread` is told so.
-pub(super) fn removed(thread: u32) -> impl FnOnce(ReplyEmpty, Option<Refusal>) {
+pub fn removed(thread: u32) -> impl FnOnce(ReplyEmpty, Option<Refusal>) {
     move |reply, dropped| match dropped {
         Some(refusal) => notice::send(thread, &refusal.into(), move || reply.ok()),
         None => reply.ok(),
     }
 }
 
-pub(super) fn data(reply: ReplyData, bytes: Vec<u8>) {
+pub fn data(reply: ReplyData, bytes: Vec<u8>) {
     reply.data(&bytes);
 }
 
-pub(super) fn sized(room: u32) -> impl FnOnce(ReplyXattr, Vec<u8>) {
+pub fn sized(room: u32) -> impl FnOnce(ReplyXattr, Vec<u8>) {
     move |reply, value| match room as usize {
         0 => reply.size(value.len() as u32),
         room if room < value.len() => reply.error(Errno::ERANGE),
@@ -56,7 +56,7 @@ pub(super) fn sized(room: u32) -> impl FnOnce(ReplyXattr, Vec<u8>) {
     }
 }
 
-pub(super) fn opened(reply: ReplyOpen, opened: Opened) {
+pub fn opened(reply: ReplyOpen, opened: Opened) {
     let number = FileHandle(opened.number);
     match opened.backing.as_ref().and_then(|(backing, flags)| Some((backing.id(&reply)?, flags))) {
         Some((id, flags)) => reply.opened_passthrough(number, *flags, id),
@@ -65,12 +65,12 @@ pub(super) fn opened(reply: ReplyOpen, opened: Opened) {
 }
 
 /// True if the entry does not fit.
-pub(super) fn add(reply: &mut ReplyDirectoryPlus, next: u64, name: &[u8], found: &Found) -> bool {
+pub fn add(reply: &mut ReplyDirectoryPlus, next: u64, name: &[u8], found: &Found) -> bool {
     let name = OsStr::from_bytes(name);
     reply.add(INodeNo(found.id), next, name, &found.ttl, &found.attr(), Generation(0))
 }
 
-pub(super) fn statfs(reply: ReplyStatfs, disk: StatVfs) {
+pub fn statfs(reply: ReplyStatfs, disk: StatVfs) {
     let StatVfs { f_blocks, f_bfree, f_bavail, f_files, f_ffree, .. } = disk;
     let [block, longest, fragment] =
         [disk.f_bsize, disk.f_namemax, disk.f_frsize].map(|n| n as u32);

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::io::Errno;
 
-use super::Core;
+use crate::mount::Core;
 use crate::types::{Error, Result};
 use crate::workspace::{Caller, Lock, LockKind, Subject};
 
@@ -18,7 +18,7 @@ const GRACE: Duration = Duration::from_millis(10);
 
 /// The requests that wait, and whether each has been interrupted.
 #[derive(Default)]
-pub(super) struct Waiters(Mutex<HashMap<u64, bool>>);
+pub struct Waiters(Mutex<HashMap<u64, bool>>);
 
 impl Waiters {
     /// False if the request is not waiting, or not yet.
@@ -27,7 +27,7 @@ impl Waiters {
     }
 }
 
-pub(super) struct Wanted {
+pub struct Wanted {
     pub request: u64,
     pub file: u64,
     pub owner: (LockKind, u64),
@@ -56,7 +56,7 @@ impl Core {
         self.nodes.lock().get(id).into_iter().for_each(|node| node.cached = stamp);
     }
 
-    pub(super) fn lock(
+    pub fn lock(
         self: &Arc<Self>,
         caller: &Caller,
         wanted: Wanted,

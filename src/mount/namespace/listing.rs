@@ -8,9 +8,9 @@ use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::Core;
-use super::names::{Found, Parent};
-use super::served::{DIR, View};
+use crate::mount::Core;
+use crate::mount::nodes::resolver::{Found, Parent};
+use crate::mount::served::{DIR, View};
 use crate::policy::TASKS_DIRECTORY;
 use crate::tree::Stat;
 use crate::types::Result;
@@ -23,7 +23,7 @@ const DOTS: [(u64, &[u8]); 2] = [(1, b"."), (2, b"..")];
 type Listing = Arc<[(u64, Vec<u8>)]>;
 
 #[derive(Default)]
-pub(super) struct Listings(VecDeque<(u64, Listing)>);
+pub struct Listings(VecDeque<(u64, Listing)>);
 
 fn offset_of(name: &[u8]) -> u64 {
     (BuildHasherDefault::<DefaultHasher>::new().hash_one(name) >> 2).max(3)
@@ -62,7 +62,7 @@ impl Core {
     }
 
     /// Offers the entries after `offset`, each with the offset of the next, until one does not fit.
-    pub(super) fn list(
+    pub fn list(
         &self,
         caller: &Caller,
         id: u64,

@@ -5,7 +5,7 @@ use std::sync::atomic::Ordering;
 
 use fuser::{InitFlags, KernelConfig};
 
-use super::Core;
+use crate::mount::Core;
 
 const NEEDED: InitFlags = InitFlags::FUSE_ATOMIC_O_TRUNC
     .union(InitFlags::FUSE_DO_READDIRPLUS)
@@ -19,7 +19,7 @@ const HELPFUL: InitFlags = InitFlags::FUSE_PARALLEL_DIROPS
     .union(InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP);
 
 impl Core {
-    pub(super) fn negotiate(&self, config: &mut KernelConfig) -> io::Result<()> {
+    pub fn negotiate(&self, config: &mut KernelConfig) -> io::Result<()> {
         let mut helpful = HELPFUL;
         // Only root may name a backing file.
         if rustix::process::geteuid().is_root() && config.set_max_stack_depth(1).is_ok() {

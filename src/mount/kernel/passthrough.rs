@@ -9,8 +9,8 @@ use std::sync::{Arc, OnceLock};
 use fuser::{BackingId, FopenFlags, ReplyOpen};
 use rustix::io::Errno;
 
-use super::Core;
-use super::nodes::{Known, Rare};
+use crate::mount::Core;
+use crate::mount::nodes::table::{Known, Rare};
 use crate::tree::Stat;
 use crate::types::Result;
 use crate::workspace::{Caller, Handle};
@@ -19,7 +19,7 @@ use crate::workspace::{Caller, Handle};
 const SMALLEST: u64 = 1 << 20;
 
 /// The real file behind a node. The kernel wants the same one for all that have the node open.
-pub(super) struct Backing {
+pub struct Backing {
     first: Arc<Handle>,
     id: OnceLock<Option<BackingId>>,
 }
@@ -33,7 +33,7 @@ impl Backing {
 
 impl Core {
     /// The backing for a handle that is about to join a node's, and the flags that go with it.
-    pub(super) fn backing(
+    pub fn backing(
         &self,
         rare: &mut Rare,
         handle: &Arc<Handle>,
@@ -50,7 +50,7 @@ impl Core {
 
     /// Where opening the path would give another file than the node's backing, has the kernel look
     /// the name up again, which makes a new node.
-    pub(super) fn require_same_backing(
+    pub fn require_same_backing(
         &self,
         caller: &Caller,
         id: u64,

@@ -14,13 +14,13 @@ use fuser::{
 };
 use rustix::fs::{FallocateFlags, OFlags, RenameFlags};
 
-use super::Core;
 use super::answers::{attr, created, data, entry, ok, opened, removed, sized, statfs};
-use super::waiters::Wanted;
+use crate::mount::Core;
+use crate::mount::files::locks::Wanted;
 use crate::tree::{Attributes, New, Time};
 use crate::workspace::{Access, Caller, Lock, LockKind};
 
-pub(super) struct Adapter(pub Arc<Core>);
+pub struct Adapter(pub Arc<Core>);
 
 fn open_flags(flags: i32) -> OFlags {
     OFlags::from_bits_retain(flags as u32)

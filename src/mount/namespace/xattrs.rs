@@ -5,9 +5,9 @@ use std::os::unix::ffi::OsStrExt;
 
 use rustix::io::Errno;
 
-use super::Core;
-use super::names::Place;
 use crate::ledger::Tool;
+use crate::mount::Core;
+use crate::mount::nodes::resolver::Place;
 use crate::types::Result;
 use crate::workspace::Caller;
 
@@ -18,20 +18,20 @@ impl Core {
         Ok(Some(self.locate(id)?.0).filter(|place| !is_served(place)))
     }
 
-    pub(super) fn xattr(&self, id: u64, name: &OsStr) -> Result<Vec<u8>> {
+    pub fn xattr(&self, id: u64, name: &OsStr) -> Result<Vec<u8>> {
         let place = self.with_xattrs(id)?.ok_or(Errno::NODATA)?;
         self.session.attributes.xattr(place.subject(), name.as_bytes())
     }
 
     /// Each name ends in a zero byte.
-    pub(super) fn xattr_names(&self, id: u64) -> Result<Vec<u8>> {
+    pub fn xattr_names(&self, id: u64) -> Result<Vec<u8>> {
         let Some(place) = self.with_xattrs(id)? else { return Ok(Vec::new()) };
         let names = self.session.attributes.xattr_names(place.subject())?;
         Ok(names.into_iter().flat_map(|name| name.into_iter().chain([0])).collect())
     }
 
     /// No value removes it.
-    pub(super) fn set_xattr(
+    pub fn set_xattr(
         &self,
         caller: &Caller,
         id: u64,

@@ -6,9 +6,9 @@ use std::time::Duration;
 use rustix::fs::{FileType, OFlags, RenameFlags};
 use rustix::io::Errno;
 
-use super::Core;
-use super::served::{DIR, View};
 use crate::ledger::Tool;
+use crate::mount::Core;
+use crate::mount::served::{DIR, View};
 use crate::tree::{Attributes, New, Stat};
 use crate::types::{Refusal, RelPath, Result};
 use crate::workspace::{Caller, Closing, Handle, Subject};
@@ -18,29 +18,29 @@ const WATCHED: Duration = Duration::from_secs(3600);
 
 /// Names that git and ripgrep look for in every directory. That others are absent is not cached,
 /// so a file that has just been made outside the mount opens at once.
-pub(super) const PROBED: [&[u8]; 6] =
+pub const PROBED: [&[u8]; 6] =
     [b".gitignore", b".gitattributes", b".ignore", b".rgignore", b".git", b".jj"];
 
-pub(super) fn is_probed(name: &[u8]) -> bool {
+pub fn is_probed(name: &[u8]) -> bool {
     PROBED.contains(&name)
 }
 
 /// An answer about one node.
-pub(super) struct Found {
+pub struct Found {
     pub id: u64,
     pub stat: Stat,
     pub ttl: Duration,
 }
 
 /// A directory, and how many outside changes it had seen before it was looked into.
-pub(super) struct Parent {
+pub struct Parent {
     pub id: u64,
     pub path: RelPath,
     changes: Option<u64>,
 }
 
 /// How to reach what a node stands for.
-pub(super) enum Place {
+pub enum Place {
     At(RelPath),
     Open(Arc<Handle>),
 }
@@ -55,12 +55,12 @@ impl Place {
 }
 
 impl Core {
-    pub(super) fn parent(&self, id: u64) -> Result<Parent> {
+    pub fn parent(&self, id: u64) -> Result<Parent> {
         let nodes = self.nodes.lock();
         Ok(Parent { id, path: nodes.path(id).ok_or(Errno::STALE)?, changes: nodes.changes(id) })
     }
 
-    pub(super) fn stat(&self, path: &RelPath) -> Result<Stat> {
+    pub fn stat(&self, path: &RelPath) -> Result<Stat> {
         match self.served_kind(path) {
             Some(kind) if kind.is_dir() => self.served_stat(path, kind, None),
             Some(kind) => self.served_stat(path, kind, self.view(path)?.as_ref()),
@@ -69,7 +69,7 @@ impl Core {
     }
 
     /// Tells the node table of something that the kernel is about to be told.
-    pub(super) fn enter(&self, parent: &Parent, path: &RelPath, stat: Stat) -> Found {
+    pub fn enter(&self, parent: &Parent, path: &RelPath, stat: Stat) -> Found {
         let shared = stat.links > 1
             && self.session.free.has_only_free_names(&stat)
             && self.session.zones.is_free(path, stat.kind());
@@ -85,7 +85,7 @@ impl Core {
         Found { id, stat, ttl: if lasting { WATCHED } else { Duration::ZERO } }
     }
 
-    pub(super) fn lookup(&self, parent: u64, name: &[u8]) -> Result<Found> {
+    pub fn lookup(&self, parent: u64, name: &[u8]) -> Result<Found> {
         let parent = self.parent(parent)?;
         let path = parent.path.join(name);
         match self.stat(&path) {
@@ -111,7 +111,7 @@ impl Core {
 
     /// Finds what a node stands for. Where its path has gone to another file and nothing has it
     /// open, that file answers in its place, as if the kernel had looked the name up just now.
-    pub(super) fn locate(&self, id: u64) -> Result<(Place, Stat)> {
+    pub fn locate(&self, id: u64) -> Result<(Place, Stat)> {
         let known = self.nodes.lock().known(id).ok_or(Errno::STALE)?;
         let now = match known.path.as_ref().map(|path| self.stat(path)) {
             Some(Err(error)) if !error.is_absent() => return Err(error),
@@ -133,12 +133,7 @@ impl Core {
     }
 
     /// As `locate`, for a change. That must not reach another file than the one that was checked.
-    pub(super) fn locate_exactly(
-        &self,
-        caller: &Caller,
-        id: u64,
-        tool: Tool,
-    ) -> Result<(Place, Stat)> {
+    pub fn locate_exactly(&self, caller: &Caller, id: u64, tool: Tool) -> Result<(Place, Stat)> {
         let (place, stat) = self.locate(id)?;
         if let Place::At(path) = &place {
             self.require_unserved(caller, path, tool)?;
@@ -153,7 +148,7 @@ impl Core {
         Ok((place, stat))
     }
 
-    pub(super) fn attributes(&self, id: u64) -> Result<Found> {
+    pub fn attributes(&self, id: u64) -> Result<Found> {
         let located = self.locate(id);
         let mut nodes = self.nodes.lock();
         let known = nodes.known(id).ok_or(Errno::STALE)?;
@@ -182,7 +177,7 @@ impl Core {
         Ok(Found { id, stat, ttl: if lasting { WATCHED } else { Duration::ZERO } })
     }
 
-    pub(super) fn read_link(&self, id: u64) -> Result<Vec<u8>> {
+    pub fn read_link(&self, id: u64) -> Result<Vec<u8>> {
         let (Place::At(path), _) = self.locate(id)? else { return Err(Errno::STALE.into()) };
         match self.view(&path)? {
             Some(View::Link(target)) => Ok(target),
@@ -191,12 +186,7 @@ impl Core {
     }
 
     /// What is served exists only here, so the session has to be asked for its refusal.
-    pub(super) fn require_unserved(
-        &self,
-        caller: &Caller,
-        path: &RelPath,
-        tool: Tool,
-    ) -> Result<()> {
+    pub fn require_unserved(&self, caller: &Caller, path: &RelPath, tool: Tool) -> Result<()> {
         if path.is_within(DIR) && crate::policy::task_of_note(path).is_none() {
             Err(self.session.refuse_sealed(caller, tool, path))
         } else {
@@ -204,7 +194,7 @@ impl Core {
         }
     }
 
-    pub(super) fn child(
+    pub fn child(
         &self,
         caller: &Caller,
         parent: u64,
@@ -217,7 +207,7 @@ impl Core {
         Ok((parent, path))
     }
 
-    pub(super) fn set_attributes(
+    pub fn set_attributes(
         &self,
         caller: &Caller,
         id: u64,
@@ -259,20 +249,14 @@ impl Core {
         self.attributes(id)
     }
 
-    pub(super) fn make(
-        &self,
-        caller: &Caller,
-        parent: u64,
-        name: &[u8],
-        new: &New,
-    ) -> Result<Found> {
+    pub fn make(&self, caller: &Caller, parent: u64, name: &[u8], new: &New) -> Result<Found> {
         let (parent, path) = self.child(caller, parent, name, Tool::Write)?;
         self.land_earlier_than(&path, FileType::from_raw_mode(new.mode()));
         self.session.names.make(caller, &path, new)?;
         Ok(self.enter(&parent, &path, self.stat(&path)?))
     }
 
-    pub(super) fn remove(
+    pub fn remove(
         &self,
         caller: &Caller,
         parent: u64,
@@ -289,7 +273,7 @@ impl Core {
         Ok(dropped_step)
     }
 
-    pub(super) fn rename(
+    pub fn rename(
         &self,
         caller: &Caller,
         from: (u64, &[u8]),
@@ -304,7 +288,7 @@ impl Core {
         Ok(())
     }
 
-    pub(super) fn link(&self, caller: &Caller, id: u64, parent: u64, name: &[u8]) -> Result<Found> {
+    pub fn link(&self, caller: &Caller, id: u64, parent: u64, name: &[u8]) -> Result<Found> {
         let (parent, path) = self.child(caller, parent, name, Tool::Link)?;
         let (place, _) = self.locate_exactly(caller, id, Tool::Link)?;
         self.session.renames.link(caller, place.subject(), &path)?;
@@ -323,7 +307,7 @@ impl Core {
 }
 
 /// The mode that a write or a change of owner leaves, if that is another.
-pub(super) fn without_privileges(mode: u32) -> Option<u32> {
+pub fn without_privileges(mode: u32) -> Option<u32> {
     let setgid = if mode & libc::S_IXGRP == 0 { 0 } else { libc::S_ISGID };
     let dropped = mode & (libc::S_ISUID | setgid);
     (dropped != 0 && mode & libc::S_IFMT == libc::S_IFREG).then_some(mode & !dropped)

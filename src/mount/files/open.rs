@@ -10,11 +10,11 @@ use parking_lot::Mutex;
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 
-use super::Core;
-use super::names::{Found, Place, without_privileges};
-use super::passthrough::Backing;
-use super::served::{DIR, View};
 use crate::ledger::Tool;
+use crate::mount::Core;
+use crate::mount::kernel::passthrough::Backing;
+use crate::mount::nodes::resolver::{Found, Place, without_privileges};
+use crate::mount::served::{DIR, View};
 use crate::tree::{Attributes, Stat};
 use crate::types::{Content, Error, Result};
 use crate::workspace::{Caller, Closing, Handle, Locks, Subject};
@@ -25,7 +25,7 @@ const LARGEST_CACHED: u64 = 256 << 20;
 const FOR_EXEC: OFlags = OFlags::from_bits_retain(0x20);
 const LONGEST_REQUEST: usize = 4 << 20;
 
-pub(super) struct File {
+pub struct File {
     pub node: u64,
     pub locks: Arc<Locks>,
     kind: Kind,
@@ -50,14 +50,14 @@ impl File {
     }
 }
 
-pub(super) struct Opened {
+pub struct Opened {
     pub number: u64,
     pub flags: FopenFlags,
     pub backing: Option<(Arc<Backing>, FopenFlags)>,
 }
 
 #[derive(Default)]
-pub(super) struct Opens {
+pub struct Opens {
     /// Two opens of one node take turns, or each could give it another file.
     turns: [Mutex<()>; 32],
     /// The threads that have just been answered ESTALE.
@@ -69,11 +69,11 @@ fn is_stale(error: &Error) -> bool {
 }
 
 impl Core {
-    pub(super) fn file(&self, number: u64) -> Result<Arc<File>> {
+    pub fn file(&self, number: u64) -> Result<Arc<File>> {
         Ok(self.files.read().get(&number).ok_or(Errno::BADF)?.clone())
     }
 
-    pub(super) fn handle(&self, number: u64) -> Result<Arc<Handle>> {
+    pub fn handle(&self, number: u64) -> Result<Arc<Handle>> {
         Ok(self.file(number)?.handle().ok_or(Errno::INVAL)?.clone())
     }
 
@@ -86,7 +86,7 @@ impl Core {
 
     /// After ESTALE the kernel looks the name up again, but only once. The node that it then brings
     /// had the name during this very `open`, so a reader may have it though it is replaced by now.
-    pub(super) fn open(
+    pub fn open(
         &self,
         caller: &Caller,
         id: u64,
@@ -216,7 +216,7 @@ impl Core {
     }
 
     /// With no name, an O_TMPFILE.
-    pub(super) fn create(
+    pub fn create(
         &self,
         caller: &Caller,
         (parent, name): (u64, Option<&[u8]>),
@@ -246,13 +246,7 @@ impl Core {
         Ok((found, opened))
     }
 
-    pub(super) fn read(
-        &self,
-        caller: &Caller,
-        number: u64,
-        offset: u64,
-        len: usize,
-    ) -> Result<Vec<u8>> {
+    pub fn read(&self, caller: &Caller, number: u64, offset: u64, len: usize) -> Result<Vec<u8>> {
         match &self.file(number)?.kind {
             Kind::Session(handle) => self.session.files.read(handle, offset, len),
             Kind::View(content) => Ok(content.read(offset, len)?.into_owned()),
@@ -270,7 +264,7 @@ impl Core {
     }
 
     /// No offset appends.
-    pub(super) fn write(
+    pub fn write(
         &self,
         caller: &Caller,
         number: u64,
@@ -291,7 +285,7 @@ impl Core {
         }
     }
 
-    pub(super) fn seek(&self, number: u64, offset: u64, to_hole: bool) -> Result<u64> {
+    pub fn seek(&self, number: u64, offset: u64, to_hole: bool) -> Result<u64> {
         match &self.file(number)?.kind {
             Kind::Session(handle) => self.session.files.seek(handle, offset, to_hole),
             Kind::View(content) if offset < content.size() => {
@@ -302,7 +296,7 @@ impl Core {
     }
 
     /// A write by someone without privileges clears the set-id bits.
-    pub(super) fn drop_privileges(&self, caller: &Caller, number: u64) -> Result<()> {
+    pub fn drop_privileges(&self, caller: &Caller, number: u64) -> Result<()> {
         let file = self.file(number)?;
         let mode = self.nodes.lock().get(file.node).and_then(|node| without_privileges(node.mode));
         let Some(handle) = file.handle().filter(|_| mode.is_some()) else { return Ok(()) };
@@ -315,7 +309,7 @@ impl Core {
         self.attributes(file.node).map(drop)
     }
 
-    pub(super) fn flush(&self, caller: &Caller, number: u64, lock_owner: u64) -> Result<()> {
+    pub fn flush(&self, caller: &Caller, number: u64, lock_owner: u64) -> Result<()> {
         let file = self.file(number)?;
         let flushed = file.handle().map_or(Ok(()), |handle| {
             self.session.writes.close(caller, handle, Closing::Descriptor)
@@ -328,7 +322,7 @@ impl Core {
         flushed
     }
 
-    pub(super) fn release(&self, number: u64) {
+    pub fn release(&self, number: u64) {
         let Some(file) = self.files.write().remove(&number) else { return };
         let Some(handle) = file.handle() else { return };
         if let Some(node) = self.nodes.lock().get(file.node) {
@@ -341,7 +335,7 @@ impl Core {
         }
     }
 
-    pub(super) fn release_all(&self) {
+    pub fn release_all(&self) {
         let numbers: Vec<_> = self.files.read().keys().copied().collect();
         numbers.into_iter().for_each(|number| self.release(number));
         while self.land_next() {}

@@ -13,7 +13,7 @@ use std::{fs, io, thread};
 use parking_lot::Mutex;
 use rustix::thread::UnshareFlags;
 
-use super::Core;
+use crate::mount::Core;
 use crate::policy::{Policy, Zone};
 use crate::types::RelPath;
 
@@ -24,7 +24,7 @@ const MOST: usize = 150_000;
 const PATIENCE: Duration = Duration::from_secs(5);
 
 #[derive(Default)]
-pub(super) struct Warmer {
+pub struct Warmer {
     stopped: AtomicBool,
     /// Held while a directory of the mount is open, which keeps it from being unmounted.
     reading: Mutex<()>,
@@ -81,7 +81,7 @@ fn part_from_descriptors() -> io::Result<()> {
 }
 
 impl Core {
-    pub(super) fn start_warming(&self, after: Duration) -> io::Result<()> {
+    pub fn start_warming(&self, after: Duration) -> io::Result<()> {
         let (warmer, workspace) = (self.warmer.clone(), &self.session.workspace);
         let Ok(policy) = workspace.law().map(|law| law.state.policy.clone()) else { return Ok(()) };
         let (real, mountpoint) = (workspace.tree.via(), self.session.mounted.mountpoint.clone());

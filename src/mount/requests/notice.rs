@@ -24,7 +24,7 @@ const MOST_AT_ONCE: usize = 256;
 static SENDING: AtomicUsize = AtomicUsize::new(0);
 
 /// Sends the notice of an error to the process that `thread` belongs to, then calls `reply`.
-pub(super) fn send(thread: u32, error: &Error, reply: impl FnOnce() + Send + 'static) {
+pub fn send(thread: u32, error: &Error, reply: impl FnOnce() + Send + 'static) {
     let mut text = format!("kaizafs: {error}\n");
     if let Error::Refused(_) = error {
         text += "  How to work here: .kaiza/GUIDE.md, at the workspace's root.\n";

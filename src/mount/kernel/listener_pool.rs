@@ -30,7 +30,7 @@ fn is_crowded() -> bool {
 }
 
 #[derive(Default)]
-pub(super) struct Shifts {
+pub struct Shifts {
     pub device: OnceLock<OwnedFd>,
     roster: Mutex<Roster>,
     call: Condvar,
@@ -67,7 +67,7 @@ thread_local! {
 }
 
 /// Lasts from a request's arrival until after its reply.
-pub(super) struct Shift<'a>(&'a Shifts);
+pub struct Shift<'a>(&'a Shifts);
 
 impl Shifts {
     fn has_request(&self) -> bool {

@@ -5,14 +5,15 @@ use std::sync::Arc;
 
 use fuser::{Errno, ReplyDirectoryPlus, ReplyEmpty, Request};
 
-use super::waiters::Wanted;
-use super::{Core, answers, notice};
+use super::{answers, notice};
+use crate::mount::Core;
+use crate::mount::files::locks::Wanted;
 use crate::tree::Owner;
 use crate::types::{Error, RelPath, Result};
 use crate::workspace::{Access, Caller};
 
 /// Any of fuser's replies.
-pub(super) trait Reply: Send + 'static {
+pub trait Reply: Send + 'static {
     fn fail(self, errno: Errno);
 }
 
@@ -64,7 +65,7 @@ type Place<'a> = (u64, Option<&'a [u8]>);
 
 impl Core {
     /// Runs a request's operation. A panic fails that request only.
-    pub(super) fn guarded<T>(&self, operation: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn guarded<T>(&self, operation: impl FnOnce() -> Result<T>) -> Result<T> {
         let serving = self.serving.read();
         if !*serving {
             return Err(rustix::io::Errno::NOTCONN.into());
@@ -74,7 +75,7 @@ impl Core {
     }
 
     /// For an operation on an open file.
-    pub(super) fn on_file<R: Reply, T>(
+    pub fn on_file<R: Reply, T>(
         &self,
         request: &Request,
         reply: R,
@@ -89,7 +90,7 @@ impl Core {
     }
 
     /// For an operation that works out a path.
-    pub(super) fn on_path<R: Reply, T>(
+    pub fn on_path<R: Reply, T>(
         &self,
         request: &Request,
         reply: R,
@@ -102,7 +103,7 @@ impl Core {
     }
 
     /// For an operation that works out two paths.
-    pub(super) fn on_paths<R: Reply, T>(
+    pub fn on_paths<R: Reply, T>(
         &self,
         request: &Request,
         reply: R,
@@ -125,7 +126,7 @@ impl Core {
     }
 
     /// For reading a directory, which fills the reply as it goes.
-    pub(super) fn on_listing(
+    pub fn on_listing(
         &self,
         request: &Request,
         id: u64,
@@ -149,7 +150,7 @@ impl Core {
     }
 
     /// For taking a lock, which another thread may answer later.
-    pub(super) fn on_lock(self: &Arc<Self>, request: &Request, wanted: Wanted, reply: ReplyEmpty) {
+    pub fn on_lock(self: &Arc<Self>, request: &Request, wanted: Wanted, reply: ReplyEmpty) {
         let (thread, _shift) = (request.pid(), self.shifts.begin());
         let answer = move |result: Result<()>| match result {
             Ok(()) => reply.ok(),

@@ -1,0 +1,5 @@
+//! Open files.
+
+pub mod locks;
+pub mod open;
+pub mod release_queue;

@@ -1,0 +1,7 @@
+//! The kernel's side of a mount.
+
+pub mod device;
+pub mod features;
+pub mod listener_pool;
+pub mod passthrough;
+pub mod warmer;

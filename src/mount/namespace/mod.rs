@@ -1,0 +1,4 @@
+//! Requests about names and attributes.
+
+pub mod listing;
+pub mod xattrs;
