@@ -58,7 +58,10 @@ fn write_status(out: &mut dyn Write, status: &status::Status) -> io::Result<()> 
         let task = status.tasks.iter().find(|task| task.plan == plan.id);
         task.iter().try_for_each(|task| writeln!(out, "            {}", task.progress()))?;
     }
-    status.held.iter().try_for_each(|path| writeln!(out, "held        {path} (in mounts only)"))?;
+    status
+        .swap_files
+        .iter()
+        .try_for_each(|path| writeln!(out, "held        {path} (in mounts only)"))?;
     status.proposals.iter().try_for_each(|path| writeln!(out, "proposal    {path}"))?;
     for failure in &status.failures {
         writeln!(out, "FAILING     {}", printable(failure))?;

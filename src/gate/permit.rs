@@ -55,7 +55,7 @@ pub fn end_is_final(standing: &Standing) -> bool {
     standing.level > Level::L0 && !(plan.phases.is_empty() && plan.checks.is_empty())
 }
 
-/// What an approver's acceptance of a finding is kept under.
+/// The hash by which an approver's acceptance names a finding.
 pub fn mark(finding: &Finding) -> Digest {
     Digest::of(format!(
         "{}\n{}",
@@ -286,7 +286,7 @@ impl Permit {
     }
 }
 
-/// The hash under which an approver's acceptance of this very change is kept. It covers the owner
+/// The hash by which an approver's acceptance names this very change. It covers the owner
 /// and the xattrs where the entry says that it changes those.
 pub fn review_mark(entry: &Entry) -> Digest {
     let change = serde_json::json!([entry.tool, entry.from, entry.before, entry.after, entry.mode]);

@@ -79,7 +79,7 @@ pub fn redeem(law: &Law, receipt: Receipt) -> Result<Permit, Refusal> {
                 || task_of_note(path) == Some(standing.task())
         }),
         None if receipt.free => zone == Zone::Free,
-        None => is_proposal(path) || path.is_gits() || receipt.checkout && within.is_some(),
+        None => is_proposal(path) || path.is_in_git_dir() || receipt.checkout && within.is_some(),
     };
     let is_known = receipt.authority.iter().all(|statement| state.graph.contains(statement));
     if is_reached && is_known && zone != Zone::Sealed {

@@ -142,7 +142,7 @@ impl Version {
     }
 }
 
-/// What a path held before something and after it.
+/// A path's version before something and after it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Step {
     pub path: RelPath,
@@ -160,7 +160,7 @@ impl Step {
     }
 }
 
-/// For each path, what it held before the first entry and after the last.
+/// For each path, its version before the first entry and after the last.
 pub fn net_steps<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Vec<Step> {
     let mut paths = BTreeMap::new();
     for step in entries.into_iter().flat_map(Entry::steps) {

@@ -82,7 +82,7 @@ impl Store {
         self.path("damaged")
     }
 
-    /// The file that occupies the room which is kept for commands on a full disk.
+    /// The file that occupies the room which is reserved for commands on a full disk.
     pub fn reserve_file(&self) -> PathBuf {
         self.path("reserve")
     }

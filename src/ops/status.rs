@@ -35,7 +35,8 @@ pub struct Status {
     pub waiting: Option<usize>,
     pub counts: Counts,
     /// Swap and backup files that only mounts show.
-    pub held: Vec<RelPath>,
+    #[serde(rename = "held")]
+    pub swap_files: Vec<RelPath>,
     /// What stops writes until `kaizafs recover`.
     pub problems: Vec<String>,
     /// Background work that is failing, and journals that could not be replayed.
@@ -108,7 +109,7 @@ impl Request for Ask {
                 .unwrap_or_default(),
             session: asked.session.map(|_| workspace.id().clone()),
             entries: head.seq,
-            held: crate::workspace::mount_only_files(workspace)?,
+            swap_files: crate::workspace::mount_only_files(workspace)?,
             proposals: proposal::unapproved(workspace)?,
             waiting: review::pending(workspace).ok().map(|items| items.len()),
             counts: history::counts(workspace)?,

@@ -128,7 +128,7 @@ impl Policy {
                 Zone::Sealed
             };
         }
-        let in_git = path.is_gits();
+        let in_git = path.is_in_git_dir();
         if (in_git && GitFile::at(path, is_dir).is_some()) || self.protected.guards(path) {
             Zone::Protected
         } else if self.review.guards(path) {
@@ -156,14 +156,14 @@ impl Policy {
     /// Whether the lists leave all that could lie in a directory free.
     fn is_wholly_free(&self, dir: &RelPath) -> bool {
         self.free.grants_all(dir)
-            && !(dir.is_root() || dir.is_gits() || self.guards_below(dir))
+            && !(dir.is_root() || dir.is_in_git_dir() || self.guards_below(dir))
             && !(self.protected.could_match_in(dir) || self.review.could_match_in(dir))
     }
 
     /// Whether all that is free in one free directory is free in this one too.
     pub fn frees_all_below(&self, dir: &RelPath) -> bool {
         self.free.grants_all(dir)
-            && !(dir.is_gits() || self.guards_below(dir) || self.review.reaches_below(dir))
+            && !(dir.is_in_git_dir() || self.guards_below(dir) || self.review.reaches_below(dir))
     }
 
     /// Whether rewriting the same bytes at this path needs no scope.

@@ -83,7 +83,7 @@ impl RelPath {
     }
 
     /// Whether this is a `.git`, or lies in one, at any depth.
-    pub fn is_gits(&self) -> bool {
+    pub fn is_in_git_dir(&self) -> bool {
         self.names().any(|name| name == b".git")
     }
 

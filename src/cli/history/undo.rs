@@ -52,19 +52,19 @@ pub struct Undo {
 /// Lists the steps. Of git's own files, only refs and those with later work are named.
 fn show(Preview { subject, reversal, later_work }: &Preview) {
     say(format_args!("Undoing {subject}:"));
-    let is_gits = |step: &&Step| step.path.is_gits() && !later_work.contains(&step.path);
-    let (gits, own): (Vec<_>, Vec<_>) = reversal.steps.iter().partition(is_gits);
+    let in_git_dir = |step: &&Step| step.path.is_in_git_dir() && !later_work.contains(&step.path);
+    let (git_files, own): (Vec<_>, Vec<_>) = reversal.steps.iter().partition(in_git_dir);
     let is_ref = |step: &&Step| {
         [".git/refs", ".git/packed-refs", ".git/HEAD"].iter().any(|it| step.path.is_within(it))
             && step.before.or(step.after).is_some_and(|it| !it.is_dir())
     };
-    let (refs, gits): (Vec<_>, Vec<_>) = gits.into_iter().partition(is_ref);
+    let (refs, git_files): (Vec<_>, Vec<_>) = git_files.into_iter().partition(is_ref);
     for step in own.iter().chain(&refs) {
         let note = if later_work.contains(&step.path) { "  (LATER WORK)" } else { "" };
         say(format_args!("  {:7}  {}{note}", verb(step), step.path));
     }
-    if !gits.is_empty() {
-        say(format_args!("  and {} of git's own", count(gits.len(), "path")));
+    if !git_files.is_empty() {
+        say(format_args!("  and {} of git's own", count(git_files.len(), "path")));
     }
 }
 

@@ -113,8 +113,9 @@ fn scope_flags<'a>(entries: impl Iterator<Item = &'a String>) -> String {
 }
 
 fn print_summary(summary: &Summary) {
-    let Summary { session, changed, refusals, warnings, leftovers, held, lacking, scope, .. } =
-        summary;
+    let Summary {
+        session, changed, refusals, warnings, leftovers, swap_files, lacking, scope, ..
+    } = summary;
     let refused = count(refusals.values().sum::<u64>(), "refusal");
     let files = count(changed.len(), "file");
     say(ERR.strong(format_args!("kaizafs: session {session} changed {files}, with {refused}")));
@@ -128,8 +129,8 @@ fn print_summary(summary: &Summary) {
     if !lacking.is_empty() {
         say(format_args!("  it lacked: {}", scope_flags(lacking.iter().take(10))));
     }
-    if !held.is_empty() {
-        say(format_args!("  held:      {}; in mounts only", some_of(held.iter())));
+    if !swap_files.is_empty() {
+        say(format_args!("  held:      {}; in mounts only", some_of(swap_files.iter())));
     }
     if !warnings.is_empty() {
         say(format_args!("  warnings:  {}", ERR.doubtful(tally(warnings))));

@@ -20,7 +20,7 @@ pub fn write_diff(versions: &Versions, entries: &[Entry], out: &mut dyn Write) -
 /// to patch, and tasks' notes, which a clone does not have.
 pub fn write_patch(versions: &Versions, entries: &[Entry], out: &mut dyn Write) -> io::Result<()> {
     let mut steps = net_steps(entries);
-    steps.retain(|step| !step.path.is_gits());
+    steps.retain(|step| !step.path.is_in_git_dir());
     steps.retain(|step| task_of_note(&step.path).is_none());
     steps.iter().try_for_each(|step| write_step(versions, step, true, out))
 }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::sessions::{changes, gits_files, last_session, newest_change};
+use super::sessions::{changes, git_backups, last_session, newest_change};
 use super::steps::{Span, is_dir, steps};
 use crate::ledger::{Entry, Filter, Outcome, Step, Tool, net_steps};
 use crate::types::{Error, InputError, PlanId, RelPath, Result, SessionId};
@@ -78,9 +78,10 @@ pub fn preview(workspace: &Workspace, target: &Target) -> Result<Preview> {
     }
 
     let mut spans = spans(workspace, &entries);
-    for (path, kept) in session.map(|id| gits_files(workspace, id)).transpose()?.unwrap_or_default()
+    for (path, backup) in
+        session.map(|id| git_backups(workspace, id)).transpose()?.unwrap_or_default()
     {
-        spans.entry(path).or_insert(Span { first: kept.before, last: kept.after });
+        spans.entry(path).or_insert(Span { first: backup.before, last: backup.after });
     }
     preview_of(workspace, subject, spans, &entries)
 }

@@ -30,22 +30,22 @@ pub fn newest_change(workspace: &Workspace, path: Option<&RelPath>) -> Result<Op
 }
 
 /// The backups of git's own files that a session made in this worktree.
-pub fn gits_files(workspace: &Workspace, session: &SessionId) -> Result<BTreeMap<RelPath, Kept>> {
-    let mut kept = workspace.kept_by(session)?;
-    kept.retain(|_, kept| kept.worktree == workspace.site.worktree_name());
-    Ok(kept)
+pub fn git_backups(workspace: &Workspace, session: &SessionId) -> Result<BTreeMap<RelPath, Kept>> {
+    let mut backups = workspace.kept_by(session)?;
+    backups.retain(|_, backup| backup.worktree == workspace.site.worktree_name());
+    Ok(backups)
 }
 
 /// Whether a session's changes to git's own files amount to anything.
 pub fn changed_git(workspace: &Workspace, session: &SessionId) -> Result<bool> {
-    for (path, kept) in gits_files(workspace, session)? {
+    for (path, backup) in git_backups(workspace, session)? {
         // For an object only its presence counts, and that was not recorded, so it is looked up.
-        let after = if kept.after == Some(kept.before) {
-            workspace.version_at(&path)?.is_some().then_some(kept.before).flatten()
+        let after = if backup.after == Some(backup.before) {
+            workspace.version_at(&path)?.is_some().then_some(backup.before).flatten()
         } else {
-            kept.after.flatten()
+            backup.after.flatten()
         };
-        if !is_alike(workspace, &path, kept.before, after)? {
+        if !is_alike(workspace, &path, backup.before, after)? {
             return Ok(true);
         }
     }

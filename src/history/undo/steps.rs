@@ -31,7 +31,7 @@ pub fn is_alike(
     if workspace.versions.same(a, b) {
         return Ok(true);
     }
-    if path.name() != b"index" || !path.is_gits() {
+    if path.name() != b"index" || !path.is_in_git_dir() {
         return Ok(false);
     }
     if let Some(found) = Snapshot::take(&workspace.tree, path)? {

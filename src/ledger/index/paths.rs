@@ -1,4 +1,6 @@
 //! What the ledger last said of each path, and where one change does not follow from the last.
+//!
+//! On disk, the table of last recorded versions is named `held`.
 
 use std::io;
 
@@ -12,7 +14,7 @@ use crate::types::{Digest, RelPath, WorktreeName};
 
 /// The version that the ledger last recorded for a path.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Held {
+pub struct LastRecorded {
     /// `None` if the path was removed.
     pub version: Option<Version>,
     /// When that was recorded, in milliseconds since 1970.
@@ -30,16 +32,16 @@ pub struct Gap {
 
 impl Index {
     /// What the ledger last recorded for a path, or `None` if it has never named it.
-    pub fn held(
+    pub fn last_recorded(
         &self,
         worktree: Option<&WorktreeName>,
         path: &RelPath,
-    ) -> io::Result<Option<Held>> {
+    ) -> io::Result<Option<LastRecorded>> {
         last_recorded(&self.0, worktree_key(worktree), path).map_err(from_sql)
     }
 
     /// The paths below `dir` that the ledger says exist.
-    pub fn held_below(
+    pub fn existing_below(
         &self,
         worktree: Option<&WorktreeName>,
         dir: &RelPath,
@@ -59,7 +61,7 @@ impl Index {
     }
 
     /// The content that the ledger says is in some worktree now.
-    pub fn held_content(&self) -> io::Result<Vec<Digest>> {
+    pub fn current_content(&self) -> io::Result<Vec<Digest>> {
         let query = || -> rusqlite::Result<Vec<Digest>> {
             let mut query = self.0.prepare("SELECT content FROM held WHERE content IS NOT NULL")?;
             query.query_map([], |row| row.get(0).map(Digest))?.collect()
@@ -93,11 +95,11 @@ fn last_recorded(
     db: &Connection,
     worktree: &str,
     path: &RelPath,
-) -> rusqlite::Result<Option<Held>> {
+) -> rusqlite::Result<Option<LastRecorded>> {
     let read = |row: &rusqlite::Row| {
         let content = row.get::<_, Option<[u8; 32]>>(1)?.map(Digest);
         let mode = row.get::<_, Option<u32>>(0)?.map(FileMode);
-        Ok(Held { version: mode.map(|mode| Version { mode, content }), time: row.get(2)? })
+        Ok(LastRecorded { version: mode.map(|mode| Version { mode, content }), time: row.get(2)? })
     };
     let sql = "SELECT mode, content, time FROM held WHERE worktree = ? AND path = ?";
     db.prepare_cached(sql)?.query_row(params![worktree, path.as_bytes()], read).optional()

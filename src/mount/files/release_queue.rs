@@ -58,7 +58,7 @@ impl Core {
     /// and only git's own files must follow the saves that they describe.
     pub fn land_earlier_than(&self, path: &RelPath, kind: FileType) {
         let is_idle = self.lander.queue.is_empty() && !self.lander.busy.is_locked();
-        if !is_idle && (path.is_gits() || !self.session.zones.is_free(path, kind)) {
+        if !is_idle && (path.is_in_git_dir() || !self.session.zones.is_free(path, kind)) {
             self.land_earlier();
         }
     }

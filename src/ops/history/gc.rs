@@ -52,7 +52,7 @@ pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
     };
 
     let mut old = HashSet::new();
-    let mut live = HashSet::from_iter(workspace.held_content(end)?);
+    let mut live = HashSet::from_iter(workspace.current_content(end)?);
     for (task, (_, versions)) in &tasks {
         let group = if task.as_ref().is_some_and(is_over) { &mut old } else { &mut live };
         group.extend(versions);
@@ -60,9 +60,9 @@ pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
     for (time, session) in workspace.git_sessions()? {
         let is_over =
             is_old(time) && sessions.get(&session).is_none_or(|it| it.iter().all(is_over));
-        let kept = workspace.kept_by(&session)?.into_values();
+        let backups = workspace.kept_by(&session)?.into_values();
         let versions =
-            kept.flat_map(|it| [it.before, it.after.flatten()]).filter_map(|it| it?.content);
+            backups.flat_map(|it| [it.before, it.after.flatten()]).filter_map(|it| it?.content);
         if is_over {
             old.extend(versions);
             workspace.forget_gits_files(&session)?;

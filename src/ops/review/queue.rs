@@ -42,7 +42,7 @@ fn paths_of<S: serde::Serializer>(items: &[Item], serializer: S) -> Result<S::Ok
 #[serde(rename_all = "snake_case")]
 pub enum Accepted {
     Landed,
-    /// It cannot land from what was kept. It passes when its writer tries again.
+    /// It cannot land from the stored content. It passes when its writer tries again.
     PassesNextTime,
 }
 
@@ -245,7 +245,7 @@ impl Item {
         Ok(findings)
     }
 
-    /// Signs for the change, and lands it if all of it was kept. A git step has to be run again.
+    /// Signs for the change, and lands it if all of it is stored. A git step has to be run again.
     pub fn accept(&self, workspace: &Workspace, signer: &Signer) -> Result<Accepted> {
         let accepted = self.accept_own(workspace, signer)?;
         for other in self.others.iter().filter(|other| other.acceptable) {

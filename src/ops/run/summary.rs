@@ -24,7 +24,8 @@ pub struct Summary {
     /// Temporary files that were left behind, and that the gates then refused.
     pub leftovers: Vec<RelPath>,
     /// Swap and backup files that only mounts show.
-    pub held: Vec<RelPath>,
+    #[serde(rename = "held")]
+    pub swap_files: Vec<RelPath>,
     /// The scope entries that refused changes lacked.
     pub lacking: BTreeSet<String>,
     /// How many of its refused changes wait in `review`.
@@ -51,7 +52,7 @@ impl Summary {
             .entries(&Filter { session: Some(summary.session.clone()), ..Filter::default() })?;
         entries.iter().for_each(|entry| summary.add(entry));
         summary.changed = net_changes(&entries);
-        summary.held = crate::workspace::mount_only_files(workspace)?;
+        summary.swap_files = crate::workspace::mount_only_files(workspace)?;
         summary.undoable = entries.iter().any(|entry| entry.landed() && entry.tool != Tool::Drift)
             || history::changed_git(workspace, &summary.session).unwrap_or_else(|cause| {
                 log::debug!("cannot tell whether the run changed the repository: {cause}");

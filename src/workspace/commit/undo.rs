@@ -181,11 +181,13 @@ impl Workspace {
             return self.put_free(path, found.as_ref(), wanted).map(|()| true);
         }
         let (actor, session) = (Some(Caller::this_process().actor()), session.clone());
-        let held =
-            self.indexed(self.ledger_end()?)?.held(self.site.worktree_name().as_ref(), path)?;
+        let recorded = self
+            .indexed(self.ledger_end()?)?
+            .last_recorded(self.site.worktree_name().as_ref(), path)?;
         // A hash that was keyed for the secret in the file stays keyed.
-        let keyed =
-            held.is_some_and(|held| now.is_some() && held.version == self.versions.conceal(now));
+        let keyed = recorded.is_some_and(|recorded| {
+            now.is_some() && recorded.version == self.versions.conceal(now)
+        });
         let entry = Entry { actor, session, keyed, ..Entry::new(tool) };
         self.put(&warrant.permit(path)?, entry, found.as_ref(), wanted)?;
         Ok(true)

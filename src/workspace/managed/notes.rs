@@ -88,11 +88,11 @@ impl Locked<'_> {
         let (tree, worktree) = (&workspace.tree, workspace.site.worktree_name());
         let mut notes = workspace.first_notes(state, standing)?;
         let index = workspace.indexed(self.end())?;
-        let mut paths = index.held_below(worktree.as_ref(), &dir)?;
+        let mut paths = index.existing_below(worktree.as_ref(), &dir)?;
         paths.extend(notes.keys().cloned());
         for path in paths {
-            let Some(held) = index.held(worktree.as_ref(), &path)? else { continue };
-            match held.version.and_then(|version| version.content) {
+            let Some(recorded) = index.last_recorded(worktree.as_ref(), &path)? else { continue };
+            match recorded.version.and_then(|version| version.content) {
                 Some(digest) => notes.insert(path, workspace.versions.read(&digest)?),
                 None => notes.remove(&path),
             };
@@ -116,7 +116,7 @@ impl Locked<'_> {
     fn clear_untouched_notes(&self, state: &State, standing: &Standing) -> Result<()> {
         let (workspace, dir) = (self.workspace, standing.notes());
         let (tree, worktree) = (&workspace.tree, workspace.site.worktree_name());
-        if !workspace.indexed(self.end())?.held_below(worktree.as_ref(), &dir)?.is_empty() {
+        if !workspace.indexed(self.end())?.existing_below(worktree.as_ref(), &dir)?.is_empty() {
             return Ok(());
         }
         let (first, paths) = (workspace.first_notes(state, standing)?, workspace.children(&dir));

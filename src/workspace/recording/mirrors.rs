@@ -25,7 +25,7 @@ impl Workspace {
     pub fn is_private(&self, path: &RelPath) -> bool {
         let name = path.name();
         let is_env = name == b".env" || name.starts_with(b".env.") && name.ends_with(b".local");
-        is_env || path.is_gits() || self.ignored.contains(path)
+        is_env || path.is_in_git_dir() || self.ignored.contains(path)
     }
 
     /// Makes it if there is none.

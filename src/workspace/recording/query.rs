@@ -57,8 +57,8 @@ impl Workspace {
     }
 
     /// The content that the ledger says is in some worktree now.
-    pub fn held_content(&self, end: u64) -> io::Result<Vec<Digest>> {
-        self.indexed(end)?.held_content()
+    pub fn current_content(&self, end: u64) -> io::Result<Vec<Digest>> {
+        self.indexed(end)?.current_content()
     }
 
     /// The session that `text` names by its id or the start of it.

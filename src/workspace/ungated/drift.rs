@@ -9,7 +9,7 @@ use std::io;
 use parking_lot::Mutex;
 
 use crate::gate::{self, Law};
-use crate::ledger::{Detail, DriftFacts, Entry, Held, Tool, Version};
+use crate::ledger::{Detail, DriftFacts, Entry, LastRecorded, Tool, Version};
 use crate::policy::{Zone, task_of_note};
 use crate::tree::{Stat, Time};
 use crate::types::{RelPath, Result, Scope};
@@ -27,7 +27,7 @@ pub(in crate::workspace) struct Suspects(Mutex<BTreeSet<RelPath>>);
 /// A difference, and what must still hold when it is recorded.
 struct Found {
     entry: Entry,
-    held: Option<Held>,
+    recorded: Option<LastRecorded>,
     stamp: Option<u64>,
 }
 
@@ -118,14 +118,14 @@ impl Workspace {
             }
             // What its owner has closed to this process cannot be compared.
             let Ok(stat) = self.tree.find(&path) else { continue };
-            let held = self.index.lock().held(worktree.as_ref(), &path)?;
+            let recorded = self.index.lock().last_recorded(worktree.as_ref(), &path)?;
             let is_dir = stat.is_some_and(|stat| stat.is_dir());
             let is_new = |stat: Stat| {
-                held.is_none_or(|held| held.version.is_none())
+                recorded.is_none_or(|recorded| recorded.version.is_none())
                     && stat.identity.born / 1_000_000 > since
             };
             if path.is_root() || !is_dir {
-                paths.extend(self.index.lock().held_below(worktree.as_ref(), &path)?);
+                paths.extend(self.index.lock().existing_below(worktree.as_ref(), &path)?);
             }
             if is_dir
                 && is_watched(&law, &path, true)
@@ -135,11 +135,11 @@ impl Workspace {
                 paths.extend(names.into_iter().map(|name| path.join(name)));
             }
             let stat = stat.filter(|_| !is_dir);
-            let is_news = held.is_some()
+            let is_news = recorded.is_some()
                 || stat.is_some_and(|stat| millis(stat.ctime) > since)
                     && law.state.policy.temporary(&path, false, &|_| false).is_none();
             if is_news && is_watched(&law, &path, false) {
-                match self.difference(&path, held, stat) {
+                match self.difference(&path, recorded, stat) {
                     Err(error) if error.kind() == io::ErrorKind::StorageFull => Err(error)?,
                     // It has gone again, or cannot be read.
                     difference => found.extend(difference.ok().flatten()),
@@ -152,10 +152,10 @@ impl Workspace {
 
         let mut locked = self.lock()?;
         let (index, mut entries) = (self.indexed(locked.end())?, Vec::new());
-        for Found { entry, held, stamp } in found {
+        for Found { entry, recorded, stamp } in found {
             let path = entry.path.clone().unwrap_or_default();
             let now = self.tree.find(&path)?.filter(|stat| !stat.is_dir());
-            if index.held(worktree.as_ref(), &path)? == held
+            if index.last_recorded(worktree.as_ref(), &path)? == recorded
                 && now.map(|stat| stat.stamp()) == stamp
             {
                 entries.push(entry);
@@ -168,16 +168,17 @@ impl Workspace {
     fn difference(
         &self,
         path: &RelPath,
-        held: Option<Held>,
+        recorded: Option<LastRecorded>,
         stat: Option<Stat>,
     ) -> io::Result<Option<Found>> {
-        let before = held.and_then(|held| held.version).filter(|version| !version.is_dir());
+        let before =
+            recorded.and_then(|recorded| recorded.version).filter(|version| !version.is_dir());
         // A mount's own landings wake the watcher too, and need not be read again.
-        if let (Some(held), Some(before), Some(stat)) = (held, before, stat)
+        if let (Some(recorded), Some(before), Some(stat)) = (recorded, before, stat)
             && before.mode.0 == stat.mode
             && stat.size > LARGEST_STORED / 64
-            && millis(stat.mtime) <= held.time
-            && millis(stat.ctime) <= held.time + LANDING
+            && millis(stat.mtime) <= recorded.time
+            && millis(stat.ctime) <= recorded.time + LANDING
         {
             return Ok(None);
         }
@@ -194,11 +195,11 @@ impl Workspace {
         }
         // What such a path held before, if anything, the ledger never saw.
         let detail =
-            held.is_none().then(|| Detail::of(DriftFacts { found_by: None, first_seen: true }));
+            recorded.is_none().then(|| Detail::of(DriftFacts { found_by: None, first_seen: true }));
         let entry = Entry { detail, keyed: has_secret, ..Entry::at(Tool::Drift, path) };
         let entry = self.complete(entry.between(None, after))?;
         let (before_mode, before) = (before.map(|it| it.mode), before.and_then(|it| it.content));
         let stamp = now.map(|now| now.stat.stamp());
-        Ok(Some(Found { entry: Entry { before_mode, before, ..entry }, held, stamp }))
+        Ok(Some(Found { entry: Entry { before_mode, before, ..entry }, recorded, stamp }))
     }
 }

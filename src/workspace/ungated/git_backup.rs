@@ -61,7 +61,7 @@ pub struct Kept {
 /// Whether the path is in git's object store, if it is in a git directory at all.
 fn is_object(path: &RelPath) -> Option<bool> {
     let is_transient = || path.name().ends_with(b".lock") || path.name().starts_with(b"tmp_");
-    let is_gits = path.is_gits() && !is_transient();
+    let is_gits = path.is_in_git_dir() && !is_transient();
     is_gits.then(|| crate::git::range::is_object(path))
 }
 

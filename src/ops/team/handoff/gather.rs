@@ -48,7 +48,7 @@ pub fn gather(
         .extend(untouched.map(|path| (path.clone(), "it was not changed under this task".into())));
     for Step { path, before, after } in net_steps(&changes) {
         let Touched { was_dir, keyed } = touched.get(&path).copied().unwrap_or_default();
-        if path.is_gits() || law.state.policy.zone(&path, was_dir) == Zone::Free {
+        if path.is_in_git_dir() || law.state.policy.zone(&path, was_dir) == Zone::Free {
             continue;
         }
         let snapshot = Snapshot::take(&workspace.tree, &path)?;
@@ -112,7 +112,9 @@ fn elsewhere(workspace: &Workspace, standing: &Standing) -> Result<BTreeMap<RelP
             None => entry.worktree.as_ref().map_or("main".into(), ToString::to_string),
         };
         let why = format!("it was changed in the worktree {worktree}");
-        withheld.extend(entry.path.filter(|path| !path.is_gits()).map(|path| (path, why.clone())));
+        withheld.extend(
+            entry.path.filter(|path| !path.is_in_git_dir()).map(|path| (path, why.clone())),
+        );
     }
     let waits = |item: &review::Item| {
         item.acceptable && item.entry.plan_hash.is_some_and(|id| plans.contains(&id))

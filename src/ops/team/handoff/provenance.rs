@@ -97,7 +97,9 @@ impl<'a> Provenance<'a> {
             let is_odd = gate::require_plain_note(policy, path, kind).is_err();
             return Ok(is_odd.then_some(Objection::OddNote));
         }
-        if matches!(policy.zone(path, kind.is_dir()), Zone::Free | Zone::Sealed) || path.is_gits() {
+        if matches!(policy.zone(path, kind.is_dir()), Zone::Free | Zone::Sealed)
+            || path.is_in_git_dir()
+        {
             return Ok(Some(Objection::NotGoverned));
         }
         self.objection_from_ledgers(path, version)

@@ -19,7 +19,7 @@ use crate::workspace::Workspace;
 #[derive(Serialize)]
 pub struct Resumed {
     pub plan: PlanId,
-    /// False if this device held the task already.
+    /// False if this device had the task already.
     pub taken: bool,
     /// Absent if nobody has handed the task off.
     pub handoff: Option<Handoff>,

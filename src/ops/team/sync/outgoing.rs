@@ -99,7 +99,7 @@ impl<'a> Outgoing<'a> {
             }
         }
         for digest in content.iter().filter(|it| !published.content.contains_key(it)) {
-            // Only the devices that have held the task have it.
+            // Only the devices that have worked on the task have it.
             if let Ok(stored) = self.workspace.versions.get(digest)
                 && stored.digest == *digest
             {

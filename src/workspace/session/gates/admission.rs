@@ -98,7 +98,7 @@ impl Admitter {
             Err(Error::Refused(refusal)) if is_for_want_of_a_plan(&refusal) => *refusal,
             other => return other.map(Ok),
         };
-        let is_gits_setting = path.is_gits()
+        let is_gits_setting = path.is_in_git_dir()
             && matches!(path.name(), b".git" | b"commondir" | b"config" | b"config.worktree")
             && quirks::is_git(author);
         let may_wait = is_gits_setting
@@ -126,7 +126,10 @@ impl Admitter {
             Err(Error::Refused(refusal)) if is_for_want_of_a_plan(&refusal) => refusal,
             other => return other,
         };
-        if kind.is_file() && path.is_gits() && old.size().max(new.size()) < LONGEST_CONFIG as u64 {
+        if kind.is_file()
+            && path.is_in_git_dir()
+            && old.size().max(new.size()) < LONGEST_CONFIG as u64
+        {
             let (old, new) = (old.read(0, LONGEST_CONFIG)?, new.read(0, LONGEST_CONFIG)?);
             let roots: Vec<_> = self.zones.roots().iter().map(|root| root.as_path()).collect();
             let law = self.workspace.law()?;

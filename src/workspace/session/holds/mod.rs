@@ -110,7 +110,8 @@ impl Holds {
     /// The git step that a change to this path by this caller belongs to. Git's own files are in none.
     pub fn step_of(&self, caller: &Caller, path: &RelPath) -> Option<Arc<Transaction>> {
         let mut newest_first = self.transactions().into_iter().rev();
-        newest_first.find(|it| it.index_lock().is_some() && !path.is_gits() && it.includes(caller))
+        newest_first
+            .find(|it| it.index_lock().is_some() && !path.is_in_git_dir() && it.includes(caller))
     }
 
     /// Checks that no one else's transaction holds the path or its directory. Returns the git step

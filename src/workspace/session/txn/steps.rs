@@ -47,7 +47,7 @@ pub struct Transactions {
 }
 
 fn is_index_lock(path: &RelPath) -> bool {
-    path.name() == b"index.lock" && path.is_gits()
+    path.name() == b"index.lock" && path.is_in_git_dir()
 }
 
 impl Transactions {
@@ -74,7 +74,7 @@ impl Transactions {
         // An earlier lock was removed from outside.
         self.end_step(path);
         let root =
-            path.ancestors().take_while(RelPath::is_gits).last().unwrap_or_default().parent();
+            path.ancestors().take_while(RelPath::is_in_git_dir).last().unwrap_or_default().parent();
         if root.is_root() || !self.zones.is_free(&root, FileType::Directory) {
             self.of_git_steps().view.holds.begin(CommitPoint::IndexLock(path.clone()), caller);
         }
