@@ -13,7 +13,8 @@ mod task;
 mod undo;
 
 pub(crate) use audit::export::export;
-pub(crate) use audit::status::{PlanStatus, changes, link_names};
+pub(crate) use audit::plan_files::{Audience, PlanFile};
+pub(crate) use audit::status::{PlanStatus, link_names};
 pub(crate) use chain::mirrors::{Sequel, ends_in_seal};
 pub(crate) use chain::query::{Chains, has_checkpoint};
 pub(crate) use chain::read::walk;

@@ -1,13 +1,13 @@
 //! The auditor's view as plain files, for someone with no kaizafs.
 
-use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Read, Write};
 use std::path::Path;
 
-use super::status::{PlanStatus, changes, link_names};
-use crate::history::{Progress, write_patch};
-use crate::ledger::{Filter, Statement, net_steps};
+use super::plan_files::{Audience, PlanFile};
+use super::status::link_names;
+use crate::history::Progress;
+use crate::ledger::{Filter, Statement};
 use crate::state::{Standing, State};
 use crate::types::{Context, InputError, Result};
 use crate::workspace::Workspace;
@@ -76,28 +76,11 @@ fn write_documents(workspace: &Workspace, dir: &Path) -> Result<()> {
 }
 
 fn write_plan(workspace: &Workspace, standing: &Standing, dir: &Path) -> Result<()> {
-    let lines = changes(workspace, standing.id())?;
     fs::create_dir_all(dir)?;
-    fs::write(dir.join("plan.md"), workspace.store().document(&standing.id().0)?)?;
-    fs::write(dir.join("approval.sig"), &standing.approval.signature.0)?;
-    let status = serde_json::json!(PlanStatus::of(standing));
-    fs::write(dir.join("status.json"), format!("{status:#}\n"))?;
-    let text: Vec<_> = lines.iter().flat_map(|line| [&line.text[..], b"\n"]).collect();
-    fs::write(dir.join("changes.jsonl"), text.concat())?;
-
-    // An export leaves this machine, so the patch leaves out every file whose hash is keyed.
-    let mut landed: Vec<_> =
-        lines.iter().flat_map(|line| line.entry()).filter(|it| it.landed()).collect();
-    let keyed = landed.iter().filter(|it| it.keyed).flat_map(|it| it.steps());
-    let private: HashSet<_> = keyed.map(|step| step.path).collect();
-    landed.retain(|entry| entry.steps().all(|step| !private.contains(&step.path)));
-
-    let mut patch = BufWriter::new(File::create(dir.join("changes.diff"))?);
-    let versions = net_steps(&landed).into_iter().flat_map(|it| [it.before, it.after]);
-    if versions.filter_map(|it| it?.content).all(|it| workspace.versions.get(&it).is_ok()) {
-        write_patch(&workspace.versions, &landed, &mut patch)?;
-    } else {
-        writeln!(patch, "The store no longer has this plan's file versions.")?;
+    for file in PlanFile::ALL {
+        let mut out = BufWriter::new(File::create(dir.join(file.name()))?);
+        file.write(workspace, standing, Audience::Outside, &mut out)?;
+        out.flush()?;
     }
-    Ok(patch.flush()?)
+    Ok(())
 }

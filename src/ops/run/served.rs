@@ -11,8 +11,7 @@ use rustix::fs::FileType;
 use rustix::io::Errno;
 
 use super::dispatch;
-use crate::history::{self, PlanStatus};
-use crate::ledger::Entry;
+use crate::history::{self, Audience, PlanFile};
 use crate::mount::{Served, View};
 use crate::ops::request::{Asked, REQUEST_FILE};
 use crate::state::Standing;
@@ -22,8 +21,6 @@ use crate::workspace::{Body, Caller, MountInfo, SESSION_FILE, Session};
 const LEDGER: &str = "audit-log.jsonl";
 const TASK_INDEX: &str = "task-index.yaml";
 const GUIDE: &str = "GUIDE.md";
-const PLAN_FILES: [&str; 5] =
-    ["plan.md", "approval.sig", "status.json", "changes.jsonl", "changes.diff"];
 
 pub(crate) struct Views {
     session: Arc<Session>,
@@ -42,7 +39,7 @@ enum Node {
     Links { active: bool },
     Link(PlanId),
     Plan,
-    PlanFile(Standing, &'static str),
+    PlanFile(Standing, PlanFile),
 }
 
 impl Views {
@@ -75,36 +72,29 @@ impl Views {
                 Node::Link(*history::link_names(&law()?.state, which == "active").get(name)?)
             }
             ["plans", id] => plan(id).map(|_| Node::Plan)?,
-            ["plans", id, name] => {
-                Node::PlanFile(plan(id)?, PLAN_FILES.into_iter().find(|known| *known == name)?)
-            }
+            ["plans", id, name] => Node::PlanFile(plan(id)?, PlanFile::named(name)?),
             _ => return None,
         })
     }
 
-    fn plan_file(&self, path: &RelPath, standing: &Standing, name: &str) -> Result<Body> {
+    fn plan_file(&self, path: &RelPath, standing: &Standing, file: PlanFile) -> Result<Body> {
         let workspace = &self.session.workspace;
-        match name {
-            "plan.md" => return Ok(workspace.store().document(&standing.id().0)?.into()),
-            "approval.sig" => return Ok(standing.approval.signature.0.clone().into_bytes().into()),
-            "status.json" => return json(&PlanStatus::of(standing)),
-            _ => self.session.land_closed(),
+        let make = || -> Result<Body> {
+            let mut text = Vec::new();
+            file.write(workspace, standing, Audience::Local, &mut text)?;
+            Ok(text.into())
+        };
+        if !file.lists_changes() {
+            return make();
         }
+        self.session.land_closed();
         let end = workspace.ledger_end()?;
         if let Some((.., body)) =
             self.last.lock().as_ref().filter(|(last, then, _)| last == path && *then == end)
         {
             return Ok(body.clone());
         }
-        let (lines, mut text) = (history::changes(workspace, standing.id())?, Vec::new());
-        if name == "changes.jsonl" {
-            lines.iter().for_each(|line| text.extend(line.text.iter().chain(b"\n")));
-        } else {
-            let landed: Vec<_> =
-                lines.iter().filter_map(|line| line.entry().ok()).filter(Entry::landed).collect();
-            history::write_patch(&workspace.versions, &landed, &mut text)?;
-        }
-        let body = Body::from(text);
+        let body = make()?;
         *self.last.lock() = Some((path.clone(), end, body.clone()));
         Ok(body)
     }
@@ -161,8 +151,8 @@ impl Served for Views {
                 dir(history::link_names(&workspace.law()?.state, active).into_keys())
             }
             Node::Link(id) => View::Link(format!("../{id}").into_bytes()),
-            Node::Plan => dir(PLAN_FILES),
-            Node::PlanFile(standing, name) => file(self.plan_file(path, &standing, name)?),
+            Node::Plan => dir(PlanFile::ALL.map(PlanFile::name)),
+            Node::PlanFile(standing, which) => file(self.plan_file(path, &standing, which)?),
         })
     }
 
