@@ -79,6 +79,6 @@ impl Scratch {
 
     pub fn refused(&self) -> Vec<Entry> {
         let filter = Filter { result: Some(Outcome::Refused), ..Filter::default() };
-        self.workspace.entries(&filter).unwrap()
+        self.workspace.query.entries(&filter).unwrap()
     }
 }

@@ -47,6 +47,7 @@ pub fn age(bench: &Bench, plan: &str) {
     let signer = here.signer().unwrap();
     bench.sh(&format!("kaizafs -C large run --plan {plan} -- sh -c 'echo x > work/first'"));
     let model = workspace
+        .query
         .entries(&Filter { tool: Some(Tool::Write), last: Some(1), ..Filter::default() })
         .unwrap()
         .remove(0);
@@ -76,8 +77,13 @@ pub fn age(bench: &Bench, plan: &str) {
             Entry { path, authority, ..model.clone() }
                 .between(round.checked_sub(1).map(|last| versions[last]), Some(*after))
         };
-        workspace.lock().unwrap().append(&mut (0..1_000).map(save).collect::<Vec<_>>()).unwrap();
-        workspace.seal().unwrap();
+        workspace
+            .ledger
+            .lock()
+            .unwrap()
+            .append(&mut (0..1_000).map(save).collect::<Vec<_>>())
+            .unwrap();
+        workspace.signing.seal().unwrap();
     }
 }
 

@@ -68,10 +68,11 @@ pub fn time(bench: &Bench, wanted: &dyn Fn(&str) -> bool) {
     let short = approve("work/short/");
     let here = Invocation::new(&bench.path("large"), Home::at(bench.path("home")), None).unwrap();
     let workspace = here.workspace().unwrap();
-    if workspace.lock().unwrap().head().seq < 1_000_000 {
+    if workspace.ledger.lock().unwrap().head().seq < 1_000_000 {
         commands::age(bench, &fresh);
     }
-    let newest = |filter| workspace.entries(&Filter { last: Some(1), ..filter }).unwrap().remove(0);
+    let newest =
+        |filter| workspace.query.entries(&Filter { last: Some(1), ..filter }).unwrap().remove(0);
     let old = Some(RelPath::ROOT.join("work/old"));
     let long = newest(Filter { path: old, ..Filter::default() }).plan_hash.unwrap().to_string();
 
@@ -87,8 +88,13 @@ pub fn time(bench: &Bench, wanted: &dyn Fn(&str) -> bool) {
         let path = Some(RelPath::ROOT.join(format!("work/old/{}.c", n % 500)));
         Entry { path, ..model.clone() }
     };
-    workspace.lock().unwrap().append(&mut (0..5_000).map(refusal).collect::<Vec<_>>()).unwrap();
-    workspace.seal().unwrap();
+    workspace
+        .ledger
+        .lock()
+        .unwrap()
+        .append(&mut (0..5_000).map(refusal).collect::<Vec<_>>())
+        .unwrap();
+    workspace.signing.seal().unwrap();
     run(&short, "mkdir work/short; for n in {1..199}; do seq $n > work/short/$((n % 50)).c; done");
     bench.sh("kaizafs -C large plan new --purpose Wider --scope fs/");
     let seq = review::pending(workspace).unwrap()[0].seq.to_string();
@@ -107,12 +113,12 @@ pub fn time(bench: &Bench, wanted: &dyn Fn(&str) -> bool) {
         let path = path.replace("$LONG", &long).replace("$SHORT", &short).replace("$SEQ", &seq);
         let time = |_| {
             // With a new entry before each request, nothing that was found for the last one holds.
-            workspace.lock().unwrap().append(&mut [refusal(499)]).unwrap();
+            workspace.ledger.lock().unwrap().append(&mut [refusal(499)]).unwrap();
             let start = Instant::now();
             ask(host, &token, "GET", &path);
             start.elapsed()
         };
         println!("| {name} | {} |", table::cell(&table::rounds().map(time).collect::<Vec<_>>()));
     }
-    workspace.seal().unwrap();
+    workspace.signing.seal().unwrap();
 }

@@ -58,7 +58,7 @@ pub fn time(bench: &Bench, wanted: &dyn Fn(&str) -> bool) {
     bench.sh("rm -rf new; git init -q new; cd new; git -c user.name=bench -c user.email=bench@example.invalid commit -q --allow-empty -m First; kaizafs init");
     let new = column(bench, "new", &approve("new"));
     let here = Invocation::new(&bench.path("large"), Home::at(bench.path("home")), None).unwrap();
-    if here.workspace().unwrap().lock().unwrap().head().seq < 1_000_000 {
+    if here.workspace().unwrap().ledger.lock().unwrap().head().seq < 1_000_000 {
         commands::age(bench, &approve("large"));
     }
     let old = column(bench, "large", &approve("large"));

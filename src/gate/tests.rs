@@ -108,7 +108,8 @@ fn a_warrant_needs_its_statement_and_covers_its_path_alone() {
     let plan = scratch.approve("src/");
     let accept =
         ledger::Act::Accept { entry: Digest::of(""), path: path("src/a.rs"), marks: vec![] };
-    let signed = scratch.workspace.sign(&scratch.approver, None, |_, _| Ok(Some(accept.clone())));
+    let signed =
+        scratch.workspace.signing.sign(&scratch.approver, None, |_, _| Ok(Some(accept.clone())));
     let (statement, law) = (signed.unwrap().unwrap(), scratch.law());
 
     let warrant = Warrant::of_accept(&law, statement, Some(plan)).unwrap();

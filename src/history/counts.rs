@@ -52,7 +52,7 @@ pub struct ByPath {
 pub fn counts(workspace: &Workspace) -> Result<Counts> {
     let now = Timestamp::now().to_zoned_datetime(TimeZone::system());
     let (mut hours, mut days) = periods(&now).context("cannot tell the time")?;
-    let index = workspace.index()?;
+    let index = workspace.ledger.index()?;
     for (time, tally) in index.quarters(days.first().map_or(now.timestamp(), |day| day.start))? {
         // What a clock that ran ahead recorded is in no period yet.
         for periods in [&mut hours, &mut days].into_iter().filter(|_| time <= now.timestamp()) {
@@ -96,7 +96,7 @@ fn by_path(rows: impl IntoIterator<Item = (Vec<u8>, Tally)>) -> Vec<ByPath> {
 /// The busiest paths of these plans, sorted by name: of each plan, the `most` that it changed most
 /// often and the `most` that were refused most often.
 pub fn paths_under(workspace: &Workspace, plans: &[PlanId], most: u32) -> Result<Vec<ByPath>> {
-    let index = workspace.index()?;
+    let index = workspace.ledger.index()?;
     let mut paths = BTreeMap::<_, Tally>::new();
     for topic in plans.iter().copied().map(Topic::PathUnder) {
         let mut own = BTreeMap::from_iter(index.most(topic, Outcome::Ok, most)?);

@@ -25,9 +25,9 @@ pub struct Drifted {
 
 /// This worktree's drift, by path. A path with both adopted and unadopted drift is listed twice.
 pub(super) fn drift(workspace: &Workspace, filter: Filter) -> Result<Vec<Drifted>> {
-    let adopted: HashSet<_> = workspace.adoptions()?.drift.into_iter().collect();
+    let adopted: HashSet<_> = workspace.drift_lock.adoptions()?.drift.into_iter().collect();
     let mut paths = BTreeMap::new();
-    for line in workspace.find(&Filter { tool: Some(Tool::Drift), ..filter })? {
+    for line in workspace.query.find(&Filter { tool: Some(Tool::Drift), ..filter })? {
         let line = line?;
         let entry = line.entry().map_err(io::Error::from)?;
         let hash = Digest::of(&line.text);

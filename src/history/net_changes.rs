@@ -12,7 +12,7 @@ use crate::workspace::Workspace;
 pub fn with_undos(workspace: &Workspace, mut entries: Vec<Entry>) -> Result<Vec<Entry>> {
     let Some(since) = entries.iter().map(|it| it.timestamp).min() else { return Ok(entries) };
     let undos = Filter { tool: Some(Tool::Revert), since: Some(since), ..Filter::default() };
-    entries.extend(workspace.entries(&undos)?.into_iter().filter(Entry::landed));
+    entries.extend(workspace.query.entries(&undos)?.into_iter().filter(Entry::landed));
     let mut entries = in_order(entries);
 
     // An undo counts if it leads from the version that the plan left to one that the plan had

@@ -119,7 +119,7 @@ impl Task {
             phase: open.map(|phase| phase.name.clone()),
             phases: phases.collect(),
             checks: plan.checks.clone(),
-            checkpoint: workspace.last_checkpoint(standing.task())?.map(Into::into),
+            checkpoint: workspace.checkpoints.last(standing.task())?.map(Into::into),
             notes: standing.notes(),
             ticked: items.iter().filter(|(done, _)| *done).count(),
             outstanding: items
@@ -127,7 +127,7 @@ impl Task {
                 .filter(|(done, _)| !done)
                 .map(|(_, text)| text)
                 .collect(),
-            drift: workspace.task_drift(standing)?,
+            drift: workspace.drift_lock.drifted_paths(standing)?,
         })
     }
 

@@ -230,7 +230,7 @@ impl Invocation {
 /// Has running sessions land what their writers have finished, and finishes the work of killed ones.
 /// Work that cannot be finished yet stays in its journal, and is among the workspace's failures.
 pub(super) fn tidy(workspace: &Arc<Workspace>) -> Result<()> {
-    for peer in workspace.peers()?.into_iter().map(Peer::settled).filter(|peer| peer.dead) {
+    for peer in workspace.peers.list()?.into_iter().map(Peer::settled).filter(|peer| peer.dead) {
         if let Some(mounted) = &peer.about.mounted {
             clear_mountpoint(mounted)?;
         }

@@ -48,7 +48,7 @@ pub fn set(workspace: &Workspace, signer: &Signer, name: &str, bytes: &[u8]) -> 
             .into());
     }
     let policy = workspace.store().put_document(bytes)?;
-    let signed = workspace.sign(signer, None, |law, _| {
+    let signed = workspace.signing.sign(signer, None, |law, _| {
         let is_new = law.state.term.policy_source.is_none_or(|source| source.document != policy);
         Ok(is_new.then_some(Act::SetPolicy { policy }))
     });

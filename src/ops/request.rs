@@ -107,7 +107,7 @@ impl Invocation {
         Session::briefly(workspace.clone(), mounted, |session| {
             let done =
                 work(&Asked { workspace, session: Some(session), caller: &Caller::this_process() });
-            workspace.close_own_plan(&session.mounted).and(done)
+            workspace.signing.close_own_plan(&session.mounted).and(done)
         })
     }
 }

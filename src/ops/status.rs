@@ -54,7 +54,8 @@ pub struct Running {
 
 /// The sessions of other processes.
 pub fn running(workspace: &Workspace) -> Result<Vec<Running>> {
-    let others = workspace.peers()?.into_iter().filter(|peer| !peer.dead).map(|peer| peer.about);
+    let others =
+        workspace.peers.list()?.into_iter().filter(|peer| !peer.dead).map(|peer| peer.about);
     let sessions = others.filter_map(|about| {
         Some(Running { mounted: about.mounted?, id: about.id, pid: about.pid })
     });
@@ -64,13 +65,14 @@ pub fn running(workspace: &Workspace) -> Result<Vec<Running>> {
 /// What is failing in this process, in any running session, or in replaying a killed one.
 fn failures(workspace: &Workspace) -> Result<Vec<String>> {
     let mut failures = workspace.health.failures();
-    for peer in workspace.peers()?.iter().filter(|peer| !peer.dead && peer.about.mounted.is_some())
+    for peer in
+        workspace.peers.list()?.iter().filter(|peer| !peer.dead && peer.about.mounted.is_some())
     {
         let own =
             peer.failures().unwrap_or_else(|cause| vec![format!("it does not answer: {cause}")]);
         failures.extend(own.iter().map(|failure| format!("session {}: {failure}", peer.about.id)));
     }
-    failures.extend(workspace.damaged_journals()?.iter().map(|journal| {
+    failures.extend(workspace.replay().damaged_journals()?.iter().map(|journal| {
         format!(
             "{} cannot be replayed, and may hold a save; remove it once you have looked",
             shown(journal)
@@ -85,8 +87,10 @@ impl Request for Ask {
 
     fn answer(self, asked: &Asked) -> Result<Status> {
         let workspace = asked.workspace;
-        let (law, head, damage) =
-            workspace.lock().map(|locked| (locked.law(), locked.head(), locked.damage()))?;
+        let (law, head, damage) = workspace
+            .ledger
+            .lock()
+            .map(|locked| (locked.law(), locked.head(), workspace.managed.damage(&locked)))?;
         let own = asked.session.map(|session| Running {
             id: workspace.id().clone(),
             pid: std::process::id(),
@@ -101,7 +105,7 @@ impl Request for Ask {
             workspace: shown(&workspace.site.root),
             trust: law.state.trust.map(|trust| trust.workspace),
             store: shown(workspace.store().dir()),
-            ledger: shown(&workspace.ledger_path()),
+            ledger: shown(&workspace.ledger.path()),
             protection: asked
                 .session
                 .map(|session| session.mounted.protection)

@@ -87,7 +87,7 @@ impl Dashboard {
     /// The changes that wait for review. They are looked for again only when the ledger has grown.
     fn pending(&self) -> Result<Arc<Vec<Item>>> {
         let mut cached = self.pending.lock();
-        let end = self.workspace.ledger_end()?;
+        let end = self.workspace.ledger.end()?;
         if let Some((cached_at, items)) = &*cached
             && *cached_at == end
         {

@@ -56,7 +56,7 @@ impl Verifier {
         if let Err(cause) = rustix::process::nice(NICENESS) {
             log::debug!("cannot lower the verifier's priority: {cause}");
         }
-        let length = || invocation.workspace().and_then(|workspace| workspace.ledger_end()).ok();
+        let length = || invocation.workspace().and_then(|workspace| workspace.ledger.end()).ok();
         loop {
             let began = Instant::now();
             let verified = length();

@@ -1,6 +1,7 @@
 //! The only code that changes the real tree: landing (gate 5), sessions and crash replay.
 //!
-//! `lock_order` says in which order its locks are taken.
+//! [`Workspace`] only puts the parts together. Each part uses none but those made before it, and
+//! `threads::lock_order` says in which order their locks are taken.
 
 mod commit;
 mod managed;
@@ -16,153 +17,133 @@ mod threads;
 mod ungated;
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicU64};
 
-use parking_lot::{Mutex, RwLock};
-
-pub use commit::{Body, Reversal, Snapshot};
-pub use managed::notes::CHECKLIST;
-pub use managed::own_files::{Damage, GOVERNANCE, SECRET_FILE};
-pub use peers::presence::{About, Mounted, Peer};
+pub use commit::{Reversal, promised_under};
+pub use managed::{CHECKLIST, Damage, GOVERNANCE, SECRET_FILE};
+pub use peers::{About, Mounted, Peer};
 pub use process::{Caller, Process, Watch, processes_inside};
-pub use recording::ledger_lock::{Locked, signed};
+pub use recording::Locked;
 pub use session::{
     Access, Closing, Edit, Handle, Listener, Lock, LockKind, Locks, MOST_WAITERS, Observer,
     Session, Subject, is_git, mount_only_files,
 };
-pub use signing::ledger_recovery::Continuation;
-pub use storage::locate::{MountInfo, SESSION_FILE, Site};
-pub use tasks::checkpoints::Recorded;
-pub use ungated::git_backup::Kept;
 
+pub use signing::{LedgerRecovery, signed};
+pub use storage::{Body, MountInfo, SESSION_FILE, Site, Snapshot};
+pub use tasks::Recorded;
+pub use ungated::GitFileChange;
+
+use self::commit::{Committer, Replay, Undo};
+use self::managed::ManagedFiles;
+use self::peers::Peers;
+use self::plans::Plans;
+use self::recording::{Ledger, LockFile, Mirrors, Query, Quota, Recorder, Reserve};
+use self::signing::Signing;
+use self::storage::{Storage, Trees};
+use self::tasks::{Checkpoints, DriftLock};
+use self::threads::health::Health;
+use self::threads::schedule::Schedule;
+use self::ungated::{Drift, GitBackup};
 use crate::gate::Law;
-use crate::git::Ignored;
-use crate::ledger::{Chain, Index, Store, Versions};
-use crate::sign::{self, Signer};
+use crate::ledger::{Store, Versions};
+use crate::sign::PublicKey;
 use crate::tree::Tree;
-use crate::types::{Context, DeviceId, RelPath, Result, SessionId};
+use crate::types::{Result, SessionId};
 
-/// One process's hold on a workspace. Any number may be open at once.
+/// A workspace as one process has it open. Any number may be open at once.
 pub struct Workspace {
     pub site: Site,
-    pub tree: Tree,
+    pub tree: Arc<Tree>,
     pub versions: Arc<Versions>,
-    pub health: Arc<threads::health::Health>,
-    /// The tree that holds kaizafs's own files: the main worktree of a repository with several.
-    primary: Tree,
-    /// What this process's entries have as their `session`.
-    id: SessionId,
-    device: Signer,
-    device_id: DeviceId,
-    book: Mutex<recording::ledger_lock::Book>,
-    chain: RwLock<Chain>,
-    /// The ledger's length when this process last looked.
-    seen: AtomicU64,
-    /// One of its threads holds the ledger's lock, so no other process has added anything.
-    locked: AtomicBool,
-    law: RwLock<Arc<Law>>,
-    index: Mutex<Index>,
-    presence: Arc<peers::presence::Presence>,
-    staging: commit::Staging,
-    reserve: recording::reserve::Reserve,
-    own_files: managed::own_files::Checked,
-    suspects: ungated::drift::Suspects,
-    task_drift: tasks::drift_lock::Known,
-    gits_files: ungated::git_backup::Keeping,
-    ignored: Ignored,
-    schedule: threads::schedule::Schedule,
-    /// When the policy's `notify` command last ran.
-    notified: Mutex<Option<std::time::Instant>>,
+    pub storage: Arc<Storage>,
+    pub health: Arc<Health>,
+    schedule: Arc<Schedule>,
+    pub peers: Peers,
+    pub ledger: Arc<Ledger>,
+    pub query: Arc<Query>,
+    pub recorder: Arc<Recorder>,
+    pub mirrors: Arc<Mirrors>,
+    quota: Arc<Quota>,
+    pub managed: Arc<ManagedFiles>,
+    pub drift: Arc<Drift>,
+    pub git_backup: Arc<GitBackup>,
+    pub signing: Arc<Signing>,
+    pub checkpoints: Arc<Checkpoints>,
+    pub drift_lock: DriftLock,
+    pub committer: Arc<Committer>,
+    pub undo: Undo,
+    pub plans: Plans,
 }
 
 impl Workspace {
     pub fn open(site: Site) -> Result<Self> {
-        let store = &site.store;
-        store.check_format()?;
-        let tree = Tree::open(&site.root, &site.via)
-            .context(format_args!("cannot open {}", site.root.display()))?;
-        let primary = match &site.worktree {
-            Some((_, primary)) => Tree::open(primary, &storage::locate::way_in(primary))?,
-            None => Tree::open(&site.root, &tree.via())?,
-        };
-        let device = store.device()?;
-        let device_id = device.public().device_id();
-        let id = SessionId::new(hex::encode(sign::random::<6>()?));
-
-        // It looks at the tree by its name, which may be a mount that needs the ledger's lock to answer.
-        let ignored = Ignored::new(&tree.via());
-
-        let reserve = recording::reserve::Reserve::open(store)?;
+        site.store.check_format()?;
+        let trees = Trees::open(&site)?;
+        let reserve = Reserve::open(&site.store)?;
         reserve.give_up_if_needed()?;
-        let presence = Arc::new(peers::presence::Presence::new(store, &id, site.worktree_name()));
-        let book = recording::ledger_lock::Book::open(store)?;
-        crate::ledger::lock_file(&book.file, "the ledger")?;
-        let workspace = Self {
-            versions: Arc::new(Versions::open(store)?),
-            health: Arc::default(),
-            index: Mutex::new(Index::open(&store.ledger_index_file())?),
-            chain: RwLock::new(Chain::open(&store.ledger(&device_id))?),
-            book: Mutex::new(book),
-            seen: AtomicU64::new(u64::MAX),
-            locked: AtomicBool::new(false),
-            law: RwLock::new(Arc::new(Law::empty(None)?)),
-            staging: commit::Staging::new(&id, commit::Journal::new(presence.clone())),
-            presence,
-            reserve,
-            own_files: managed::own_files::Checked::default(),
-            suspects: ungated::drift::Suspects::default(),
-            task_drift: tasks::drift_lock::Known::default(),
-            gits_files: ungated::git_backup::Keeping::default(),
-            ignored,
-            schedule: threads::schedule::Schedule::default(),
-            notified: Mutex::default(),
+        let lock_file = LockFile::open(&site.store)?;
+        lock_file.lock()?;
+
+        let storage = Arc::new(Storage::open(site.clone(), trees)?);
+        let health = Arc::new(Health::default());
+        let schedule = Arc::new(Schedule::default());
+        let ledger = Arc::new(Ledger::open(&storage, &schedule, lock_file)?);
+        let query = Arc::new(Query::new(&storage, &ledger));
+        let recorder = Arc::new(Recorder::new(&storage, &ledger));
+        let mirrors = Arc::new(Mirrors::new(&storage, &ledger, &query));
+        let quota = Arc::new(Quota::new(reserve, &storage.versions, &ledger));
+        let managed = Arc::new(ManagedFiles::new(&storage, &ledger));
+        let drift = Arc::new(Drift::new(&storage, &ledger, &recorder));
+        let git_backup = Arc::new(GitBackup::new(&storage, &ledger, &quota));
+        let signing = Arc::new(Signing::new(&ledger, &managed, &drift, &git_backup));
+        let checkpoints = Arc::new(Checkpoints::new(&storage, &ledger, &signing));
+        let committer =
+            Arc::new(Committer::new(&storage, &ledger, &recorder, &checkpoints, &health));
+        Ok(Self {
+            tree: storage.tree.clone(),
+            versions: storage.versions.clone(),
+            peers: Peers::new(&site.store, &storage.presence),
+            drift_lock: DriftLock::new(&storage, &ledger, &query, &signing, &checkpoints),
+            undo: Undo::new(&storage, &ledger, &signing, &git_backup, &committer),
+            plans: Plans::new(&storage, &ledger, &mirrors, &managed, &committer),
             site,
-            tree,
-            primary,
-            id,
-            device,
-            device_id,
-        };
-        drop(workspace.lock()?);
-        Ok(workspace)
+            storage,
+            health,
+            schedule,
+            ledger,
+            query,
+            recorder,
+            mirrors,
+            quota,
+            managed,
+            drift,
+            git_backup,
+            signing,
+            checkpoints,
+            committer,
+        })
     }
 
+    /// What this process's entries have as their `session`.
     pub fn id(&self) -> &SessionId {
-        &self.id
+        &self.storage.id
     }
 
     pub fn store(&self) -> &Store {
         &self.site.store
     }
 
-    /// Whether this is the hidden name of a change that the session's mount shows already.
-    pub fn is_shown_landing(&self, name: &[u8]) -> bool {
-        self.staging.is_shown(name)
+    /// The public key of this device.
+    pub fn device(&self) -> &PublicKey {
+        self.ledger.device_signer().public()
     }
 
-    /// Fails unless this session may begin work that adds `size` bytes to the store.
-    fn require_room(&self, path: &RelPath, size: u64) -> Result<()> {
-        let limit = self.law.read().state.policy.session_store_bytes;
-        self.reserve
-            .require_within_limit(self.versions.added() + size, limit)
-            .map_err(|it| it.at(path))?;
-        Ok(self.reserve.require_room_to_begin(size)?)
+    /// The state after every entry that any process has written.
+    pub fn law(&self) -> Result<Arc<Law>> {
+        self.ledger.law()
     }
 
-    /// Fails unless this session may record a refusal. One that is at its limit may still say so.
-    fn require_room_to_record(&self) -> Result<()> {
-        let limit = self.law.read().state.policy.session_store_bytes;
-        self.reserve.require_within_limit(self.versions.added(), limit.saturating_mul(2))?;
-        Ok(self.reserve.require_room_to_finish(0)?)
-    }
-
-    /// Has the session's worker look soon whether a transaction's program has ended.
-    fn watch_transactions(&self) {
-        self.schedule
-            .add(threads::schedule::Job::EndTransactions, std::time::Duration::from_millis(50));
-    }
-
-    pub fn device(&self) -> &sign::PublicKey {
-        self.device.public()
+    pub fn replay(&self) -> Replay<'_> {
+        Replay { workspace: self }
     }
 }

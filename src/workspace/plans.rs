@@ -1,21 +1,47 @@
-//! Plans that a session makes for itself, and telling a person that something waits for them.
+//! Plans and proposals, as people and agents name them.
 
-use std::process::{Command, Stdio};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
 
 use jiff::Timestamp;
 use rustix::fs::FileType;
 
-use super::{Caller, Mounted, Workspace};
+use super::commit::Committer;
+use super::managed::ManagedFiles;
+use super::process::Caller;
+use super::recording::{Ledger, Mirrors};
+use super::storage::Storage;
 use crate::gate::{self, Act, Request, Writer};
 use crate::inspect::{Change, Progress};
-use crate::ledger::{self, Entry, FileMode, Tool, Version};
-use crate::types::{Code, RelPath, Result};
+use crate::ledger::{Entry, FileMode, Tool, Version};
+use crate::state::{self, Standing};
+use crate::types::{Code, IdPrefix, PlanId, Refusal, RelPath, Result};
 
-/// An agent that saves its proposal ten times makes one notification.
-const QUIET: Duration = Duration::from_secs(2);
+/// Finds plans and proposals, and writes new proposals.
+pub struct Plans {
+    storage: Arc<Storage>,
+    ledger: Arc<Ledger>,
+    mirrors: Arc<Mirrors>,
+    managed: Arc<ManagedFiles>,
+    committer: Arc<Committer>,
+}
 
-impl Workspace {
+impl Plans {
+    pub(in crate::workspace) fn new(
+        storage: &Arc<Storage>,
+        ledger: &Arc<Ledger>,
+        mirrors: &Arc<Mirrors>,
+        managed: &Arc<ManagedFiles>,
+        committer: &Arc<Committer>,
+    ) -> Self {
+        Self {
+            storage: storage.clone(),
+            ledger: ledger.clone(),
+            mirrors: mirrors.clone(),
+            managed: managed.clone(),
+            committer: committer.clone(),
+        }
+    }
+
     /// Writes a proposal through the gates, under a free name that starts with `stem`.
     pub fn propose(
         &self,
@@ -24,16 +50,16 @@ impl Workspace {
         stem: &str,
         text: &[u8],
     ) -> Result<RelPath> {
-        let (law, dir) = (self.law()?, RelPath::ROOT.join("docs/planning"));
+        let (law, dir) = (self.ledger.law()?, RelPath::ROOT.join("docs/planning"));
         let mut path = dir.join(format!("{stem}.md"));
         for number in 2.. {
-            if self.tree.find(&path)?.is_none() {
+            if self.storage.tree.find(&path)?.is_none() {
                 break;
             }
             path = dir.join(format!("{stem}-{number}.md"));
         }
         let admit = |path: &RelPath, kind| {
-            let damage = |cited| self.damage_for(&law.state, cited);
+            let damage = |cited| self.managed.damage_for(&law.state, cited);
             let request = Request {
                 root: &RelPath::ROOT,
                 path,
@@ -51,74 +77,68 @@ impl Workspace {
 
         let entry = |tool| Entry { actor: Some(caller.actor()), ..Entry::new(tool) };
         for dir in [dir.parent(), dir] {
-            if self.tree.find(&dir)?.is_none() {
+            if self.storage.tree.find(&dir)?.is_none() {
                 let version = Version { mode: FileMode(libc::S_IFDIR | 0o755), content: None };
                 let permit = admit(&dir, FileType::Directory)?.without_content().promised();
-                self.put(&permit, entry(Tool::Mkdir), None, Some(version))?;
+                self.committer.put(&permit, entry(Tool::Mkdir), None, Some(version))?;
             }
         }
         let version = Version {
             mode: FileMode(libc::S_IFREG | 0o644),
-            content: Some(self.versions.put(&text)?),
+            content: Some(self.storage.versions.put(&text)?),
         };
-        self.put(&permit, entry(Tool::Write), None, Some(version))?;
+        self.committer.put(&permit, entry(Tool::Write), None, Some(version))?;
         Ok(path)
     }
 
-    /// Closes the plan that was approved for one session, or the one that has replaced it.
-    pub fn close_own_plan(&self, mounted: &Mounted) -> Result<()> {
-        let Some(plan) = mounted.own_plan.filter(|_| self.law.read().fault.is_none()) else {
-            return Ok(());
+    /// The approved plan that `text` names by its id or the start of it.
+    pub fn named(&self, text: &str) -> Result<Standing> {
+        let prefix = IdPrefix::of_plan(text)?;
+        if let Some(standing) = self.ledger.law()?.state.find(text)? {
+            return Ok(standing.clone());
+        }
+        let named = |(path, id): &(RelPath, PlanId)| {
+            prefix.matches(id) || prefix.matches(String::from_utf8_lossy(path.name()))
         };
-        let close = |law: &gate::Law, _| {
-            let open =
-                law.state.current(plan).filter(|it| it.ending.is_none() && it.device_may_close());
-            Ok(open.map(|standing| ledger::Act::Close { plan: standing.id() }))
-        };
-        self.sign(&self.device, None, close).map(drop)
+        Err(match self.files()?.into_iter().find(named) {
+            // Under its own id it is what an approval on another device leaves.
+            found if self.mirrors.is_shared() && found.as_ref().is_none_or(|(path, id)| *path == state::plan_path(*id)) => Refusal::new(
+                Code::PlanNotFound,
+                format!("No plan here has an id that starts with {prefix}. If another device has it, it is not synced."),
+                "Run `kaizafs sync` there and here, or see `kaizafs plan list`.",
+            ),
+            Some((path, _)) => Refusal::new(
+                Code::PlanNotApproved,
+                format!(
+                    "{path} is a proposal: no approver has signed it, whatever its STATUS says."
+                ),
+                "An approver signs it with `kaizafs plan approve FILE`.",
+            ),
+            None => Refusal::new(
+                Code::PlanNotFound,
+                format!("No approved plan has an id that starts with {prefix}."),
+                "See `kaizafs plan list`.",
+            ),
+        }
+        .into())
     }
 
-    /// For the statements that this device may sign.
-    pub fn device_signer(&self) -> &crate::sign::Signer {
-        &self.device
-    }
-
-    /// Runs the policy's `notify` command for a session's proposal, or its change that needs review.
-    pub(super) fn notify_if_waiting(&self, entry: &Entry) {
-        let Some(path) = &entry.path else { return };
-        let message = match entry.code {
-            Some(Code::ReviewRequired) => format!("A change to {path} waits for review"),
-            None if entry.after.is_some() && gate::is_proposal(path) => {
-                format!("{path} waits for approval")
+    /// Each Markdown file in the folders where plans and proposals lie, with its hash.
+    pub fn files(&self) -> Result<Vec<(RelPath, PlanId)>> {
+        let mut files = Vec::new();
+        for dir in ["docs/planning", "docs/antigravity", "docs/plans"] {
+            let dir = RelPath::ROOT.join(dir);
+            for name in self.storage.tree.list(&dir).unwrap_or_default() {
+                let path = dir.join(name);
+                if path.name().to_ascii_lowercase().ends_with(b".md")
+                    && let Some(bytes) =
+                        self.storage.tree.read(&path, crate::plan::MAX_BYTES as u64 + 1)?
+                {
+                    files.push((path, PlanId::of(&bytes)));
+                }
             }
-            _ => return,
-        };
-        let policy = self.law.read().state.policy.clone();
-        let Some((program, arguments)) =
-            policy.notify.split_first().filter(|_| self.presence.is_session())
-        else {
-            return;
-        };
-        let mut last = self.notified.lock();
-        if last.is_some_and(|last| last.elapsed() < QUIET) {
-            return;
         }
-        *last = Some(Instant::now());
-        let mut command = Command::new(program);
-        // Outside the workspace, so that a relative name cannot find a program that an agent wrote.
-        command
-            .args(arguments)
-            .arg(message)
-            .current_dir("/")
-            .env("KAIZA_WORKSPACE", &self.site.root);
-        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-        let notify = move || {
-            if let Err(error) = command.status() {
-                log::warn!("cannot run the policy's notify command: {error}");
-            }
-        };
-        if let Err(error) = std::thread::Builder::new().spawn(notify) {
-            log::warn!("cannot start the policy's notify command: {error}");
-        }
+        files.sort();
+        Ok(files)
     }
 }

@@ -12,10 +12,10 @@ fn record_again(project: &Project, change: impl FnOnce(&mut Entry)) {
     let site = Site::find(&Home::at(project.dir.join("kaiza")), &project.root).unwrap();
     let workspace = Workspace::open(site).unwrap();
     let writes = Filter { tool: Some(Tool::Write), ..Filter::default() };
-    let mut entry = workspace.entries(&writes).unwrap().remove(0);
+    let mut entry = workspace.query.entries(&writes).unwrap().remove(0);
     change(&mut entry);
-    workspace.lock().unwrap().append(&mut [entry]).unwrap();
-    workspace.seal().unwrap();
+    workspace.ledger.lock().unwrap().append(&mut [entry]).unwrap();
+    workspace.signing.seal().unwrap();
 }
 
 #[test]

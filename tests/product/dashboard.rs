@@ -212,7 +212,7 @@ fn a_long_ledger_gives_the_right_entries_by_every_route_and_asks_before_reading_
         Entry { result, plan_hash, ..Entry::at(Tool::Write, &path.unwrap()) }
     };
     let mut all: Vec<_> = (0..27_000).map(entry).collect();
-    workspace.lock().unwrap().append(&mut all).unwrap();
+    workspace.ledger.lock().unwrap().append(&mut all).unwrap();
 
     for (dir, plan) in [("old", None), ("old", Some(short)), ("old/3", None), ("new", Some(long))] {
         for (result, before_seq) in
@@ -228,7 +228,7 @@ fn a_long_ledger_gives_the_right_entries_by_every_route_and_asks_before_reading_
                 (RelPath::new(dir).ok(), Vec::from_iter(plan), Some(result));
             let filter =
                 Filter { path, plans, result, before_seq, last: Some(10), ..Filter::default() };
-            let found = workspace.entries(&filter).unwrap();
+            let found = workspace.query.entries(&filter).unwrap();
             assert!(found.iter().rev().eq(matching.take(10)), "{filter:?}");
         }
     }

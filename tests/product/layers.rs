@@ -7,7 +7,7 @@ use std::path::Path;
 use regex::Regex;
 
 /// The top-level modules in which sibling modules still import each other.
-const CYCLES_ALLOWED: &[&str] = &["inspect", "mount", "workspace"];
+const CYCLES_ALLOWED: &[&str] = &["inspect", "mount"];
 
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 

@@ -37,9 +37,9 @@ impl Diff {
         let invocation = context.invocation()?;
         let workspace = invocation.workspace()?;
         let subject = if let Some(id) = &self.plan {
-            Subject::Plan(workspace.plan(id)?.id())
+            Subject::Plan(workspace.plans.named(id)?.id())
         } else if let Some(id) = &self.session {
-            Subject::Session(workspace.session(id)?)
+            Subject::Session(workspace.query.session(id)?)
         } else if let Some(seq) = self.entry {
             Subject::Entry(seq)
         } else {

@@ -77,9 +77,10 @@ impl Log {
         loop {
             // A plan may be widened while it is followed.
             filter.plans = plans::lineage(workspace, self.plan.as_deref())?;
-            let (end, seq) = workspace.lock().map(|locked| (locked.end(), locked.head().seq))?;
+            let (end, seq) =
+                workspace.ledger.lock().map(|locked| (locked.end(), locked.head().seq))?;
             filter.before_seq = self.follow.then_some(seq + 1);
-            for line in workspace.find_of(self.device.as_deref(), &filter)? {
+            for line in workspace.mirrors.find_of(self.device.as_deref(), &filter)? {
                 let line = line?;
                 if context.out.json {
                     out.write_all(&line.text)?;

@@ -74,18 +74,18 @@ fn checkpoint(invocation: &Invocation, id: Option<&str>) -> Result<Recorded> {
     let Some(id) = id else {
         let task = task::choose_and_show(invocation, None)?;
         let none = || Error::input(format!("task {} has no checkpoint", task.plan.short()));
-        return workspace.last_checkpoint(task.id)?.ok_or_else(none);
+        return workspace.checkpoints.last(task.id)?.ok_or_else(none);
     };
-    workspace.checkpoint_named(id)
+    workspace.checkpoints.named(id)
 }
 
 impl Undo {
     fn target(&self, invocation: &Invocation) -> Result<Target> {
         let workspace = invocation.workspace()?;
         Ok(if let Some(id) = &self.session {
-            Target::Session(workspace.session(id)?)
+            Target::Session(workspace.query.session(id)?)
         } else if let Some(id) = &self.plan {
-            Target::Plan(workspace.plan(id)?.id())
+            Target::Plan(workspace.plans.named(id)?.id())
         } else if let Some(seq) = self.entry {
             Target::Entry(seq)
         } else if let Some(path) = &self.path {

@@ -112,7 +112,7 @@ impl Verify {
         })?;
         context.out.report(&verified, |out| {
             if let Some(range) = &verified.git {
-                write_range(out, range, workspace.is_shared())?;
+                write_range(out, range, workspace.mirrors.is_shared())?;
             }
             write_ledger(out, &verified.ledger)
         })?;

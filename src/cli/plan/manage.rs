@@ -231,7 +231,7 @@ pub fn describe(invocation: &Invocation, prepared: &Prepared) -> Result<()> {
 fn revoke(context: &Context, invocation: &Invocation, id: &str) -> Result<Exit> {
     let workspace = invocation.workspace()?;
     let id = plans::revoke(workspace, &invocation.signer()?, id)?;
-    let status = workspace.plan(&id.to_string())?.status(jiff::Timestamp::now());
+    let status = workspace.plans.named(&id.to_string())?.status(jiff::Timestamp::now());
     context.out.report(&json!({"id": id, "status": status}), |out| {
         writeln!(out, "Plan {} is {status}.", id.short())
     })

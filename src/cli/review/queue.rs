@@ -100,7 +100,7 @@ impl Review {
             return out.report(&json!({"rejected": seq}), |out| writeln!(out, "Rejected."));
         }
         if let Some(id) = self.extend {
-            let plan = workspace.plan(&id)?.id();
+            let plan = workspace.plans.named(&id)?.id();
             let more = review::outside_scope(&review::pending(workspace)?, plan);
             let id = extend(invocation, plan, &more)?;
             return out.report(&json!({"id": id}), |out| writeln!(out, "{id}"));
@@ -170,7 +170,7 @@ fn extend(invocation: &Invocation, plan: PlanId, more: &[String]) -> Result<Plan
 fn keep_listing(workspace: &Workspace, json: bool) -> Result<Exit> {
     let (mut seen, mut out) = (HashSet::new(), io::stdout().lock());
     loop {
-        let end = workspace.ledger_end()?;
+        let end = workspace.ledger.end()?;
         for waiting in Waiting::all(workspace)?.iter().filter(|it| seen.insert(it.key())) {
             match json {
                 true => writeln!(out, "{}", json!(waiting))?,
@@ -186,7 +186,7 @@ fn go_through(invocation: &Invocation, at_first: &[Waiting], wait: bool) -> Resu
     let at_first: HashSet<_> = at_first.iter().map(Waiting::key).collect();
     let (mut seen, mut idle) = (HashSet::new(), false);
     loop {
-        let end = workspace.ledger_end()?;
+        let end = workspace.ledger.end()?;
         // One answer can settle others, so the list is made anew for each.
         let Some(next) = Waiting::all(workspace)?.into_iter().find(|it| seen.insert(it.key()))
         else {

@@ -25,7 +25,7 @@ pub fn until_news(workspace: &Workspace, end: u64, limit: Duration) -> Result<()
             Ok(_) => return Err(Errno::PIPE.into()),
             Err(errno) => return Err(errno.into()),
         }
-        if workspace.ledger_end()? != end || start.elapsed() >= limit {
+        if workspace.ledger.end()? != end || start.elapsed() >= limit {
             return Ok(());
         }
     }

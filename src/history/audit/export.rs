@@ -21,11 +21,11 @@ pub fn export(workspace: &Workspace, dir: &Path, progress: Progress) -> Result<u
         return Err(InputError::new("the directory is not empty").in_file(dir.display()).into());
     }
     // `verify.sh` takes only a ledger that ends in a seal.
-    workspace.seal()?;
-    let end = workspace.pinned()?.end;
+    workspace.signing.seal()?;
+    let end = workspace.ledger.pinned()?.end;
     let state = &workspace.law()?.state;
-    copy_start(&workspace.ledger_path(), end, &dir.join("audit-log.jsonl"))?;
-    for mirror in workspace.mirrors()? {
+    copy_start(&workspace.ledger.path(), end, &dir.join("audit-log.jsonl"))?;
+    for mirror in workspace.mirrors.all()? {
         let copy = dir.join(format!("audit-log.{}.jsonl", mirror.name));
         copy_start(mirror.chain.path(), mirror.head.end, &copy)?;
     }
@@ -65,7 +65,7 @@ fn write_verifier(state: &State, dir: &Path) -> io::Result<()> {
 /// Writes each document that a statement names, under its hash.
 fn write_documents(workspace: &Workspace, dir: &Path) -> Result<()> {
     fs::create_dir(dir)?;
-    for entry in workspace.entries(&Filter { state: true, ..Filter::default() })? {
+    for entry in workspace.query.entries(&Filter { state: true, ..Filter::default() })? {
         let statement =
             entry.statement.and_then(|text| serde_json::from_str::<Statement>(&text).ok());
         for document in statement.into_iter().flat_map(|it| it.act.documents()) {

@@ -59,6 +59,7 @@ impl PlanStatus {
 /// it.
 pub fn changes(workspace: &Workspace, id: PlanId) -> Result<Vec<Line>> {
     Ok(workspace
+        .query
         .find(&Filter { plans: vec![id], ..Filter::default() })?
         .collect::<Result<_, _>>()?)
 }

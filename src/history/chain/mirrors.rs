@@ -109,7 +109,7 @@ pub fn verify(
     progress: Progress,
 ) -> Result<()> {
     let documents = |digest: &Digest| workspace.store().document(digest);
-    for Mirror { name, chain, head, .. } in workspace.mirrors()? {
+    for Mirror { name, chain, head, .. } in workspace.mirrors.all()? {
         let is_late = |entry: &Entry| is_late(state, &name, &chain, entry);
         let mut walk = Walk::new(Replay::new(&documents, None)?, &name.device, Head::default());
         walk.is_late = &is_late;

@@ -31,15 +31,15 @@ impl<'a> Chains<'a> {
     pub fn open(workspace: &'a Workspace) -> Result<Self> {
         Ok(Self {
             workspace,
-            own: Chain::open(&workspace.ledger_path())?,
-            mirrors: workspace.mirrors()?,
+            own: Chain::open(&workspace.ledger.path())?,
+            mirrors: workspace.mirrors.all()?,
         })
     }
 
     /// The matching entries of each chain, this device's first.
     pub fn find(&mut self, filter: &Filter) -> Result<Vec<Vec<ChainEntry>>> {
         let state = &self.workspace.law()?.state;
-        let lines = self.workspace.find(filter)?.collect::<Result<_, _>>()?;
+        let lines = self.workspace.query.find(filter)?.collect::<Result<_, _>>()?;
         let mut chains = vec![parse(state, &state.own_chain(), &self.own, lines)];
         for mirror in &mut self.mirrors {
             let lines = mirror.find(filter)?;

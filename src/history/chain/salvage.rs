@@ -9,10 +9,10 @@ use crate::history::Progress;
 use crate::ledger::{Entry, Line, Tool};
 use crate::state::State;
 use crate::types::{Digest, Result};
-use crate::workspace::{Continuation, Workspace};
+use crate::workspace::{LedgerRecovery, Workspace};
 
 struct Salvage<'a, 'b> {
-    next: &'b mut Continuation<'a>,
+    next: &'b mut LedgerRecovery<'a>,
     replay: Replay<'b>,
     /// The lines since the last seal or break.
     run: Vec<(Line, Entry)>,
@@ -27,7 +27,7 @@ struct Salvage<'a, 'b> {
 /// were left out.
 pub fn salvage<'a>(
     workspace: &'a Workspace,
-    next: &mut Continuation<'a>,
+    next: &mut LedgerRecovery<'a>,
     progress: Progress,
 ) -> Result<(State, u64)> {
     let documents = |digest: &Digest| workspace.store().document(digest);
@@ -37,7 +37,7 @@ pub fn salvage<'a>(
     let mut salvage = Salvage { next, replay, run: Vec::new(), prev, sealed: 0, saved: 0 };
     let mut written = Ok(());
     let mut lines = 0;
-    read::walk(&workspace.ledger_path(), end, progress, |line| {
+    read::walk(&workspace.ledger.path(), end, progress, |line| {
         lines += 1;
         if written.is_ok() {
             written = salvage.line(line);
@@ -66,7 +66,7 @@ impl Salvage<'_, '_> {
         if is_good {
             self.sealed = entry.seq;
             self.saved += 1;
-            self.next.keep(&copy, entry.clone())?;
+            self.next.take_over(&copy, entry.clone())?;
         }
         Ok(())
     }
@@ -78,7 +78,7 @@ impl Salvage<'_, '_> {
             let is_signed = entry.shapes_state() && entry.tool != Tool::Cite;
             if (sealed || is_signed) && self.replay.apply(&entry).is_ok() {
                 self.saved += 1;
-                self.next.keep(&line, entry)?;
+                self.next.take_over(&line, entry)?;
             }
         }
         Ok(())

@@ -26,17 +26,17 @@ pub fn verify_with(
 ) -> Result<Verification> {
     // The ledger's end and the running sessions are read under one lock, so that a session cannot
     // seal and leave in between.
-    let locked = workspace.lock()?;
+    let locked = workspace.ledger.lock()?;
     let end = locked.end();
-    let pin = workspace.pinned();
-    let damage = locked.damage();
+    let pin = workspace.ledger.pinned();
+    let damage = workspace.managed.damage(&locked);
     let mut writers: HashSet<_> =
-        workspace.peers()?.into_iter().map(|peer| peer.about.id).collect();
+        workspace.peers.list()?.into_iter().map(|peer| peer.about.id).collect();
     drop(locked);
     writers.insert(workspace.id().clone());
 
     let law = workspace.law()?;
-    let chain = Chain::open(&workspace.ledger_path())?;
+    let chain = Chain::open(&workspace.ledger.path())?;
     let name = law.state.own_chain();
     let documents = |digest: &Digest| workspace.store().document(digest);
     let is_late = |entry: &Entry| is_late(&law.state, &name, &chain, entry);
@@ -44,7 +44,7 @@ pub fn verify_with(
     let mut walk = Walk::new(replay, &workspace.device().device_id(), Head::default());
     walk.stored = Some(workspace.versions.intact(rehash)?);
     walk.is_late = &is_late;
-    read::walk(&workspace.ledger_path(), end, progress, |line| {
+    read::walk(&workspace.ledger.path(), end, progress, |line| {
         walk.line(line);
         if let Ok(pin) = &pin
             && pin.seq == walk.result.entries
@@ -116,5 +116,5 @@ fn duplicates(workspace: &Workspace, state: &State) -> Result<BTreeSet<(RelPath,
             && plan_path(*id) != *path
             && !is_plans_own(path)
     };
-    Ok(workspace.plan_files()?.into_iter().filter(is_copy).collect())
+    Ok(workspace.plans.files()?.into_iter().filter(is_copy).collect())
 }

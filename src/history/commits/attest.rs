@@ -39,5 +39,5 @@ fn record(workspace: &Workspace, steps: Vec<(Step, Route)>) -> Result<()> {
         let entry = Entry::at(Tool::Attest, &step.path).with(facts);
         entries.push(entry.between(step.before, step.after));
     }
-    if entries.is_empty() { Ok(()) } else { workspace.lock()?.append(&mut entries) }
+    if entries.is_empty() { Ok(()) } else { workspace.ledger.lock()?.append(&mut entries) }
 }

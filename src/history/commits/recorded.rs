@@ -33,7 +33,7 @@ fn in_git(version: Option<Version>) -> Option<Version> {
 
 impl<'a> RecordedChanges<'a> {
     pub fn new(workspace: &'a Workspace) -> Result<Self> {
-        let adoptions = workspace.adoptions()?;
+        let adoptions = workspace.drift_lock.adoptions()?;
         let mut chains = Chains::open(workspace)?;
         let by_path = |lines: Vec<ChainEntry>| {
             let mut nested = HashMap::<_, Vec<_>>::new();

@@ -103,7 +103,7 @@ fn since_checkpoint(workspace: &Workspace, recorded: &Recorded) -> Result<Previe
     if entry.worktree != workspace.site.worktree_name() {
         return Err(Error::input(format!("checkpoint {} is of another worktree", id.short())));
     }
-    let entries = workspace.task_changes(checkpoint.task, None)?;
+    let entries = workspace.checkpoints.task_changes(checkpoint.task, None)?;
     let (before, after) = entries.split_at(entries.partition_point(|it| it.seq < entry.seq));
     let mut spans = spans(workspace, after);
     // What others did to the task's files is later work, unless the checkpoint came after it.
@@ -118,6 +118,7 @@ fn since_checkpoint(workspace: &Workspace, recorded: &Recorded) -> Result<Previe
             ..Filter::default()
         };
         let newest = workspace
+            .query
             .entries(&newest)?
             .pop()
             .filter(|it| it.worktree == entry.worktree && it.found_by().is_none());

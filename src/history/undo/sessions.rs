@@ -5,11 +5,11 @@ use std::collections::BTreeMap;
 use super::steps::is_alike;
 use crate::ledger::{Entry, Filter, Outcome};
 use crate::types::{Error, RelPath, Result, SessionId};
-use crate::workspace::{Kept, Workspace};
+use crate::workspace::{GitFileChange, Workspace};
 
 /// The matching entries that changed a file in this worktree.
 pub fn changes(workspace: &Workspace, filter: Filter) -> Result<Vec<Entry>> {
-    let mut entries = workspace.entries(&Filter { result: Some(Outcome::Ok), ..filter })?;
+    let mut entries = workspace.query.entries(&Filter { result: Some(Outcome::Ok), ..filter })?;
     let worktree = workspace.site.worktree_name();
     entries.retain(|it| it.landed() && it.worktree == worktree && it.steps().next().is_some());
     Ok(entries)
@@ -20,7 +20,7 @@ pub fn newest_change(workspace: &Workspace, path: Option<&RelPath>) -> Result<Op
     const PAGE: usize = 256;
     let mut filter = Filter { path: path.cloned(), last: Some(PAGE), ..Filter::default() };
     loop {
-        let oldest = workspace.entries(&filter)?.first().map(|entry| entry.seq);
+        let oldest = workspace.query.entries(&filter)?.first().map(|entry| entry.seq);
         let page = Filter { after_seq: oldest.map(|seq| seq - 1), ..filter.clone() };
         match changes(workspace, page)?.pop() {
             None if oldest.is_some() => filter.before_seq = oldest,
@@ -30,8 +30,11 @@ pub fn newest_change(workspace: &Workspace, path: Option<&RelPath>) -> Result<Op
 }
 
 /// The backups of git's own files that a session made in this worktree.
-pub fn git_backups(workspace: &Workspace, session: &SessionId) -> Result<BTreeMap<RelPath, Kept>> {
-    let mut backups = workspace.kept_by(session)?;
+pub fn git_backups(
+    workspace: &Workspace,
+    session: &SessionId,
+) -> Result<BTreeMap<RelPath, GitFileChange>> {
+    let mut backups = workspace.git_backup.changes_of(session)?;
     backups.retain(|_, backup| backup.worktree == workspace.site.worktree_name());
     Ok(backups)
 }
@@ -41,7 +44,7 @@ pub fn changed_git(workspace: &Workspace, session: &SessionId) -> Result<bool> {
     for (path, backup) in git_backups(workspace, session)? {
         // For an object only its presence counts, and that was not recorded, so it is looked up.
         let after = if backup.after == Some(backup.before) {
-            workspace.version_at(&path)?.is_some().then_some(backup.before).flatten()
+            workspace.storage.version_at(&path)?.is_some().then_some(backup.before).flatten()
         } else {
             backup.after.flatten()
         };
@@ -55,7 +58,7 @@ pub fn changed_git(workspace: &Workspace, session: &SessionId) -> Result<bool> {
 /// The newest session that changed a file or the repository.
 pub fn last_session(workspace: &Workspace) -> Result<SessionId> {
     let change = newest_change(workspace, None)?;
-    for (time, session) in workspace.git_sessions()? {
+    for (time, session) in workspace.git_backup.sessions()? {
         if change.as_ref().is_some_and(|it| it.timestamp > time) {
             break;
         }

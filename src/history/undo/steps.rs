@@ -53,7 +53,10 @@ pub fn steps_to(
     wanted: BTreeMap<RelPath, Option<Version>>,
 ) -> Result<(Vec<Step>, BTreeSet<RelPath>)> {
     let span = |(path, first)| {
-        Ok((RelPath::clone(&path), Span { first, last: Some(workspace.version_at(&path)?) }))
+        Ok((
+            RelPath::clone(&path),
+            Span { first, last: Some(workspace.storage.version_at(&path)?) },
+        ))
     };
     steps(workspace, wanted.into_iter().map(span).collect::<Result<_>>()?)
 }
@@ -67,7 +70,7 @@ pub fn steps(
     let mut steps = BTreeMap::new();
     let mut later_work = BTreeSet::new();
     for (path, Span { first, last }) in spans {
-        let now = workspace.version_at(&path)?;
+        let now = workspace.storage.version_at(&path)?;
         // A path that ended as it began needs no undo, whatever happened to it later. Git's
         // objects are an exception: only a look shows whether one was removed.
         let is_free = policy.zone(&path, is_dir(first)) == Zone::Free;
@@ -116,7 +119,7 @@ fn make_room(
         if !has_home {
             let directory = Version { mode: FileMode::DIRECTORY, content: None };
             let step = Step {
-                before: workspace.version_at(&parent)?,
+                before: workspace.storage.version_at(&parent)?,
                 after: Some(directory),
                 path: parent,
             };
@@ -128,7 +131,7 @@ fn make_room(
             (is_dir(before) && !is_dir(after)).then_some(path).into_iter().collect();
         while let Some(dir) = dirs.pop() {
             for path in tree.list(&dir)?.into_iter().map(|name| dir.join(name)) {
-                let before = workspace.version_at(&path)?;
+                let before = workspace.storage.version_at(&path)?;
                 dirs.extend(is_dir(before).then(|| path.clone()));
                 if !steps.contains_key(&path) && policy.zone(&path, is_dir(before)) != Zone::Free {
                     later_work.insert(path.clone());

@@ -170,7 +170,7 @@ impl Core {
             let Ok(event) = reader.next() else { break };
             let name = event.file_name().map(CStr::to_bytes);
             // A landing changes nothing that the kernel has been shown, and is no drift.
-            if name.is_some_and(|name| self.session.workspace.is_shown_landing(name)) {
+            if name.is_some_and(|name| self.session.workspace.storage.is_shown_landing(name)) {
                 shown_renames.extend(Some(event.cookie()).filter(|cookie| *cookie != 0));
             } else {
                 events.push((event.wd(), event.events(), event.cookie(), name.map(Vec::from)));
@@ -216,7 +216,7 @@ impl Core {
             let nodes = self.nodes.lock();
             let (child, path) = (nodes.child(id, &name), nodes.path(id));
             drop(nodes);
-            path.iter().for_each(|dir| self.session.workspace.suspect(dir.join(&name)));
+            path.iter().for_each(|dir| self.session.workspace.drift.suspect(dir.join(&name)));
             let Some(child) = child else {
                 if is_probed(&name) {
                     self.forget_name(id, &name);

@@ -151,7 +151,8 @@ impl Request for Brief {
                 return Ok(briefing);
             }
             Moment::Start => {
-                *listener = Listener { seq: asked.workspace.lock()?.head().seq, briefed: None }
+                *listener =
+                    Listener { seq: asked.workspace.ledger.lock()?.head().seq, briefed: None }
             }
             _ => briefing.add_refusals(asked.workspace, listener)?,
         }
@@ -182,11 +183,11 @@ fn listener(listeners: &mut HashMap<Digest, Listener>, conversation: Digest) -> 
 impl Briefing {
     /// Adds the session's refusals that this listener has not heard, and marks them as heard.
     fn add_refusals(&mut self, workspace: &Workspace, listener: &mut Listener) -> Result<()> {
-        let head = workspace.lock()?.head().seq;
+        let head = workspace.ledger.lock()?.head().seq;
         if head == listener.seq {
             return Ok(());
         }
-        let entries = workspace.entries(&Filter {
+        let entries = workspace.query.entries(&Filter {
             session: Some(workspace.id().clone()),
             result: Some(Outcome::Refused),
             after_seq: Some(listener.seq),
@@ -196,7 +197,7 @@ impl Briefing {
         })?;
         listener.seq = head;
         self.more_refusals = entries.len() == RECENT_ENTRIES;
-        for refusal in entries.iter().filter_map(|entry| workspace.refusal(entry)) {
+        for refusal in entries.iter().filter_map(|entry| workspace.query.refusal(entry)) {
             if !self.refusals.contains(&refusal) {
                 self.refusals.push(refusal);
             }
@@ -259,7 +260,7 @@ fn work_so_far(workspace: &Workspace, law: &Law, terms: &Terms) -> Result<WorkSo
     let entries = if plans.is_empty() {
         Vec::new()
     } else {
-        workspace.entries(&Filter { plans, result, last, ..Filter::default() })?
+        workspace.query.entries(&Filter { plans, result, last, ..Filter::default() })?
     };
     let is_of_a_file = |entry: &&Entry| {
         entry.landed() && entry.mode.or(entry.before_mode).is_some_and(|it| !it.kind().is_dir())

@@ -72,7 +72,7 @@ impl Request for Write {
     fn answer(self, asked: &Asked) -> Result<Written> {
         let (session, caller, path) = (asked.in_session()?, asked.caller, &self.path);
         let applying = || session.admit(path, FileType::RegularFile, Act::Write).ok()?.plan();
-        let named = self.plan.as_deref().map(|id| asked.workspace.plan(id)).transpose()?;
+        let named = self.plan.as_deref().map(|id| asked.workspace.plans.named(id)).transpose()?;
         let cited = named.map(|plan| plan.id()).filter(|id| applying() != Some(*id));
         let cite = |place, plan: Option<PlanId>| {
             session.attributes.cite(

@@ -31,7 +31,7 @@ impl Request for Log {
         }
         let plans = plans::lineage(asked.workspace, plan.as_deref())?;
         let last = Some(last);
-        asked.workspace.entries(&Filter {
+        asked.workspace.query.entries(&Filter {
             plans,
             path,
             result,

@@ -24,13 +24,13 @@ pub fn changes(
     let entries = match subject {
         Subject::Plan(id) => {
             let plans = workspace.law()?.state.lineage(id);
-            let mut entries = workspace.entries(&Filter { plans, ..passed })?;
+            let mut entries = workspace.query.entries(&Filter { plans, ..passed })?;
             entries.retain(Entry::landed);
             history::with_undos(workspace, entries)?
         }
-        Subject::Session(id) => workspace.entries(&Filter { session: Some(id), ..passed })?,
+        Subject::Session(id) => workspace.query.entries(&Filter { session: Some(id), ..passed })?,
         Subject::Entry(seq) => {
-            let entries = workspace.entries(&Filter { path, ..Filter::entry(seq) })?;
+            let entries = workspace.query.entries(&Filter { path, ..Filter::entry(seq) })?;
             if entries.iter().all(|entry| entry.steps().next().is_none()) {
                 let fault = InputError::new(format!("entry {seq} records no change"));
                 return Err(fault.hint("See `kaizafs log`.").into());

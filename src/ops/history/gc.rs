@@ -21,8 +21,8 @@ pub struct Collected {
 /// Drops the versions that only old plans and old sessions name. The workspace's versions cannot be
 /// read after this.
 pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
-    workspace.seal()?;
-    let mut locked = workspace.lock()?;
+    workspace.signing.seal()?;
+    let mut locked = workspace.ledger.lock()?;
     let law = locked.law();
     let end = locked.end();
     crate::gate::open_for_writes(&law)?;
@@ -36,7 +36,7 @@ pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
     let task = |plan: Option<PlanId>| plan.and_then(|id| law.state.current(id)).map(|it| it.id());
     let mut tasks = HashMap::<Option<PlanId>, (Timestamp, HashSet<Digest>)>::new();
     let mut sessions = HashMap::<SessionId, HashSet<PlanId>>::new();
-    history::walk(&workspace.ledger_path(), end, progress, |line| {
+    history::walk(&workspace.ledger.path(), end, progress, |line| {
         let Ok(entry) = &line.entry else { return };
         let task = task(entry.plan_hash);
         let (last, versions) = tasks.entry(task).or_insert((Timestamp::default(), HashSet::new()));
@@ -52,20 +52,20 @@ pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
     };
 
     let mut old = HashSet::new();
-    let mut live = HashSet::from_iter(workspace.current_content(end)?);
+    let mut live = HashSet::from_iter(workspace.query.current_content(end)?);
     for (task, (_, versions)) in &tasks {
         let group = if task.as_ref().is_some_and(is_over) { &mut old } else { &mut live };
         group.extend(versions);
     }
-    for (time, session) in workspace.git_sessions()? {
+    for (time, session) in workspace.git_backup.sessions()? {
         let is_over =
             is_old(time) && sessions.get(&session).is_none_or(|it| it.iter().all(is_over));
-        let backups = workspace.kept_by(&session)?.into_values();
+        let backups = workspace.git_backup.changes_of(&session)?.into_values();
         let versions =
             backups.flat_map(|it| [it.before, it.after.flatten()]).filter_map(|it| it?.content);
         if is_over {
             old.extend(versions);
-            workspace.forget_gits_files(&session)?;
+            workspace.git_backup.forget(&session)?;
         } else {
             live.extend(versions);
         }
@@ -80,10 +80,10 @@ pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
     let facts = GcFacts { plans: plans.clone() };
     locked.append(&mut [Entry { actor, ..Entry::new(Tool::Gc) }.with(facts)])?;
     drop(locked);
-    workspace.seal()?;
-    let locked = workspace.lock()?;
+    workspace.signing.seal()?;
+    let locked = workspace.ledger.lock()?;
     // Entries may have been added while the lock was released.
-    for line in workspace.lines(end, locked.end())? {
+    for line in workspace.ledger.lines(end, locked.end())? {
         let entry = line?.entry().map_err(io::Error::from)?;
         live.extend(entry.before.into_iter().chain(entry.after));
     }

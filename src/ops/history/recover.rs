@@ -45,16 +45,16 @@ pub fn recover(invocation: &Invocation, progress: Progress) -> Result<Vec<Repair
     if verification.lost > 0 {
         let lost = verification.lost;
         let facts = RecoverFacts { versions_lost: true, entries: lost, found: None };
-        workspace.record(Tool::Recover, facts)?;
+        workspace.recorder.record(Tool::Recover, facts)?;
         found
             .push(format!("the versions of {lost} changes are lost, and are now recorded as that"));
     }
     let mut repairs: Vec<_> = found.into_iter().map(|found| Repair { path: None, found }).collect();
     repairs.extend(own_files(workspace, verification.duplicates)?);
-    workspace.seal()?;
+    workspace.signing.seal()?;
     // This rewrites the pack without its damaged records. While one is there, the same content is
     // never stored again.
-    let _locked = workspace.lock()?;
+    let _locked = workspace.ledger.lock()?;
     if verification.lost > 0 && workspace.versions.is_alone()? {
         workspace.versions.drop_all(Default::default(), Default::default())?;
     }
@@ -64,7 +64,7 @@ pub fn recover(invocation: &Invocation, progress: Progress) -> Result<Vec<Repair
 /// Restores the store's plans from their copies in the tree, which their ids vouch for.
 fn restore_documents(workspace: &Workspace) -> Result<Vec<String>> {
     let mut restored = Vec::new();
-    for (path, id) in workspace.plan_files()? {
+    for (path, id) in workspace.plans.files()? {
         if path == crate::state::plan_path(id)
             && workspace.store().document(&id.0).is_err()
             && let Some(bytes) = workspace.tree.read(&path, crate::plan::MAX_BYTES as u64)?
@@ -75,7 +75,7 @@ fn restore_documents(workspace: &Workspace) -> Result<Vec<String>> {
         }
     }
     if !restored.is_empty() {
-        workspace.lock()?.load()?;
+        workspace.ledger.lock()?.load()?;
     }
     Ok(restored)
 }
@@ -84,7 +84,7 @@ fn restore_documents(workspace: &Workspace) -> Result<Vec<String>> {
 /// what to tell the person.
 fn continue_ledger(invocation: &Invocation, cause: &str, progress: Progress) -> Result<String> {
     let workspace = invocation.workspace()?;
-    let mut next = workspace.continuation()?;
+    let mut next = crate::workspace::LedgerRecovery::begin(workspace)?;
     let (state, dropped) = history::salvage(workspace, &mut next, progress)?;
     if state.trust.is_none() {
         return Err(Error::Failed(format!(
@@ -110,10 +110,13 @@ fn continue_ledger(invocation: &Invocation, cause: &str, progress: Progress) -> 
 
 /// Restores kaizafs's damaged files in the tree, and removes the `duplicates` of approved plans.
 fn own_files(workspace: &Workspace, duplicates: Vec<RelPath>) -> Result<Vec<Repair>> {
-    let mut locked = workspace.lock()?;
-    locked.mark_root()?;
-    let damaged =
-        locked.damage().into_iter().map(|damage| (damage.path(), damage.to_string(), Some(damage)));
+    let mut locked = workspace.ledger.lock()?;
+    workspace.managed.mark_root(&locked)?;
+    let damaged = workspace
+        .managed
+        .damage(&locked)
+        .into_iter()
+        .map(|damage| (damage.path(), damage.to_string(), Some(damage)));
     let copied = duplicates
         .into_iter()
         .map(|path| (path.clone(), format!("{path} is a copy of an approved plan"), None));
@@ -124,10 +127,10 @@ fn own_files(workspace: &Workspace, duplicates: Vec<RelPath>) -> Result<Vec<Repa
         let facts = RecoverFacts { found: Some(found.clone()), ..RecoverFacts::default() };
         let entry = Entry { actor, ..Entry::at(Tool::Recover, &path) }
             .with(facts)
-            .between(locked.take_out(&path)?, None);
+            .between(workspace.managed.take_out(&locked, &path)?, None);
         locked.append(&mut [entry])?;
         if let Some(damage) = damage {
-            locked.repair(&damage)?;
+            workspace.managed.repair(&locked, &damage)?;
         }
         repairs.push(Repair { path: Some(path), found });
     }

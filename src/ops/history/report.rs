@@ -15,7 +15,7 @@ pub fn report(workspace: &Workspace, subject: &Subject, progress: Progress) -> R
     let verified = history::verify_with(workspace, false, progress)?.ok;
     // Drift is recorded in the ledger, so a damaged one is left alone.
     if verified {
-        workspace.scan_for_drift()?;
+        workspace.signing.scan_for_drift(None)?;
     }
     let report = match subject {
         Subject::Plan(id) => history::report_plan(workspace, *id)?,

@@ -79,7 +79,7 @@ impl Cleared<'_> {
     ) -> Result<Undone> {
         let Preview { subject, reversal, .. } = self.0;
         let facts = UndoFacts { of: subject.clone(), paths: reversal.steps.len() };
-        let left = workspace.undo(signer, reversal, facts, progress)?;
+        let left = workspace.undo.sign_and_run(signer, reversal, facts, progress)?;
         let is_spared =
             |step: &Step| step.after.is_none() && step.before.is_some_and(|it| it.is_dir());
         let complete =

@@ -178,7 +178,7 @@ pub fn proposer(workspace: &Workspace, path: RelPath) -> Result<Option<SessionId
         last: Some(1000),
         ..Filter::default()
     };
-    let entries = workspace.entries(&filter)?;
+    let entries = workspace.query.entries(&filter)?;
     // The session that created the file counts, since anyone may have edited it later.
     let wrote = entries.into_iter().rfind(|entry| {
         entry.landed()
@@ -198,7 +198,7 @@ impl Prepared {
                 peer.about.mounted.as_ref().is_some_and(|it| it.protection == Protection::Sandbox);
             is_run && Some(&peer.about.id) == self.proposer.as_ref()
         };
-        if let Some(run) = workspace.peers()?.into_iter().find(is_its_run) {
+        if let Some(run) = workspace.peers.list()?.into_iter().find(is_its_run) {
             self.notes.push(format!(
                 "The run {} proposed it, and can write under it at once.",
                 run.about.id
@@ -253,13 +253,15 @@ impl Prepared {
 
     /// Signs exactly these bytes. If they are approved already, nothing changes.
     pub fn sign(&self, workspace: &Workspace, signer: &Signer) -> Result<PlanId> {
-        if let Some(damage) =
-            workspace.lock()?.governance_damage().filter(|damage| !damage.is_missing())
+        if let Some(damage) = workspace
+            .managed
+            .governance_damage(&workspace.ledger.lock()?)
+            .filter(|damage| !damage.is_missing())
         {
             return Err(damage.refusal(None).into());
         }
         let plan = self.plan.id;
-        workspace.sign(signer, None, |law, _| {
+        workspace.signing.sign(signer, None, |law, _| {
             let known = law.state.plans.get(&plan);
             if known.is_some_and(|it| !wants_approval(&law.state, it, signer.public())) {
                 return Ok(None);
@@ -273,7 +275,7 @@ impl Prepared {
         if let Some(standing) =
             workspace.law()?.state.plans.get(&plan).filter(|it| it.ending.is_none())
         {
-            workspace.verify_task(standing)?;
+            workspace.drift_lock.verify_task(standing)?;
         }
         Ok(plan)
     }

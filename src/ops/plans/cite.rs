@@ -20,8 +20,11 @@ impl Request for Cite {
 
     fn answer(self, asked: &Asked) -> Result<Self::Answer> {
         let Asked { workspace, session, caller } = asked;
-        let plan =
-            self.plan.map(|text| workspace.plan(&text)).transpose()?.map(|standing| standing.id());
+        let plan = self
+            .plan
+            .map(|text| workspace.plans.named(&text))
+            .transpose()?
+            .map(|standing| standing.id());
         let paths = match plan {
             Some(_) => vec![self.path],
             None => List
@@ -53,10 +56,10 @@ impl Request for Cite {
                     &path,
                     plan.map(|id| id.to_string()).as_deref().map(str::as_bytes),
                 ),
-                None => workspace.cite(caller, &path, plan),
+                None => workspace.recorder.cite(caller, &path, plan),
             }?;
         }
-        workspace.seal()?;
+        workspace.signing.seal()?;
         Ok(plan)
     }
 }

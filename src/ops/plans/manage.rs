@@ -41,7 +41,7 @@ impl Request for Show {
     type Answer = (PlanStatus, Vec<u8>);
 
     fn answer(self, asked: &Asked) -> Result<Self::Answer> {
-        let standing = asked.workspace.plan(&self.id)?;
+        let standing = asked.workspace.plans.named(&self.id)?;
         Ok((PlanStatus::of(&standing), asked.workspace.store().document(&standing.id().0)?))
     }
 }
@@ -88,9 +88,13 @@ impl Request for Propose {
 
 fn write_proposal(asked: &Asked, text: &[u8]) -> Result<RelPath> {
     let plan = approve::prepare(asked.workspace, "the new plan", text, Kind::Ordinary)?.plan;
-    let path =
-        asked.workspace.propose(&asked.writer(), asked.caller, &plan::slug(&plan.purpose), text)?;
-    asked.workspace.seal()?;
+    let path = asked.workspace.plans.propose(
+        &asked.writer(),
+        asked.caller,
+        &plan::slug(&plan.purpose),
+        text,
+    )?;
+    asked.workspace.signing.seal()?;
     Ok(path)
 }
 
@@ -106,7 +110,7 @@ impl Request for ProposeWider {
     type Answer = RelPath;
 
     fn answer(self, asked: &Asked) -> Result<RelPath> {
-        let id = asked.workspace.plan(&self.id)?.id();
+        let id = asked.workspace.plans.named(&self.id)?.id();
         // The session must be able to use the plan already, or approving this would hand it
         // another's.
         crate::gate::usable(&asked.workspace.law()?.state, &asked.writer(), id, Timestamp::now())?;
@@ -116,7 +120,7 @@ impl Request for ProposeWider {
 
 /// The plan that stands for the one named, after any extensions.
 pub(crate) fn current(workspace: &Workspace, id: &str) -> Result<Standing> {
-    let named = workspace.plan(id)?;
+    let named = workspace.plans.named(id)?;
     Ok(workspace.law()?.state.current(named.id()).cloned().unwrap_or(named))
 }
 
@@ -138,11 +142,11 @@ pub fn widen(workspace: &Workspace, id: &str, more: &[String]) -> Result<Prepare
 
 /// Revokes the plan that stands for the one named. Doing it again changes nothing.
 pub fn revoke(workspace: &Workspace, signer: &Signer, id: &str) -> Result<PlanId> {
-    let mut plan = workspace.plan(id)?.id();
-    workspace.sign(signer, None, |law, head| {
+    let mut plan = workspace.plans.named(id)?.id();
+    workspace.signing.sign(signer, None, |law, head| {
         let Some(standing) = law.state.current(plan) else { return Ok(None) };
         plan = standing.id();
-        let heads = workspace.heads(head)?;
+        let heads = workspace.mirrors.heads(head)?;
         Ok((standing.ending != Some(Ending::Revoked)).then_some(Act::Revoke { plan, heads }))
     })?;
     Ok(plan)
@@ -152,6 +156,6 @@ pub fn revoke(workspace: &Workspace, signer: &Signer, id: &str) -> Result<PlanId
 /// as a filter means any plan.
 pub fn lineage(workspace: &Workspace, id: Option<&str>) -> Result<Vec<PlanId>> {
     let Some(id) = id else { return Ok(Vec::new()) };
-    let id = workspace.plan(id)?.id();
+    let id = workspace.plans.named(id)?.id();
     Ok(workspace.law()?.state.lineage(id))
 }

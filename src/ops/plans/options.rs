@@ -28,7 +28,7 @@ impl Options {
         invocation.check_scope(&self.scope)?;
         let mut plans = Vec::new();
         for text in &self.plans {
-            let id = workspace.plan(text)?.id();
+            let id = workspace.plans.named(text)?.id();
             let writer = Writer { role, plans: vec![id], ..Writer::default() };
             plans.push(gate::usable(&workspace.law()?.state, &writer, id, now)?.id());
         }

@@ -47,7 +47,7 @@ fn summary<S: Serializer>(prepared: &Result<Prepared>, to: S) -> Result<S::Ok, S
 /// The proposals' files that no approved plan was made from.
 pub fn unapproved(workspace: &Workspace) -> Result<Vec<RelPath>> {
     let law = workspace.law()?;
-    let waiting = workspace.plan_files()?.into_iter().filter(|(path, hash)| {
+    let waiting = workspace.plans.files()?.into_iter().filter(|(path, hash)| {
         gate::is_proposal(path) && approve::approved_as(&law.state, hash.0).is_none()
     });
     Ok(waiting.map(|(path, _)| path).collect())
@@ -104,12 +104,12 @@ impl Request for Submit {
         // A run can use only what it proposed itself, so another session's copy does not count.
         let id = PlanId::of(bytes);
         let mut path = None;
-        for (file, _) in workspace.plan_files()?.into_iter().filter(|(_, hash)| *hash == id) {
+        for (file, _) in workspace.plans.files()?.into_iter().filter(|(_, hash)| *hash == id) {
             let is_own = !writer.confined
                 || approve::proposer(workspace, file.clone())?.as_ref() == Some(&writer.session);
             path = path.or((is_own && gate::is_proposal(&file)).then_some(file));
         }
-        let propose = || workspace.propose(&writer, asked.caller, &plan::slug(&title), bytes);
+        let propose = || workspace.plans.propose(&writer, asked.caller, &plan::slug(&title), bytes);
         Ok(Submitted { path: path.map_or_else(propose, Ok)?, problem })
     }
 }

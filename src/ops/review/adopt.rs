@@ -17,7 +17,7 @@ pub struct Unadopted {
 impl Unadopted {
     /// Scans the tree for drift at or below `paths`, or anywhere if there are none.
     pub fn in_tree(workspace: &Workspace, paths: &[RelPath]) -> Result<Self> {
-        workspace.scan_for_drift()?;
+        workspace.signing.scan_for_drift(None)?;
         let mut all = Self::default();
         for drifted in history::unadopted(workspace)? {
             if is_chosen(&drifted.path, paths) {
@@ -49,7 +49,7 @@ impl Unadopted {
     /// Signs the statement that adopts them.
     pub fn sign(&self, workspace: &Workspace, signer: &Signer) -> Result<()> {
         let changes = workspace.store().put_json(&self.adoption)?;
-        workspace.sign(signer, None, |_, _| Ok(Some(Act::Adopt { changes }))).map(drop)
+        workspace.signing.sign(signer, None, |_, _| Ok(Some(Act::Adopt { changes }))).map(drop)
     }
 }
 

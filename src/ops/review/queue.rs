@@ -64,7 +64,7 @@ pub fn pending(workspace: &Workspace) -> Result<Vec<Item>> {
     let recent = Filter { result: Some(Outcome::Refused), last: Some(RECALL), ..Filter::default() };
     let waiting = Filter { waits_until_answered: true, ..Filter::default() };
     let mut lines = BTreeMap::new();
-    for line in workspace.find(&recent)?.chain(workspace.find(&waiting)?) {
+    for line in workspace.query.find(&recent)?.chain(workspace.query.find(&waiting)?) {
         let line = line?;
         lines.insert(line.start, line);
     }
@@ -86,7 +86,7 @@ pub fn pending(workspace: &Workspace) -> Result<Vec<Item>> {
         {
             continue;
         }
-        let Some(refusal) = workspace.refusal(&entry) else { continue };
+        let Some(refusal) = workspace.query.refusal(&entry) else { continue };
         let is_own_path = acceptable || entry.facts::<ChangeFacts>().git_step;
         let Some(path) = if is_own_path { &entry.path } else { &refusal.path }.clone() else {
             continue;
@@ -154,7 +154,7 @@ fn is_overtaken(workspace: &Workspace, refused: &Entry, path: &RelPath) -> Resul
         last: Some(5),
         ..Filter::default()
     };
-    Ok(workspace.entries(&later)?.iter().any(|it| it.landed() && it.tool != Tool::Restore))
+    Ok(workspace.query.entries(&later)?.iter().any(|it| it.landed() && it.tool != Tool::Restore))
 }
 
 /// Whether a path that was refused for its plan's scope needs no wider plan any more.
@@ -203,7 +203,10 @@ impl Item {
     }
 
     pub fn reject(&self, workspace: &Workspace, signer: &Signer) -> Result<()> {
-        workspace.sign(signer, None, |_, _| Ok(Some(Act::Reject { entry: self.line }))).map(drop)
+        workspace
+            .signing
+            .sign(signer, None, |_, _| Ok(Some(Act::Reject { entry: self.line })))
+            .map(drop)
     }
 
     /// What it would change.
@@ -293,7 +296,7 @@ impl Item {
         marks.extend(self.own_findings(workspace)?.iter().map(gate::mark).map(conceal));
         let act = Act::Accept { entry: self.line, path: path.clone(), marks };
         let statement =
-            workspace.sign(signer, None, |_, _| Ok(Some(act.clone())))?.unwrap_or_default();
+            workspace.signing.sign(signer, None, |_, _| Ok(Some(act.clone())))?.unwrap_or_default();
         if !lands {
             return Ok(Accepted::PassesNextTime);
         }
@@ -302,13 +305,13 @@ impl Item {
             keyed: entry.keyed,
             ..Entry::new(entry.tool)
         };
-        workspace.put(
+        workspace.committer.put(
             &Warrant::of_accept(&*workspace.law()?, statement, entry.plan_hash)?.permit(path)?,
             landing,
             found.as_ref(),
             entry.new_version(),
         )?;
-        workspace.seal()?;
+        workspace.signing.seal()?;
         Ok(Accepted::Landed)
     }
 }

@@ -37,8 +37,8 @@ impl Request for Why {
             last: Some(1),
             ..Filter::default()
         };
-        Ok(asked.workspace.entries(&filter)?.pop().and_then(|entry| {
-            let refusal = asked.workspace.refusal(&entry)?;
+        Ok(asked.workspace.query.entries(&filter)?.pop().and_then(|entry| {
+            let refusal = asked.workspace.query.refusal(&entry)?;
             Some(Explanation {
                 refusal,
                 seq: entry.seq,

@@ -131,12 +131,15 @@ pub fn unmount(home: &Home, path: &Path) -> Result<Vec<Refusal>> {
     };
 
     let workspace = Arc::new(Workspace::open(site)?);
-    let session =
-        workspace.peers()?.into_iter().find(|peer| peer.about.id == info.session && !peer.dead);
+    let session = workspace
+        .peers
+        .list()?
+        .into_iter()
+        .find(|peer| peer.about.id == info.session && !peer.dead);
     if let Some(session) = &session {
         session.prepare_to_unmount().context("the mount's process does not answer")?;
     }
-    let after_seq = Some(workspace.lock()?.head().seq);
+    let after_seq = Some(workspace.ledger.lock()?.head().seq);
     mount::unmount(&at).map_err(|error| match users_of(&at) {
         Some(users) => {
             InputError::new(format!("it is in use by {users}")).in_file(at.display()).into()
@@ -158,5 +161,10 @@ pub fn unmount(home: &Home, path: &Path) -> Result<Vec<Refusal>> {
         after_seq,
         ..Filter::default()
     };
-    Ok(workspace.entries(&filter)?.iter().filter_map(|entry| workspace.refusal(entry)).collect())
+    Ok(workspace
+        .query
+        .entries(&filter)?
+        .iter()
+        .filter_map(|entry| workspace.query.refusal(entry))
+        .collect())
 }

@@ -88,7 +88,7 @@ impl Views {
             return make();
         }
         self.session.land_closed();
-        let end = workspace.ledger_end()?;
+        let end = workspace.ledger.end()?;
         if let Some((.., body)) =
             self.last.lock().as_ref().filter(|(last, then, _)| last == path && *then == end)
         {
@@ -130,10 +130,12 @@ impl Served for Views {
             Node::Guide => file(include_bytes!("guide.md").to_vec().into()),
             Node::Ledger => {
                 session.land_closed();
-                let end = workspace.ledger_end()?;
-                file(Body::Borrowed(Arc::new(File::open(workspace.ledger_path())?), end))
+                let end = workspace.ledger.end()?;
+                file(Body::Borrowed(Arc::new(File::open(workspace.ledger.path())?), end))
             }
-            Node::Session => file(json(&MountInfo::new(workspace, session.mounted.protection))?),
+            Node::Session => {
+                file(json(&MountInfo::new(&workspace.storage, session.mounted.protection))?)
+            }
             Node::TaskIndex => {
                 session.land_closed();
                 let index = BTreeMap::from([("tasks", crate::ops::task::all(workspace)?)]);

@@ -49,6 +49,7 @@ impl Summary {
         let mut summary =
             Self { session: workspace.id().clone(), status, leftovers, ..Self::default() };
         let entries = workspace
+            .query
             .entries(&Filter { session: Some(summary.session.clone()), ..Filter::default() })?;
         entries.iter().for_each(|entry| summary.add(entry));
         summary.changed = net_changes(&entries);

@@ -8,7 +8,7 @@ use crate::workspace::{GOVERNANCE, SECRET_FILE, Workspace};
 /// Removes the files, and returns their paths. Refused while a session runs.
 pub fn deinit(workspace: &Workspace) -> Result<Vec<RelPath>> {
     if let Some(peer) =
-        workspace.peers()?.iter().find(|peer| !peer.dead && peer.about.mounted.is_some())
+        workspace.peers.list()?.iter().find(|peer| !peer.dead && peer.about.mounted.is_some())
     {
         let cause =
             format!("session {} (process {}) is still running", peer.about.id, peer.about.pid);
@@ -16,27 +16,27 @@ pub fn deinit(workspace: &Workspace) -> Result<Vec<RelPath>> {
             .hint("End it first; `kaizafs status` lists the sessions.")
             .into());
     }
-    let locked = workspace.lock()?;
+    let locked = workspace.ledger.lock()?;
     let law = locked.law();
     let own = [GOVERNANCE, SECRET_FILE, ".kaiza/ROOT"].map(|file| RelPath::ROOT.join(file));
     let mut removed = Vec::new();
     for path in law.state.plans.keys().map(|id| plan_path(*id)).chain(own) {
-        removed.extend(locked.take_out(&path)?.map(|_| path));
+        removed.extend(workspace.managed.take_out(&locked, &path)?.map(|_| path));
     }
     // The notes are in the store too, and `init` brings back those of open tasks.
-    for path in workspace.note_paths() {
-        locked.take_out(&path)?;
+    for path in workspace.managed.notes.paths() {
+        workspace.managed.take_out(&locked, &path)?;
     }
     for dir in [crate::policy::TASKS_DIRECTORY, ".kaiza", "docs/plans", "docs"]
         .map(|dir| RelPath::ROOT.join(dir))
     {
-        match locked.take_out(&dir) {
+        match workspace.managed.take_out(&locked, &dir) {
             Ok(was_there) => removed.extend(was_there.map(|_| dir)),
             // A directory with the project's own files in it stays.
             Err(cause) => log::debug!("{dir} stays: {cause}"),
         }
     }
     git::unexclude(&workspace.site.via)?;
-    locked.retire()?;
+    workspace.managed.retire(&locked)?;
     Ok(removed)
 }

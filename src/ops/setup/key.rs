@@ -46,7 +46,7 @@ pub enum Role {
 
 /// Gives a key a role. False if it had that role already.
 pub fn add(workspace: &Workspace, signer: &Signer, key: &PublicKey, role: &Role) -> Result<bool> {
-    let signed = workspace.sign(signer, None, |law, _| {
+    let signed = workspace.signing.sign(signer, None, |law, _| {
         let term = &law.state.term;
         let key = key.clone();
         match role {
@@ -78,7 +78,7 @@ pub fn remove(workspace: &Workspace, signer: &Signer, name: &str) -> Result<Publ
             .hint("See `kaizafs key list`.")
             .into());
     };
-    workspace.sign(signer, None, |law, head| {
+    workspace.signing.sign(signer, None, |law, head| {
         if *this_device {
             return Err(
                 InputError::new("that is this device's key, which seals this ledger").into()
@@ -89,7 +89,7 @@ pub fn remove(workspace: &Workspace, signer: &Signer, name: &str) -> Result<Publ
                 .hint("Add another first.")
                 .into());
         }
-        let heads = workspace.heads(head)?;
+        let heads = workspace.mirrors.heads(head)?;
         Ok(Some(Act::RemoveKey { key: key.clone(), heads }))
     })?;
     Ok(key.clone())
@@ -97,9 +97,9 @@ pub fn remove(workspace: &Workspace, signer: &Signer, name: &str) -> Result<Publ
 
 /// Replaces the secret by one in the store, and returns its file.
 pub fn rotate_secret(workspace: &Workspace, signer: &Signer) -> Result<PathBuf> {
-    workspace.sign(signer, None, |_, _| Ok(Some(Act::RotateSecret {})))?;
+    workspace.signing.sign(signer, None, |_, _| Ok(Some(Act::RotateSecret {})))?;
     let file = workspace.store().bootstrap_secret_file();
     write_atomically(&file, Secret::generate()?.as_bytes())?;
-    workspace.lock()?.take_out(&RelPath::ROOT.join(SECRET_FILE))?;
+    workspace.managed.take_out(&workspace.ledger.lock()?, &RelPath::ROOT.join(SECRET_FILE))?;
     Ok(file)
 }

@@ -90,7 +90,7 @@ pub fn run(
     let role = standing.plan().cited_by.unwrap_or(Role::Executor);
     let grant = Grant { role, plans: vec![standing.id()], own_plan: None };
     let parent = rustix::process::getpid().as_raw_pid();
-    let file = tempfile::NamedTempFile::new_in(workspace.scratch()?)?;
+    let file = tempfile::NamedTempFile::new_in(workspace.storage.scratch()?)?;
     let order = Order { parent, grant, command: command.into() };
     serde_json::to_writer(&file, &order).map_err(io::Error::from)?;
 

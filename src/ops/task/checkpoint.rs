@@ -24,7 +24,7 @@ pub fn write(
     occasion: Occasion,
     predecessor: Option<Digest>,
 ) -> Result<Recorded> {
-    workspace.checkpoint(standing.task(), occasion, Vec::new(), predecessor)
+    workspace.checkpoints.record(standing.task(), occasion, Vec::new(), predecessor)
 }
 
 /// A checkpoint in full.
@@ -60,8 +60,8 @@ impl Request for Make {
         let workspace = asked.workspace;
         let standing = select::pick_own(asked, self.id.as_deref())?;
         standing.require_active(Timestamp::now())?;
-        workspace.verify_task(&standing)?;
-        workspace.require_no_drift(&standing)?;
+        workspace.drift_lock.verify_task(&standing)?;
+        workspace.drift_lock.require_no_drift(&standing)?;
         shown(workspace, write(workspace, &standing, Occasion::Request, None)?)
     }
 }
@@ -81,7 +81,7 @@ impl Request for List {
         let plans = asked.workspace.law()?.state.lineage(task);
         let tool = Some(Tool::Checkpoint);
         let filter = Filter { plans, tool, last: Some(MOST_LISTED), ..Filter::default() };
-        asked.workspace.find(&filter)?.map(|line| Ok(Recorded::of(&line?)?.into())).collect()
+        asked.workspace.query.find(&filter)?.map(|line| Ok(Recorded::of(&line?)?.into())).collect()
     }
 }
 
@@ -98,7 +98,7 @@ impl Request for Show {
     fn answer(self, asked: &Asked) -> Result<Shown> {
         let workspace = asked.workspace;
         let writer = asked.writer();
-        let mut shown = shown(workspace, workspace.checkpoint_named(&self.checkpoint)?)?;
+        let mut shown = shown(workspace, workspace.checkpoints.named(&self.checkpoint)?)?;
         // A check may print what its environment holds, so other runs and other users get no
         // output.
         let task = shown.checkpoint.detail.task;

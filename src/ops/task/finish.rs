@@ -14,7 +14,7 @@ use crate::state::Standing;
 use crate::types::{
     Code, Digest, Error, InputError, Level, PlanId, Refusal, RelPath, Result, SessionId,
 };
-use crate::workspace::{Locked, Workspace};
+use crate::workspace::{Locked, Workspace, promised_under};
 
 #[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Goal {
@@ -54,8 +54,13 @@ pub struct Checked {
 
 impl Checked {
     /// One of the task's files that something other than the checks has changed since, if any.
-    pub fn missed(&self, locked: &Locked, task: PlanId) -> Result<Option<RelPath>> {
-        let changes = locked.task_changes(task, self.seq)?.into_iter();
+    pub fn missed(
+        &self,
+        workspace: &Workspace,
+        locked: &Locked,
+        task: PlanId,
+    ) -> Result<Option<RelPath>> {
+        let changes = workspace.checkpoints.task_changes_under(locked, task, self.seq)?.into_iter();
         let others = changes.filter(|it| !self.sessions.contains(&it.session));
         Ok(others.filter_map(|it| it.path).find(|path| task_of_note(path).is_none()))
     }
@@ -138,7 +143,7 @@ fn check_and_sign(
     approver: Option<&Signer>,
     is_cancelled: &dyn Fn() -> bool,
 ) -> Result<Finished> {
-    let (law, seq) = workspace.lock().map(|locked| (locked.law(), locked.head().seq))?;
+    let (law, seq) = workspace.ledger.lock().map(|locked| (locked.law(), locked.head().seq))?;
     let now = law.state.current(standing.id()).unwrap_or(standing);
     if *goal == Goal::Close && now.ending.is_some() {
         let task = Task::of(workspace, standing)?;
@@ -152,8 +157,8 @@ fn check_and_sign(
     }
     require_unmoved(standing, now)?;
     require_ready(standing, goal, approver.is_some())?;
-    workspace.verify_task(standing)?;
-    workspace.require_no_drift(standing)?;
+    workspace.drift_lock.verify_task(standing)?;
+    workspace.drift_lock.require_no_drift(standing)?;
 
     let mut results = Vec::new();
     let mut sessions = Vec::new();
@@ -166,12 +171,14 @@ fn check_and_sign(
     let mut checkpoint = None;
     if standing.is_task() {
         let occasion = if *goal == Goal::Close { Occasion::Close } else { Occasion::Phase };
-        checkpoint = Some(workspace.checkpoint(standing.task(), occasion, results, None)?.id);
+        checkpoint =
+            Some(workspace.checkpoints.record(standing.task(), occasion, results, None)?.id);
     }
 
-    let signer = approver.unwrap_or(workspace.device_signer());
+    let signer = approver.unwrap_or(workspace.ledger.device_signer());
     let seen = (!checks.is_empty()).then_some(Checked { seq, sessions });
-    let is_unchanged = |locked: &Locked| require_unchanged(locked, standing, seen.as_ref());
+    let is_unchanged =
+        |locked: &Locked| require_unchanged(workspace, locked, standing, seen.as_ref());
     let ended = require_passed(workspace, standing, &checks)
         .and_then(|()| sign(workspace, signer, standing, goal, checkpoint, &is_unchanged));
     let error = match ended {
@@ -196,13 +203,18 @@ fn require_passed(
         let hint = "Mend what it reports, and ask again.";
         return Err(Refusal::new(Code::CheckFailed, reason, hint).under(standing.id()).into());
     }
-    workspace.verify_task(standing)?;
-    workspace.require_no_drift(standing)
+    workspace.drift_lock.verify_task(standing)?;
+    workspace.drift_lock.require_no_drift(standing)
 }
 
 /// Refuses if a change that the checks did not see has landed, or has been accepted and is about
 /// to.
-fn require_unchanged(locked: &Locked, standing: &Standing, seen: Option<&Checked>) -> Result<()> {
+fn require_unchanged(
+    workspace: &Workspace,
+    locked: &Locked,
+    standing: &Standing,
+    seen: Option<&Checked>,
+) -> Result<()> {
     if !gate::end_is_final(standing) {
         return Ok(());
     }
@@ -210,11 +222,12 @@ fn require_unchanged(locked: &Locked, standing: &Standing, seen: Option<&Checked
     let refuse = |path, reason: &str, hint: &str| {
         Err(Refusal::new(Code::WriteConflict, reason, hint).at(&path).under(standing.id()).into())
     };
-    if let Some(path) = seen.map(|seen| seen.missed(locked, task)).transpose()?.flatten() {
+    if let Some(path) = seen.map(|seen| seen.missed(workspace, locked, task)).transpose()?.flatten()
+    {
         let reason = "It changed after the checks began, so they say nothing of it.";
         return refuse(path, reason, "Ask again, and let the files be meanwhile.");
     }
-    if let Some(path) = locked.promised_under(task)? {
+    if let Some(path) = promised_under(workspace.store(), locked, task)? {
         let reason = "A save of it has been accepted, and has not landed yet.";
         return refuse(path, reason, "Ask again once its writer has closed it.");
     }
@@ -248,7 +261,7 @@ fn sign(
             require_unmoved(standing, law.state.current(plan).unwrap_or(standing))?;
             Ok(Some(Act::FinishPhase { plan, phase: phase.name.clone(), checkpoint }))
         };
-        workspace.sign_if(signer, None, decide, precondition)?;
+        workspace.signing.sign_if(signer, None, decide, precondition)?;
     }
     if *goal == Goal::Close {
         let decide = |law: &gate::Law, _| {
@@ -258,7 +271,7 @@ fn sign(
             }
             Ok(now.ending.is_none().then_some(Act::Close { plan }))
         };
-        workspace.sign_if(signer, None, decide, precondition)?;
+        workspace.signing.sign_if(signer, None, decide, precondition)?;
     }
     Ok(())
 }

@@ -50,7 +50,7 @@ fn of_each_task(
 
 fn examine_task(workspace: &Workspace, standing: &Standing) -> Result<Option<Diagnosis>> {
     let state = &workspace.law()?.state;
-    if let Some(path) = workspace.task_drift(standing)?.first() {
+    if let Some(path) = workspace.drift_lock.drifted_paths(standing)?.first() {
         let fix = "Look at the drift, and run `kaizafs adopt`.";
         return Ok(Some(Diagnosis::new(format!("drift in {path} locks it"), fix)));
     }
@@ -62,7 +62,7 @@ fn examine_task(workspace: &Workspace, standing: &Standing) -> Result<Option<Dia
     }
     let newest = Filter { plans: state.lineage(standing.id()), last: Some(1), ..Filter::default() };
     let active =
-        workspace.entries(&newest)?.pop().map_or(standing.approval.time, |it| it.timestamp);
+        workspace.query.entries(&newest)?.pop().map_or(standing.approval.time, |it| it.timestamp);
     let fix = "Go on with a stale task, or end it with `kaizafs plan close ID` or \
                `kaizafs plan revoke ID`.";
     Ok(stale_days(state, active)
@@ -79,7 +79,7 @@ fn examine_checkpoints(workspace: &Workspace, standing: &Standing) -> Result<Opt
     // Continuing a damaged ledger renumbers its lines, which changes their hashes.
     let ids_are_stable = state.own_continuations() == 0;
     let mut last = HashMap::new();
-    for line in workspace.find(&filter)? {
+    for line in workspace.query.find(&filter)? {
         let Recorded { id, entry, checkpoint } = Recorded::of(&line?)?;
         let before = last.insert((entry.device, entry.worktree), id);
         let is_out_of_order = ids_are_stable

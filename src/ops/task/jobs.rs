@@ -72,13 +72,13 @@ fn is_stale(workspace: &Workspace, then: &Standing, result: &Result<Finished>) -
     let Some(seen) = seen.as_ref().filter(|_| refusal.code == Code::CheckFailed) else {
         return Ok(true);
     };
-    let locked = workspace.lock()?;
+    let locked = workspace.ledger.lock()?;
     let has_moved = locked
         .law()
         .state
         .current(then.id())
         .is_some_and(|now| require_unmoved(then, now).is_err());
-    Ok(has_moved || seen.missed(&locked, then.task())?.is_some())
+    Ok(has_moved || seen.missed(workspace, &locked, then.task())?.is_some())
 }
 
 fn start(asked: &Asked, Finish { id, goal }: Finish) -> Result<Job> {

@@ -113,7 +113,7 @@ impl Request for Trailers {
         let workspace = asked.workspace;
         let plans = history::plans_between(workspace, &self.trees)?;
         let (chain, seq) =
-            workspace.lock().map(|it| (it.law().state.own_chain(), it.head().seq))?;
+            workspace.ledger.lock().map(|it| (it.law().state.own_chain(), it.head().seq))?;
         Ok((plans, format!("{chain}:{seq}")))
     }
 }

@@ -44,7 +44,7 @@ pub fn join(
     let mut known = invocation.site_at_root()?;
     let mut set_aside = None;
     if let Some(site) = known.take_if(|_| as_new_device) {
-        if Workspace::open(site.clone())?.peers()?.iter().any(|peer| !peer.dead) {
+        if Workspace::open(site.clone())?.peers.list()?.iter().any(|peer| !peer.dead) {
             return Err(Error::input("a session is using this clone's store; end it first"));
         }
         let binding = site.store.binding()?;
@@ -94,7 +94,7 @@ fn enrol(
         return Err(Refusal::new(Code::SyncRefused, reason, hint).into());
     }
     connection.remember()?;
-    workspace.lock()?.restore_missing()?;
+    workspace.managed.restore_missing(&workspace.ledger.lock()?)?;
     git::exclude(&workspace.site.via)?;
     let key = owner.path().as_os_str().as_encoded_bytes();
     write_atomically(&workspace.store().approver_path_file(), key)?;

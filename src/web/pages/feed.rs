@@ -16,7 +16,7 @@ use crate::workspace::Workspace;
 
 /// The matching entries, newest first. A damaged line is left out; the ledger's page names it.
 pub fn newest(workspace: &Workspace, filter: Filter) -> Result<Vec<Entry>> {
-    let lines = workspace.find(&Filter { no_seals: true, ..filter })?;
+    let lines = workspace.query.find(&Filter { no_seals: true, ..filter })?;
     let lines: Vec<_> = lines.collect::<Result<_, _>>()?;
     Ok(lines.iter().rev().filter_map(|line| line.entry().ok()).collect())
 }
@@ -85,7 +85,7 @@ pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
         "refused" => Some(Outcome::Refused),
         _ => return Err(Error::input("a result is `ok` or `refused`")),
     };
-    let plan = query.get::<String>("plan")?.map(|id| workspace.plan(&id)).transpose()?;
+    let plan = query.get::<String>("plan")?.map(|id| workspace.plans.named(&id)).transpose()?;
     let law = workspace.law()?;
     let path = query.path()?;
     let before_seq = query.get("before")?;
@@ -157,7 +157,7 @@ pub fn facts(entry: &Entry, refusal: Option<&Refusal>) -> Markup {
 
 pub fn entry(dashboard: &Dashboard, seq: u64, query: &Query) -> Result<Markup> {
     let workspace = &dashboard.workspace;
-    let entries = workspace.entries(&Filter::entry(seq))?;
+    let entries = workspace.query.entries(&Filter::entry(seq))?;
     let entry = entries.first().ok_or_else(|| Error::input(format!("there is no entry {seq}")))?;
     let changes = || {
         let mut changes = Vec::new();
@@ -173,7 +173,7 @@ pub fn entry(dashboard: &Dashboard, seq: u64, query: &Query) -> Result<Markup> {
     Ok(fixed(
         title,
         html! {
-            (facts(entry, workspace.refusal(entry).as_ref()))
+            (facts(entry, workspace.query.refusal(entry).as_ref()))
             div.actions {
                 @if waits {
                     a.button.primary href={ "#/waiting/" (seq) } { "Review…" }

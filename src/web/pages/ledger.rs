@@ -22,14 +22,14 @@ pub fn verdict(status: &Status) -> Markup {
 pub fn page(dashboard: &Dashboard) -> Result<Markup> {
     let workspace = &dashboard.workspace;
     let status = dashboard.verifier.status();
-    let (law, entries) = workspace.lock().map(|locked| (locked.law(), locked.head().seq))?;
+    let (law, entries) = workspace.ledger.lock().map(|locked| (locked.law(), locked.head().seq))?;
     let facts = [
         ("Workspace", workspace.site.root.clone().into_os_string()),
         (
             "Workspace id",
             law.state.trust.map_or("none yet".into(), |it| it.workspace.to_string()).into(),
         ),
-        ("Ledger", workspace.ledger_path().into()),
+        ("Ledger", workspace.ledger.path().into()),
     ];
     Ok(live(
         "Ledger",

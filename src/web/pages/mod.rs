@@ -20,7 +20,7 @@ use crate::ops::plans::proposal;
 use crate::types::{Digest, Error, Result};
 
 pub fn view(dashboard: &Dashboard, page: &[&str], query: &Query) -> Result<Markup> {
-    let plan = |id| dashboard.workspace.plan(id);
+    let plan = |id| dashboard.workspace.plans.named(id);
     match page {
         [] | [""] => overview::page(dashboard),
         ["waiting"] => waiting::list(dashboard, query),
@@ -43,7 +43,7 @@ pub fn view(dashboard: &Dashboard, page: &[&str], query: &Query) -> Result<Marku
 /// it differs.
 pub fn nav(dashboard: &Dashboard) -> Result<Markup> {
     let workspace = &dashboard.workspace;
-    let end = workspace.ledger_end()?;
+    let end = workspace.ledger.end()?;
     let proposals = proposal::unapproved(workspace)?;
     let waiting = proposals.len() + dashboard.pending().map_or(0, |items| items.len());
     let status = dashboard.verifier.status();

@@ -67,7 +67,7 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
                         table {
                             @for standing in plans.iter().take(FEW) {
                                 @let lineage = law.state.lineage(standing.id());
-                                @let changes = workspace.index()?.total(Some(&lineage))?.changes;
+                                @let changes = workspace.ledger.index()?.total(Some(&lineage))?.changes;
                                 tr {
                                     td.wide {
                                         a.row href={ "#/plans/" (standing.id()) } {

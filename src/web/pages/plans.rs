@@ -28,7 +28,7 @@ pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
     let mut plans: Vec<_> = law.state.plans.values().collect();
     plans.sort_by_key(|it| std::cmp::Reverse((it.status(now) == Status::Active, it.approval.time)));
     let (shown, links) = paged(&plans, "/plans", query)?;
-    let index = workspace.index()?;
+    let index = workspace.ledger.index()?;
     Ok(live(
         "Plans",
         html! {
@@ -66,7 +66,7 @@ pub fn plan(dashboard: &Dashboard, standing: &Standing) -> Result<Markup> {
     let id = standing.id();
     let law = workspace.law()?;
     let plans = law.state.lineage(id);
-    let total = workspace.index()?.total(Some(&plans))?;
+    let total = workspace.ledger.index()?.total(Some(&plans))?;
     let paths = history::paths_under(workspace, &plans, FILES)?;
     let task = Task::of(workspace, standing)?;
     let is_all = paths.len() < FILES as usize;
@@ -159,7 +159,7 @@ pub fn ask_first(
     let workspace = &dashboard.workspace;
     let id = standing.id();
     let plans = workspace.law()?.state.lineage(id);
-    let changes = workspace.index()?.total(Some(&plans))?.changes;
+    let changes = workspace.ledger.index()?.total(Some(&plans))?.changes;
     let body = html! {
         p.lead {
             "Plan " (parts::plan_link(id)) " has " (number(changes)) " changes, and its " (page)

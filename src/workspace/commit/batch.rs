@@ -3,7 +3,7 @@
 //! All hashing and copying is done while the batch is put together, with no lock held. Committing it
 //! takes the ledger's lock, and only checks, records and renames.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::io;
 
 use rustix::fs::RenameFlags;
@@ -13,12 +13,14 @@ use crate::gate::Permit;
 use crate::ledger::{Entry, Version};
 use crate::tree::{Attributes, Stat};
 use crate::types::{Content, RelPath, Result};
-use crate::workspace::Workspace;
+use crate::workspace::recording::{Ledger, Recorder};
 use crate::workspace::storage::journal::Slot;
-use crate::workspace::storage::metadata::Metadata;
 use crate::workspace::storage::rename::{Kind, Rename};
-use crate::workspace::storage::snapshot::Snapshot;
 use crate::workspace::storage::staging::{Hidden, Place};
+use crate::workspace::storage::{Metadata, Snapshot, Storage, open_real};
+use crate::workspace::tasks::Checkpoints;
+use crate::workspace::threads::health::Health;
+use std::sync::Arc;
 
 /// How many hidden files keep their directory open.
 const MOST_OPEN_DIRS: usize = 64;
@@ -27,7 +29,7 @@ type Condition<'a> = Box<dyn Fn() -> Result<()> + 'a>;
 
 #[must_use = "nothing lands until it is committed"]
 pub struct Batch<'a> {
-    workspace: &'a Workspace,
+    committer: &'a Committer,
     is_shown: bool,
     entries: Vec<(Permit, Entry)>,
     /// What each path must still hold.
@@ -40,24 +42,24 @@ pub struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    /// `is_shown` says that the session's mount shows these changes already.
-    pub fn new(workspace: &'a Workspace, is_shown: bool) -> Self {
+    fn new(committer: &'a Committer, is_shown: bool) -> Self {
         Self {
-            workspace,
+            committer,
             is_shown,
             entries: Vec::new(),
             expected: BTreeMap::new(),
             conditions: Vec::new(),
             renames: Vec::new(),
             hidden: Vec::new(),
-            slot: workspace.staging.journal.slot(),
+            slot: committer.storage.staging.journal.slot(),
         }
     }
 
     /// Adds the entry for a change. One in a free zone gets none.
     pub fn record(&mut self, permit: &Permit, entry: Entry) -> io::Result<()> {
         if !permit.is_free() {
-            self.entries.push((permit.clone(), self.workspace.complete(permit.endorse(entry))?));
+            self.entries
+                .push((permit.clone(), self.committer.recorder.complete(permit.endorse(entry))?));
         }
         Ok(())
     }
@@ -73,7 +75,12 @@ impl<'a> Batch<'a> {
     }
 
     fn place<'dir>(&self, dir: &'dir RelPath) -> Place<'a, 'dir> {
-        Place { tree: &self.workspace.tree, is_primary: false, dir, is_shown: self.is_shown }
+        Place {
+            tree: &self.committer.storage.tree,
+            is_primary: false,
+            dir,
+            is_shown: self.is_shown,
+        }
     }
 
     /// Stages a file in `dir`, a directory that stays, and has it land at `path`. Returns it.
@@ -84,7 +91,7 @@ impl<'a> Batch<'a> {
         (content, metadata): (&dyn Content, &Metadata),
         replaces: bool,
     ) -> Result<&Hidden<'a>> {
-        let staging = &self.workspace.staging;
+        let staging = &self.committer.storage.staging;
         let mut staged = staging.stage(self.place(dir), content, metadata, &mut self.slot)?;
         if self.hidden.len() >= MOST_OPEN_DIRS {
             staged.close_dir();
@@ -106,7 +113,7 @@ impl<'a> Batch<'a> {
     }
 
     fn hide(&mut self, kind: Kind, dir: &RelPath, path: &RelPath, found: &Stat) -> Result<RelPath> {
-        let hidden = self.workspace.staging.hide(self.place(dir), &mut self.slot)?;
+        let hidden = self.committer.storage.staging.hide(self.place(dir), &mut self.slot)?;
         self.renames.push(Rename::new(kind, path, &hidden.path, found));
         Ok(self.hidden.push_mut(hidden).path.clone())
     }
@@ -123,7 +130,8 @@ impl<'a> Batch<'a> {
 
     /// Lands the batch. What it has replaced is deleted when it is dropped.
     pub fn commit(&mut self) -> Result<()> {
-        let (tree, times) = (&self.workspace.tree, &self.workspace.staging.dir_times);
+        let (tree, times) =
+            (&self.committer.storage.tree, &self.committer.storage.staging.dir_times);
         if let [only] = self.renames.as_slice() {
             self.land(only.witness(), &[], || only.apply_for_good(tree, times))?;
             self.hidden.iter_mut().for_each(Hidden::forget);
@@ -133,7 +141,7 @@ impl<'a> Batch<'a> {
         let apply = || self.renames.iter().try_for_each(|step| step.apply(tree, times));
         let landed = self.land(first.witness(), &self.renames, apply);
         // Taking the lock finishes a rollback that has failed so far.
-        if landed.is_err() && self.workspace.lock().is_err() {
+        if landed.is_err() && self.committer.ledger.lock().is_err() {
             // The next to take the ledger's lock rolls back the rest, from the hidden files.
             self.hidden.iter_mut().for_each(Hidden::forget);
             self.slot.abandon();
@@ -157,8 +165,8 @@ impl<'a> Batch<'a> {
         renames: &[Rename],
         apply: impl FnOnce() -> io::Result<()>,
     ) -> Result<()> {
-        let workspace = self.workspace;
-        let mut locked = workspace.lock()?;
+        let committer = self.committer;
+        let mut locked = committer.ledger.lock()?;
         let law = locked.law();
         let mut entries = Vec::new();
         for (permit, entry) in &self.entries {
@@ -170,7 +178,7 @@ impl<'a> Batch<'a> {
             entries.push(entry.clone());
         }
         for (path, then) in &self.expected {
-            if !Snapshot::still_holds(then.as_ref(), &workspace.tree, path)? {
+            if !Snapshot::still_holds(then.as_ref(), &committer.storage.tree, path)? {
                 return Err(conflict(path).into());
             }
         }
@@ -178,21 +186,51 @@ impl<'a> Batch<'a> {
         if entries.is_empty() && renames.is_empty() {
             return Ok(apply()?);
         }
-        let checkpoints = locked.strict_checkpoints(&entries)?;
+        let checkpoints = committer.checkpoints.strict_checkpoints(&locked, &entries)?;
         let is_strict = !checkpoints.is_empty();
         entries.extend(checkpoints);
         locked.append_change(&mut entries, witness, renames, apply)?;
-        entries.iter().for_each(|entry| workspace.notify_if_waiting(entry));
+        entries.iter().for_each(|entry| committer.recorder.notify_if_waiting(entry));
         drop(locked);
         if is_strict {
             // The change has landed whatever this says.
-            workspace.health.check("sync a change at L3", workspace.make_durable(&entries));
+            committer.health.check("sync a change at L3", committer.make_durable(&entries));
         }
         Ok(())
     }
 }
 
-impl Workspace {
+/// The one way by which a governed change reaches the real tree.
+pub struct Committer {
+    storage: Arc<Storage>,
+    ledger: Arc<Ledger>,
+    recorder: Arc<Recorder>,
+    checkpoints: Arc<Checkpoints>,
+    health: Arc<Health>,
+}
+
+impl Committer {
+    pub(in crate::workspace) fn new(
+        storage: &Arc<Storage>,
+        ledger: &Arc<Ledger>,
+        recorder: &Arc<Recorder>,
+        checkpoints: &Arc<Checkpoints>,
+        health: &Arc<Health>,
+    ) -> Self {
+        Self {
+            storage: storage.clone(),
+            ledger: ledger.clone(),
+            recorder: recorder.clone(),
+            checkpoints: checkpoints.clone(),
+            health: health.clone(),
+        }
+    }
+
+    /// Begins a batch. `is_shown` says that the session's mount shows its changes already.
+    pub(in crate::workspace) fn batch(&self, is_shown: bool) -> Batch<'_> {
+        Batch::new(self, is_shown)
+    }
+
     /// Makes the permit's path, which holds `found`, hold a stored version, or nothing.
     pub fn put(
         &self,
@@ -202,10 +240,11 @@ impl Workspace {
         wanted: Option<Version>,
     ) -> Result<()> {
         let owner = found.map(|found| found.stat.owner);
-        let owner = owner.unwrap_or(self.tree.stat(&permit.path().parent())?.owner);
+        let owner = owner.unwrap_or(self.storage.tree.stat(&permit.path().parent())?.owner);
         let mut metadata = Metadata::plain(wanted.map_or(0, |version| version.mode.0), owner);
         if found.is_some_and(|found| found.stat.is_file()) {
-            metadata.xattrs = self.tree.inode(permit.path())?.xattrs()?.into_iter().collect();
+            metadata.xattrs =
+                self.storage.tree.inode(permit.path())?.xattrs()?.into_iter().collect();
         }
         self.put_with(permit, entry, found, wanted, &metadata)
     }
@@ -220,21 +259,23 @@ impl Workspace {
         metadata: &Metadata,
     ) -> Result<()> {
         let (path, dir) = (permit.path(), permit.path().parent());
-        let stored =
-            wanted.and_then(|it| it.content).map(|it| self.versions.get(&it)).transpose()?;
+        let stored = wanted
+            .and_then(|it| it.content)
+            .map(|it| self.storage.versions.get(&it))
+            .transpose()?;
         // The entry takes the plain hash, whichever found the content.
         let content = stored.as_ref().map(|stored| stored.digest);
         let wanted = wanted.map(|version| Version { content, ..version });
-        let before = found.map(|found| found.store(&self.versions)).transpose()?;
+        let before = found.map(|found| found.store(&self.storage.versions)).transpose()?;
 
-        let mut batch = Batch::new(self, false);
+        let mut batch = self.batch(false);
         batch
             .record(permit, Entry { path: Some(path.clone()), ..entry }.between(before, wanted))?;
         batch.expect(path, found);
         let (was_dir, is_dir) = (before.map(Version::is_dir), wanted.map(Version::is_dir));
         if was_dir == Some(true) && is_dir == Some(true) {
             let chmod = Attributes { mode: Some(metadata.mode), ..Attributes::default() };
-            return batch.commit_in_place(path, || self.tree.inode(path)?.set(&chmod));
+            return batch.commit_in_place(path, || self.storage.tree.inode(path)?.set(&chmod));
         }
         if let Some(found) = found.filter(|_| was_dir != is_dir) {
             batch.remove(&dir, path, &found.stat)?;
@@ -247,16 +288,20 @@ impl Workspace {
         batch.commit()
     }
 
-    /// Stages a file beside `path`, for a change that needs no permit and gets no entry.
-    pub(in crate::workspace) fn stage_beside<'a>(
-        &'a self,
-        tree: &'a crate::tree::Tree,
-        path: &RelPath,
-        (content, metadata): (&dyn Content, &Metadata),
-        slot: &mut Slot,
-    ) -> Result<Hidden<'a>> {
-        let is_primary = std::ptr::eq(tree, &self.primary);
-        let place = Place { tree, is_primary, dir: &path.parent(), is_shown: false };
-        self.staging.stage(place, content, metadata, slot)
+    /// Signs what has just landed at L3, and puts it on the disk.
+    fn make_durable(&self, entries: &[Entry]) -> Result<()> {
+        self.ledger.seal()?;
+        let mut dirs = HashSet::new();
+        for step in entries.iter().flat_map(Entry::steps) {
+            // What has gone again since needs no disk.
+            if step.after.is_some_and(|after| after.mode.kind().is_file()) {
+                open_real(&self.storage.tree, &step.path)
+                    .iter()
+                    .try_for_each(|file| file.sync_all())?;
+            }
+            dirs.insert(step.path.parent());
+        }
+        dirs.retain(|dir| self.storage.tree.find(dir).is_ok_and(|found| found.is_some()));
+        Ok(dirs.iter().try_for_each(|dir| self.storage.tree.sync_dir(dir))?)
     }
 }

@@ -6,16 +6,12 @@ mod promises;
 mod replay;
 mod undo;
 
-pub(super) use super::storage::body;
-pub use super::storage::body::Body;
-pub(super) use super::storage::journal::{Accepted, ClosedTemporary, Journal, Note, Slot};
-pub(super) use super::storage::metadata::Metadata;
-pub(super) use super::storage::rename::{Rename, roll_back};
-pub use super::storage::snapshot::Snapshot;
-pub(super) use super::storage::snapshot::open_real;
-pub(super) use super::storage::staging::{STAGING_PREFIX, Staging};
 pub(super) use batch::Batch;
+pub use batch::Committer;
 pub(super) use errors::{
     conflict, is_conflict, is_outdated, outdated, refusal_if_lasting, refusal_of,
 };
-pub use undo::Reversal;
+pub(super) use promises::promise;
+pub use promises::promised_under;
+pub use replay::Replay;
+pub use undo::{Reversal, Undo};

@@ -8,25 +8,24 @@ use std::{fs, io};
 
 use super::errors::outdated;
 use crate::gate::Permit;
+use crate::ledger::Store;
 use crate::types::{PlanId, RelPath, Result};
+use crate::workspace::recording::{Ledger, Locked};
 use crate::workspace::storage::journal::{self, Accepted, Note, Record, Records, Slot};
-use crate::workspace::{Locked, Workspace};
 
-impl Workspace {
-    /// Journals a verdict. `permit` is as the gates gave it.
-    pub(in crate::workspace) fn promise(
-        &self,
-        slot: &mut Slot,
-        permit: &Permit,
-        accepted: Accepted,
-    ) -> Result<()> {
-        let is_bound = permit.receipt().bound_to(&self.law.read()).is_some();
-        let locked = is_bound.then(|| self.lock()).transpose()?;
-        if locked.as_ref().is_some_and(|locked| !permit.is_current(&locked.law())) {
-            return Err(outdated());
-        }
-        Ok(slot.note(&Note::Accepted(accepted.into()))?)
+/// Journals a verdict. `permit` is as the gates gave it.
+pub fn promise(
+    ledger: &Ledger,
+    slot: &mut Slot,
+    permit: &Permit,
+    accepted: Accepted,
+) -> Result<()> {
+    let is_bound = permit.receipt().bound_to(&ledger.known_law()).is_some();
+    let locked = is_bound.then(|| ledger.lock()).transpose()?;
+    if locked.as_ref().is_some_and(|locked| !permit.is_current(&locked.law())) {
+        return Err(outdated());
     }
+    Ok(slot.note(&Note::Accepted(accepted.into()))?)
 }
 
 /// Passes over what a running session removes or rewrites while it is being read.
@@ -46,23 +45,21 @@ fn children(dir: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(unless_gone(list())?.unwrap_or_default())
 }
 
-impl Locked<'_> {
-    /// A path with such a save under the task, in any session, running or crashed.
-    pub fn promised_under(&self, task: PlanId) -> io::Result<Option<RelPath>> {
-        let law = self.law();
-        for session in children(&self.workspace.store().sessions_dir())? {
-            for slot in children(&session)?.into_iter().filter(|file| journal::is_slot(file)) {
-                for record in unless_gone(Records::open(&slot))?.into_iter().flatten() {
-                    let Some(record) = unless_gone(record)? else { break };
-                    if let Record::Note(Note::Accepted(accepted)) = record
-                        && !accepted.is_unwritten
-                        && accepted.permit.bound_to(&law).is_some_and(|it| it.task() == task)
-                    {
-                        return Ok(Some(accepted.permit.path().clone()));
-                    }
+/// A path with such a save under the task, in any session, running or crashed.
+pub fn promised_under(store: &Store, locked: &Locked, task: PlanId) -> io::Result<Option<RelPath>> {
+    let law = locked.law();
+    for session in children(&store.sessions_dir())? {
+        for slot in children(&session)?.into_iter().filter(|file| journal::is_slot(file)) {
+            for record in unless_gone(Records::open(&slot))?.into_iter().flatten() {
+                let Some(record) = unless_gone(record)? else { break };
+                if let Record::Note(Note::Accepted(accepted)) = record
+                    && !accepted.is_unwritten
+                    && accepted.permit.bound_to(&law).is_some_and(|it| it.task() == task)
+                {
+                    return Ok(Some(accepted.permit.path().clone()));
                 }
             }
         }
-        Ok(None)
     }
+    Ok(None)
 }

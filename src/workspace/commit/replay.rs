@@ -8,26 +8,31 @@ use super::undo::UNDOING;
 use crate::gate;
 use crate::ledger::{Entry, FileMode, SessionEndFacts, Tool, Version};
 use crate::types::{Code, Content, Context, Error, Result, SessionId};
-use crate::workspace::managed::own_files::PUBLISHING;
-use crate::workspace::storage::body::Body;
+use crate::workspace::Workspace;
+use crate::workspace::managed::PUBLISHING;
+use crate::workspace::peers::Peer;
 use crate::workspace::storage::journal::{self, Accepted, ClosedTemporary, Note, Record, Records};
-use crate::workspace::storage::snapshot::Snapshot;
 use crate::workspace::storage::staging::remove_from;
-use crate::workspace::{Peer, Workspace};
+use crate::workspace::storage::{Body, Snapshot};
 
 /// Ends a temporary file that a killed session had closed, given its content.
 pub type EndTemporary<'a> = &'a dyn Fn(ClosedTemporary, Body) -> Result<()>;
 
-impl Workspace {
+/// Replays journals. It has no state of its own, and uses nearly every part of the workspace.
+pub struct Replay<'a> {
+    pub(in crate::workspace) workspace: &'a Workspace,
+}
+
+impl Replay<'_> {
     /// Lands what a dead process had accepted, removes what it had staged, and forgets it. After
     /// an error its journal stays, for another try.
-    pub(in crate::workspace) fn replay(&self, peer: &Peer, end: EndTemporary) -> Result<()> {
-        let worktree = self.site.worktree_name();
+    pub(in crate::workspace) fn peer(&self, peer: &Peer, end: EndTemporary) -> Result<()> {
+        let worktree = self.workspace.site.worktree_name();
         if !peer.dead || peer.is_described && peer.about.worktree != worktree {
             return Ok(());
         }
         // Accepted saves wait in the journal until the ledger is recovered.
-        if self.lock()?.is_broken() {
+        if self.workspace.ledger.lock()?.is_broken() {
             return Ok(());
         }
         let files = match fs::read_dir(&peer.dir) {
@@ -42,7 +47,7 @@ impl Workspace {
             } else if file.ends_with(UNDOING) && !peer.is_described {
                 Err(unknown_worktree().into())
             } else if file.ends_with(PUBLISHING) {
-                self.lock()?.publish().map(|()| true)
+                self.workspace.managed.publish(&self.workspace.ledger.lock()?).map(|()| true)
             } else {
                 continue;
             };
@@ -56,35 +61,37 @@ impl Workspace {
         if !is_finished {
             return Ok(());
         }
-        self.resume_undo(peer)?;
+        self.workspace.undo.resume(peer)?;
         if let Some(mounted) = &peer.about.mounted {
-            self.checkpoint_session(&peer.about.id)?;
-            self.close_own_plan(mounted)?;
+            self.workspace.checkpoints.record_for_session(&peer.about.id)?;
+            self.workspace.signing.close_own_plan(mounted)?;
             let end = Entry { session: peer.about.id.clone(), ..Entry::new(Tool::SessionEnd) }
                 .with(SessionEndFacts { crashed: true });
-            self.lock()?.append(&mut [end])?;
+            self.workspace.ledger.lock()?.append(&mut [end])?;
         }
-        self.seal()?;
+        self.workspace.signing.seal()?;
         Ok(fs::remove_dir_all(&peer.dir)?)
     }
 
     /// Replays a slot and removes it. Returns false for one that belongs to another worktree.
     fn replay_if_ours(&self, peer: &Peer, slot: &Path, end: EndTemporary) -> Result<bool> {
         match Records::open(slot)?.next().transpose()? {
-            Some(Record::Note(Note::Worktree(name))) if name != self.site.worktree_name() => {
+            Some(Record::Note(Note::Worktree(name)))
+                if name != self.workspace.site.worktree_name() =>
+            {
                 return Ok(false);
             }
             Some(Record::Note(Note::Worktree(_))) | None => {}
             Some(_) if peer.is_described => {}
             Some(_) => return Err(unknown_worktree().into()),
         }
-        self.replay_slot(slot, &peer.about.id, end)?;
+        self.slot(slot, &peer.about.id, end)?;
         fs::remove_file(slot)?;
         Ok(true)
     }
 
     fn keep_damaged(&self, peer: &Peer, file: &Path, cause: &io::Error) -> Result<()> {
-        let dir = self.store().damaged_journals_dir();
+        let dir = self.workspace.store().damaged_journals_dir();
         let name = file.file_name().unwrap_or_default().display();
         let kept = dir.join(format!("{}-{name}", peer.about.id));
         fs::create_dir_all(&dir)?;
@@ -95,14 +102,14 @@ impl Workspace {
 
     /// The journals that could not be replayed. Each may hold a save that has not landed.
     pub fn damaged_journals(&self) -> io::Result<Vec<PathBuf>> {
-        match fs::read_dir(self.store().damaged_journals_dir()) {
+        match fs::read_dir(self.workspace.store().damaged_journals_dir()) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
             files => files?.map(|file| Ok(file?.path())).collect(),
         }
     }
 
     /// Lands the last state of a draft that `close` accepted, as the work of `session`.
-    pub(in crate::workspace) fn replay_slot(
+    pub(in crate::workspace) fn slot(
         &self,
         slot: &Path,
         session: &SessionId,
@@ -112,7 +119,14 @@ impl Workspace {
         for (count, record) in Records::open(slot)?.enumerate() {
             match record? {
                 Record::Note(Note::Staged { path, primary }) => {
-                    remove_from(if primary { &self.primary } else { &self.tree }, &path)?;
+                    remove_from(
+                        if primary {
+                            &self.workspace.storage.primary
+                        } else {
+                            &self.workspace.tree
+                        },
+                        &path,
+                    )?;
                 }
                 Record::Note(note @ (Note::Accepted(_) | Note::Temporary(_))) => {
                     last = Some((count, note));
@@ -143,9 +157,9 @@ impl Workspace {
         before: Option<Version>,
         size: u64,
     ) -> Result<Body> {
-        let scratch = self.scratch()?;
+        let scratch = self.workspace.storage.scratch()?;
         let mut body = match before.and_then(|version| version.content) {
-            Some(digest) => Body::copy_of(&self.versions.get(&digest)?, scratch)?,
+            Some(digest) => Body::copy_of(&self.workspace.versions.get(&digest)?, scratch)?,
             None => Body::default(),
         };
         for record in Records::open(slot)?.take(count) {
@@ -162,11 +176,11 @@ impl Workspace {
     fn land_replayed(&self, accepted: Accepted, body: &Body, session: &SessionId) -> Result<()> {
         let Accepted { permit, before, metadata, actor, .. } = accepted;
         let path = permit.path().clone();
-        self.reserve.require_room_to_finish(body.size())?;
-        let content = Some(self.versions.put(body)?);
+        self.workspace.quota.reserve.require_room_to_finish(body.size())?;
+        let content = Some(self.workspace.versions.put(body)?);
         let after = Some(Version { mode: FileMode(metadata.mode), content });
-        let found = Snapshot::take(&self.tree, &path)?;
-        let now = found.as_ref().map(|found| found.store(&self.versions)).transpose()?;
+        let found = Snapshot::take(&self.workspace.tree, &path)?;
+        let now = found.as_ref().map(|found| found.store(&self.workspace.versions)).transpose()?;
         if now == after {
             return Ok(());
         }
@@ -175,15 +189,15 @@ impl Workspace {
         let entry = Entry { session, actor, ..Entry::at(Tool::Write, &path) };
         let kept = permit.endorse(entry.clone()).between(now, after).acknowledged();
         let land = || {
-            let permit = gate::redeem(&*self.law()?, permit)?;
+            let permit = gate::redeem(&*self.workspace.law()?, permit)?;
             if now != before {
                 return Err(conflict(&path).into());
             }
-            self.put_with(&permit, entry, found.as_ref(), after, &metadata)
+            self.workspace.committer.put_with(&permit, entry, found.as_ref(), after, &metadata)
         };
         match land().map_err(|error| refusal_if_lasting(&path, error)) {
             Err(Error::Refused(refusal)) if refusal.code != Code::SessionLocked => {
-                self.record_refusal(kept, &refusal).map(drop)
+                self.workspace.recorder.record_refusal(kept, &refusal).map(drop)
             }
             other => other,
         }

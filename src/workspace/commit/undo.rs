@@ -1,5 +1,5 @@
-//! Carrying out an undo, or restoring a handoff. Each step can be taken twice, so the next process finishes what a killed
-//! one began.
+//! Carrying out an undo, or restoring a handoff. Each step can be taken twice, so the next process
+//! finishes what a killed one began.
 
 use std::collections::BTreeMap;
 use std::{fs, io};
@@ -7,6 +7,7 @@ use std::{fs, io};
 use rustix::fs::RenameFlags;
 use serde::{Deserialize, Serialize};
 
+use super::batch::Committer;
 use crate::gate::Warrant;
 use crate::ledger::{
     Act, Detail, Entry, FileMode, Step, Tool, UndoFacts, Version, write_atomically,
@@ -15,9 +16,13 @@ use crate::policy::Zone;
 use crate::sign::Signer;
 use crate::tree::{Attributes, New};
 use crate::types::{Code, Digest, Error, PlanId, RelPath, Result, SessionId};
-use crate::workspace::storage::metadata::Metadata;
-use crate::workspace::storage::snapshot::Snapshot;
-use crate::workspace::{Caller, Peer, Workspace};
+use crate::workspace::peers::Peer;
+use crate::workspace::process::Caller;
+use crate::workspace::recording::Ledger;
+use crate::workspace::signing::Signing;
+use crate::workspace::storage::{Metadata, Snapshot, Storage};
+use crate::workspace::ungated::GitBackup;
+use std::sync::Arc;
 
 /// In a process's directory while it is undoing.
 pub(super) const UNDOING: &str = "undoing";
@@ -37,9 +42,34 @@ struct By<'a> {
     tool: Tool,
 }
 
-impl Workspace {
+/// Makes paths hold other stored versions, on the word of a signed statement.
+pub struct Undo {
+    storage: Arc<Storage>,
+    ledger: Arc<Ledger>,
+    signing: Arc<Signing>,
+    git_backup: Arc<GitBackup>,
+    committer: Arc<Committer>,
+}
+
+impl Undo {
+    pub(in crate::workspace) fn new(
+        storage: &Arc<Storage>,
+        ledger: &Arc<Ledger>,
+        signing: &Arc<Signing>,
+        git_backup: &Arc<GitBackup>,
+        committer: &Arc<Committer>,
+    ) -> Self {
+        Self {
+            storage: storage.clone(),
+            ledger: ledger.clone(),
+            signing: signing.clone(),
+            git_backup: git_backup.clone(),
+            committer: committer.clone(),
+        }
+    }
+
     /// Signs for the steps and takes them. Returns the paths that had to be left as they were.
-    pub fn undo(
+    pub fn sign_and_run(
         &self,
         signer: &Signer,
         reversal: &Reversal,
@@ -48,46 +78,53 @@ impl Workspace {
     ) -> Result<Vec<RelPath>> {
         // The list is published, and other devices check the undo against it.
         let conceal = |step: &Step| {
-            let (path, before) = (step.path.clone(), self.versions.conceal(step.before));
-            let after =
-                if self.is_private(&path) { self.versions.conceal(step.after) } else { step.after };
+            let (path, before) = (step.path.clone(), self.storage.versions.conceal(step.before));
+            let after = if self.storage.is_private(&path) {
+                self.storage.versions.conceal(step.after)
+            } else {
+                step.after
+            };
             Step { path, before, after }
         };
-        let steps =
-            self.store().put_json(&reversal.steps.iter().map(conceal).collect::<Vec<_>>())?;
-        let statement =
-            self.sign(signer, Some(Detail::of(facts)), |_, _| Ok(Some(Act::Undo { steps })))?;
+        let steps = self
+            .storage
+            .store()
+            .put_json(&reversal.steps.iter().map(conceal).collect::<Vec<_>>())?;
+        let statement = self
+            .signing
+            .sign(signer, Some(Detail::of(facts)), |_, _| Ok(Some(Act::Undo { steps })))?;
         let statement = statement.unwrap_or_default();
-        let note = self.scratch()?.join(UNDOING);
+        let note = self.storage.scratch()?.join(UNDOING);
         write_atomically(
             &note,
             &serde_json::to_vec(&(statement, reversal)).map_err(io::Error::from)?,
         )?;
-        let left = self.revert(reversal, statement, &self.id, progress);
+        let left = self.revert(reversal, statement, &self.storage.id, progress);
         fs::remove_file(note)?;
-        self.seal().and(left)
+        self.signing.seal().and(left)
     }
 
     /// Takes the steps of a handoff, under the statement that gave this device the task's lock. If
     /// the process dies, `resume` works out the rest.
     pub fn receive(&self, plan: PlanId, steps: &[Step]) -> Result<Vec<RelPath>> {
         let reversal = Reversal { steps: steps.to_vec(), ..Reversal::default() };
-        let warrant = &Warrant::of_task_lock(&*self.law()?, plan)?;
-        let by = By { warrant, session: &self.id, tool: Tool::Receive };
+        let warrant = &Warrant::of_task_lock(&*self.ledger.law()?, plan)?;
+        let by = By { warrant, session: &self.storage.id, tool: Tool::Receive };
         let left = self.reverse(&reversal, by, &|_, _| {});
-        self.seal().and(left)
+        self.signing.seal().and(left)
     }
 
-    pub(super) fn resume_undo(&self, peer: &Peer) -> Result<()> {
+    /// Finishes the undo that a killed process had begun, if any.
+    pub(super) fn resume(&self, peer: &Peer) -> Result<()> {
         let note = peer.dir.join(UNDOING);
         let Ok(text) = fs::read(&note) else { return Ok(()) };
         // An undo that cannot be finished must not fail every later command. Running it again works.
         let resumed =
             serde_json::from_slice(&text).map_err(io::Error::from).map(|(statement, it)| {
-                self.gits_files.act_for(&peer.about.id);
+                self.git_backup.act_for(&peer.about.id);
                 let resumed = self.revert(&it, statement, &peer.about.id, &|_, _| {});
-                let noted = self.note_gits_files();
-                self.gits_files.act_for(&self.id);
+                let noted = self.git_backup.note_outcomes();
+                self.git_backup.act_for(&self.storage.id);
                 resumed.and(noted)
             });
         fs::remove_file(note)?;
@@ -102,7 +139,7 @@ impl Workspace {
         session: &SessionId,
         progress: &dyn Fn(u64, u64),
     ) -> Result<Vec<RelPath>> {
-        let warrant = &Warrant::of_undo(&*self.law()?, statement, self.store())?;
+        let warrant = &Warrant::of_undo(&*self.ledger.law()?, statement, self.storage.store())?;
         self.reverse(reversal, By { warrant, session, tool: Tool::Revert }, progress)
     }
 
@@ -155,14 +192,14 @@ impl Workspace {
         Ok(left)
     }
 
-    /// False if the path has changed since the step was signed for.
+    /// Makes a path hold `wanted`. Returns false if it has changed since the step was signed for.
     fn take_step(
         &self,
         step: &Step,
         wanted: Option<Version>,
         By { warrant, session, tool }: By,
     ) -> Result<bool> {
-        let (path, found) = (&step.path, Snapshot::take(&self.tree, &step.path)?);
+        let (path, found) = (&step.path, Snapshot::take(&self.storage.tree, &step.path)?);
         let now = found.as_ref().map(Snapshot::version).transpose()?;
         if now == wanted || now == step.after && !now.is_some_and(Version::is_dir) {
             return Ok(true);
@@ -174,22 +211,25 @@ impl Workspace {
         if now != step.before && !on_its_way && !half_replaced {
             return Ok(false);
         }
-        if wanted.is_some() && self.tree.find(&path.parent())?.is_none_or(|dir| !dir.is_dir()) {
+        if wanted.is_some()
+            && self.storage.tree.find(&path.parent())?.is_none_or(|dir| !dir.is_dir())
+        {
             return Ok(false);
         }
-        if self.law()?.state.policy.zone(path, is_dir(wanted.or(now))) == Zone::Free {
+        if self.ledger.law()?.state.policy.zone(path, is_dir(wanted.or(now))) == Zone::Free {
             return self.put_free(path, found.as_ref(), wanted).map(|()| true);
         }
         let (actor, session) = (Some(Caller::this_process().actor()), session.clone());
         let recorded = self
-            .indexed(self.ledger_end()?)?
-            .last_recorded(self.site.worktree_name().as_ref(), path)?;
+            .ledger
+            .indexed(self.ledger.end()?)?
+            .last_recorded(self.storage.site.worktree_name().as_ref(), path)?;
         // A hash that was keyed for the secret in the file stays keyed.
         let keyed = recorded.is_some_and(|recorded| {
-            now.is_some() && recorded.version == self.versions.conceal(now)
+            now.is_some() && recorded.version == self.storage.versions.conceal(now)
         });
         let entry = Entry { actor, session, keyed, ..Entry::new(tool) };
-        self.put(&warrant.permit(path)?, entry, found.as_ref(), wanted)?;
+        self.committer.put(&warrant.permit(path)?, entry, found.as_ref(), wanted)?;
         Ok(true)
     }
 
@@ -199,8 +239,8 @@ impl Workspace {
         found: Option<&Snapshot>,
         wanted: Option<Version>,
     ) -> Result<()> {
-        self.keep_gits_file(path)?;
-        let (dir, name) = (self.tree.parent(path)?, path.name());
+        self.git_backup.before_change(path)?;
+        let (dir, name) = (self.storage.tree.parent(path)?, path.name());
         let (owner, was_dir) = (dir.stat(b"")?.owner, found.is_some_and(|it| it.stat.is_dir()));
         if let Some(wanted) = wanted.filter(|wanted| wanted.is_dir() && was_dir) {
             let chmod = Attributes { mode: Some(wanted.mode.0), ..Attributes::default() };
@@ -212,9 +252,10 @@ impl Workspace {
         match wanted {
             Some(Version { mode, content: Some(digest) }) => {
                 let (stored, metadata) =
-                    (self.versions.get(&digest)?, Metadata::plain(mode.0, owner));
-                let mut slot = self.staging.journal.slot();
-                self.stage_beside(&self.tree, path, (&stored, &metadata), &mut slot)?
+                    (self.storage.versions.get(&digest)?, Metadata::plain(mode.0, owner));
+                let mut slot = self.storage.staging.journal.slot();
+                self.storage
+                    .stage_beside(&self.storage.tree, path, (&stored, &metadata), &mut slot)?
                     .rename_to(name)?;
             }
             Some(it) if it.is_dir() => dir.make(name, &New::Dir { mode: it.mode.0 }, owner)?,
@@ -224,9 +265,9 @@ impl Workspace {
         Ok(())
     }
 
-    /// The ledger has nothing of the free files that went along with a directory.
+    /// Moves back the free files that went along with a directory, of which the ledger has nothing.
     fn carry_back(&self, dir: &RelPath, to: &RelPath) -> Result<()> {
-        let (policy, tree) = (self.law()?.state.policy.clone(), &self.tree);
+        let (policy, tree) = (self.ledger.law()?.state.policy.clone(), &self.storage.tree);
         let is_dir = |path| Ok::<_, io::Error>(tree.find(path)?.is_some_and(|it| it.is_dir()));
         if !is_dir(dir)? || !is_dir(to)? {
             return Ok(());

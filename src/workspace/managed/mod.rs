@@ -1,4 +1,10 @@
 //! The files that kaizafs itself keeps in the tree.
 
-pub mod notes;
-pub mod own_files;
+mod damage;
+mod notes;
+mod own_files;
+
+pub use damage::{Damage, GOVERNANCE};
+pub use notes::CHECKLIST;
+pub(super) use own_files::PUBLISHING;
+pub use own_files::{ManagedFiles, SECRET_FILE};

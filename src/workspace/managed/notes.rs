@@ -14,17 +14,35 @@ use crate::policy::TASKS_DIRECTORY;
 use crate::state::{Standing, State};
 use crate::tree::New;
 use crate::types::{RelPath, Result, printable};
-use crate::workspace::{Locked, Workspace};
+use crate::workspace::recording::{Ledger, Locked};
+use crate::workspace::storage::Storage;
+use std::sync::Arc;
 
 pub const CHECKLIST: &str = "checklist.md";
 
 type Notes = BTreeMap<RelPath, Vec<u8>>;
 
-impl Workspace {
+fn report(doing: &str, standing: &Standing, result: Result<()>) {
+    if let Err(error) = result {
+        log::debug!("cannot {doing} {}: {error}", standing.notes());
+    }
+}
+
+/// Looks after the directories of all tasks' notes.
+pub struct TaskNotes {
+    storage: Arc<Storage>,
+    ledger: Arc<Ledger>,
+}
+
+impl TaskNotes {
+    pub(in crate::workspace) fn new(storage: &Arc<Storage>, ledger: &Arc<Ledger>) -> Self {
+        Self { storage: storage.clone(), ledger: ledger.clone() }
+    }
+
     fn first_notes(&self, state: &State, standing: &Standing) -> Result<Notes> {
         let first = state.plans.get(&standing.task()).unwrap_or(standing).plan();
         let purpose = printable(first.purpose.split_whitespace().collect::<Vec<_>>().join(" "));
-        let mut steps = plan::steps(&self.store().document(&first.id.0)?);
+        let mut steps = plan::steps(&self.storage.store().document(&first.id.0)?);
         if steps.is_empty() {
             steps.push((false, purpose.clone()));
         }
@@ -45,7 +63,7 @@ impl Workspace {
     }
 
     /// What is in the tree below the directory of all notes, each directory after its files.
-    pub fn note_paths(&self) -> Vec<RelPath> {
+    pub fn paths(&self) -> Vec<RelPath> {
         let (top, mut paths) = (RelPath::ROOT.join(TASKS_DIRECTORY), Vec::new());
         for dir in self.children(&top) {
             paths.extend(self.children(&dir).into_iter().chain([dir]));
@@ -54,46 +72,55 @@ impl Workspace {
     }
 
     fn children(&self, dir: &RelPath) -> Vec<RelPath> {
-        self.tree.list(dir).unwrap_or_default().into_iter().map(|name| dir.join(name)).collect()
+        self.storage
+            .tree
+            .list(dir)
+            .unwrap_or_default()
+            .into_iter()
+            .map(|name| dir.join(name))
+            .collect()
     }
-}
 
-impl Locked<'_> {
     /// Gives each open task its notes, and takes away those that an ended task never touched. Work
     /// goes on without notes, so a failure stops nothing; `doctor` reports it.
-    pub(in crate::workspace) fn tend_notes(&self) {
-        let (workspace, law) = (self.workspace, self.law());
+    pub(super) fn tend(&self, locked: &Locked) {
+        let law = locked.law();
         if law.fault.is_some() {
             return;
         }
         for standing in law.state.open_tasks(Timestamp::now()) {
-            if workspace.tree.find(&standing.notes()).is_ok_and(|found| found.is_none()) {
-                let _ = self.restore_notes(&law.state, standing);
+            if self.storage.tree.find(&standing.notes()).is_ok_and(|found| found.is_none()) {
+                report("restore", standing, self.restore(locked, standing));
             }
         }
         let top = RelPath::ROOT.join(TASKS_DIRECTORY);
-        for dir in workspace.children(&top) {
+        for dir in self.children(&top) {
             let task = String::from_utf8_lossy(dir.name()).parse().ok();
             let standing = task.and_then(|task| law.state.current(task));
             if let Some(standing) = standing.filter(|it| it.ending.is_some()) {
-                let _ = self.clear_untouched_notes(&law.state, standing);
+                report("clear away", standing, self.clear_untouched(locked, standing));
             }
         }
-        let _ = workspace.tree.parent(&top).and_then(|own| own.remove(top.name(), true));
+        // This succeeds only once the last task's notes are gone.
+        if let Err(error) =
+            self.storage.tree.parent(&top).and_then(|own| own.remove(top.name(), true))
+        {
+            log::trace!("{top} stays: {error}");
+        }
     }
 
-    /// As the ledger last had them, and otherwise as they start.
-    fn restore_notes(&self, state: &State, standing: &Standing) -> Result<()> {
-        let (workspace, dir) = (self.workspace, standing.notes());
-        let (tree, worktree) = (&workspace.tree, workspace.site.worktree_name());
-        let mut notes = workspace.first_notes(state, standing)?;
-        let index = workspace.indexed(self.end())?;
+    /// Writes a task's notes as the ledger last had them, and otherwise as they start.
+    fn restore(&self, locked: &Locked, standing: &Standing) -> Result<()> {
+        let dir = standing.notes();
+        let (tree, worktree) = (&self.storage.tree, self.storage.site.worktree_name());
+        let mut notes = self.first_notes(&locked.law().state, standing)?;
+        let index = self.ledger.indexed(locked.end())?;
         let mut paths = index.existing_below(worktree.as_ref(), &dir)?;
         paths.extend(notes.keys().cloned());
         for path in paths {
             let Some(recorded) = index.last_recorded(worktree.as_ref(), &path)? else { continue };
             match recorded.version.and_then(|version| version.content) {
-                Some(digest) => notes.insert(path, workspace.versions.read(&digest)?),
+                Some(digest) => notes.insert(path, self.storage.versions.read(&digest)?),
                 None => notes.remove(&path),
             };
         }
@@ -113,13 +140,14 @@ impl Locked<'_> {
         Ok(())
     }
 
-    fn clear_untouched_notes(&self, state: &State, standing: &Standing) -> Result<()> {
-        let (workspace, dir) = (self.workspace, standing.notes());
-        let (tree, worktree) = (&workspace.tree, workspace.site.worktree_name());
-        if !workspace.indexed(self.end())?.existing_below(worktree.as_ref(), &dir)?.is_empty() {
+    fn clear_untouched(&self, locked: &Locked, standing: &Standing) -> Result<()> {
+        let dir = standing.notes();
+        let (tree, worktree) = (&self.storage.tree, self.storage.site.worktree_name());
+        if !self.ledger.indexed(locked.end())?.existing_below(worktree.as_ref(), &dir)?.is_empty() {
             return Ok(());
         }
-        let (first, paths) = (workspace.first_notes(state, standing)?, workspace.children(&dir));
+        let (first, paths) =
+            (self.first_notes(&locked.law().state, standing)?, self.children(&dir));
         let is_untouched = |path: &RelPath| {
             first.get(path).is_some_and(|text| {
                 tree.read(path, text.len() as u64 + 1).is_ok_and(|now| now.as_ref() == Some(text))

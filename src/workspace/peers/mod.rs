@@ -1,4 +1,11 @@
 //! The processes that have a workspace open. Each keeps a locked directory in the store, which
 //! holds its journal; a directory that nobody locks is what a crash left.
 
-pub mod presence;
+mod about;
+mod peer;
+mod presence;
+
+pub use about::{About, Mounted};
+pub(super) use peer::{FAILURES, UNMOUNTING};
+pub use peer::{Peer, Peers};
+pub(super) use presence::Presence;

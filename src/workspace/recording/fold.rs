@@ -1,80 +1,73 @@
-//! From the ledger's statements to the law that the gates apply.
+//! Folding the ledger's statements into what the gates decide by.
 
 use std::fs;
+use std::io::Write;
 use std::sync::Arc;
 
 use crate::gate::Law;
 use crate::inspect::Rules;
-use crate::ledger::{Entry, Line, Tool};
+use crate::ledger::{Entry, Line, Tool, open_private};
 use crate::state::{Documents, Signatures};
 use crate::types::Digest;
-use crate::workspace::Workspace;
+use crate::workspace::storage::Storage;
+use crate::workspace::threads::parallel_map;
 
-impl Workspace {
-    pub(in crate::workspace) fn fold(
-        &self,
-        law: &mut Law,
-        entry: &Entry,
-        signatures: Signatures,
-    ) -> Result<(), String> {
-        Self::fold_with(law, entry, signatures, &|digest| self.store().document(digest))
+/// Folds in one more line.
+pub(super) fn fold(
+    storage: &Storage,
+    law: &mut Law,
+    entry: &Entry,
+    signatures: Signatures,
+) -> Result<(), String> {
+    fold_with(law, entry, signatures, &|digest| storage.store().document(digest))
+}
+
+fn fold_with(
+    law: &mut Law,
+    entry: &Entry,
+    signatures: Signatures,
+    documents: Documents,
+) -> Result<(), String> {
+    let policy = law.state.term.policy_source;
+    law.state.apply(entry, signatures, documents)?;
+    if law.state.term.policy_source != policy {
+        let rules = Rules::compile(&law.state.policy.rules).map_err(|cause| cause.to_string())?;
+        law.rules = Arc::new(rules);
     }
+    Ok(())
+}
 
-    fn fold_with(
-        law: &mut Law,
-        entry: &Entry,
-        signatures: Signatures,
-        documents: Documents,
-    ) -> Result<(), String> {
-        let policy = law.state.term.policy_source;
-        law.state.apply(entry, signatures, documents)?;
-        if law.state.term.policy_source != policy {
-            let rules =
-                Rules::compile(&law.state.policy.rules).map_err(|cause| cause.to_string())?;
-            law.rules = Arc::new(rules);
-        }
-        Ok(())
-    }
+/// Folds in all the lines that shape the state, from the first.
+pub(super) fn fold_all(storage: &Storage, law: &mut Law, lines: &[Line]) -> Result<(), String> {
+    let read = parallel_map::map(lines, |line| {
+        let entry = line.entry().ok().filter(Entry::shapes_state);
+        let approved =
+            entry.as_ref().filter(|it| it.tool == Tool::ApprovePlan).and_then(|it| it.plan_hash);
+        let plan = approved.and_then(|id| Some((id.0, storage.store().document(&id.0).ok()?)));
+        (Digest::of(&line.text), entry, plan)
+    });
+    let so_far = |hash: &mut Digest, (line, ..): &(Digest, _, _)| {
+        *hash = Digest::of([hash.0, line.0].concat());
+        Some(storage.versions.keyed(hash))
+    };
+    let hashes: Vec<_> = read.iter().scan(Digest::default(), so_far).collect();
+    let file = storage.store().checked_statements_file();
+    let noted = fs::read(&file).unwrap_or_default();
+    let checked = hashes.iter().rposition(|hash| hash.0 == *noted).map_or(0, |last| last + 1);
 
-    /// Folds in all the lines that shape the state, from the first.
-    pub(in crate::workspace) fn fold_all(
-        &self,
-        law: &mut Law,
-        lines: &[Line],
-    ) -> Result<(), String> {
-        let read = crate::workspace::threads::parallel_map::map(lines, |line| {
-            let entry = line.entry().ok().filter(Entry::shapes_state);
-            let approved = entry
-                .as_ref()
-                .filter(|it| it.tool == Tool::ApprovePlan)
-                .and_then(|it| it.plan_hash);
-            let plan = approved.and_then(|id| Some((id.0, self.store().document(&id.0).ok()?)));
-            (Digest::of(&line.text), entry, plan)
-        });
-        let so_far = |hash: &mut Digest, (line, ..): &(Digest, _, _)| {
-            *hash = Digest::of([hash.0, line.0].concat());
-            Some(self.versions.keyed(hash))
+    for (number, (_, entry, plan)) in read.iter().enumerate() {
+        let entry = entry.as_ref().ok_or("a statement in it is damaged")?;
+        let documents = |digest: &Digest| match plan {
+            Some((id, bytes)) if id == digest => Ok(bytes.clone()),
+            _ => storage.store().document(digest),
         };
-        let hashes: Vec<_> = read.iter().scan(Digest::default(), so_far).collect();
-        let file = self.store().checked_statements_file();
-        let noted = fs::read(&file).unwrap_or_default();
-        let checked = hashes.iter().rposition(|hash| hash.0 == *noted).map_or(0, |last| last + 1);
-
-        for (number, (_, entry, plan)) in read.iter().enumerate() {
-            let entry = entry.as_ref().ok_or("a statement in it is damaged")?;
-            let documents = |digest: &Digest| match plan {
-                Some((id, bytes)) if id == digest => Ok(bytes.clone()),
-                _ => self.store().document(digest),
-            };
-            let signatures =
-                if number < checked { Signatures::Checked } else { Signatures::Unchecked };
-            Self::fold_with(law, entry, signatures, &documents)?;
-        }
-        if let Some(hash) = hashes.last().filter(|_| checked < lines.len()) {
-            // Without it the next start only takes longer.
-            let _ = crate::ledger::open_private(&file)
-                .and_then(|mut file| std::io::Write::write_all(&mut file, &hash.0));
-        }
-        Ok(())
+        let signatures = if number < checked { Signatures::Checked } else { Signatures::Unchecked };
+        fold_with(law, entry, signatures, &documents)?;
     }
+    if let Some(hash) = hashes.last().filter(|_| checked < lines.len())
+        && let Err(error) = open_private(&file).and_then(|mut file| file.write_all(&hash.0))
+    {
+        log::debug!("the next start will check all signatures again: {error}");
+    }
+    Ok(())
 }

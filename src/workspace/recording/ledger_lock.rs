@@ -1,37 +1,52 @@
-//! The ledger's lock, and all that is done under it: catching up, appending, signing and sealing.
+//! The ledger's lock, and all that is done under it: catching up, appending and sealing.
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
 use jiff::Timestamp;
-use parking_lot::MutexGuard;
-use serde::{Deserialize, Serialize};
+use parking_lot::{Mutex, MutexGuard, RwLock};
 
+use super::fold::{fold, fold_all};
+use super::lock_file::LockFile;
 use crate::gate::Law;
-use crate::ledger::{
-    Act, Chain, Detail, Entry, Filter, Head, Line, Seal, Statement, Store, Tool, lock_file,
-    open_private,
-};
+use crate::ledger::{Chain, Entry, Filter, Head, Index, Line, Lines, Seal, Tool};
 use crate::sign::{Namespace, Signer};
-use crate::state::{Signatures, State};
-use crate::tree::{Stat, Tree};
-use crate::types::{Code, Digest, Refusal, RelPath, Result, SessionId};
-use crate::workspace::Workspace;
-use crate::workspace::commit::{Rename, roll_back};
+use crate::state::Signatures;
+use crate::types::{Code, DeviceId, Refusal, RelPath, Result, SessionId};
+use crate::workspace::storage::Storage;
+use crate::workspace::storage::rename::Rename;
 use crate::workspace::threads::lock_order::{Rank, Turn};
-use crate::workspace::threads::schedule::Job;
+use crate::workspace::threads::schedule::{Job, Schedule};
 
 /// Leaves time for the seal itself within a second of the change.
 const SEAL_DELAY: Duration = Duration::from_millis(500);
 
-pub(in crate::workspace) struct Book {
-    /// Locked while the ledger is written. It holds the [`InFlight`] note.
-    pub file: Arc<File>,
+/// This device's chain, as one of the processes that add to it sees it.
+pub struct Ledger {
+    storage: Arc<Storage>,
+    schedule: Arc<Schedule>,
+    device: Signer,
+    device_id: DeviceId,
+    lock_file: LockFile,
+    /// Locked together with the file, which does not tell this process's threads apart.
+    tip: Mutex<Tip>,
+    chain: RwLock<Chain>,
+    index: Mutex<Index>,
+    law: RwLock<Arc<Law>>,
+    /// The ledger's length when this process last looked.
+    seen: AtomicU64,
+    /// One of its threads holds the lock, so no other process has added anything.
+    locked: AtomicBool,
+    /// The bytes that this process has added.
+    added: AtomicU64,
+}
+
+/// What is known of the chain's end.
+struct Tip {
     head: Head,
     /// The newest line is a seal, or there is none.
     sealed: bool,
@@ -41,50 +56,57 @@ pub(in crate::workspace) struct Book {
     continuations: u64,
 }
 
-impl Book {
-    pub fn open(store: &Store) -> io::Result<Self> {
-        let file = Arc::new(open_private(&store.ledger_lock_file())?);
-        Ok(Self { file, head: Head::default(), sealed: true, broken: false, continuations: 0 })
-    }
-}
-
-/// Entries that are in the ledger while their change may not yet be in the tree. If the writer
-/// dies, the next to lock takes them back, unless the witness shows that the change happened. A
-/// batch of several renames has happened only once this note is cleared.
-#[derive(Serialize, Deserialize)]
-struct InFlight {
-    start: u64,
-    /// A linked worktree's root. Empty for the main one, which can move.
-    #[serde(with = "crate::types::os_path")]
-    root: PathBuf,
-    witness: RelPath,
-    before: Option<Stat>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    renames: Vec<Rename>,
-}
-
 /// The ledger's lock, with the state up to date.
 pub struct Locked<'a> {
-    pub(in crate::workspace) workspace: &'a Workspace,
-    book: MutexGuard<'a, Book>,
+    ledger: &'a Ledger,
+    tip: MutexGuard<'a, Tip>,
     _turn: Turn,
 }
 
 impl Drop for Locked<'_> {
     fn drop(&mut self) {
-        self.workspace.locked.store(false, Ordering::Release);
-        if let Err(error) = self.book.file.unlock() {
+        self.ledger.locked.store(false, Ordering::Release);
+        if let Err(error) = self.ledger.lock_file.unlock() {
             log::error!("cannot unlock the ledger: {error}");
         }
     }
 }
 
-impl Workspace {
+impl Ledger {
+    /// Opens the chain and reads the state. `lock_file` is locked, and is unlocked afterwards.
+    pub(in crate::workspace) fn open(
+        storage: &Arc<Storage>,
+        schedule: &Arc<Schedule>,
+        lock_file: LockFile,
+    ) -> Result<Self> {
+        let store = storage.store();
+        let device = store.device()?;
+        let device_id = device.public().device_id();
+        let tip = Tip { head: Head::default(), sealed: true, broken: false, continuations: 0 };
+        let ledger = Self {
+            storage: storage.clone(),
+            schedule: schedule.clone(),
+            index: Mutex::new(Index::open(&store.ledger_index_file())?),
+            chain: RwLock::new(Chain::open(&store.ledger(&device_id))?),
+            law: RwLock::new(Arc::new(Law::empty(None)?)),
+            seen: AtomicU64::new(u64::MAX),
+            locked: AtomicBool::new(false),
+            added: AtomicU64::new(0),
+            tip: Mutex::new(tip),
+            lock_file,
+            device,
+            device_id,
+        };
+        drop(ledger.lock()?);
+        Ok(ledger)
+    }
+
+    /// Takes the lock, and catches up with what other processes have written.
     pub fn lock(&self) -> Result<Locked<'_>> {
         let turn = Turn::take(|| Rank::Ledger);
-        let book = self.book.lock();
-        lock_file(&book.file, "the ledger")?;
-        let mut locked = Locked { workspace: self, book, _turn: turn };
+        let tip = self.tip.lock();
+        self.lock_file.lock()?;
+        let mut locked = Locked { ledger: self, tip, _turn: turn };
         locked.resolve_in_flight()?;
         locked.catch_up()?;
         self.locked.store(true, Ordering::Release);
@@ -100,12 +122,60 @@ impl Workspace {
         Ok(self.law.read().clone())
     }
 
-    /// Signs the newest entries, and puts them on the disk. Versions go first and the pin last, so
-    /// that after a power cut no entry lacks its content and no pin lacks its entry.
-    pub fn seal(&self) -> Result<()> {
-        // Neither may keep what has landed from being sealed.
-        let noticed = self.note_gits_files().and(self.notice_drift());
-        self.seal_now().and(noticed)
+    /// The state as this process last read it. It takes no lock and makes no system call.
+    pub fn known_law(&self) -> Arc<Law> {
+        self.law.read().clone()
+    }
+
+    /// The key of this device, which signs seals and the few statements that need no approver.
+    pub fn device_signer(&self) -> &Signer {
+        &self.device
+    }
+
+    pub fn path(&self) -> PathBuf {
+        self.chain.read().path().to_owned()
+    }
+
+    /// Where the lines end that no writer can take back.
+    pub fn end(&self) -> Result<u64> {
+        Ok(self.lock()?.end())
+    }
+
+    /// The newest line that is known to be on the disk.
+    pub fn pinned(&self) -> io::Result<Head> {
+        self.chain.read().pinned()
+    }
+
+    pub fn lines(&self, start: u64, end: u64) -> io::Result<Lines> {
+        self.chain.read().lines(start, end)
+    }
+
+    /// The line at a place that the index has given.
+    pub(in crate::workspace) fn line(&self, (start, end): (u64, u64)) -> io::Result<Line> {
+        self.chain.read().line(start, end)
+    }
+
+    /// The index, up to date. Nothing else of the ledger may be used while it is held.
+    pub fn index(&self) -> Result<MutexGuard<'_, Index>> {
+        Ok(self.indexed(self.end()?)?)
+    }
+
+    /// The index, with the lines up to `end` at least. It can be had under the ledger's lock.
+    pub fn indexed(&self, end: u64) -> io::Result<MutexGuard<'_, Index>> {
+        let chain = self.chain.read();
+        let mut index = self.index.lock();
+        index.catch_up(&chain, end)?;
+        Ok(index)
+    }
+
+    /// The index as far as it has been brought, for many lookups after one call of `indexed`.
+    pub(in crate::workspace) fn index_as_it_is(&self) -> MutexGuard<'_, Index> {
+        self.index.lock()
+    }
+
+    /// How many bytes this process has added.
+    pub(super) fn added(&self) -> u64 {
+        self.added.load(Ordering::Relaxed)
     }
 
     /// Has the session's worker seal the ledger soon.
@@ -113,101 +183,47 @@ impl Workspace {
         self.schedule.add(Job::Seal, SEAL_DELAY);
     }
 
-    pub(in crate::workspace) fn seal_now(&self) -> Result<()> {
+    /// Signs the newest entries, and puts them on the disk. Versions go first and the pin last, so
+    /// that after a power cut no entry lacks its content and no pin lacks its entry.
+    pub(in crate::workspace) fn seal(&self) -> Result<()> {
         let head = {
             let mut locked = self.lock()?;
             locked.append_seal()?;
-            if locked.book.broken {
+            if locked.tip.broken {
                 return Ok(());
             }
             locked.head()
         };
         self.sync()?;
         self.chain.read().pin(&head)?;
-        self.versions.index()?;
+        self.storage.versions.index()?;
         let chain = self.chain.read();
         Ok(self.index.lock().catch_up(&chain, head.end)?)
     }
 
+    /// Puts the versions and then the entries on the disk.
     pub(in crate::workspace) fn sync(&self) -> io::Result<()> {
-        self.versions.sync()?;
+        self.storage.versions.sync()?;
         self.chain.read().sync()
     }
-
-    /// Has an approver sign an act, and records it. `decide` is asked again if another statement
-    /// got in first, and may answer that nothing is left to do.
-    pub fn sign(
-        &self,
-        signer: &Signer,
-        detail: Option<Detail>,
-        decide: impl FnMut(&Law, Head) -> Result<Option<Act>>,
-    ) -> Result<Option<Digest>> {
-        self.sign_if(signer, detail, decide, &|_| Ok(()))
-    }
-
-    /// As `sign`. `holds` has the last word, under the lock that records the statement.
-    pub fn sign_if(
-        &self,
-        signer: &Signer,
-        detail: Option<Detail>,
-        mut decide: impl FnMut(&Law, Head) -> Result<Option<Act>>,
-        holds: &dyn Fn(&Locked) -> Result<()>,
-    ) -> Result<Option<Digest>> {
-        loop {
-            let (law, head) = self.lock().map(|locked| (locked.law(), locked.head()))?;
-            if let Some(fault) = &law.fault {
-                return Err(fault.clone().into());
-            }
-            let Some(act) = decide(&law, head)? else { return Ok(None) };
-            // A passphrase or a touch takes time, so the lock is not held.
-            let (id, entry) = signed(signer, &law.state, act)?;
-            let entry = Entry { detail: detail.clone(), ..entry };
-
-            let mut locked = self.lock()?;
-            if locked.law().state.newest == law.state.newest {
-                holds(&locked)?;
-                locked.publishing(|locked| locked.append(&mut [entry]))?;
-                drop(locked);
-                return self.seal().map(|()| Some(id));
-            }
-        }
-    }
-}
-
-/// The statement that would follow `state`: its id and its entry.
-pub fn signed(signer: &Signer, state: &State, act: Act) -> Result<(Digest, Entry)> {
-    let entry = Entry { plan_hash: act.plan(), ..Entry::new(act.tool()) };
-    let workspace = state.trust.map(|trust| trust.workspace);
-    let parents = state.graph.tips();
-    let text = serde_json::to_string(&Statement { v: 1, workspace, act, parents })
-        .map_err(io::Error::from)?;
-    let (id, signature) = (Digest::of(&text), signer.sign(Namespace::Statement, text.as_bytes())?);
-    let entry = Entry {
-        statement: Some(text),
-        signer: Some(signer.public().clone()),
-        signature: Some(signature),
-        actor: Some(crate::workspace::Caller::this_process().actor()),
-        ..entry
-    };
-    Ok((id, entry))
 }
 
 impl Locked<'_> {
     pub fn law(&self) -> Arc<Law> {
-        self.workspace.law.read().clone()
+        self.ledger.law.read().clone()
     }
 
     pub fn head(&self) -> Head {
-        self.book.head
+        self.tip.head
     }
 
     /// The ledger's length, which is where its head ends unless it is broken.
     pub fn end(&self) -> u64 {
-        self.workspace.seen.load(Ordering::Acquire)
+        self.ledger.seen.load(Ordering::Acquire)
     }
 
     pub fn is_broken(&self) -> bool {
-        self.book.broken
+        self.tip.broken
     }
 
     /// Adds entries that change no file.
@@ -224,19 +240,9 @@ impl Locked<'_> {
         renames: &[Rename],
         change: impl FnOnce() -> io::Result<()>,
     ) -> Result<()> {
-        let site = &self.workspace.site;
-        let note = InFlight {
-            start: self.book.head.end,
-            root: site.worktree.as_ref().map(|_| site.root.clone()).unwrap_or_default(),
-            witness: witness.clone(),
-            before: self.workspace.tree.find(witness)?,
-            renames: renames.to_vec(),
-        };
-        let mut note = serde_json::to_vec(&note).map_err(io::Error::from)?;
-        note.push(0);
-        let file = self.book.file.clone();
-        let clear = || file.write_all_at(&[0], 0);
-        file.write_all_at(&note, 0)?;
+        let ledger = self.ledger;
+        let clear = || ledger.lock_file.clear_note();
+        ledger.lock_file.write_note(&ledger.storage, self.tip.head.end, witness, renames)?;
         let result = if renames.is_empty() {
             self.append_with(entries, change)
         } else {
@@ -256,58 +262,57 @@ impl Locked<'_> {
         entries: &mut [Entry],
         change: impl FnOnce() -> io::Result<()>,
     ) -> Result<()> {
-        let (workspace, mut law) = (self.workspace, self.law());
-        if let Some(fault) = law.fault.as_ref().filter(|_| self.book.broken) {
+        let (ledger, mut law) = (self.ledger, self.law());
+        if let Some(fault) = law.fault.as_ref().filter(|_| self.tip.broken) {
             return Err(fault.clone().into());
         }
         // Its directory is what explains entries that are not yet sealed, and gets them sealed if
         // this process dies.
-        workspace.presence.dir()?;
+        ledger.storage.presence.dir()?;
         let now =
             Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap_or_default();
         for entry in entries.iter_mut() {
             entry.timestamp = now;
-            entry.device.clone_from(&workspace.device_id);
+            entry.device.clone_from(&ledger.device_id);
             if entry.session == SessionId::default() {
-                entry.session.clone_from(&workspace.id);
+                entry.session.clone_from(&ledger.storage.id);
             }
             if entry.shapes_state() {
-                workspace
-                    .fold(Arc::make_mut(&mut law), entry, Signatures::Unchecked)
+                fold(&ledger.storage, Arc::make_mut(&mut law), entry, Signatures::Unchecked)
                     .map_err(crate::types::Error::input)?;
             }
         }
 
-        let chain = workspace.chain.read();
-        let head = chain.append(self.book.head, entries)?;
+        let chain = ledger.chain.read();
+        let head = chain.append(self.tip.head, entries)?;
         if let Err(error) = change() {
-            chain.cut(self.book.head.end)?;
+            chain.cut(self.tip.head.end)?;
             return Err(error.into());
         }
-        *workspace.law.write() = law;
-        workspace.reserve.note_recorded(head.end - self.book.head.end);
+        *ledger.law.write() = law;
+        ledger.added.fetch_add(head.end - self.tip.head.end, Ordering::Relaxed);
         self.advance(head, entries.last());
-        if !self.book.sealed {
-            workspace.seal_soon();
+        if !self.tip.sealed {
+            ledger.seal_soon();
         }
         Ok(())
     }
 
     fn advance(&mut self, head: Head, newest: Option<&Entry>) {
-        self.book.head = head;
-        self.book.sealed = newest.map_or(self.book.sealed, |entry| entry.tool == Tool::Seal);
-        self.workspace.seen.store(head.end, Ordering::Release);
+        self.tip.head = head;
+        self.tip.sealed = newest.map_or(self.tip.sealed, |entry| entry.tool == Tool::Seal);
+        self.ledger.seen.store(head.end, Ordering::Release);
     }
 
     fn append_seal(&mut self) -> Result<()> {
-        let (law, device, head) = (self.law(), &self.workspace.device, self.head());
+        let (law, device, head) = (self.law(), &self.ledger.device, self.head());
         let admitted = law.state.term.is_device(device.public());
         let Some(trust) =
-            law.state.trust.filter(|_| admitted && !self.book.sealed && !self.book.broken)
+            law.state.trust.filter(|_| admitted && !self.tip.sealed && !self.tip.broken)
         else {
             return Ok(());
         };
-        let name = self.workspace.device_id.clone();
+        let name = self.ledger.device_id.clone();
         let seal =
             Seal { workspace: trust.workspace, device: name, seq: head.seq, head: head.hash };
         let text = serde_json::to_string(&seal).map_err(io::Error::from)?;
@@ -319,42 +324,24 @@ impl Locked<'_> {
         }])
     }
 
-    fn resolve_in_flight(&mut self) -> Result<()> {
-        let mut first = [0];
-        if self.book.file.read_at(&mut first, 0)? == 0 || first == [0] {
-            return Ok(());
-        }
-        let workspace = self.workspace;
-        let text = std::fs::read(workspace.store().ledger_lock_file())?;
-        let text = text.split(|&byte| byte == 0).next().unwrap_or_default();
-        if let Ok(note) = serde_json::from_slice::<InFlight>(text) {
-            let linked =
-                (!note.root.as_os_str().is_empty()).then(|| Tree::open(&note.root, &note.root));
-            let tree = match &linked {
-                None => Some(&workspace.primary),
-                Some(_) if note.root == workspace.site.root => Some(&workspace.tree),
-                // A worktree that has been removed has nothing to take back.
-                Some(tree) => tree.as_ref().ok(),
-            };
-            let chain = workspace.chain.read();
-            // After a power cut the note can be older than entries that are known to be good.
-            let unpinned = chain.pinned().is_ok_and(|pin| pin.end <= note.start);
-            if let Some(tree) = tree.filter(|_| unpinned) {
-                roll_back(&note.renames, tree, &workspace.staging.dir_times)?;
-                let stamp = |stat: Option<Stat>| stat.map(|stat| stat.stamp());
-                let is_undone = !note.renames.is_empty()
-                    || tree.find(&note.witness).is_ok_and(|now| stamp(now) == stamp(note.before));
-                if is_undone && chain.size().is_some_and(|size| size > note.start) {
-                    chain.cut(note.start)?;
-                }
-            }
-        }
-        Ok(self.book.file.write_all_at(&[0], 0)?)
+    fn resolve_in_flight(&self) -> Result<()> {
+        self.ledger.lock_file.resolve_note(&self.ledger.storage, &self.ledger.chain)
+    }
+
+    /// Puts `next`, which has been pinned, in the place of the damaged chain, and reads it.
+    pub(in crate::workspace) fn replace_chain(&mut self, next: &Chain) -> Result<()> {
+        let ledger = self.ledger;
+        // Until the ledger follows its pin, it is as locked as before.
+        std::fs::rename(next.pin_path(), ledger.chain.read().pin_path())?;
+        std::fs::rename(next.path(), ledger.path())?;
+        File::open(ledger.storage.store().ledger_dir())?.sync_all()?;
+        ledger.storage.store().set_divergence(None)?;
+        self.load()
     }
 
     fn catch_up(&mut self) -> Result<()> {
-        let workspace = self.workspace;
-        let (size, seen) = (workspace.chain.read().size(), workspace.seen.load(Ordering::Acquire));
+        let ledger = self.ledger;
+        let (size, seen) = (ledger.chain.read().size(), ledger.seen.load(Ordering::Acquire));
         match size {
             Some(size) if size == seen => Ok(()),
             Some(size) if size > seen && self.law().fault.is_none() && self.follow(size)? => Ok(()),
@@ -364,20 +351,21 @@ impl Locked<'_> {
 
     /// Takes in what others have appended. False if that takes a closer look.
     fn follow(&mut self, size: u64) -> Result<bool> {
-        let (workspace, mut law) = (self.workspace, self.law());
-        let (mut head, mut newest) = (self.book.head, None);
-        for line in workspace.chain.read().lines(head.end, size)? {
+        let (ledger, mut law) = (self.ledger, self.law());
+        let (mut head, mut newest) = (self.tip.head, None);
+        for line in ledger.chain.read().lines(head.end, size)? {
             let line = line?;
             let Some(entry) = next_entry(&head, &line) else { return Ok(false) };
             if entry.shapes_state()
-                && workspace.fold(Arc::make_mut(&mut law), &entry, Signatures::Unchecked).is_err()
+                && fold(&ledger.storage, Arc::make_mut(&mut law), &entry, Signatures::Unchecked)
+                    .is_err()
             {
                 return Ok(false);
             }
             (head, newest) = (line.head(entry.seq), Some(entry));
         }
         if head.end == size {
-            *workspace.law.write() = law;
+            *ledger.law.write() = law;
             self.advance(head, newest.as_ref());
         }
         Ok(head.end == size)
@@ -386,36 +374,36 @@ impl Locked<'_> {
     /// Reads the state anew. Only statements and the lines after the pin are read, so the cost does
     /// not grow with the number of changes.
     pub fn load(&mut self) -> Result<()> {
-        let workspace = self.workspace;
-        let reopened = Chain::open(workspace.chain.read().path())?;
-        *workspace.chain.write() = reopened;
-        let chain = workspace.chain.read();
+        let ledger = self.ledger;
+        let reopened = Chain::open(ledger.chain.read().path())?;
+        *ledger.chain.write() = reopened;
+        let chain = ledger.chain.read();
         let size = chain.size().unwrap_or_default();
 
-        let mut index = workspace.index.lock();
+        let mut index = ledger.index.lock();
         index.catch_up(&chain, size)?;
-        let mut law = Law::empty(Some(workspace.store().hash_key()?))?;
+        let mut law = Law::empty(Some(ledger.storage.store().hash_key()?))?;
         law.state.generation = self.law().state.generation + 1;
         let places = index.find(&Filter { state: true, ..Filter::default() })?.into_iter();
         let lines: Vec<_> =
             places.map(|(start, end)| chain.line(start, end)).collect::<Result<_, _>>()?;
-        if let Err(cause) = workspace.fold_all(&mut law, &lines) {
+        if let Err(cause) = fold_all(&ledger.storage, &mut law, &lines) {
             law.fault = Some(fault(Code::GovernanceCorrupted, &cause));
         }
 
         // An approver has signed for a chain that does not hold the head that this process knew.
-        if law.state.own_continuations() > self.book.continuations {
-            (self.book.head, self.book.continuations) =
+        if law.state.own_continuations() > self.tip.continuations {
+            (self.tip.head, self.tip.continuations) =
                 (Head::default(), law.state.own_continuations());
         }
-        let head = intact_head(&chain, &self.book.head, size)?;
+        let head = intact_head(&chain, &self.tip.head, size)?;
         if let Ok(head) = head.as_ref().map(|head| head.end)
             && head < size
         {
             // A line that a crash tore. Its change never happened.
             chain.cut(head)?;
         }
-        self.book.broken = head.is_err();
+        self.tip.broken = head.is_err();
         match head {
             Ok(head) => {
                 let newest =
@@ -424,10 +412,10 @@ impl Locked<'_> {
             }
             Err(cause) => {
                 law.fault = Some(fault(Code::SessionLocked, cause));
-                workspace.seen.store(size, Ordering::Release);
+                ledger.seen.store(size, Ordering::Release);
             }
         }
-        *workspace.law.write() = Arc::new(law);
+        *ledger.law.write() = Arc::new(law);
         Ok(())
     }
 }

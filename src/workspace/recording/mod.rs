@@ -1,8 +1,18 @@
 //! Writing and reading the ledger, as one process among several.
 
-pub mod fold;
-pub mod ledger_lock;
-pub mod mirrors;
-pub mod query;
-pub mod recorder;
-pub mod reserve;
+mod fold;
+mod ledger_lock;
+mod lock_file;
+mod mirrors;
+mod query;
+mod quota;
+mod recorder;
+mod reserve;
+
+pub use ledger_lock::{Ledger, Locked};
+pub(super) use lock_file::LockFile;
+pub use mirrors::Mirrors;
+pub use query::Query;
+pub(super) use quota::Quota;
+pub use recorder::Recorder;
+pub(super) use reserve::Reserve;

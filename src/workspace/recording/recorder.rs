@@ -1,17 +1,40 @@
 //! Adding entries that change no file, and keeping private files' hashes out of any entry.
 
 use std::io;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
+
+use super::ledger_lock::Ledger;
+use crate::gate::is_proposal;
 use crate::ledger::{Entry, Facts, Outcome, Tool};
 use crate::types::{Code, Digest, PlanId, Refusal, RelPath, Result};
-use crate::workspace::{Caller, Workspace};
+use crate::workspace::process::Caller;
+use crate::workspace::storage::Storage;
 
-impl Workspace {
+/// An agent that saves its proposal ten times makes one notification.
+const QUIET: Duration = Duration::from_secs(2);
+
+/// Prepares entries, and tells a person when one waits for them.
+pub struct Recorder {
+    storage: Arc<Storage>,
+    ledger: Arc<Ledger>,
+    /// When the policy's `notify` command last ran.
+    notified: Mutex<Option<Instant>>,
+}
+
+impl Recorder {
+    pub(in crate::workspace) fn new(storage: &Arc<Storage>, ledger: &Arc<Ledger>) -> Self {
+        Self { storage: storage.clone(), ledger: ledger.clone(), notified: Mutex::default() }
+    }
+
     /// Completes an entry about a change. The hashes of files that git does not publish are keyed,
     /// so that the ledger does not publish them either. Those that it is given must be plain.
     pub(in crate::workspace) fn complete(&self, mut entry: Entry) -> io::Result<Entry> {
-        entry.worktree = self.site.worktree_name();
-        let is_private = |path: &RelPath| self.is_private(path);
+        entry.worktree = self.storage.site.worktree_name();
+        let is_private = |path: &RelPath| self.storage.is_private(path);
         let secret = entry.code == Some(Code::SecretDetected)
             || entry.warnings.iter().any(|warning| warning.code == Code::SecretDetected);
         let has_content = entry.before.is_some() || entry.after.is_some();
@@ -20,7 +43,7 @@ impl Workspace {
         {
             entry.keyed = true;
             for digest in entry.before.iter_mut().chain(&mut entry.after) {
-                *digest = self.versions.put_keyed(digest)?;
+                *digest = self.storage.versions.put_keyed(digest)?;
             }
         }
         Ok(entry)
@@ -39,7 +62,7 @@ impl Workspace {
         notice: &Refusal,
     ) -> Result<Digest> {
         let text = serde_json::to_vec(notice).map_err(io::Error::from)?;
-        let notice = Some(self.versions.put_keyed(&self.versions.put(&text)?)?);
+        let notice = Some(self.storage.versions.put_keyed(&self.storage.versions.put(&text)?)?);
         let complete = |(entry, refusal): (Entry, Refusal)| {
             self.complete(Entry {
                 result: Outcome::Refused,
@@ -52,7 +75,7 @@ impl Workspace {
             })
         };
         let mut entries = refused.into_iter().map(complete).collect::<io::Result<Vec<_>>>()?;
-        let mut locked = self.lock()?;
+        let mut locked = self.ledger.lock()?;
         locked.append(&mut entries)?;
         entries.iter().for_each(|entry| self.notify_if_waiting(entry));
         Ok(locked.head().hash)
@@ -60,7 +83,7 @@ impl Workspace {
 
     /// Makes or clears a citation that outlasts sessions.
     pub fn cite(&self, caller: &Caller, path: &RelPath, plan: Option<PlanId>) -> Result<()> {
-        let mut locked = self.lock()?;
+        let mut locked = self.ledger.lock()?;
         if locked.law().state.citations.get(path) == plan.as_ref() {
             return Ok(());
         }
@@ -71,6 +94,45 @@ impl Workspace {
     /// Records something that changed no file.
     pub fn record(&self, tool: Tool, facts: impl Facts) -> Result<()> {
         let actor = Some(Caller::this_process().actor());
-        self.lock()?.append(&mut [Entry { actor, ..Entry::new(tool) }.with(facts)])
+        self.ledger.lock()?.append(&mut [Entry { actor, ..Entry::new(tool) }.with(facts)])
+    }
+
+    /// Runs the policy's `notify` command for a session's proposal, or its change that needs review.
+    pub(in crate::workspace) fn notify_if_waiting(&self, entry: &Entry) {
+        let Some(path) = &entry.path else { return };
+        let message = match entry.code {
+            Some(Code::ReviewRequired) => format!("A change to {path} waits for review"),
+            None if entry.after.is_some() && is_proposal(path) => {
+                format!("{path} waits for approval")
+            }
+            _ => return,
+        };
+        let policy = self.ledger.known_law().state.policy.clone();
+        let Some((program, arguments)) =
+            policy.notify.split_first().filter(|_| self.storage.presence.is_session())
+        else {
+            return;
+        };
+        let mut last = self.notified.lock();
+        if last.is_some_and(|last| last.elapsed() < QUIET) {
+            return;
+        }
+        *last = Some(Instant::now());
+        let mut command = Command::new(program);
+        // Outside the workspace, so that a relative name cannot find a program that an agent wrote.
+        command
+            .args(arguments)
+            .arg(message)
+            .current_dir("/")
+            .env("KAIZA_WORKSPACE", &self.storage.site.root);
+        command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+        let notify = move || {
+            if let Err(error) = command.status() {
+                log::warn!("cannot run the policy's notify command: {error}");
+            }
+        };
+        if let Err(error) = std::thread::Builder::new().spawn(notify) {
+            log::warn!("cannot start the policy's notify command: {error}");
+        }
     }
 }

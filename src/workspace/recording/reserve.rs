@@ -7,22 +7,18 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::fs::FallocateFlags;
 use rustix::io::Errno;
 
 use crate::ledger::{Store, open_private};
-use crate::types::{Code, Refusal};
 
 /// The reserve is an eighth of a small disk, and this much of any other.
 const LARGEST: u64 = 16 << 20;
 
-pub(in crate::workspace) struct Reserve {
+pub struct Reserve {
     store: File,
     file: PathBuf,
-    /// The bytes that this process has added to the ledger.
-    recorded: AtomicU64,
 }
 
 struct Disk {
@@ -33,7 +29,7 @@ struct Disk {
 impl Reserve {
     pub fn open(store: &Store) -> io::Result<Self> {
         let file = store.reserve_file();
-        Ok(Self { store: File::open(store.dir())?, file, recorded: AtomicU64::new(0) })
+        Ok(Self { store: File::open(store.dir())?, file })
     }
 
     fn disk(&self) -> io::Result<Disk> {
@@ -66,30 +62,15 @@ impl Reserve {
         }
     }
 
-    pub fn note_recorded(&self, bytes: u64) {
-        self.recorded.fetch_add(bytes, Ordering::Relaxed);
-    }
-
     /// Fails unless the store can take `size` more bytes of work that a session has already accepted.
     pub fn require_room_to_finish(&self, size: u64) -> io::Result<()> {
         let Disk { free, reserve } = self.disk()?;
         if free > reserve.saturating_add(size) { Ok(()) } else { Err(Errno::NOSPC.into()) }
     }
 
-    /// Fails unless `stored` bytes of file versions, with the session's entries, are within `limit`.
-    pub fn require_within_limit(&self, stored: u64, limit: u64) -> Result<(), Refusal> {
-        if stored + self.recorded.load(Ordering::Relaxed) <= limit {
-            return Ok(());
-        }
-        let reason =
-            format!("A session may add {} MB to the store, and this would be more.", limit >> 20);
-        let hint = "Start a new session, or raise `session_store_mb` with `kaizafs policy edit`.";
-        Err(Refusal::new(Code::LimitExceeded, reason, hint))
-    }
-
-    /// Fails unless the disk has room for a session to begin work that adds `size` bytes.
-    pub fn require_room_to_begin(&self, size: u64) -> io::Result<()> {
-        let recorded = self.recorded.load(Ordering::Relaxed);
+    /// Fails unless the disk has room for a session to begin work that adds `size` bytes, after
+    /// it has added `recorded` bytes to the ledger.
+    pub fn require_room_to_begin(&self, size: u64, recorded: u64) -> io::Result<()> {
         let Disk { free, reserve } = self.disk()?;
         // A save is in the journal and then among the versions. An undo records and indexes as
         // many entries as the session did, but those of a long session can be undone in parts.

@@ -20,7 +20,8 @@ use super::zones::Zones;
 use crate::ledger::{Tool, open_private};
 use crate::tree::{Dir, Identity, Inode, Stat};
 use crate::types::{Code, Digest, Refusal, RelPath, Result};
-use crate::workspace::commit::{Metadata, open_real};
+use crate::workspace::storage::Metadata;
+use crate::workspace::storage::open_real;
 use crate::workspace::{Body, Caller, Workspace};
 
 pub struct FreeZones {
@@ -68,7 +69,7 @@ impl FreeZones {
     /// Comes before each change in a free zone.
     pub(super) fn before_change(&self, path: &RelPath) -> Result<()> {
         self.admitter.require_may_change()?;
-        self.workspace.keep_gits_file(path)
+        self.workspace.git_backup.before_change(path)
     }
 
     /// Makes or removes a name, by a call on its real directory.
@@ -211,8 +212,8 @@ impl FreeZones {
         }
         let file = Arc::new(open_real(tree, path)?);
         let metadata = Metadata::of(&real, &Inode(&file).xattrs()?);
-        let mut slot = workspace.staging.journal.slot();
-        let copy = workspace.stage_beside(
+        let mut slot = workspace.storage.staging.journal.slot();
+        let copy = workspace.storage.stage_beside(
             tree,
             path,
             (&Body::Borrowed(file, real.size), &metadata),

@@ -17,7 +17,7 @@ impl<'a> GitDir<'a> {
     /// The git directory at this path, in the session's tree or else in the main worktree.
     pub fn at(workspace: &'a Workspace, dir: RelPath) -> Self {
         let is_here = workspace.tree.find(&dir).is_ok_and(|found| found.is_some());
-        Self { tree: if is_here { &workspace.tree } else { &workspace.primary }, dir }
+        Self { tree: if is_here { &workspace.tree } else { &workspace.storage.primary }, dir }
     }
 
     /// That of the nearest repository above a path, if it lies in the workspace.
@@ -32,7 +32,7 @@ impl<'a> GitDir<'a> {
         }
         if let Some(name) = workspace.site.worktree_name().filter(|_| root.is_root()) {
             let dir = RelPath::ROOT.join(".git/worktrees").join(name);
-            return Some(Self { tree: &workspace.primary, dir });
+            return Some(Self { tree: &workspace.storage.primary, dir });
         }
         let text = tree.read(&root.join(".git"), libc::PATH_MAX as u64).ok()??;
         Some(Self { tree, dir: zones.resolve(&root, git::gitdir_target(&text)?)? })

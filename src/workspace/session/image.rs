@@ -7,7 +7,7 @@ use crate::ledger::{FileMode, Tool, Version, Versions};
 use crate::tree::{Stat, Xattrs};
 use crate::types::Digest;
 use crate::workspace::Body;
-use crate::workspace::commit::Metadata;
+use crate::workspace::storage::Metadata;
 
 /// A clone is cheap: it shares the bytes until one of the two is changed.
 #[derive(Clone, Default)]

@@ -11,7 +11,7 @@ use crate::ledger::Tool;
 use crate::policy::Temporary;
 use crate::tree::{Stat, Time};
 use crate::types::{Content, Error, RelPath, Result};
-use crate::workspace::commit::ClosedTemporary;
+use crate::workspace::storage::journal::ClosedTemporary;
 use crate::workspace::threads::schedule::Job;
 use crate::workspace::{Body, Caller};
 
@@ -102,7 +102,7 @@ impl Leftovers<'_> {
         let stat =
             Stat { mode, owner, links: 1, size, atime, mtime, ctime: mtime, ..Stat::default() };
         if let Some(real) = crate::workspace::Snapshot::take(&self.0.workspace.tree, &path)?
-            && crate::workspace::commit::body::same(&real.body, &body)?
+            && crate::workspace::storage::body::same(&real.body, &body)?
         {
             // It had landed already.
             return Ok(());

@@ -51,7 +51,7 @@ use self::holds::Busy;
 use self::leftovers::Leftovers;
 use self::parts::Parts;
 use self::save::Settle;
-use super::peers::presence::{Mounted, Peer};
+use super::peers::{Mounted, Peer};
 use super::{Caller, Workspace};
 use crate::gate::{self, Act, Admission, Writer};
 use crate::ledger::{SessionEndFacts, SessionStartFacts, Tool};
@@ -129,7 +129,7 @@ impl Session {
 
     /// Starts a session that commands can see, with its background threads.
     pub fn start(workspace: Arc<Workspace>, mounted: Mounted) -> Result<Arc<Self>> {
-        let control = workspace.presence.announce(mounted.clone())?;
+        let control = workspace.storage.presence.announce(mounted.clone())?;
         let session = Arc::new(Self::begin(workspace, mounted)?);
         session.worker.start(control)?;
         Ok(session)
@@ -139,10 +139,10 @@ impl Session {
     fn begin(workspace: Arc<Workspace>, mounted: Mounted) -> Result<Self> {
         workspace.health.check(
             "set room aside in the store",
-            workspace.reserve.set_aside().map_err(Error::from),
+            workspace.quota.reserve.set_aside().map_err(Error::from),
         );
-        let locked = workspace.lock()?;
-        locked.restore_missing()?;
+        let locked = workspace.ledger.lock()?;
+        workspace.managed.restore_missing(&locked)?;
         let is_broken = locked.is_broken();
         drop(locked);
         if !is_broken {
@@ -151,11 +151,11 @@ impl Session {
                 protection: Some(mounted.protection),
                 plans: mounted.plans.clone(),
             };
-            workspace.record(Tool::SessionStart, facts)?;
+            workspace.recorder.record(Tool::SessionStart, facts)?;
         }
         let session = Self::new(workspace, mounted);
         let (law, writer) = (session.workspace.law()?, session.writer());
-        session.workspace.verify_tasks(|standing| {
+        session.workspace.drift_lock.verify_tasks(|standing| {
             standing.level >= Level::L2
                 && writer.role.may_write()
                 && gate::usable(&law.state, writer, standing.id(), Timestamp::now()).is_ok()
@@ -170,18 +170,18 @@ impl Session {
         mounted: Mounted,
         work: impl FnOnce(&Self) -> Result<T>,
     ) -> Result<T> {
-        let (start, session) = (workspace.ledger_end()?, Self::new(workspace, mounted));
+        let (start, session) = (workspace.ledger.end()?, Self::new(workspace, mounted));
         let done = work(&session);
         session.land_everything()?;
-        if session.workspace.ledger_end()? != start {
-            session.workspace.seal()?;
+        if session.workspace.ledger.end()? != start {
+            session.workspace.signing.seal()?;
         }
         done
     }
 
     /// Finishes the work of a session or a command that was killed.
     pub fn recover(workspace: &Arc<Workspace>, peer: &Peer) -> Result<()> {
-        workspace.replay(peer, &|closed, body| {
+        workspace.replay().peer(peer, &|closed, body| {
             let roots = vec![workspace.site.root.clone()];
             let parts = Parts::new(workspace.clone(), closed.writer.clone(), roots);
             Leftovers(&parts).end_journalled(closed, body)
@@ -210,21 +210,21 @@ impl Session {
         let workspace = &self.workspace;
         let landed = self.land_everything();
         let record_end = || {
-            if !workspace.lock()?.is_broken() {
-                workspace.checkpoint_session(workspace.id())?;
-                workspace.record(Tool::SessionEnd, SessionEndFacts { crashed: false })?;
-                workspace.close_own_plan(&self.mounted)?;
+            if !workspace.ledger.lock()?.is_broken() {
+                workspace.checkpoints.record_for_session(workspace.id())?;
+                workspace.recorder.record(Tool::SessionEnd, SessionEndFacts { crashed: false })?;
+                workspace.signing.close_own_plan(&self.mounted)?;
             }
-            workspace.seal()
+            workspace.signing.seal()
         };
         // While a save waits in the journal, the session is not over as far as the ledger goes.
         let ended = landed.and_then(|refused| record_end().map(|()| refused));
-        ended.inspect_err(|_| workspace.presence.leave_unfinished())
+        ended.inspect_err(|_| workspace.storage.presence.leave_unfinished())
     }
 
     /// Tells those who wait for the session that it is over.
     pub fn leave(&self) {
-        self.workspace.presence.leave();
+        self.workspace.storage.presence.leave();
     }
 
     /// Runs an operation with a claim on its paths, which `paths` works out. Where another program's

@@ -23,12 +23,12 @@ impl NativeDirs<'_> {
         if dirs.is_empty() || self.0.admitter.require_may_change().is_err() {
             return Ok(Vec::new());
         }
-        workspace.presence.claim_native(dirs.clone())?;
+        workspace.storage.presence.claim_native(dirs.clone())?;
         // A move that has not seen the claim holds this lock.
-        drop(workspace.lock()?);
+        drop(workspace.ledger.lock()?);
 
         dirs.retain(|dir| self.ready_native(dir).map_err(|cause| warn(dir, cause)) == Ok(true));
-        workspace.presence.claim_native(dirs.clone())?;
+        workspace.storage.presence.claim_native(dirs.clone())?;
         Ok(dirs)
     }
 

@@ -13,7 +13,7 @@ use super::leftovers::Leftovers;
 use super::parts::Parts;
 use super::save::Settle;
 use super::txn::Transactions;
-use crate::workspace::peers::presence::{FAILURES, UNMOUNTING};
+use crate::workspace::peers::{FAILURES, UNMOUNTING};
 use crate::workspace::threads::schedule::Job;
 
 pub struct Worker {
@@ -70,8 +70,8 @@ impl Worker {
 
     fn seal(&self) {
         let workspace = &self.parts.workspace;
-        if !workspace.health.check("seal the ledger", workspace.seal()) {
-            workspace.seal_soon();
+        if !workspace.health.check("seal the ledger", workspace.signing.seal()) {
+            workspace.ledger.seal_soon();
         }
     }
 
@@ -101,8 +101,9 @@ impl Worker {
         parts.runner.wait_for_queued();
         parts.runner.log.record_repeats(true);
         let workspace = &parts.workspace;
-        workspace.health.check("note git's files", workspace.note_gits_files());
-        let removed = workspace.staging.remove_strays(&workspace.tree, &workspace.primary);
+        workspace.health.check("note git's files", workspace.git_backup.note_outcomes());
+        let removed =
+            workspace.storage.staging.remove_strays(&workspace.tree, &workspace.storage.primary);
         workspace.health.check("remove a hidden file", removed.map_err(Into::into));
     }
 
@@ -117,7 +118,7 @@ impl Worker {
         let workspace = &self.parts.workspace;
         workspace.schedule.stop();
         let mut threads = std::mem::take(&mut *self.threads.lock());
-        if workspace.presence.connect().is_err() {
+        if workspace.storage.presence.connect().is_err() {
             // Nothing can wake the thread that answers commands.
             threads.pop();
         }

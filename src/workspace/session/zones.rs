@@ -69,9 +69,14 @@ impl Zones {
         zones
     }
 
+    /// Fails with EBUSY if a run has bound this directory, or one above or below it.
+    pub fn require_unbound(&self, dir: &RelPath) -> std::io::Result<()> {
+        self.workspace.peers.require_unbound(&self.workspace.ledger.known_law().state.policy, dir)
+    }
+
     /// The policy as it was last read.
     pub(super) fn policy(&self) -> Arc<Policy> {
-        self.workspace.law.read().state.policy.clone()
+        self.workspace.ledger.known_law().state.policy.clone()
     }
 
     pub(super) fn roots(&self) -> &[PathBuf] {
@@ -139,7 +144,7 @@ impl Zones {
     /// Reads git's records of its worktrees. Returns false if one has no worktree yet.
     fn read_worktrees(&self, roots: &mut BTreeSet<RelPath>) -> bool {
         let (tree, records) = (&self.workspace.tree, RelPath::ROOT.join(RECORDS));
-        let policy = self.workspace.law.read().state.policy.clone();
+        let policy = self.workspace.ledger.known_law().state.policy.clone();
         let read = |path: &RelPath| tree.read(path, libc::PATH_MAX as u64).ok().flatten();
         let mut found = BTreeSet::new();
         let mut complete = true;

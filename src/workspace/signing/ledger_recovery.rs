@@ -8,14 +8,17 @@ use std::sync::Arc;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::statements::signed;
 use crate::ledger::{Act, Chain, Detail, Entry, Facts, Head, Line, Tool};
 use crate::sign::Signer;
 use crate::state::{Governance, State};
 use crate::types::{Digest, Error, PlanId, RelPath, Result};
-use crate::workspace::{Body, GOVERNANCE, Workspace, recording::ledger_lock};
+use crate::workspace::Workspace;
+use crate::workspace::managed::GOVERNANCE;
+use crate::workspace::storage::Body;
 
 /// A new chain in the making, beside the damaged one.
-pub struct Continuation<'a> {
+pub struct LedgerRecovery<'a> {
     workspace: &'a Workspace,
     chain: Chain,
     head: Head,
@@ -25,7 +28,7 @@ pub struct Continuation<'a> {
 
 /// How much of a damaged ledger its continuation has.
 #[derive(Serialize)]
-struct ContinuationFacts {
+struct LedgerRecoveryFacts {
     /// How many lines were carried over.
     #[serde(rename = "kept")]
     lines: u64,
@@ -33,18 +36,17 @@ struct ContinuationFacts {
     pinned: Option<Head>,
 }
 
-impl Facts for ContinuationFacts {}
+impl Facts for LedgerRecoveryFacts {}
 
-impl Workspace {
-    pub fn continuation(&self) -> Result<Continuation<'_>> {
-        let (end, chain) = (self.ledger_end()?, Chain::open(&self.scratch()?.join("next.jsonl"))?);
-        Ok(Continuation { workspace: self, chain, head: Head::default(), end })
+impl<'a> LedgerRecovery<'a> {
+    pub fn begin(workspace: &'a Workspace) -> Result<Self> {
+        let end = workspace.ledger.end()?;
+        let chain = Chain::open(&workspace.storage.scratch()?.join("next.jsonl"))?;
+        Ok(Self { workspace, chain, head: Head::default(), end })
     }
-}
 
-impl Continuation<'_> {
     /// Takes over a line. It keeps its bytes unless one before it was left out.
-    pub fn keep(&mut self, line: &Line, entry: Entry) -> io::Result<()> {
+    pub fn take_over(&mut self, line: &Line, entry: Entry) -> io::Result<()> {
         if entry.prev == self.head.hash && entry.seq == self.head.seq + 1 {
             self.head = self.chain.append_line(self.head, &line.text)?;
         } else if entry.tool != Tool::Seal {
@@ -57,10 +59,10 @@ impl Continuation<'_> {
     /// where that one now is, and the plans that had to be ended again.
     pub fn finish(self, signer: &Signer, state: &State) -> Result<(PathBuf, Vec<PlanId>)> {
         let Self { workspace, chain, head, end } = self;
-        let ledger = workspace.ledger_path();
+        let ledger = workspace.ledger.path();
         let evidence = Digest::of_content(&Body::Borrowed(Arc::new(File::open(&ledger)?), end))?;
         // `governance.json` can give no authority, but it may remember an ending that was lost.
-        let published = workspace.primary.read(&RelPath::ROOT.join(GOVERNANCE), 1 << 28)?;
+        let published = workspace.storage.primary.read(&RelPath::ROOT.join(GOVERNANCE), 1 << 28)?;
         let published = serde_json::from_slice::<Governance>(&published.unwrap_or_default());
         let is_open = |id: &PlanId| state.plans.get(id).is_some_and(|plan| plan.ending.is_none());
         let ended: Vec<_> = (published.into_iter().flat_map(|it| it.plan_index))
@@ -68,18 +70,22 @@ impl Continuation<'_> {
             .map(|(id, _)| id)
             .collect();
 
-        let (_, entry) = ledger_lock::signed(
+        let (_, entry) = signed(
             signer,
             state,
-            Act::Continue { device: workspace.device_id.clone(), evidence, ended: ended.clone() },
+            Act::Continue {
+                device: workspace.device().device_id(),
+                evidence,
+                ended: ended.clone(),
+            },
         )?;
         let entry = Entry {
             timestamp: Timestamp::now(),
-            device: workspace.device_id.clone(),
-            session: workspace.id.clone(),
-            detail: Some(Detail::of(ContinuationFacts {
+            device: workspace.device().device_id(),
+            session: workspace.id().clone(),
+            detail: Some(Detail::of(LedgerRecoveryFacts {
                 lines: head.seq,
-                pinned: workspace.pinned().ok(),
+                pinned: workspace.ledger.pinned().ok(),
             })),
             ..entry
         };
@@ -87,25 +93,20 @@ impl Continuation<'_> {
         chain.sync()?;
         chain.pin(&head)?;
 
-        let mut locked = workspace.lock()?;
+        let mut locked = workspace.ledger.lock()?;
         if locked.end() != end {
             let cause =
                 "the ledger grew while it was being recovered; end the running sessions first";
             return Err(Error::Failed(cause.into()));
         }
-        let kept = workspace.store().evidence_file(&evidence);
+        let damaged = workspace.store().evidence_file(&evidence);
         fs::create_dir_all(workspace.store().evidence_dir())?;
-        fs::copy(&ledger, &kept)?;
-        File::open(&kept)?.sync_all()?;
-        // Until the ledger follows its pin, it is as locked as before.
-        fs::rename(chain.pin_path(), workspace.chain.read().pin_path())?;
-        fs::rename(chain.path(), &ledger)?;
-        File::open(workspace.store().ledger_dir())?.sync_all()?;
-        workspace.store().set_divergence(None)?;
-        locked.load()?;
-        locked.publish()?;
+        fs::copy(&ledger, &damaged)?;
+        File::open(&damaged)?.sync_all()?;
+        locked.replace_chain(&chain)?;
+        workspace.managed.publish(&locked)?;
         drop(locked);
-        workspace.seal()?;
-        Ok((kept, ended))
+        workspace.signing.seal()?;
+        Ok((damaged, ended))
     }
 }

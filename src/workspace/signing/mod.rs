@@ -1,3 +1,7 @@
 //! All that is signed: seals, statements, and the takeover of a damaged ledger.
 
-pub mod ledger_recovery;
+mod ledger_recovery;
+mod statements;
+
+pub use ledger_recovery::LedgerRecovery;
+pub use statements::{Signing, signed};

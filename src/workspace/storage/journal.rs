@@ -24,7 +24,7 @@ use crate::gate::{Receipt, Writer};
 use crate::ledger::{Actor, Version, open_private};
 use crate::policy::Temporary;
 use crate::types::{RelPath, WorktreeName};
-use crate::workspace::peers::presence::Presence;
+use crate::workspace::peers::Presence;
 
 const SLOT_PREFIX: &str = "journal-";
 const FORMAT: &[u8; 8] = b"kaizaj02";

@@ -6,11 +6,11 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use super::Storage;
 use crate::git;
 use crate::ledger::{Binding, Home, Store};
 use crate::tree::Stat;
 use crate::types::{InputError, Protection, Result, SessionId, WorktreeName, os_path};
-use crate::workspace::Workspace;
 
 pub(in crate::workspace) const ROOT_FILE: &str = ".kaiza/ROOT";
 
@@ -28,11 +28,11 @@ pub struct MountInfo {
 }
 
 impl MountInfo {
-    pub fn new(workspace: &Workspace, protection: Protection) -> Self {
-        let descriptor = workspace.tree.via();
+    pub fn new(storage: &Storage, protection: Protection) -> Self {
+        let descriptor = storage.tree.via();
         let via = Path::new(&format!("/proc/{}/fd", std::process::id()))
             .join(descriptor.file_name().unwrap_or_default());
-        Self { session: workspace.id().clone(), protection, root: workspace.site.root.clone(), via }
+        Self { session: storage.id.clone(), protection, root: storage.site.root.clone(), via }
     }
 
     /// That of the mount whose root this is.
@@ -45,7 +45,7 @@ impl MountInfo {
 }
 
 /// The path that leads to the real tree whose name is `root`.
-pub(in crate::workspace) fn way_in(root: &Path) -> PathBuf {
+pub(super) fn way_in(root: &Path) -> PathBuf {
     MountInfo::of(root)
         .filter(|info| info.root == root)
         .map_or_else(|| root.to_owned(), |info| info.via)

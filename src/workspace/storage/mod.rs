@@ -1,10 +1,122 @@
 //! The files that a process works with: the real tree, stored versions, hidden files and the journal.
 
-pub mod body;
-pub mod dir_times;
-pub mod journal;
-pub mod locate;
-pub mod metadata;
-pub mod rename;
-pub mod snapshot;
-pub mod staging;
+pub(super) mod body;
+mod dir_times;
+pub(super) mod journal;
+mod locate;
+mod metadata;
+pub(super) mod rename;
+mod snapshot;
+pub(super) mod staging;
+
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+pub use body::Body;
+pub(super) use locate::ROOT_FILE;
+pub use locate::{MountInfo, SESSION_FILE, Site};
+pub(super) use metadata::Metadata;
+pub use snapshot::Snapshot;
+pub(super) use snapshot::open_real;
+
+use self::journal::{Journal, Slot};
+use self::staging::{Hidden, Place, Staging};
+use super::peers::Presence;
+use crate::git::Ignored;
+use crate::ledger::{Store, Version, Versions};
+use crate::sign;
+use crate::tree::Tree;
+use crate::types::{Content, Context, RelPath, Result, SessionId};
+
+/// One process's way to a worktree and its store. Nothing here needs the ledger.
+pub struct Storage {
+    pub site: Site,
+    pub tree: Arc<Tree>,
+    pub versions: Arc<Versions>,
+    /// What this process's entries have as their `session`.
+    pub(super) id: SessionId,
+    /// The tree that holds kaizafs's own files: the main worktree of a repository with several.
+    pub(super) primary: Tree,
+    pub(super) presence: Arc<Presence>,
+    pub(super) staging: Staging,
+    ignored: Ignored,
+}
+
+/// The real trees of a site, opened before the ledger is locked: their names may lead into a mount,
+/// which needs that lock to answer.
+pub(super) struct Trees {
+    tree: Tree,
+    primary: Tree,
+    ignored: Ignored,
+}
+
+impl Trees {
+    pub fn open(site: &Site) -> Result<Self> {
+        let tree = Tree::open(&site.root, &site.via)
+            .context(format_args!("cannot open {}", site.root.display()))?;
+        let primary = match &site.worktree {
+            Some((_, primary)) => Tree::open(primary, &locate::way_in(primary))?,
+            None => Tree::open(&site.root, &tree.via())?,
+        };
+        Ok(Self { ignored: Ignored::new(&tree.via()), tree, primary })
+    }
+}
+
+impl Storage {
+    /// The caller holds the ledger's lock, since this may make or mend the store's indexes.
+    pub(super) fn open(site: Site, Trees { tree, primary, ignored }: Trees) -> Result<Self> {
+        let id = SessionId::new(hex::encode(sign::random::<6>()?));
+        let presence = Arc::new(Presence::new(&site.store, &id, site.worktree_name()));
+        Ok(Self {
+            tree: Arc::new(tree),
+            versions: Arc::new(Versions::open(&site.store)?),
+            staging: Staging::new(&id, Journal::new(presence.clone())),
+            site,
+            id,
+            primary,
+            presence,
+            ignored,
+        })
+    }
+
+    pub fn store(&self) -> &Store {
+        &self.site.store
+    }
+
+    /// A private directory that goes away with this process.
+    pub fn scratch(&self) -> io::Result<&Path> {
+        self.presence.dir()
+    }
+
+    /// Whether this is the hidden name of a change that the session's mount shows already.
+    pub fn is_shown_landing(&self, name: &[u8]) -> bool {
+        self.staging.is_shown(name)
+    }
+
+    /// Whether git does not publish this file, so that the ledger must not give its content away.
+    /// A `.env` is often written before it is ignored.
+    pub fn is_private(&self, path: &RelPath) -> bool {
+        let name = path.name();
+        let is_env = name == b".env" || name.starts_with(b".env.") && name.ends_with(b".local");
+        is_env || path.is_in_git_dir() || self.ignored.contains(path)
+    }
+
+    /// What a path of the real tree holds now.
+    pub fn version_at(&self, path: &RelPath) -> Result<Option<Version>> {
+        Ok(Snapshot::take(&self.tree, path)?.as_ref().map(Snapshot::version).transpose()?)
+    }
+
+    /// Stages a file beside `path`, for a change that needs no permit and gets no entry.
+    pub(super) fn stage_beside<'a>(
+        &'a self,
+        tree: &'a Tree,
+        path: &RelPath,
+        (content, metadata): (&dyn Content, &Metadata),
+        slot: &mut Slot,
+    ) -> Result<Hidden<'a>> {
+        let is_primary = std::ptr::eq(tree, &self.primary);
+        let place = Place { tree, is_primary, dir: &path.parent(), is_shown: false };
+        self.staging.stage(place, content, metadata, slot)
+    }
+}

@@ -1,4 +1,7 @@
 //! What a task's level asks for: checkpoints, and a lock on drift.
 
-pub mod checkpoints;
-pub mod drift_lock;
+mod checkpoints;
+mod drift_lock;
+
+pub use checkpoints::{Checkpoints, Recorded};
+pub use drift_lock::DriftLock;

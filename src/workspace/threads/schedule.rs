@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use parking_lot::{Condvar, Mutex};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(in crate::workspace) enum Job {
+pub enum Job {
     /// Close the real files that landings have replaced.
     CloseFiles,
     /// End the transactions whose program has died, or whose time is up.
@@ -24,7 +24,7 @@ pub(in crate::workspace) enum Job {
 }
 
 #[derive(Default)]
-pub(in crate::workspace) struct Schedule {
+pub struct Schedule {
     state: Mutex<State>,
     wake: Condvar,
 }

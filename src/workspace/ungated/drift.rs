@@ -9,29 +9,28 @@ use std::io;
 use parking_lot::Mutex;
 
 use crate::gate::{self, Law};
-use crate::ledger::{Detail, DriftFacts, Entry, LastRecorded, Tool, Version};
+use crate::ledger::{Detail, DriftFacts, Entry, LastRecorded, Tool};
 use crate::policy::{Zone, task_of_note};
 use crate::tree::{Stat, Time};
 use crate::types::{RelPath, Result, Scope};
-use crate::workspace::commit::STAGING_PREFIX;
-use crate::workspace::{Snapshot, Workspace};
+use crate::workspace::recording::{Ledger, Recorder};
+use crate::workspace::storage::staging::STAGING_PREFIX;
+use crate::workspace::storage::{Snapshot, Storage};
+use std::sync::Arc;
 
 /// Larger files are hashed and not stored: nobody asked for a copy of them.
 const LARGEST_STORED: u64 = 16 << 20;
 /// How long after its entry's timestamp a landing may set a file's change time, in milliseconds.
 const LANDING: i64 = 50;
 
-#[derive(Default)]
-pub(in crate::workspace) struct Suspects(Mutex<BTreeSet<RelPath>>);
-
 /// A difference, and what must still hold when it is recorded.
-struct Found {
+struct Difference {
     entry: Entry,
     recorded: Option<LastRecorded>,
     stamp: Option<u64>,
 }
 
-pub(in crate::workspace) fn millis(time: Time) -> i64 {
+pub(super) fn millis(time: Time) -> i64 {
     time.secs.saturating_mul(1000).saturating_add(i64::from(time.nanos / 1_000_000))
 }
 
@@ -42,52 +41,68 @@ fn is_watched(law: &Law, path: &RelPath, is_dir: bool) -> bool {
         && task_of_note(path).is_none()
 }
 
-impl Workspace {
-    /// What a path of the real tree holds now.
-    pub fn version_at(&self, path: &RelPath) -> Result<Option<Version>> {
-        Ok(Snapshot::take(&self.tree, path)?.as_ref().map(Snapshot::version).transpose()?)
+/// Compares the real tree with what the ledger says that it holds.
+pub struct Drift {
+    storage: Arc<Storage>,
+    ledger: Arc<Ledger>,
+    recorder: Arc<Recorder>,
+    /// The paths that the next seal is to look at.
+    suspects: Mutex<BTreeSet<RelPath>>,
+}
+
+impl Drift {
+    pub(in crate::workspace) fn new(
+        storage: &Arc<Storage>,
+        ledger: &Arc<Ledger>,
+        recorder: &Arc<Recorder>,
+    ) -> Self {
+        Self {
+            storage: storage.clone(),
+            ledger: ledger.clone(),
+            recorder: recorder.clone(),
+            suspects: Mutex::default(),
+        }
     }
 
     /// Has the next seal look at a path that may have changed.
     pub fn suspect(&self, path: RelPath) {
-        if is_watched(&self.law.read(), &path, false) {
-            self.suspects.0.lock().insert(path);
-            self.seal_soon();
+        if is_watched(&self.ledger.known_law(), &path, false) {
+            self.suspects.lock().insert(path);
+            self.ledger.seal_soon();
         }
     }
 
-    /// Records all drift that is not yet recorded, by looking at the whole tree.
-    pub fn scan_for_drift(&self) -> Result<()> {
-        gate::open_for_writes(&*self.law()?)?;
-        self.record_differences([RelPath::ROOT].into(), Some(&|_| true))?;
-        self.seal()
+    /// Records the drift that is not yet recorded, in one scope or else in the whole tree.
+    pub(in crate::workspace) fn scan(&self, scope: Option<&Scope>) -> Result<()> {
+        let is_near = |path: &RelPath| {
+            path.is_root() || scope.is_none_or(|scope| scope.covers(path) || scope.leads_to(path))
+        };
+        self.record_differences([RelPath::ROOT].into(), Some(&is_near))
     }
 
-    /// Likewise, looking at one scope alone.
-    pub(in crate::workspace) fn scan_scope_for_drift(&self, scope: &Scope) -> Result<()> {
-        let is_near = |path: &RelPath| path.is_root() || scope.covers(path) || scope.leads_to(path);
-        self.record_differences([RelPath::ROOT].into(), Some(&is_near))?;
-        self.seal()
-    }
-
-    pub(in crate::workspace) fn notice_drift(&self) -> Result<()> {
-        let suspects = std::mem::take(&mut *self.suspects.0.lock());
-        if gate::open_for_writes(&*self.law()?).is_err() {
+    /// Records the drift that is known of without a scan.
+    pub(in crate::workspace) fn record_noticed(&self) -> Result<()> {
+        let suspects = std::mem::take(&mut *self.suspects.lock());
+        if gate::open_for_writes(&*self.ledger.law()?).is_err() {
             return Ok(());
         }
         self.record_gaps()?;
         self.record_differences(suspects, None)
     }
 
+    /// Records each change that did not start from what the one before it left.
     fn record_gaps(&self) -> Result<()> {
-        if self.indexed(self.ledger_end()?)?.gaps()?.is_empty() {
+        if self.ledger.index()?.gaps()?.is_empty() {
             return Ok(());
         }
-        let mut locked = self.lock()?;
-        let (index, law, mut entries) = (self.indexed(locked.end())?, locked.law(), Vec::new());
+        let mut locked = self.ledger.lock()?;
+        let (index, law, mut entries) =
+            (self.ledger.indexed(locked.end())?, locked.law(), Vec::new());
         for gap in index.gaps()? {
             let step = &gap.step;
-            if self.versions.same(step.before, step.after) || !is_watched(&law, &step.path, false) {
+            if self.storage.versions.same(step.before, step.after)
+                || !is_watched(&law, &step.path, false)
+            {
                 index.forget_gap(&gap)?;
                 continue;
             }
@@ -101,37 +116,40 @@ impl Workspace {
         if entries.is_empty() { Ok(()) } else { locked.append(&mut entries) }
     }
 
-    /// A `scan` says which paths to look at, and goes into directories that are not new too.
+    /// Records how these paths, and new directories among them, differ from what the ledger says.
+    /// With `scan`, which says what to look at, it goes into every directory.
     fn record_differences(
         &self,
         mut paths: BTreeSet<RelPath>,
         scan: Option<&dyn Fn(&RelPath) -> bool>,
     ) -> Result<()> {
-        let (law, end, worktree) = (self.law()?, self.ledger_end()?, self.site.worktree_name());
+        let (law, end, worktree) =
+            (self.ledger.law()?, self.ledger.end()?, self.storage.site.worktree_name());
         let since = law.state.trust.map_or(0, |trust| trust.since.as_millisecond());
         let mut found = Vec::new();
-        drop(self.indexed(end)?);
+        drop(self.ledger.indexed(end)?);
         // What is below a path sorts after it, so none is looked at twice.
         while let Some(path) = paths.pop_first() {
             if scan.is_some_and(|wanted| !wanted(&path)) {
                 continue;
             }
             // What its owner has closed to this process cannot be compared.
-            let Ok(stat) = self.tree.find(&path) else { continue };
-            let recorded = self.index.lock().last_recorded(worktree.as_ref(), &path)?;
+            let Ok(stat) = self.storage.tree.find(&path) else { continue };
+            let recorded = self.ledger.index_as_it_is().last_recorded(worktree.as_ref(), &path)?;
             let is_dir = stat.is_some_and(|stat| stat.is_dir());
             let is_new = |stat: Stat| {
                 recorded.is_none_or(|recorded| recorded.version.is_none())
                     && stat.identity.born / 1_000_000 > since
             };
             if path.is_root() || !is_dir {
-                paths.extend(self.index.lock().existing_below(worktree.as_ref(), &path)?);
+                paths
+                    .extend(self.ledger.index_as_it_is().existing_below(worktree.as_ref(), &path)?);
             }
             if is_dir
                 && is_watched(&law, &path, true)
                 && (scan.is_some() || stat.is_some_and(is_new))
             {
-                let names = self.tree.list(&path).unwrap_or_default();
+                let names = self.storage.tree.list(&path).unwrap_or_default();
                 paths.extend(names.into_iter().map(|name| path.join(name)));
             }
             let stat = stat.filter(|_| !is_dir);
@@ -150,11 +168,11 @@ impl Workspace {
             return Ok(());
         }
 
-        let mut locked = self.lock()?;
-        let (index, mut entries) = (self.indexed(locked.end())?, Vec::new());
-        for Found { entry, recorded, stamp } in found {
+        let mut locked = self.ledger.lock()?;
+        let (index, mut entries) = (self.ledger.indexed(locked.end())?, Vec::new());
+        for Difference { entry, recorded, stamp } in found {
             let path = entry.path.clone().unwrap_or_default();
-            let now = self.tree.find(&path)?.filter(|stat| !stat.is_dir());
+            let now = self.storage.tree.find(&path)?.filter(|stat| !stat.is_dir());
             if index.last_recorded(worktree.as_ref(), &path)? == recorded
                 && now.map(|stat| stat.stamp()) == stamp
             {
@@ -170,7 +188,7 @@ impl Workspace {
         path: &RelPath,
         recorded: Option<LastRecorded>,
         stat: Option<Stat>,
-    ) -> io::Result<Option<Found>> {
+    ) -> io::Result<Option<Difference>> {
         let before =
             recorded.and_then(|recorded| recorded.version).filter(|version| !version.is_dir());
         // A mount's own landings wake the watcher too, and need not be read again.
@@ -182,14 +200,14 @@ impl Workspace {
         {
             return Ok(None);
         }
-        let now = stat.map(|_| Snapshot::take(&self.tree, path)).transpose()?.flatten();
+        let now = stat.map(|_| Snapshot::take(&self.storage.tree, path)).transpose()?.flatten();
         let after = now.as_ref().map(Snapshot::version).transpose()?;
-        if self.versions.same(before, after) {
+        if self.storage.versions.same(before, after) {
             return Ok(None);
         }
         let mut has_secret = false;
         if let Some(now) = now.as_ref().filter(|now| now.stat.size <= LARGEST_STORED) {
-            now.store(&self.versions)?;
+            now.store(&self.storage.versions)?;
             let bytes = crate::types::Content::read(&now.body, 0, LARGEST_STORED as usize)?;
             has_secret = crate::inspect::find_secret(&bytes).is_some();
         }
@@ -197,9 +215,9 @@ impl Workspace {
         let detail =
             recorded.is_none().then(|| Detail::of(DriftFacts { found_by: None, first_seen: true }));
         let entry = Entry { detail, keyed: has_secret, ..Entry::at(Tool::Drift, path) };
-        let entry = self.complete(entry.between(None, after))?;
+        let entry = self.recorder.complete(entry.between(None, after))?;
         let (before_mode, before) = (before.map(|it| it.mode), before.and_then(|it| it.content));
         let stamp = now.map(|now| now.stat.stamp());
-        Ok(Some(Found { entry: Entry { before_mode, before, ..entry }, recorded, stamp }))
+        Ok(Some(Difference { entry: Entry { before_mode, before, ..entry }, recorded, stamp }))
     }
 }

@@ -1,4 +1,7 @@
 //! Keeping track of changes that no gate sees.
 
-pub mod drift;
-pub mod git_backup;
+mod drift;
+mod git_backup;
+
+pub use drift::Drift;
+pub use git_backup::{GitBackup, GitFileChange};

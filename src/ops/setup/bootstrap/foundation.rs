@@ -114,7 +114,7 @@ pub fn create(
     git::exclude(&real)?;
     let facts =
         BootstrapFacts { payload: payload.into(), signature, given: Digest::of(plan.bytes) };
-    let trust = workspace.sign(&signer, Some(Detail::of(facts)), |law, _| {
+    let trust = workspace.signing.sign(&signer, Some(Detail::of(facts)), |law, _| {
         if law.state.trust.is_some() {
             return disabled();
         }

@@ -34,7 +34,7 @@ fn earlier(workspace: &Workspace) -> Result<Option<(Entry, Bootstrapped)>> {
         tool: Some(Tool::BootstrapCreateFoundationPlan),
         ..Filter::default()
     };
-    Ok(workspace.entries(&filter)?.pop().zip(law.state.trust).and_then(|(entry, trust)| {
+    Ok(workspace.query.entries(&filter)?.pop().zip(law.state.trust).and_then(|(entry, trust)| {
         let plan = entry.plan_hash?;
         let root = workspace.site.root.display().to_string();
         Some((
@@ -60,7 +60,7 @@ pub fn init(invocation: &Invocation, plan: Option<Foundation>) -> Result<Bootstr
             return disabled();
         }
         git::exclude(&workspace.site.via)?;
-        workspace.lock()?.restore_missing()?;
+        workspace.managed.restore_missing(&workspace.ledger.lock()?)?;
         return Ok(done);
     }
 

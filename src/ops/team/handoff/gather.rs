@@ -29,7 +29,7 @@ pub fn gather(
 ) -> Result<(Files, BTreeMap<RelPath, String>)> {
     let law = workspace.law()?;
     let uncommitted = worktree::uncommitted(&workspace.tree.via())?;
-    let mut changes = workspace.task_changes(standing.task(), None)?;
+    let mut changes = workspace.checkpoints.task_changes(standing.task(), None)?;
     changes.retain(|entry| entry.root.is_none());
     let mut touched = BTreeMap::<RelPath, Touched>::new();
     for entry in &changes {
@@ -57,7 +57,7 @@ pub fn gather(
         let is_repository = |dir: RelPath| {
             !dir.is_root() && workspace.tree.find(&dir.join(".git")).is_ok_and(|it| it.is_some())
         };
-        let why = if !is_note && workspace.is_private(&path) {
+        let why = if !is_note && workspace.storage.is_private(&path) {
             file.map(|_| "git ignores it")
         } else if path.ancestors().any(is_repository) {
             file.map(|_| "it is in another repository")
@@ -104,7 +104,7 @@ fn elsewhere(workspace: &Workspace, standing: &Standing) -> Result<BTreeMap<RelP
     let plans = workspace.law()?.state.lineage(standing.id());
     let filter = Filter { plans: plans.clone(), result: Some(Outcome::Ok), ..Filter::default() };
     let mut withheld = BTreeMap::new();
-    for entry in workspace.entries(&filter)?.into_iter().filter(Entry::landed) {
+    for entry in workspace.query.entries(&filter)?.into_iter().filter(Entry::landed) {
         let is_this_worktree = entry.worktree == workspace.site.worktree_name();
         let worktree = match &entry.root {
             Some(root) => root.to_string(),

@@ -62,15 +62,15 @@ pub fn hand_off(
         }
         require_ours()?;
         let act = Act::HandOff { plan: record.plan, device: record.device.clone(), record: digest };
-        Ok(Some((workspace.device_signer(), act)))
+        Ok(Some((workspace.ledger.device_signer(), act)))
     })?;
 
     let mut notes = connection.done.notes;
     if !worktree::is_pushed(&workspace.tree.via(), &record.base) {
         notes.push(format!("Push commit {:.12} too: the work is on top of it.", record.base));
     }
-    let since = workspace.checkpoint_named(&record.checkpoint.to_string())?.entry.seq;
-    for entry in workspace.task_changes(picked.task(), Some(since))? {
+    let since = workspace.checkpoints.named(&record.checkpoint.to_string())?.entry.seq;
+    for entry in workspace.checkpoints.task_changes(picked.task(), Some(since))? {
         notes.extend(entry.path.map(|path| {
             format!("A session changed {path} during the handoff. That change stayed here.")
         }));
@@ -84,8 +84,8 @@ fn describe(
     standing: &Standing,
     message: Option<String>,
 ) -> Result<Handoff> {
-    workspace.verify_task(standing)?;
-    workspace.require_no_drift(standing)?;
+    workspace.drift_lock.verify_task(standing)?;
+    workspace.drift_lock.require_no_drift(standing)?;
     let base = worktree::head(&workspace.tree.via())?;
     let (files, withheld) = gather(workspace, standing)?;
     let mut provenance = Provenance::open(workspace, standing)?;

@@ -31,12 +31,12 @@ pub fn own_entries(workspace: &Workspace, standing: &Standing, tool: Tool) -> Re
 
 /// Whether the work was restored after this device last took the lock.
 pub(super) fn is_restored(workspace: &Workspace, standing: &Standing) -> Result<bool> {
-    let taken = workspace.entries(&own_entries(workspace, standing, Tool::Resume)?)?.pop();
+    let taken = workspace.query.entries(&own_entries(workspace, standing, Tool::Resume)?)?.pop();
     let since = Filter {
         after_seq: taken.map(|it| it.seq),
         ..own_entries(workspace, standing, Tool::Checkpoint)?
     };
-    for line in workspace.find(&since)? {
+    for line in workspace.query.find(&since)? {
         if Recorded::of(&line?).is_ok_and(|it| it.checkpoint.occasion == Occasion::Resume) {
             return Ok(true);
         }

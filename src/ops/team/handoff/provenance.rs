@@ -65,7 +65,7 @@ impl<'a> Provenance<'a> {
             task: standing.task(),
             lineage: workspace.law()?.state.lineage(standing.id()),
             chains: Chains::open(workspace)?,
-            adopted: workspace.adoptions()?.drift.into_iter().collect(),
+            adopted: workspace.drift_lock.adoptions()?.drift.into_iter().collect(),
         })
     }
 

@@ -15,7 +15,7 @@ use crate::workspace::Workspace;
 
 /// The files that this device itself last handed off, and may still have in its tree.
 fn handed_off_here(workspace: &Workspace, standing: &Standing) -> Result<Files> {
-    let entries = workspace.entries(&own_entries(workspace, standing, Tool::HandOff)?)?;
+    let entries = workspace.query.entries(&own_entries(workspace, standing, Tool::HandOff)?)?;
     let own = entries.iter().filter_map(Signed::of).rfind(|it| it.signer == *workspace.device());
     let record = own.and_then(|it| it.read().ok()?.act.documents().pop());
     Ok(record
@@ -107,7 +107,7 @@ impl Comparison<'_> {
     fn files_to_write(&mut self) -> Result<Files> {
         let mut wanted = Files::new();
         for (path, version) in &self.record.files {
-            let now = self.workspace.version_at(path)?;
+            let now = self.workspace.storage.version_at(path)?;
             if same_in_git(now, *version) {
                 continue;
             }
@@ -143,7 +143,7 @@ impl Comparison<'_> {
                 self.record.files.contains_key(path) || self.record.withheld.contains_key(path);
             if is_mentioned
                 || !self.uncommitted.contains(path)
-                || !self.is_as_handed_off(path, workspace.version_at(path)?)
+                || !self.is_as_handed_off(path, workspace.storage.version_at(path)?)
             {
                 continue;
             }

@@ -60,7 +60,7 @@ pub fn resume(invocation: &Invocation, id: Option<&str>, break_lock: bool) -> Re
             restoration = Some(Restoration::plan(workspace, connection, &standing, &lock)?);
         }
         let act = Act::Resume { plan: standing.id(), device: device.clone() };
-        Ok((!is_ours).then_some((workspace.device_signer(), act)))
+        Ok((!is_ours).then_some((workspace.ledger.device_signer(), act)))
     })?;
 
     let (standing, _) = lock::current(workspace, &picked)?;
@@ -76,7 +76,7 @@ pub fn resume(invocation: &Invocation, id: Option<&str>, break_lock: bool) -> Re
              it off."
         ));
     }
-    let left = workspace.receive(plan, &restored)?;
+    let left = workspace.undo.receive(plan, &restored)?;
     notes.extend(
         left.iter().map(|path| format!("{path} was left as it was: something else is using it.")),
     );
@@ -107,12 +107,14 @@ fn pick(invocation: &Invocation, id: Option<&str>) -> Result<Standing> {
 /// Writes a starting checkpoint if all the task's drift came from git or from the handoff. Pulling
 /// the base commit counts as drift, and would otherwise lock the task.
 fn start_anew(workspace: &Workspace, standing: &Standing, record: &Handoff) -> Result<()> {
-    workspace.verify_task(standing)?;
-    let drift = workspace.task_drift(standing)?;
+    workspace.drift_lock.verify_task(standing)?;
+    let drift = workspace.drift_lock.drifted_paths(standing)?;
     let uncommitted = worktree::uncommitted(&workspace.tree.via())?;
     let is_explained = |path: &RelPath| match record.files.get(path) {
-        Some(version) => workspace.version_at(path).is_ok_and(|now| same_in_git(now, *version)),
-        None => !uncommitted.contains(path) && !workspace.is_private(path),
+        Some(version) => {
+            workspace.storage.version_at(path).is_ok_and(|now| same_in_git(now, *version))
+        }
+        None => !uncommitted.contains(path) && !workspace.storage.is_private(path),
     };
     if !drift.is_empty() && drift.iter().all(is_explained) {
         checkpoint::write(workspace, standing, Occasion::Start, None)?;

@@ -81,7 +81,8 @@ pub fn sync(invocation: &Invocation, remote: Option<&str>, repair: bool) -> Resu
 /// the only one.
 pub fn usual_remote(workspace: &Workspace) -> Result<String> {
     let names = remote::names(&workspace.tree.via())?;
-    let remembered = workspace.usual_remote().filter(|it| names.contains(it) || remote::is_url(it));
+    let remembered =
+        workspace.mirrors.usual_remote().filter(|it| names.contains(it) || remote::is_url(it));
     let origin = names.iter().find(|name| *name == "origin" || names.len() == 1).cloned();
     remembered.or(origin).ok_or_else(|| {
         let hint = "Name a remote or a URL, or add one with `git remote add origin URL`.";
@@ -190,7 +191,7 @@ impl<'a> Connection<'a> {
             self.remote.mark_seen(commit)?;
         }
         self.published = now;
-        self.workspace.seal()?;
+        self.workspace.signing.seal()?;
         Ok(counts)
     }
 
@@ -208,11 +209,11 @@ impl<'a> Connection<'a> {
         for bytes in new.documents.values() {
             workspace.store().put_document(bytes)?;
         }
-        if !workspace.import(before.newest, &mut new.statements)? {
+        if !workspace.signing.import(before.newest, &mut new.statements)? {
             return Ok(None);
         }
         for (name, mut lines, head) in new.chains {
-            let mut mirror = workspace.mirror(&name)?;
+            let mut mirror = workspace.mirrors.open(&name)?;
             counts.entries += head.seq - mirror.head.seq;
             mirror.extend(&mut lines, head)?;
         }
@@ -279,8 +280,8 @@ impl<'a> Connection<'a> {
     /// Pushes one commit, unless the remote lacks nothing. False if another device got in first.
     fn push(&mut self, offer: Offer) -> Result<bool> {
         let workspace = self.workspace;
-        workspace.seal()?;
-        let sealed = workspace.pinned()?;
+        workspace.signing.seal()?;
+        let sealed = workspace.ledger.pinned()?;
         let mut state = workspace.law()?.state.clone();
         let mut offered = None;
         if let Some((signer, act)) = offer {
@@ -306,10 +307,10 @@ impl<'a> Connection<'a> {
 
     /// Makes this the workspace's usual remote, if it has none yet.
     pub fn remember(&self) -> Result<()> {
-        if self.workspace.is_shared() {
+        if self.workspace.mirrors.is_shared() {
             Ok(())
         } else {
-            self.workspace.set_usual_remote(&self.given)
+            self.workspace.mirrors.set_usual_remote(&self.given)
         }
     }
 }

@@ -164,8 +164,8 @@ impl Reader<'_> {
     /// Checks that the remote's copy of this device's chain is a prefix of the real one. If it is
     /// not, its last seal tells which is at fault: only this device could have signed that.
     fn compare_own(&self, name: &ChainName, state: &State, blobs: &mut Blobs) -> Result<(), Fault> {
-        let file = File::open(self.workspace.ledger_path())?;
-        let length = self.workspace.ledger_end()?;
+        let file = File::open(self.workspace.ledger.path())?;
+        let length = self.workspace.ledger.end()?;
         if self.now.length(name) <= length
             && self.compare(name, (&file, length), blobs, &mut io::sink())?
         {
@@ -200,7 +200,7 @@ impl Reader<'_> {
     ) -> Result<Option<(ChainName, File, Head)>, Fault> {
         let store = self.workspace.store();
         let is_known = store.mirror_names().contains(name);
-        let mut mirror = is_known.then(|| self.workspace.mirror(name)).transpose()?;
+        let mut mirror = is_known.then(|| self.workspace.mirrors.open(name)).transpose()?;
         let after = mirror.as_ref().map(|mirror| mirror.head).unwrap_or_default();
         let mut more = tempfile::tempfile_in(store.dir())?;
         let ours =

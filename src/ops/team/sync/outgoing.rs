@@ -42,16 +42,16 @@ impl<'a> Outgoing<'a> {
 
         // Other devices' chains go too, for a remote that is new or has lost them.
         let mut chains = Vec::new();
-        for mirror in workspace.mirrors()? {
+        for mirror in workspace.mirrors.all()? {
             chains.push((mirror.name, File::open(mirror.chain.path())?, mirror.head.end));
         }
         let own = state.own_chain();
         let mut lines = 0;
         if state.term.is_device(workspace.device()) && sealed.end > published.length(&own) {
-            let after = Chain::open(&workspace.ledger_path())?.head_at(published.length(&own))?;
+            let after = Chain::open(&workspace.ledger.path())?.head_at(published.length(&own))?;
             require_acceptable(workspace, state, after, sealed)?;
             lines = sealed.seq - after.seq;
-            chains.push((own, File::open(workspace.ledger_path())?, sealed.end));
+            chains.push((own, File::open(workspace.ledger.path())?, sealed.end));
         }
         chains.retain(|(name, _, end)| *end > published.length(name));
 
@@ -121,9 +121,10 @@ fn require_acceptable(
     after: Head,
     sealed: Head,
 ) -> Result<()> {
-    let mut file = File::open(workspace.ledger_path())?;
+    let mut file = File::open(workspace.ledger.path())?;
     file.seek(SeekFrom::Start(after.end))?;
-    let find = &mut |filter: &Filter| Ok(workspace.find(filter)?.collect::<Result<_, _>>()?);
+    let find =
+        &mut |filter: &Filter| Ok(workspace.query.find(filter)?.collect::<Result<_, _>>()?);
     let sequel =
         Sequel { name: &state.own_chain(), after, find, lines: file.take(sealed.end - after.end) };
     let Err(fault) = sequel.check(state, &|digest| workspace.store().document(digest))? else {
@@ -147,7 +148,7 @@ fn unpublished(
     if statements.len() >= most {
         return Ok(statements);
     }
-    let lines = workspace.find(&Filter { state: true, ..Filter::default() })?;
+    let lines = workspace.query.find(&Filter { state: true, ..Filter::default() })?;
     for line in lines.collect::<io::Result<Vec<_>>>()?.iter().rev() {
         let is_new =
             |id: Digest| state.graph.contains(&id) && !published.statements.contains_key(&id);

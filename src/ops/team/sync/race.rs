@@ -87,7 +87,7 @@ fn sign_again(
     let base = line(&incoming.state, &lost).find(|term| known.contains(&term.id)).cloned();
     let undone: HashSet<_> =
         line(&incoming.state, &lost).map(|it| it.id).filter(|id| !known.contains(id)).collect();
-    let statements = workspace.entries(&Filter { state: true, ..Filter::default() })?;
+    let statements = workspace.query.entries(&Filter { state: true, ..Filter::default() })?;
     let statements =
         statements.iter().filter_map(Signed::of).filter(|it| undone.contains(&it.id()));
 

@@ -9,9 +9,11 @@ use crate::gate::Admission;
 use crate::inspect::Progress;
 use crate::tree::Time;
 use crate::types::{Content, Refusal, RelPath};
-use crate::workspace::commit::{Journal, Slot, body};
 use crate::workspace::session::holds::Transaction;
 use crate::workspace::session::image::Image;
+use crate::workspace::storage::body;
+use crate::workspace::storage::journal::Journal;
+use crate::workspace::storage::journal::Slot;
 use crate::workspace::{Body, Caller, Snapshot};
 
 pub struct Draft {

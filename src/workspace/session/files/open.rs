@@ -11,7 +11,6 @@ use super::writes::Writes;
 use crate::ledger::Tool;
 use crate::tree::{Inode, Stat};
 use crate::types::{Content, RelPath, Result};
-use crate::workspace::commit::{body, open_real};
 use crate::workspace::session::file::{
     Draft, FileGuard, FreeFile, Handle, Name, OpenFile, Source, Target, TemporaryFile,
     TemporaryKind,
@@ -26,6 +25,8 @@ use crate::workspace::session::temporary::Temporaries;
 use crate::workspace::session::txn::Transactions;
 use crate::workspace::session::view::{View, is_hidden};
 use crate::workspace::session::zones::Zones;
+use crate::workspace::storage::body;
+use crate::workspace::storage::open_real;
 use crate::workspace::{Caller, Workspace};
 
 const FILE: FileType = FileType::RegularFile;

@@ -8,7 +8,6 @@ use rustix::io::Errno;
 use crate::ledger::Tool;
 use crate::tree::Owner;
 use crate::types::{Code, Error, Level, Refusal, RelPath, Result};
-use crate::workspace::commit::body;
 use crate::workspace::session::file::{
     FileGuard, Handle, Name, SharedFile, Target, TemporaryKind, Verdict,
 };
@@ -21,6 +20,7 @@ use crate::workspace::session::refusal::{Operation, Runner};
 use crate::workspace::session::save::{Delivery, Endings, Settle};
 use crate::workspace::session::temporary::Temporaries;
 use crate::workspace::session::view::View;
+use crate::workspace::storage::body;
 use crate::workspace::{Caller, Workspace};
 
 /// A governed file is hashed and copied at each save, holes and all.
@@ -122,7 +122,8 @@ impl Writes {
             }
             file.save.begin(draft);
         }
-        let scratch = self.workspace.scratch().inspect_err(|_| file.save.rest_if_unused())?;
+        let scratch =
+            self.workspace.storage.scratch().inspect_err(|_| file.save.rest_if_unused())?;
         file.save.add_writer(handle, caller.thread);
         let truncates = flags.contains(OFlags::TRUNC);
         let draft = if truncates { file.save.edit(Some(handle)) } else { file.save.draft_mut() };
@@ -154,9 +155,11 @@ impl Writes {
             let end = start.saturating_add(data.len() as u64);
             require_size(&path, end)?;
             if end > body::IN_MEMORY {
-                self.workspace.require_room(&path, if is_named { data.len() as u64 } else { 0 })?;
+                self.workspace
+                    .quota
+                    .require_room(&path, if is_named { data.len() as u64 } else { 0 })?;
             }
-            draft.write(offset, data, self.workspace.scratch()?)?;
+            draft.write(offset, data, self.workspace.storage.scratch()?)?;
             if let Some((draft, temporary)) = file.save.temporary().filter(|_| is_named) {
                 return self.temporaries.cite(
                     caller,
@@ -179,7 +182,11 @@ impl Writes {
         };
         self.edit(caller, file, handle.id, |file| {
             require_size(&file.path, size)?;
-            Ok(file.save.draft_mut().ok_or(Errno::BADF)?.resize(size, self.workspace.scratch()?)?)
+            Ok(file
+                .save
+                .draft_mut()
+                .ok_or(Errno::BADF)?
+                .resize(size, self.workspace.storage.scratch()?)?)
         })
     }
 
@@ -209,7 +216,7 @@ impl Writes {
             return Err(Errno::NOTSUP.into());
         }
         self.edit(caller, file, handle.id, |file| {
-            let (path, scratch) = (file.path.clone(), self.workspace.scratch()?);
+            let (path, scratch) = (file.path.clone(), self.workspace.storage.scratch()?);
             let draft = file.save.draft_mut().ok_or(Errno::BADF)?;
             let stop = if mode.intersects(zeroing) { end.min(draft.size()) } else { start };
             for at in (start..stop).step_by(BLOCK) {
@@ -366,7 +373,7 @@ impl Writes {
             op.recorded = Some(waiting.1.clone());
             return verdict.require_unwaiting().map(|()| false);
         }
-        let law = self.workspace.law.read().clone();
+        let law = self.workspace.ledger.known_law();
         let plan = if let Verdict::Lands(permit) = verdict { permit.plan() } else { None };
         let is_strict =
             plan.and_then(|plan| law.state.current(plan)).is_some_and(|it| it.level == Level::L3);
@@ -385,7 +392,7 @@ impl Writes {
         self.endings.commit(op, file, how)?;
         if is_strict {
             // Landing has sealed it, but could tell no one if the disk failed.
-            self.workspace.seal_now()?;
+            self.workspace.ledger.seal()?;
         }
         Ok(true)
     }

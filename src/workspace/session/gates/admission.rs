@@ -11,10 +11,10 @@ use crate::gate::{self, Act, Admission, Law, Request, Writer};
 use crate::git;
 use crate::policy::{Zone, task_of_note};
 use crate::types::{Code, Content, Error, Level, Refusal, RelPath, Result};
-use crate::workspace::commit::body;
 use crate::workspace::session::quirks;
 use crate::workspace::session::view::is_hidden;
 use crate::workspace::session::zones::Zones;
+use crate::workspace::storage::body;
 use crate::workspace::{Body, Caller, Snapshot, Workspace};
 
 /// Git's settings are never near this long.
@@ -59,7 +59,7 @@ impl Admitter {
         let law = self.workspace.law()?;
         let citations = &self.citations.on(&law, path, kind);
         let ask = |law: &Law| {
-            let damage = &|cited| self.workspace.damage_for(&law.state, cited);
+            let damage = &|cited| self.workspace.managed.damage_for(&law.state, cited);
             let now = Timestamp::now();
             gate::admit(
                 law,
@@ -70,7 +70,7 @@ impl Admitter {
         let admission = match ask(&law) {
             // A command may be rewriting kaizafs's files just now. It holds the lock while it does.
             Err(refusal) if is_damage(refusal.code) => {
-                let locked = self.workspace.lock()?;
+                let locked = self.workspace.ledger.lock()?;
                 ask(&locked.law())
             }
             answer => answer,
@@ -78,7 +78,7 @@ impl Admitter {
         // A task that drift has locked can still say so in its notes.
         let standing = admission.plan().and_then(|plan| law.state.plans.get(&plan));
         let guarded = standing.filter(|it| it.level >= Level::L2 && task_of_note(path).is_none());
-        match guarded.map(|standing| self.workspace.require_no_drift(standing)) {
+        match guarded.map(|standing| self.workspace.drift_lock.require_no_drift(standing)) {
             Some(Err(Error::Refused(refusal))) => Err(refusal.at(path).into()),
             Some(Err(error)) => Err(error),
             _ => Ok(admission),

@@ -33,7 +33,7 @@ impl Citations {
 
     /// The plan that a citation's text names. Bad text is a refusal here, since a writer gets it.
     fn identify(&self, text: &[u8]) -> Result<PlanId> {
-        match self.workspace.plan(&String::from_utf8_lossy(text)) {
+        match self.workspace.plans.named(&String::from_utf8_lossy(text)) {
             Err(Error::Input(bad)) => {
                 let reason = format!("The citation cannot be used: {}.", bad.cause);
                 Err(Refusal::new(Code::PlanNotFound, reason, bad.hint.unwrap_or_default()).into())
@@ -63,7 +63,7 @@ impl Citations {
             other => other,
         })?;
         match (self.writer.confined, plan) {
-            (false, _) => self.workspace.cite(caller, path, plan)?,
+            (false, _) => self.workspace.recorder.cite(caller, path, plan)?,
             (true, Some(plan)) => _ = self.own.write().insert(path.clone(), plan),
             (true, None) => _ = self.own.write().remove(path),
         }

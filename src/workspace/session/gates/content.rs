@@ -12,13 +12,13 @@ use crate::gate::{Act, Admission, Law, Permit};
 use crate::inspect::{Change, Finding, Progress};
 use crate::tree::Stat;
 use crate::types::{Code, Content, Digest, Error, Refusal, RelPath, Result};
-use crate::workspace::commit::body;
 use crate::workspace::session::file::Draft;
 use crate::workspace::session::holds::Shows;
 use crate::workspace::session::quirks;
 use crate::workspace::session::refusal::Repair;
 use crate::workspace::session::view::View;
 use crate::workspace::session::zones::Zones;
+use crate::workspace::storage::body;
 use crate::workspace::{Body, Snapshot, Workspace};
 
 /// How much of the content is known.
@@ -170,7 +170,7 @@ impl Judge {
             Err(refusal) => refusal,
         };
 
-        let earlier = self.workspace.earlier_versions(path, FileType::RegularFile)?;
+        let earlier = self.workspace.query.earlier_versions(path, FileType::RegularFile)?;
         if unread.is_none() && self.returns_to(&earlier, new, extent)? {
             draft.scan.waits_for_close = true;
             return Ok(admission.clone().without_content());
@@ -239,7 +239,7 @@ impl Judge {
 
     /// Whether the path has held this very content before.
     fn has_held(&self, path: &RelPath, kind: FileType, content: &Body) -> Result<bool> {
-        self.returns_to(&self.workspace.earlier_versions(path, kind)?, content, Extent::Whole)
+        self.returns_to(&self.workspace.query.earlier_versions(path, kind)?, content, Extent::Whole)
     }
 
     /// Gate 4 for a file that is renamed to `path`, over `replaced`. Its content must add nothing to
@@ -309,7 +309,7 @@ impl Judge {
 
     /// Takes note that the session knows this version of a real file.
     pub fn note_seen(&self, path: &RelPath, stat: &Stat) {
-        if self.workspace.law.read().rules.read_before_overwrite(path).is_some() {
+        if self.workspace.ledger.known_law().rules.read_before_overwrite(path).is_some() {
             self.seen.lock().insert(path.clone(), stat.stamp());
         }
     }

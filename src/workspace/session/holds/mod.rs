@@ -15,6 +15,7 @@ use super::image::Image;
 use super::quirks::Quirk;
 use crate::gate::Permit;
 use crate::types::{Content, Digest, Error, RelPath, Result};
+use crate::workspace::threads::schedule::Job;
 use crate::workspace::{Body, Caller, Snapshot, Workspace};
 
 /// What a change waits for.
@@ -89,10 +90,15 @@ impl Holds {
         Self { workspace, paths: RwLock::default(), transactions: RwLock::default() }
     }
 
+    /// Has the session's worker look soon whether a transaction's program has ended.
+    pub fn watch_transactions(&self) {
+        self.workspace.schedule.add(Job::EndTransactions, std::time::Duration::from_millis(50));
+    }
+
     pub fn begin(&self, commit_point: CommitPoint, holder: &Caller) -> Arc<Transaction> {
         let transaction = Arc::new(Transaction::new(commit_point, holder));
         self.transactions.write().push(transaction.clone());
-        self.workspace.watch_transactions();
+        self.watch_transactions();
         transaction
     }
 

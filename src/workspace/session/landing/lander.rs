@@ -11,12 +11,14 @@ use super::change::Change;
 use crate::ledger::Entry;
 use crate::tree::{Attributes, Identity, Stat, Xattrs};
 use crate::types::{Content, Digest, RelPath, Result, SessionId};
-use crate::workspace::commit::{Batch, body, conflict, open_real};
+use crate::workspace::commit::{Batch, conflict};
 use crate::workspace::session::gates::Judge;
 use crate::workspace::session::image::Image;
 use crate::workspace::session::refusal::{Effects, Operation, Repair};
 use crate::workspace::session::view::View;
 use crate::workspace::session::zones::Zones;
+use crate::workspace::storage::body;
+use crate::workspace::storage::open_real;
 use crate::workspace::threads::schedule::Job;
 use crate::workspace::{Snapshot, Workspace};
 
@@ -74,7 +76,7 @@ impl Lander {
         how: Landing,
     ) -> Result<Vec<Option<Snapshot>>> {
         let workspace = &self.workspace;
-        let mut batch = Batch::new(workspace, true);
+        let mut batch = workspace.committer.batch(true);
         let mut staged = Vec::new();
         let mut xattrs = Vec::new();
         let mut land = || {
@@ -118,7 +120,7 @@ impl Lander {
         let (workspace, path) = (&self.workspace, change.path());
         let size = change.image.filter(|it| it.digest().is_none()).map_or(0, |it| it.body().size());
         if !change.permit.is_free() {
-            workspace.reserve.require_room_to_finish(size)?;
+            workspace.quota.reserve.require_room_to_finish(size)?;
         }
         let entry = Entry { session: self.session.clone(), ..change.entry(&workspace.versions)? };
         op.require_review(workspace, change.permit, &entry)?;
@@ -157,7 +159,7 @@ impl Lander {
         self.repair.forget(path);
         if let Some(base) = change.base {
             self.view.aliases.remove(base.stat.identity);
-            workspace.staging.dir_times.forget(&base.stat);
+            workspace.storage.staging.dir_times.forget(&base.stat);
             // A change that has landed has its versions in the store, so this reads nothing.
             if let Some(xattrs) = xattrs.filter(|_| !change.permit.is_free() && !base.stat.is_dir())
                 && let Ok(version) = base.store(&workspace.versions)
@@ -228,7 +230,7 @@ impl Lander {
 
     /// Puts on the disk the entry and the rename that landed a file.
     pub fn sync_name(&self, path: &RelPath) -> Result<()> {
-        self.workspace.sync()?;
+        self.workspace.ledger.sync()?;
         Ok(self.workspace.tree.sync_dir(&path.parent())?)
     }
 

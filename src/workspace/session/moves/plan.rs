@@ -14,7 +14,7 @@ use crate::ledger::{Entry, Tool, Version};
 use crate::policy::Zone;
 use crate::tree::{Attributes, Stat, Xattrs};
 use crate::types::{Code, Content, Error, Refusal, RelPath, Result};
-use crate::workspace::commit::{Batch, Metadata};
+use crate::workspace::commit::Batch;
 use crate::workspace::session::free::FreeZones;
 use crate::workspace::session::gates::{Admitter, Judge};
 use crate::workspace::session::image::{tool_that_makes, tool_that_removes};
@@ -22,6 +22,7 @@ use crate::workspace::session::parts::Parts;
 use crate::workspace::session::refusal::{Effects, Operation, Repair};
 use crate::workspace::session::view::{View, is_hidden};
 use crate::workspace::session::zones::Zones;
+use crate::workspace::storage::Metadata;
 use crate::workspace::{Body, Snapshot, Workspace};
 
 pub struct Planner {
@@ -93,13 +94,13 @@ impl Planner {
             }
         }
 
-        let mut batch = Batch::new(workspace, false);
+        let mut batch = workspace.committer.batch(false);
         self.record(op, &mut batch, &nodes, is_exchange)?;
         batch.expect(to, target.as_ref());
         batch.expect(from, Some(&source));
         if source.stat.is_dir() || is_exchange {
             batch.require(|| {
-                Ok(workspace.require_unbound(from).and(workspace.require_unbound(to))?)
+                Ok(self.zones.require_unbound(from).and(self.zones.require_unbound(to))?)
             });
             batch.require(|| self.require_as_walked(&nodes));
         }
@@ -193,10 +194,13 @@ impl Planner {
         {
             return Ok(None);
         }
-        workspace.require_room(to, source.body.size())?;
+        workspace.quota.require_room(to, source.body.size())?;
         if was_free {
             // What is judged must be what lands, whoever is still writing to the free file.
-            source = Snapshot::new(source.stat, Body::copy_of(&source.body, workspace.scratch()?)?);
+            source = Snapshot::new(
+                source.stat,
+                Body::copy_of(&source.body, workspace.storage.scratch()?)?,
+            );
         }
         let old = replaced.filter(|it| it.stat.is_file()).map_or(&nothing, |it| &it.body);
         let arrives = self.admitter.admit_change(to, kind, Act::Move, (old, &source.body))?;

@@ -11,7 +11,6 @@ use crate::ledger::{ChangeFacts, Entry, Facts, FileMode, Tool, Version};
 use crate::policy::Zone;
 use crate::tree::{Attributes, Inode, Owner, Time, Xattrs};
 use crate::types::{Error, RelPath, Result, printable};
-use crate::workspace::commit::Batch;
 use crate::workspace::session::file::{Draft, FileGuard, Name, Subject, Target};
 use crate::workspace::session::free::FreeZones;
 use crate::workspace::session::gates::Admitter;
@@ -240,9 +239,11 @@ impl AttributeCalls {
                 }
                 admission => admission?.without_content(),
             };
-        let mut batch = Batch::new(workspace, false);
+        let mut batch = workspace.committer.batch(false);
         if !is_idle && !permit.is_free() {
-            workspace.require_room(path, if tool == Tool::Times { 0 } else { real.stat.size })?;
+            workspace
+                .quota
+                .require_room(path, if tool == Tool::Times { 0 } else { real.stat.size })?;
             let version =
                 (tool != Tool::Times).then(|| real.store(&workspace.versions)).transpose()?;
             let changed = version.map(|version| Version { mode: FileMode(after.mode), ..version });
@@ -267,7 +268,7 @@ impl AttributeCalls {
         if before.is_dir() {
             let mtime =
                 if let Alteration::Attributes(wanted) = alteration { wanted.mtime } else { None };
-            workspace.staging.dir_times.touch(&inode.stat()?, mtime, Time::now());
+            workspace.storage.staging.dir_times.touch(&inode.stat()?, mtime, Time::now());
         }
         self.delivery.restart(file)
     }

@@ -110,7 +110,9 @@ impl Names {
         let (mut draft, kind) = self.files.new_draft(op, &file, new.mode(), true)?;
         op.tried.tool = tool_that_makes(&draft.image.stat);
         match new {
-            New::Link { target } => draft.write(Some(0), target, self.workspace.scratch()?)?,
+            New::Link { target } => {
+                draft.write(Some(0), target, self.workspace.storage.scratch()?)?
+            }
             New::Special { device, .. } => draft.image.stat.device = *device,
             New::Dir { .. } => {}
         }
@@ -156,7 +158,7 @@ impl Names {
         if is_dir {
             self.require_empty(caller, path)?;
             if self.zones.policy().native.contains(path) {
-                self.workspace.require_unbound(path)?;
+                self.zones.require_unbound(path)?;
             }
         }
         if self.free.is_direct(caller, path, stat.kind()) {
@@ -196,7 +198,7 @@ impl Names {
             admission => {
                 let permit = &admission?.without_content();
                 self.repair.require_no_refused_write(op.caller, path, &real)?;
-                self.workspace.require_room(path, real.stat.size)?;
+                self.workspace.quota.require_room(path, real.stat.size)?;
                 let change = Change { permit, base: Some(&real), image: None, author: op.caller };
                 self.lander.land(op, change, Landing::Plain)?;
                 holds.remove(path);
@@ -254,7 +256,7 @@ impl Names {
     pub fn sync_dir(&self, dir: &RelPath) -> Result<()> {
         if !self.zones.is_free(dir, FileType::Directory) {
             self.transactions.end_due(true);
-            self.workspace.sync()?;
+            self.workspace.ledger.sync()?;
         }
         match self.workspace.tree.find(dir)? {
             Some(real) if real.is_dir() => Ok(self.workspace.tree.sync_dir(dir)?),

@@ -112,7 +112,7 @@ impl Renames {
         }
         let ends = || [Some(source), target].into_iter().flatten();
         if ends().any(|end| end.is_dir()) {
-            self.workspace.require_unbound(from).and(self.workspace.require_unbound(to))?;
+            self.zones.require_unbound(from).and(self.zones.require_unbound(to))?;
         }
         if ends().all(|end| self.is_direct(caller, from, to, &end)) {
             return self.rename_directly(caller, from, to, flags);
@@ -390,8 +390,11 @@ impl Renames {
         to: &RelPath,
     ) -> Result<()> {
         let real = Body::Borrowed(Arc::new(Inode(&free.file).reopen(OFlags::RDONLY)?), stat.size);
-        let image =
-            Image::new(stat, Body::copy_of(&real, self.workspace.scratch()?)?, Default::default());
+        let image = Image::new(
+            stat,
+            Body::copy_of(&real, self.workspace.storage.scratch()?)?,
+            Default::default(),
+        );
         self.runner.run(caller, Tool::Write, |op| {
             let mut file = self.view.files.lock(&OpenFile::shared(to, Name::Unlinked));
             file.source = Some(Source::Image(image.clone().into()));

@@ -62,8 +62,8 @@ impl RefusalLog {
     ) -> Result<Digest> {
         self.remember(notice);
         refused.iter_mut().for_each(|(entry, _)| entry.session.clone_from(&self.session));
-        self.workspace.require_room_to_record()?;
-        self.workspace.record_refusals(refused, notice)
+        self.workspace.quota.require_room_to_record()?;
+        self.workspace.recorder.record_refusals(refused, notice)
     }
 
     /// Records a refusal now, or later with its repeats or when the ledger can take it.
@@ -90,7 +90,7 @@ impl RefusalLog {
         let (refusal, count) = (&sameness.0, entry.count.unwrap_or(1));
         let recorded = self.record_now(vec![(entry, refusal.clone())], refusal).map(drop);
         // While the ledger is broken, `status` says so already.
-        let is_broken = self.workspace.law.read().fault.is_some();
+        let is_broken = self.workspace.ledger.known_law().fault.is_some();
         let is_recorded = if is_broken {
             recorded.is_ok()
         } else {

@@ -11,11 +11,11 @@ use crate::gate::Permit;
 use crate::ledger::{Entry, Tool, Version};
 use crate::tree::{Stat, Xattrs};
 use crate::types::{Content, Digest, Refusal, RelPath, Result};
-use crate::workspace::commit::Metadata;
 use crate::workspace::session::git_dir::GitDir;
 use crate::workspace::session::quirks::{MOVES_BY_COPYING, REMOVES_FAILED_TARGET};
 use crate::workspace::session::view::View;
 use crate::workspace::session::zones::Zones;
+use crate::workspace::storage::Metadata;
 use crate::workspace::{Caller, Process, Snapshot, Workspace};
 
 /// How many of the latest removals a new file may be judged as a move of.
@@ -143,7 +143,7 @@ impl Repair {
             }
             let entry = Entry { actor: Some(author.actor()), ..Entry::new(Tool::Restore) };
             let Removed { permit, version, metadata, .. } = removed;
-            self.workspace.put_with(permit, entry, None, Some(*version), metadata)?;
+            self.workspace.committer.put_with(permit, entry, None, Some(*version), metadata)?;
             self.removed.lock().remove(path);
             self.view.note_naming(path);
             Ok(true)

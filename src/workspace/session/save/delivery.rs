@@ -7,7 +7,7 @@ use crate::gate::Permit;
 use crate::ledger::{ChangeFacts, Entry};
 use crate::tree::Inode;
 use crate::types::{Content, Digest, Error, Refusal, RelPath, Result};
-use crate::workspace::commit::{Accepted, conflict};
+use crate::workspace::commit::{conflict, promise};
 use crate::workspace::session::file::{Draft, FileGuard, Name, Source, Verdict};
 use crate::workspace::session::gates::Judge;
 use crate::workspace::session::holds::{Held, Shows, Until};
@@ -15,6 +15,7 @@ use crate::workspace::session::image::{Image, tool_that_makes};
 use crate::workspace::session::landing::{Change, HeldLander, Lander, Landing};
 use crate::workspace::session::refusal::{Effects, Operation, Repair, Runner};
 use crate::workspace::session::view::View;
+use crate::workspace::storage::journal::Accepted;
 use crate::workspace::threads::schedule::Job;
 use crate::workspace::{Caller, Snapshot, Workspace};
 use rustix::io::Errno;
@@ -109,7 +110,7 @@ impl Delivery {
         }
         let permit = self.judge.whole(path, draft)?;
         if permit.as_ref().is_some_and(|permit| !permit.is_free()) {
-            workspace.require_room(path, draft.size())?;
+            workspace.quota.require_room(path, draft.size())?;
         }
         if draft.step.is_some() {
             return Ok(permit.map_or(Verdict::ChangesNothing, Verdict::Lands));
@@ -159,7 +160,11 @@ impl Delivery {
         image.stat.identity = draft.image.stat.identity;
         let mut moved = Draft::unchanged(image, base, &draft.author);
         for offset in (from..draft.size()).step_by(1 << 20) {
-            moved.write(None, &draft.image.body().read(offset, 1 << 20)?, workspace.scratch()?)?;
+            moved.write(
+                None,
+                &draft.image.body().read(offset, 1 << 20)?,
+                workspace.storage.scratch()?,
+            )?;
         }
         draft.replace_keeping_slot(moved);
         op.add(Effects::changed(path));
@@ -178,7 +183,12 @@ impl Delivery {
             metadata: draft.image.metadata(),
             actor: draft.author.actor(),
         };
-        workspace.promise(draft.journal(&workspace.staging.journal)?, permit, accepted)
+        promise(
+            &workspace.ledger,
+            draft.journal(&workspace.storage.staging.journal)?,
+            permit,
+            accepted,
+        )
     }
 
     /// Landing comes after `close`, too late to tell the writer of a full disk. Holes and compression
@@ -190,8 +200,9 @@ impl Delivery {
         {
             return Ok(());
         }
-        let mut slot = workspace.staging.journal.slot();
+        let mut slot = workspace.storage.staging.journal.slot();
         workspace
+            .storage
             .stage_beside(&workspace.tree, path, (image.body(), &image.metadata()), &mut slot)
             .map(drop)
     }
@@ -305,7 +316,7 @@ impl Delivery {
 
     /// As `entry_with_content`. Where the store has no room, the refusal is recorded without that.
     pub fn refused_entry(&self, path: &RelPath, draft: &Draft) -> Entry {
-        let room = self.workspace.require_room(path, draft.size());
+        let room = self.workspace.quota.require_room(path, draft.size());
         room.and_then(|()| self.entry_with_content(path, draft)).unwrap_or_else(|error| {
             log::debug!("the refused content of {path} is not kept: {error}");
             Entry::at(tool_that_makes(&draft.image.stat), path)

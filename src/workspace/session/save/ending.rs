@@ -9,9 +9,7 @@ use rustix::io::Errno;
 use super::delivery::Delivery;
 use crate::ledger::{Entry, Tool};
 use crate::types::{Error, Refusal, RelPath, Result};
-use crate::workspace::commit::{
-    is_conflict, is_outdated, open_real, refusal_if_lasting, refusal_of,
-};
+use crate::workspace::commit::{is_conflict, is_outdated, refusal_if_lasting, refusal_of};
 use crate::workspace::session::file::{FileGuard, Name, SharedFile, Source, Verdict};
 use crate::workspace::session::holds::Shows;
 use crate::workspace::session::image::Image;
@@ -19,6 +17,7 @@ use crate::workspace::session::landing::{Lander, Landing};
 use crate::workspace::session::refusal::{Effects, Operation, Runner};
 use crate::workspace::session::temporary;
 use crate::workspace::session::view::View;
+use crate::workspace::storage::open_real;
 use crate::workspace::threads::schedule::Job;
 use crate::workspace::{Caller, Workspace};
 
@@ -394,7 +393,7 @@ impl Endings {
                 };
                 // Its writer was cut off. What its last `close` accepted lands from the journal.
                 let replay =
-                    |slot| self.workspace.replay_slot(slot, self.workspace.id(), &|_, _| Ok(()));
+                    |slot| self.workspace.replay().slot(slot, self.workspace.id(), &|_, _| Ok(()));
                 let replayed = settled.and_then(|()| slot.path().map_or(Ok(()), replay));
                 if replayed.is_err() {
                     slot.abandon();

@@ -22,7 +22,8 @@ use crate::gate::Act;
 use crate::policy::{self, Temporary, Zone};
 use crate::tree::{Stat, Xattrs};
 use crate::types::{Code, Content, Error, Refusal, RelPath, Result};
-use crate::workspace::commit::{ClosedTemporary, Note};
+use crate::workspace::storage::journal::ClosedTemporary;
+use crate::workspace::storage::journal::Note;
 use crate::workspace::threads::schedule::Job;
 use crate::workspace::{Body, Caller, Workspace};
 
@@ -135,12 +136,14 @@ impl Temporaries {
             if let TemporaryKind::OfATool(kind) = temporary.kind
                 && !is_worthless(kind, &draft.image.stat)
             {
-                workspace.require_room(&path, draft.size())?;
+                workspace.quota.require_room(&path, draft.size())?;
                 let (size, metadata, actor) =
                     (draft.size(), draft.image.metadata(), draft.author.actor());
                 let writer = self.admitter.writer.clone();
                 let closed = ClosedTemporary { path, kind, size, metadata, actor, writer };
-                draft.journal(&workspace.staging.journal)?.note(&Note::Temporary(closed.into()))?;
+                draft
+                    .journal(&workspace.storage.staging.journal)?
+                    .note(&Note::Temporary(closed.into()))?;
                 workspace.schedule.add(Job::LandLeftovers, quirks::LEAVES_A_TEMPORARY_FILE.time);
             }
             temporary.closed = Some(workspace.schedule.now());
@@ -168,7 +171,7 @@ impl Temporaries {
             slot.close();
         }
         if matches!(draft.image.body(), Body::Memory(_)) && draft.size() > LARGEST_IN_MEMORY {
-            let spilled = Body::spilled(draft.image.body(), self.workspace.scratch()?)?;
+            let spilled = Body::spilled(draft.image.body(), self.workspace.storage.scratch()?)?;
             draft.image.move_body(spilled);
         }
         Ok(())

@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use crate::tree::Stat;
 use crate::types::{Content, Digest, RelPath, Result, WorktreeName};
 use crate::workspace::Workspace;
-use crate::workspace::commit::body;
 use crate::workspace::session::file::TemporaryKind;
 use crate::workspace::session::image::Image;
+use crate::workspace::storage::body;
 
 /// What the store has beside the bytes.
 #[derive(Serialize, Deserialize)]
@@ -60,7 +60,7 @@ pub fn write(
     for (file, content) in
         [(place.clone(), image.body() as &dyn Content), (place.with_extension("json"), &about)]
     {
-        let copy = tempfile::NamedTempFile::new_in(workspace.scratch()?)?;
+        let copy = tempfile::NamedTempFile::new_in(workspace.storage.scratch()?)?;
         body::copy(content, copy.as_file())?;
         copy.as_file().sync_all()?;
         copy.persist(file).map_err(io::Error::from)?;

@@ -96,7 +96,7 @@ impl Transactions {
             if transaction.is_due(now) || all_removals && transaction.index_lock().is_none() {
                 self.end(&transaction);
             } else {
-                self.workspace.watch_transactions();
+                self.view.holds.watch_transactions();
             }
         }
     }

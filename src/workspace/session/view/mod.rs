@@ -15,7 +15,7 @@ use super::holds::{Holds, Shows};
 use super::image::Image;
 use crate::tree::{Dir, Identity, Inode, Owner, Stat, Time, Xattrs};
 use crate::types::{Content, RelPath, Result};
-use crate::workspace::commit::STAGING_PREFIX;
+use crate::workspace::storage::staging::STAGING_PREFIX;
 use crate::workspace::{SECRET_FILE, Snapshot, Workspace};
 
 pub struct View {
@@ -83,7 +83,7 @@ impl View {
 
     /// A real file's `stat` as programs see it.
     pub(super) fn show(&self, real: Stat) -> Stat {
-        self.aliases.show(self.workspace.staging.dir_times.show(real))
+        self.aliases.show(self.workspace.storage.staging.dir_times.show(real))
     }
 
     pub fn stat(&self, subject: Subject) -> Result<Stat> {
@@ -196,13 +196,13 @@ impl View {
     pub(super) fn note_naming(&self, path: &RelPath) {
         if let Ok(dir) = self.workspace.tree.parent(path).and_then(Stat::of) {
             let now = Time::now();
-            self.workspace.staging.dir_times.touch(&dir, Some(now), now);
+            self.workspace.storage.staging.dir_times.touch(&dir, Some(now), now);
         }
     }
 
     /// As `note_naming`, where the real directory has had the same change.
     pub(super) fn note_real_naming(&self, dir: &Dir) {
-        let times = &self.workspace.staging.dir_times;
+        let times = &self.workspace.storage.staging.dir_times;
         if let Some(dir) = Stat::of(dir).ok().filter(|dir| times.has(dir)) {
             let now = Time::now();
             times.touch(&dir, Some(now), now);
