@@ -8,7 +8,7 @@ use std::collections::VecDeque;
 
 use super::comment;
 use super::markup::{Markup, Next};
-use super::outline::Outline;
+use super::reader::Reader;
 use super::span::{self, Cursor, Delimiter, Span, SpanKind};
 use crate::inspect::hit::Hit;
 use crate::inspect::language::Language;
@@ -34,7 +34,7 @@ pub struct Lexer {
     end_tag: Option<&'static [u8]>,
     /// A string or comment that this would close is taken to end with its line.
     distrusted: Option<Delimiter>,
-    outline: Outline,
+    reader: Reader,
 }
 
 impl Lexer {
@@ -53,7 +53,7 @@ impl Lexer {
             markup,
             end_tag: None,
             distrusted,
-            outline: Outline::new(language, test),
+            reader: Reader::new(language, test),
         }
     }
 
@@ -71,7 +71,7 @@ impl Lexer {
             } else if self.in_heredoc {
                 self.in_heredoc(before, own, rest)
             } else if let (Some(markup), None) = (&mut self.markup, self.end_tag) {
-                let (read, next) = markup.read(own, rest, self.offset, &mut self.outline.hits);
+                let (read, next) = markup.read(own, rest, self.offset, &mut self.reader.hits);
                 self.leave_markup(next);
                 read
             } else if let Some(line) = self.blank_since {
@@ -85,7 +85,7 @@ impl Lexer {
 
     /// Ends the file. Returns what would have closed a string or comment that is still open.
     pub fn finish(&mut self) -> Option<Delimiter> {
-        self.outline.finish();
+        self.reader.finish();
         let span = self.span.or(self.interpolations.first().map(|&(span, _)| span));
         (span.filter(|span| span.multiline).map(|span| span.close))
             .or(self.heredocs.front().copied().filter(|_| self.in_heredoc))
@@ -93,21 +93,21 @@ impl Lexer {
     }
 
     pub fn take_hits(&mut self) -> Vec<Hit> {
-        std::mem::take(&mut self.outline.hits)
+        std::mem::take(&mut self.reader.hits)
     }
 
     /// Offsets between top-level items, some kilobytes apart.
     pub fn take_cuts(&mut self) -> Vec<u64> {
-        std::mem::take(&mut self.outline.cuts)
+        std::mem::take(&mut self.reader.cuts)
     }
 
     pub fn in_test_block(&self) -> bool {
-        self.outline.in_test_block()
+        self.reader.outline().in_test_block()
     }
 
     /// A hit that the unfinished comment will be, however it goes on.
     pub fn lasting_hit(&self) -> Option<Hit> {
-        comment::lasting_hit(&self.outline.comment)
+        comment::lasting_hit(&self.reader.outline().comment)
     }
 
     fn leave_markup(&mut self, next: Next) {
@@ -132,7 +132,7 @@ impl Lexer {
             return own.len();
         };
         self.blank_since = None;
-        self.outline.begin_line(line, self.offset + spaces as u64, part(rest, spaces..));
+        self.reader.begin_line(line, self.offset + spaces as u64, part(rest, spaces..));
         spaces
     }
 
@@ -142,16 +142,16 @@ impl Lexer {
         let plain = own.iter().position(|&byte| stops.get(usize::from(byte)) == Some(&true));
         let (Some(0), Some(&byte)) = (plain, own.first()) else {
             let plain = plain.unwrap_or(own.len());
-            self.outline.code(part(own, ..plain), self.offset);
+            self.reader.code(part(own, ..plain), self.offset);
             return plain;
         };
         if byte == b'\n' {
-            self.outline.end_line();
+            self.reader.end_line();
             self.in_heredoc = !self.heredocs.is_empty();
             self.blank_since = Some(self.offset + 1);
             return 1;
         }
-        let cursor = Cursor { before, rest, code: self.outline.statement() };
+        let cursor = Cursor { before, rest, code: self.reader.outline().statement() };
         if let Some((len, span)) = span::opening(self.language, &cursor) {
             self.open(span);
             return len;
@@ -165,7 +165,7 @@ impl Lexer {
         if self.at_end_tag(rest) {
             self.end_tag = None;
             self.interpolations.clear();
-            self.outline.finish();
+            self.reader.finish();
             return 1;
         }
         self.punctuation(byte, before, rest)
@@ -179,7 +179,7 @@ impl Lexer {
             if byte == closes && *depth == 0 {
                 self.span = Some(*span);
                 self.interpolations.pop();
-                self.outline.code(b")", self.offset);
+                self.reader.code(b")", self.offset);
                 return 1;
             }
             *depth = depth.saturating_add(u32::from(byte == opens)) - u32::from(byte == closes);
@@ -191,24 +191,24 @@ impl Lexer {
             [b'\\', b'\n', ..] => return 2,
             [b'\\', b'\r', b'\n', ..] => return 3,
             [b'\\', _, ..] => return 2,
-            [b';', ..] => self.outline.semicolon(),
-            [b':', ..] => self.outline.colon(self.offset),
+            [b';', ..] => self.reader.semicolon(),
+            [b':', ..] => self.reader.colon(self.offset),
             [b'{', ..] if blocks && (!shell || spaced(rest.get(1))) => {
-                self.outline.open_brace(self.offset)
+                self.reader.open_brace(self.offset)
             }
             [b'}', ..] if blocks && (!shell || spaced(before.last())) => {
-                self.outline.close_brace(self.offset)
+                self.reader.close_brace(self.offset)
             }
-            _ => self.outline.code(&[byte], self.offset),
+            _ => self.reader.code(&[byte], self.offset),
         }
-        self.outline.offer_cut(self.offset + 1, false);
+        self.reader.offer_cut(self.offset + 1, false);
         1
     }
 
     fn open(&mut self, span: Span) {
         let multiline = span.multiline && Some(span.close) != self.distrusted;
         self.span = Some(Span { multiline, ..span });
-        self.outline.open_span(span.kind, self.offset);
+        self.reader.open_span(span.kind, self.offset);
     }
 
     /// Reads on in a string or a comment.
@@ -237,7 +237,7 @@ impl Lexer {
             plain
         } else if begins(b"\n") {
             if span.multiline {
-                self.outline.break_span(kind);
+                self.reader.break_span(kind);
                 return 1;
             }
             return self.close(kind, 0);
@@ -255,21 +255,21 @@ impl Lexer {
         } else if begins(span.interpolation) && self.interpolations.len() < MAX_NESTING {
             let len = span.interpolation.len();
             self.interpolations.extend(self.span.take().map(|span| (span, 0)));
-            self.outline.code(b"(", self.offset);
+            self.reader.code(b"(", self.offset);
             return len;
         } else if self.at_end_tag(rest) {
             return self.close(kind, 0);
         } else {
             1
         };
-        self.outline.span_text(kind, part(rest, ..len), self.offset);
+        self.reader.span_text(kind, part(rest, ..len), self.offset);
         len
     }
 
     fn close(&mut self, kind: SpanKind, len: usize) -> usize {
         self.span = None;
-        self.outline.break_span(kind);
-        self.outline.offer_cut(self.offset + len as u64, false);
+        self.reader.break_span(kind);
+        self.reader.offer_cut(self.offset + len as u64, false);
         len
     }
 

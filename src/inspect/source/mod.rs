@@ -1,7 +1,8 @@
 //! The rules that depend on a language's syntax.
 //!
-//! The [`lexer`] tells code from comments and strings, and the [`outline`] groups code into
-//! statements and blocks. The rules are in [`code`], [`comment`], [`empty`] and [`markup`].
+//! The [`lexer`] tells code from comments and strings, and the [`reader`] groups code into an
+//! [`outline`] of statements and blocks. The rules, which ask about that outline, are in [`code`],
+//! [`comment`], [`empty`] and [`markup`].
 
 mod block_kind;
 mod code;
@@ -11,6 +12,7 @@ mod lexer;
 mod markup;
 mod outline;
 mod phrases;
+mod reader;
 mod span;
 mod words;
 

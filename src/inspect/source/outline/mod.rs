@@ -2,7 +2,6 @@
 
 mod body;
 mod comment;
-mod read;
 
 use std::cell::OnceCell;
 use std::ops::Range;
@@ -12,7 +11,6 @@ pub use body::Body;
 pub use comment::Comment;
 
 use super::block_kind::BlockKind;
-use crate::inspect::hit::Hit;
 use crate::inspect::language::Language;
 use crate::inspect::text::part;
 
@@ -20,12 +18,12 @@ use crate::inspect::text::part;
 #[derive(Clone)]
 pub struct Block {
     /// Where the code that opens it lies in the outline's text.
-    code: Range<usize>,
-    kind: OnceCell<BlockKind>,
-    test: OnceCell<bool>,
+    pub code: Range<usize>,
+    pub kind: OnceCell<BlockKind>,
+    pub test: OnceCell<bool>,
     pub offset: u64,
-    outer_brackets: u32,
-    indent: u64,
+    pub outer_brackets: u32,
+    pub indent: u64,
     pub body: Body,
     /// It contains a comment or a line break.
     pub spread: bool,
@@ -35,43 +33,27 @@ pub struct Block {
     pub excused: bool,
 }
 
-/// The open blocks and the statement that is being read.
+/// The open blocks and the statement that is being read. Only the reader changes it.
 #[derive(Clone)]
 pub struct Outline {
     pub language: Language,
     pub test_file: bool,
     /// The code that opens each open block, then the statement so far. White space is one space,
     /// and a string is `""`.
-    text: Vec<u8>,
+    pub text: Vec<u8>,
     /// Where the statement starts in `text`.
-    start: usize,
+    pub start: usize,
     /// Where the part starts that the rules have not seen.
-    fresh: usize,
+    pub fresh: usize,
     /// Where hits have already been reported, after a long statement was cut.
-    reported: usize,
+    pub reported: usize,
     /// For each line of the fresh part, its place in `text` and in the file.
-    marks: Vec<(usize, u64)>,
-    needs_mark: bool,
-    /// The offset of the last line that could name a function.
-    head_offset: u64,
+    pub marks: Vec<(usize, u64)>,
     /// The text of the fresh part's strings, a line each.
-    literals: Vec<u8>,
-    brackets: u32,
-    blocks: Vec<Block>,
-    /// How many open blocks are too deep to be in `blocks`.
-    uncounted: u64,
-    /// The indentation of the statement's first line, or of a comment between statements.
-    indent: u64,
-    line_has_code: bool,
-    after_blank_line: bool,
-    last_cut: u64,
-    /// A comment since the last statement excuses the next block.
-    excuse: bool,
-    /// Hits on attributes, which belong to the function that follows.
-    waiting: Vec<Hit>,
+    pub literals: Vec<u8>,
+    pub blocks: Vec<Block>,
+    pub line_has_code: bool,
     pub comment: Comment,
-    pub hits: Vec<Hit>,
-    pub cuts: Vec<u64>,
 }
 
 impl Outline {
@@ -84,21 +66,10 @@ impl Outline {
             fresh: 0,
             reported: 0,
             marks: Vec::new(),
-            needs_mark: true,
-            head_offset: 0,
             literals: Vec::new(),
-            brackets: 0,
             blocks: Vec::new(),
-            uncounted: 0,
-            indent: 0,
             line_has_code: false,
-            after_blank_line: false,
-            last_cut: 0,
-            excuse: false,
-            waiting: Vec::new(),
             comment: Comment::default(),
-            hits: Vec::new(),
-            cuts: Vec::new(),
         }
     }
 

@@ -3,10 +3,11 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
-use super::{Block, Body, Outline};
+use super::outline::{Block, Body, Outline};
+use super::span::SpanKind;
+use super::{code, comment, empty, words};
+use crate::inspect::hit::Hit;
 use crate::inspect::language::Language;
-use crate::inspect::source::span::SpanKind;
-use crate::inspect::source::{code, comment, empty, words};
 use crate::inspect::text::{is_word, part};
 
 /// A statement longer than this is read in parts.
@@ -21,14 +22,57 @@ const MAX_LITERAL_BYTES: usize = 400;
 /// statement after the most.
 const CUTS_APART: Range<u64> = 8 << 10..192 << 10;
 
-impl Outline {
+/// Builds a file's outline from what the lexer finds, and gathers the rules' hits.
+#[derive(Clone)]
+pub struct Reader {
+    outline: Outline,
+    needs_mark: bool,
+    /// The offset of the last line that could name a function.
+    head_offset: u64,
+    brackets: u32,
+    /// How many open blocks are too deep to be in `blocks`.
+    uncounted: u64,
+    /// The indentation of the statement's first line, or of a comment between statements.
+    indent: u64,
+    after_blank_line: bool,
+    last_cut: u64,
+    /// A comment since the last statement excuses the next block.
+    excuse: bool,
+    /// Hits on attributes, which belong to the function that follows.
+    waiting: Vec<Hit>,
+    pub hits: Vec<Hit>,
+    pub cuts: Vec<u64>,
+}
+
+impl Reader {
+    pub fn new(language: Language, test_file: bool) -> Self {
+        Self {
+            outline: Outline::new(language, test_file),
+            needs_mark: true,
+            head_offset: 0,
+            brackets: 0,
+            uncounted: 0,
+            indent: 0,
+            after_blank_line: false,
+            last_cut: 0,
+            excuse: false,
+            waiting: Vec::new(),
+            hits: Vec::new(),
+            cuts: Vec::new(),
+        }
+    }
+
+    pub fn outline(&self) -> &Outline {
+        &self.outline
+    }
+
     /// Starts a line at offset `line`. Its first byte that is not white space is at `offset`, and
     /// starts `rest`.
     pub fn begin_line(&mut self, line: u64, offset: u64, rest: &[u8]) {
-        self.line_has_code = false;
+        self.outline.line_has_code = false;
         // An unclosed bracket must not swallow the rest of the file.
         if self.brackets > 0
-            && self.language.indents()
+            && self.outline.language.indents()
             && (rest.starts_with(b"def ") || rest.starts_with(b"raise "))
         {
             self.brackets = 0;
@@ -40,19 +84,19 @@ impl Outline {
         let after_blank_line =
             std::mem::replace(&mut self.after_blank_line, rest.starts_with(b"\n"));
         if self.after_blank_line {
-            return self.comment.end_paragraph();
+            return self.outline.comment.end_paragraph();
         }
         let word = || rest.split(|&byte| !is_word(byte)).next().unwrap_or_default();
-        if self.language.indents() && !rest.starts_with(b"#") {
+        if self.outline.language.indents() && !rest.starts_with(b"#") {
             while self.brackets == 0
-                && self.blocks.last().is_some_and(|block| block.indent >= self.indent)
+                && self.outline.blocks.last().is_some_and(|block| block.indent >= self.indent)
             {
                 self.close_block();
             }
         }
         let between_items = after_blank_line
             && self.indent == 0
-            && self.blocks.is_empty()
+            && self.outline.blocks.is_empty()
             && !matches!(
                 word(),
                 b"else" | b"elif" | b"except" | b"finally" | b"end" | b"fi" | b"done"
@@ -63,7 +107,7 @@ impl Outline {
     /// Notes a place where the file can be cut for a parser, if it is between statements.
     pub fn offer_cut(&mut self, offset: u64, between_items: bool) {
         let least = if between_items { CUTS_APART.start } else { CUTS_APART.end };
-        if offset >= self.last_cut + least && self.statement().is_empty() {
+        if offset >= self.last_cut + least && self.outline.statement().is_empty() {
             self.cuts.push(offset);
             self.last_cut = offset;
         }
@@ -72,10 +116,10 @@ impl Outline {
     /// Adds plain code to the statement.
     pub fn code(&mut self, mut bytes: &[u8], mut offset: u64) {
         while !bytes.is_empty() {
-            if self.text.len() - self.start >= MAX_STATEMENT_BYTES {
+            if self.outline.text.len() - self.outline.start >= MAX_STATEMENT_BYTES {
                 self.cut_statement();
             }
-            let room = MAX_STATEMENT_BYTES - (self.text.len() - self.start);
+            let room = MAX_STATEMENT_BYTES - (self.outline.text.len() - self.outline.start);
             let (now, later) = bytes.split_at_checked(room).unwrap_or((bytes, &[]));
             self.push(now, offset);
             bytes = later;
@@ -84,31 +128,31 @@ impl Outline {
     }
 
     fn push(&mut self, bytes: &[u8], offset: u64) {
-        let before = self.text.len();
-        let braces = self.language.indents();
-        words::append(&mut self.text, self.start, bytes, |bracket| match bracket {
+        let before = self.outline.text.len();
+        let braces = self.outline.language.indents();
+        words::append(&mut self.outline.text, self.outline.start, bytes, |bracket| match bracket {
             b'{' | b'}' if !braces => {}
             b'(' | b'[' | b'{' => self.brackets = self.brackets.saturating_add(1),
             _ => self.brackets = self.brackets.saturating_sub(1),
         });
-        if !part(&self.text, before..).trim_ascii().is_empty() {
-            self.line_has_code = true;
-            self.comment.end_paragraph();
+        if !part(&self.outline.text, before..).trim_ascii().is_empty() {
+            self.outline.line_has_code = true;
+            self.outline.comment.end_paragraph();
             if std::mem::take(&mut self.needs_mark) {
-                self.marks.push((before, offset));
+                self.outline.marks.push((before, offset));
             }
         }
     }
 
     /// Checks a statement that has grown too long, and drops all but its end.
     fn cut_statement(&mut self) {
-        let last = self.marks.last().map(|&(_, offset)| (self.start, offset));
+        let last = self.outline.marks.last().map(|&(_, offset)| (self.outline.start, offset));
         self.check();
         self.release_waiting();
-        self.text.drain(self.start..self.text.len() - OVERLAP);
-        self.fresh = self.start;
-        self.reported = self.text.len();
-        self.marks.extend(last);
+        self.outline.text.drain(self.outline.start..self.outline.text.len() - OVERLAP);
+        self.outline.fresh = self.outline.start;
+        self.outline.reported = self.outline.text.len();
+        self.outline.marks.extend(last);
     }
 
     pub fn end_line(&mut self) {
@@ -116,14 +160,14 @@ impl Outline {
         self.needs_mark = true;
         if self.brackets == 0 {
             self.check();
-            let code = self.statement().trim_ascii();
-            let goes_on = match (self.language, code) {
+            let code = self.outline.statement().trim_ascii();
+            let goes_on = match (self.outline.language, code) {
                 (_, []) | (Language::C | Language::CSharp, [b'#', ..]) => false,
                 (Language::C, b"public:" | b"private:" | b"protected:") => false,
                 (Language::Python | Language::JavaScript | Language::Slashes, [b'@', ..]) => {
                     regex!(r"^(?:@[\w.]+(?:\(.*\))? ?)+$").is_match(code)
                 }
-                _ => self.language.needs_semicolons(),
+                _ => self.outline.language.needs_semicolons(),
             };
             if !goes_on {
                 return self.end_statement();
@@ -133,8 +177,8 @@ impl Outline {
     }
 
     pub fn semicolon(&mut self) {
-        let in_head = self.language == Language::Go
-            && regex!(r"^(?:if|else|for|switch) ").is_match(self.statement());
+        let in_head = self.outline.language == Language::Go
+            && regex!(r"^(?:if|else|for|switch) ").is_match(self.outline.statement());
         if self.brackets == 0 && !in_head { self.end_statement() } else { self.check() }
     }
 
@@ -144,7 +188,7 @@ impl Outline {
             r"^(?:@|(?:def|class|if|elif|else|try|except|finally|for|while|with|async)\b|"
             r"(?:match|case) )"
         );
-        if self.brackets == 0 && opens.is_match(self.statement()) {
+        if self.brackets == 0 && opens.is_match(self.outline.statement()) {
             self.check();
             self.open_block();
         } else {
@@ -154,10 +198,11 @@ impl Outline {
 
     pub fn open_brace(&mut self, offset: u64) {
         let head_offset = self.head_offset;
-        let alone = self.fresh().trim_ascii().is_empty() && !self.statement().is_empty();
+        let alone =
+            self.outline.fresh().trim_ascii().is_empty() && !self.outline.statement().is_empty();
         self.code(b"{", offset);
         self.check();
-        self.text.pop();
+        self.outline.text.pop();
         if alone {
             self.head_offset = head_offset;
         }
@@ -167,23 +212,23 @@ impl Outline {
     pub fn close_brace(&mut self, offset: u64) {
         self.end_statement();
         self.brackets = 0;
-        self.line_has_code = true;
+        self.outline.line_has_code = true;
         if self.uncounted > 0 {
             self.uncounted -= 1;
         } else if self.close_block() {
             self.code(b"{}", offset);
-            self.fresh = self.text.len();
+            self.outline.fresh = self.outline.text.len();
         }
     }
 
     fn open_block(&mut self) {
-        if let Some(outer) = self.blocks.last_mut() {
+        if let Some(outer) = self.outline.blocks.last_mut() {
             outer.body = Body::Busy;
             outer.nests = true;
         }
-        if self.blocks.len() < MAX_BLOCK_DEPTH {
-            self.blocks.push(Block {
-                code: self.start..self.text.len(),
+        if self.outline.blocks.len() < MAX_BLOCK_DEPTH {
+            self.outline.blocks.push(Block {
+                code: self.outline.start..self.outline.text.len(),
                 kind: OnceCell::new(),
                 test: OnceCell::new(),
                 offset: self.head_offset,
@@ -195,39 +240,39 @@ impl Outline {
                 excused: self.excuse,
             });
         } else {
-            self.uncounted += u64::from(!self.language.indents());
-            self.text.truncate(self.start);
+            self.uncounted += u64::from(!self.outline.language.indents());
+            self.outline.text.truncate(self.outline.start);
         }
         self.release_waiting();
         self.brackets = 0;
-        self.restart(self.text.len());
+        self.restart(self.outline.text.len());
     }
 
     /// Closes the innermost block. Returns whether the statement that opened it goes on.
     fn close_block(&mut self) -> bool {
-        let Some(block) = self.blocks.last() else { return false };
-        let code = self.code_of(block);
+        let Some(block) = self.outline.blocks.last() else { return false };
+        let code = self.outline.code_of(block);
         // The braces were an argument, a pattern or a type.
         let goes_on = block.outer_brackets > 0
-            || self.language == Language::JavaScript
+            || self.outline.language == Language::JavaScript
                 && matches!(code, [.., b')', b':'] | [.., b'<'])
-            || self.language == Language::Go
+            || self.outline.language == Language::Go
                 && code.starts_with(b"func")
                 && (code.ends_with(b"interface") || code.ends_with(b"struct"));
         if !goes_on {
-            self.hits.extend(empty::check(self));
+            self.hits.extend(empty::check(&self.outline));
         }
-        let Some(block) = self.blocks.pop() else { return false };
-        self.text.truncate(if goes_on { block.code.end } else { block.code.start });
+        let Some(block) = self.outline.blocks.pop() else { return false };
+        self.outline.text.truncate(if goes_on { block.code.end } else { block.code.start });
         self.restart(block.code.start);
         self.brackets = block.outer_brackets;
-        self.fresh = self.text.len();
+        self.outline.fresh = self.outline.text.len();
         goes_on
     }
 
     fn end_statement(&mut self) {
         self.check();
-        if self.statement().is_empty() {
+        if self.outline.statement().is_empty() {
             return;
         }
         let opens = || {
@@ -236,47 +281,49 @@ impl Outline {
                 r"rescue)\b|\bdo(?: ?\|.*\|)? ?$"
             )
         };
-        if self.language == Language::Ruby && opens().is_match(self.statement()) {
+        if self.outline.language == Language::Ruby && opens().is_match(self.outline.statement()) {
             return self.open_block();
         }
         self.release_waiting();
-        if let Some(block) = self.blocks.last_mut() {
-            block.body =
-                block.body.with(self.language, part(&self.text, self.start..).trim_ascii());
+        if let Some(block) = self.outline.blocks.last_mut() {
+            block.body = block.body.with(
+                self.outline.language,
+                part(&self.outline.text, self.outline.start..).trim_ascii(),
+            );
         }
-        self.text.truncate(self.start);
-        self.restart(self.start);
+        self.outline.text.truncate(self.outline.start);
+        self.restart(self.outline.start);
     }
 
     fn restart(&mut self, start: usize) {
-        self.start = start;
-        self.fresh = start;
-        self.reported = 0;
+        self.outline.start = start;
+        self.outline.fresh = start;
+        self.outline.reported = 0;
         self.excuse = false;
-        self.marks.clear();
+        self.outline.marks.clear();
         self.needs_mark = true;
     }
 
     /// Shows the fresh part to the rules.
     fn check(&mut self) {
-        if let Some(&(_, offset)) = self.marks.first() {
+        if let Some(&(_, offset)) = self.outline.marks.first() {
             self.head_offset = offset;
-            if code::is_candidate(self) {
-                let found = code::check(self);
+            if code::is_candidate(&self.outline) {
+                let found = code::check(&self.outline);
                 self.hits.extend(found.hits);
                 self.waiting.extend(found.of_next_function);
             }
         }
-        self.marks.clear();
-        self.literals.clear();
-        self.fresh = self.text.len();
+        self.outline.marks.clear();
+        self.outline.literals.clear();
+        self.outline.fresh = self.outline.text.len();
         self.needs_mark = true;
     }
 
     /// Reports the hits on attributes, now that their function is known.
     fn release_waiting(&mut self) {
         if !self.waiting.is_empty() {
-            let owner = self.owner();
+            let owner = self.outline.owner();
             self.hits.extend(self.waiting.drain(..).map(|hit| hit.owned_by(owner.clone())));
         }
     }
@@ -291,14 +338,16 @@ impl Outline {
         match kind {
             SpanKind::Regex => {}
             SpanKind::Text => {
-                self.literals.extend(
-                    bytes.iter().take(MAX_LITERAL_BYTES.saturating_sub(self.literals.len())),
+                self.outline.literals.extend(
+                    bytes
+                        .iter()
+                        .take(MAX_LITERAL_BYTES.saturating_sub(self.outline.literals.len())),
                 );
             }
             SpanKind::Comment | SpanKind::Doc | SpanKind::Docstring => {
-                while let Some(rest) = self.comment.push(kind, bytes, offset) {
+                while let Some(rest) = self.outline.comment.push(kind, bytes, offset) {
                     self.check_comment();
-                    self.comment.keep_end();
+                    self.outline.comment.keep_end();
                     bytes = rest;
                 }
             }
@@ -308,28 +357,30 @@ impl Outline {
     /// Ends a string or a comment, or one of its lines.
     pub fn break_span(&mut self, kind: SpanKind) {
         if matches!(kind, SpanKind::Text | SpanKind::Regex) {
-            self.literals.extend((self.literals.len() < MAX_LITERAL_BYTES).then_some(b'\n'));
+            self.outline
+                .literals
+                .extend((self.outline.literals.len() < MAX_LITERAL_BYTES).then_some(b'\n'));
         } else {
             self.check_comment();
-            self.comment.end_line(self.line_has_code);
+            self.outline.comment.end_line(self.outline.line_has_code);
         }
     }
 
     fn mark_spread(&mut self) {
-        if let Some(block) = self.blocks.last_mut() {
+        if let Some(block) = self.outline.blocks.last_mut() {
             block.spread = true;
         }
     }
 
     fn check_comment(&mut self) {
         self.mark_spread();
-        self.hits.extend(comment::check(self));
-        if comment::excuses(&self.comment) {
-            self.excuse = !self.comment.is_docstring();
-            let indents = self.language.indents() && !self.line_has_code;
+        self.hits.extend(comment::check(&self.outline));
+        if comment::excuses(&self.outline.comment) {
+            self.excuse = !self.outline.comment.is_docstring();
+            let indents = self.outline.language.indents() && !self.outline.line_has_code;
             let indent = self.indent;
             if let Some(block) =
-                self.blocks.last_mut().filter(|block| !indents || block.indent < indent)
+                self.outline.blocks.last_mut().filter(|block| !indents || block.indent < indent)
             {
                 block.excused |= block.body != Body::Busy;
             }
@@ -340,7 +391,7 @@ impl Outline {
         self.break_span(SpanKind::Comment);
         self.end_statement();
         // A brace that is never closed is a syntax error, not an empty function.
-        while self.language.indents() && self.blocks.last().is_some() {
+        while self.outline.language.indents() && self.outline.blocks.last().is_some() {
             self.close_block();
         }
     }
