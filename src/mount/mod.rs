@@ -1,163 +1,181 @@
 //! The FUSE adapter. It translates between the kernel and a [`Session`], and decides nothing.
+//!
+//! A request arrives in `requests`, which hands it to `namespace` or `files`. Those turn node ids
+//! into paths with `nodes`, and call the session. `Mount` only puts the parts together, and starts
+//! and ends them.
 
 mod files;
 mod kernel;
 mod namespace;
 mod nodes;
+mod parts;
 mod requests;
 mod served;
+mod serving;
 
-use std::collections::HashMap;
+use std::io;
 use std::os::fd::AsFd;
-use std::path::PathBuf;
-use std::sync::atomic::AtomicBool;
-use std::sync::{Arc, OnceLock};
+use std::path::Path;
+use std::sync::{Arc, Weak};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
-use fuser::{Config, MountOption, Notifier, SessionACL};
-use parking_lot::{Mutex, RwLock};
+use fuser::{Config, MountOption, SessionACL};
+use parking_lot::Mutex;
 
 pub use kernel::device::{clear_stale, detach, is_kaizafs, problems, require_usable, unmount};
-pub use served::{Served, View};
+pub use served::{Served, ServedFile};
 
-use crate::types::{Context, Error, Result};
-use crate::workspace::Session;
+use self::files::{FileCalls, FileTable, ReleaseQueue};
+use self::kernel::{Warmer, device};
+use self::nodes::Watcher;
+use self::parts::Parts;
+use self::requests::Adapter;
+use crate::types::{Context, Error, RelPath, Result};
+use crate::workspace::{Observer, Session};
 
-/// Enough that slow requests, such as an `fsync` or a wait for a git step, do not hold up the rest.
+/// How many threads answer requests: enough that slow ones, such as an `fsync` or a wait for a git
+/// step, do not hold up the rest.
 const THREADS: usize = crate::workspace::MOST_WAITERS + 4;
 
-/// What the request handlers share.
-struct Core {
-    session: Arc<Session>,
-    served: Box<dyn Served>,
-    nodes: Mutex<nodes::table::Nodes>,
-    files: RwLock<HashMap<u64, Arc<files::open::File>>>,
-    opens: files::open::Opens,
-    listings: Mutex<namespace::listing::Listings>,
-    watcher: nodes::watcher::Watcher,
-    waiters: files::locks::Waiters,
-    lander: files::release_queue::Lander,
-    warmer: Arc<kernel::warmer::Warmer>,
-    shifts: Arc<kernel::listener_pool::Shifts>,
-    notifier: OnceLock<Notifier>,
-    /// The kernel can map a file that it does not cache.
-    maps_direct: AtomicBool,
-    /// The kernel can read a real file itself.
-    passes_through: AtomicBool,
-    /// Read by each request. False once the session is ending.
-    serving: RwLock<bool>,
-}
-
+/// A session's FUSE mount, with its threads.
 pub struct Mount {
-    core: Arc<Core>,
-    mountpoint: PathBuf,
-    server: Mutex<Option<JoinHandle<std::io::Result<()>>>>,
+    parts: Parts,
+    releases: Arc<ReleaseQueue>,
+    files: Arc<FileCalls>,
+    warmer: Arc<Warmer>,
+    server: Mutex<Option<JoinHandle<io::Result<()>>>>,
 }
 
 impl Mount {
-    /// Returns once the mount is usable.
+    /// Mounts the session at its mountpoint, and returns once the mount is usable.
     pub fn start(
         session: Arc<Session>,
         served: Box<dyn Served>,
         allow_other: bool,
     ) -> Result<Self> {
-        let mountpoint = session.mounted.mountpoint.clone();
-        let root = session.workspace.tree.stat(&crate::types::RelPath::ROOT)?;
-        let core = Arc::new(Core {
-            nodes: Mutex::new(nodes::table::Nodes::new(&root)),
-            files: RwLock::default(),
-            opens: files::open::Opens::default(),
-            listings: Mutex::default(),
-            watcher: nodes::watcher::Watcher::new()?,
-            waiters: files::locks::Waiters::default(),
-            lander: files::release_queue::Lander::default(),
-            warmer: Arc::default(),
-            shifts: Arc::default(),
-            notifier: OnceLock::new(),
-            maps_direct: AtomicBool::new(false),
-            passes_through: AtomicBool::new(false),
-            serving: RwLock::new(true),
-            session,
-            served,
-        });
-        core.watch(nodes::table::ROOT, &crate::types::RelPath::ROOT);
-        core.session.observe(Box::new(Arc::downgrade(&core)));
+        let parts = Parts::new(session.clone(), served)?;
+        let table = Arc::new(FileTable::default());
+        let releases = Arc::new(ReleaseQueue::new(&parts));
+        let files = Arc::new(FileCalls::new(&parts, table.clone(), releases.clone()));
+        let warmer = Arc::new(Warmer::default());
+        parts.watches.add(nodes::ROOT, &RelPath::ROOT);
+        session.observe(Box::new(MountObserver {
+            watcher: Arc::downgrade(&parts.watcher),
+            warmer: warmer.clone(),
+        }));
 
-        let mut config = Config::default();
-        config.mount_options = vec![
-            MountOption::FSName(kernel::device::NAME.into()),
-            MountOption::Subtype(kernel::device::NAME.into()),
-            MountOption::DefaultPermissions,
-            MountOption::NoAtime,
-        ];
-        config.acl = if allow_other { SessionACL::All } else { SessionACL::Owner };
-        config.n_threads = Some(THREADS);
-        let connection =
-            fuser::Session::new(requests::adapter::Adapter(core.clone()), &mountpoint, &config)
-                .map_err(|cause| {
-                    require_usable().err().unwrap_or_else(|| {
-                        Error::Failed(format!("cannot mount at {}: {cause}", mountpoint.display()))
-                    })
-                })?;
-        core.notifier.get_or_init(|| connection.notifier());
-        let device = connection.as_fd().try_clone_to_owned()?;
-        core.shifts.device.get_or_init(|| device);
-        let landing = core.clone();
-        core.session.workspace.health.spawn("lander", move || landing.keep_landing())?;
-        let watching = core.clone();
-        core.session.workspace.health.spawn("watcher", move || watching.follow_changes())?;
+        let adapter = Adapter::new(&parts, table, releases.clone(), files.clone());
+        let connection = connect(adapter, &session.mounted.mountpoint, allow_other)?;
+        parts.cache.connect(connection.notifier());
+        parts.pool.connect(connection.as_fd().try_clone_to_owned()?);
+
+        let health = &session.workspace.health;
+        let queue = releases.clone();
+        let serving = parts.serving.clone();
+        health.spawn("release queue", move || queue.run(&serving))?;
+        let watcher = parts.watcher.clone();
+        let serving = parts.serving.clone();
+        health.spawn("watcher", move || watcher.run(&serving))?;
         let server =
             thread::Builder::new().name("server".into()).spawn(move || connection.run())?;
-        Ok(Self { core, mountpoint, server: Mutex::new(Some(server)) })
+        Ok(Self { parts, releases, files, warmer, server: Mutex::new(Some(server)) })
     }
 
-    /// Returns once the mount is gone, and its last file closed.
+    /// Waits until the mount is gone, and its last file closed.
     pub fn wait(&self) -> Result<()> {
         let mut server = self.server.lock();
         let Some(thread) = server.take() else { return Ok(()) };
         let ended =
             thread.join().map_err(|_| Error::Failed("the mount's threads failed".into()))?;
         // The kernel drops the releases that it had not yet sent.
-        self.core
-            .guarded(|| {
-                self.core.release_all();
-                Ok(())
-            })
-            .unwrap_or_default();
+        let released = self.parts.serving.run(|| {
+            self.files.release_all();
+            Ok(())
+        });
+        if let Err(error) = released {
+            log::debug!("the files that are still open are left to the session's end: {error}");
+        }
         ended.context("the connection to the kernel failed")
     }
 
-    /// Starts to fill the kernel's caches, for a mount that will be in use for long.
-    pub fn warm(&self, after: std::time::Duration) {
-        // It works as well without, if more slowly at first.
-        let _ = self.core.start_warming(after);
+    /// Starts to fill the kernel's caches after a delay, for a mount that will be in use for long.
+    pub fn warm(&self, after: Duration) {
+        // A sixteenth of the user's watches, which all sessions, editors and build tools share.
+        let most_dirs = self.parts.watches.limit() / 8;
+        if let Err(error) = self.warmer.start(&self.parts.session, most_dirs, after) {
+            log::debug!("the kernel's caches are left to fill with use: {error}");
+        }
     }
 
     /// Unmounts. If programs still use the mount, it is detached and answers them no more.
     pub fn stop(&self) -> Result<()> {
-        self.core.warmer.stop();
-        let in_use = is_kaizafs(&self.mountpoint) && unmount(&self.mountpoint).is_err();
+        let mountpoint = &self.parts.session.mounted.mountpoint;
+        self.warmer.stop();
+        let in_use = is_kaizafs(mountpoint)
+            && unmount(mountpoint).inspect_err(|error| log::debug!("{error}")).is_err();
         self.stop_serving();
         if in_use {
-            while self.core.land_next() {}
-            return detach(&self.mountpoint);
+            self.releases.drain();
+            return detach(mountpoint);
         }
         // Its files are all closed, though the connection lives on if another namespace has a copy.
-        self.core.release_all();
+        self.files.release_all();
         Ok(())
     }
 
     /// Calls `work` while the session is doing nothing, and has nothing left to do.
     pub fn at_rest(&self, work: &dyn Fn()) {
         // A thread that waits for the mount would keep this process from stopping.
-        self.core.warmer.stop();
-        self.core.session.worker.settle();
-        let _no_requests = self.core.serving.write();
-        self.core.session.worker.at_rest(work);
+        self.warmer.stop();
+        self.parts.session.worker.settle();
+        let _no_requests = self.parts.serving.pause();
+        self.parts.session.worker.at_rest(work);
     }
 
     /// Waits for the requests that are under way, and fails all later ones.
     pub fn stop_serving(&self) {
-        *self.core.serving.write() = false;
+        self.parts.serving.stop();
+    }
+}
+
+/// Makes the mount. Its requests wait until the connection is run.
+fn connect(
+    adapter: Adapter,
+    mountpoint: &Path,
+    allow_other: bool,
+) -> Result<fuser::Session<Adapter>> {
+    let mut config = Config::default();
+    config.mount_options = vec![
+        MountOption::FSName(device::NAME.into()),
+        MountOption::Subtype(device::NAME.into()),
+        MountOption::DefaultPermissions,
+        MountOption::NoAtime,
+    ];
+    config.acl = if allow_other { SessionACL::All } else { SessionACL::Owner };
+    config.n_threads = Some(THREADS);
+    fuser::Session::new(adapter, mountpoint, &config).or_else(|cause| {
+        // What the system lacks says more than the error does.
+        require_usable()?;
+        Err(Error::Failed(format!("cannot mount at {}: {cause}", mountpoint.display())))
+    })
+}
+
+/// Passes on what the session tells its mount.
+struct MountObserver {
+    /// Weak, since the session owns this observer, and the watcher holds the session.
+    watcher: Weak<Watcher>,
+    warmer: Arc<Warmer>,
+}
+
+impl Observer for MountObserver {
+    fn changed(&self, path: &RelPath) {
+        if let Some(watcher) = self.watcher.upgrade() {
+            watcher.invalidate(path);
+        }
+    }
+
+    fn unmounting(&self) {
+        self.warmer.stop();
     }
 }

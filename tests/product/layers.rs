@@ -6,9 +6,6 @@ use std::path::Path;
 
 use regex::Regex;
 
-/// The top-level modules in which sibling modules still import each other.
-const CYCLES_ALLOWED: &[&str] = &["inspect", "mount"];
-
 const ROOT: &str = env!("CARGO_MANIFEST_DIR");
 
 /// A module or an item, from the crate's root.
@@ -190,8 +187,7 @@ fn a_module_uses_only_those_in_rows_below_its_own() {
 
 #[test]
 fn no_siblings_import_each_other() {
-    let mut cycles = Source::of_the_crate().cycles();
-    cycles.retain(|cycle| !CYCLES_ALLOWED.contains(&cycle[0].split("::").next().unwrap()));
+    let cycles = Source::of_the_crate().cycles();
     assert!(cycles.is_empty(), "{cycles:#?}");
 }
 

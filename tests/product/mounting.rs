@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use kaizafs::ledger::Home;
-use kaizafs::mount::{Mount, Served, View};
+use kaizafs::mount::{Mount, Served, ServedFile};
 use kaizafs::types::RelPath;
 use kaizafs::workspace::{Caller, Mounted, Session, Site, Workspace};
 use rustix::fs::FileType;
@@ -96,8 +96,8 @@ impl Served for Faulty {
         None
     }
 
-    fn view(&self, _: &RelPath) -> kaizafs::types::Result<View> {
-        Ok(View::Requests)
+    fn make(&self, _: &RelPath) -> kaizafs::types::Result<ServedFile> {
+        Ok(ServedFile::Requests)
     }
 
     fn answer(&self, _: &Caller, _: &[u8]) -> Vec<u8> {

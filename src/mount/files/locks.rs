@@ -1,4 +1,4 @@
-//! Waiting for a file lock, without holding up a thread that answers requests.
+//! File locks, and waiting for one without holding up a thread that answers requests.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -8,93 +8,170 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 use rustix::io::Errno;
 
-use crate::mount::Core;
+use super::table::FileTable;
+use crate::mount::kernel::KernelCache;
+use crate::mount::nodes::Nodes;
+use crate::mount::parts::Parts;
+use crate::mount::serving::Serving;
 use crate::types::{Error, Result};
-use crate::workspace::{Caller, Lock, LockKind, Subject};
+use crate::workspace::{Caller, Lock, LockKind, Session, Subject};
 
+/// The longest time between two tries for a lock.
 const LONGEST_PAUSE: Duration = Duration::from_millis(8);
-/// A lock that ends with its file's release is still held just after `close` returns.
-const GRACE: Duration = Duration::from_millis(10);
+/// How long a non-blocking `flock` is tried. Such a lock ends with its file's release, so it is
+/// still held just after `close` returns.
+const RELEASE_GRACE: Duration = Duration::from_millis(10);
 
-/// The requests that wait, and whether each has been interrupted.
-#[derive(Default)]
-pub struct Waiters(Mutex<HashMap<u64, bool>>);
-
-impl Waiters {
-    /// False if the request is not waiting, or not yet.
-    pub fn interrupt(&self, request: u64) -> bool {
-        self.0.lock().get_mut(&request).map(|interrupted| *interrupted = true).is_some()
-    }
-}
-
-pub struct Wanted {
-    pub request: u64,
+/// A request to take, change or drop a lock.
+pub struct LockRequest {
+    /// The kernel's id of the request, which an interrupt names.
+    pub id: u64,
+    /// The open file's number.
     pub file: u64,
-    pub owner: (LockKind, u64),
+    pub kind: LockKind,
+    pub owner: u64,
     pub lock: Lock,
     pub waits: bool,
 }
 
-impl Core {
-    /// Returns the node and its file's stamp, if the kernel's pages of it may be older than that.
-    fn try_lock(&self, wanted: &Wanted) -> Result<Option<(u64, u64)>> {
-        let file = self.file(wanted.file)?;
-        let Some(handle) = file.handle() else { return Ok(None) };
-        file.locks.set(&self.session.files, handle, wanted.owner, &wanted.lock)?;
-        if wanted.lock.mode == libc::F_UNLCK || !self.session.files.catch_up(handle)? {
-            return Ok(None);
+/// A node whose pages in the kernel may be older than its file, which now has this stamp.
+struct OutdatedPages {
+    node: u64,
+    stamp: u64,
+}
+
+/// The outcome of one try for a lock.
+type Attempt = Result<Option<OutdatedPages>>;
+
+/// Whether a try failed because another lock stands in the way.
+fn is_blocked(attempt: &Attempt) -> bool {
+    let Err(Error::Io(error)) = attempt else { return false };
+    matches!(Errno::from_io_error(error), Some(Errno::AGAIN | Errno::ACCESS))
+}
+
+pub struct FileLocks {
+    session: Arc<Session>,
+    serving: Arc<Serving>,
+    cache: Arc<KernelCache>,
+    nodes: Arc<Nodes>,
+    table: Arc<FileTable>,
+    /// The ids of the requests that wait, and whether each has been interrupted.
+    waiting: Mutex<HashMap<u64, bool>>,
+}
+
+impl FileLocks {
+    pub fn new(parts: &Parts, table: Arc<FileTable>) -> Self {
+        Self {
+            session: parts.session.clone(),
+            serving: parts.serving.clone(),
+            cache: parts.cache.clone(),
+            nodes: parts.nodes.clone(),
+            table,
+            waiting: Mutex::default(),
         }
-        let stamp = self.session.view.stat(Subject::Open(handle))?.stamp();
-        let is_cached = self.nodes.lock().get(file.node).is_some_and(|node| node.cached == stamp);
-        Ok((!is_cached).then_some((file.node, stamp)))
     }
 
-    /// Who has just taken a lock must read what its last holder wrote, in whatever session. This can
-    /// wait for a request, so no thread that answers them does it.
-    fn drop_old_pages(&self, (id, stamp): (u64, u64)) {
-        self.forget_pages(id);
-        self.nodes.lock().get(id).into_iter().for_each(|node| node.cached = stamp);
+    /// Finds a lock that stands in the way of `wanted`.
+    pub fn test(&self, number: u64, owner: u64, wanted: &Lock) -> Result<Option<Lock>> {
+        let file = self.table.get(number)?;
+        let Some(handle) = file.handle() else { return Ok(None) };
+        file.locks.test(&self.session.files, handle, owner, wanted)
     }
 
-    pub fn lock(
+    /// Takes, changes or drops a lock, and calls `reply`: at once, or from a new thread if that needs
+    /// a wait. If the thread cannot start or panics, `reply` is dropped, which answers EIO.
+    pub fn set(
         self: &Arc<Self>,
         caller: &Caller,
-        wanted: Wanted,
+        request: LockRequest,
         reply: impl FnOnce(Result<()>) + Send + 'static,
     ) {
-        let is_taken = |result: &Result<_>| matches!(result, Err(Error::Io(error)) if matches!(Errno::from_io_error(error), Some(Errno::AGAIN | Errno::ACCESS)));
-        if let Some(handle) =
-            self.handle(wanted.file).ok().filter(|_| wanted.lock.mode == libc::F_UNLCK)
+        if request.lock.mode == libc::F_UNLCK
+            && let Ok(handle) = self.table.handle(request.file)
         {
             self.session.writes.before_unlock(caller, &handle);
         }
-        let first = self.try_lock(&wanted);
-        let waits = is_taken(&first) && (wanted.waits || wanted.owner.0 != LockKind::Range);
-        if !waits && !matches!(first, Ok(Some(_))) {
+        let first = self.try_set(&request);
+        let tries_again = is_blocked(&first) && (request.waits || request.kind == LockKind::Whole);
+        let has_outdated_pages = matches!(first, Ok(Some(_)));
+        if !tries_again && !has_outdated_pages {
             return reply(first.map(drop));
         }
-        self.waiters.0.lock().insert(wanted.request, false);
-        let (core, began) = (self.clone(), Instant::now());
-        // If no thread can start, the dropped reply answers EIO.
-        let _ = thread::Builder::new().spawn(move || {
-            let mut result = first;
-            while is_taken(&result) {
-                if core.waiters.0.lock().get(&wanted.request) == Some(&true)
-                    || !*core.serving.read()
-                {
-                    result = Err(Errno::INTR.into());
-                    break;
-                }
-                thread::sleep((began.elapsed() / 4).min(LONGEST_PAUSE));
-                let is_last = !wanted.waits && began.elapsed() > GRACE;
-                result = core.try_lock(&wanted);
-                if is_last {
-                    break;
-                }
+        let waiter = Waiter::new(self.clone(), request);
+        if let Err(error) = thread::Builder::new().spawn(move || reply(waiter.finish(first))) {
+            log::warn!("cannot start a thread to wait for a file lock: {error}");
+        }
+    }
+
+    /// Has a waiting request end with EINTR. Returns false if it is not waiting, or not yet.
+    pub fn interrupt(&self, request: u64) -> bool {
+        let mut waiting = self.waiting.lock();
+        let Some(interrupted) = waiting.get_mut(&request) else { return false };
+        *interrupted = true;
+        true
+    }
+
+    /// Tries once, without waiting.
+    fn try_set(&self, request: &LockRequest) -> Attempt {
+        let file = self.table.get(request.file)?;
+        let Some(handle) = file.handle() else { return Ok(None) };
+        file.locks.set(
+            &self.session.files,
+            handle,
+            (request.kind, request.owner),
+            &request.lock,
+        )?;
+        if request.lock.mode == libc::F_UNLCK || !self.session.files.catch_up(handle)? {
+            return Ok(None);
+        }
+        let stamp = self.session.view.stat(Subject::Open(handle))?.stamp();
+        let is_cached = self.nodes.pages_stamp(file.node) == Some(stamp);
+        Ok((!is_cached).then_some(OutdatedPages { node: file.node, stamp }))
+    }
+}
+
+/// A request that a thread of its own finishes. It is listed as waiting until this is dropped.
+struct Waiter {
+    locks: Arc<FileLocks>,
+    request: LockRequest,
+    began: Instant,
+}
+
+impl Waiter {
+    fn new(locks: Arc<FileLocks>, request: LockRequest) -> Self {
+        locks.waiting.lock().insert(request.id, false);
+        Self { locks, request, began: Instant::now() }
+    }
+
+    /// Tries again for as long as the request may wait, then drops the file's outdated pages.
+    fn finish(self, mut attempt: Attempt) -> Result<()> {
+        while is_blocked(&attempt) {
+            if self.is_interrupted() || !self.locks.serving.is_on() {
+                return Err(Errno::INTR.into());
             }
-            let result = result.map(|old| old.into_iter().for_each(|old| core.drop_old_pages(old)));
-            core.waiters.0.lock().remove(&wanted.request);
-            reply(result);
-        });
+            thread::sleep((self.began.elapsed() / 4).min(LONGEST_PAUSE));
+            let is_last = !self.request.waits && self.began.elapsed() > RELEASE_GRACE;
+            attempt = self.locks.try_set(&self.request);
+            if is_last {
+                break;
+            }
+        }
+        // Who has just taken a lock must read what its last holder wrote, in whatever session.
+        // Dropping pages can wait for a request, so it is done on this thread.
+        if let Some(OutdatedPages { node, stamp }) = attempt? {
+            self.locks.cache.invalidate_pages(node);
+            self.locks.nodes.set_pages_stamp(node, stamp);
+        }
+        Ok(())
+    }
+
+    fn is_interrupted(&self) -> bool {
+        self.locks.waiting.lock().get(&self.request.id) == Some(&true)
+    }
+}
+
+impl Drop for Waiter {
+    fn drop(&mut self) {
+        self.locks.waiting.lock().remove(&self.request.id);
     }
 }

@@ -1,5 +1,13 @@
-//! Open files.
+//! Open files: opening, reading, writing, locking and releasing them.
 
-pub mod locks;
-pub mod open;
-pub mod release_queue;
+mod calls;
+mod locks;
+mod open;
+mod release_queue;
+mod table;
+
+pub use calls::{FileCalls, without_privileges};
+pub use locks::{FileLocks, LockRequest};
+pub use open::{Opened, Opener};
+pub use release_queue::ReleaseQueue;
+pub use table::FileTable;

@@ -1,8 +1,7 @@
-//! Open files, and what the kernel may cache of them.
+//! Opening and creating files, and what the kernel may cache of them.
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use fuser::FopenFlags;
@@ -10,80 +9,89 @@ use parking_lot::Mutex;
 use rustix::fs::OFlags;
 use rustix::io::Errno;
 
+use super::calls::FileCalls;
+use super::table::{File, FileKind, FileTable};
 use crate::ledger::Tool;
-use crate::mount::Core;
-use crate::mount::kernel::passthrough::Backing;
-use crate::mount::nodes::resolver::{Found, Place, without_privileges};
-use crate::mount::served::{DIR, View};
-use crate::tree::{Attributes, Stat};
-use crate::types::{Content, Error, Result};
-use crate::workspace::{Caller, Closing, Handle, Locks, Subject};
+use crate::mount::kernel::{Backing, Features, KernelCache};
+use crate::mount::nodes::{Location, NodeEntry, NodeSnapshot, Nodes, Resolver};
+use crate::mount::parts::Parts;
+use crate::mount::served::{KAIZA_DIR, ServedFile, ServedFiles};
+use crate::tree::Stat;
+use crate::types::{Error, RelPath, Result};
+use crate::workspace::{Caller, Handle, Session, Subject};
 
-/// The disk's own cache has a larger file already, and filling a second costs more than it saves.
+/// The largest file whose pages the kernel caches for the mount. The disk's own cache has a larger
+/// one already, and filling a second costs more than it saves.
 const LARGEST_CACHED: u64 = 256 << 20;
-/// Among the flags of an OPEN that `exec` sends.
+/// The flag that marks an OPEN from `exec`.
 const FOR_EXEC: OFlags = OFlags::from_bits_retain(0x20);
-const LONGEST_REQUEST: usize = 4 << 20;
+/// How long after ESTALE a thread's next OPEN counts as the kernel's retry.
+const RETRY_WINDOW: Duration = Duration::from_secs(1);
 
-pub struct File {
-    pub node: u64,
-    pub locks: Arc<Locks>,
-    kind: Kind,
-    is_running: bool,
-}
-
-enum Kind {
-    Session(Arc<Handle>),
-    View(Arc<dyn Content + Send + Sync>),
-    Request(Mutex<Exchange>),
-}
-
-#[derive(Default)]
-struct Exchange {
-    request: Vec<u8>,
-    answer: Option<Vec<u8>>,
-}
-
-impl File {
-    pub fn handle(&self) -> Option<&Arc<Handle>> {
-        if let Kind::Session(handle) = &self.kind { Some(handle) } else { None }
-    }
-}
-
+/// What the kernel is told of a file that has been opened.
 pub struct Opened {
     pub number: u64,
     pub flags: FopenFlags,
+    /// The real file to pass through to, and the flags to use instead if the kernel accepts it.
     pub backing: Option<(Arc<Backing>, FopenFlags)>,
 }
 
-#[derive(Default)]
-pub struct Opens {
-    /// Two opens of one node take turns, or each could give it another file.
+pub struct Opener {
+    session: Arc<Session>,
+    features: Arc<Features>,
+    cache: Arc<KernelCache>,
+    served: Arc<ServedFiles>,
+    nodes: Arc<Nodes>,
+    resolver: Arc<Resolver>,
+    table: Arc<FileTable>,
+    calls: Arc<FileCalls>,
+    /// Locks that make two opens of one node take turns, or each could give it another file.
     turns: [Mutex<()>; 32],
-    /// The threads that have just been answered ESTALE.
-    sent_back: Mutex<HashMap<u32, Instant>>,
+    /// The threads that have just been answered ESTALE, and when.
+    told_stale: Mutex<HashMap<u32, Instant>>,
+}
+
+/// Whether an `open` with these flags can change the file.
+fn may_change(flags: OFlags) -> bool {
+    flags.intersects(OFlags::RWMODE | OFlags::TRUNC)
 }
 
 fn is_stale(error: &Error) -> bool {
     matches!(error, Error::Io(error) if Errno::from_io_error(error) == Some(Errno::STALE))
 }
 
-impl Core {
-    pub fn file(&self, number: u64) -> Result<Arc<File>> {
-        Ok(self.files.read().get(&number).ok_or(Errno::BADF)?.clone())
+/// Whether the file that `stat` describes may be opened as this node.
+///
+/// One node has one page cache, and the kernel has checked the permissions that it knows. So another
+/// file can stand in only for a node that nothing has open, and with those permissions. A fresh
+/// lookup is better still, and the first try asks for one.
+fn fits(node: &NodeSnapshot, stat: &Stat, is_retry: bool) -> bool {
+    let is_same = stat.identity == node.identity;
+    if is_retry {
+        is_same || node.handle.is_none() && node.has_permissions_of(stat)
+    } else {
+        is_same && !node.mixed
+    }
+}
+
+impl Opener {
+    pub fn new(parts: &Parts, table: Arc<FileTable>, calls: Arc<FileCalls>) -> Self {
+        Self {
+            session: parts.session.clone(),
+            features: parts.features.clone(),
+            cache: parts.cache.clone(),
+            served: parts.served.clone(),
+            nodes: parts.nodes.clone(),
+            resolver: parts.resolver.clone(),
+            table,
+            calls,
+            turns: Default::default(),
+            told_stale: Mutex::default(),
+        }
     }
 
-    pub fn handle(&self, number: u64) -> Result<Arc<Handle>> {
-        Ok(self.file(number)?.handle().ok_or(Errno::INVAL)?.clone())
-    }
-
-    fn add_file(&self, file: File, flags: FopenFlags) -> Opened {
-        static NEXT: AtomicU64 = AtomicU64::new(1);
-        let number = NEXT.fetch_add(1, Ordering::Relaxed);
-        self.files.write().insert(number, Arc::new(file));
-        Opened { number, flags, backing: None }
-    }
-
+    /// Opens a node, or fails with ESTALE if its name has gone to another file.
+    ///
     /// After ESTALE the kernel looks the name up again, but only once. The node that it then brings
     /// had the name during this very `open`, so a reader may have it though it is replaced by now.
     pub fn open(
@@ -93,251 +101,173 @@ impl Core {
         flags: OFlags,
         drop_privileges: bool,
     ) -> Result<Opened> {
-        const RETRY: Duration = Duration::from_secs(1);
-        let sent_back = self.opens.sent_back.lock().remove(&caller.thread);
-        let is_retry = sent_back.is_some_and(|at| at.elapsed() < RETRY);
-        let turns = &self.opens.turns;
-        let turn = turns.get(id as usize % turns.len()).map(Mutex::lock);
+        let told_stale_at = self.told_stale.lock().remove(&caller.thread);
+        let is_retry = told_stale_at.is_some_and(|at| at.elapsed() < RETRY_WINDOW);
+        let turn = self.turns.get(id as usize % self.turns.len()).map(Mutex::lock);
         let opened = self.open_node(caller, id, flags, is_retry);
         drop(turn);
         if !is_retry && opened.as_ref().is_err_and(is_stale) {
-            let mut sent_back = self.opens.sent_back.lock();
-            sent_back.retain(|_, at| at.elapsed() < RETRY);
-            sent_back.insert(caller.thread, Instant::now());
+            let mut told_stale = self.told_stale.lock();
+            told_stale.retain(|_, at| at.elapsed() < RETRY_WINDOW);
+            told_stale.insert(caller.thread, Instant::now());
         }
         let opened = opened?;
         if drop_privileges {
-            self.drop_privileges(caller, opened.number)
-                .inspect_err(|_| self.release(opened.number))?;
+            self.calls
+                .drop_privileges(caller, opened.number)
+                .inspect_err(|_| self.calls.release(opened.number))?;
         }
         Ok(opened)
     }
 
-    fn open_node(&self, caller: &Caller, id: u64, flags: OFlags, is_retry: bool) -> Result<Opened> {
-        let known = self.nodes.lock().known(id).ok_or(Errno::STALE)?;
-        let changes = flags.intersects(OFlags::RWMODE | OFlags::TRUNC);
-        if let Some(path) = known.path.as_ref().filter(|path| path.is_within(DIR)) {
-            let direct = |kind| {
-                let file = File { node: id, locks: Arc::default(), kind, is_running: false };
-                self.add_file(file, FopenFlags::FOPEN_DIRECT_IO)
-            };
-            match self.view(path)? {
-                Some(View::Requests) => return Ok(direct(Kind::Request(Mutex::default()))),
-                _ if changes => self.require_unserved(caller, path, Tool::Write)?,
-                Some(View::File(content)) => return Ok(direct(Kind::View(content))),
-                _ => {}
-            }
-        }
-
-        // Where an `open` truncates but does not write, the kernel checks this only afterwards.
-        let is_running =
-            || self.files.read().values().any(|file| file.node == id && file.is_running);
-        if changes && !flags.intersects(OFlags::RWMODE) && is_running() {
-            return Err(Errno::TXTBSY.into());
-        }
-        self.require_same_backing(caller, id, &known, changes)?;
-        // One node has one page cache, and the kernel has checked the permissions that it knows. So
-        // another file can stand in only for a node that nothing has open, and with those permissions.
-        // A fresh lookup is better still, and the first try asks for one.
-        let fits = |stat: &Stat| {
-            stat.identity == known.identity && (is_retry || !known.mixed)
-                || is_retry
-                    && known.handle.is_none()
-                    && (stat.mode, stat.owner) == (known.mode, known.owner)
-        };
-        let handle = match (&known.path, &known.handle) {
-            (_, Some(other)) if !known.named || is_retry && !changes => {
-                self.session.files.reopen(caller, other, flags)
-            }
-            // Truncation cannot be taken back, so the file is checked first.
-            (Some(_), _) if changes => match self.locate_exactly(caller, id, Tool::Write)? {
-                (Place::At(path), stat) if fits(&stat) => {
-                    self.session.files.open(caller, &path, flags)
-                }
-                _ => Err(Errno::STALE.into()),
-            },
-            (Some(path), _) => self.session.files.open(caller, path, flags),
-            (None, _) => Err(Errno::STALE.into()),
-        };
-        let handle =
-            handle.map_err(|error| if error.is_absent() { Errno::STALE.into() } else { error })?;
-        match self.session.view.stat(Subject::Open(&handle)) {
-            Ok(stat)
-                if changes
-                    || (is_retry || !known.named) && known.handle.is_some()
-                    || fits(&stat) =>
-            {
-                Ok(self.opened(id, handle, &stat, flags))
-            }
-            stat => {
-                self.session.writes.release(&handle);
-                Err(stat.err().unwrap_or(Errno::STALE.into()))
-            }
-        }
-    }
-
-    fn opened(&self, id: u64, handle: Handle, stat: &Stat, flags: OFlags) -> Opened {
-        let (handle, stamp) = (Arc::new(handle), stat.stamp());
-        let (mut locks, mut outdated, mut keeps, mut mixed) = (None, false, false, false);
-        let mut backing = None;
-        if let Some(node) = self.nodes.lock().get(id) {
-            // After truncating a file, the kernel forgets its size and times by itself.
-            let is_known =
-                flags.contains(OFlags::TRUNC) && (node.mode, node.owner) == (stat.mode, stat.owner);
-            (outdated, keeps) = (node.shown != stamp && !is_known, node.cached == stamp);
-            node.mixed |= node.identity != stat.identity;
-            mixed = node.mixed;
-            (node.identity, node.cached) = (stat.identity, stamp);
-            let rare = node.rare.get_or_insert_default();
-            backing = self.backing(rare, &handle, stat);
-            rare.handles.push(handle.clone());
-            locks = Some(rare.locks.clone());
-            if backing.is_some() {
-                node.cached = 0;
-            }
-        }
-        if outdated {
-            self.forget_attributes(id);
-        }
-        let mut answer = FopenFlags::empty();
-        answer.set(FopenFlags::FOPEN_KEEP_CACHE, keeps);
-        answer.set(
-            FopenFlags::FOPEN_NOFLUSH,
-            !handle.writes() || handle.is_free() && flags.contains(OFlags::WRONLY),
-        );
-        // Bytes that go around the page cache cannot stay in it after a refusal.
-        let is_huge = stat.size > LARGEST_CACHED
-            && !handle.writes()
-            && self.maps_direct.load(Ordering::Relaxed);
-        answer.set(FopenFlags::FOPEN_DIRECT_IO, mixed || is_huge || flags.contains(OFlags::WRONLY));
-        let (locks, kind) = (locks.unwrap_or_default(), Kind::Session(handle));
-        let file = File { node: id, locks, kind, is_running: flags.contains(FOR_EXEC) };
-        Opened { backing, ..self.add_file(file, answer) }
-    }
-
-    /// With no name, an O_TMPFILE.
+    /// Creates and opens a file in `parent`. With no name, it is an O_TMPFILE.
     pub fn create(
         &self,
         caller: &Caller,
-        (parent, name): (u64, Option<&[u8]>),
+        parent: u64,
+        name: Option<&[u8]>,
         flags: OFlags,
         mode: u32,
-    ) -> Result<(Found, Opened)> {
-        let (parent, path) = self.child(caller, parent, name.unwrap_or_default(), Tool::Write)?;
+    ) -> Result<(NodeEntry, Opened)> {
+        let session = &self.session;
+        let (parent, path) =
+            self.resolver.child_to_change(caller, parent, name.unwrap_or_default(), Tool::Write)?;
         let handle = match name {
-            Some(_) => self.session.files.create(caller, &path, flags, mode),
-            None => self.session.files.create_unnamed(caller, &path, flags, mode),
+            Some(_) => session.files.create(caller, &path, flags, mode),
+            None => session.files.create_unnamed(caller, &path, flags, mode),
         }?;
-        let stat = self
-            .session
-            .view
-            .stat(Subject::Open(&handle))
-            .inspect_err(|_| self.session.writes.release(&handle))?;
-        let found = if name.is_some() {
-            self.enter(&parent, &path, stat)
-        } else {
-            let mut nodes = self.nodes.lock();
-            let id = nodes.add(&stat);
-            nodes.count(id, &stat);
-            // The kernel takes the link away itself.
-            Found { id, stat: Stat { links: 1, ..stat }, ttl: std::time::Duration::ZERO }
+        let stat = session.view.stat(Subject::Open(&handle));
+        let stat = stat.inspect_err(|_| session.writes.release(&handle))?;
+        let entry = match name {
+            Some(_) => self.resolver.enter(&parent, &path, stat),
+            None => self.resolver.enter_unnamed(stat),
         };
-        let opened = self.opened(found.id, handle, &stat, flags);
-        Ok((found, opened))
+        let opened = self.register(entry.id, handle, &stat, flags);
+        Ok((entry, opened))
     }
 
-    pub fn read(&self, caller: &Caller, number: u64, offset: u64, len: usize) -> Result<Vec<u8>> {
-        match &self.file(number)?.kind {
-            Kind::Session(handle) => self.session.files.read(handle, offset, len),
-            Kind::View(content) => Ok(content.read(offset, len)?.into_owned()),
-            Kind::Request(exchange) => {
-                let Exchange { request, answer } = &mut *exchange.lock();
-                if request.is_empty() {
-                    return Ok(Vec::new());
-                }
-                // The answer follows the request, as it would in a file.
-                let answer = answer.get_or_insert_with(|| self.served.answer(caller, request));
-                Ok(Content::read(answer, offset.saturating_sub(request.len() as u64), len)?
-                    .into_owned())
-            }
+    fn open_node(&self, caller: &Caller, id: u64, flags: OFlags, is_retry: bool) -> Result<Opened> {
+        let node = self.nodes.snapshot(id).ok_or(Errno::STALE)?;
+        let changes = may_change(flags);
+        if let Some(path) = node.path.as_ref().filter(|path| path.is_within(KAIZA_DIR))
+            && let Some(kind) = self.open_served(caller, path, changes)?
+        {
+            let file = File { node: id, locks: Arc::default(), kind, is_running: false };
+            let number = self.table.add(file);
+            return Ok(Opened { number, flags: FopenFlags::FOPEN_DIRECT_IO, backing: None });
         }
+
+        // Where an `open` truncates but does not write, the kernel checks this only afterwards.
+        if changes && !flags.intersects(OFlags::RWMODE) && self.table.is_running(id) {
+            return Err(Errno::TXTBSY.into());
+        }
+        self.require_same_backing(caller, id, &node, changes)?;
+        let handle = self
+            .open_handle(caller, id, &node, flags, is_retry)
+            .map_err(|error| if error.is_absent() { Errno::STALE.into() } else { error })?;
+        let is_checked = changes || (is_retry || !node.named) && node.handle.is_some();
+        let error = match self.session.view.stat(Subject::Open(&handle)) {
+            Ok(stat) if is_checked || fits(&node, &stat, is_retry) => {
+                return Ok(self.register(id, handle, &stat, flags));
+            }
+            Ok(_) => Errno::STALE.into(),
+            Err(error) => error,
+        };
+        self.session.writes.release(&handle);
+        Err(error)
     }
 
-    /// No offset appends.
-    pub fn write(
+    /// Opens a path under `.kaiza/`. Returns `None` for a real file, which is the session's to open.
+    fn open_served(
         &self,
         caller: &Caller,
-        number: u64,
-        offset: Option<u64>,
-        data: &[u8],
-    ) -> Result<usize> {
-        match &self.file(number)?.kind {
-            Kind::Session(handle) => self.session.writes.write(caller, handle, offset, data),
-            Kind::View(_) => Err(Errno::BADF.into()),
-            Kind::Request(exchange) => {
-                let request = &mut exchange.lock().request;
-                if request.len() + data.len() > LONGEST_REQUEST {
-                    return Err(Errno::FBIG.into());
+        path: &RelPath,
+        changes: bool,
+    ) -> Result<Option<FileKind>> {
+        match self.served.get(path)? {
+            Some(ServedFile::Requests) => Ok(Some(FileKind::Request(Mutex::default()))),
+            _ if changes => {
+                self.served.require_changeable(caller, path, Tool::Write).map(|()| None)
+            }
+            Some(ServedFile::File(content)) => Ok(Some(FileKind::Served(content))),
+            _ => Ok(None),
+        }
+    }
+
+    /// Has the session open a node's file, by its path or through a handle that has it open.
+    fn open_handle(
+        &self,
+        caller: &Caller,
+        id: u64,
+        node: &NodeSnapshot,
+        flags: OFlags,
+        is_retry: bool,
+    ) -> Result<Handle> {
+        let files = &self.session.files;
+        let changes = may_change(flags);
+        match (&node.path, &node.handle) {
+            (_, Some(other)) if !node.named || is_retry && !changes => {
+                files.reopen(caller, other, flags)
+            }
+            // Truncation cannot be taken back, so the file is checked first.
+            (Some(_), _) if changes => {
+                match self.resolver.locate_to_change(caller, id, Tool::Write)? {
+                    (Location::At(path), stat) if fits(node, &stat, is_retry) => {
+                        files.open(caller, &path, flags)
+                    }
+                    _ => Err(Errno::STALE.into()),
                 }
-                request.extend_from_slice(data);
-                Ok(data.len())
             }
+            (Some(path), _) => files.open(caller, path, flags),
+            (None, _) => Err(Errno::STALE.into()),
         }
     }
 
-    pub fn seek(&self, number: u64, offset: u64, to_hole: bool) -> Result<u64> {
-        match &self.file(number)?.kind {
-            Kind::Session(handle) => self.session.files.seek(handle, offset, to_hole),
-            Kind::View(content) if offset < content.size() => {
-                Ok(if to_hole { content.size() } else { offset })
-            }
-            _ => Err(Errno::NXIO.into()),
+    /// Fails with ESTALE if opening the node's path would give another file than its backing. The
+    /// kernel then looks the name up again, which makes a new node.
+    fn require_same_backing(
+        &self,
+        caller: &Caller,
+        id: u64,
+        node: &NodeSnapshot,
+        changes: bool,
+    ) -> Result<()> {
+        if let Some(backing) = &node.backing
+            && let Some(path) = &node.path
+            && node.named
+            && !self.session.files.opens_same_free_file(caller, path, backing.handle(), changes)
+        {
+            self.nodes.mark_mixed(id);
+            return Err(Errno::STALE.into());
         }
+        Ok(())
     }
 
-    /// A write by someone without privileges clears the set-id bits.
-    pub fn drop_privileges(&self, caller: &Caller, number: u64) -> Result<()> {
-        let file = self.file(number)?;
-        let mode = self.nodes.lock().get(file.node).and_then(|node| without_privileges(node.mode));
-        let Some(handle) = file.handle().filter(|_| mode.is_some()) else { return Ok(()) };
-        self.session.attributes.set(
-            caller,
-            Subject::Open(handle),
-            &Attributes { mode, ..Attributes::default() },
-        )?;
-        self.forget_attributes(file.node);
-        self.attributes(file.node).map(drop)
-    }
+    /// Adds a new handle to its node and to the table, and works out how the kernel may cache it.
+    fn register(&self, id: u64, handle: Handle, stat: &Stat, flags: OFlags) -> Opened {
+        let handle = Arc::new(handle);
+        let truncated = flags.contains(OFlags::TRUNC);
+        let passes_through = self.features.passes_through() && Backing::suits(&handle, stat);
+        let added = self.nodes.add_handle(id, &handle, stat, truncated, passes_through);
+        if added.attributes_outdated {
+            self.cache.invalidate_attributes(id);
+        }
 
-    pub fn flush(&self, caller: &Caller, number: u64, lock_owner: u64) -> Result<()> {
-        let file = self.file(number)?;
-        let flushed = file.handle().map_or(Ok(()), |handle| {
-            self.session.writes.close(caller, handle, Closing::Descriptor)
+        let only_writes = flags.contains(OFlags::WRONLY);
+        let is_huge = stat.size > LARGEST_CACHED && !handle.writes() && self.features.maps_direct();
+        let mut answer = FopenFlags::empty();
+        answer.set(FopenFlags::FOPEN_KEEP_CACHE, added.pages_current);
+        answer.set(FopenFlags::FOPEN_NOFLUSH, !handle.writes() || handle.is_free() && only_writes);
+        // Bytes that go around the page cache cannot stay in it after a refusal.
+        answer.set(FopenFlags::FOPEN_DIRECT_IO, added.mixed || is_huge || only_writes);
+
+        let backing = added.backing.map(|backing| (backing, Backing::flags_for(&handle)));
+        let number = self.table.add(File {
+            node: id,
+            locks: added.locks,
+            kind: FileKind::Session(handle),
+            is_running: flags.contains(FOR_EXEC),
         });
-        // Whoever takes the lock next, in any session, must find what was written under it.
-        if let Some(handle) = file.handle().filter(|_| file.locks.is_held_by(lock_owner)) {
-            self.session.writes.before_unlock(caller, handle);
-        }
-        file.locks.closed_by(lock_owner);
-        flushed
-    }
-
-    pub fn release(&self, number: u64) {
-        let Some(file) = self.files.write().remove(&number) else { return };
-        let Some(handle) = file.handle() else { return };
-        if let Some(node) = self.nodes.lock().get(file.node) {
-            node.release(handle);
-        }
-        self.release_soon(handle);
-        if file.locks.is_held_through(handle) {
-            self.session.land_closed();
-            file.locks.released(handle);
-        }
-    }
-
-    pub fn release_all(&self) {
-        let numbers: Vec<_> = self.files.read().keys().copied().collect();
-        numbers.into_iter().for_each(|number| self.release(number));
-        while self.land_next() {}
+        Opened { number, flags: answer, backing }
     }
 }

@@ -1,4 +1,6 @@
-//! Landing on a thread of its own, while the writer goes on to its next file.
+//! Releasing written files on a thread of its own, while the writer goes on to its next file.
+//!
+//! A save lands when its file is released, which is the slow part of it.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,78 +9,92 @@ use crossbeam_channel::{Receiver, Select, Sender};
 use parking_lot::Mutex;
 use rustix::fs::FileType;
 
-use crate::mount::Core;
+use crate::mount::kernel::ListenerPool;
+use crate::mount::parts::Parts;
+use crate::mount::serving::Serving;
 use crate::types::RelPath;
-use crate::workspace::Handle;
+use crate::workspace::{Handle, Session};
 
-/// Beyond this, the threads that answer requests land too, which slows the writers.
-const WAITING: usize = 32;
-const PATIENCE: Duration = Duration::from_millis(250);
+/// How many handles may wait. Beyond this, the threads that answer requests release too, which
+/// slows the writers.
+const CAPACITY: usize = 32;
+/// How long `catch_up` waits for a release that is under way, before it overtakes that.
+const CATCH_UP_TIMEOUT: Duration = Duration::from_millis(250);
 
-pub struct Lander {
-    released: Sender<Arc<Handle>>,
+pub struct ReleaseQueue {
+    session: Arc<Session>,
+    pool: Arc<ListenerPool>,
+    sender: Sender<Arc<Handle>>,
     queue: Receiver<Arc<Handle>>,
-    /// Held from taking a handle out of the queue until it has landed.
+    /// Held from taking a handle out of the queue until it has been released.
     busy: Mutex<()>,
 }
 
-impl Default for Lander {
-    fn default() -> Self {
-        let (released, queue) = crossbeam_channel::bounded(WAITING);
-        Self { released, queue, busy: Mutex::default() }
-    }
-}
-
-impl Core {
-    pub fn release_soon(&self, handle: &Arc<Handle>) {
-        let lands = handle.writes() && !handle.is_free();
-        if lands && self.lander.released.try_send(handle.clone()).is_ok() {
-            return;
+impl ReleaseQueue {
+    pub fn new(parts: &Parts) -> Self {
+        let (sender, queue) = crossbeam_channel::bounded(CAPACITY);
+        Self {
+            session: parts.session.clone(),
+            pool: parts.pool.clone(),
+            sender,
+            queue,
+            busy: Mutex::default(),
         }
-        if lands {
-            self.land_earlier();
-            self.shifts.relieve();
+    }
+
+    /// Releases a handle: later if a save may land by it and the queue has room, or else now.
+    pub(super) fn release(&self, handle: &Arc<Handle>) {
+        if handle.writes() && !handle.is_free() {
+            if self.sender.try_send(handle.clone()).is_ok() {
+                return;
+            }
+            self.catch_up();
+            self.pool.ensure_listener();
         }
         self.session.writes.release(handle);
     }
 
-    /// Comes before a change that lands at once, so that the ledger has the programs' order. Only a
-    /// long landing is overtaken.
-    pub fn land_earlier(&self) {
-        if let Some(_busy) = self.lander.busy.try_lock_for(PATIENCE) {
-            self.lander
-                .queue
-                .try_iter()
-                .take(WAITING)
-                .for_each(|handle| self.session.writes.release(&handle));
+    /// Releases the queued handles on this thread. It comes before a change that lands at once, so
+    /// that the ledger has the programs' order. Only a long landing is overtaken.
+    pub fn catch_up(&self) {
+        let Some(_busy) = self.busy.try_lock_for(CATCH_UP_TIMEOUT) else { return };
+        for handle in self.queue.try_iter().take(CAPACITY) {
+            self.session.writes.release(&handle);
         }
     }
 
-    /// As `land_earlier`, for a change to one name. In a free zone that has no place in the ledger,
-    /// and only git's own files must follow the saves that they describe.
-    pub fn land_earlier_than(&self, path: &RelPath, kind: FileType) {
-        let is_idle = self.lander.queue.is_empty() && !self.lander.busy.is_locked();
+    /// Catches up before a change to one name, if its order matters. A change in a free zone has no
+    /// place in the ledger, and there only git's own files must follow the saves that they describe.
+    pub fn catch_up_before(&self, path: &RelPath, kind: FileType) {
+        let is_idle = self.queue.is_empty() && !self.busy.is_locked();
         if !is_idle && (path.is_in_git_dir() || !self.session.zones.is_free(path, kind)) {
-            self.land_earlier();
+            self.catch_up();
         }
     }
 
-    /// False if none was waiting.
-    pub fn land_next(&self) -> bool {
-        let _busy = self.lander.busy.lock();
-        self.lander.queue.try_recv().map(|handle| self.session.writes.release(&handle)).is_ok()
+    /// Releases all queued handles, and waits for one that is under way however long it takes.
+    pub fn drain(&self) {
+        while self.release_next() {}
     }
 
-    pub fn keep_landing(&self) {
-        let mut waiting = Select::new();
-        waiting.recv(&self.lander.queue);
-        // A handle leaves the queue only while the session serves, so its end finds all the rest.
-        while *self.serving.read() {
-            waiting.ready();
-            let serving = self.serving.read();
-            if *serving {
-                self.land_next();
+    /// Releases handles as they arrive, for as long as the mount serves. This is the queue's thread.
+    pub fn run(&self, serving: &Serving) {
+        let mut arrivals = Select::new();
+        arrivals.recv(&self.queue);
+        while serving.is_on() {
+            arrivals.ready();
+            // A handle leaves the queue only while the mount serves, so its end finds all the rest.
+            if let Some(_on) = serving.keep_on() {
+                self.release_next();
             }
         }
+    }
+
+    /// Releases the oldest handle, and returns whether there was one.
+    fn release_next(&self) -> bool {
+        let _busy = self.busy.lock();
+        let Ok(handle) = self.queue.try_recv() else { return false };
+        self.session.writes.release(&handle);
+        true
     }
 }

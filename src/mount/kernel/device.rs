@@ -1,18 +1,19 @@
 //! The system's side of a mount: whether one can be made, and taking one away.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::ErrorKind;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::Command;
 
 use rustix::io::Errno;
 use rustix::mount::UnmountFlags;
 
-use crate::types::{Context, Error, Result, printable};
+use crate::types::{Context, Error, MountEntry, MountTable, Result, printable};
 
+/// The source and subtype under which the system lists a mount.
 pub const NAME: &str = "kaizafs";
 
+/// Something that the system lacks, and how to mend it.
 pub struct Problem {
     pub cause: String,
     pub fix: String,
@@ -38,7 +39,7 @@ pub fn problems() -> Vec<Problem> {
     device.into_iter().chain(helper).collect()
 }
 
-/// Fails with the first of them.
+/// Fails if this user cannot mount, with the first problem and its fix.
 pub fn require_usable() -> Result<()> {
     match problems().first() {
         Some(Problem { cause, fix }) => {
@@ -50,29 +51,27 @@ pub fn require_usable() -> Result<()> {
 
 /// Whether a kaizafs mount, working or not, is the topmost at this path.
 pub fn is_kaizafs(path: &Path) -> bool {
-    let escape = |byte: &u8| match byte {
-        b' ' | b'\t' | b'\n' | b'\\' => format!("\\{byte:03o}").into_bytes(),
-        _ => vec![*byte],
-    };
-    let wanted: Vec<u8> = path.as_os_str().as_bytes().iter().flat_map(escape).collect();
-    let table = fs::read("/proc/self/mounts").unwrap_or_default();
-    let mut mounts =
-        table.split(|&byte| byte == b'\n').map(|line| line.split(|&byte| byte == b' '));
-    let source =
-        mounts.rfind(|fields| fields.clone().nth(1) == Some(&wanted)).and_then(|mut it| it.next());
-    source == Some(NAME.as_bytes())
+    match MountTable::of_this_process() {
+        Ok(table) => table.at(path).is_some_and(MountEntry::is_kaizafs),
+        Err(error) => {
+            log::debug!("cannot read the mount table: {error}");
+            false
+        }
+    }
 }
 
+/// Unmounts, and fails if programs still use the mount.
 pub fn unmount(path: &Path) -> Result<()> {
-    take_away(path, UnmountFlags::empty())
+    unmount_with(path, UnmountFlags::empty())
 }
 
 /// Takes the mount out of sight at once, though programs still use it.
 pub fn detach(path: &Path) -> Result<()> {
-    take_away(path, UnmountFlags::DETACH)
+    unmount_with(path, UnmountFlags::DETACH)
 }
 
-fn take_away(path: &Path, flags: UnmountFlags) -> Result<()> {
+/// Unmounts by system call, or through `fusermount3` if this user may not.
+fn unmount_with(path: &Path, flags: UnmountFlags) -> Result<()> {
     let doing = format!("cannot unmount {}", path.display());
     if !is_kaizafs(path) {
         return Err(Error::input(format!("{} is not a kaizafs mount", path.display())));
@@ -84,13 +83,13 @@ fn take_away(path: &Path, flags: UnmountFlags) -> Result<()> {
     let mut helper = Command::new("fusermount3");
     helper.arg(if flags.is_empty() { "-u" } else { "-uz" }).arg("--").arg(path);
     let output = helper.output().context(&doing)?;
-    match output.status.success() {
-        true => Ok(()),
-        false => Err(Error::Failed(format!("{doing}: {}", printable(output.stderr.trim_ascii())))),
+    if !output.status.success() {
+        return Err(Error::Failed(format!("{doing}: {}", printable(output.stderr.trim_ascii()))));
     }
+    Ok(())
 }
 
-/// Takes away a mount whose process is gone. True if there was one.
+/// Detaches a mount whose process is gone, and returns whether there was one.
 pub fn clear_stale(path: &Path) -> Result<bool> {
     // Attributes may be cached, but `statfs` always asks.
     let stale = is_kaizafs(path)

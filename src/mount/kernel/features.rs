@@ -1,11 +1,9 @@
 //! What the mount asks of the kernel when it starts.
 
 use std::io;
-use std::sync::atomic::Ordering;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use fuser::{InitFlags, KernelConfig};
-
-use crate::mount::Core;
 
 const NEEDED: InitFlags = InitFlags::FUSE_ATOMIC_O_TRUNC
     .union(InitFlags::FUSE_DO_READDIRPLUS)
@@ -18,7 +16,25 @@ const HELPFUL: InitFlags = InitFlags::FUSE_PARALLEL_DIROPS
     .union(InitFlags::FUSE_HANDLE_KILLPRIV_V2)
     .union(InitFlags::FUSE_DIRECT_IO_ALLOW_MMAP);
 
-impl Core {
+/// Which of the optional features the kernel has granted.
+#[derive(Default)]
+pub struct Features {
+    maps_direct: AtomicBool,
+    passes_through: AtomicBool,
+}
+
+impl Features {
+    /// Whether the kernel can map a file that it does not cache.
+    pub fn maps_direct(&self) -> bool {
+        self.maps_direct.load(Ordering::Relaxed)
+    }
+
+    /// Whether the kernel can read a real file itself.
+    pub fn passes_through(&self) -> bool {
+        self.passes_through.load(Ordering::Relaxed)
+    }
+
+    /// Asks for all that is needed, and for what is helpful and on offer.
     pub fn negotiate(&self, config: &mut KernelConfig) -> io::Result<()> {
         let mut helpful = HELPFUL;
         // Only root may name a backing file.

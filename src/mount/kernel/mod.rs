@@ -1,7 +1,14 @@
-//! The kernel's side of a mount.
+//! The kernel's side of a mount: its device, its features and its caches. Nothing here knows nodes.
 
+mod cache;
 pub mod device;
-pub mod features;
-pub mod listener_pool;
-pub mod passthrough;
-pub mod warmer;
+mod features;
+mod listener_pool;
+mod passthrough;
+mod warmer;
+
+pub use cache::KernelCache;
+pub use features::Features;
+pub use listener_pool::ListenerPool;
+pub use passthrough::Backing;
+pub use warmer::Warmer;

@@ -3,109 +3,137 @@
 //! Directories are never opened, which lets the kernel cache their listings. So an offset has to
 //! mean the same in every listing: it is a hash of the name, and names are given in that order.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeSet, VecDeque};
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::sync::Arc;
-use std::time::Duration;
 
-use crate::mount::Core;
-use crate::mount::nodes::resolver::{Found, Parent};
-use crate::mount::served::{DIR, View};
+use parking_lot::Mutex;
+
+use crate::mount::nodes::{Directory, NodeEntry, Nodes, Resolver};
+use crate::mount::parts::Parts;
+use crate::mount::served::{KAIZA_DIR, ServedFile, ServedFiles};
 use crate::policy::TASKS_DIRECTORY;
 use crate::tree::Stat;
-use crate::types::Result;
-use crate::workspace::Caller;
+use crate::types::{RelPath, Result};
+use crate::workspace::{Caller, Session};
 
-/// The listings that are being read, so that a large one is not made anew for each page.
-const KEPT: usize = 16;
-const DOTS: [(u64, &[u8]); 2] = [(1, b"."), (2, b"..")];
+/// How many listings are remembered between two of their pages.
+const MOST_IN_PROGRESS: usize = 16;
 
+/// A directory's names in order, each with the offset at which reading goes on after it.
 type Listing = Arc<[(u64, Vec<u8>)]>;
 
-#[derive(Default)]
-pub struct Listings(VecDeque<(u64, Listing)>);
-
-fn offset_of(name: &[u8]) -> u64 {
+/// The offset that follows a name. 1 and 2 follow `.` and `..`.
+fn offset_after(name: &[u8]) -> u64 {
     (BuildHasherDefault::<DefaultHasher>::new().hash_one(name) >> 2).max(3)
 }
 
-impl Core {
-    fn listing(&self, caller: &Caller, dir: &Parent, offset: u64) -> Result<Listing> {
-        let mut listings = self.listings.lock();
-        let kept = listings
-            .0
-            .iter()
-            .position(|(id, _)| *id == dir.id)
-            .and_then(|at| listings.0.remove(at));
-        drop(listings);
-        if let Some((_, listing)) = kept.filter(|_| offset > 0) {
-            return Ok(listing);
+pub struct Listings {
+    session: Arc<Session>,
+    served: Arc<ServedFiles>,
+    nodes: Arc<Nodes>,
+    resolver: Arc<Resolver>,
+    /// The listings that are being read, by node and the newest first, so that a large one is not
+    /// made anew for each page.
+    in_progress: Mutex<VecDeque<(u64, Listing)>>,
+}
+
+impl Listings {
+    pub fn new(parts: &Parts) -> Self {
+        Self {
+            session: parts.session.clone(),
+            served: parts.served.clone(),
+            nodes: parts.nodes.clone(),
+            resolver: parts.resolver.clone(),
+            in_progress: Mutex::default(),
         }
-        let mut names = match self.view(&dir.path)? {
-            Some(View::Dir(served)) => {
-                let mut names = self.session.view.list(&dir.path).unwrap_or_default();
-                // `git clean` and `git stash --all` would try to remove each, and the tasks' notes.
-                match crate::workspace::is_git(caller) {
-                    true => names.retain(|name| !dir.path.join(name).is_within(TASKS_DIRECTORY)),
-                    false => names.extend(served),
-                }
-                names
-            }
-            _ => self.session.view.list(&dir.path)?,
-        };
-        if dir.path.is_root() {
-            names.insert(DIR.into());
-        }
-        let mut listing: Vec<_> = names.into_iter().map(|name| (offset_of(&name), name)).collect();
-        listing.sort_unstable();
-        Ok(listing.into())
     }
 
-    /// Offers the entries after `offset`, each with the offset of the next, until one does not fit.
-    pub fn list(
+    /// Offers the entries after `offset` to `add`, each with the offset of the next, until `add`
+    /// returns false because one does not fit.
+    pub fn read(
         &self,
         caller: &Caller,
         id: u64,
         offset: u64,
-        mut is_full: impl FnMut(u64, &[u8], &Found) -> bool,
+        mut add: impl FnMut(u64, &[u8], &NodeEntry) -> bool,
     ) -> Result<()> {
-        let dir = self.parent(id)?;
-        let listing = self.listing(caller, &dir, offset)?;
-        let above = self.nodes.lock().parent(id).unwrap_or(id);
-        for ((next, name), id) in
-            DOTS.into_iter().zip([id, above]).filter(|((next, _), _)| *next > offset)
-        {
+        let dir = self.resolver.directory(id)?;
+        let listing = match self.take_in_progress(id) {
+            Some(listing) if offset > 0 => listing,
+            _ => self.make_listing(caller, &dir)?,
+        };
+        let above = self.nodes.parent(id).unwrap_or(id);
+        for (next, name, id) in [(1, ".", id), (2, "..", above)] {
             let stat = Stat { mode: libc::S_IFDIR, ..Stat::default() };
-            if is_full(next, name, &Found { id, stat, ttl: Duration::ZERO }) {
+            if next > offset && !add(next, name.as_bytes(), &NodeEntry::new(id, stat, false)) {
                 return Ok(());
             }
         }
 
-        let rest =
-            listing.get(listing.partition_point(|(next, _)| *next <= offset)..).unwrap_or_default();
-        if rest.is_empty() {
-            return Ok(());
-        }
+        let start = listing.partition_point(|(next, _)| *next <= offset);
+        let Some(rest @ [_, ..]) = listing.get(start..) else { return Ok(()) };
         let real = self.session.workspace.tree.dir(&dir.path);
         for (next, name) in rest {
             let path = dir.path.join(name);
-            let stat = match (self.served_kind(&path), &real) {
-                (Some(kind), _) => self.served_stat(&path, kind, None),
+            let stat = match (self.served.kind(&path), &real) {
+                (Some(kind), _) => self.served.stat_without_size(&path, kind),
                 (None, Ok(real)) => self.session.view.stat_in(real, &path),
-                (None, Err(_)) => self.stat(&path),
+                // The directory may exist only in the mount.
+                (None, Err(_)) => self.resolver.stat(&path),
             };
-            let found = match stat {
+            let entry = match stat {
                 Err(error) if error.is_absent() => continue,
-                stat => self.enter(&dir, &path, stat?),
+                stat => self.resolver.enter(&dir, &path, stat?),
             };
-            if is_full(*next, name, &found) {
-                self.forget(found.id, 1);
+            if !add(*next, name, &entry) {
+                self.resolver.forget(entry.id, 1);
                 break;
             }
         }
-        let mut listings = self.listings.lock();
-        listings.0.truncate(KEPT - 1);
-        listings.0.push_front((id, listing.clone()));
+        let mut in_progress = self.in_progress.lock();
+        in_progress.truncate(MOST_IN_PROGRESS - 1);
+        in_progress.push_front((id, listing.clone()));
         Ok(())
+    }
+
+    fn take_in_progress(&self, id: u64) -> Option<Listing> {
+        let mut in_progress = self.in_progress.lock();
+        let at = in_progress.iter().position(|(dir, _)| *dir == id)?;
+        in_progress.remove(at).map(|(_, listing)| listing)
+    }
+
+    fn make_listing(&self, caller: &Caller, dir: &Directory) -> Result<Listing> {
+        let mut names = match self.served.get(&dir.path)? {
+            Some(ServedFile::Dir(served)) => self.names_in_served_dir(caller, &dir.path, served),
+            _ => self.session.view.list(&dir.path)?,
+        };
+        if dir.path.is_root() {
+            names.insert(KAIZA_DIR.into());
+        }
+        let mut listing: Vec<_> =
+            names.into_iter().map(|name| (offset_after(&name), name)).collect();
+        listing.sort_unstable();
+        Ok(listing.into())
+    }
+
+    /// Joins a served directory's names with those of the real one, if there is one. Git sees neither
+    /// served files nor the tasks' notes: `git clean` and `git stash --all` would try to remove them.
+    fn names_in_served_dir(
+        &self,
+        caller: &Caller,
+        dir: &RelPath,
+        served: Vec<Vec<u8>>,
+    ) -> BTreeSet<Vec<u8>> {
+        let mut names = self.session.view.list(dir).unwrap_or_else(|error| {
+            log::debug!("{dir} lists only what is served: {error}");
+            BTreeSet::new()
+        });
+        if crate::workspace::is_git(caller) {
+            names.retain(|name| !dir.join(name).is_within(TASKS_DIRECTORY));
+        } else {
+            names.extend(served);
+        }
+        names
     }
 }

@@ -1,4 +1,11 @@
-//! Requests about names and attributes.
+//! The requests that list directories, and that change names and attributes.
 
-pub mod listing;
-pub mod xattrs;
+mod attributes;
+mod listing;
+mod names;
+mod xattrs;
+
+pub use attributes::{AttributeCalls, Truncation};
+pub use listing::Listings;
+pub use names::NameCalls;
+pub use xattrs::XattrCalls;

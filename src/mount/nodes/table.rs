@@ -1,97 +1,53 @@
-//! The inodes that the kernel knows, and their names.
-//!
-//! A node's id is also the inode number that programs see. It is the real one where that is not in
-//! use, so that git finds its index valid both inside and outside the mount.
+//! The table of nodes, and the tree that their names form.
 
 use std::sync::Arc;
 
-use crate::mount::kernel::passthrough::Backing;
+use super::node::{DirState, HashMap, Name, Node};
+use crate::mount::kernel::Backing;
 use crate::tree::{Identity, Owner, Stat};
 use crate::types::RelPath;
-use crate::workspace::{Handle, Locks};
+use crate::workspace::Handle;
 
+/// The id of the mount's root.
 pub const ROOT: u64 = 1;
 
-/// Each request walks these tables up to the root, so they have a quick hash.
-type HashMap<K, V> = std::collections::HashMap<K, V, foldhash::fast::RandomState>;
-type Name = Arc<[u8]>;
-
-#[derive(Default)]
-pub struct Node {
-    /// Its directory and its name there. Only in a free zone can it have several.
-    names: Vec<(u64, Name)>,
-    lookups: u64,
-    pub identity: Identity,
-    pub mode: u32,
-    pub owner: Owner,
-    /// The stamp of the attributes that the kernel has, and of the pages that it has.
-    pub shown: u64,
-    pub cached: u64,
-    /// Another file has answered in its place. The kernel drops attributes that cross an
-    /// invalidation, so it may have the size of either: reads go around its cache, and the next
-    /// lookup makes a new node.
-    pub mixed: bool,
-    pub dir: Option<Box<Dir>>,
-    pub rare: Option<Box<Rare>>,
-}
-
-#[derive(Default)]
-pub struct Dir {
-    pub children: HashMap<Name, u64>,
-    pub watch: Option<i32>,
-    /// Counts the changes that the watcher has seen in it.
-    pub changes: u64,
-}
-
-/// What most nodes have none of.
-#[derive(Default)]
-pub struct Rare {
-    pub handles: Vec<Arc<Handle>>,
-    pub locks: Arc<Locks>,
-    pub backing: Option<Arc<Backing>>,
-    last_path: Option<RelPath>,
-}
-
-/// What is known of a node, for use outside the table's lock.
-pub struct Known {
+/// A copy of what is known of a node, for use outside the table's lock.
+pub struct NodeSnapshot {
     /// Where it is, or else where it was last.
     pub path: Option<RelPath>,
+    /// It still has a name.
     pub named: bool,
+    /// See `Node::mixed`.
     pub mixed: bool,
     pub identity: Identity,
     pub mode: u32,
     pub owner: Owner,
+    /// The newest of the handles that have it open.
     pub handle: Option<Arc<Handle>>,
     pub backing: Option<Arc<Backing>>,
     /// Outside changes to it are noticed.
     pub watched: bool,
 }
 
-pub struct Nodes {
-    /// Boxed, since a table has room for up to twice what it holds.
+impl NodeSnapshot {
+    /// Whether `stat` has the mode and owner that the kernel checks this node's permissions by.
+    pub fn has_permissions_of(&self, stat: &Stat) -> bool {
+        self.mode == stat.mode && self.owner == stat.owner
+    }
+}
+
+pub struct NodeTable {
+    /// The nodes by id. They are boxed, since a table has room for up to twice what it holds.
     nodes: HashMap<u64, Box<Node>>,
     /// Files with several names, whose id is not their inode number.
     linked: HashMap<Identity, u64>,
-    pub watches: HashMap<i32, u64>,
+    /// The directory that each inotify watch is on.
+    watches: HashMap<i32, u64>,
+    /// The last id that was made up, for a node whose inode number was taken.
     spare: u64,
 }
 
-impl Node {
-    pub fn release(&mut self, handle: &Arc<Handle>) {
-        let Some(rare) = &mut self.rare else { return };
-        rare.handles.retain(|other| !Arc::ptr_eq(other, handle));
-        rare.backing.take_if(|_| rare.handles.is_empty());
-        if rare.handles.is_empty() && !self.names.is_empty() {
-            self.rare = None;
-        }
-    }
-
-    pub fn show(&mut self, stat: &Stat) {
-        (self.mode, self.owner, self.shown) = (stat.mode, stat.owner, stat.stamp());
-    }
-}
-
-impl Nodes {
+impl NodeTable {
     pub fn new(root: &Stat) -> Self {
         let mut node = Node {
             lookups: 1,
@@ -112,7 +68,7 @@ impl Nodes {
         self.nodes.get_mut(&id).map(Box::as_mut)
     }
 
-    pub fn dir(&mut self, id: u64) -> Option<&mut Dir> {
+    pub fn dir(&mut self, id: u64) -> Option<&mut DirState> {
         self.get(id)?.dir.as_deref_mut()
     }
 
@@ -128,10 +84,12 @@ impl Nodes {
         self.nodes.get(&id)?.names.first().map(|(parent, _)| *parent)
     }
 
+    /// The node at a path, if the kernel knows it.
     pub fn at(&self, path: &RelPath) -> Option<u64> {
         path.names().try_fold(ROOT, |dir, name| self.child(dir, name))
     }
 
+    /// A node's path, unless it or a directory above it has lost its name.
     pub fn path(&self, mut id: u64) -> Option<RelPath> {
         let mut names = Vec::new();
         while id != ROOT {
@@ -149,32 +107,51 @@ impl Nodes {
         dir.watch.map(|_| dir.changes)
     }
 
-    pub fn known(&self, id: u64) -> Option<Known> {
-        let (node, path) = (self.nodes.get(&id)?, self.path(id));
-        let watcher = if node.dir.is_some() { Some(id) } else { self.parent(id) };
-        Some(Known {
+    pub fn watch_count(&self) -> usize {
+        self.watches.len()
+    }
+
+    pub fn watched_by(&self, watch: i32) -> Option<u64> {
+        self.watches.get(&watch).copied()
+    }
+
+    /// Gives a directory its watch, and returns whether the node is a directory that is still known.
+    pub fn set_watch(&mut self, id: u64, watch: i32) -> bool {
+        // A directory that was moved outside the mount has a new node, which takes over its watch.
+        self.clear_watch(watch);
+        self.watches.insert(watch, id);
+        let Some(dir) = self.dir(id) else { return false };
+        dir.watch = Some(watch);
+        true
+    }
+
+    pub fn clear_watch(&mut self, watch: i32) {
+        if let Some(dir) = self.watches.remove(&watch).and_then(|id| self.dir(id)) {
+            dir.watch = None;
+        }
+    }
+
+    pub fn snapshot(&self, id: u64) -> Option<NodeSnapshot> {
+        let node = self.nodes.get(&id)?;
+        let path = self.path(id);
+        let watched_dir = if node.dir.is_some() { Some(id) } else { self.parent(id) };
+        Some(NodeSnapshot {
             named: path.is_some(),
             mixed: node.mixed,
-            path: path.or_else(|| node.rare.as_ref()?.last_path.clone()),
+            path: path.or_else(|| node.open.as_ref()?.last_path.clone()),
             identity: node.identity,
             mode: node.mode,
             owner: node.owner,
-            handle: node.rare.as_ref().and_then(|rare| rare.handles.last().cloned()),
-            backing: node.rare.as_ref().and_then(|rare| rare.backing.clone()),
-            watched: watcher.is_some_and(|dir| self.changes(dir).is_some()),
+            handle: node.open.as_ref().and_then(|open| open.handles.last().cloned()),
+            backing: node.open.as_ref().and_then(|open| open.backing.clone()),
+            watched: watched_dir.is_some_and(|dir| self.changes(dir).is_some()),
         })
     }
 
-    /// Counts one lookup of what `stat` describes. With `shared`, its other names have the same node.
+    /// Finds or makes the node of the file that `stat` describes, and counts one lookup of it.
+    /// With `shared`, its other names have the same node.
     pub fn enter(&mut self, parent: u64, name: &[u8], stat: &Stat, shared: bool) -> u64 {
-        let is_it = |id: &u64| {
-            let same = |node: &Node| {
-                !node.mixed
-                    && node.identity == stat.identity
-                    && (node.mode ^ stat.mode) & libc::S_IFMT == 0
-            };
-            self.nodes.get(id).is_some_and(|node| same(node))
-        };
+        let is_it = |id: &u64| self.nodes.get(id).is_some_and(|node| node.is_same_file(stat));
         let by_name = self.child(parent, name).filter(is_it);
         let other_name = || {
             [self.linked.get(&stat.identity).copied(), Some(stat.identity.ino)]
@@ -192,18 +169,18 @@ impl Nodes {
         if by_name.is_none() {
             self.attach(id, parent, name);
         }
-        self.count(id, stat);
+        self.count_lookup(id, stat);
         id
     }
 
-    pub fn count(&mut self, id: u64, stat: &Stat) {
+    pub fn count_lookup(&mut self, id: u64, stat: &Stat) {
         if let Some(node) = self.get(id) {
             node.lookups += 1;
             node.show(stat);
         }
     }
 
-    /// A node with no name yet.
+    /// Makes a node that has no name yet, and returns its id.
     pub fn add(&mut self, stat: &Stat) -> u64 {
         let mut id = stat.identity.ino;
         while id == 0 || self.nodes.contains_key(&id) {
@@ -215,6 +192,7 @@ impl Nodes {
         id
     }
 
+    /// Gives a node a name, which any other node loses.
     pub fn attach(&mut self, id: u64, parent: u64, name: &[u8]) {
         self.detach(parent, name);
         let name = Name::from(name);
@@ -227,19 +205,21 @@ impl Nodes {
         }
     }
 
+    /// Takes a name away, and returns the node that had it.
     pub fn detach(&mut self, parent: u64, name: &[u8]) -> Option<u64> {
         let id = self.dir(parent)?.children.remove(name)?;
         let path = self.path(parent).map(|dir| dir.join(name));
         let node = self.get(id)?;
         node.names.retain(|(dir, known)| (*dir, &**known) != (parent, name));
         if node.names.is_empty() {
-            node.rare.get_or_insert_default().last_path = path;
+            node.open.get_or_insert_default().last_path = path;
         }
         Some(id)
     }
 
     pub fn rename(&mut self, from: (u64, &[u8]), to: (u64, &[u8]), exchange: bool) {
-        let (moved, replaced) = (self.detach(from.0, from.1), self.detach(to.0, to.1));
+        let moved = self.detach(from.0, from.1);
+        let replaced = self.detach(to.0, to.1);
         if let Some(id) = moved {
             self.attach(id, to.0, to.1);
         }
@@ -248,17 +228,16 @@ impl Nodes {
         }
     }
 
-    /// Returns the watches that are no longer needed. A directory stays while a child names it.
+    /// Takes back lookups of a node, and removes the nodes that this leaves unused. Returns their
+    /// watches.
     pub fn forget(&mut self, id: u64, lookups: u64) -> Vec<i32> {
         if let Some(node) = self.get(id) {
             node.lookups = node.lookups.saturating_sub(lookups);
         }
-        let (mut candidates, mut watches) = (vec![id], Vec::new());
+        let mut candidates = vec![id];
+        let mut watches = Vec::new();
         while let Some(id) = candidates.pop() {
-            let unused = |node: &Node| {
-                node.lookups == 0 && node.dir.as_ref().is_none_or(|dir| dir.children.is_empty())
-            };
-            if id == ROOT || !self.nodes.get(&id).is_some_and(|node| unused(node)) {
+            if id == ROOT || !self.nodes.get(&id).is_some_and(|node| node.is_unused()) {
                 continue;
             }
             let Some(node) = self.nodes.remove(&id) else { continue };
@@ -271,7 +250,9 @@ impl Nodes {
                     .filter(|watch| self.watches.remove(watch).is_some()),
             );
             for (parent, name) in node.names {
-                self.dir(parent).map(|dir| dir.children.remove(&name));
+                if let Some(dir) = self.dir(parent) {
+                    dir.children.remove(&name);
+                }
                 candidates.push(parent);
             }
         }

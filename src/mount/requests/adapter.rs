@@ -1,4 +1,4 @@
-//! fuser's callbacks. Each calls the core and replies, nothing more.
+//! fuser's callbacks. Each calls one part of the mount and replies, nothing more.
 
 use std::ffi::OsStr;
 use std::io;
@@ -14,13 +14,66 @@ use fuser::{
 };
 use rustix::fs::{FallocateFlags, OFlags, RenameFlags};
 
-use super::answers::{attr, created, data, entry, ok, opened, removed, sized, statfs};
-use crate::mount::Core;
-use crate::mount::files::locks::Wanted;
+use super::answers::{add, attr, created, data, entry, ok, opened, removed, sized, statfs};
+use super::dispatch::Dispatcher;
+use crate::mount::files::{FileCalls, FileLocks, FileTable, LockRequest, Opener, ReleaseQueue};
+use crate::mount::kernel::Features;
+use crate::mount::namespace::{AttributeCalls, Listings, NameCalls, Truncation, XattrCalls};
+use crate::mount::nodes::{Resolver, Target};
+use crate::mount::parts::Parts;
 use crate::tree::{Attributes, New, Time};
-use crate::workspace::{Access, Caller, Lock, LockKind};
+use crate::workspace::{Access, Caller, Lock, LockKind, Workspace};
 
-pub struct Adapter(pub Arc<Core>);
+pub struct Adapter {
+    dispatch: Dispatcher,
+    workspace: Arc<Workspace>,
+    features: Arc<Features>,
+    resolver: Arc<Resolver>,
+    listings: Listings,
+    names: NameCalls,
+    attributes: AttributeCalls,
+    xattrs: XattrCalls,
+    opener: Opener,
+    files: Arc<FileCalls>,
+    locks: Arc<FileLocks>,
+}
+
+impl Adapter {
+    pub fn new(
+        parts: &Parts,
+        table: Arc<FileTable>,
+        releases: Arc<ReleaseQueue>,
+        files: Arc<FileCalls>,
+    ) -> Self {
+        Self {
+            dispatch: Dispatcher::new(parts),
+            workspace: parts.session.workspace.clone(),
+            features: parts.features.clone(),
+            resolver: parts.resolver.clone(),
+            listings: Listings::new(parts),
+            names: NameCalls::new(parts, releases.clone()),
+            attributes: AttributeCalls::new(parts, table.clone(), releases),
+            xattrs: XattrCalls::new(parts),
+            opener: Opener::new(parts, table.clone(), files.clone()),
+            files,
+            locks: Arc::new(FileLocks::new(parts, table)),
+        }
+    }
+
+    fn set_lock(&self, req: &Request, reply: ReplyEmpty, wanted: LockRequest) {
+        self.dispatch.deferred(req, reply, |caller, reply| {
+            self.locks.set(caller, wanted, |result| reply.send(result));
+        });
+    }
+}
+
+fn node(ino: INodeNo) -> Target<'static> {
+    Target::Node(ino.0)
+}
+
+fn child(parent: INodeNo, name: &OsStr) -> Target<'_> {
+    Target::Child(parent.0, name.as_bytes())
+}
 
 fn open_flags(flags: i32) -> OFlags {
     OFlags::from_bits_retain(flags as u32)
@@ -35,25 +88,20 @@ fn time(time: TimeOrNow) -> Time {
 
 impl fuser::Filesystem for Adapter {
     fn init(&mut self, _: &Request, config: &mut KernelConfig) -> io::Result<()> {
-        self.0.negotiate(config)
+        self.features.negotiate(config)
     }
 
     fn lookup(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        self.0.on_path(
-            req,
-            reply,
-            (parent.0, Some(name.as_bytes())),
-            |_| self.0.lookup(parent.0, name.as_bytes()),
-            entry,
-        );
+        let look_up = |_: &Caller| self.resolver.lookup(parent.0, name.as_bytes());
+        self.dispatch.on_path(req, reply, child(parent, name), look_up, entry);
     }
 
     fn forget(&self, _: &Request, ino: INodeNo, lookups: u64) {
-        self.0.forget(ino.0, lookups);
+        self.resolver.forget(ino.0, lookups);
     }
 
     fn getattr(&self, req: &Request, ino: INodeNo, _: Option<FileHandle>, reply: ReplyAttr) {
-        self.0.on_path(req, reply, (ino.0, None), |_| self.0.attributes(ino.0), attr);
+        self.dispatch.on_path(req, reply, node(ino), |_| self.resolver.attributes(ino.0), attr);
     }
 
     fn setattr(
@@ -79,15 +127,14 @@ impl fuser::Filesystem for Adapter {
         let mtime = mtime.filter(|_| size.is_none());
         let wanted = Attributes { mode, uid, gid, atime: atime.map(time), mtime: mtime.map(time) };
         let set = |caller: &Caller| {
-            // This thread may rest for long after its reply, so nothing outside here may hold a file.
-            let handle = fh.and_then(|fh| self.0.handle(fh.0).ok());
-            self.0.set_attributes(caller, ino.0, wanted, (size, handle), kill_suid_gid)
+            let truncation = size.map(|size| Truncation { size, file: fh.map(|fh| fh.0) });
+            self.attributes.set(caller, ino.0, wanted, truncation, kill_suid_gid)
         };
-        self.0.on_path(req, reply, (ino.0, None), set, attr);
+        self.dispatch.on_path(req, reply, node(ino), set, attr);
     }
 
     fn readlink(&self, req: &Request, ino: INodeNo, reply: ReplyData) {
-        self.0.on_path(req, reply, (ino.0, None), |_| self.0.read_link(ino.0), data);
+        self.dispatch.on_path(req, reply, node(ino), |_| self.resolver.read_link(ino.0), data);
     }
 
     fn mknod(
@@ -102,8 +149,8 @@ impl fuser::Filesystem for Adapter {
         reply: ReplyEntry,
     ) {
         let new = New::Special { mode, device: rdev.into() };
-        let make = |caller: &Caller| self.0.make(caller, parent.0, name.as_bytes(), &new);
-        self.0.on_path(req, reply, (parent.0, Some(name.as_bytes())), make, entry);
+        let make = |caller: &Caller| self.names.make(caller, parent.0, name.as_bytes(), &new);
+        self.dispatch.on_path(req, reply, child(parent, name), make, entry);
     }
 
     fn mkdir(
@@ -117,8 +164,8 @@ impl fuser::Filesystem for Adapter {
         reply: ReplyEntry,
     ) {
         let new = New::Dir { mode };
-        let make = |caller: &Caller| self.0.make(caller, parent.0, name.as_bytes(), &new);
-        self.0.on_path(req, reply, (parent.0, Some(name.as_bytes())), make, entry);
+        let make = |caller: &Caller| self.names.make(caller, parent.0, name.as_bytes(), &new);
+        self.dispatch.on_path(req, reply, child(parent, name), make, entry);
     }
 
     fn symlink(
@@ -131,18 +178,18 @@ impl fuser::Filesystem for Adapter {
         reply: ReplyEntry,
     ) {
         let new = New::Link { target: target.as_os_str().as_bytes().to_vec() };
-        let make = |caller: &Caller| self.0.make(caller, parent.0, name.as_bytes(), &new);
-        self.0.on_path(req, reply, (parent.0, Some(name.as_bytes())), make, entry);
+        let make = |caller: &Caller| self.names.make(caller, parent.0, name.as_bytes(), &new);
+        self.dispatch.on_path(req, reply, child(parent, name), make, entry);
     }
 
     fn unlink(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        let remove = |caller: &Caller| self.0.remove(caller, parent.0, name.as_bytes(), false);
-        self.0.on_path(req, reply, (parent.0, Some(name.as_bytes())), remove, removed(req.pid()));
+        let remove = |caller: &Caller| self.names.remove(caller, parent.0, name.as_bytes(), false);
+        self.dispatch.on_path(req, reply, child(parent, name), remove, removed(req.pid()));
     }
 
     fn rmdir(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        let remove = |caller: &Caller| self.0.remove(caller, parent.0, name.as_bytes(), true);
-        self.0.on_path(req, reply, (parent.0, Some(name.as_bytes())), remove, removed(req.pid()));
+        let remove = |caller: &Caller| self.names.remove(caller, parent.0, name.as_bytes(), true);
+        self.dispatch.on_path(req, reply, child(parent, name), remove, removed(req.pid()));
     }
 
     fn rename(
@@ -156,17 +203,18 @@ impl fuser::Filesystem for Adapter {
         _: Option<Owner>,
         reply: ReplyEmpty,
     ) {
-        let (from, to) = ((parent.0, name.as_bytes()), (new_parent.0, new_name.as_bytes()));
+        let from = (parent.0, name.as_bytes());
+        let to = (new_parent.0, new_name.as_bytes());
         let flags = RenameFlags::from_bits_retain(flags.bits());
-        let places = [from, to].map(|(dir, name)| (dir, Some(name)));
-        let rename = |caller: &Caller| self.0.rename(caller, from, to, flags);
-        self.0.on_paths(req, reply, (Access::Rename, places), rename, ok);
+        let targets = [child(parent, name), child(new_parent, new_name)];
+        let rename = |caller: &Caller| self.names.rename(caller, from, to, flags);
+        self.dispatch.on_paths(req, reply, Access::Rename, targets, rename, ok);
     }
 
     fn link(&self, req: &Request, ino: INodeNo, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        let link = |caller: &Caller| self.0.link(caller, ino.0, parent.0, name.as_bytes());
-        let places = [(ino.0, None), (parent.0, Some(name.as_bytes()))];
-        self.0.on_paths(req, reply, (Access::Use, places), link, entry);
+        let link = |caller: &Caller| self.names.link(caller, ino.0, parent.0, name.as_bytes());
+        let targets = [node(ino), child(parent, name)];
+        self.dispatch.on_paths(req, reply, Access::Use, targets, link, entry);
     }
 
     fn open(
@@ -177,8 +225,9 @@ impl fuser::Filesystem for Adapter {
         kill_suid_gid: bool,
         reply: ReplyOpen,
     ) {
-        let open = |caller: &Caller| self.0.open(caller, ino.0, open_flags(flags.0), kill_suid_gid);
-        self.0.on_path(req, reply, (ino.0, None), open, opened);
+        let open =
+            |caller: &Caller| self.opener.open(caller, ino.0, open_flags(flags.0), kill_suid_gid);
+        self.dispatch.on_path(req, reply, node(ino), open, opened);
     }
 
     fn create(
@@ -193,9 +242,10 @@ impl fuser::Filesystem for Adapter {
         _: Owner,
         reply: ReplyCreate,
     ) {
-        let place = (parent.0, Some(name.as_bytes()));
-        let create = |caller: &Caller| self.0.create(caller, place, open_flags(flags), mode);
-        self.0.on_path(req, reply, (parent.0, Some(name.as_bytes())), create, created);
+        let create = |caller: &Caller| {
+            self.opener.create(caller, parent.0, Some(name.as_bytes()), open_flags(flags), mode)
+        };
+        self.dispatch.on_path(req, reply, child(parent, name), create, created);
     }
 
     fn tmpfile(
@@ -210,8 +260,8 @@ impl fuser::Filesystem for Adapter {
         reply: ReplyCreate,
     ) {
         let create =
-            |caller: &Caller| self.0.create(caller, (parent.0, None), open_flags(flags), mode);
-        self.0.on_path(req, reply, (parent.0, None), create, created);
+            |caller: &Caller| self.opener.create(caller, parent.0, None, open_flags(flags), mode);
+        self.dispatch.on_path(req, reply, node(parent), create, created);
     }
 
     fn read(
@@ -225,7 +275,8 @@ impl fuser::Filesystem for Adapter {
         _: Option<LockOwner>,
         reply: ReplyData,
     ) {
-        self.0.on_file(req, reply, |caller| self.0.read(caller, fh.0, offset, size as usize), data);
+        let read = |caller: &Caller| self.files.read(caller, fh.0, offset, size as usize);
+        self.dispatch.on_file(req, reply, read, data);
     }
 
     fn write(
@@ -244,11 +295,11 @@ impl fuser::Filesystem for Adapter {
         let appends = flags.0 & libc::O_APPEND != 0 && !how.contains(WriteFlags::FUSE_WRITE_CACHE);
         let write = |caller: &Caller| {
             if how.contains(WriteFlags::FUSE_WRITE_KILL_SUIDGID) {
-                self.0.drop_privileges(caller, fh.0)?;
+                self.files.drop_privileges(caller, fh.0)?;
             }
-            self.0.write(caller, fh.0, Some(offset).filter(|_| !appends), bytes)
+            self.files.write(caller, fh.0, Some(offset).filter(|_| !appends), bytes)
         };
-        self.0.on_file(req, reply, write, |reply, count| reply.written(count as u32));
+        self.dispatch.on_file(req, reply, write, |reply, count| reply.written(count as u32));
     }
 
     fn flush(
@@ -259,7 +310,7 @@ impl fuser::Filesystem for Adapter {
         owner: LockOwner,
         reply: ReplyEmpty,
     ) {
-        self.0.on_file(req, reply, |caller| self.0.flush(caller, fh.0, owner.0), ok);
+        self.dispatch.on_file(req, reply, |caller| self.files.flush(caller, fh.0, owner.0), ok);
     }
 
     fn release(
@@ -273,21 +324,18 @@ impl fuser::Filesystem for Adapter {
         reply: ReplyEmpty,
     ) {
         let release = |_: &Caller| {
-            self.0.release(fh.0);
+            self.files.release(fh.0);
             Ok(())
         };
-        self.0.on_file(req, reply, release, ok);
+        self.dispatch.on_file(req, reply, release, ok);
     }
 
     fn fsync(&self, req: &Request, _: INodeNo, fh: FileHandle, data_only: bool, reply: ReplyEmpty) {
-        let sync = |caller: &Caller| {
-            self.0.land_earlier();
-            self.0.session.writes.sync(caller, &*self.0.handle(fh.0)?, data_only)
-        };
-        self.0.on_file(req, reply, sync, ok);
+        let sync = |caller: &Caller| self.files.sync(caller, fh.0, data_only);
+        self.dispatch.on_file(req, reply, sync, ok);
     }
 
-    /// The kernel takes this as leave to open directories without asking.
+    /// Answers ENOSYS, after which the kernel opens directories without asking.
     fn opendir(&self, _: &Request, _: INodeNo, _: OpenFlags, reply: ReplyOpen) {
         reply.error(Errno::ENOSYS);
     }
@@ -300,7 +348,10 @@ impl fuser::Filesystem for Adapter {
         offset: u64,
         reply: ReplyDirectoryPlus,
     ) {
-        self.0.on_listing(req, ino.0, offset, reply);
+        self.dispatch.on_listing(req, reply, node(ino), |caller, reply| {
+            self.listings
+                .read(caller, ino.0, offset, |next, name, node| add(reply, next, name, node))
+        });
     }
 
     fn fsyncdir(
@@ -311,17 +362,11 @@ impl fuser::Filesystem for Adapter {
         _data_only: bool,
         reply: ReplyEmpty,
     ) {
-        self.0.on_path(
-            req,
-            reply,
-            (ino.0, None),
-            |_| self.0.session.names.sync_dir(&self.0.parent(ino.0)?.path),
-            ok,
-        );
+        self.dispatch.on_path(req, reply, node(ino), |_| self.names.sync_dir(ino.0), ok);
     }
 
     fn statfs(&self, req: &Request, _: INodeNo, reply: ReplyStatfs) {
-        self.0.on_file(req, reply, |_| Ok(self.0.session.workspace.tree.statfs()?), statfs);
+        self.dispatch.on_file(req, reply, |_| Ok(self.workspace.tree.statfs()?), statfs);
     }
 
     fn setxattr(
@@ -334,32 +379,24 @@ impl fuser::Filesystem for Adapter {
         _position: u32,
         reply: ReplyEmpty,
     ) {
-        let change = (Some(value), flags as u32);
-        self.0.on_path(
-            req,
-            reply,
-            (ino.0, None),
-            |caller| self.0.set_xattr(caller, ino.0, name, change),
-            ok,
-        );
+        let set = |caller: &Caller| {
+            self.xattrs.set(caller, ino.0, name.as_bytes(), Some(value), flags as u32)
+        };
+        self.dispatch.on_path(req, reply, node(ino), set, ok);
     }
 
     fn removexattr(&self, req: &Request, ino: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        self.0.on_path(
-            req,
-            reply,
-            (ino.0, None),
-            |caller| self.0.set_xattr(caller, ino.0, name, (None, 0)),
-            ok,
-        );
+        let remove = |caller: &Caller| self.xattrs.set(caller, ino.0, name.as_bytes(), None, 0);
+        self.dispatch.on_path(req, reply, node(ino), remove, ok);
     }
 
     fn getxattr(&self, req: &Request, ino: INodeNo, name: &OsStr, size: u32, reply: ReplyXattr) {
-        self.0.on_path(req, reply, (ino.0, None), |_| self.0.xattr(ino.0, name), sized(size));
+        let get = |_: &Caller| self.xattrs.get(ino.0, name.as_bytes());
+        self.dispatch.on_path(req, reply, node(ino), get, sized(size));
     }
 
     fn listxattr(&self, req: &Request, ino: INodeNo, size: u32, reply: ReplyXattr) {
-        self.0.on_path(req, reply, (ino.0, None), |_| self.0.xattr_names(ino.0), sized(size));
+        self.dispatch.on_path(req, reply, node(ino), |_| self.xattrs.list(ino.0), sized(size));
     }
 
     fn getlk(
@@ -374,13 +411,8 @@ impl fuser::Filesystem for Adapter {
         pid: u32,
         reply: ReplyLock,
     ) {
-        let test = |_: &Caller| {
-            let (file, wanted) = (self.0.file(fh.0)?, Lock { mode, start, end, pid });
-            file.handle().map_or(Ok(None), |handle| {
-                file.locks.test(&self.0.session.files, handle, owner.0, &wanted)
-            })
-        };
-        self.0.on_file(req, reply, test, |reply, found| match found {
+        let test = |_: &Caller| self.locks.test(fh.0, owner.0, &Lock { mode, start, end, pid });
+        self.dispatch.on_file(req, reply, test, |reply, found| match found {
             Some(lock) => reply.locked(lock.start, lock.end, lock.mode, lock.pid),
             None => reply.locked(start, end, libc::F_UNLCK, 0),
         });
@@ -399,9 +431,15 @@ impl fuser::Filesystem for Adapter {
         waits: bool,
         reply: ReplyEmpty,
     ) {
-        let (owner, lock) = ((LockKind::Range, owner.0), Lock { mode, start, end, pid });
-        let wanted = Wanted { request: req.request_id().0, file: fh.0, owner, lock, waits };
-        self.0.on_lock(req, wanted, reply);
+        let wanted = LockRequest {
+            id: req.request_id().0,
+            file: fh.0,
+            kind: LockKind::Range,
+            owner: owner.0,
+            lock: Lock { mode, start, end, pid },
+            waits,
+        };
+        self.set_lock(req, reply, wanted);
     }
 
     fn flock(
@@ -415,15 +453,21 @@ impl fuser::Filesystem for Adapter {
         waits: bool,
         reply: ReplyEmpty,
     ) {
-        let (owner, lock) =
-            ((LockKind::Whole, owner.0), Lock { mode, start: 0, end: u64::MAX, pid });
-        let wanted = Wanted { request: req.request_id().0, file: fh.0, owner, lock, waits };
-        self.0.on_lock(req, wanted, reply);
+        let wanted = LockRequest {
+            id: req.request_id().0,
+            file: fh.0,
+            kind: LockKind::Whole,
+            owner: owner.0,
+            lock: Lock { mode, start: 0, end: u64::MAX, pid },
+            waits,
+        };
+        self.set_lock(req, reply, wanted);
     }
 
-    /// EAGAIN has the kernel ask again for as long as the request is unanswered.
+    /// Ends a wait for a lock. For any other request it answers EAGAIN, which has the kernel ask
+    /// again for as long as that request is unanswered.
     fn interrupt(&self, _: &Request, request: RequestId) -> Result<(), Errno> {
-        if self.0.waiters.interrupt(request.0) {
+        if self.locks.interrupt(request.0) {
             return Ok(());
         }
         std::thread::sleep(std::time::Duration::from_millis(1));
@@ -441,10 +485,8 @@ impl fuser::Filesystem for Adapter {
         reply: ReplyEmpty,
     ) {
         let mode = FallocateFlags::from_bits_retain(mode as u32);
-        let allocate = |caller: &Caller| {
-            self.0.session.writes.allocate(caller, &*self.0.handle(fh.0)?, offset, len, mode)
-        };
-        self.0.on_file(req, reply, allocate, ok);
+        let allocate = |caller: &Caller| self.files.allocate(caller, fh.0, offset, len, mode);
+        self.dispatch.on_file(req, reply, allocate, ok);
     }
 
     fn lseek(
@@ -456,7 +498,7 @@ impl fuser::Filesystem for Adapter {
         whence: i32,
         reply: ReplyLseek,
     ) {
-        let seek = |_: &Caller| self.0.seek(fh.0, offset as u64, whence == libc::SEEK_HOLE);
-        self.0.on_file(req, reply, seek, |reply, offset| reply.offset(offset as i64));
+        let seek = |_: &Caller| self.files.seek(fh.0, offset as u64, whence == libc::SEEK_HOLE);
+        self.dispatch.on_file(req, reply, seek, |reply, offset| reply.offset(offset as i64));
     }
 }

@@ -1,4 +1,4 @@
-//! What an operation has found, in the kernel's words.
+//! Putting an operation's result into the kernel's reply.
 
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
@@ -10,22 +10,22 @@ use fuser::{
 use rustix::fs::StatVfs;
 
 use super::notice;
-use crate::mount::files::open::Opened;
-use crate::mount::nodes::resolver::Found;
+use crate::mount::files::Opened;
+use crate::mount::nodes::NodeEntry;
 use crate::types::Refusal;
 
-pub fn entry(reply: ReplyEntry, found: Found) {
-    reply.entry(&found.ttl, &found.attr(), Generation(0));
+pub fn entry(reply: ReplyEntry, node: NodeEntry) {
+    reply.entry(&node.ttl, &file_attr(&node), Generation(0));
 }
 
-pub fn attr(reply: ReplyAttr, found: Found) {
-    reply.attr(&found.ttl, &found.attr());
+pub fn attr(reply: ReplyAttr, node: NodeEntry) {
+    reply.attr(&node.ttl, &file_attr(&node));
 }
 
-pub fn created(reply: ReplyCreate, (found, opened): (Found, Opened)) {
+pub fn created(reply: ReplyCreate, (node, opened): (NodeEntry, Opened)) {
     reply.created(
-        &found.ttl,
-        &found.attr(),
+        &node.ttl,
+        &file_attr(&node),
         Generation(0),
         FileHandle(opened.number),
         opened.flags,
@@ -36,7 +36,8 @@ pub fn ok(reply: ReplyEmpty, (): ()) {
     reply.ok();
 }
 
-/// A removal succeeds even if it has ended a git step that was dropped. Then `thread` is told so.
+/// Answers a removal. It succeeds even if it has ended a git step that was dropped, but `thread`
+/// then gets a notice.
 pub fn removed(thread: u32) -> impl FnOnce(ReplyEmpty, Option<Refusal>) {
     move |reply, dropped| match dropped {
         Some(refusal) => notice::send(thread, &refusal.into(), move || reply.ok()),
@@ -48,6 +49,7 @@ pub fn data(reply: ReplyData, bytes: Vec<u8>) {
     reply.data(&bytes);
 }
 
+/// Answers with an extended attribute's bytes, or with their number if the caller gave no room.
 pub fn sized(room: u32) -> impl FnOnce(ReplyXattr, Vec<u8>) {
     move |reply, value| match room as usize {
         0 => reply.size(value.len() as u32),
@@ -64,10 +66,10 @@ pub fn opened(reply: ReplyOpen, opened: Opened) {
     }
 }
 
-/// True if the entry does not fit.
-pub fn add(reply: &mut ReplyDirectoryPlus, next: u64, name: &[u8], found: &Found) -> bool {
+/// Adds an entry to a listing, and returns whether it fitted.
+pub fn add(reply: &mut ReplyDirectoryPlus, next: u64, name: &[u8], node: &NodeEntry) -> bool {
     let name = OsStr::from_bytes(name);
-    reply.add(INodeNo(found.id), next, name, &found.ttl, &found.attr(), Generation(0))
+    !reply.add(INodeNo(node.id), next, name, &node.ttl, &file_attr(node), Generation(0))
 }
 
 pub fn statfs(reply: ReplyStatfs, disk: StatVfs) {
@@ -77,34 +79,32 @@ pub fn statfs(reply: ReplyStatfs, disk: StatVfs) {
     reply.statfs(f_blocks, f_bfree, f_bavail, f_files, f_ffree, block, longest, fragment);
 }
 
-impl Found {
-    fn attr(&self) -> FileAttr {
-        let stat = &self.stat;
-        let kind = match stat.mode & libc::S_IFMT {
-            libc::S_IFDIR => FileType::Directory,
-            libc::S_IFLNK => FileType::Symlink,
-            libc::S_IFIFO => FileType::NamedPipe,
-            libc::S_IFSOCK => FileType::Socket,
-            libc::S_IFCHR => FileType::CharDevice,
-            libc::S_IFBLK => FileType::BlockDevice,
-            _ => FileType::RegularFile,
-        };
-        FileAttr {
-            ino: INodeNo(self.id),
-            size: stat.size,
-            blocks: stat.blocks,
-            atime: stat.atime.into(),
-            mtime: stat.mtime.into(),
-            ctime: stat.ctime.into(),
-            crtime: stat.ctime.into(),
-            kind,
-            perm: (stat.mode & 0o7777) as u16,
-            nlink: stat.links,
-            uid: stat.owner.uid,
-            gid: stat.owner.gid,
-            rdev: stat.device as u32,
-            blksize: 4096,
-            flags: 0,
-        }
+fn file_attr(node: &NodeEntry) -> FileAttr {
+    let stat = &node.stat;
+    let kind = match stat.mode & libc::S_IFMT {
+        libc::S_IFDIR => FileType::Directory,
+        libc::S_IFLNK => FileType::Symlink,
+        libc::S_IFIFO => FileType::NamedPipe,
+        libc::S_IFSOCK => FileType::Socket,
+        libc::S_IFCHR => FileType::CharDevice,
+        libc::S_IFBLK => FileType::BlockDevice,
+        _ => FileType::RegularFile,
+    };
+    FileAttr {
+        ino: INodeNo(node.id),
+        size: stat.size,
+        blocks: stat.blocks,
+        atime: stat.atime.into(),
+        mtime: stat.mtime.into(),
+        ctime: stat.ctime.into(),
+        crtime: stat.ctime.into(),
+        kind,
+        perm: (stat.mode & 0o7777) as u16,
+        nlink: stat.links,
+        uid: stat.owner.uid,
+        gid: stat.owner.gid,
+        rdev: stat.device as u32,
+        blksize: 4096,
+        flags: 0,
     }
 }

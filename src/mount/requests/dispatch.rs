@@ -1,16 +1,17 @@
 //! Running a request's operation, so that it is answered once, whatever becomes of it.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
 use fuser::{Errno, ReplyDirectoryPlus, ReplyEmpty, Request};
 
-use super::{answers, notice};
-use crate::mount::Core;
-use crate::mount::files::locks::Wanted;
+use super::notice;
+use crate::mount::kernel::ListenerPool;
+use crate::mount::nodes::{Nodes, Target};
+use crate::mount::parts::Parts;
+use crate::mount::serving::Serving;
 use crate::tree::Owner;
-use crate::types::{Error, RelPath, Result};
-use crate::workspace::{Access, Caller};
+use crate::types::{Error, Result};
+use crate::workspace::{Access, Caller, Session};
 
 /// Any of fuser's replies.
 pub trait Reply: Send + 'static {
@@ -48,7 +49,7 @@ fn caller(request: &Request) -> Caller {
     Caller::new(owner, request.pid())
 }
 
-/// An error that an errno does not explain comes with a notice.
+/// Answers with an error. If an errno alone does not explain it, `thread` first gets a notice.
 fn fail(thread: u32, reply: impl Reply, error: Error) {
     if let Some(errno) = error.errno() {
         return reply.fail(Errno::from_i32(errno.raw_os_error()));
@@ -60,21 +61,43 @@ fn fail(thread: u32, reply: impl Reply, error: Error) {
     notice::send(thread, &error, move || reply.fail(errno));
 }
 
-/// A node, or with a name what has that name in it.
-type Place<'a> = (u64, Option<&'a [u8]>);
+/// A reply that any thread may send later. If it is dropped instead, it answers EIO.
+pub struct DeferredReply {
+    thread: u32,
+    reply: ReplyEmpty,
+}
 
-impl Core {
-    /// Runs a request's operation. A panic fails that request only.
-    pub fn guarded<T>(&self, operation: impl FnOnce() -> Result<T>) -> Result<T> {
-        let serving = self.serving.read();
-        if !*serving {
-            return Err(rustix::io::Errno::NOTCONN.into());
+impl DeferredReply {
+    pub fn send(self, result: Result<()>) {
+        match result {
+            Ok(()) => self.reply.ok(),
+            Err(error) => fail(self.thread, self.reply, error),
         }
-        let panicked = |_| Err(Error::Failed("an internal error stopped this operation".into()));
-        catch_unwind(AssertUnwindSafe(operation)).unwrap_or_else(panicked)
+    }
+}
+
+/// Runs each request's operation, and sends its answer or its error.
+///
+/// After the reply, the thread may rest in the listener pool for long before these methods return.
+/// So a callback must hold no file outside its operation.
+pub struct Dispatcher {
+    session: Arc<Session>,
+    serving: Arc<Serving>,
+    pool: Arc<ListenerPool>,
+    nodes: Arc<Nodes>,
+}
+
+impl Dispatcher {
+    pub fn new(parts: &Parts) -> Self {
+        Self {
+            session: parts.session.clone(),
+            serving: parts.serving.clone(),
+            pool: parts.pool.clone(),
+            nodes: parts.nodes.clone(),
+        }
     }
 
-    /// For an operation on an open file.
+    /// Runs an operation that needs no path, such as one on an open file.
     pub fn on_file<R: Reply, T>(
         &self,
         request: &Request,
@@ -82,66 +105,55 @@ impl Core {
         operation: impl FnOnce(&Caller) -> Result<T>,
         answer: impl FnOnce(R, T),
     ) {
-        let _shift = self.shifts.begin();
-        match self.guarded(|| operation(&caller(request))) {
+        let _request = self.pool.begin_request();
+        match self.serving.run(|| operation(&caller(request))) {
             Ok(value) => answer(reply, value),
             Err(error) => fail(request.pid(), reply, error),
         }
     }
 
-    /// For an operation that works out a path.
+    /// Runs an operation with a claim on its target's path. It runs again after each wait for
+    /// another program's transaction.
     pub fn on_path<R: Reply, T>(
         &self,
         request: &Request,
         reply: R,
-        place: Place,
+        target: Target,
         operation: impl FnMut(&Caller) -> Result<T>,
         answer: impl FnOnce(R, T),
     ) {
-        // No node has the id 0.
-        self.on_paths(request, reply, (Access::Use, [place, (0, None)]), operation, answer);
+        let claimed =
+            |caller: &Caller| self.with_claim(caller, Access::Use, [Some(target), None], operation);
+        self.on_file(request, reply, claimed, answer);
     }
 
-    /// For an operation that works out two paths.
+    /// Runs an operation with a claim on two paths, as `on_path` does on one.
     pub fn on_paths<R: Reply, T>(
         &self,
         request: &Request,
         reply: R,
-        (access, places): (Access, [Place; 2]),
-        mut operation: impl FnMut(&Caller) -> Result<T>,
+        access: Access,
+        targets: [Target; 2],
+        operation: impl FnMut(&Caller) -> Result<T>,
         answer: impl FnOnce(R, T),
     ) {
-        let claimed = |caller: &Caller| {
-            self.session.on_paths(caller, access, || self.paths_of(places), || operation(caller))
-        };
+        let claimed =
+            |caller: &Caller| self.with_claim(caller, access, targets.map(Some), operation);
         self.on_file(request, reply, claimed, answer);
     }
 
-    fn paths_of(&self, places: [Place; 2]) -> [Option<RelPath>; 2] {
-        let nodes = self.nodes.lock();
-        places.map(|(id, name)| {
-            let path = nodes.path(id)?;
-            Some(name.map_or(path.clone(), |name| path.join(name)))
-        })
-    }
-
-    /// For reading a directory, which fills the reply as it goes.
+    /// Runs an operation that reads a directory, and fills the reply as it goes.
     pub fn on_listing(
         &self,
         request: &Request,
-        id: u64,
-        offset: u64,
         mut reply: ReplyDirectoryPlus,
+        dir: Target,
+        mut operation: impl FnMut(&Caller, &mut ReplyDirectoryPlus) -> Result<()>,
     ) {
-        let _shift = self.shifts.begin();
-        let listed = self.guarded(|| {
-            let caller = caller(request);
-            let paths = || self.paths_of([(id, None), (0, None)]);
-            self.session.on_paths(&caller, Access::Use, paths, || {
-                self.list(&caller, id, offset, |next, name, found| {
-                    answers::add(&mut reply, next, name, found)
-                })
-            })
+        let _request = self.pool.begin_request();
+        let listed = self.serving.run(|| {
+            let fill = |caller: &Caller| operation(caller, &mut reply);
+            self.with_claim(&caller(request), Access::Use, [Some(dir), None], fill)
         });
         match listed {
             Ok(()) => reply.ok(),
@@ -149,17 +161,31 @@ impl Core {
         }
     }
 
-    /// For taking a lock, which another thread may answer later.
-    pub fn on_lock(self: &Arc<Self>, request: &Request, wanted: Wanted, reply: ReplyEmpty) {
-        let (thread, _shift) = (request.pid(), self.shifts.begin());
-        let answer = move |result: Result<()>| match result {
-            Ok(()) => reply.ok(),
-            Err(error) => fail(thread, reply, error),
-        };
-        // After a panic the dropped reply answers EIO.
-        let _ = self.guarded(|| {
-            self.lock(&caller(request), wanted, answer);
+    /// Runs an operation that sends the reply itself, perhaps later and from another thread.
+    pub fn deferred(
+        &self,
+        request: &Request,
+        reply: ReplyEmpty,
+        operation: impl FnOnce(&Caller, DeferredReply),
+    ) {
+        let _request = self.pool.begin_request();
+        let reply = DeferredReply { thread: request.pid(), reply };
+        let ran = self.serving.run(|| {
+            operation(&caller(request), reply);
             Ok(())
         });
+        if let Err(error) = ran {
+            log::debug!("a request's reply was dropped, which answers EIO: {error}");
+        }
+    }
+
+    fn with_claim<T>(
+        &self,
+        caller: &Caller,
+        access: Access,
+        targets: [Option<Target>; 2],
+        mut operation: impl FnMut(&Caller) -> Result<T>,
+    ) -> Result<T> {
+        self.session.on_paths(caller, access, || self.nodes.paths_of(targets), || operation(caller))
     }
 }

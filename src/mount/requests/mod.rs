@@ -1,6 +1,8 @@
-//! Receiving and answering requests.
+//! Receiving the kernel's requests, and answering each exactly once.
 
-pub mod adapter;
-pub mod answers;
-pub mod dispatch;
-pub mod notice;
+mod adapter;
+mod answers;
+mod dispatch;
+mod notice;
+
+pub use adapter::Adapter;

@@ -1,4 +1,4 @@
-//! Telling a writer why, on its own standard error.
+//! Telling a writer why its call failed, on its own standard error.
 //!
 //! No request handler may do this: if that stream is a file in a mount, even closing a copy of its
 //! descriptor sends a request. A thread does it, and the reply goes out when it is done or late.
@@ -14,16 +14,37 @@ use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags};
 use rustix::termios::{self, LocalModes};
 
-use crate::types::Error;
+use crate::types::{Error, MountTable};
 use crate::workspace::Process;
 
+/// How long a reply waits for its notice.
 const DEADLINE: Duration = Duration::from_millis(500);
-/// Writers that never read their standard error must not use up threads.
+/// How many notices may be under way. Writers that never read their standard error must not use up
+/// threads.
 const MOST_AT_ONCE: usize = 256;
 
 static SENDING: AtomicUsize = AtomicUsize::new(0);
 
+/// Counts one notice in `SENDING` until it is dropped.
+struct Sending;
+
+impl Sending {
+    fn begin() -> Self {
+        SENDING.fetch_add(1, Ordering::Relaxed);
+        Self
+    }
+}
+
+impl Drop for Sending {
+    fn drop(&mut self) {
+        SENDING.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
 /// Sends the notice of an error to the process that `thread` belongs to, then calls `reply`.
+///
+/// If no thread can start, `reply` is dropped, which answers EIO. A panic while writing costs only
+/// the notice.
 pub fn send(thread: u32, error: &Error, reply: impl FnOnce() + Send + 'static) {
     let mut text = format!("kaizafs: {error}\n");
     if let Error::Refused(_) = error {
@@ -32,21 +53,30 @@ pub fn send(thread: u32, error: &Error, reply: impl FnOnce() + Send + 'static) {
     if SENDING.load(Ordering::Relaxed) >= MOST_AT_ONCE {
         return reply();
     }
-    // If no thread can start, the dropped reply answers EIO.
-    let _ = thread::Builder::new().spawn(move || {
+    spawn(move || {
         let (done, finished) = crossbeam_channel::bounded::<()>(0);
-        let _ = thread::Builder::new().spawn(move || {
-            SENDING.fetch_add(1, Ordering::Relaxed);
-            // `kaizafs why` has the notice for a writer that cannot be reached.
-            let _ = write(thread, &text);
-            SENDING.fetch_sub(1, Ordering::Relaxed);
-            drop(done);
+        spawn(move || {
+            let _done = done;
+            let _sending = Sending::begin();
+            if let Err(error) = write(thread, &text) {
+                // `kaizafs why` has the notice for a writer that cannot be reached.
+                log::debug!("cannot send a notice to thread {thread}: {error}");
+            }
         });
-        let _ = finished.recv_timeout(DEADLINE);
+        if finished.recv_timeout(DEADLINE).is_err_and(|error| error.is_timeout()) {
+            log::debug!("the reply to thread {thread} goes out before its notice");
+        }
         reply();
     });
 }
 
+fn spawn(work: impl FnOnce() + Send + 'static) {
+    if let Err(error) = thread::Builder::new().spawn(work) {
+        log::warn!("cannot start a thread to send a notice: {error}");
+    }
+}
+
+/// Writes to a process's standard error, unless that could block or would garble its screen.
 fn write(thread: u32, text: &str) -> io::Result<()> {
     let pid = Process::of(thread).ok_or(io::ErrorKind::NotFound)?.pid;
     if pid == std::process::id() || !is_safe_to_write(pid)? {
@@ -61,8 +91,8 @@ fn write(thread: u32, text: &str) -> io::Result<()> {
     if !(kind.is_fifo() || kind.is_socket() || kind.is_file() || reads_lines()) {
         return Ok(());
     }
-    let patience = Timespec { tv_sec: 0, tv_nsec: DEADLINE.as_nanos() as _ };
-    match rustix::event::poll(&mut [PollFd::new(&stream, PollFlags::OUT)], Some(&patience))? {
+    let timeout = Timespec { tv_sec: 0, tv_nsec: DEADLINE.as_nanos() as _ };
+    match rustix::event::poll(&mut [PollFd::new(&stream, PollFlags::OUT)], Some(&timeout))? {
         0 => Ok(()),
         _ => stream.write_all(text.as_bytes()),
     }
@@ -76,15 +106,17 @@ fn is_safe_to_write(pid: u32) -> io::Result<bool> {
     };
     let writable =
         i32::from_str_radix(field("flags:"), 8).is_ok_and(|flags| flags & libc::O_ACCMODE != 0);
-    let is_on_fuse = |process: &str| {
-        let table = fs::read(format!("/proc/{process}/mountinfo")).unwrap_or_default();
-        String::from_utf8_lossy(&table).lines().any(|mount| {
-            mount.split(' ').next() == Some(field("mnt_id:")) && mount.contains(" - fuse")
-        })
+    let mount_id = field("mnt_id:").parse().ok();
+    let is_on_fuse = |table: MountTable| {
+        table.0.iter().any(|mount| Some(mount.id) == mount_id && mount.is_fuse())
     };
-    Ok(writable && !is_on_fuse(&pid.to_string()) && !is_on_fuse("self"))
+    Ok(writable
+        && !is_on_fuse(MountTable::of_process(pid)?)
+        && !is_on_fuse(MountTable::of_this_process()?))
 }
 
+/// Opens a process's standard error.
+///
 /// A copy of the descriptor reaches sockets too. Where the kernel allows copies from descendants
 /// only, the file is opened again, which root never does on another's behalf.
 fn standard_error(pid: u32) -> io::Result<File> {

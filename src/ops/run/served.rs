@@ -12,7 +12,7 @@ use rustix::io::Errno;
 
 use super::dispatch;
 use crate::history::{self, Audience, PlanFile};
-use crate::mount::{Served, View};
+use crate::mount::{Served, ServedFile};
 use crate::ops::request::{Asked, REQUEST_FILE};
 use crate::state::Standing;
 use crate::types::{PlanId, RelPath, Result};
@@ -104,8 +104,8 @@ fn json(value: &impl serde::Serialize) -> Result<Body> {
     Ok((serde_json::to_string_pretty(value).map_err(io::Error::from)? + "\n").into_bytes().into())
 }
 
-fn dir<T: ToString>(names: impl IntoIterator<Item = T>) -> View {
-    View::Dir(names.into_iter().map(|name| name.to_string().into_bytes()).collect())
+fn dir<T: ToString>(names: impl IntoIterator<Item = T>) -> ServedFile {
+    ServedFile::Dir(names.into_iter().map(|name| name.to_string().into_bytes()).collect())
 }
 
 impl Served for Views {
@@ -122,9 +122,9 @@ impl Served for Views {
         })
     }
 
-    fn view(&self, path: &RelPath) -> Result<View> {
+    fn make(&self, path: &RelPath) -> Result<ServedFile> {
         let (session, workspace) = (&self.session, &self.session.workspace);
-        let file = |body: Body| View::File(Arc::new(body));
+        let file = |body: Body| ServedFile::File(Arc::new(body));
         Ok(match self.node(path).ok_or(Errno::NOENT)? {
             Node::Top => dir([GUIDE, LEDGER, SESSION_FILE, TASK_INDEX, REQUEST_FILE, "plans"]),
             Node::Guide => file(include_bytes!("guide.md").to_vec().into()),
@@ -141,7 +141,7 @@ impl Served for Views {
                 let index = BTreeMap::from([("tasks", crate::ops::task::all(workspace)?)]);
                 file(serde_saphyr::to_string(&index).map_err(io::Error::other)?.into_bytes().into())
             }
-            Node::Request => View::Requests,
+            Node::Request => ServedFile::Requests,
             Node::Plans => dir(workspace
                 .law()?
                 .state
@@ -152,7 +152,7 @@ impl Served for Views {
             Node::Links { active } => {
                 dir(history::link_names(&workspace.law()?.state, active).into_keys())
             }
-            Node::Link(id) => View::Link(format!("../{id}").into_bytes()),
+            Node::Link(id) => ServedFile::Link(format!("../{id}").into_bytes()),
             Node::Plan => dir(PlanFile::ALL.map(PlanFile::name)),
             Node::PlanFile(standing, which) => file(self.plan_file(path, &standing, which)?),
         })

@@ -1,0 +1,47 @@
+//! Invalidating what the kernel has cached.
+//!
+//! Dropping attributes takes no lock in the kernel, and is safe anywhere. Expiring a name or
+//! dropping a file's pages can wait for a request, so no thread that answers requests does those.
+
+use std::ffi::OsStr;
+use std::io;
+use std::os::unix::ffi::OsStrExt;
+use std::sync::OnceLock;
+
+use fuser::{INodeNo, Notifier};
+
+/// The kernel's caches of one mount. Until it is connected there are none, and calls do nothing.
+#[derive(Default)]
+pub struct KernelCache(OnceLock<Notifier>);
+
+impl KernelCache {
+    pub fn connect(&self, notifier: Notifier) {
+        self.0.get_or_init(|| notifier);
+    }
+
+    pub fn invalidate_attributes(&self, id: u64) {
+        self.notify(|kernel| kernel.inval_inode(INodeNo(id), -1, 0));
+    }
+
+    /// Drops a file's content or a directory's listing, and its attributes too.
+    pub fn invalidate_pages(&self, id: u64) {
+        self.notify(|kernel| kernel.inval_inode(INodeNo(id), 0, 0));
+    }
+
+    /// Has the kernel look a name up again before its next use.
+    pub fn expire_name(&self, dir: u64, name: &[u8]) {
+        let dir = INodeNo(dir);
+        let name = OsStr::from_bytes(name);
+        // Invalidating a name also detaches what a sandbox has mounted on it, so that is only for
+        // kernels that cannot expire one.
+        self.notify(|kernel| {
+            kernel.expire_entry(dir, name).or_else(|_| kernel.inval_entry(dir, name))
+        });
+    }
+
+    fn notify(&self, send: impl FnOnce(&Notifier) -> io::Result<()>) {
+        if let Some(Err(error)) = self.0.get().map(send) {
+            log::debug!("the kernel had nothing to invalidate: {error}");
+        }
+    }
+}
