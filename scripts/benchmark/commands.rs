@@ -53,7 +53,7 @@ pub fn age(bench: &Bench, plan: &str) {
         .remove(0);
     let version = |n: usize| {
         let content = Some(workspace.versions.put(&n.to_string().into_bytes()).unwrap());
-        Version { mode: FileMode(0o100644), content }
+        Version { mode: FileMode(0o100644), content: content.map(Into::into) }
     };
     let versions: Vec<_> = (0..1_000).map(version).collect();
     for round in 0..1_000 {

@@ -11,7 +11,7 @@ use crate::ledger::{ChangeFacts, Entry, Warning};
 use crate::plan::Kind;
 use crate::policy::{Zone, task_of_note};
 use crate::state::{Ending, Standing};
-use crate::types::{Code, Digest, Level, PlanId, Refusal, RelPath};
+use crate::types::{AnyDigest, Code, Digest, Level, PlanId, Refusal, RelPath};
 
 /// A request that has passed gates 1 to 3.
 #[derive(Clone, Debug)]
@@ -66,8 +66,11 @@ pub fn mark(finding: &Finding) -> Digest {
 
 /// The mark of a line in a file that git ignores is keyed, like the file's hash.
 fn is_accepted(law: &Law, path: &RelPath, mark: Digest) -> bool {
-    let keyed = law.hash_key.as_ref().map(|key| key.sign(&mark.0));
-    keyed.into_iter().chain([mark]).any(|mark| law.state.accepted.contains(&(path.clone(), mark)))
+    let keyed = law.hash_key.as_ref().map(|key| AnyDigest::from(key.keyed(&mark)));
+    keyed
+        .into_iter()
+        .chain([mark.into()])
+        .any(|mark| law.state.accepted.contains(&(path.clone(), mark)))
 }
 
 impl Admission {
@@ -275,7 +278,8 @@ impl Permit {
 
     /// Refuses a change in a review zone until an approver has accepted it.
     pub fn require_review(&self, law: &Law, entry: &Entry) -> Result<(), Refusal> {
-        let accepted = || law.state.accepted.contains(&(self.path().clone(), review_mark(entry)));
+        let accepted =
+            || law.state.accepted.contains(&(self.path().clone(), review_mark(entry).into()));
         if !self.needs_review() || accepted() {
             return Ok(());
         }

@@ -5,6 +5,7 @@ use rustix::fs::FileType;
 use super::*;
 use crate::inspect::{Change, Progress};
 use crate::ledger::{self, ChangeFacts, Entry, Tool};
+use crate::sign::Secret;
 use crate::tests::{STUB, Scratch, path};
 use crate::types::Digest;
 
@@ -123,12 +124,13 @@ fn a_warrant_needs_its_statement_and_covers_its_path_alone() {
 
 #[test]
 fn a_review_mark_tells_changes_of_attributes_apart() {
+    let key = Secret::new("key").unwrap();
     let entry = |hash: &str| {
-        let attributes = Some(Digest::of(hash));
+        let attributes = Some(key.keyed(&Digest::of(hash)));
         Entry::new(Tool::Xattr).with(ChangeFacts { attributes, ..ChangeFacts::default() })
     };
     // Signed statements have marks in them, so the text that is hashed can never change.
-    let hashed = format!(r#"["xattr",null,null,null,null]"{}""#, Digest::of("one"));
+    let hashed = format!(r#"["xattr",null,null,null,null]"{}""#, key.keyed(&Digest::of("one")));
     assert_eq!(review_mark(&entry("one")), Digest::of(hashed));
     assert_ne!(review_mark(&entry("one")), review_mark(&entry("two")));
     assert_ne!(review_mark(&entry("one")), review_mark(&Entry::new(Tool::Xattr)));

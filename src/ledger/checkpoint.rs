@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{Entry, Facts, Tool};
-use crate::types::{Digest, Level, PlanId};
+use crate::types::{Digest, KeyedDigest, Level, PlanId};
 
 #[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -55,7 +55,7 @@ pub struct CheckResult {
     pub status: Option<u8>,
     pub millis: u64,
     /// The keyed hash under which the store has what it printed.
-    pub output: Digest,
+    pub output: KeyedDigest,
 }
 
 impl CheckResult {

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
-use crate::types::{Digest, PlanId, Protection, Role};
+use crate::types::{Digest, KeyedDigest, PlanId, Protection, Role};
 
 /// A struct whose fields are keys of an entry's `detail`.
 pub trait Facts: Serialize {}
@@ -67,7 +67,7 @@ pub struct ChangeFacts {
     /// It waits for review, and builds on the waiting change whose line has this hash.
     pub replaces: Option<Digest>,
     /// A keyed hash of the owner and xattrs that it sets, where it needs review.
-    pub attributes: Option<Digest>,
+    pub attributes: Option<KeyedDigest>,
 }
 
 impl Facts for ChangeFacts {}

@@ -9,7 +9,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::detail::{ChangeFacts, Detail, DriftFacts, Facts, SyncFacts, is_default};
 use crate::sign::{PublicKey, Signature};
-use crate::types::{Code, DeviceId, Digest, PlanId, RelPath, SessionId, WorktreeName};
+use crate::types::{
+    AnyDigest, Code, DeviceId, Digest, KeyedDigest, PlanId, RelPath, SessionId, WorktreeName,
+};
 
 /// What an entry is about.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -133,7 +135,7 @@ impl<'de> Deserialize<'de> for FileMode {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Version {
     pub mode: FileMode,
-    pub content: Option<Digest>,
+    pub content: Option<AnyDigest>,
 }
 
 impl Version {
@@ -216,16 +218,16 @@ pub struct Entry {
     pub from: Option<RelPath>,
     pub mode: Option<FileMode>,
     pub before_mode: Option<FileMode>,
-    pub before: Option<Digest>,
-    pub after: Option<Digest>,
-    /// `before` and `after` are keyed hashes.
+    pub before: Option<AnyDigest>,
+    pub after: Option<AnyDigest>,
+    /// `before` and `after` are keyed hashes. In drift, either may be keyed whatever this says.
     #[serde(default, skip_serializing_if = "is_default")]
     pub keyed: bool,
     /// The refused content ends where the writer was stopped.
     #[serde(default, skip_serializing_if = "is_default")]
     pub partial: bool,
     /// The keyed hash under which the store has the refusal's full text.
-    pub notice: Option<Digest>,
+    pub notice: Option<KeyedDigest>,
     /// How many identical refusals this entry stands for, if more than one.
     pub count: Option<u64>,
     #[serde(default, skip_serializing_if = "is_default")]

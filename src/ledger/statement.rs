@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Detail, Entry, Head, Step, SyncFacts, Tool};
 use crate::sign::{PublicKey, Signature};
-use crate::types::{DeviceId, Digest, PlanId, RelPath, SessionId};
+use crate::types::{AnyDigest, DeviceId, Digest, PlanId, RelPath, SessionId};
 
 /// A signed act of authority. Its id is the SHA-256 of its text.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -123,7 +123,7 @@ pub enum Act {
         entry: Digest,
         path: RelPath,
         /// The marks of the objections that are set aside.
-        marks: Vec<Digest>,
+        marks: Vec<AnyDigest>,
     },
     Reject {
         entry: Digest,

@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use super::pack::Pack;
 use super::{Store, Version};
 use crate::sign::Secret;
-use crate::types::{Content, Digest, Hasher, Result};
+use crate::types::{AnyDigest, Content, Digest, Hasher, KeyedDigest, Result};
 
 /// A zstd frame.
 const CHUNK: u8 = b'Z';
@@ -102,15 +102,16 @@ impl Versions {
     }
 
     /// The keyed hash of the content with this SHA-256.
-    pub fn keyed(&self, digest: &Digest) -> Digest {
-        self.key.sign(&digest.0)
+    pub fn keyed(&self, digest: &Digest) -> KeyedDigest {
+        self.key.keyed(digest)
     }
 
     /// Lets stored content be found by its keyed hash, and returns that.
-    pub fn put_keyed(&self, digest: &Digest) -> io::Result<Digest> {
+    pub fn put_keyed(&self, digest: &Digest) -> io::Result<KeyedDigest> {
         let keyed = self.keyed(digest);
-        if !self.pack.contains(&keyed)? {
-            self.pack.put(ALIAS, keyed, &digest.0)?;
+        let name = record_name(keyed.into());
+        if !self.pack.contains(&name)? {
+            self.pack.put(ALIAS, name, &digest.0)?;
         }
         Ok(keyed)
     }
@@ -126,7 +127,11 @@ impl Versions {
     }
 
     /// Finds content by its plain or its keyed hash.
-    pub fn get(&self, name: &Digest) -> io::Result<Stored<'_>> {
+    pub fn get(&self, hash: &(impl Into<AnyDigest> + Copy)) -> io::Result<Stored<'_>> {
+        self.get_record(&record_name((*hash).into()))
+    }
+
+    fn get_record(&self, name: &Digest) -> io::Result<Stored<'_>> {
         let (kind, payload) = self.record(name)?;
         let mut stored =
             Stored { versions: self, digest: *name, chunks: Vec::new(), last: Mutex::new(None) };
@@ -145,16 +150,16 @@ impl Versions {
             }
             _ => {
                 let plain = payload.try_into().ok().map(Digest);
-                let plain = plain.filter(|plain| self.keyed(plain) == *name);
-                return self.get(&plain.ok_or_else(|| damaged(name))?);
+                let plain = plain.filter(|plain| *self.keyed(plain).as_bytes() == name.0);
+                return self.get_record(&plain.ok_or_else(|| damaged(name))?);
             }
         }
         Ok(stored)
     }
 
     /// Reads a whole version into memory. Only for content that is known to be small.
-    pub fn read(&self, name: &Digest) -> io::Result<Vec<u8>> {
-        Ok(self.get(name)?.read(0, usize::MAX)?.into_owned())
+    pub fn read(&self, hash: &(impl Into<AnyDigest> + Copy)) -> io::Result<Vec<u8>> {
+        Ok(self.get(hash)?.read(0, usize::MAX)?.into_owned())
     }
 
     /// Whether the two are the same, though one's hash may be keyed.
@@ -163,15 +168,22 @@ impl Versions {
         a == b || keyed(a) == b || a == keyed(b)
     }
 
-    /// The plain hash that a keyed one stands for.
-    pub fn plain(&self, keyed: &Digest) -> Option<Digest> {
-        let (_, payload) = self.record(keyed).ok().filter(|(kind, _)| *kind == ALIAS)?;
+    /// The plain hash that `hash` stands for, if it is a keyed one that the store knows.
+    pub fn plain(&self, hash: AnyDigest) -> Option<Digest> {
+        let (_, payload) =
+            self.record(&record_name(hash)).ok().filter(|(kind, _)| *kind == ALIAS)?;
         payload.try_into().ok().map(Digest)
     }
 
-    /// The version with its keyed hash.
+    /// As [`Self::put_keyed`], for a hash that may be keyed already.
+    pub fn make_keyed(&self, hash: AnyDigest) -> io::Result<KeyedDigest> {
+        self.put_keyed(&self.plain(hash).unwrap_or(record_name(hash)))
+    }
+
+    /// The version with its hash keyed. One that was keyed already then stands for no content.
     pub fn conceal(&self, version: Option<Version>) -> Option<Version> {
-        version.map(|it| Version { content: it.content.map(|plain| self.keyed(&plain)), ..it })
+        let keyed = |hash| self.keyed(&record_name(hash)).into();
+        version.map(|it| Version { content: it.content.map(keyed), ..it })
     }
 
     /// Scans the pack for the names of its whole chunks, and the parts of its other whole records.
@@ -181,7 +193,7 @@ impl Versions {
         self.pack.scan(|kind, name, payload| {
             if kind == CHUNK {
                 chunks.extend((!rehash || self.chunk(&name, payload).is_ok()).then_some(name));
-            } else if !rehash || self.get(&name).is_ok_and(|stored| stored.is_whole()) {
+            } else if !rehash || self.get_record(&name).is_ok_and(|stored| stored.is_whole()) {
                 let names = payload.chunks(36).filter_map(|part| part.first_chunk().copied());
                 made_of.insert(name, names.map(Digest).collect());
             }
@@ -191,7 +203,7 @@ impl Versions {
     }
 
     /// The names of all content that is here whole, by checksums or, with `rehash`, by its hash.
-    pub fn intact(&self, rehash: bool) -> io::Result<HashSet<Digest>> {
+    pub fn intact(&self, rehash: bool) -> io::Result<HashSet<AnyDigest>> {
         let (mut whole, made_of) = self.scan_parts(rehash)?;
         // Lists first, and then the aliases that stand for them.
         for _ in 0..2 {
@@ -201,7 +213,7 @@ impl Versions {
                 }
             }
         }
-        Ok(whole)
+        Ok(whole.into_iter().map(|name| AnyDigest::from_bytes(name.0)).collect())
     }
 
     /// Whether no other process has the versions open.
@@ -211,7 +223,7 @@ impl Versions {
 
     /// Drops `old` content, but for what `live` or any other content is made of, and damaged
     /// records. Returns how many bytes that freed. See [`Pack::retain`].
-    pub fn drop_all(&self, old: HashSet<Digest>, live: HashSet<Digest>) -> io::Result<u64> {
+    pub fn drop_all(&self, old: HashSet<AnyDigest>, live: HashSet<AnyDigest>) -> io::Result<u64> {
         let (_, made_of) = self.scan_parts(false)?;
         let with_parts = |mut names: HashSet<Digest>| {
             for _ in 0..2 {
@@ -220,9 +232,9 @@ impl Versions {
             }
             names
         };
-        let old = with_parts(old);
+        let old = with_parts(old.into_iter().map(record_name).collect());
         let others = made_of.keys().filter(|name| !old.contains(name)).copied();
-        let live = with_parts(live.into_iter().chain(others).collect());
+        let live = with_parts(live.into_iter().map(record_name).chain(others).collect());
         self.pack.retain(|name| live.contains(name) || !old.contains(name))
     }
 
@@ -233,6 +245,11 @@ impl Versions {
     pub fn index(&self) -> io::Result<()> {
         self.pack.index()
     }
+}
+
+/// The name of the record that a hash finds: content for a plain hash, an alias for a keyed one.
+fn record_name(hash: AnyDigest) -> Digest {
+    Digest(hash.to_bytes())
 }
 
 fn damaged(name: &Digest) -> io::Error {
@@ -319,6 +336,16 @@ mod tests {
             assert_eq!(stored.read(0, usize::MAX).unwrap(), sample.as_slice());
             assert_eq!(stored.read(70_001, 9_000).unwrap(), sample.read(70_001, 9_000).unwrap());
         }
+    }
+
+    #[test]
+    fn a_hash_that_is_keyed_already_is_not_keyed_again() {
+        let home = tempfile::tempdir().unwrap();
+        let versions = Versions::open(&store(&home)).unwrap();
+        let plain = versions.put(&text(3)).unwrap();
+        let keyed = versions.make_keyed(plain.into()).unwrap();
+        assert_eq!(keyed, versions.keyed(&plain));
+        assert_eq!(versions.make_keyed(keyed.into()).unwrap(), keyed);
     }
 
     #[test]

@@ -3,7 +3,7 @@
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::Sha256;
 
-use crate::types::{Context, Digest, Result};
+use crate::types::{Context, Digest, KeyedDigest, Result};
 
 #[derive(Clone)]
 pub struct Secret(Hmac<Sha256>);
@@ -20,6 +20,11 @@ impl Secret {
 
     pub fn sign(&self, message: &[u8]) -> Digest {
         Digest(self.0.clone().chain_update(message).finalize().into_bytes().into())
+    }
+
+    /// The keyed hash of the content with this plain one.
+    pub fn keyed(&self, plain: &Digest) -> KeyedDigest {
+        KeyedDigest::from_hmac(self.sign(&plain.0))
     }
 
     /// Whether `signature` is this secret's over `message`. It compares in constant time.

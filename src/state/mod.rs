@@ -26,7 +26,8 @@ use crate::plan::Plan;
 use crate::policy::Policy;
 use crate::sign::{PublicKey, Signature};
 use crate::types::{
-    Code, DeviceId, Digest, IdPrefix, InputError, Level, PlanId, Refusal, RelPath, Scope, SessionId,
+    AnyDigest, Code, DeviceId, Digest, IdPrefix, InputError, Level, PlanId, Refusal, RelPath,
+    Scope, SessionId,
 };
 
 /// What the ledger's statements and citations add up to.
@@ -49,7 +50,7 @@ pub struct State {
     /// The last statement in the chain.
     pub newest: Option<Digest>,
     /// The objections that an approver has set aside, by path and mark.
-    pub accepted: HashSet<(RelPath, Digest)>,
+    pub accepted: HashSet<(RelPath, AnyDigest)>,
     /// The refusals that an approver has accepted or rejected, by their line's hash.
     pub reviewed: HashSet<Digest>,
     /// The documents that say what approvers have adopted.

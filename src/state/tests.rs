@@ -142,11 +142,11 @@ fn approval(plan: PlanId) -> Act {
 /// The acceptance of a refusal at `path`. The path's hash stands for its line and its objection.
 fn acceptance(path: &str) -> Act {
     let path = RelPath::ROOT.join(path);
-    Act::Accept { entry: Digest::of(&path), marks: vec![Digest::of(&path)], path }
+    Act::Accept { entry: Digest::of(&path), marks: vec![Digest::of(&path).into()], path }
 }
 
 fn is_accepted(state: &State, path: &str) -> bool {
-    state.accepted.contains(&(RelPath::ROOT.join(path), Digest::of(path)))
+    state.accepted.contains(&(RelPath::ROOT.join(path), Digest::of(path).into()))
 }
 
 fn seen_up_to(seq: u64) -> Heads {

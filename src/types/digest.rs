@@ -9,7 +9,7 @@ use sha2::{Digest as _, Sha256};
 
 use super::Content;
 
-/// A SHA-256 digest, written as lowercase hex.
+/// A plain SHA-256 digest, written as lowercase hex.
 #[derive(
     Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Hash, SerializeDisplay, DeserializeFromStr,
 )]

@@ -85,7 +85,7 @@ impl Plans {
         }
         let version = Version {
             mode: FileMode(libc::S_IFREG | 0o644),
-            content: Some(self.storage.versions.put(&text)?),
+            content: Some(self.storage.versions.put(&text)?.into()),
         };
         self.committer.put(&permit, entry(Tool::Write), None, Some(version))?;
         Ok(path)

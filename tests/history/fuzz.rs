@@ -135,6 +135,6 @@ fn no_mutated_ledger_verifies_and_no_mutated_pack_gives_wrong_bytes() {
             (Workspace::open(site.clone()).unwrap(), kaizafs::types::Digest::of(&text));
         let read = workspace.versions.read(&name).ok();
         assert!(read.as_ref().is_none_or(|read| *read == text));
-        assert!(read.is_some() || !workspace.versions.intact(true).unwrap().contains(&name));
+        assert!(read.is_some() || !workspace.versions.intact(true).unwrap().contains(&name.into()));
     }
 }

@@ -11,7 +11,7 @@ use crate::ledger::{
 };
 use crate::policy::GitFile;
 use crate::state::{Documents, Signatures, read_json};
-use crate::types::{Digest, PlanId, RelPath, Result, Role, SessionId};
+use crate::types::{AnyDigest, Digest, PlanId, RelPath, Result, Role, SessionId};
 use crate::workspace::Workspace;
 
 /// The state of a replay, which takes one entry at a time.
@@ -245,7 +245,7 @@ impl<'a> Replay<'a> {
             Some(_) => {
                 // Git's own files are in no commit, so only their device need answer for them.
                 let Some(workspace) = self.workspace else { return true };
-                let read = |digest: Option<Digest>| {
+                let read = |digest: Option<AnyDigest>| {
                     digest.map_or(Ok(Vec::new()), |it| workspace.versions.read(&it))
                 };
                 read(entry.before).ok().zip(read(entry.after).ok()).is_some_and(|(old, new)| {

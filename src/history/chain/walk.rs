@@ -6,7 +6,7 @@ use super::authority::Replay;
 use super::read::Parsed;
 use super::verification::{Problem, Verification};
 use crate::ledger::{Entry, GcFacts, Head, Outcome, RecoverFacts, Tool};
-use crate::types::{DeviceId, Digest, PlanId, SessionId};
+use crate::types::{AnyDigest, DeviceId, Digest, PlanId, SessionId};
 
 /// How many faults of one chain are reported. Most of those after the first follow from it.
 const MOST_PROBLEMS: usize = 20;
@@ -26,7 +26,7 @@ pub struct Walk<'a> {
     pub needs_seal: bool,
     /// The versions that the store has intact. `None` for another device's chain, whose versions
     /// are not here.
-    pub stored: Option<HashSet<Digest>>,
+    pub stored: Option<HashSet<AnyDigest>>,
     /// By plan, the first line that names a version which is not in the store, and how many do.
     pub lost: HashMap<Option<PlanId>, (u64, u64)>,
     pub is_late: &'a (dyn Fn(&Entry) -> bool + Sync),
@@ -119,7 +119,7 @@ impl<'a> Walk<'a> {
     /// it.
     fn check_versions(&mut self, number: u64, entry: &Entry) {
         let is_lost =
-            |digest: &Digest| self.stored.as_ref().is_some_and(|all| !all.contains(digest));
+            |digest: &AnyDigest| self.stored.as_ref().is_some_and(|all| !all.contains(digest));
         if entry.landed() && entry.before.iter().chain(&entry.after).any(is_lost) {
             self.lost.entry(entry.plan_hash).or_insert((number, 0)).1 += 1;
         }

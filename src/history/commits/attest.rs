@@ -23,7 +23,8 @@ pub fn attest_uncommitted(
     sides: [(u32, Vec<u8>); 2],
 ) -> Result<bool> {
     let [old, new] = sides.map(|(mode, bytes)| {
-        let version = Version { mode: FileMode(mode).in_git(), content: Some(Digest::of(&bytes)) };
+        let version =
+            Version { mode: FileMode(mode).in_git(), content: Some(Digest::of(&bytes).into()) };
         Side { version: Some(version), text: Some(bytes) }
     });
     let route = RecordedChanges::new(workspace)?.at(path)?.explain(&old, &new)?;

@@ -198,7 +198,8 @@ impl Repository {
 
     fn side(&mut self, blob: &Option<Blob>) -> Result<Side> {
         let Some(Blob { mode, id }) = blob else { return Ok(Side::default()) };
-        let version = |digest| Some(Version { mode: FileMode(*mode), content: Some(digest) });
+        let version =
+            |digest: Digest| Some(Version { mode: FileMode(*mode), content: Some(digest.into()) });
         if *mode == SUBMODULE {
             return Ok(Side { version: version(Digest::of(id)), text: None });
         }

@@ -11,7 +11,7 @@ use crate::ledger::{ChangeFacts, DriftFacts, Filter, Outcome, Step, Tool, Versio
 use crate::plan::Kind;
 use crate::policy::Zone;
 use crate::state::State;
-use crate::types::{Digest, RelPath, Result};
+use crate::types::{AnyDigest, Digest, RelPath, Result};
 use crate::workspace::Workspace;
 
 /// Every device's changes that have authority.
@@ -140,7 +140,7 @@ impl<'a> RecordedChanges<'a> {
     /// has that.
     fn plain(&self, version: Option<Version>) -> Option<Version> {
         let versions = &self.workspace.versions;
-        let plain = |name| versions.plain(&name).unwrap_or(name);
+        let plain = |hash| versions.plain(hash).map_or(hash, AnyDigest::from);
         in_git(version).map(|it| Version { content: it.content.map(plain), ..it })
     }
 }

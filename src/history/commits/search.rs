@@ -69,7 +69,7 @@ impl Edges<'_> {
             let as_in_lfs = side.version.zip(side.lfs_object());
             self.workspace.versions.same(side.version, version)
                 || as_in_lfs.is_some_and(|(it, content)| {
-                    version == Some(Version { content: Some(content), ..it })
+                    version == Some(Version { content: Some(content.into()), ..it })
                 })
         };
         let is_converted = |side: &Side, version: Option<Version>| {

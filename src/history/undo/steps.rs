@@ -85,7 +85,7 @@ pub fn steps(
             later_work.insert(path.clone());
         }
         let plain = |digest| {
-            workspace.versions.get(&digest).map(|stored| stored.digest).map_err(|_| {
+            workspace.versions.get(&digest).map(|stored| stored.digest.into()).map_err(|_| {
                 let cause = format!("the store no longer has the earlier version of {path}");
                 InputError::new(cause)
                     .hint("`kaizafs gc` drops those of old plans. Nothing was changed.")

@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use super::{Index, worktree_key};
 use crate::ledger::database::from_sql;
 use crate::ledger::{Entry, FileMode, Step, Version};
-use crate::types::{Digest, RelPath, WorktreeName};
+use crate::types::{AnyDigest, RelPath, WorktreeName};
 
 /// The version that the ledger last recorded for a path.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,10 +61,10 @@ impl Index {
     }
 
     /// The content that the ledger says is in some worktree now.
-    pub fn current_content(&self) -> io::Result<Vec<Digest>> {
-        let query = || -> rusqlite::Result<Vec<Digest>> {
+    pub fn current_content(&self) -> io::Result<Vec<AnyDigest>> {
+        let query = || -> rusqlite::Result<Vec<AnyDigest>> {
             let mut query = self.0.prepare("SELECT content FROM held WHERE content IS NOT NULL")?;
-            query.query_map([], |row| row.get(0).map(Digest))?.collect()
+            query.query_map([], |row| row.get(0).map(AnyDigest::from_bytes))?.collect()
         };
         query().map_err(from_sql)
     }
@@ -97,7 +97,7 @@ fn last_recorded(
     path: &RelPath,
 ) -> rusqlite::Result<Option<LastRecorded>> {
     let read = |row: &rusqlite::Row| {
-        let content = row.get::<_, Option<[u8; 32]>>(1)?.map(Digest);
+        let content = row.get::<_, Option<[u8; 32]>>(1)?.map(AnyDigest::from_bytes);
         let mode = row.get::<_, Option<u32>>(0)?.map(FileMode);
         Ok(LastRecorded { version: mode.map(|mode| Version { mode, content }), time: row.get(2)? })
     };
@@ -131,7 +131,7 @@ pub(super) fn record_versions(db: &Connection, seq: u64, entry: &Entry) -> rusql
             worktree,
             path.as_bytes(),
             after.map(|version| version.mode.0),
-            after.and_then(|version| version.content).map(|digest| digest.0),
+            after.and_then(|version| version.content).map(AnyDigest::to_bytes),
             entry.timestamp.as_millisecond(),
         ])?;
     }

@@ -8,7 +8,7 @@ use serde::Serialize;
 
 use crate::history::{self, Progress};
 use crate::ledger::{Entry, GcFacts, Tool};
-use crate::types::{Code, Digest, PlanId, Refusal, Result, SessionId};
+use crate::types::{AnyDigest, Code, PlanId, Refusal, Result, SessionId};
 use crate::workspace::{Caller, Workspace};
 
 #[derive(Serialize)]
@@ -34,7 +34,7 @@ pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
 
     // A plan that was widened lives on in the one that replaced it.
     let task = |plan: Option<PlanId>| plan.and_then(|id| law.state.current(id)).map(|it| it.id());
-    let mut tasks = HashMap::<Option<PlanId>, (Timestamp, HashSet<Digest>)>::new();
+    let mut tasks = HashMap::<Option<PlanId>, (Timestamp, HashSet<AnyDigest>)>::new();
     let mut sessions = HashMap::<SessionId, HashSet<PlanId>>::new();
     history::walk(&workspace.ledger.path(), end, progress, |line| {
         let Ok(entry) = &line.entry else { return };

@@ -12,7 +12,8 @@ use crate::ledger::{Act, ChangeFacts, Entry, Filter, Outcome, Tool};
 use crate::sign::Signer;
 use crate::state::State;
 use crate::types::{
-    Code, Content, Context, Digest, InputError, PlanId, Refusal, RelPath, Result, Scope,
+    AnyDigest, Code, Content, Context, Digest, InputError, KeyedDigest, PlanId, Refusal, RelPath,
+    Result, Scope,
 };
 use crate::workspace::{Caller, Snapshot, Workspace};
 
@@ -138,7 +139,7 @@ fn is_acceptable(entry: &Entry) -> Option<bool> {
 }
 
 /// What tells a dropped git step from others. Its entries share their notice and their time.
-fn git_step(entry: &Entry) -> Option<(Digest, Timestamp)> {
+fn git_step(entry: &Entry) -> Option<(KeyedDigest, Timestamp)> {
     entry
         .notice
         .filter(|_| entry.facts::<ChangeFacts>().git_step)
@@ -235,7 +236,7 @@ impl Item {
 
     fn own_findings(&self, workspace: &Workspace) -> Result<Vec<Finding>> {
         let mut findings = Vec::new();
-        let stored = |digest: Option<Digest>| {
+        let stored = |digest: Option<AnyDigest>| {
             digest.map(|digest| workspace.versions.get(&digest)).transpose()
         };
         let (old, nothing) = (stored(self.entry.before)?, Vec::new());
@@ -274,7 +275,7 @@ impl Item {
             .before
             .map(|digest| versions.get(&digest))
             .transpose()?
-            .map(|stored| stored.digest);
+            .map(|stored| stored.digest.into());
         let lands = !entry.partial
             && !entry.facts::<ChangeFacts>().git_step
             && entry.from.is_none()
@@ -291,8 +292,9 @@ impl Item {
             .into());
         }
 
-        let mut marks = vec![gate::review_mark(entry)];
-        let conceal = |mark| if entry.keyed { versions.keyed(&mark) } else { mark };
+        let mut marks = vec![AnyDigest::from(gate::review_mark(entry))];
+        let conceal =
+            |mark| if entry.keyed { versions.keyed(&mark).into() } else { AnyDigest::from(mark) };
         marks.extend(self.own_findings(workspace)?.iter().map(gate::mark).map(conceal));
         let act = Act::Accept { entry: self.line, path: path.clone(), marks };
         let statement =

@@ -264,7 +264,7 @@ impl Committer {
             .map(|it| self.storage.versions.get(&it))
             .transpose()?;
         // The entry takes the plain hash, whichever found the content.
-        let content = stored.as_ref().map(|stored| stored.digest);
+        let content = stored.as_ref().map(|stored| stored.digest.into());
         let wanted = wanted.map(|version| Version { content, ..version });
         let before = found.map(|found| found.store(&self.storage.versions)).transpose()?;
 

@@ -177,7 +177,7 @@ impl Replay<'_> {
         let Accepted { permit, before, metadata, actor, .. } = accepted;
         let path = permit.path().clone();
         self.workspace.quota.reserve.require_room_to_finish(body.size())?;
-        let content = Some(self.workspace.versions.put(body)?);
+        let content = Some(self.workspace.versions.put(body)?.into());
         let after = Some(Version { mode: FileMode(metadata.mode), content });
         let found = Snapshot::take(&self.workspace.tree, &path)?;
         let now = found.as_ref().map(|found| found.store(&self.workspace.versions)).transpose()?;

@@ -53,7 +53,8 @@ pub(super) fn fold_all(storage: &Storage, law: &mut Law, lines: &[Line]) -> Resu
     let hashes: Vec<_> = read.iter().scan(Digest::default(), so_far).collect();
     let file = storage.store().checked_statements_file();
     let noted = fs::read(&file).unwrap_or_default();
-    let checked = hashes.iter().rposition(|hash| hash.0 == *noted).map_or(0, |last| last + 1);
+    let checked =
+        hashes.iter().rposition(|hash| *hash.as_bytes() == *noted).map_or(0, |last| last + 1);
 
     for (number, (_, entry, plan)) in read.iter().enumerate() {
         let entry = entry.as_ref().ok_or("a statement in it is damaged")?;
@@ -65,7 +66,7 @@ pub(super) fn fold_all(storage: &Storage, law: &mut Law, lines: &[Line]) -> Resu
         fold_with(law, entry, signatures, &documents)?;
     }
     if let Some(hash) = hashes.last().filter(|_| checked < lines.len())
-        && let Err(error) = open_private(&file).and_then(|mut file| file.write_all(&hash.0))
+        && let Err(error) = open_private(&file).and_then(|mut file| file.write_all(hash.as_bytes()))
     {
         log::debug!("the next start will check all signatures again: {error}");
     }

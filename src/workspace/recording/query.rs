@@ -6,7 +6,7 @@ use rustix::fs::FileType;
 
 use super::ledger_lock::Ledger;
 use crate::ledger::{Entry, Filter, Line, Outcome, Version};
-use crate::types::{Digest, Error, IdPrefix, InputError, Refusal, RelPath, Result, SessionId};
+use crate::types::{AnyDigest, Error, IdPrefix, InputError, Refusal, RelPath, Result, SessionId};
 use crate::workspace::storage::Storage;
 use std::sync::Arc;
 
@@ -34,7 +34,7 @@ impl Query {
     }
 
     /// The content that the ledger says is in some worktree now.
-    pub fn current_content(&self, end: u64) -> io::Result<Vec<Digest>> {
+    pub fn current_content(&self, end: u64) -> io::Result<Vec<AnyDigest>> {
         self.ledger.indexed(end)?.current_content()
     }
 
@@ -62,7 +62,7 @@ impl Query {
     }
 
     /// What the ledger says that a path has held, newest first.
-    pub fn earlier_versions(&self, path: &RelPath, kind: FileType) -> Result<Vec<Digest>> {
+    pub fn earlier_versions(&self, path: &RelPath, kind: FileType) -> Result<Vec<AnyDigest>> {
         let (path, result) = (Some(path.clone()), Some(Outcome::Ok));
         let filter = Filter { path, result, last: Some(RECALL), ..Filter::default() };
         let mut digests = Vec::new();

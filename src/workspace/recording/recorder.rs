@@ -31,7 +31,7 @@ impl Recorder {
     }
 
     /// Completes an entry about a change. The hashes of files that git does not publish are keyed,
-    /// so that the ledger does not publish them either. Those that it is given must be plain.
+    /// so that the ledger does not publish them either.
     pub(in crate::workspace) fn complete(&self, mut entry: Entry) -> io::Result<Entry> {
         entry.worktree = self.storage.site.worktree_name();
         let is_private = |path: &RelPath| self.storage.is_private(path);
@@ -43,7 +43,7 @@ impl Recorder {
         {
             entry.keyed = true;
             for digest in entry.before.iter_mut().chain(&mut entry.after) {
-                *digest = self.storage.versions.put_keyed(digest)?;
+                *digest = self.storage.versions.make_keyed(*digest)?.into();
             }
         }
         Ok(entry)

@@ -5,7 +5,7 @@ use std::sync::OnceLock;
 
 use crate::ledger::{FileMode, Tool, Version, Versions};
 use crate::tree::{Stat, Xattrs};
-use crate::types::Digest;
+use crate::types::{AnyDigest, Digest};
 use crate::workspace::Body;
 use crate::workspace::storage::Metadata;
 
@@ -58,7 +58,7 @@ impl Image {
             let digest = versions.put(&self.body)?;
             self.stored.get_or_init(|| digest);
         }
-        Ok(Version { mode: FileMode(self.stat.mode), content: self.digest() })
+        Ok(Version { mode: FileMode(self.stat.mode), content: self.digest().map(AnyDigest::from) })
     }
 }
 

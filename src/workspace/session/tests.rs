@@ -162,7 +162,7 @@ fn an_accepted_save_that_is_overtaken_stays_in_review_however_many_follow() {
     }
     let waiting = crate::ops::review::pending(&scratch.workspace).unwrap();
     let versions: Vec<_> = waiting.iter().map(|item| item.entry.after).collect();
-    assert_eq!(versions, [Some(Digest::of("accepted\n"))]);
+    assert_eq!(versions, [Some(Digest::of("accepted\n").into())]);
 }
 
 #[test]

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use crate::ledger::Versions;
-use crate::types::{Content, Digest};
+use crate::types::{AnyDigest, Content};
 
 pub const IN_MEMORY: u64 = 1 << 20;
 const PAGE: usize = 4096;
@@ -21,7 +21,7 @@ pub enum Body {
     Borrowed(Arc<File>, u64),
     Spilled(Arc<File>, u64),
     /// A version in the store, and its size.
-    Stored(Arc<Versions>, Digest, u64),
+    Stored(Arc<Versions>, AnyDigest, u64),
 }
 
 impl Default for Body {

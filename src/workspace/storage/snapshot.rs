@@ -9,7 +9,7 @@ use rustix::fs::OFlags;
 use super::body::{self, Body};
 use crate::ledger::{FileMode, Version, Versions};
 use crate::tree::{Attributes, Stat, Time, Tree};
-use crate::types::{Digest, RelPath};
+use crate::types::{AnyDigest, Digest, RelPath};
 
 #[derive(Clone)]
 pub struct Snapshot {
@@ -70,13 +70,16 @@ impl Snapshot {
             let digest = versions.put(&self.body)?;
             self.stored.get_or_init(|| digest);
         }
-        Ok(Version { mode: FileMode(self.stat.mode), content: self.stored.get().copied() })
+        Ok(Version {
+            mode: FileMode(self.stat.mode),
+            content: self.stored.get().copied().map(AnyDigest::from),
+        })
     }
 
     /// What `store` would return, without storing anything.
     pub fn version(&self) -> io::Result<Version> {
         let content = self.has_content().then(|| Digest::of_content(&self.body)).transpose()?;
-        Ok(Version { mode: FileMode(self.stat.mode), content })
+        Ok(Version { mode: FileMode(self.stat.mode), content: content.map(AnyDigest::from) })
     }
 
     /// Whether a path still holds what `then` says, where `None` is nothing.

@@ -150,7 +150,7 @@ impl Comparison<'_> {
             let committed = match worktree::checked_out(&workspace.tree.via(), path)? {
                 Some((mode, bytes)) => Some(Version {
                     mode: FileMode(mode),
-                    content: Some(workspace.versions.put(&bytes)?),
+                    content: Some(workspace.versions.put(&bytes)?.into()),
                 }),
                 None => None,
             };

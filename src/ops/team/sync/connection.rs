@@ -15,7 +15,7 @@ use crate::ledger::{Act, Signed, open_private};
 use crate::ops::Invocation;
 use crate::sign::Signer;
 use crate::state::Signatures;
-use crate::types::{Digest, Error, InputError, PlanId, Result};
+use crate::types::{AnyDigest, Digest, Error, InputError, PlanId, Result};
 use crate::workspace::{Workspace, signed};
 use crate::{gate, history};
 
@@ -227,15 +227,15 @@ impl<'a> Connection<'a> {
     }
 
     /// Stores the files of a handoff, each checked against its hash.
-    pub fn receive_content(&self, digests: impl IntoIterator<Item = Digest>) -> Result<()> {
+    pub fn receive_content(&self, digests: impl IntoIterator<Item = AnyDigest>) -> Result<()> {
         let mut blobs = self.remote.blobs()?;
         let versions = &self.workspace.versions;
         for digest in digests {
             let bytes =
                 self.published.content.get(&digest).map(|it| blobs.read(&it.id)).transpose()?;
-            match bytes.filter(|bytes| Digest::of(bytes) == digest) {
+            match bytes.filter(|bytes| digest.is_plain(Digest::of(bytes))) {
                 Some(bytes) => drop(versions.put(&bytes)?),
-                None if versions.get(&digest).is_ok_and(|it| it.digest == digest) => {}
+                None if versions.get(&digest).is_ok_and(|it| digest.is_plain(it.digest)) => {}
                 None => {
                     let reason = format!(
                         "{} lacks the handoff's file {}, or has other bytes under its name.",

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use super::fault::Fault;
 use crate::git::remote::{Listing, Object, Remote};
 use crate::ledger::ChainName;
-use crate::types::{Digest, InputError, Result};
+use crate::types::{AnyDigest, Digest, InputError, Result};
 
 /// A folder, and the most that a file in it may hold.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -39,7 +39,7 @@ pub struct Published {
     pub commit: Option<String>,
     pub statements: BTreeMap<Digest, Object>,
     pub documents: BTreeMap<Digest, Object>,
-    pub content: BTreeMap<Digest, Object>,
+    pub content: BTreeMap<AnyDigest, Object>,
     /// The pieces of each chain, by their offsets.
     pub chains: BTreeMap<ChainName, BTreeMap<u64, Object>>,
     listing: Listing,
@@ -79,7 +79,7 @@ impl Published {
         let replaced = match folder {
             STATEMENTS => self.statements.insert(digest(name)?, object),
             DOCUMENTS => self.documents.insert(digest(name)?, object),
-            CONTENT => self.content.insert(digest(name)?, object),
+            CONTENT => self.content.insert(digest(name)?.into(), object),
             LEDGER => {
                 let (chain, offset) = name.split_once('.')?;
                 self.chains

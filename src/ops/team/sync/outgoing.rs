@@ -101,7 +101,7 @@ impl<'a> Outgoing<'a> {
         for digest in content.iter().filter(|it| !published.content.contains_key(it)) {
             // Only the devices that have worked on the task have it.
             if let Ok(stored) = self.workspace.versions.get(digest)
-                && stored.digest == *digest
+                && digest.is_plain(stored.digest)
             {
                 put(CONTENT, digest.to_string(), &stored)?;
             }

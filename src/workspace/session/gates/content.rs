@@ -11,7 +11,7 @@ use super::symlinks::Resolver;
 use crate::gate::{Act, Admission, Law, Permit};
 use crate::inspect::{Change, Finding, Progress};
 use crate::tree::Stat;
-use crate::types::{Code, Content, Digest, Error, Refusal, RelPath, Result};
+use crate::types::{AnyDigest, Code, Content, Digest, Error, Refusal, RelPath, Result};
 use crate::workspace::session::file::Draft;
 use crate::workspace::session::holds::Shows;
 use crate::workspace::session::quirks;
@@ -220,18 +220,19 @@ impl Judge {
     }
 
     /// A version in the store, unless `gc` has dropped it.
-    fn stored(&self, digest: &Digest) -> Option<Body> {
+    fn stored(&self, digest: &AnyDigest) -> Option<Body> {
         let versions = &self.workspace.versions;
         let size = versions.get(digest).ok()?.size();
         Some(Body::Stored(versions.clone(), *digest, size))
     }
 
     /// Whether the content is, or can still become, one of these versions.
-    fn returns_to(&self, earlier: &[Digest], content: &Body, extent: Extent) -> Result<bool> {
+    fn returns_to(&self, earlier: &[AnyDigest], content: &Body, extent: Extent) -> Result<bool> {
         let versions = &self.workspace.versions;
         if extent == Extent::Whole {
             let digest = Digest::of_content(content)?;
-            return Ok(earlier.contains(&digest) || earlier.contains(&versions.keyed(&digest)));
+            return Ok(earlier.contains(&digest.into())
+                || earlier.contains(&versions.keyed(&digest).into()));
         }
         let starts_so = |digest| versions.get(digest).and_then(|old| body::holds(&old, 0, content));
         Ok(earlier.iter().any(|digest| starts_so(digest).unwrap_or(false)))

@@ -5,7 +5,7 @@ use std::io;
 use crate::gate::Permit;
 use crate::ledger::{ChangeFacts, Entry, Tool, Versions};
 use crate::tree::{Owner, Xattrs};
-use crate::types::{Digest, RelPath};
+use crate::types::{Digest, KeyedDigest, RelPath};
 use crate::workspace::session::image::{Image, tool_that_makes, tool_that_removes};
 use crate::workspace::{Caller, Snapshot};
 
@@ -49,7 +49,7 @@ impl Change<'_> {
 }
 
 /// A keyed hash of an owner and xattrs, by which an approver's acceptance covers those alone.
-pub fn attributes_hash(versions: &Versions, owner: Owner, xattrs: &Xattrs) -> Digest {
+pub fn attributes_hash(versions: &Versions, owner: Owner, xattrs: &Xattrs) -> KeyedDigest {
     let all = serde_json::json!([owner, xattrs.iter().collect::<Vec<_>>()]);
     versions.keyed(&Digest::of(all.to_string()))
 }

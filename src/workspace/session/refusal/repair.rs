@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use crate::gate::Permit;
 use crate::ledger::{Entry, Tool, Version};
 use crate::tree::{Stat, Xattrs};
-use crate::types::{Content, Digest, Refusal, RelPath, Result};
+use crate::types::{AnyDigest, Content, Digest, Refusal, RelPath, Result};
 use crate::workspace::session::git_dir::GitDir;
 use crate::workspace::session::quirks::{MOVES_BY_COPYING, REMOVES_FAILED_TARGET};
 use crate::workspace::session::view::View;
@@ -27,7 +27,7 @@ pub struct Repair {
     zones: Arc<Zones>,
     removed: Mutex<HashMap<RelPath, Arc<Removed>>>,
     /// The latest removals' paths and content, the newest first.
-    recent: Mutex<VecDeque<(RelPath, Digest)>>,
+    recent: Mutex<VecDeque<(RelPath, AnyDigest)>>,
     refused: Mutex<VecDeque<RefusedWrite>>,
 }
 
@@ -47,7 +47,7 @@ struct RefusedWrite {
     /// The process, then its nearest ancestors.
     line: Vec<u32>,
     /// The content, if it was a new file's.
-    new_content: Option<Digest>,
+    new_content: Option<AnyDigest>,
     refusal: Refusal,
 }
 
@@ -85,7 +85,7 @@ impl Repair {
         self.refused.lock().retain(|refused| refused.path != *path);
     }
 
-    pub fn recently_removed(&self) -> Vec<(RelPath, Digest)> {
+    pub fn recently_removed(&self) -> Vec<(RelPath, AnyDigest)> {
         self.recent.lock().iter().cloned().collect()
     }
 

@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::gate::Permit;
 use crate::ledger::{ChangeFacts, Entry};
 use crate::tree::Inode;
-use crate::types::{Content, Digest, Error, Refusal, RelPath, Result};
+use crate::types::{AnyDigest, Content, Digest, Error, Refusal, RelPath, Result};
 use crate::workspace::commit::{conflict, promise};
 use crate::workspace::session::file::{Draft, FileGuard, Name, Source, Verdict};
 use crate::workspace::session::gates::Judge;
@@ -258,7 +258,7 @@ impl Delivery {
         if let Some(held) = self.view.holds.get(path)
             && let (Until::Review(line), Shows::Image(image)) = (&held.until, &held.shows)
         {
-            if (image.digest(), Some(image.stat.mode), entry.detail.is_none())
+            if (image.digest().map(AnyDigest::from), Some(image.stat.mode), entry.detail.is_none())
                 == (entry.after, entry.mode.map(|it| it.0), true)
             {
                 return Ok(*line);
