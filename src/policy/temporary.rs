@@ -101,6 +101,17 @@ fn staged_for<'a>(name: &'a [u8], exclusive: bool, exists: Exists) -> Option<&'a
     if let Some(target) = name.strip_suffix(b"___jb_tmp___") {
         return Some(target);
     }
+    // git: its lock for changing the one tracked file that it edits, and `git apply`'s NAME~PID.
+    if exclusive && name == b".gitmodules.lock" {
+        return Some(b".gitmodules");
+    }
+    if let Some((target, pid)) = memchr::memrchr(b'~', name).map(|at| name.split_at(at))
+        && exclusive
+        && pid.get(1..).is_some_and(is_number)
+        && exists(target)
+    {
+        return Some(target);
+    }
     let (stem, end) = split_extension(name).filter(|(stem, _)| !stem.is_empty())?;
     // Claude Code: NAME.tmp.PID.HEX.
     if let Some((rest, pid)) = split_extension(stem)

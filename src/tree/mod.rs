@@ -67,7 +67,13 @@ impl Tree {
 
     /// What is at `path`, or `None` if nothing is.
     pub fn find(&self, path: &RelPath) -> io::Result<Option<Stat>> {
-        absent_as_none(self.stat(path))
+        // Where nothing is there, this takes one system call.
+        let is_nested = path.as_bytes().contains(&b'/');
+        absent_as_none(if is_nested {
+            self.inode(path).and_then(|it| it.stat())
+        } else {
+            self.stat(path)
+        })
     }
 
     /// As `find`, in one call that may follow symlinks. For noticing changes only.

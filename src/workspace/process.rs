@@ -50,10 +50,15 @@ impl Process {
         std::iter::successors(Some(self.clone()), |process| Self::of(process.parent))
     }
 
+    /// Its command line. That of a process which has ended is empty.
+    pub fn arguments(&self) -> Vec<String> {
+        let line = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
+        String::from_utf8_lossy(&line).split_terminator('\0').map(String::from).collect()
+    }
+
     /// Whether its command line has this word.
     pub fn has_argument(&self, word: &str) -> bool {
-        let line = fs::read(format!("/proc/{}/cmdline", self.pid)).unwrap_or_default();
-        line.split(|&byte| byte == 0).any(|argument| argument == word.as_bytes())
+        self.arguments().iter().any(|argument| argument == word)
     }
 
     pub fn watch(&self) -> Option<Watch> {

@@ -13,6 +13,7 @@ mod git_steps;
 mod locks;
 mod matrix;
 mod posix;
+mod refused_git;
 mod suites;
 mod temporary;
 mod together;

@@ -147,3 +147,36 @@ fn a_command_that_waits_for_the_ledger_says_whom_for() {
     let said = project.sh(script).ok();
     assert!(said.contains("waiting for the ledger, which flock (process"), "{said}");
 }
+
+#[test]
+fn vim_builds_on_its_waiting_change() {
+    let (project, _) = Project::mounted("src/");
+    project.set_policy("review: [src/]");
+    let edit = "vim -u NONE -N -es -c 'set backupskip=' -c \"normal Go$line\" -c w -c q! src/a.txt";
+    let shown = project.inside(&format!("for line in three four; do {edit}; done; cat src/a.txt"));
+    assert_eq!(shown.ok(), "one\ntwo\nthree\nfour");
+    let [only] = waiting(&project)[..] else { panic!("{:?}", project.sh("kaizafs review --list")) };
+    project.sh(&format!("kaizafs review --accept {only}")).ok();
+    assert_eq!(project.read("src/a.txt"), "one\ntwo\nthree\nfour\n");
+}
+
+#[test]
+fn a_refused_rename_leaves_its_source_though_the_name_looks_temporary() {
+    let (project, _) = Project::mounted("src/");
+    project
+        .inside("mv src/a.txt src/a.txt.tmp; mv src/a.txt.tmp locked/b.txt")
+        .refused("OUT_OF_SCOPE");
+    project.unmount();
+    assert_eq!(project.read("src/a.txt.tmp"), "one\ntwo\n");
+}
+
+#[test]
+fn a_refused_directory_gives_back_the_one_that_was_removed_for_it() {
+    let (project, _) = Project::mounted("src/");
+    project.sh("mkdir -p src/gen/sub; echo 'mod a;' | tee src/gen/a.rs src/gen/sub/b.rs").ok();
+    project.inside("mkdir -p target/gen; echo '// TODO' > target/gen/a.rs").ok();
+    let before = project.tree();
+    project.inside("rm -r src/gen; mv target/gen src/gen").refused("STUB_DETECTED");
+    assert_eq!(project.tree(), before);
+    assert_eq!(project.inside("cat src/gen/sub/b.rs").ok(), "mod a;");
+}

@@ -20,7 +20,8 @@ const BETWEEN_CALLS: Duration = Duration::from_secs(3);
 
 /// make, gcc and gzip remove their target after a failed write, which would cost the old file. So the
 /// refused process and its ancestors cannot remove that path for a moment, nor can an `rm` that it
-/// starts. Test: `a_failed_build_does_not_take_its_old_target_with_it`.
+/// starts. In that time an editor's backup does not replace a save that waits for review.
+/// Tests: `a_failed_build_does_not_take_its_old_target_with_it`, `vim_builds_on_its_waiting_change`.
 pub const REMOVES_FAILED_TARGET: Quirk = Quirk { programs: &["rm", "unlink"], time: BETWEEN_CALLS };
 
 /// Codex moves a file by writing a copy and then removing the original, even if the copy was refused,
@@ -28,6 +29,11 @@ pub const REMOVES_FAILED_TARGET: Quirk = Quirk { programs: &["rm", "unlink"], ti
 /// read, and the original of a refused one stays. Test: `the_old_half_of_a_refused_move_stays`.
 pub const MOVES_BY_COPYING: Quirk =
     Quirk { programs: &["codex*", "apply_patch*"], time: BETWEEN_CALLS };
+
+/// `git apply` takes no lock, removes all of a patch's files before it writes the first, and ends at
+/// the first write that fails. So all that it has removed comes back then.
+/// Test: `a_refused_patch_costs_no_other_file`.
+pub const REMOVES_ALL_THEN_WRITES: Quirk = programs(&["git"]);
 
 /// Editors rename a file to its backup's name, and then write it anew. The removal is held for that,
 /// so that the save is one change, also where a person reviews each. Tests: `vim`, `emacs`.

@@ -76,7 +76,7 @@ pub struct TemporaryFile {
     pub store_copy: StoreCopy,
     /// When it was last closed, unless it has changed since.
     pub closed: Option<Instant>,
-    /// Its content was refused under a real name, so it must not land under this one.
+    /// Its content was refused under a real name and is in review, so it must not land under this one.
     pub is_refused: bool,
 }
 

@@ -3,10 +3,10 @@
 mod transaction;
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::{fmt, io};
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use rustix::io::Errno;
 
 pub use transaction::{CommitPoint, Renamed, Transaction};
@@ -53,6 +53,10 @@ impl Held {
         if let Until::Commit(transaction) = &self.until { Some(transaction) } else { None }
     }
 
+    pub fn waits_for_review(&self) -> bool {
+        matches!(self.until, Until::Review(_))
+    }
+
     pub fn is_in(&self, transaction: &Arc<Transaction>) -> bool {
         self.transaction().is_some_and(|own| Arc::ptr_eq(own, transaction))
     }
@@ -83,11 +87,20 @@ pub struct Holds {
     workspace: Arc<Workspace>,
     paths: RwLock<BTreeMap<RelPath, Arc<Held>>>,
     transactions: RwLock<Vec<Arc<Transaction>>>,
+    /// The holds for review that no longer show. It is locked after `paths`.
+    covered: Mutex<BTreeMap<RelPath, Covered>>,
+}
+
+/// A change that still waits for review, and the transaction that has taken its path.
+struct Covered {
+    waiting: Arc<Held>,
+    by: Weak<Transaction>,
 }
 
 impl Holds {
     pub fn new(workspace: Arc<Workspace>) -> Self {
-        Self { workspace, paths: RwLock::default(), transactions: RwLock::default() }
+        let (paths, transactions, covered) = Default::default();
+        Self { workspace, paths, transactions, covered }
     }
 
     /// Has the session's worker look soon whether a transaction's program has ended.
@@ -106,11 +119,28 @@ impl Holds {
         self.transactions.read().clone()
     }
 
-    /// Forgets a transaction, and returns the paths that it still held.
+    /// Forgets a transaction, and returns the paths that it still held. Each shows again what it did.
     pub fn forget(&self, transaction: &Arc<Transaction>) -> Vec<RelPath> {
         self.transactions.write().retain(|other| !Arc::ptr_eq(other, transaction));
         let mut paths = self.paths.write();
-        paths.extract_if(.., |_, held| held.is_in(transaction)).map(|(path, _)| path).collect()
+        let own = paths.extract_if(.., |_, held| held.is_in(transaction));
+        let dropped: Vec<_> = own.map(|(path, _)| path).collect();
+        for path in &dropped {
+            paths.extend(self.take_covered(path, transaction));
+        }
+        dropped
+    }
+
+    fn take_covered(&self, path: &RelPath, by: &Arc<Transaction>) -> Option<(RelPath, Arc<Held>)> {
+        let mut covered = self.covered.lock();
+        covered.get(path).filter(|it| it.by.ptr_eq(&Arc::downgrade(by)))?;
+        covered.remove_entry(path).map(|(path, it)| (path, it.waiting))
+    }
+
+    /// The change that a git step has taken from a path, if it still waits for review.
+    pub fn covered_at(&self, path: &RelPath) -> Option<Arc<Held>> {
+        let waiting = self.covered.lock().get(path)?.waiting.clone();
+        (!self.has_lapsed(path, &waiting)).then_some(waiting)
     }
 
     /// The git step that a change to this path by this caller belongs to. Git's own files are in none.
@@ -164,7 +194,7 @@ impl Holds {
 
     /// Drops the holds for review that have lapsed. Returns their paths, and whether others remain.
     pub fn drop_lapsed(&self) -> (Vec<RelPath>, bool) {
-        let mut waiting = self.select(|held| matches!(held.until, Until::Review(_)));
+        let mut waiting = self.select(Held::waits_for_review);
         let lapsed = waiting.extract_if(.., |(path, held)| self.has_lapsed(path, held));
         let lapsed: Vec<_> = lapsed.collect();
         self.remove_exactly(&lapsed);
@@ -200,8 +230,14 @@ impl Holds {
         }
         let mut paths = self.paths.write();
         let is_reserved = |it: &Arc<Transaction>| paths.get(path).is_some_and(|old| old.is_in(it));
-        if transaction.is_some_and(|it| it.is_closed() && !is_reserved(&it)) {
-            return Err(Errno::ACCESS.into());
+        if let Some(transaction) = &transaction {
+            if transaction.is_closed() && !is_reserved(transaction) {
+                return Err(Errno::ACCESS.into());
+            }
+            if let Some(waiting) = paths.get(path).filter(|old| old.waits_for_review()).cloned() {
+                let by = Arc::downgrade(transaction);
+                self.covered.lock().insert(path.clone(), Covered { waiting, by });
+            }
         }
         // A save that was overtaken by a transaction can still come to wait for review.
         if held.transaction().is_some()
@@ -289,8 +325,7 @@ impl Holds {
 
     /// Stops showing a change that waits for review. It goes on waiting there.
     pub fn end_review(&self, path: &RelPath) {
-        let is_waiting = |held: &Arc<Held>| matches!(held.until, Until::Review(_));
-        if self.paths.read().get(path).is_some_and(is_waiting) {
+        if self.paths.read().get(path).is_some_and(|held| held.waits_for_review()) {
             self.remove(path);
         }
     }
@@ -298,8 +333,11 @@ impl Holds {
     /// Ends the hold on a removal that waits for its file to be written again. Returns that file.
     pub fn take_for_replacement(&self, path: &RelPath) -> Option<Snapshot> {
         let mut paths = self.paths.write();
-        paths.get(path)?.transaction().filter(|it| it.index_lock().is_none() && !it.is_closed())?;
-        paths.remove(path)?.base.clone()
+        let held = paths.get(path)?.clone();
+        let own = held.transaction().filter(|it| it.index_lock().is_none() && !it.is_closed())?;
+        paths.remove(path);
+        paths.extend(self.take_covered(path, own));
+        held.base.clone()
     }
 
     pub fn remove(&self, path: &RelPath) -> Option<Arc<Held>> {

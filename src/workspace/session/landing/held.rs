@@ -11,10 +11,11 @@ use crate::ledger::{Entry, Tool};
 use crate::types::{Error, Refusal, RelPath, Result};
 use crate::workspace::session::file::Draft;
 use crate::workspace::session::gates::{Admitter, Judge};
-use crate::workspace::session::holds::{Held, Shows, Until};
+use crate::workspace::session::holds::{Held, Shows};
 use crate::workspace::session::image::{Image, tool_that_makes, tool_that_removes};
 use crate::workspace::session::refusal::{Effects, Operation};
 use crate::workspace::session::view::View;
+use crate::workspace::storage::body;
 use crate::workspace::threads::lock_order::{Rank, Turn};
 use crate::workspace::{Snapshot, Workspace};
 
@@ -36,6 +37,8 @@ struct NetChange {
     arrival: Option<Permit>,
     /// The real file, if the image is the same as that.
     same: Option<Snapshot>,
+    /// The change that waits for review, if the image is that again, as after `git stash pop`.
+    waiting: Option<Arc<Held>>,
 }
 
 fn image_of(held: &Held) -> Option<&Image> {
@@ -107,6 +110,12 @@ impl HeldLander {
             }
         }
         self.view.holds.remove_exactly(&holds);
+        for (path, _, net) in judged {
+            if let Some(waiting) = net.waiting {
+                self.view.holds.insert(path, (*waiting).clone())?;
+                op.add(Effects::changed(path));
+            }
+        }
         Ok(Vec::new())
     }
 
@@ -123,6 +132,12 @@ impl HeldLander {
             if net.same.is_some() {
                 return Ok(net);
             }
+        }
+        if let Some((image, waiting)) = image.zip(self.view.holds.covered_at(path))
+            && let Some(proposed) = image_of(&waiting).filter(|it| it.stat.mode == image.stat.mode)
+            && body::same(proposed.body(), image.body())?
+        {
+            return Ok(NetChange { waiting: Some(waiting), ..net });
         }
         let kind = image.map(|image| image.stat.kind());
         if let Some(base) = held.base.as_ref().filter(|base| Some(base.stat.kind()) != kind) {
@@ -162,7 +177,7 @@ impl HeldLander {
             let holds = wanted
                 .into_iter()
                 .filter_map(|path| Some((path.clone(), self.view.holds.get(&path)?)));
-            holds.filter(|(_, held)| !matches!(held.until, Until::Review(_))).collect()
+            holds.filter(|(_, held)| !held.waits_for_review()).collect()
         };
         let tried = std::mem::replace(&mut op.tried, Entry::new(Tool::Mkdir));
         let Some((entry, refusal)) =

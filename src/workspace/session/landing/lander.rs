@@ -161,15 +161,13 @@ impl Lander {
             self.view.aliases.remove(base.stat.identity);
             workspace.storage.staging.dir_times.forget(&base.stat);
             // A change that has landed has its versions in the store, so this reads nothing.
-            if let Some(xattrs) = xattrs.filter(|_| !change.permit.is_free() && !base.stat.is_dir())
+            if let Some(xattrs) = xattrs.filter(|_| !change.permit.is_free())
                 && let Ok(version) = base.store(&workspace.versions)
             {
-                let head = self.repair.head_above(path);
                 self.repair.note_removed(
                     change.author,
                     change.permit,
                     (&base.stat, version, &xattrs),
-                    head,
                 );
             }
         }

@@ -116,7 +116,6 @@ impl Planner {
         }
         drop(batch);
 
-        let head = self.repair.head_above(from);
         for node in &nodes {
             let Some(judged) = &node.judged else { continue };
             self.zones.note_change(&node.from, is_exchange);
@@ -124,11 +123,11 @@ impl Planner {
             self.repair.forget(&node.to);
             if !is_exchange {
                 let removed = (&node.stat, judged.version, &judged.xattrs);
-                self.repair.note_removed(op.caller, &judged.leaves, removed, head);
+                self.repair.note_removed(op.caller, &judged.leaves, removed);
             }
             if let Some((real, version)) = replaced.zip(judged.replaced).filter(|_| in_step) {
                 let removed = (&real.stat, version, &Xattrs::new());
-                self.repair.note_removed(op.caller, &judged.arrives, removed, head);
+                self.repair.note_removed(op.caller, &judged.arrives, removed);
             }
         }
         if let Some(replaced) = replaced {

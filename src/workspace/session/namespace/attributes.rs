@@ -14,7 +14,7 @@ use crate::types::{Error, RelPath, Result, printable};
 use crate::workspace::session::file::{Draft, FileGuard, Name, Subject, Target};
 use crate::workspace::session::free::FreeZones;
 use crate::workspace::session::gates::Admitter;
-use crate::workspace::session::holds::{Held, Shows, Until};
+use crate::workspace::session::holds::{Held, Shows};
 use crate::workspace::session::image::Image;
 use crate::workspace::session::landing::attributes_hash;
 use crate::workspace::session::parts::Parts;
@@ -175,7 +175,7 @@ impl AttributeCalls {
             return self.alter_real(op, file, alteration);
         };
         alter_image(&mut image, alteration)?;
-        if !matches!(held.until, Until::Review(_)) {
+        if !held.waits_for_review() {
             let altered =
                 Held { shows: Shows::Image(image.clone()), permit: None, ..(*held).clone() };
             self.view.holds.insert(&file.path, altered)?;

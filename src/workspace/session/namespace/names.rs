@@ -162,6 +162,7 @@ impl Names {
             }
         }
         if self.free.is_direct(caller, path, stat.kind()) {
+            self.transactions.note_removal(caller, path);
             let notice = self.transactions.end_step(path);
             self.free.change_name(caller, path, |dir| Ok(dir.remove(path.name(), is_dir)?))?;
             return Ok(notice);

@@ -12,7 +12,7 @@ use crate::gate::Act;
 use crate::ledger::Tool;
 use crate::policy::{self, Temporary, Zone};
 use crate::tree::{Inode, Stat};
-use crate::types::{Error, RelPath, Result};
+use crate::types::{Code, Error, RelPath, Result};
 use crate::workspace::commit::outdated;
 use crate::workspace::session::file::{
     Draft, FileGuard, FreeFile, Name, OpenFile, Source, Subject, Target, TemporaryFile,
@@ -25,7 +25,7 @@ use crate::workspace::session::image::Image;
 use crate::workspace::session::moves::Moves;
 use crate::workspace::session::parts::Parts;
 use crate::workspace::session::quirks::REPLACES_AFTER_BACKUP;
-use crate::workspace::session::refusal::{Operation, Runner};
+use crate::workspace::session::refusal::{Effects, Operation, Repair, Runner};
 use crate::workspace::session::save::{Delivery, Endings};
 use crate::workspace::session::temporary::Temporaries;
 use crate::workspace::session::txn::Transactions;
@@ -37,6 +37,7 @@ pub struct Renames {
     workspace: Arc<Workspace>,
     zones: Arc<Zones>,
     view: Arc<View>,
+    repair: Arc<Repair>,
     runner: Arc<Runner>,
     admitter: Arc<Admitter>,
     free: Arc<FreeZones>,
@@ -59,6 +60,7 @@ impl Renames {
             workspace,
             zones,
             view,
+            repair,
             runner,
             admitter,
             free,
@@ -71,6 +73,7 @@ impl Renames {
             workspace,
             zones,
             view,
+            repair,
             runner,
             admitter,
             free,
@@ -253,6 +256,12 @@ impl Renames {
         if target.name != Name::Current {
             return Err(outdated());
         }
+        if self.is_restoring_backup(op.caller, source, &to) {
+            self.temporaries.forget_file(op.caller, source)?;
+            op.add(Effects::changed(&to));
+            source.renew(Name::Unlinked);
+            return Ok(());
+        }
         let replaced = holds.take_for_replacement(&to);
         let step = holds.require_access(op.caller, &to)?;
         let base = if replaced.is_some() { replaced } else { holds.base_of(&to)? };
@@ -260,8 +269,15 @@ impl Renames {
         draft.step = step;
         self.delivery.inherit_xattrs(&to, &mut draft)?;
         let saved = self.delivery.save_at_once(op, &to, &mut draft);
-        if let (Err(Error::Refused(_)), Some((refused, temporary))) =
-            (&saved, source.save.temporary())
+        if let Err(Error::Refused(refusal)) = &saved
+            && matches!(
+                refusal.code,
+                Code::StubDetected
+                    | Code::SecretDetected
+                    | Code::RuleViolation
+                    | Code::ReviewRequired
+            )
+            && let Some((refused, temporary)) = source.save.temporary()
         {
             temporary.is_refused = true;
             refused.forget_journal();
@@ -275,6 +291,15 @@ impl Renames {
         self.endings.read_from_draft(source, is_held);
         source.save.rest_if_unused();
         Ok(())
+    }
+
+    /// Whether an editor is putting its backup in the place of a save that waits for review, which it
+    /// takes to have failed. The path goes on showing that save.
+    fn is_restoring_backup(&self, caller: &Caller, source: &mut FileGuard, to: &RelPath) -> bool {
+        let backup = TemporaryKind::OfATool(Temporary::Backup);
+        source.save.temporary().is_some_and(|(_, temporary)| temporary.kind == backup)
+            && self.view.holds.get(to).is_some_and(|held| held.waits_for_review())
+            && self.repair.has_just_refused(caller, to)
     }
 
     /// RENAME_EXCHANGE with a temporary file: it is saved, and its name then holds the old content.
@@ -333,7 +358,8 @@ impl Renames {
         kind: TemporaryKind,
     ) -> Result<()> {
         let (from, to) = (source.path.clone(), target.path.clone());
-        let (backup, real) = self.copy_of_real(&from)?;
+        let (copy, real) = self.copy_of_real(&from)?;
+        let backup = self.view.held_image(&from)?.unwrap_or(copy);
         self.admitter.admit(&from, real.stat.kind(), Act::Remove)?;
         self.temporaries.forget_file(op.caller, &mut target)?;
         // The backup now is what programs knew as the file.

@@ -178,9 +178,17 @@ impl Runner {
         let is_write = matches!(tried.tool, Tool::Write | Tool::Rename | Tool::Symlink)
             && refusal.path == tried.path
             && refusal.code != Code::ReviewRequired;
-        let given_back =
-            is_write.then(|| self.repair.after_refused_write(author, &tried, &refusal));
-        if given_back == Some(true) {
+        let mut back = Vec::new();
+        if is_write {
+            self.repair.note_refused(author, &tried, &refusal);
+            back = self.repair.after_refused_write(author, &path);
+        }
+        // A program goes on after a refused removal, and would then find its files in its way.
+        if !matches!(tried.tool, Tool::Delete | Tool::Rmdir) {
+            back.extend(self.repair.after_refused_patch(author));
+        }
+        back.iter().for_each(|path| self.changed(path));
+        if back.contains(&path) {
             refusal.reason +=
                 " This session had removed the file or moved it away, so its last content is back.";
         }

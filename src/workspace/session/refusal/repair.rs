@@ -1,9 +1,9 @@
 //! The one rule of repair: if a write is refused, and this session had removed that path or moved it
 //! away, the file comes back. Repair only gives. It never reverses a move, and never replaces anything.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -12,7 +12,9 @@ use crate::ledger::{Entry, Tool, Version};
 use crate::tree::{Stat, Xattrs};
 use crate::types::{AnyDigest, Content, Digest, Refusal, RelPath, Result};
 use crate::workspace::session::git_dir::GitDir;
-use crate::workspace::session::quirks::{MOVES_BY_COPYING, REMOVES_FAILED_TARGET};
+use crate::workspace::session::quirks::{
+    MOVES_BY_COPYING, REMOVES_ALL_THEN_WRITES, REMOVES_FAILED_TARGET,
+};
 use crate::workspace::session::view::View;
 use crate::workspace::session::zones::Zones;
 use crate::workspace::storage::Metadata;
@@ -20,15 +22,24 @@ use crate::workspace::{Caller, Process, Snapshot, Workspace};
 
 /// How many of the latest removals a new file may be judged as a move of.
 const RECENT: usize = 32;
+/// Less than any git command takes to move HEAD.
+const SAME_MOMENT: Duration = Duration::from_millis(2);
 
 pub struct Repair {
     workspace: Arc<Workspace>,
     view: Arc<View>,
     zones: Arc<Zones>,
-    removed: Mutex<HashMap<RelPath, Arc<Removed>>>,
+    removed: Mutex<BTreeMap<RelPath, Arc<Removed>>>,
     /// The latest removals' paths and content, the newest first.
     recent: Mutex<VecDeque<(RelPath, AnyDigest)>>,
     refused: Mutex<VecDeque<RefusedWrite>>,
+    last_head: Mutex<Option<LookAtHead>>,
+}
+
+struct LookAtHead {
+    dir: RelPath,
+    at: Instant,
+    head: Option<Digest>,
 }
 
 struct Removed {
@@ -53,30 +64,42 @@ struct RefusedWrite {
 
 impl Repair {
     pub fn new(workspace: Arc<Workspace>, view: Arc<View>, zones: Arc<Zones>) -> Self {
-        let (removed, recent, refused) = Default::default();
-        Self { workspace, view, zones, removed, recent, refused }
+        let (removed, recent, refused, last_head) = Default::default();
+        Self { workspace, view, zones, removed, recent, refused, last_head }
     }
 
-    pub fn head_above(&self, path: &RelPath) -> Option<Digest> {
+    fn head_above(&self, path: &RelPath) -> Option<Digest> {
         GitDir::above(&self.workspace, &self.zones, path).map(|git| git.head())
     }
 
-    /// Remembers a file that has left the permit's path, while HEAD was at `head`.
+    /// As `head_above`. Removals in one directory that follow each other closely share one look.
+    fn recent_head_above(&self, path: &RelPath) -> Option<Digest> {
+        let (dir, now) = (path.parent(), Instant::now());
+        let mut last = self.last_head.lock();
+        last.take_if(|last| last.dir != dir || now > last.at + SAME_MOMENT);
+        last.get_or_insert_with(|| LookAtHead { dir, at: now, head: self.head_above(path) }).head
+    }
+
+    /// Remembers a file that has left the permit's path just now.
     pub fn note_removed(
         &self,
         author: &Caller,
         permit: &Permit,
         (stat, version, xattrs): (&Stat, Version, &Xattrs),
-        head: Option<Digest>,
     ) {
-        let Some(content) = version.content.filter(|_| !permit.is_free()) else { return };
+        if permit.is_free() {
+            return;
+        }
         let (path, pid) = (permit.path(), author.process().pid);
         let metadata = Metadata::of(stat, xattrs);
+        let head = self.recent_head_above(path);
         let removed = Removed { version, metadata, permit: permit.for_repair(), head, pid };
         self.removed.lock().insert(path.clone(), Arc::new(removed));
-        let mut recent = self.recent.lock();
-        recent.truncate(RECENT - 1);
-        recent.push_front((path.clone(), content));
+        if let Some(content) = version.content {
+            let mut recent = self.recent.lock();
+            recent.truncate(RECENT - 1);
+            recent.push_front((path.clone(), content));
+        }
     }
 
     /// Forgets a path's removal and its refusal, now that something else has landed there.
@@ -97,14 +120,9 @@ impl Repair {
         own.map(|removed| removed.metadata.xattrs.iter().cloned().collect()).unwrap_or_default()
     }
 
-    /// Applies the rule after a refused write, and returns whether a file came back.
-    pub(super) fn after_refused_write(
-        &self,
-        author: &Caller,
-        tried: &Entry,
-        refusal: &Refusal,
-    ) -> bool {
-        let Some(path) = &tried.path else { return false };
+    /// Remembers for a moment that a write was refused, or waits for review.
+    pub fn note_refused(&self, author: &Caller, tried: &Entry, refusal: &Refusal) {
+        let Some(path) = &tried.path else { return };
         let refused = RefusedWrite {
             at: self.workspace.schedule.now(),
             path: path.clone(),
@@ -116,19 +134,63 @@ impl Repair {
         latest.retain(|earlier| earlier.path != *path);
         latest.truncate(255);
         latest.push_front(refused);
-        drop(latest);
-        let removed = self.removed.lock().get(path).cloned();
-        removed.is_some_and(|removed| self.give_back(author, path, &removed))
+    }
+
+    /// Whether this process, or one that it started, has had a write to the path refused a moment ago.
+    pub fn has_just_refused(&self, caller: &Caller, path: &RelPath) -> bool {
+        let is_it = |it: &RefusedWrite| it.path == *path && it.is_cleared_away_by(caller.process());
+        self.latest_refused().iter().any(is_it)
+    }
+
+    fn latest_refused(&self) -> Vec<RefusedWrite> {
+        let now = self.workspace.schedule.now();
+        let longest = REMOVES_FAILED_TARGET.time.max(MOVES_BY_COPYING.time);
+        let mut latest = self.refused.lock();
+        latest.retain(|refused| now < refused.at + longest);
+        latest.iter().cloned().collect()
+    }
+
+    /// Applies the rule after a refused write, and returns the paths that are back. If the
+    /// write was to bring a directory, all comes back that the session had removed there.
+    pub(super) fn after_refused_write(&self, author: &Caller, path: &RelPath) -> Vec<RelPath> {
+        let is_missing = |it: &RelPath| self.workspace.tree.find(it).is_ok_and(|it| it.is_none());
+        let Some(top) = path.ancestors().take_while(is_missing).last() else { return Vec::new() };
+        let removed = self.removed.lock();
+        let within = removed.get_key_value(&top).into_iter().chain(top.entries_below(&removed));
+        let due = owned(within);
+        drop(removed);
+        self.give_all_back(author, due)
+    }
+
+    /// Gives back all that `git apply` has removed, if that is what was refused.
+    pub(super) fn after_refused_patch(&self, author: &Caller) -> Vec<RelPath> {
+        let process = author.process();
+        if !(REMOVES_ALL_THEN_WRITES.applies_to(process) && process.has_argument("apply")) {
+            return Vec::new();
+        }
+        let due = owned(self.removed.lock().iter().filter(|(_, it)| it.pid == process.pid));
+        self.give_all_back(author, due)
+    }
+
+    fn give_all_back(&self, author: &Caller, due: Vec<(RelPath, Arc<Removed>)>) -> Vec<RelPath> {
+        let back = due.into_iter().filter(|(path, removed)| self.give_back(author, path, removed));
+        back.map(|(path, _)| path).collect()
     }
 
     /// Calls `vacate`, which moves a file away from a path, and puts back the one that it had replaced.
-    pub fn give_back_after(&self, author: &Caller, path: &RelPath, vacate: impl FnOnce()) {
+    pub fn give_back_after(
+        &self,
+        author: &Caller,
+        path: &RelPath,
+        vacate: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
         let replaced = self.removed.lock().get(path).cloned();
-        vacate();
+        vacate()?;
         self.removed.lock().remove(path);
         if let Some(replaced) = replaced {
             self.give_back(author, path, &replaced);
         }
+        Ok(())
     }
 
     /// Puts back what this session took from a path, if the path is still empty and HEAD has not
@@ -162,12 +224,7 @@ impl Repair {
         path: &RelPath,
         real: &Snapshot,
     ) -> Result<()> {
-        let now = self.workspace.schedule.now();
-        let longest = REMOVES_FAILED_TARGET.time.max(MOVES_BY_COPYING.time);
-        let mut latest = self.refused.lock();
-        latest.retain(|refused| now < refused.at + longest);
-        let latest = { latest }.clone();
-        for refused in latest {
+        for refused in self.latest_refused() {
             let process = caller.process();
             let reason = if refused.path == *path && refused.is_cleared_away_by(process) {
                 "Its replacement has just been refused, so the old file stays.".to_owned()
@@ -194,6 +251,13 @@ impl Repair {
             || self.workspace.versions.get(digest).is_ok_and(|new| resembles(&real.body, &new));
         is_same && is_mover || (is_same || is_mover) && is_alike()
     }
+}
+
+/// Copies removals out of their table, which must not stay locked while they are given back.
+fn owned<'a>(
+    removed: impl Iterator<Item = (&'a RelPath, &'a Arc<Removed>)>,
+) -> Vec<(RelPath, Arc<Removed>)> {
+    removed.map(|(path, removed)| (path.clone(), removed.clone())).collect()
 }
 
 impl RefusedWrite {

@@ -233,6 +233,7 @@ impl Delivery {
             (_, Some(step)) => return hold(draft, Until::Commit(step), None),
             (Verdict::NeedsReview(waiting), None) => {
                 let line = self.record_waiting(path, &waiting.0, &waiting.1)?;
+                self.repair.note_refused(&draft.author, &waiting.0, &waiting.1);
                 op.recorded = Some(waiting.1.clone());
                 op.add(Effects::changed(path));
                 self.workspace.schedule.add(Job::CheckReviews, REVIEW_POLL);

@@ -1,13 +1,28 @@
 //! The one notice for a git step that is dropped: what was refused, where git stands, and how to go on.
 
 use crate::types::{Code, Refusal, Scope};
+use crate::workspace::Process;
 use crate::workspace::session::git_dir::GitDir;
+use crate::workspace::session::holds::Renamed;
+use crate::workspace::session::quirks;
 
 /// How many further paths a notice names.
 const MOST_NAMED: usize = 20;
 
+pub const MERGE_AUTOSTASH: &str = "MERGE_AUTOSTASH";
+
+/// What a notice needs to know of a dropped step.
+pub struct Dropped<'a> {
+    pub git: GitDir<'a>,
+    pub holder: &'a Process,
+    /// The renames that were not reversed.
+    pub lasting_renames: Vec<Renamed>,
+    /// The id of the autostash that its program had stopped keeping track of.
+    pub removed_autostash: Option<String>,
+}
+
 /// Makes one refusal of all of a step's. `first` leads it, and `others` are named after.
-pub fn for_step(first: &Refusal, others: &[&Refusal], git: &GitDir) -> Refusal {
+pub fn for_step(first: &Refusal, others: &[&Refusal], step: &Dropped) -> Refusal {
     let (named, more) = others.split_at(others.len().min(MOST_NAMED));
     let mut reason = first.reason.clone();
     if !named.is_empty() {
@@ -16,7 +31,11 @@ pub fn for_step(first: &Refusal, others: &[&Refusal], git: &GitDir) -> Refusal {
             &format!(" Also refused: {}", named.iter().map(name).collect::<Vec<_>>().join(", "));
         reason += &if more.is_empty() { ".".into() } else { format!(", and {} more.", more.len()) };
     }
-    reason += " This step of git's is dropped, so nothing changed in it.";
+    reason += " This step of git's is dropped, so nothing changed in it";
+    for Renamed { from, to } in &step.lasting_renames {
+        reason += &format!(", but {from} stays moved to {to}");
+    }
+    reason += ".";
 
     let mut hint = first.hint.clone();
     if hint.contains("kaizafs plan extend") {
@@ -26,7 +45,8 @@ pub fn for_step(first: &Refusal, others: &[&Refusal], git: &GitDir) -> Refusal {
             hint += &format!(" {}", shlex::try_quote(&entry).unwrap_or_default());
         }
     }
-    let mut sentences = ways_on(git);
+    let mut sentences = open_commands(&step.git);
+    sentences.extend(stash(step));
     if first.code != Code::Immutable {
         sentences.push(
             "For your own git work, use `kaizafs run --role operator --purpose TEXT -- git ...`."
@@ -38,26 +58,59 @@ pub fn for_step(first: &Refusal, others: &[&Refusal], git: &GitDir) -> Refusal {
     Refusal { reason, hint: sentences.join(" "), ..first.clone() }
 }
 
-/// What git has left open or set aside in earlier steps, and the command that ends each.
-fn ways_on(git: &GitDir) -> Vec<String> {
-    let short = |id: String| id.chars().take(12).collect::<String>();
+/// What git has left open in earlier steps, and the command that ends each. Git may yet clean up.
+fn open_commands(git: &GitDir) -> Vec<String> {
     let mut sentences = Vec::new();
     let open = ["rebase-merge", "rebase-apply"].into_iter().find(|dir| git.has(dir));
     if open.is_some() {
         let command = if git.has("rebase-apply/applying") { "am" } else { "rebase" };
-        sentences.push(format!("`git {command}` is still in progress: if `--abort` is refused too, end it with `git {command} --quit`."));
+        sentences.push(format!(
+            "If `git status` shows the {command} in progress and `--abort` is refused too, end it \
+             with `git {command} --quit`."
+        ));
+    }
+    if git.has("sequencer") {
+        sentences.push(
+            "`--continue` would skip this commit: run `git cherry-pick --quit`, and pick or revert \
+             again from it."
+                .into(),
+        );
     }
     let autostash =
         open.and_then(|dir| git.read(&format!("{dir}/autostash"))).map(|id| (id, "rebase"));
-    if let Some((id, command)) = autostash.or_else(|| Some((git.read("MERGE_AUTOSTASH")?, "merge")))
-    {
-        sentences.push(format!("The autostash {} holds uncommitted work; `git {command} --quit` moves it to `git stash list`.", short(id)));
-    }
-    if let Some(id) = git.common().read("refs/stash") {
+    if let Some((id, command)) = autostash.or_else(|| Some((git.read(MERGE_AUTOSTASH)?, "merge"))) {
         sentences.push(format!(
-            "stash@{{0}} ({}) keeps its work; untracked files in it come back with `git restore --overlay --source=stash^3 .`.",
-            short(id)
+            "Unless git has applied it, the autostash {} holds uncommitted work; \
+             `git {command} --quit` moves it to `git stash list`.",
+            short(&id)
         ));
     }
     sentences
+}
+
+/// The stash that the step's own command has made or is applying, and how to get at its work.
+fn stash(step: &Dropped) -> Option<String> {
+    let unlisted = |id: &str| {
+        let id = short(id);
+        format!("The stash {id} holds uncommitted work; `git stash store {id}` keeps it.")
+    };
+    if let Some(id) = &step.removed_autostash {
+        return Some(unlisted(id));
+    }
+    let gits = step.holder.line().take_while(|process| quirks::GIT.applies_to(process));
+    let arguments = gits.map(|git| git.arguments()).find(|it| it.iter().any(|it| it == "stash"))?;
+    if arguments.iter().any(|it| ["apply", "pop", "branch"].contains(&it.as_str())) {
+        let is_id = |it: &&String| it.len() >= 40 && it.bytes().all(|it| it.is_ascii_hexdigit());
+        let by_id = arguments.iter().find(is_id).map(|id| unlisted(id));
+        return by_id.or(Some("The stash keeps its work.".into()));
+    }
+    Some(format!(
+        "stash@{{0}} ({}) keeps its work. If it took untracked files, they come back with \
+         `git restore --overlay --source=stash^3 .`.",
+        short(&step.git.common().read("refs/stash")?)
+    ))
+}
+
+fn short(id: &str) -> String {
+    id.chars().take(12).collect()
 }

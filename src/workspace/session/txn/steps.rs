@@ -5,6 +5,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rustix::fs::{FileType, RenameFlags};
 use rustix::io::Errno;
 
@@ -44,6 +45,8 @@ pub struct Transactions {
     /// Those of the linked worktree whose `.git` this session serves, where its git steps belong.
     delegate: OnceLock<Arc<Transactions>>,
     waiters: AtomicUsize,
+    /// The process that last removed `MERGE_AUTOSTASH`, and the id that was in it.
+    removed_autostash: Mutex<Option<(u32, String)>>,
 }
 
 fn is_index_lock(path: &RelPath) -> bool {
@@ -53,8 +56,20 @@ fn is_index_lock(path: &RelPath) -> bool {
 impl Transactions {
     pub(in crate::workspace::session) fn new(parts: &Parts, moves: Arc<Moves>) -> Self {
         let Parts { workspace, zones, view, repair, runner, held, endings, .. } = parts.clone();
-        let (delegate, waiters) = Default::default();
-        Self { workspace, zones, view, repair, runner, held, endings, moves, delegate, waiters }
+        let (delegate, waiters, removed_autostash) = Default::default();
+        Self {
+            workspace,
+            zones,
+            view,
+            repair,
+            runner,
+            held,
+            endings,
+            moves,
+            delegate,
+            waiters,
+            removed_autostash,
+        }
     }
 
     /// Has every `index.lock` that this session sees begin and end a step of another session's.
@@ -77,6 +92,15 @@ impl Transactions {
             path.ancestors().take_while(RelPath::is_in_git_dir).last().unwrap_or_default().parent();
         if root.is_root() || !self.zones.is_free(&root, FileType::Directory) {
             self.of_git_steps().view.holds.begin(CommitPoint::IndexLock(path.clone()), caller);
+        }
+    }
+
+    /// Takes note of a free file that is about to be removed. `git merge --abort` removes the only
+    /// pointer to its autostash before the step that may yet be dropped.
+    pub(in crate::workspace::session) fn note_removal(&self, caller: &Caller, path: &RelPath) {
+        if path.name() == notice::MERGE_AUTOSTASH.as_bytes() {
+            let id = GitDir::at(&self.workspace, path.parent()).read(notice::MERGE_AUTOSTASH);
+            *self.of_git_steps().removed_autostash.lock() = id.map(|id| (caller.process().pid, id));
         }
     }
 
@@ -126,14 +150,7 @@ impl Transactions {
         let dropped = self.view.holds.forget(transaction);
         dropped.iter().for_each(|path| self.view.note_naming(path));
         dropped.iter().for_each(|path| self.runner.changed(path));
-        let notice = (!refused.is_empty()).then(|| {
-            transaction
-                .take_renames()
-                .iter()
-                .rev()
-                .for_each(|it| self.rename_back(transaction, it));
-            self.record(transaction, refused)
-        });
+        let notice = (!refused.is_empty()).then(|| self.drop_with(transaction, refused));
         *is_over = true;
         notice.flatten()
     }
@@ -167,22 +184,33 @@ impl Transactions {
         (Entry { path: refusal.path.clone(), ..Entry::new(Tool::Write) }, refusal)
     }
 
-    /// Reverses a rename of a dropped step, through the gates. The step's other changes never landed.
-    fn rename_back(&self, transaction: &Transaction, Renamed { from, to }: &Renamed) {
+    /// Reverses a rename of a dropped step, through the gates. Returns false if it stays.
+    fn rename_back(&self, transaction: &Transaction, Renamed { from, to }: &Renamed) -> bool {
+        // Git has told a submodule its new place by now, in `.git`, where nothing is put back.
+        if self
+            .workspace
+            .tree
+            .find(&to.join(".git"))
+            .is_ok_and(|it| it.is_some_and(|it| it.is_file()))
+        {
+            return false;
+        }
         let holder = &transaction.holder;
         let rename =
             |op: &mut Operation| self.moves.rename(op, to, from, RenameFlags::NOREPLACE, None);
-        self.repair.give_back_after(holder, to, || {
-            if let Err(error) = self.runner.run(holder, Tool::Rename, rename) {
-                log::warn!("a dropped git step's rename of {from} to {to} stays: {error}");
-            }
-        });
+        let renamed = self
+            .repair
+            .give_back_after(holder, to, || self.runner.run(holder, Tool::Rename, rename));
         self.runner.changed(from);
         self.runner.changed(to);
+        renamed
+            .inspect_err(|error| log::info!("{from} is not moved back from {to}: {error}"))
+            .is_ok()
     }
 
-    /// Records a dropped transaction's refusals, one for each path, under the notice that it returns.
-    fn record(
+    /// Reverses a dropped transaction's renames, its only changes to have landed. Records its
+    /// refusals, one for each path, under the notice that it returns.
+    fn drop_with(
         &self,
         transaction: &Transaction,
         mut refused: Vec<(Entry, Refusal)>,
@@ -193,6 +221,9 @@ impl Transactions {
                 .for_each(|(entry, refusal)| self.runner.log.record(entry, &refusal));
             return None;
         };
+        let mut lasting_renames = transaction.take_renames();
+        lasting_renames.reverse();
+        lasting_renames.retain(|renamed| !self.rename_back(transaction, renamed));
         // A plan that covers a file leads through its directories, which it need not cover whole.
         let paths = refused.iter().filter_map(|(_, refusal)| refusal.path.as_ref());
         let mut seen: HashSet<_> =
@@ -204,7 +235,15 @@ impl Transactions {
         });
         let refusals: Vec<_> = refused.iter().map(|(_, refusal)| refusal).collect();
         let (first, others) = refusals.split_first()?;
-        let notice = notice::for_step(first, others, &GitDir::at(&self.workspace, lock.parent()));
+        let holder = transaction.holder.process();
+        let autostash = self.removed_autostash.lock().take_if(|(pid, _)| *pid == holder.pid);
+        let step = notice::Dropped {
+            git: GitDir::at(&self.workspace, lock.parent()),
+            holder,
+            lasting_renames,
+            removed_autostash: autostash.map(|(_, id)| id),
+        };
+        let notice = notice::for_step(first, others, &step);
         for (entry, refusal) in &mut refused {
             let (path, actor) = (refusal.path.clone(), Some(transaction.holder.actor()));
             let from = entry.from.clone().filter(|from| Some(from) != path.as_ref());
