@@ -16,6 +16,10 @@ use crate::workspace::{Caller, Handle, Session, Subject};
 /// How long the kernel may cache what a watch looks after.
 const WATCHED_TTL: Duration = Duration::from_secs(3600);
 
+/// How long it may cache what is held in a directory that is held too, and so cannot be watched.
+/// Without this, each call of a checkout would look up every directory of its path again.
+const HELD_TTL: Duration = Duration::from_millis(100);
+
 /// Names that git and ripgrep look for in every directory. That others are absent is not cached,
 /// so a file that has just been made outside the mount opens at once.
 pub const PROBED_NAMES: [&[u8]; 6] =
@@ -31,6 +35,11 @@ pub struct NodeEntry {
 impl NodeEntry {
     pub fn new(id: u64, stat: Stat, may_cache: bool) -> Self {
         Self { id, stat, ttl: if may_cache { WATCHED_TTL } else { Duration::ZERO } }
+    }
+
+    /// Lets the kernel cache it for a moment at least, if it is held. Nothing outside can change that.
+    fn held_if(self, is_held: impl FnOnce() -> bool) -> Self {
+        if self.ttl.is_zero() && is_held() { Self { ttl: HELD_TTL, ..self } } else { self }
     }
 
     /// The entry that lets the kernel cache a name's absence.
@@ -127,6 +136,7 @@ impl Resolver {
         let is_followed =
             || !needs_watch || self.watches.add(id, path) || self.session.view.is_held(path);
         NodeEntry::new(id, stat, !path.is_within(KAIZA_DIR) && is_followed() && is_current)
+            .held_if(|| self.session.view.is_held(path))
     }
 
     /// Makes the node of an O_TMPFILE, and counts one lookup of it.
@@ -234,7 +244,9 @@ impl Resolver {
             node.mixed |= stands_in;
             node.show(&entry.stat);
         }
-        Ok(entry)
+        drop(table);
+        let path = node.path.filter(|_| node.named);
+        Ok(entry.held_if(|| path.is_some_and(|path| self.session.view.is_held(&path))))
     }
 
     pub fn read_link(&self, id: u64) -> Result<Vec<u8>> {
