@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-use crate::gate::Law;
+use crate::gate::GateContext;
 use crate::ledger::{Entry, Filter, Home, Outcome};
 use crate::ops::{self, Invocation};
 use crate::plan::{self, Kind};
@@ -47,8 +47,8 @@ impl Scratch {
         &self.workspace.site.root
     }
 
-    pub fn law(&self) -> Arc<Law> {
-        self.workspace.law().unwrap()
+    pub fn context(&self) -> Arc<GateContext> {
+        self.workspace.context().unwrap()
     }
 
     pub fn approve(&self, scope: &str) -> PlanId {

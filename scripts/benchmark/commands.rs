@@ -69,7 +69,7 @@ pub fn age(bench: &Bench, plan: &str) {
             .unwrap();
     }
     let authority =
-        [&model.authority[..2], &[workspace.law().unwrap().state.newest.unwrap()]].concat();
+        [&model.authority[..2], &[workspace.context().unwrap().state.newest.unwrap()]].concat();
     for (round, after) in versions.iter().enumerate() {
         let save = |file| {
             let path = Some(RelPath::ROOT.join(format!("work/old/{file}.c")));

@@ -28,7 +28,7 @@ use crate::types::{Code, PlanId, Refusal, RelPath, Role, SessionId};
 
 /// Everything that decisions are made under.
 #[derive(Clone)]
-pub struct Law {
+pub struct GateContext {
     pub state: State,
     pub rules: Arc<Rules>,
     /// Why no write can be trusted, if the ledger or the policy cannot be.
@@ -37,7 +37,7 @@ pub struct Law {
     pub hash_key: Option<Secret>,
 }
 
-impl Law {
+impl GateContext {
     /// Before the first entry.
     pub fn empty(hash_key: Option<Secret>) -> crate::types::Result<Self> {
         let state = State::default();
@@ -92,19 +92,23 @@ impl Request<'_> {
 }
 
 /// Gates 1 to 3.
-pub fn admit(law: &Law, writer: &Writer, request: &Request) -> Result<Admission, Refusal> {
-    decide(law, writer, request).map_err(|refusal| refusal.at(&request.root.join(request.path)))
+pub fn admit(
+    context: &GateContext,
+    writer: &Writer,
+    request: &Request,
+) -> Result<Admission, Refusal> {
+    decide(context, writer, request).map_err(|refusal| refusal.at(&request.root.join(request.path)))
 }
 
-fn decide(law: &Law, writer: &Writer, request: &Request) -> Result<Admission, Refusal> {
-    let zone = zone(&law.state.policy, request.path, request.kind);
+fn decide(context: &GateContext, writer: &Writer, request: &Request) -> Result<Admission, Refusal> {
+    let zone = zone(&context.state.policy, request.path, request.kind);
     scope::require_unsealed(zone, request)?;
     let place = (request.root, &request.root.join(request.path));
-    let unplanned = || Admission::new(law, place, zone, None);
+    let unplanned = || Admission::new(context, place, zone, None);
     if zone == Zone::Free {
         return may_change_anything(writer.role).map(|()| unplanned());
     }
-    open_to_this_device(law)?;
+    open_to_this_device(context)?;
 
     if zone == Zone::Governed && scope::is_proposing(request) {
         if writer.role.may_propose() {
@@ -119,16 +123,16 @@ fn decide(law: &Law, writer: &Writer, request: &Request) -> Result<Admission, Re
     }
 
     if let Some(task) = task_of_note(request.path) {
-        require_plain_note(&law.state.policy, request.path, request.kind)?;
-        let standing = authority::working_on(&law.state, writer, task, request)?;
-        let admission = Admission::new(law, place, zone, Some(standing));
+        require_plain_note(&context.state.policy, request.path, request.kind)?;
+        let standing = authority::working_on(&context.state, writer, task, request)?;
+        let admission = Admission::new(context, place, zone, Some(standing));
         return (request.damage)(Some(standing.id())).map_or(Ok(admission), Err);
     }
 
-    let plans = authority::cited(&law.state, writer, request)?;
-    let approved = |standing: &Standing| team::require_approver(&law.state, standing, request);
+    let plans = authority::cited(&context.state, writer, request)?;
+    let approved = |standing: &Standing| team::require_approver(&context.state, standing, request);
     let reaches = |standing: &Standing| {
-        reach(&law.state.policy, standing, zone, request).and_then(|()| approved(standing))
+        reach(&context.state.policy, standing, zone, request).and_then(|()| approved(standing))
     };
     let observes = |standing: &Standing| {
         standing.plan().kind == Kind::Observe
@@ -144,7 +148,7 @@ fn decide(law: &Law, writer: &Writer, request: &Request) -> Result<Admission, Re
     // A directory or a time holds nothing to review.
     let trivial = zone == Zone::Review && (request.kind.is_dir() || request.act == Act::Touch);
     let treated_as = if trivial { Zone::Governed } else { zone };
-    let admission = Admission::new(law, place, treated_as, Some(standing));
+    let admission = Admission::new(context, place, treated_as, Some(standing));
     match reaches(standing) {
         Ok(()) => Ok(admission),
         Err(refusal) if observes(standing) => Ok(admission.warned(Warning {
@@ -159,26 +163,26 @@ fn decide(law: &Law, writer: &Writer, request: &Request) -> Result<Admission, Re
 
 /// Admits a change to one of git's protected files that cannot make anything run.
 pub fn admit_inert(
-    law: &Law,
+    context: &GateContext,
     writer: &Writer,
     path: &RelPath,
     (old, new): (&[u8], &[u8]),
     roots: &[&std::path::Path],
 ) -> Option<Admission> {
-    let allowed = open_to_this_device(law).is_ok() && may_change_anything(writer.role).is_ok();
+    let allowed = open_to_this_device(context).is_ok() && may_change_anything(writer.role).is_ok();
     (allowed && crate::git::is_inert(path, old, new, roots))
-        .then(|| Admission::new(law, (&RelPath::ROOT, path), Zone::Protected, None))
+        .then(|| Admission::new(context, (&RelPath::ROOT, path), Zone::Protected, None))
 }
 
 /// Admits git's copying of the current commit into a nested worktree, or its clearing one away.
 /// `place` is the worktree's root and the whole path.
 pub fn admit_checkout(
-    law: &Law,
+    context: &GateContext,
     writer: &Writer,
     place: (&RelPath, &RelPath),
 ) -> Option<Admission> {
-    let allowed = open_to_this_device(law).is_ok() && writer.role.may_write();
-    allowed.then(|| Admission::new(law, place, Zone::Governed, None).of_checkout())
+    let allowed = open_to_this_device(context).is_ok() && writer.role.may_write();
+    allowed.then(|| Admission::new(context, place, Zone::Governed, None).of_checkout())
 }
 
 /// Even free zones and temporary files are closed to an auditor.
@@ -189,12 +193,12 @@ pub fn may_change_anything(role: Role) -> Result<(), Refusal> {
     }
 }
 
-fn open_to_this_device(law: &Law) -> Result<(), Refusal> {
-    open_for_writes(law).and_then(|()| require_admitted(&law.state))
+fn open_to_this_device(context: &GateContext) -> Result<(), Refusal> {
+    open_for_writes(context).and_then(|()| require_admitted(&context.state))
 }
 
-pub fn open_for_writes(law: &Law) -> Result<(), Refusal> {
-    match (&law.fault, law.state.trust) {
+pub fn open_for_writes(context: &GateContext) -> Result<(), Refusal> {
+    match (&context.fault, context.state.trust) {
         (Some(fault), _) => Err(fault.clone()),
         (None, None) => Err(Refusal::new(
             Code::NotBootstrapped,

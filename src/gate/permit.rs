@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Law;
+use super::GateContext;
 use crate::inspect::{Action, Finding};
 use crate::ledger::{ChangeFacts, Entry, Warning};
 use crate::plan::Kind;
@@ -65,22 +65,22 @@ pub fn mark(finding: &Finding) -> Digest {
 }
 
 /// The mark of a line in a file that git ignores is keyed, like the file's hash.
-fn is_accepted(law: &Law, path: &RelPath, mark: Digest) -> bool {
-    let keyed = law.hash_key.as_ref().map(|key| AnyDigest::from(key.keyed(&mark)));
+fn is_accepted(context: &GateContext, path: &RelPath, mark: Digest) -> bool {
+    let keyed = context.hash_key.as_ref().map(|key| AnyDigest::from(key.keyed(&mark)));
     keyed
         .into_iter()
         .chain([mark.into()])
-        .any(|mark| law.state.accepted.contains(&(path.clone(), mark)))
+        .any(|mark| context.state.accepted.contains(&(path.clone(), mark)))
 }
 
 impl Admission {
     pub(super) fn new(
-        law: &Law,
+        context: &GateContext,
         (root, path): (&RelPath, &RelPath),
         zone: Zone,
         under: Option<&Standing>,
     ) -> Self {
-        let state = &law.state;
+        let state = &context.state;
         let approval = under.map(|standing| standing.approval.id);
         let policy = state.term.policy_source.map(|source| source.statement);
         let mut authority = Vec::with_capacity(3);
@@ -130,8 +130,8 @@ impl Admission {
         self.zone != Zone::Free && self.kind != Kind::Operator && !self.permit.checkout
     }
 
-    pub fn is_current(&self, law: &Law) -> bool {
-        self.permit.is_current(law)
+    pub fn is_current(&self, context: &GateContext) -> bool {
+        self.permit.is_current(context)
     }
 
     /// Whether it is of the same moment, so that the files behind it need not be looked at again.
@@ -140,11 +140,11 @@ impl Admission {
     }
 
     /// Gate 4, given what the change adds.
-    pub fn judge(&self, law: &Law, findings: &[Finding]) -> Result<Permit, Refusal> {
+    pub fn judge(&self, context: &GateContext, findings: &[Finding]) -> Result<Permit, Refusal> {
         let mut permit = self.permit.clone();
         for finding in findings.iter().filter(|_| self.judges_content()) {
             let waived = self.waived.iter().any(|rule| rule.eq_ignore_ascii_case(&finding.rule))
-                || is_accepted(law, &permit.path, mark(finding));
+                || is_accepted(context, &permit.path, mark(finding));
             let Finding { code, rule, line, excerpt, reason, hint, action } = finding.clone();
             let (rule, line) = (Some(rule), Some(line).filter(|line| *line > 0));
             if action == Action::Refuse && !waived && self.kind != Kind::Observe {
@@ -178,14 +178,14 @@ impl Receipt {
     }
 
     /// The task whose end, or whose phase's end, this change must not outlast.
-    pub fn bound_to<'a>(&self, law: &'a Law) -> Option<&'a Standing> {
-        law.state.current(self.plan.filter(|_| self.is_work)?).filter(|it| end_is_final(it))
+    pub fn bound_to<'a>(&self, context: &'a GateContext) -> Option<&'a Standing> {
+        context.state.current(self.plan.filter(|_| self.is_work)?).filter(|it| end_is_final(it))
     }
 
-    fn is_current(&self, law: &Law) -> bool {
+    fn is_current(&self, context: &GateContext) -> bool {
         self.valid.is_none_or(|(generation, expires)| {
-            generation == law.state.generation
-                && law.fault.is_none()
+            generation == context.state.generation
+                && context.fault.is_none()
                 && expires.is_none_or(|end| Timestamp::now() <= end)
         })
     }
@@ -227,12 +227,12 @@ impl Permit {
     }
 
     /// Refuses a change, even a promised one, whose phase is done or whose task is closed.
-    pub fn require_in_time(&self, law: &Law) -> Result<(), Refusal> {
+    pub fn require_in_time(&self, context: &GateContext) -> Result<(), Refusal> {
         let has_ended = |now: &Standing| {
             now.ending == Some(Ending::Closed)
                 || self.0.phase.as_ref().is_some_and(|phase| now.finished.contains_key(phase))
         };
-        if !self.0.bound_to(law).is_some_and(has_ended) {
+        if !self.0.bound_to(context).is_some_and(has_ended) {
             return Ok(());
         }
         let reason = "Its phase or task ended before this change could land.";
@@ -267,8 +267,8 @@ impl Permit {
     }
 
     /// Whether the gates would still say the same.
-    pub fn is_current(&self, law: &Law) -> bool {
-        self.0.is_current(law)
+    pub fn is_current(&self, context: &GateContext) -> bool {
+        self.0.is_current(context)
     }
 
     /// Writes into the entry what it was judged under.
@@ -277,9 +277,9 @@ impl Permit {
     }
 
     /// Refuses a change in a review zone until an approver has accepted it.
-    pub fn require_review(&self, law: &Law, entry: &Entry) -> Result<(), Refusal> {
+    pub fn require_review(&self, context: &GateContext, entry: &Entry) -> Result<(), Refusal> {
         let accepted =
-            || law.state.accepted.contains(&(self.path().clone(), review_mark(entry).into()));
+            || context.state.accepted.contains(&(self.path().clone(), review_mark(entry).into()));
         if !self.needs_review() || accepted() {
             return Ok(());
         }

@@ -9,7 +9,12 @@ use crate::sign::Secret;
 use crate::tests::{STUB, Scratch, path};
 use crate::types::Digest;
 
-fn ask(law: &Law, role: Role, plans: &[PlanId], file: &str) -> Result<Admission, Refusal> {
+fn ask(
+    context: &GateContext,
+    role: Role,
+    plans: &[PlanId],
+    file: &str,
+) -> Result<Admission, Refusal> {
     let writer = Writer { role, plans: plans.to_vec(), ..Writer::default() };
     let request = Request {
         root: &RelPath::ROOT,
@@ -20,11 +25,11 @@ fn ask(law: &Law, role: Role, plans: &[PlanId], file: &str) -> Result<Admission,
         damage: &|_| None,
         now: Timestamp::now(),
     };
-    admit(law, &writer, &request)
+    admit(context, &writer, &request)
 }
 
-fn permit(law: &Law, plan: PlanId, file: &str) -> Permit {
-    ask(law, Role::Agent, &[plan], file).unwrap().without_content()
+fn permit(context: &GateContext, plan: PlanId, file: &str) -> Permit {
+    ask(context, Role::Agent, &[plan], file).unwrap().without_content()
 }
 
 /// A receipt as someone who can write to the journal might change it.
@@ -54,7 +59,7 @@ fn gates_one_to_three_answer_as_the_table_says() {
         (Role::Auditor, vec![plan], "src/a.rs", Some(Code::RoleViolation)),
         (Role::Auditor, vec![], "target/a.rs", Some(Code::RoleViolation)),
     ] {
-        let code = ask(&scratch.law(), role, &plans, file).err().map(|refusal| refusal.code);
+        let code = ask(&scratch.context(), role, &plans, file).err().map(|refusal| refusal.code);
         assert_eq!(code, expected, "{role} writes {file}");
     }
 }
@@ -62,12 +67,12 @@ fn gates_one_to_three_answer_as_the_table_says() {
 #[test]
 fn gate_four_judges_governed_content_only() {
     let scratch = Scratch::new();
-    let (plan, law) = (scratch.approve("src/"), scratch.law());
+    let (plan, context) = (scratch.approve("src/"), scratch.context());
     for (file, expected) in [("src/a.rs", Some(Code::StubDetected)), ("target/a.rs", None)] {
         let at = path(file);
         let change = Change { path: &at, old_path: &at, old: &Vec::new(), new: &STUB.as_bytes() };
-        let findings = law.rules.judge(&change, &mut Progress::default()).unwrap();
-        let judged = ask(&law, Role::Agent, &[plan], file).unwrap().judge(&law, &findings);
+        let findings = context.rules.judge(&change, &mut Progress::default()).unwrap();
+        let judged = ask(&context, Role::Agent, &[plan], file).unwrap().judge(&context, &findings);
         assert_eq!(judged.err().map(|refusal| refusal.code), expected);
     }
 }
@@ -76,21 +81,21 @@ fn gate_four_judges_governed_content_only() {
 fn a_permit_lapses_with_the_state_unless_its_writer_was_promised_it() {
     let scratch = Scratch::new();
     let plan = scratch.approve("src/");
-    let given = permit(&scratch.law(), plan, "src/a.rs");
-    assert!(given.is_current(&scratch.law()));
+    let given = permit(&scratch.context(), plan, "src/a.rs");
+    assert!(given.is_current(&scratch.context()));
     scratch.revoke(plan);
-    assert!(!given.is_current(&scratch.law()));
-    assert!(given.promised().is_current(&scratch.law()));
+    assert!(!given.is_current(&scratch.context()));
+    assert!(given.promised().is_current(&scratch.context()));
 }
 
 #[test]
 fn a_receipt_is_redeemed_only_if_the_gates_can_have_given_it() {
     let scratch = Scratch::new();
     let plan = scratch.approve("src/");
-    let given = permit(&scratch.law(), plan, "src/a.rs");
+    let given = permit(&scratch.context(), plan, "src/a.rs");
     scratch.revoke(plan);
-    let law = scratch.law();
-    assert!(redeem(&law, given.receipt().clone()).is_ok());
+    let context = scratch.context();
+    assert!(redeem(&context, given.receipt().clone()).is_ok());
     let unknown = Digest::of("no statement");
     for (field, value) in [
         ("path", serde_json::json!("locked/a.rs")),
@@ -99,7 +104,7 @@ fn a_receipt_is_redeemed_only_if_the_gates_can_have_given_it() {
         ("plan", serde_json::json!(unknown)),
         ("authority", serde_json::json!([unknown])),
     ] {
-        assert!(redeem(&law, altered(&given, field, value)).is_err(), "{field}");
+        assert!(redeem(&context, altered(&given, field, value)).is_err(), "{field}");
     }
 }
 
@@ -111,15 +116,15 @@ fn a_warrant_needs_its_statement_and_covers_its_path_alone() {
         ledger::Act::Accept { entry: Digest::of(""), path: path("src/a.rs"), marks: vec![] };
     let signed =
         scratch.workspace.signing.sign(&scratch.approver, None, |_, _| Ok(Some(accept.clone())));
-    let (statement, law) = (signed.unwrap().unwrap(), scratch.law());
+    let (statement, context) = (signed.unwrap().unwrap(), scratch.context());
 
-    let warrant = Warrant::of_accept(&law, statement, Some(plan)).unwrap();
+    let warrant = Warrant::of_accept(&context, statement, Some(plan)).unwrap();
     assert!(warrant.permit(&path("src/a.rs")).is_ok());
     assert!(warrant.permit(&path("src/b.rs")).is_err());
-    let approval = law.state.plans[&plan].approval.id;
-    assert!(Warrant::of_accept(&law, approval, Some(plan)).is_err());
-    assert!(Warrant::of_undo(&law, statement, scratch.workspace.store()).is_err());
-    assert!(Warrant::of_task_lock(&law, plan).is_err());
+    let approval = context.state.plans[&plan].approval.id;
+    assert!(Warrant::of_accept(&context, approval, Some(plan)).is_err());
+    assert!(Warrant::of_undo(&context, statement, scratch.workspace.store()).is_err());
+    assert!(Warrant::of_task_lock(&context, plan).is_err());
 }
 
 #[test]

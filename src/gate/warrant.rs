@@ -6,7 +6,7 @@ use std::collections::BTreeSet;
 use rustix::fs::FileType;
 
 use super::permit::{Permit, Receipt};
-use super::{Law, is_proposal};
+use super::{GateContext, is_proposal};
 use crate::ledger::{Act, Step, Store};
 use crate::plan::Kind;
 use crate::policy::{Zone, task_of_note};
@@ -27,16 +27,20 @@ fn not_signed_for() -> Refusal {
 
 impl Warrant {
     /// For landing the refused change, made under `plan`, that this statement accepts.
-    pub fn of_accept(law: &Law, statement: Digest, plan: Option<PlanId>) -> Result<Self> {
-        let Some(Act::Accept { path, .. }) = law.state.answer_with_id(statement) else {
+    pub fn of_accept(
+        context: &GateContext,
+        statement: Digest,
+        plan: Option<PlanId>,
+    ) -> Result<Self> {
+        let Some(Act::Accept { path, .. }) = context.state.answer_with_id(statement) else {
             return Err(not_signed_for().into());
         };
         Ok(Self { statement, plan, paths: Some([path.clone()].into()) })
     }
 
     /// For the steps of the undo that this statement signs for.
-    pub fn of_undo(law: &Law, statement: Digest, store: &Store) -> Result<Self> {
-        let Some(Act::Undo { steps }) = law.state.answer_with_id(statement) else {
+    pub fn of_undo(context: &GateContext, statement: Digest, store: &Store) -> Result<Self> {
+        let Some(Act::Undo { steps }) = context.state.answer_with_id(statement) else {
             return Err(not_signed_for().into());
         };
         let paths = store.json::<Vec<Step>>(steps)?.into_iter().map(|step| step.path).collect();
@@ -44,8 +48,8 @@ impl Warrant {
     }
 
     /// For taking in the handed-off work of a task whose lock this device holds.
-    pub fn of_task_lock(law: &Law, plan: PlanId) -> Result<Self> {
-        let state = &law.state;
+    pub fn of_task_lock(context: &GateContext, plan: PlanId) -> Result<Self> {
+        let state = &context.state;
         let lock = state.plans.get(&plan).and_then(|it| state.term.locks.get(&it.task()));
         let lock = lock.filter(|lock| lock.holder.as_ref() == Some(&state.device));
         Ok(Self {
@@ -66,8 +70,8 @@ impl Warrant {
 
 /// The permit that a journalled receipt stands for, if the gates can have given it. Its plan may
 /// have ended since: a verdict that `close` has returned stands.
-pub fn redeem(law: &Law, receipt: Receipt) -> Result<Permit, Refusal> {
-    let state = &law.state;
+pub fn redeem(context: &GateContext, receipt: Receipt) -> Result<Permit, Refusal> {
+    let state = &context.state;
     let within = receipt.root.as_ref().and_then(|root| receipt.path.relative_to(root));
     let path = within.as_ref().unwrap_or(&receipt.path);
     let zone = super::zone(&state.policy, path, FileType::RegularFile);

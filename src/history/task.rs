@@ -88,8 +88,8 @@ impl From<Recorded> for CheckpointStatus {
 impl Task {
     /// The task that a plan belongs to, whether or not it has been superseded. Changes nothing.
     pub fn of(workspace: &Workspace, standing: &Standing) -> Result<Self> {
-        let law = workspace.law()?;
-        let standing = law.state.current(standing.id()).unwrap_or(standing);
+        let context = workspace.context()?;
+        let standing = context.state.current(standing.id()).unwrap_or(standing);
         let plan = standing.plan();
         let open = standing.phase().filter(|_| standing.ending.is_none());
         let phases = plan.phases.iter().map(|phase| {

@@ -201,9 +201,9 @@ impl Invocation {
     /// An approver's key: the one that was named, or the one that the workspace was set up with.
     pub fn signer(&self) -> Result<Signer> {
         let workspace = self.workspace()?;
-        let law = workspace.law()?;
-        crate::gate::open_for_writes(&law)?;
-        self.approver_of(&law.state)
+        let context = workspace.context()?;
+        crate::gate::open_for_writes(&context)?;
+        self.approver_of(&context.state)
     }
 
     /// The key that this person signs with here, whether or not it is an approver's.

@@ -21,10 +21,10 @@ impl Request for Show {
     type Answer = Vec<u8>;
 
     fn answer(self, asked: &Asked) -> Result<Vec<u8>> {
-        let law = asked.workspace.law()?;
-        match law.state.term.policy_source {
+        let context = asked.workspace.context()?;
+        match context.state.term.policy_source {
             Some(source) => Ok(asked.workspace.store().document(&source.document)?),
-            None => Ok(gate::open_for_writes(&law).map(|()| Vec::new())?),
+            None => Ok(gate::open_for_writes(&context).map(|()| Vec::new())?),
         }
     }
 }
@@ -48,8 +48,9 @@ pub fn set(workspace: &Workspace, signer: &Signer, name: &str, bytes: &[u8]) -> 
             .into());
     }
     let policy = workspace.store().put_document(bytes)?;
-    let signed = workspace.signing.sign(signer, None, |law, _| {
-        let is_new = law.state.term.policy_source.is_none_or(|source| source.document != policy);
+    let signed = workspace.signing.sign(signer, None, |context, _| {
+        let is_new =
+            context.state.term.policy_source.is_none_or(|source| source.document != policy);
         Ok(is_new.then_some(Act::SetPolicy { policy }))
     });
     Ok(signed?.is_some())

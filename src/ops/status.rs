@@ -87,10 +87,10 @@ impl Request for Ask {
 
     fn answer(self, asked: &Asked) -> Result<Status> {
         let workspace = asked.workspace;
-        let (law, head, damage) = workspace
+        let (context, head, damage) = workspace
             .ledger
             .lock()
-            .map(|locked| (locked.law(), locked.head(), workspace.managed.damage(&locked)))?;
+            .map(|locked| (locked.context(), locked.head(), workspace.managed.damage(&locked)))?;
         let own = asked.session.map(|session| Running {
             id: workspace.id().clone(),
             pid: std::process::id(),
@@ -103,7 +103,7 @@ impl Request for Ask {
         plans.retain(|plan| plan.status == state::Status::Active);
         Ok(Status {
             workspace: shown(&workspace.site.root),
-            trust: law.state.trust.map(|trust| trust.workspace),
+            trust: context.state.trust.map(|trust| trust.workspace),
             store: shown(workspace.store().dir()),
             ledger: shown(&workspace.ledger.path()),
             protection: asked
@@ -117,7 +117,7 @@ impl Request for Ask {
             proposals: proposal::unapproved(workspace)?,
             waiting: review::pending(workspace).ok().map(|items| items.len()),
             counts: history::counts(workspace)?,
-            problems: law
+            problems: context
                 .fault
                 .iter()
                 .map(|fault| fault.reason.clone())

@@ -67,7 +67,7 @@ fn done(next: &str, text: impl ToString) -> Markup {
 fn approve(invocation: &Invocation, prepared: &Prepared) -> Result<Markup> {
     let workspace = invocation.workspace()?;
     // Completed at another time, the same proposal would become a second plan.
-    if let Some(id) = approve::approved_as(&workspace.law()?.state, prepared.proposal) {
+    if let Some(id) = approve::approved_as(&workspace.context()?.state, prepared.proposal) {
         return Ok(done(&format!("/plans/{id}"), "It was approved before."));
     }
     let id = prepared.sign(workspace, &invocation.signer()?)?;

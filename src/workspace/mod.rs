@@ -44,7 +44,7 @@ use self::tasks::{Checkpoints, DriftLock};
 use self::threads::health::Health;
 use self::threads::schedule::Schedule;
 use self::ungated::{Drift, GitBackup};
-use crate::gate::Law;
+use crate::gate::GateContext;
 use crate::ledger::{Store, Versions};
 use crate::sign::PublicKey;
 use crate::tree::Tree;
@@ -139,8 +139,8 @@ impl Workspace {
     }
 
     /// The state after every entry that any process has written.
-    pub fn law(&self) -> Result<Arc<Law>> {
-        self.ledger.law()
+    pub fn context(&self) -> Result<Arc<GateContext>> {
+        self.ledger.context()
     }
 
     pub fn replay(&self) -> Replay<'_> {

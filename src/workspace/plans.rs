@@ -50,7 +50,7 @@ impl Plans {
         stem: &str,
         text: &[u8],
     ) -> Result<RelPath> {
-        let (law, dir) = (self.ledger.law()?, RelPath::ROOT.join("docs/planning"));
+        let (context, dir) = (self.ledger.context()?, RelPath::ROOT.join("docs/planning"));
         let mut path = dir.join(format!("{stem}.md"));
         for number in 2.. {
             if self.storage.tree.find(&path)?.is_none() {
@@ -59,7 +59,7 @@ impl Plans {
             path = dir.join(format!("{stem}-{number}.md"));
         }
         let admit = |path: &RelPath, kind| {
-            let damage = |cited| self.managed.damage_for(&law.state, cited);
+            let damage = |cited| self.managed.damage_for(&context.state, cited);
             let request = Request {
                 root: &RelPath::ROOT,
                 path,
@@ -69,11 +69,11 @@ impl Plans {
                 damage: &damage,
                 now: Timestamp::now(),
             };
-            gate::admit(&law, writer, &request)
+            gate::admit(&context, writer, &request)
         };
         let change = Change { path: &path, old_path: &path, old: &Vec::new(), new: &text };
-        let findings = law.rules.judge(&change, &mut Progress::default())?;
-        let permit = admit(&path, FileType::RegularFile)?.judge(&law, &findings)?.promised();
+        let findings = context.rules.judge(&change, &mut Progress::default())?;
+        let permit = admit(&path, FileType::RegularFile)?.judge(&context, &findings)?.promised();
 
         let entry = |tool| Entry { actor: Some(caller.actor()), ..Entry::new(tool) };
         for dir in [dir.parent(), dir] {
@@ -94,7 +94,7 @@ impl Plans {
     /// The approved plan that `text` names by its id or the start of it.
     pub fn named(&self, text: &str) -> Result<Standing> {
         let prefix = IdPrefix::of_plan(text)?;
-        if let Some(standing) = self.ledger.law()?.state.find(text)? {
+        if let Some(standing) = self.ledger.context()?.state.find(text)? {
             return Ok(standing.clone());
         }
         let named = |(path, id): &(RelPath, PlanId)| {

@@ -23,7 +23,7 @@ pub fn export(workspace: &Workspace, dir: &Path, progress: Progress) -> Result<u
     // `verify.sh` takes only a ledger that ends in a seal.
     workspace.signing.seal()?;
     let end = workspace.ledger.pinned()?.end;
-    let state = &workspace.law()?.state;
+    let state = &workspace.context()?.state;
     copy_start(&workspace.ledger.path(), end, &dir.join("audit-log.jsonl"))?;
     for mirror in workspace.mirrors.all()? {
         let copy = dir.join(format!("audit-log.{}.jsonl", mirror.name));

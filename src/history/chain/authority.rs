@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 
 use rustix::fs::FileType;
 
-use crate::gate::{self, Law, Request, Writer};
+use crate::gate::{self, GateContext, Request, Writer};
 use crate::ledger::{
     Act, Adoption, ChangeFacts, Entry, SessionStartFacts, Statement, Step, Tool, Version,
 };
@@ -20,11 +20,11 @@ pub struct Replay<'a> {
     /// The workspace, for this device's own chain. Another device's versions and hash key are not
     /// here.
     workspace: Option<&'a Workspace>,
-    pub law: Law,
+    pub context: GateContext,
     pub signatures: Signatures,
     /// What was in force after each earlier statement, back to the start of the oldest running
     /// session. A save that was accepted at `close` may land later, under one of these.
-    earlier: VecDeque<Law>,
+    earlier: VecDeque<GateContext>,
     sessions: HashMap<SessionId, RunningSession>,
     /// What each accept and each undo has yet to land, by its statement and the path.
     signed_for: HashMap<(Digest, RelPath), SignedFor>,
@@ -52,11 +52,11 @@ enum SignedFor {
 impl<'a> Replay<'a> {
     pub fn new(documents: Documents<'a>, workspace: Option<&'a Workspace>) -> Result<Self> {
         // Gate 4 is not replayed, so any rules will do.
-        let law = Law::empty(None)?;
+        let context = GateContext::empty(None)?;
         Ok(Self {
             documents,
             workspace,
-            law,
+            context,
             signatures: Signatures::Unchecked,
             earlier: VecDeque::new(),
             sessions: HashMap::new(),
@@ -73,7 +73,7 @@ impl<'a> Replay<'a> {
             _ if entry.shapes_state() && entry.tool != Tool::Cite => self.statement(entry)?,
             Tool::SessionStart => {
                 let SessionStartFacts { role, .. } = entry.facts();
-                let generation = self.law.state.generation;
+                let generation = self.context.state.generation;
                 let running = RunningSession { role, generation, since: entry.timestamp };
                 self.sessions.insert(entry.session.clone(), running);
             }
@@ -85,7 +85,7 @@ impl<'a> Replay<'a> {
 
     /// Folds in a statement, and notes the changes that it signs for.
     fn statement(&mut self, entry: &Entry) -> Result<(), String> {
-        let mut next = self.law.clone();
+        let mut next = self.context.clone();
         next.state.apply(entry, self.signatures, self.documents)?;
         let text = entry.statement.as_deref().unwrap_or_default();
         let id = Digest::of(text);
@@ -101,9 +101,10 @@ impl<'a> Replay<'a> {
             Act::Adopt { changes } => drop(read_json::<Adoption>(self.documents, &changes)?),
             _ => {}
         }
-        self.earlier.push_back(std::mem::replace(&mut self.law, next));
+        self.earlier.push_back(std::mem::replace(&mut self.context, next));
         let oldest = self.sessions.values().map(|running| running.generation).min();
-        self.earlier.retain(|law| oldest.is_some_and(|oldest| law.state.generation >= oldest));
+        self.earlier
+            .retain(|context| oldest.is_some_and(|oldest| context.state.generation >= oldest));
         Ok(())
     }
 
@@ -123,7 +124,7 @@ impl<'a> Replay<'a> {
     /// A file that came with a handoff needs only the task's lock. It explains no commit: the chain
     /// of the device that did the work does.
     fn judge_received(&self, entry: &Entry) -> Result<(), String> {
-        let state = &self.law.state;
+        let state = &self.context.state;
         let task = entry.plan_hash.and_then(|id| state.plans.get(&id)).map(|it| it.task());
         let had_lock = task.and_then(|task| state.term.locks.get(&task)).is_some_and(|lock| {
             lock.holder.as_ref() == Some(&entry.device) && entry.authority == [lock.statement]
@@ -156,15 +157,18 @@ impl<'a> Replay<'a> {
     /// Puts the change to gates 1 to 3, under the authority that it names.
     fn judge_by_gates(&mut self, entry: &Entry, path: &RelPath) -> Result<bool, String> {
         let running = self.sessions.get(&entry.session);
-        let is_named = |law: &&Law| law.state.newest.as_ref() == entry.authority.last();
-        let in_its_time =
-            |law: &&Law| running.is_some_and(|it| law.state.generation >= it.generation);
-        let law =
-            std::iter::once(&self.law).chain(self.earlier.iter().rev().take_while(in_its_time));
-        let law = law.into_iter().find(is_named);
-        let law = law.ok_or("it names no authority that was in force during its session")?;
+        let is_named =
+            |context: &&GateContext| context.state.newest.as_ref() == entry.authority.last();
+        let in_its_time = |context: &&GateContext| {
+            running.is_some_and(|it| context.state.generation >= it.generation)
+        };
+        let context =
+            std::iter::once(&self.context).chain(self.earlier.iter().rev().take_while(in_its_time));
+        let context = context.into_iter().find(is_named);
+        let context =
+            context.ok_or("it names no authority that was in force during its session")?;
 
-        let standing = entry.plan_hash.and_then(|plan| law.state.plans.get(&plan));
+        let standing = entry.plan_hash.and_then(|plan| context.state.plans.get(&plan));
         let expired =
             standing.and_then(|it| it.plan().expires).filter(|end| *end < entry.timestamp);
         let accepted_before = expired.filter(|end| running.is_some_and(|it| it.since <= *end));
@@ -176,7 +180,7 @@ impl<'a> Replay<'a> {
         let kind = entry.mode.or(entry.before_mode).map(|mode| mode.kind());
         let root = &entry.root.clone().unwrap_or_default();
         let is_plain = expired.is_none() && entry.root.is_none() && entry.from.is_none();
-        let question = (law.state.generation, entry.plan_hash, writer.role, entry.tool, kind);
+        let question = (context.state.generation, entry.plan_hash, writer.role, entry.tool, kind);
         let asked_before = is_plain && self.passed.get(path) == Some(&question);
         let mut always_passes = false;
         for end in entry.from.iter().chain([path]).filter(|_| !asked_before) {
@@ -192,7 +196,7 @@ impl<'a> Replay<'a> {
                     damage: &|_| None,
                     now,
                 };
-                gate::admit(law, &writer, &request)
+                gate::admit(context, &writer, &request)
             };
             // An entry for a change of times does not say what kind of file it was.
             let admission = match kind {
@@ -203,11 +207,11 @@ impl<'a> Replay<'a> {
                 Ok(admission) if entry.tool != Tool::Restore && end == path => {
                     let permit = admission.without_content();
                     always_passes = is_plain && !permit.needs_review();
-                    permit.require_review(&self.law, entry)
+                    permit.require_review(&self.context, entry)
                 }
                 Err(_)
                     if entry.plan_hash.is_none()
-                        && self.needs_no_plan(law, &writer, entry, end) =>
+                        && self.needs_no_plan(context, &writer, entry, end) =>
                 {
                     Ok(())
                 }
@@ -224,19 +228,26 @@ impl<'a> Replay<'a> {
             self.passed.insert(path.clone(), question);
         }
         let has_ended =
-            |plan| self.law.state.plans.get(&plan).is_some_and(|it| it.ending.is_some());
+            |plan| self.context.state.plans.get(&plan).is_some_and(|it| it.ending.is_some());
         Ok(accepted_before.is_some() || entry.plan_hash.is_some_and(has_ended))
     }
 
     /// Whether the change is one that needs no plan: a new worktree's checkout, or a change to
     /// git's settings that can make nothing run.
-    fn needs_no_plan(&self, law: &Law, writer: &Writer, entry: &Entry, path: &RelPath) -> bool {
+    fn needs_no_plan(
+        &self,
+        context: &GateContext,
+        writer: &Writer,
+        entry: &Entry,
+        path: &RelPath,
+    ) -> bool {
         if entry.facts::<ChangeFacts>().checkout {
             // A worktree's own directory, and those above it, lie in no worktree.
             let is_dir = matches!(entry.tool, Tool::Mkdir | Tool::Rmdir);
             let root = entry.root.clone().or_else(|| is_dir.then_some(RelPath::ROOT));
             return root.is_some_and(|root| {
-                path.is_within(&root) && gate::admit_checkout(law, writer, (&root, path)).is_some()
+                path.is_within(&root)
+                    && gate::admit_checkout(context, writer, (&root, path)).is_some()
             });
         }
         match GitFile::at(path, false) {
@@ -250,7 +261,7 @@ impl<'a> Replay<'a> {
                 };
                 read(entry.before).ok().zip(read(entry.after).ok()).is_some_and(|(old, new)| {
                     let roots = [workspace.site.root.as_path()];
-                    gate::admit_inert(law, writer, path, (&old, &new), &roots).is_some()
+                    gate::admit_inert(context, writer, path, (&old, &new), &roots).is_some()
                 })
             }
             None => false,

@@ -38,7 +38,7 @@ impl<'a> Chains<'a> {
 
     /// The matching entries of each chain, this device's first.
     pub fn find(&mut self, filter: &Filter) -> Result<Vec<Vec<ChainEntry>>> {
-        let state = &self.workspace.law()?.state;
+        let state = &self.workspace.context()?.state;
         let lines = self.workspace.query.find(filter)?.collect::<Result<_, _>>()?;
         let mut chains = vec![parse(state, &state.own_chain(), &self.own, lines)];
         for mirror in &mut self.mirrors {
@@ -71,7 +71,7 @@ pub fn has_checkpoint(
     task: &Standing,
     id: Digest,
 ) -> Result<bool> {
-    let plans = workspace.law()?.state.lineage(task.id());
+    let plans = workspace.context()?.state.lineage(task.id());
     let tool = Some(Tool::Checkpoint);
     let all = Chains::open(workspace)?.find(&Filter { plans, tool, ..Filter::default() })?;
     Ok(all.iter().flatten().any(|it| it.hash == id && it.entry.device == *device))

@@ -44,7 +44,7 @@ pub fn salvage<'a>(
         }
     })?;
     written.and_then(|()| salvage.end_run(false))?;
-    Ok((salvage.replay.law.state, lines - salvage.saved))
+    Ok((salvage.replay.context.state, lines - salvage.saved))
 }
 
 impl Salvage<'_, '_> {
@@ -58,10 +58,10 @@ impl Salvage<'_, '_> {
         if entry.tool != Tool::Seal {
             self.run.push((copy, entry.clone()));
             // The seal after the first statement can be checked only once that is folded in.
-            let is_first = self.replay.law.state.trust.is_none() && entry.statement.is_some();
+            let is_first = self.replay.context.state.trust.is_none() && entry.statement.is_some();
             return if is_first { self.end_run(false) } else { Ok(()) };
         }
-        let is_good = line.is_seal_in(&self.replay.law.state) && entry.seq > self.sealed;
+        let is_good = line.is_seal_in(&self.replay.context.state) && entry.seq > self.sealed;
         self.end_run(is_good)?;
         if is_good {
             self.sealed = entry.seq;

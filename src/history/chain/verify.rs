@@ -35,11 +35,11 @@ pub fn verify_with(
     drop(locked);
     writers.insert(workspace.id().clone());
 
-    let law = workspace.law()?;
+    let context = workspace.context()?;
     let chain = Chain::open(&workspace.ledger.path())?;
-    let name = law.state.own_chain();
+    let name = context.state.own_chain();
     let documents = |digest: &Digest| workspace.store().document(digest);
-    let is_late = |entry: &Entry| is_late(&law.state, &name, &chain, entry);
+    let is_late = |entry: &Entry| is_late(&context.state, &name, &chain, entry);
     let replay = Replay::new(&documents, Some(workspace))?;
     let mut walk = Walk::new(replay, &workspace.device().device_id(), Head::default());
     walk.stored = Some(workspace.versions.intact(rehash)?);
@@ -70,7 +70,8 @@ pub fn verify_with(
         walk.result.problems.push(Problem::new(None, cause));
     }
     // A device that is not admitted cannot seal, and changes nothing.
-    let needs_seal = walk.needs_seal || walk.replay.law.state.term.is_device(workspace.device());
+    let needs_seal =
+        walk.needs_seal || walk.replay.context.state.term.is_device(workspace.device());
     if let Some((first, sessions)) = walk.unsealed.take().filter(|_| needs_seal) {
         walk.result.unsealed = walk.result.entries + 1 - first;
         if !sessions.is_subset(&writers) {
@@ -86,7 +87,7 @@ pub fn verify_with(
         walk.note(line, &cause);
     }
     let Walk { mut result, replay, .. } = walk;
-    let state = replay.law.state;
+    let state = replay.context.state;
     result.continuations = state.continuations.values().sum();
     mirrors::verify(workspace, &state, &mut result, progress)?;
     result.problems.extend(damage.iter().map(|damage| Problem::new(None, damage)));

@@ -93,7 +93,7 @@ impl<'a> Walk<'a> {
             self.result.seals += 1;
             self.unsealed = None;
             self.needs_seal = false;
-            if !line.is_seal_in(&self.replay.law.state) {
+            if !line.is_seal_in(&self.replay.context.state) {
                 self.problem(number, "no admitted device signed this seal for the line before it");
             }
             return;

@@ -129,7 +129,7 @@ pub fn plans_between(workspace: &Workspace, [old, new]: &[String; 2]) -> Result<
 impl Repository {
     fn open(workspace: &Workspace, commits: Vec<Commit>) -> Result<Self> {
         let dir = workspace.tree.via();
-        let trusted = workspace.law()?.state.policy.trusted_commit_keys.clone();
+        let trusted = workspace.context()?.state.policy.trusted_commit_keys.clone();
 
         Ok(Self {
             blobs: Blobs::open(&dir)?,
@@ -165,9 +165,9 @@ impl Repository {
     /// Whether a commit that changes the path names a plan or a line that this clone lacks. Anyone
     /// can write a trailer, so this only chooses the words for a failure.
     fn is_ahead(&mut self, path: &RelPath, workspace: &Workspace, chains: &Chains) -> Result<bool> {
-        let law = workspace.law()?;
+        let context = workspace.context()?;
         let lacks_plan =
-            |id: &String| id.parse().is_ok_and(|id| !law.state.plans.contains_key(&id));
+            |id: &String| id.parse().is_ok_and(|id| !context.state.plans.contains_key(&id));
         let lacks_line = |place: &String| {
             let place = place
                 .split_once(':')

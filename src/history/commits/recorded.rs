@@ -55,7 +55,7 @@ impl<'a> RecordedChanges<'a> {
 
     /// The edges that the changes to one path make.
     pub fn at(&mut self, path: &RelPath) -> Result<Edges<'a>> {
-        let law = self.workspace.law()?;
+        let context = self.workspace.context()?;
         let mut chains = Vec::new();
         for (mut lines, nested) in self.chains.at(path)?.into_iter().zip(&self.nested) {
             lines.extend(nested.get(path).into_iter().flatten().cloned());
@@ -65,11 +65,13 @@ impl<'a> RecordedChanges<'a> {
             chains.push(lines);
         }
         let of_changes =
-            chains.iter().flat_map(|lines| self.edges_of(&law.state, path, lines, &[]));
+            chains.iter().flat_map(|lines| self.edges_of(&context.state, path, lines, &[]));
         let mut routes: Vec<_> = of_changes.map(|edge| edge.route).collect();
         routes.dedup_by(|a, b| (a.class, &a.plans) == (b.class, &b.plans));
-        let mut chains: Vec<_> =
-            chains.iter().map(|lines| self.edges_of(&law.state, path, lines, &routes)).collect();
+        let mut chains: Vec<_> = chains
+            .iter()
+            .map(|lines| self.edges_of(&context.state, path, lines, &routes))
+            .collect();
         chains.retain(|edges| !edges.is_empty());
         // An adopted commit has no place in the order, so it may come first or last.
         let committed = || {

@@ -131,7 +131,7 @@ fn of_plans(
     plans: Vec<PlanId>,
     tests: &mut Counter,
 ) -> Result<(Report, Vec<Entry>)> {
-    let state = &workspace.law()?.state;
+    let state = &workspace.context()?.state;
     let current = plans.iter().filter_map(|id| state.plans.get(id));
     let current = current
         .filter(|it| it.is_task() && state.current(it.id()).map(Standing::id) == Some(it.id()));
@@ -187,10 +187,10 @@ fn of_plans(
 
 /// Reports on a plan, with those that it replaced or that replaced it.
 pub fn report_plan(workspace: &Workspace, id: PlanId) -> Result<Report> {
-    let law = workspace.law()?;
+    let context = workspace.context()?;
     let versions = &workspace.versions;
     let mut tests = Counter::default();
-    let lineage = law.state.lineage(id);
+    let lineage = context.state.lineage(id);
     let (report, entries) = of_plans(workspace, lineage.clone(), &mut tests)?;
     let landed = entries.iter().filter(|entry| entry.landed()).cloned().collect();
     let mut steps = net_steps(&crate::history::with_undos(workspace, landed)?);
@@ -219,11 +219,11 @@ pub fn report_plan(workspace: &Workspace, id: PlanId) -> Result<Report> {
     let mut drift = drift(
         workspace,
         Filter {
-            after_seq: entries.iter().find(|it| it.device == law.state.device).map(|it| it.seq),
+            after_seq: entries.iter().find(|it| it.device == context.state.device).map(|it| it.seq),
             ..Filter::default()
         },
     )?;
-    let scopes = || lineage.iter().filter_map(|id| law.state.plans.get(id));
+    let scopes = || lineage.iter().filter_map(|id| context.state.plans.get(id));
     drift.retain(|drifted| scopes().any(|plan| plan.approval.scope.covers(&drifted.path)));
     let files = steps.iter().map(|step| file(step, None)).collect();
     Ok(Report { files, drift, tests: tests.list(), ..report })
@@ -231,10 +231,10 @@ pub fn report_plan(workspace: &Workspace, id: PlanId) -> Result<Report> {
 
 /// Reports on a range of commits, and on the plans that explain it.
 pub fn report_range(workspace: &Workspace, range: &Range) -> Result<Report> {
-    let law = workspace.law()?;
+    let context = workspace.context()?;
     let mut tests = Counter::default();
     let plans =
-        range.paths.iter().flat_map(|path| &path.plans).flat_map(|id| law.state.lineage(*id));
+        range.paths.iter().flat_map(|path| &path.plans).flat_map(|id| context.state.lineage(*id));
     let (report, _) =
         of_plans(workspace, plans.collect::<BTreeSet<_>>().into_iter().collect(), &mut tests)?;
     let changed: BTreeSet<_> = range.paths.iter().map(|path| &path.step.path).collect();

@@ -39,7 +39,7 @@ pub fn preview(workspace: &Workspace, target: &Target) -> Result<Preview> {
             (format!("session {id}"), Filter { session: Some(id.clone()), ..all }, Some(id))
         }
         Target::Plan(id) => {
-            let plans = workspace.law()?.state.lineage(*id);
+            let plans = workspace.context()?.state.lineage(*id);
             (format!("plan {}", id.short()), Filter { plans, ..all }, None)
         }
         Target::Checkpoint(recorded) => return since_checkpoint(workspace, recorded),

@@ -66,7 +66,7 @@ pub fn steps(
     workspace: &Workspace,
     spans: BTreeMap<RelPath, Span>,
 ) -> Result<(Vec<Step>, BTreeSet<RelPath>)> {
-    let policy = &workspace.law()?.state.policy;
+    let policy = &workspace.context()?.state.policy;
     let mut steps = BTreeMap::new();
     let mut later_work = BTreeSet::new();
     for (path, Span { first, last }) in spans {
@@ -108,7 +108,7 @@ fn make_room(
     later_work: &mut BTreeSet<RelPath>,
 ) -> Result<()> {
     let tree = &workspace.tree;
-    let policy = &workspace.law()?.state.policy;
+    let policy = &workspace.context()?.state.policy;
     let mut wanted: Vec<_> = steps.values().filter(|step| step.after.is_some()).cloned().collect();
     while let Some(Step { path, before, after }) = wanted.pop() {
         let parent = path.parent();

@@ -45,7 +45,7 @@ impl Warmer {
         after: Duration,
     ) -> Result<()> {
         let warmer = self.clone();
-        let policy = session.workspace.law()?.state.policy.clone();
+        let policy = session.workspace.context()?.state.policy.clone();
         let real = session.workspace.tree.via();
         let mountpoint = session.mounted.mountpoint.clone();
         let warm = move || {

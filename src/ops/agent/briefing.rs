@@ -7,7 +7,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::edit::Edit;
-use crate::gate::{self, Law};
+use crate::gate::{self, GateContext};
 use crate::history::Task;
 use crate::ledger::{Entry, Filter, Outcome};
 use crate::ops::plans::proposal;
@@ -139,10 +139,11 @@ impl Request for Brief {
             return Ok(briefing);
         }
 
-        let law = asked.workspace.law()?;
-        let terms = terms(session, &law)?;
+        let context = asked.workspace.context()?;
+        let terms = terms(session, &context)?;
         let digest = Digest::of(serde_json::to_vec(&terms).map_err(std::io::Error::from)?);
-        let interval = Duration::from_secs(u64::from(law.state.policy.agents.remind_minutes) * 60);
+        let interval =
+            Duration::from_secs(u64::from(context.state.policy.agents.remind_minutes) * 60);
         let mut listeners = session.listeners.lock();
         let listener = listener(&mut listeners, self.conversation);
         match self.moment {
@@ -157,7 +158,7 @@ impl Request for Brief {
             _ => briefing.add_refusals(asked.workspace, listener)?,
         }
         if listener.briefed.is_none() {
-            briefing.progress = Some(work_so_far(asked.workspace, &law, &terms)?);
+            briefing.progress = Some(work_so_far(asked.workspace, &context, &terms)?);
         }
         let is_due = listener.briefed.is_none_or(|(then, at)| {
             then != digest || self.moment == Moment::Prompt && at.elapsed() >= interval
@@ -206,8 +207,8 @@ impl Briefing {
     }
 }
 
-fn terms(session: &Session, law: &Law) -> Result<Terms> {
-    let state = &law.state;
+fn terms(session: &Session, context: &GateContext) -> Result<Terms> {
+    let state = &context.state;
     let writer = session.writer();
     let now = Timestamp::now();
     let claimed = session.citations()?.into_values().chain(writer.plans.iter().copied());
@@ -245,16 +246,16 @@ fn terms(session: &Session, law: &Law) -> Result<Terms> {
         mounted: session.has_mount(),
         plans: plans.filter(|_| writer.role.may_write()).collect(),
         rules: state.policy.agents.rules.iter().cloned().chain(enforced).collect(),
-        fault: gate::open_for_writes(law).err(),
+        fault: gate::open_for_writes(context).err(),
     })
 }
 
-fn work_so_far(workspace: &Workspace, law: &Law, terms: &Terms) -> Result<WorkSoFar> {
+fn work_so_far(workspace: &Workspace, context: &GateContext, terms: &Terms) -> Result<WorkSoFar> {
     let applying = terms.plans.iter().filter(|plan| plan.applies);
-    let tasks = applying.clone().filter_map(|plan| law.state.plans.get(&plan.id));
+    let tasks = applying.clone().filter_map(|plan| context.state.plans.get(&plan.id));
     let tasks = tasks.filter(|it| it.is_task()).map(|it| Task::of(workspace, it));
     let tasks = tasks.collect::<Result<_>>()?;
-    let plans: Vec<_> = applying.flat_map(|plan| law.state.lineage(plan.id)).collect();
+    let plans: Vec<_> = applying.flat_map(|plan| context.state.lineage(plan.id)).collect();
     let result = Some(Outcome::Ok);
     let last = Some(RECENT_ENTRIES);
     let entries = if plans.is_empty() {

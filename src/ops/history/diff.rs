@@ -23,7 +23,7 @@ pub fn changes(
     let passed = Filter { path: path.clone(), result: Some(Outcome::Ok), ..Filter::default() };
     let entries = match subject {
         Subject::Plan(id) => {
-            let plans = workspace.law()?.state.lineage(id);
+            let plans = workspace.context()?.state.lineage(id);
             let mut entries = workspace.query.entries(&Filter { plans, ..passed })?;
             entries.retain(Entry::landed);
             history::with_undos(workspace, entries)?

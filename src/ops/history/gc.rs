@@ -23,9 +23,9 @@ pub struct Collected {
 pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
     workspace.signing.seal()?;
     let mut locked = workspace.ledger.lock()?;
-    let law = locked.law();
+    let context = locked.context();
     let end = locked.end();
-    crate::gate::open_for_writes(&law)?;
+    crate::gate::open_for_writes(&context)?;
     if !workspace.versions.is_alone()? {
         let reason = "A session or a command has the store open.";
         let hint = "End it; `kaizafs status` lists sessions.";
@@ -33,7 +33,8 @@ pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
     }
 
     // A plan that was widened lives on in the one that replaced it.
-    let task = |plan: Option<PlanId>| plan.and_then(|id| law.state.current(id)).map(|it| it.id());
+    let task =
+        |plan: Option<PlanId>| plan.and_then(|id| context.state.current(id)).map(|it| it.id());
     let mut tasks = HashMap::<Option<PlanId>, (Timestamp, HashSet<AnyDigest>)>::new();
     let mut sessions = HashMap::<SessionId, HashSet<PlanId>>::new();
     history::walk(&workspace.ledger.path(), end, progress, |line| {
@@ -44,10 +45,10 @@ pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
         versions.extend(entry.before.iter().chain(&entry.after));
         sessions.entry(entry.session.clone()).or_default().extend(task);
     })?;
-    let retention = i64::from(law.state.policy.retention_days) * 86_400;
+    let retention = i64::from(context.state.policy.retention_days) * 86_400;
     let is_old = |time: Timestamp| Timestamp::now().as_second() - time.as_second() >= retention;
     let is_over = |id: &PlanId| {
-        let has_ended = law.state.current(*id).is_some_and(|plan| plan.ending.is_some());
+        let has_ended = context.state.current(*id).is_some_and(|plan| plan.ending.is_some());
         has_ended && tasks.get(&task(Some(*id))).is_some_and(|(last, _)| is_old(*last))
     };
 
@@ -70,7 +71,7 @@ pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
             live.extend(versions);
         }
     }
-    let plans: BTreeSet<_> = law.state.plans.keys().copied().filter(is_over).collect();
+    let plans: BTreeSet<_> = context.state.plans.keys().copied().filter(is_over).collect();
     if old.is_empty() {
         return Ok(Collected { plans, freed_bytes: 0 });
     }

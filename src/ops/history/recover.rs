@@ -41,7 +41,7 @@ pub fn recover(invocation: &Invocation, progress: Progress) -> Result<Vec<Repair
         store.discard_mirrors()?;
         found.push(format!("{problem}. `kaizafs sync` fetches the other devices' ledgers again"));
     }
-    crate::gate::open_for_writes(&*workspace.law()?)?;
+    crate::gate::open_for_writes(&*workspace.context()?)?;
     if verification.lost > 0 {
         let lost = verification.lost;
         let facts = RecoverFacts { versions_lost: true, entries: lost, found: None };

@@ -5,7 +5,7 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::Serialize;
 
-use crate::gate::{self, Law};
+use crate::gate::{self, GateContext};
 use crate::inspect;
 use crate::ledger::{Act, Filter, Outcome};
 use crate::ops::{Invocation, read_input};
@@ -93,15 +93,15 @@ fn wants_approval(state: &State, standing: &Standing, key: &PublicKey) -> bool {
 
 /// Checks that the rules which the plan waives exist, and that the plan it supersedes can be
 /// superseded.
-fn check_against(law: &Law, name: &str, plan: &Plan) -> Result<()> {
-    if let Some(unknown) = plan.allow.iter().find(|rule| !law.rules.knows(rule)) {
+fn check_against(context: &GateContext, name: &str, plan: &Plan) -> Result<()> {
+    if let Some(unknown) = plan.allow.iter().find(|rule| !context.rules.knows(rule)) {
         return Err(InputError::new(format!("ALLOW names `{unknown}`, which is not a rule"))
             .in_file(name)
             .into());
     }
-    let is_new = !law.state.plans.contains_key(&plan.id);
+    let is_new = !context.state.plans.contains_key(&plan.id);
     let Some(earlier) = plan.supersedes.filter(|_| is_new) else { return Ok(()) };
-    let Some(earlier) = law.state.plans.get(&earlier) else {
+    let Some(earlier) = context.state.plans.get(&earlier) else {
         let reason = format!("It supersedes {}, which is not an approved plan.", earlier.short());
         return Err(Refusal::new(Code::PlanNotFound, reason, "See `kaizafs plan list`.").into());
     };
@@ -115,12 +115,12 @@ fn check_against(law: &Law, name: &str, plan: &Plan) -> Result<()> {
 /// Completes and checks a proposal. Errors call it `name`. It must be of this `kind`, or of the
 /// same kind as the plan that it supersedes.
 pub fn prepare(workspace: &Workspace, name: &str, bytes: &[u8], kind: Kind) -> Result<Prepared> {
-    let law = workspace.law()?;
-    gate::open_for_writes(&law)?;
+    let context = workspace.context()?;
+    gate::open_for_writes(&context)?;
     let Completed { bytes: complete, plan, mut notes, .. } =
-        lint(name, bytes, &law.state.policy.domains)?;
-    check_against(&law, name, &plan)?;
-    let earlier = plan.supersedes.and_then(|earlier| law.state.plans.get(&earlier));
+        lint(name, bytes, &context.state.policy.domains)?;
+    check_against(&context, name, &plan)?;
+    let earlier = plan.supersedes.and_then(|earlier| context.state.plans.get(&earlier));
     if plan.kind != kind && earlier.is_none_or(|earlier| earlier.plan().kind != plan.kind) {
         let hint = "Remove the key. `kaizafs run --observe` and `--role operator` make such plans.";
         return Err(InputError::new("a proposal cannot set KIND").in_file(name).hint(hint).into());
@@ -132,8 +132,8 @@ pub fn prepare(workspace: &Workspace, name: &str, bytes: &[u8], kind: Kind) -> R
         notes.push(format!("It waives these content rules: {}.", plan.allow.join(", ")));
     }
     let asked = plan.level.unwrap_or_default();
-    let scope = Scope::compile(&plan.scope, &law.state.policy.domains)?;
-    let level = law.state.policy.levels.effective(asked, &scope);
+    let scope = Scope::compile(&plan.scope, &context.state.policy.domains)?;
+    let level = context.state.policy.levels.effective(asked, &scope);
     if level > asked && plan.kind == Kind::Ordinary {
         notes.push(format!("Its level is {level}, which the policy demands for this scope."));
     }
@@ -153,7 +153,7 @@ pub enum Approvable {
 pub fn from_file(invocation: &Invocation, file: &Path, name: &Path) -> Result<Approvable> {
     let workspace = invocation.workspace()?;
     let mut bytes = read_input(name, plan::MAX_BYTES)?;
-    let state = &workspace.law()?.state;
+    let state = &workspace.context()?.state;
     if let Some(standing) =
         approved_as(state, Digest::of(&bytes)).and_then(|id| state.plans.get(&id))
     {
@@ -210,7 +210,7 @@ impl Prepared {
     /// Walks the tree for the files that the plan's scope covers.
     pub fn coverage(&self, workspace: &Workspace) -> Result<Coverage> {
         const MOST: usize = 10_000;
-        let policy = workspace.law()?.state.policy.clone();
+        let policy = workspace.context()?.state.policy.clone();
         let scope = Scope::compile(&self.plan.scope, &policy.domains)?;
         let mut coverage = Coverage::default();
         let mut dirs = vec![RelPath::ROOT];
@@ -261,19 +261,19 @@ impl Prepared {
             return Err(damage.refusal(None).into());
         }
         let plan = self.plan.id;
-        workspace.signing.sign(signer, None, |law, _| {
-            let known = law.state.plans.get(&plan);
-            if known.is_some_and(|it| !wants_approval(&law.state, it, signer.public())) {
+        workspace.signing.sign(signer, None, |context, _| {
+            let known = context.state.plans.get(&plan);
+            if known.is_some_and(|it| !wants_approval(&context.state, it, signer.public())) {
                 return Ok(None);
             }
-            check_against(law, "the plan", &self.plan)?;
-            Scope::compile(&self.plan.scope, &law.state.policy.domains).map_err(Error::from)?;
+            check_against(context, "the plan", &self.plan)?;
+            Scope::compile(&self.plan.scope, &context.state.policy.domains).map_err(Error::from)?;
             workspace.store().put_document(&self.bytes)?;
             let proposal = Some(self.proposal).filter(|proposal| *proposal != plan.0);
             Ok(Some(Act::Approve { plan, proposal, proposer: self.proposer.clone() }))
         })?;
         if let Some(standing) =
-            workspace.law()?.state.plans.get(&plan).filter(|it| it.ending.is_none())
+            workspace.context()?.state.plans.get(&plan).filter(|it| it.ending.is_none())
         {
             workspace.drift_lock.verify_task(standing)?;
         }

@@ -36,14 +36,14 @@ impl Request for Cite {
         };
         if let (Some(plan), None) = (plan, session) {
             // No session has a role yet, so the plan is checked for the role that it names.
-            let law = workspace.law()?;
-            let role = law
+            let context = workspace.context()?;
+            let role = context
                 .state
                 .current(plan)
                 .and_then(|standing| standing.plan().cited_by)
                 .unwrap_or_default();
             gate::usable(
-                &law.state,
+                &context.state,
                 &gate::Writer { role, ..asked.writer() },
                 plan,
                 Timestamp::now(),
@@ -81,7 +81,7 @@ impl Request for List {
     fn answer(self, asked: &Asked) -> Result<Self::Answer> {
         let citations = match asked.session {
             Some(session) => session.citations()?,
-            None => asked.workspace.law()?.state.citations.clone(),
+            None => asked.workspace.context()?.state.citations.clone(),
         };
         Ok(citations.into_iter().map(|(path, plan)| Citation { path, plan }).collect())
     }

@@ -23,7 +23,7 @@ impl Request for List {
 
     fn answer(self, asked: &Asked) -> Result<Self::Answer> {
         let mut plans: Vec<_> =
-            asked.workspace.law()?.state.plans.values().map(PlanStatus::of).collect();
+            asked.workspace.context()?.state.plans.values().map(PlanStatus::of).collect();
         plans.sort_by_key(|plan| plan.approved);
         Ok(plans)
     }
@@ -59,11 +59,11 @@ impl Request for Lint {
     type Answer = Vec<String>;
 
     fn answer(self, asked: &Asked) -> Result<Self::Answer> {
-        let law = asked.workspace.law()?;
-        if law.state.trust.is_none()
-            || approve::approved_as(&law.state, Digest::of(&self.bytes)).is_some()
+        let context = asked.workspace.context()?;
+        if context.state.trust.is_none()
+            || approve::approved_as(&context.state, Digest::of(&self.bytes)).is_some()
         {
-            return Ok(approve::lint(&self.name, &self.bytes, &law.state.policy.domains)?.notes);
+            return Ok(approve::lint(&self.name, &self.bytes, &context.state.policy.domains)?.notes);
         }
         Ok(approve::prepare(asked.workspace, &self.name, &self.bytes, Kind::Ordinary)?.notes)
     }
@@ -113,7 +113,12 @@ impl Request for ProposeWider {
         let id = asked.workspace.plans.named(&self.id)?.id();
         // The session must be able to use the plan already, or approving this would hand it
         // another's.
-        crate::gate::usable(&asked.workspace.law()?.state, &asked.writer(), id, Timestamp::now())?;
+        crate::gate::usable(
+            &asked.workspace.context()?.state,
+            &asked.writer(),
+            id,
+            Timestamp::now(),
+        )?;
         write_proposal(asked, &wider_text(asked.workspace, &self.id, &self.more)?)
     }
 }
@@ -121,7 +126,7 @@ impl Request for ProposeWider {
 /// The plan that stands for the one named, after any extensions.
 pub(crate) fn current(workspace: &Workspace, id: &str) -> Result<Standing> {
     let named = workspace.plans.named(id)?;
-    Ok(workspace.law()?.state.current(named.id()).cloned().unwrap_or(named))
+    Ok(workspace.context()?.state.current(named.id()).cloned().unwrap_or(named))
 }
 
 fn wider_text(workspace: &Workspace, id: &str, more: &[String]) -> Result<Vec<u8>> {
@@ -143,8 +148,8 @@ pub fn widen(workspace: &Workspace, id: &str, more: &[String]) -> Result<Prepare
 /// Revokes the plan that stands for the one named. Doing it again changes nothing.
 pub fn revoke(workspace: &Workspace, signer: &Signer, id: &str) -> Result<PlanId> {
     let mut plan = workspace.plans.named(id)?.id();
-    workspace.signing.sign(signer, None, |law, head| {
-        let Some(standing) = law.state.current(plan) else { return Ok(None) };
+    workspace.signing.sign(signer, None, |context, head| {
+        let Some(standing) = context.state.current(plan) else { return Ok(None) };
         plan = standing.id();
         let heads = workspace.mirrors.heads(head)?;
         Ok((standing.ending != Some(Ending::Revoked)).then_some(Act::Revoke { plan, heads }))
@@ -157,5 +162,5 @@ pub fn revoke(workspace: &Workspace, signer: &Signer, id: &str) -> Result<PlanId
 pub fn lineage(workspace: &Workspace, id: Option<&str>) -> Result<Vec<PlanId>> {
     let Some(id) = id else { return Ok(Vec::new()) };
     let id = workspace.plans.named(id)?.id();
-    Ok(workspace.law()?.state.lineage(id))
+    Ok(workspace.context()?.state.lineage(id))
 }

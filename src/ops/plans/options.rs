@@ -30,7 +30,7 @@ impl Options {
         for text in &self.plans {
             let id = workspace.plans.named(text)?.id();
             let writer = Writer { role, plans: vec![id], ..Writer::default() };
-            plans.push(gate::usable(&workspace.law()?.state, &writer, id, now)?.id());
+            plans.push(gate::usable(&workspace.context()?.state, &writer, id, now)?.id());
         }
 
         let kind = match role {

@@ -46,9 +46,9 @@ fn summary<S: Serializer>(prepared: &Result<Prepared>, to: S) -> Result<S::Ok, S
 
 /// The proposals' files that no approved plan was made from.
 pub fn unapproved(workspace: &Workspace) -> Result<Vec<RelPath>> {
-    let law = workspace.law()?;
+    let context = workspace.context()?;
     let waiting = workspace.plans.files()?.into_iter().filter(|(path, hash)| {
-        gate::is_proposal(path) && approve::approved_as(&law.state, hash.0).is_none()
+        gate::is_proposal(path) && approve::approved_as(&context.state, hash.0).is_none()
     });
     Ok(waiting.map(|(path, _)| path).collect())
 }
@@ -129,7 +129,7 @@ impl Request for Approval {
         let bytes = read(asked.workspace, path)?.ok_or_else(|| {
             Error::input(format!("there is no proposal at {path}; it may have been turned down"))
         })?;
-        let state = &asked.workspace.law()?.state;
+        let state = &asked.workspace.context()?.state;
         let plan = approve::approved_as(state, Digest::of(&bytes)).and_then(|id| state.current(id));
         plan.map(|standing| standing.require_active(Timestamp::now())).transpose()?;
         Ok(plan.map(PlanStatus::of))

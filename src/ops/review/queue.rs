@@ -61,7 +61,7 @@ impl Accepted {
 /// Only a path's latest refusal counts, but for the saves that wait until they are answered. All the
 /// refusals of one git step make one item.
 pub fn pending(workspace: &Workspace) -> Result<Vec<Item>> {
-    let law = workspace.law()?;
+    let context = workspace.context()?;
     let recent = Filter { result: Some(Outcome::Refused), last: Some(RECALL), ..Filter::default() };
     let waiting = Filter { waits_until_answered: true, ..Filter::default() };
     let mut lines = BTreeMap::new();
@@ -92,17 +92,17 @@ pub fn pending(workspace: &Workspace) -> Result<Vec<Item>> {
         let Some(path) = if is_own_path { &entry.path } else { &refusal.path }.clone() else {
             continue;
         };
-        if law.state.reviewed.contains(&line) {
+        if context.state.reviewed.contains(&line) {
             answered_steps.extend(git_step(&entry));
         }
         if !seen.insert((path.clone(), change))
-            || law.state.reviewed.contains(&line)
+            || context.state.reviewed.contains(&line)
             || replaced.contains(&line)
         {
             continue;
         }
         let is_moot = !waits && is_overtaken(workspace, &entry, &path)?
-            || !acceptable && is_covered_now(&law.state, &entry, &path);
+            || !acceptable && is_covered_now(&context.state, &entry, &path);
         if is_moot {
             continue;
         }
@@ -243,7 +243,7 @@ impl Item {
         if let Some(new) = stored(self.entry.after)? {
             let old = old.as_ref().map_or(&nothing as &dyn Content, |old| old);
             let change = Change { path: &self.path, old_path: &self.path, old, new: &new };
-            findings = workspace.law()?.rules.judge(&change, &mut Progress::default())?;
+            findings = workspace.context()?.rules.judge(&change, &mut Progress::default())?;
         }
         findings.retain(|finding| finding.action == Action::Refuse);
         Ok(findings)
@@ -308,7 +308,8 @@ impl Item {
             ..Entry::new(entry.tool)
         };
         workspace.committer.put(
-            &Warrant::of_accept(&*workspace.law()?, statement, entry.plan_hash)?.permit(path)?,
+            &Warrant::of_accept(&*workspace.context()?, statement, entry.plan_hash)?
+                .permit(path)?,
             landing,
             found.as_ref(),
             entry.new_version(),

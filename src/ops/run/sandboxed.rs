@@ -45,9 +45,9 @@ fn stop(live: &MountedSession) -> Result<Vec<RelPath>> {
 pub fn run(invocation: &Invocation, options: &Options, command: Vec<OsString>) -> Result<Summary> {
     let workspace = invocation.workspace()?.clone();
     let site = workspace.site.clone();
-    let law = workspace.law()?;
-    if law.state.trust.is_none() {
-        gate::open_for_writes(&law)?;
+    let context = workspace.context()?;
+    if context.state.trust.is_none() {
+        gate::open_for_writes(&context)?;
     }
     if invocation.mount.is_some() {
         return Err(Error::input(format!(
@@ -57,7 +57,7 @@ pub fn run(invocation: &Invocation, options: &Options, command: Vec<OsString>) -
     }
     mount::require_usable()?;
 
-    super::prerequisites::require(&site, &law.state.policy.prerequisites)?;
+    super::prerequisites::require(&site, &context.state.policy.prerequisites)?;
     let (status, leftovers) = confine(invocation, options.grant(invocation)?, command, true)?;
     Summary::of(&workspace, status, leftovers, options.observe)
 }
@@ -126,7 +126,7 @@ fn spec(
     command: Vec<OsString>,
 ) -> Result<Spec> {
     let workspace = &live.session.workspace;
-    let settings = workspace.law()?.state.policy.sandbox.clone();
+    let settings = workspace.context()?.state.policy.sandbox.clone();
     let mountpoint = |live: &MountedSession| live.session.mounted.mountpoint.clone();
     let main_root = main.map(|main| main.session.workspace.site.root.clone());
     let mut binds = vec![Bind { source: mountpoint(live), at: workspace.site.root.clone() }];

@@ -50,9 +50,9 @@ impl Views {
     fn node(&self, path: &RelPath) -> Option<Node> {
         let names: Option<Vec<_>> =
             path.names().map(|name| std::str::from_utf8(name).ok()).collect();
-        let law = || self.session.workspace.law().ok();
+        let context = || self.session.workspace.context().ok();
         let plan = |name: &str| {
-            law()?
+            context()?
                 .state
                 .plans
                 .get(&name.parse().ok()?)
@@ -69,7 +69,7 @@ impl Views {
             ["plans"] => Node::Plans,
             ["plans", which @ ("active" | "closed")] => Node::Links { active: which == "active" },
             ["plans", which @ ("active" | "closed"), name] => {
-                Node::Link(*history::link_names(&law()?.state, which == "active").get(name)?)
+                Node::Link(*history::link_names(&context()?.state, which == "active").get(name)?)
             }
             ["plans", id] => plan(id).map(|_| Node::Plan)?,
             ["plans", id, name] => Node::PlanFile(plan(id)?, PlanFile::named(name)?),
@@ -143,14 +143,14 @@ impl Served for Views {
             }
             Node::Request => ServedFile::Requests,
             Node::Plans => dir(workspace
-                .law()?
+                .context()?
                 .state
                 .plans
                 .keys()
                 .map(PlanId::to_string)
                 .chain(["active".into(), "closed".into()])),
             Node::Links { active } => {
-                dir(history::link_names(&workspace.law()?.state, active).into_keys())
+                dir(history::link_names(&workspace.context()?.state, active).into_keys())
             }
             Node::Link(id) => ServedFile::Link(format!("../{id}").into_bytes()),
             Node::Plan => dir(PlanFile::ALL.map(PlanFile::name)),

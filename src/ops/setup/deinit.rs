@@ -17,10 +17,10 @@ pub fn deinit(workspace: &Workspace) -> Result<Vec<RelPath>> {
             .into());
     }
     let locked = workspace.ledger.lock()?;
-    let law = locked.law();
+    let context = locked.context();
     let own = [GOVERNANCE, SECRET_FILE, ".kaiza/ROOT"].map(|file| RelPath::ROOT.join(file));
     let mut removed = Vec::new();
-    for path in law.state.plans.keys().map(|id| plan_path(*id)).chain(own) {
+    for path in context.state.plans.keys().map(|id| plan_path(*id)).chain(own) {
         removed.extend(workspace.managed.take_out(&locked, &path)?.map(|_| path));
     }
     // The notes are in the store too, and `init` brings back those of open tasks.

@@ -87,11 +87,11 @@ fn store(invocation: &Invocation) -> Option<Diagnosis> {
 
 /// Checks that the policy is in force, and that its notify command is installed.
 fn policy(workspace: &Workspace) -> Option<Diagnosis> {
-    let law = workspace.law().ok()?;
-    if let Err(refusal) = gate::open_for_writes(&law) {
+    let context = workspace.context().ok()?;
+    if let Err(refusal) = gate::open_for_writes(&context) {
         return Some(Diagnosis::new(refusal.reason, refusal.hint));
     }
-    let program = law.state.policy.notify.first()?;
+    let program = context.state.policy.notify.first()?;
     let path = std::env::var_os("PATH").unwrap_or_default();
     if std::env::split_paths(&path).any(|dir| dir.join(program).is_file()) {
         return None;

@@ -23,7 +23,7 @@ pub struct Key {
 }
 
 pub fn list(workspace: &Workspace) -> Result<Vec<Key>> {
-    let term = &workspace.law()?.state.term;
+    let term = &workspace.context()?.state.term;
     let describe = |role, key: &PublicKey, owner: Option<&PublicKey>| Key {
         role,
         fingerprint: key.fingerprint(),
@@ -46,8 +46,8 @@ pub enum Role {
 
 /// Gives a key a role. False if it had that role already.
 pub fn add(workspace: &Workspace, signer: &Signer, key: &PublicKey, role: &Role) -> Result<bool> {
-    let signed = workspace.signing.sign(signer, None, |law, _| {
-        let term = &law.state.term;
+    let signed = workspace.signing.sign(signer, None, |context, _| {
+        let term = &context.state.term;
         let key = key.clone();
         match role {
             Role::Approver if term.approvers.contains(&key) => Ok(None),
@@ -78,13 +78,13 @@ pub fn remove(workspace: &Workspace, signer: &Signer, name: &str) -> Result<Publ
             .hint("See `kaizafs key list`.")
             .into());
     };
-    workspace.signing.sign(signer, None, |law, head| {
+    workspace.signing.sign(signer, None, |context, head| {
         if *this_device {
             return Err(
                 InputError::new("that is this device's key, which seals this ledger").into()
             );
         }
-        if law.state.term.approvers.iter().eq([key]) {
+        if context.state.term.approvers.iter().eq([key]) {
             return Err(InputError::new("that is the only approver")
                 .hint("Add another first.")
                 .into());

@@ -106,7 +106,7 @@ pub fn run(
     let mut child = process.spawn().context("cannot start a check")?;
     drop(process);
 
-    let limit = Duration::from_secs(workspace.law()?.state.policy.check_timeout_seconds.into());
+    let limit = Duration::from_secs(workspace.context()?.state.policy.check_timeout_seconds.into());
     let in_time = wait(&mut child, &|| is_cancelled() || began.elapsed() > limit)?;
     let millis = began.elapsed().as_millis() as u64;
     if !in_time {

@@ -78,7 +78,7 @@ impl Request for List {
 
     fn answer(self, asked: &Asked) -> Result<Self::Answer> {
         let task = select::pick(asked, self.id.as_deref())?.task();
-        let plans = asked.workspace.law()?.state.lineage(task);
+        let plans = asked.workspace.context()?.state.lineage(task);
         let tool = Some(Tool::Checkpoint);
         let filter = Filter { plans, tool, last: Some(MOST_LISTED), ..Filter::default() };
         asked.workspace.query.find(&filter)?.map(|line| Ok(Recorded::of(&line?)?.into())).collect()
@@ -102,7 +102,8 @@ impl Request for Show {
         // A check may print what its environment holds, so other runs and other users get no
         // output.
         let task = shown.checkpoint.detail.task;
-        let is_own = gate::usable(&workspace.law()?.state, &writer, task, Timestamp::now()).is_ok();
+        let is_own =
+            gate::usable(&workspace.context()?.state, &writer, task, Timestamp::now()).is_ok();
         if writer.confined && !is_own || !asked.is_by_owner() {
             for result in &mut shown.results {
                 result.output.clear();

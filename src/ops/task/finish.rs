@@ -143,8 +143,9 @@ fn check_and_sign(
     approver: Option<&Signer>,
     is_cancelled: &dyn Fn() -> bool,
 ) -> Result<Finished> {
-    let (law, seq) = workspace.ledger.lock().map(|locked| (locked.law(), locked.head().seq))?;
-    let now = law.state.current(standing.id()).unwrap_or(standing);
+    let (context, seq) =
+        workspace.ledger.lock().map(|locked| (locked.context(), locked.head().seq))?;
+    let now = context.state.current(standing.id()).unwrap_or(standing);
     if *goal == Goal::Close && now.ending.is_some() {
         let task = Task::of(workspace, standing)?;
         return Ok(Finished {
@@ -257,15 +258,15 @@ fn sign(
 ) -> Result<()> {
     let plan = standing.id();
     if let Some((phase, checkpoint)) = standing.phase().zip(checkpoint) {
-        let decide = |law: &gate::Law, _| {
-            require_unmoved(standing, law.state.current(plan).unwrap_or(standing))?;
+        let decide = |context: &gate::GateContext, _| {
+            require_unmoved(standing, context.state.current(plan).unwrap_or(standing))?;
             Ok(Some(Act::FinishPhase { plan, phase: phase.name.clone(), checkpoint }))
         };
         workspace.signing.sign_if(signer, None, decide, precondition)?;
     }
     if *goal == Goal::Close {
-        let decide = |law: &gate::Law, _| {
-            let now = law.state.current(plan).unwrap_or(standing);
+        let decide = |context: &gate::GateContext, _| {
+            let now = context.state.current(plan).unwrap_or(standing);
             if now.id() != plan {
                 require_unmoved(standing, now)?;
             }

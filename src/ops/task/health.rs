@@ -31,10 +31,10 @@ fn of_each_task(
     workspace: &Workspace,
     examine: fn(&Workspace, &Standing) -> Result<Option<Diagnosis>>,
 ) -> Option<Diagnosis> {
-    let law = workspace.law().ok()?;
+    let context = workspace.context().ok()?;
     let mut causes = Vec::new();
     let mut fixes = Vec::new();
-    for standing in law.state.open_tasks(Timestamp::now()) {
+    for standing in context.state.open_tasks(Timestamp::now()) {
         let diagnosis = examine(workspace, standing).unwrap_or_else(|error| {
             Some(Diagnosis::new(error.to_string(), "Run `kaizafs verify`."))
         });
@@ -49,7 +49,7 @@ fn of_each_task(
 }
 
 fn examine_task(workspace: &Workspace, standing: &Standing) -> Result<Option<Diagnosis>> {
-    let state = &workspace.law()?.state;
+    let state = &workspace.context()?.state;
     if let Some(path) = workspace.drift_lock.drifted_paths(standing)?.first() {
         let fix = "Look at the drift, and run `kaizafs adopt`.";
         return Ok(Some(Diagnosis::new(format!("drift in {path} locks it"), fix)));
@@ -70,7 +70,7 @@ fn examine_task(workspace: &Workspace, standing: &Standing) -> Result<Option<Dia
 }
 
 fn examine_checkpoints(workspace: &Workspace, standing: &Standing) -> Result<Option<Diagnosis>> {
-    let state = &workspace.law()?.state;
+    let state = &workspace.context()?.state;
     let filter = Filter {
         plans: state.lineage(standing.id()),
         tool: Some(Tool::Checkpoint),

@@ -74,7 +74,7 @@ fn is_stale(workspace: &Workspace, then: &Standing, result: &Result<Finished>) -
     };
     let locked = workspace.ledger.lock()?;
     let has_moved = locked
-        .law()
+        .context()
         .state
         .current(then.id())
         .is_some_and(|now| require_unmoved(then, now).is_err());

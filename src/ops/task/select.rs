@@ -15,14 +15,14 @@ const MOST_LISTED: usize = 20;
 /// The open tasks that a command without an id could mean, oldest first. In a session they are
 /// those that it was started with or cites; failing any, those that it may use.
 fn open(asked: &Asked) -> Result<Vec<Standing>> {
-    let law = asked.workspace.law()?;
+    let context = asked.workspace.context()?;
     let now = Timestamp::now();
-    let mut tasks: Vec<_> = law.state.open_tasks(now).cloned().collect();
+    let mut tasks: Vec<_> = context.state.open_tasks(now).cloned().collect();
     if let Some(session) = asked.session {
         let writer = session.writer();
-        tasks.retain(|it| gate::usable(&law.state, writer, it.id(), now).is_ok());
+        tasks.retain(|it| gate::usable(&context.state, writer, it.id(), now).is_ok());
         let claimed = session.citations()?.into_values().chain(writer.plans.iter().copied());
-        let claimed: Vec<_> = claimed.filter_map(|id| law.state.plans.get(&id)).collect();
+        let claimed: Vec<_> = claimed.filter_map(|id| context.state.plans.get(&id)).collect();
         let is_claimed = |it: &Standing| claimed.iter().any(|own| own.task() == it.task());
         if !writer.confined && tasks.iter().any(is_claimed) {
             tasks.retain(is_claimed);
@@ -54,18 +54,18 @@ pub fn pick(asked: &Asked, id: Option<&str>) -> Result<Standing> {
 /// under the plan.
 pub fn pick_own(asked: &Asked, id: Option<&str>) -> Result<Standing> {
     let standing = pick(asked, id)?;
-    let law = asked.workspace.law()?;
-    gate::open_for_writes(&law)?;
+    let context = asked.workspace.context()?;
+    gate::open_for_writes(&context)?;
     if standing.ending.is_none() {
-        gate::require_admitted(&law.state)?;
-        gate::require_lock(&law.state, &standing)?;
+        gate::require_admitted(&context.state)?;
+        gate::require_lock(&context.state, &standing)?;
     }
     if let Some(writer) = asked.session.map(|session| session.writer()) {
         if !writer.role.may_write() {
             return Err(gate::role_violation(writer.role, "record or end a task's work").into());
         }
         if standing.ending.is_none() {
-            gate::usable(&law.state, writer, standing.id(), Timestamp::now())?;
+            gate::usable(&context.state, writer, standing.id(), Timestamp::now())?;
         }
     }
     Ok(standing)

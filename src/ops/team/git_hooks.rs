@@ -68,7 +68,7 @@ pub fn integrate(invocation: &Invocation, remove: bool) -> Result<Vec<PathBuf>> 
 
     // Hooks inside the workspace are protected paths. An approver changes them under a plan;
     // anyone else writes them directly, which shows as drift.
-    let state = &invocation.workspace()?.law()?.state;
+    let state = &invocation.workspace()?.context()?.state;
     let can_sign = invocation.signer().is_ok()
         && !state.policy.approvers.are_restricted()
         && gate::require_admitted(state).is_ok();
@@ -113,7 +113,7 @@ impl Request for Trailers {
         let workspace = asked.workspace;
         let plans = history::plans_between(workspace, &self.trees)?;
         let (chain, seq) =
-            workspace.ledger.lock().map(|it| (it.law().state.own_chain(), it.head().seq))?;
+            workspace.ledger.lock().map(|it| (it.context().state.own_chain(), it.head().seq))?;
         Ok((plans, format!("{chain}:{seq}")))
     }
 }

@@ -55,8 +55,9 @@ pub fn join(
     let site = known.map_or_else(|| Site::create(&invocation.home, &invocation.root()?), Ok)?;
     let store = site.store.clone();
     let mut joined = enrol(invocation, site, trust, remote);
-    let has_joined =
-        || invocation.workspace().and_then(|it| it.law()).is_ok_and(|it| it.state.trust.is_some());
+    let has_joined = || {
+        invocation.workspace().and_then(|it| it.context()).is_ok_and(|it| it.state.trust.is_some())
+    };
     if joined.is_err() && is_new && !has_joined() {
         fs::remove_dir_all(store.dir())?;
         if let Some((old, binding)) = &set_aside {
@@ -77,7 +78,7 @@ fn enrol(
     remote: Option<&str>,
 ) -> Result<Joined> {
     let workspace = invocation.open(site)?;
-    let own = workspace.law()?.state.trust.map(|own| own.workspace);
+    let own = workspace.context()?.state.trust.map(|own| own.workspace);
     if let Some(own) = own.filter(|own| *own != trust) {
         let reason = format!("This clone belongs to the workspace {own}.");
         return Err(
@@ -87,7 +88,7 @@ fn enrol(
     let owner = if own.is_some() { invocation.own_signer() } else { invocation.first_signer() }?;
     let mut connection = Connection::for_workspace(invocation, remote, trust)?;
     connection.receive()?;
-    if workspace.law()?.state.trust.is_none() {
+    if workspace.context()?.state.trust.is_none() {
         let reason = format!("{} has nothing of the workspace {trust}.", connection.done.remote);
         let hint =
             "It is not synced, or the id is wrong. Run `kaizafs sync` in a clone that has it.";

@@ -50,7 +50,7 @@ pub fn extension(dashboard: &Dashboard, id: PlanId) -> Result<Markup> {
 fn offer(dashboard: &Dashboard, prepared: Prepared, file: Option<&RelPath>) -> Result<Markup> {
     let plan = &prepared.plan;
     let coverage = prepared.coverage(&dashboard.workspace)?;
-    let domains = &dashboard.workspace.law()?.state.policy.domains;
+    let domains = &dashboard.workspace.context()?.state.policy.domains;
     let shown = html! {
         @if let Some(file) = file {
             p.lead { "Proposed in " (parts::path(file)) ". To turn it down, delete that file." }

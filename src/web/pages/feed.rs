@@ -86,10 +86,10 @@ pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
         _ => return Err(Error::input("a result is `ok` or `refused`")),
     };
     let plan = query.get::<String>("plan")?.map(|id| workspace.plans.named(&id)).transpose()?;
-    let law = workspace.law()?;
+    let context = workspace.context()?;
     let path = query.path()?;
     let before_seq = query.get("before")?;
-    let plans = plan.iter().flat_map(|plan| law.state.lineage(plan.id())).collect();
+    let plans = plan.iter().flat_map(|plan| context.state.lineage(plan.id())).collect();
     let typed = path.as_ref().map(ToString::to_string);
     let filter = Filter { plans, path, result, before_seq, last: Some(PAGE), ..Filter::default() };
     let entries = newest(workspace, filter)?;
@@ -119,7 +119,7 @@ pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
                     }
                 }
             }
-            section.card { (table(&law.state, &entries, true)) }
+            section.card { (table(&context.state, &entries, true)) }
             p.more {
                 @if before_seq.is_some() { a href=(link("before", "")) { "Newest" } }
                 @if let Some(oldest) = entries.get(PAGE - 1) {

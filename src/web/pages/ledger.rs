@@ -22,12 +22,13 @@ pub fn verdict(status: &Status) -> Markup {
 pub fn page(dashboard: &Dashboard) -> Result<Markup> {
     let workspace = &dashboard.workspace;
     let status = dashboard.verifier.status();
-    let (law, entries) = workspace.ledger.lock().map(|locked| (locked.law(), locked.head().seq))?;
+    let (context, entries) =
+        workspace.ledger.lock().map(|locked| (locked.context(), locked.head().seq))?;
     let facts = [
         ("Workspace", workspace.site.root.clone().into_os_string()),
         (
             "Workspace id",
-            law.state.trust.map_or("none yet".into(), |it| it.workspace.to_string()).into(),
+            context.state.trust.map_or("none yet".into(), |it| it.workspace.to_string()).into(),
         ),
         ("Ledger", workspace.ledger.path().into()),
     ];
@@ -47,7 +48,7 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
                     " " progress max="100" value=(percent) {}
                 }
             }
-            @if let Some(fault) = &law.fault { (parts::problem(&fault.clone().into())) }
+            @if let Some(fault) = &context.fault { (parts::problem(&fault.clone().into())) }
             @match status.last.as_ref().map(|pass| &pass.result) {
                 Some(Ok(result)) => (findings(result)),
                 Some(Err(error)) => (parts::problem(error)),

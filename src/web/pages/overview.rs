@@ -17,19 +17,19 @@ const LATEST: usize = 12;
 
 pub fn page(dashboard: &Dashboard) -> Result<Markup> {
     let workspace = &dashboard.workspace;
-    let law = workspace.law()?;
+    let context = workspace.context()?;
     let counts = history::counts(workspace)?;
     let proposals = proposal::unapproved(workspace)?;
     let pending = dashboard.pending()?;
     let waiting = waiting::all(&proposals, &pending);
     let sessions = status::running(workspace)?;
-    let mut plans: Vec<_> = law.state.open_tasks(jiff::Timestamp::now()).collect();
+    let mut plans: Vec<_> = context.state.open_tasks(jiff::Timestamp::now()).collect();
     plans.sort_by_key(|standing| std::cmp::Reverse(standing.approval.time));
     let latest = feed::newest(workspace, Filter { last: Some(LATEST), ..Filter::default() })?;
     Ok(live(
         "Overview",
         html! {
-            @if let Some(fault) = &law.fault { (parts::problem(&fault.clone().into())) }
+            @if let Some(fault) = &context.fault { (parts::problem(&fault.clone().into())) }
             div.figures {
                 a.figure.warn[!waiting.is_empty()] href="#/waiting" {
                     b { (number(waiting.len() as u64)) } "waiting for you"
@@ -54,7 +54,7 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
                     }
                     section.card {
                         h2 { "Latest" a href="#/feed" { "Feed" } }
-                        (feed::table(&law.state, &latest, false))
+                        (feed::table(&context.state, &latest, false))
                     }
                 }
                 div {
@@ -66,7 +66,7 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
                         h2 { "Open tasks" a href="#/plans" { "Plans" } }
                         table {
                             @for standing in plans.iter().take(FEW) {
-                                @let lineage = law.state.lineage(standing.id());
+                                @let lineage = context.state.lineage(standing.id());
                                 @let changes = workspace.ledger.index()?.total(Some(&lineage))?.changes;
                                 tr {
                                     td.wide {

@@ -24,8 +24,8 @@ const QUICK: u64 = 10_000;
 pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
     let workspace = &dashboard.workspace;
     let now = Timestamp::now();
-    let law = workspace.law()?;
-    let mut plans: Vec<_> = law.state.plans.values().collect();
+    let context = workspace.context()?;
+    let mut plans: Vec<_> = context.state.plans.values().collect();
     plans.sort_by_key(|it| std::cmp::Reverse((it.status(now) == Status::Active, it.approval.time)));
     let (shown, links) = paged(&plans, "/plans", query)?;
     let index = workspace.ledger.index()?;
@@ -64,8 +64,8 @@ pub fn plan(dashboard: &Dashboard, standing: &Standing) -> Result<Markup> {
     let workspace = &dashboard.workspace;
     let about = PlanStatus::of(standing);
     let id = standing.id();
-    let law = workspace.law()?;
-    let plans = law.state.lineage(id);
+    let context = workspace.context()?;
+    let plans = context.state.lineage(id);
     let total = workspace.ledger.index()?.total(Some(&plans))?;
     let paths = history::paths_under(workspace, &plans, FILES)?;
     let task = Task::of(workspace, standing)?;
@@ -134,7 +134,7 @@ pub fn plan(dashboard: &Dashboard, standing: &Standing) -> Result<Markup> {
                     }
                     section.card {
                         h2 { "Latest" a href={ "#/feed?plan=" (id) } { "Feed" } }
-                        (feed::table(&law.state, &latest, false))
+                        (feed::table(&context.state, &latest, false))
                     }
                 }
                 div {
@@ -158,7 +158,7 @@ pub fn ask_first(
 ) -> Result<Option<Markup>> {
     let workspace = &dashboard.workspace;
     let id = standing.id();
-    let plans = workspace.law()?.state.lineage(id);
+    let plans = workspace.context()?.state.lineage(id);
     let changes = workspace.ledger.index()?.total(Some(&plans))?.changes;
     let body = html! {
         p.lead {

@@ -167,14 +167,14 @@ impl<'a> Batch<'a> {
     ) -> Result<()> {
         let committer = self.committer;
         let mut locked = committer.ledger.lock()?;
-        let law = locked.law();
+        let context = locked.context();
         let mut entries = Vec::new();
         for (permit, entry) in &self.entries {
-            if !permit.is_current(&law) {
+            if !permit.is_current(&context) {
                 return Err(outdated());
             }
-            permit.require_in_time(&law)?;
-            permit.require_review(&law, entry)?;
+            permit.require_in_time(&context)?;
+            permit.require_review(&context, entry)?;
             entries.push(entry.clone());
         }
         for (path, then) in &self.expected {

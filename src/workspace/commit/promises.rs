@@ -20,9 +20,9 @@ pub fn promise(
     permit: &Permit,
     accepted: Accepted,
 ) -> Result<()> {
-    let is_bound = permit.receipt().bound_to(&ledger.known_law()).is_some();
+    let is_bound = permit.receipt().bound_to(&ledger.known_context()).is_some();
     let locked = is_bound.then(|| ledger.lock()).transpose()?;
-    if locked.as_ref().is_some_and(|locked| !permit.is_current(&locked.law())) {
+    if locked.as_ref().is_some_and(|locked| !permit.is_current(&locked.context())) {
         return Err(outdated());
     }
     Ok(slot.note(&Note::Accepted(accepted.into()))?)
@@ -47,14 +47,14 @@ fn children(dir: &Path) -> io::Result<Vec<PathBuf>> {
 
 /// A path with such a save under the task, in any session, running or crashed.
 pub fn promised_under(store: &Store, locked: &Locked, task: PlanId) -> io::Result<Option<RelPath>> {
-    let law = locked.law();
+    let context = locked.context();
     for session in children(&store.sessions_dir())? {
         for slot in children(&session)?.into_iter().filter(|file| journal::is_slot(file)) {
             for record in unless_gone(Records::open(&slot))?.into_iter().flatten() {
                 let Some(record) = unless_gone(record)? else { break };
                 if let Record::Note(Note::Accepted(accepted)) = record
                     && !accepted.is_unwritten
-                    && accepted.permit.bound_to(&law).is_some_and(|it| it.task() == task)
+                    && accepted.permit.bound_to(&context).is_some_and(|it| it.task() == task)
                 {
                     return Ok(Some(accepted.permit.path().clone()));
                 }

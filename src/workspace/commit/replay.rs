@@ -189,7 +189,7 @@ impl Replay<'_> {
         let entry = Entry { session, actor, ..Entry::at(Tool::Write, &path) };
         let kept = permit.endorse(entry.clone()).between(now, after).acknowledged();
         let land = || {
-            let permit = gate::redeem(&*self.workspace.law()?, permit)?;
+            let permit = gate::redeem(&*self.workspace.context()?, permit)?;
             if now != before {
                 return Err(conflict(&path).into());
             }

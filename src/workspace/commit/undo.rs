@@ -108,7 +108,7 @@ impl Undo {
     /// the process dies, `resume` works out the rest.
     pub fn receive(&self, plan: PlanId, steps: &[Step]) -> Result<Vec<RelPath>> {
         let reversal = Reversal { steps: steps.to_vec(), ..Reversal::default() };
-        let warrant = &Warrant::of_task_lock(&*self.ledger.law()?, plan)?;
+        let warrant = &Warrant::of_task_lock(&*self.ledger.context()?, plan)?;
         let by = By { warrant, session: &self.storage.id, tool: Tool::Receive };
         let left = self.reverse(&reversal, by, &|_, _| {});
         self.signing.seal().and(left)
@@ -139,7 +139,7 @@ impl Undo {
         session: &SessionId,
         progress: &dyn Fn(u64, u64),
     ) -> Result<Vec<RelPath>> {
-        let warrant = &Warrant::of_undo(&*self.ledger.law()?, statement, self.storage.store())?;
+        let warrant = &Warrant::of_undo(&*self.ledger.context()?, statement, self.storage.store())?;
         self.reverse(reversal, By { warrant, session, tool: Tool::Revert }, progress)
     }
 
@@ -216,7 +216,7 @@ impl Undo {
         {
             return Ok(false);
         }
-        if self.ledger.law()?.state.policy.zone(path, is_dir(wanted.or(now))) == Zone::Free {
+        if self.ledger.context()?.state.policy.zone(path, is_dir(wanted.or(now))) == Zone::Free {
             return self.put_free(path, found.as_ref(), wanted).map(|()| true);
         }
         let (actor, session) = (Some(Caller::this_process().actor()), session.clone());
@@ -267,7 +267,7 @@ impl Undo {
 
     /// Moves back the free files that went along with a directory, of which the ledger has nothing.
     fn carry_back(&self, dir: &RelPath, to: &RelPath) -> Result<()> {
-        let (policy, tree) = (self.ledger.law()?.state.policy.clone(), &self.storage.tree);
+        let (policy, tree) = (self.ledger.context()?.state.policy.clone(), &self.storage.tree);
         let is_dir = |path| Ok::<_, io::Error>(tree.find(path)?.is_some_and(|it| it.is_dir()));
         if !is_dir(dir)? || !is_dir(to)? {
             return Ok(());

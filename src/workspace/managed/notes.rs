@@ -84,11 +84,11 @@ impl TaskNotes {
     /// Gives each open task its notes, and takes away those that an ended task never touched. Work
     /// goes on without notes, so a failure stops nothing; `doctor` reports it.
     pub(super) fn tend(&self, locked: &Locked) {
-        let law = locked.law();
-        if law.fault.is_some() {
+        let context = locked.context();
+        if context.fault.is_some() {
             return;
         }
-        for standing in law.state.open_tasks(Timestamp::now()) {
+        for standing in context.state.open_tasks(Timestamp::now()) {
             if self.storage.tree.find(&standing.notes()).is_ok_and(|found| found.is_none()) {
                 report("restore", standing, self.restore(locked, standing));
             }
@@ -96,7 +96,7 @@ impl TaskNotes {
         let top = RelPath::ROOT.join(TASKS_DIRECTORY);
         for dir in self.children(&top) {
             let task = String::from_utf8_lossy(dir.name()).parse().ok();
-            let standing = task.and_then(|task| law.state.current(task));
+            let standing = task.and_then(|task| context.state.current(task));
             if let Some(standing) = standing.filter(|it| it.ending.is_some()) {
                 report("clear away", standing, self.clear_untouched(locked, standing));
             }
@@ -113,7 +113,7 @@ impl TaskNotes {
     fn restore(&self, locked: &Locked, standing: &Standing) -> Result<()> {
         let dir = standing.notes();
         let (tree, worktree) = (&self.storage.tree, self.storage.site.worktree_name());
-        let mut notes = self.first_notes(&locked.law().state, standing)?;
+        let mut notes = self.first_notes(&locked.context().state, standing)?;
         let index = self.ledger.indexed(locked.end())?;
         let mut paths = index.existing_below(worktree.as_ref(), &dir)?;
         paths.extend(notes.keys().cloned());
@@ -147,7 +147,7 @@ impl TaskNotes {
             return Ok(());
         }
         let (first, paths) =
-            (self.first_notes(&locked.law().state, standing)?, self.children(&dir));
+            (self.first_notes(&locked.context().state, standing)?, self.children(&dir));
         let is_untouched = |path: &RelPath| {
             first.get(path).is_some_and(|text| {
                 tree.read(path, text.len() as u64 + 1).is_ok_and(|now| now.as_ref() == Some(text))

@@ -139,17 +139,17 @@ impl ManagedFiles {
 
     /// All that is wrong with the files.
     pub fn damage(&self, locked: &Locked) -> Vec<Damage> {
-        let law = locked.law();
-        if law.state.trust.is_none() || law.fault.is_some() {
+        let context = locked.context();
+        if context.state.trust.is_none() || context.fault.is_some() {
             return Vec::new();
         }
-        let plans: Vec<_> = law.state.plans.keys().collect();
+        let plans: Vec<_> = context.state.plans.keys().collect();
         let plans = parallel_map::map(&plans, |id| self.check_plan(**id));
-        plans.into_iter().flatten().chain(self.check_governance(&law.state)).collect()
+        plans.into_iter().flatten().chain(self.check_governance(&context.state)).collect()
     }
 
     pub fn governance_damage(&self, locked: &Locked) -> Option<Damage> {
-        self.check_governance(&locked.law().state)
+        self.check_governance(&locked.context().state)
     }
 
     /// Writes the file anew from the store.
@@ -159,7 +159,7 @@ impl ManagedFiles {
                 self.storage.store().document(&id.0)?
             }
             _ => {
-                let governance = Governance::of(&locked.law().state);
+                let governance = Governance::of(&locked.context().state);
                 let text = serde_json::to_string_pretty(&governance).map_err(io::Error::from)?;
                 (text + "\n").into_bytes()
             }
@@ -203,7 +203,7 @@ impl ManagedFiles {
         locked: &mut Locked,
         change: impl FnOnce(&mut Locked) -> Result<()>,
     ) -> Result<()> {
-        let fresh = locked.law().state.trust.is_none();
+        let fresh = locked.context().state.trust.is_none();
         let ours = fresh || self.governance_damage(locked).is_none_or(|damage| damage.is_missing());
         let note = self.storage.presence.dir()?.join(PUBLISHING);
         if ours {
@@ -221,7 +221,7 @@ impl ManagedFiles {
 
     /// Writes `governance.json` anew, and restores what is missing.
     pub(in crate::workspace) fn publish(&self, locked: &Locked) -> Result<()> {
-        if locked.law().state.trust.is_some() {
+        if locked.context().state.trust.is_some() {
             self.repair(locked, &Damage::GovernanceMissing)?;
         }
         self.restore_missing(locked)

@@ -4,7 +4,7 @@ use std::fs;
 use std::io::Write;
 use std::sync::Arc;
 
-use crate::gate::Law;
+use crate::gate::GateContext;
 use crate::inspect::Rules;
 use crate::ledger::{Entry, Line, Tool, open_private};
 use crate::state::{Documents, Signatures};
@@ -15,30 +15,35 @@ use crate::workspace::threads::parallel_map;
 /// Folds in one more line.
 pub(super) fn fold(
     storage: &Storage,
-    law: &mut Law,
+    context: &mut GateContext,
     entry: &Entry,
     signatures: Signatures,
 ) -> Result<(), String> {
-    fold_with(law, entry, signatures, &|digest| storage.store().document(digest))
+    fold_with(context, entry, signatures, &|digest| storage.store().document(digest))
 }
 
 fn fold_with(
-    law: &mut Law,
+    context: &mut GateContext,
     entry: &Entry,
     signatures: Signatures,
     documents: Documents,
 ) -> Result<(), String> {
-    let policy = law.state.term.policy_source;
-    law.state.apply(entry, signatures, documents)?;
-    if law.state.term.policy_source != policy {
-        let rules = Rules::compile(&law.state.policy.rules).map_err(|cause| cause.to_string())?;
-        law.rules = Arc::new(rules);
+    let policy = context.state.term.policy_source;
+    context.state.apply(entry, signatures, documents)?;
+    if context.state.term.policy_source != policy {
+        let rules =
+            Rules::compile(&context.state.policy.rules).map_err(|cause| cause.to_string())?;
+        context.rules = Arc::new(rules);
     }
     Ok(())
 }
 
 /// Folds in all the lines that shape the state, from the first.
-pub(super) fn fold_all(storage: &Storage, law: &mut Law, lines: &[Line]) -> Result<(), String> {
+pub(super) fn fold_all(
+    storage: &Storage,
+    context: &mut GateContext,
+    lines: &[Line],
+) -> Result<(), String> {
     let read = parallel_map::map(lines, |line| {
         let entry = line.entry().ok().filter(Entry::shapes_state);
         let approved =
@@ -63,7 +68,7 @@ pub(super) fn fold_all(storage: &Storage, law: &mut Law, lines: &[Line]) -> Resu
             _ => storage.store().document(digest),
         };
         let signatures = if number < checked { Signatures::Checked } else { Signatures::Unchecked };
-        fold_with(law, entry, signatures, &documents)?;
+        fold_with(context, entry, signatures, &documents)?;
     }
     if let Some(hash) = hashes.last().filter(|_| checked < lines.len())
         && let Err(error) = open_private(&file).and_then(|mut file| file.write_all(hash.as_bytes()))

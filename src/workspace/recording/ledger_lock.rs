@@ -12,7 +12,7 @@ use parking_lot::{Mutex, MutexGuard, RwLock};
 
 use super::fold::{fold, fold_all};
 use super::lock_file::LockFile;
-use crate::gate::Law;
+use crate::gate::GateContext;
 use crate::ledger::{Chain, Entry, Filter, Head, Index, Line, Lines, Seal, Tool};
 use crate::sign::{Namespace, Signer};
 use crate::state::Signatures;
@@ -36,7 +36,7 @@ pub struct Ledger {
     tip: Mutex<Tip>,
     chain: RwLock<Chain>,
     index: Mutex<Index>,
-    law: RwLock<Arc<Law>>,
+    context: RwLock<Arc<GateContext>>,
     /// The ledger's length when this process last looked.
     seen: AtomicU64,
     /// One of its threads holds the lock, so no other process has added anything.
@@ -88,7 +88,7 @@ impl Ledger {
             schedule: schedule.clone(),
             index: Mutex::new(Index::open(&store.ledger_index_file())?),
             chain: RwLock::new(Chain::open(&store.ledger(&device_id))?),
-            law: RwLock::new(Arc::new(Law::empty(None)?)),
+            context: RwLock::new(Arc::new(GateContext::empty(None)?)),
             seen: AtomicU64::new(u64::MAX),
             locked: AtomicBool::new(false),
             added: AtomicU64::new(0),
@@ -114,17 +114,17 @@ impl Ledger {
     }
 
     /// The state after every entry that any process has written.
-    pub fn law(&self) -> Result<Arc<Law>> {
+    pub fn context(&self) -> Result<Arc<GateContext>> {
         let has_grown = || self.chain.read().size() != Some(self.seen.load(Ordering::Acquire));
         if !self.locked.load(Ordering::Acquire) && has_grown() {
             drop(self.lock()?);
         }
-        Ok(self.law.read().clone())
+        Ok(self.context.read().clone())
     }
 
     /// The state as this process last read it. It takes no lock and makes no system call.
-    pub fn known_law(&self) -> Arc<Law> {
-        self.law.read().clone()
+    pub fn known_context(&self) -> Arc<GateContext> {
+        self.context.read().clone()
     }
 
     /// The key of this device, which signs seals and the few statements that need no approver.
@@ -209,8 +209,8 @@ impl Ledger {
 }
 
 impl Locked<'_> {
-    pub fn law(&self) -> Arc<Law> {
-        self.ledger.law.read().clone()
+    pub fn context(&self) -> Arc<GateContext> {
+        self.ledger.context.read().clone()
     }
 
     pub fn head(&self) -> Head {
@@ -262,8 +262,8 @@ impl Locked<'_> {
         entries: &mut [Entry],
         change: impl FnOnce() -> io::Result<()>,
     ) -> Result<()> {
-        let (ledger, mut law) = (self.ledger, self.law());
-        if let Some(fault) = law.fault.as_ref().filter(|_| self.tip.broken) {
+        let (ledger, mut context) = (self.ledger, self.context());
+        if let Some(fault) = context.fault.as_ref().filter(|_| self.tip.broken) {
             return Err(fault.clone().into());
         }
         // Its directory is what explains entries that are not yet sealed, and gets them sealed if
@@ -278,7 +278,7 @@ impl Locked<'_> {
                 entry.session.clone_from(&ledger.storage.id);
             }
             if entry.shapes_state() {
-                fold(&ledger.storage, Arc::make_mut(&mut law), entry, Signatures::Unchecked)
+                fold(&ledger.storage, Arc::make_mut(&mut context), entry, Signatures::Unchecked)
                     .map_err(crate::types::Error::input)?;
             }
         }
@@ -289,7 +289,7 @@ impl Locked<'_> {
             chain.cut(self.tip.head.end)?;
             return Err(error.into());
         }
-        *ledger.law.write() = law;
+        *ledger.context.write() = context;
         ledger.added.fetch_add(head.end - self.tip.head.end, Ordering::Relaxed);
         self.advance(head, entries.last());
         if !self.tip.sealed {
@@ -305,10 +305,10 @@ impl Locked<'_> {
     }
 
     fn append_seal(&mut self) -> Result<()> {
-        let (law, device, head) = (self.law(), &self.ledger.device, self.head());
-        let admitted = law.state.term.is_device(device.public());
+        let (context, device, head) = (self.context(), &self.ledger.device, self.head());
+        let admitted = context.state.term.is_device(device.public());
         let Some(trust) =
-            law.state.trust.filter(|_| admitted && !self.tip.sealed && !self.tip.broken)
+            context.state.trust.filter(|_| admitted && !self.tip.sealed && !self.tip.broken)
         else {
             return Ok(());
         };
@@ -344,20 +344,22 @@ impl Locked<'_> {
         let (size, seen) = (ledger.chain.read().size(), ledger.seen.load(Ordering::Acquire));
         match size {
             Some(size) if size == seen => Ok(()),
-            Some(size) if size > seen && self.law().fault.is_none() && self.follow(size)? => Ok(()),
+            Some(size) if size > seen && self.context().fault.is_none() && self.follow(size)? => {
+                Ok(())
+            }
             _ => self.load(),
         }
     }
 
     /// Takes in what others have appended. False if that takes a closer look.
     fn follow(&mut self, size: u64) -> Result<bool> {
-        let (ledger, mut law) = (self.ledger, self.law());
+        let (ledger, mut context) = (self.ledger, self.context());
         let (mut head, mut newest) = (self.tip.head, None);
         for line in ledger.chain.read().lines(head.end, size)? {
             let line = line?;
             let Some(entry) = next_entry(&head, &line) else { return Ok(false) };
             if entry.shapes_state()
-                && fold(&ledger.storage, Arc::make_mut(&mut law), &entry, Signatures::Unchecked)
+                && fold(&ledger.storage, Arc::make_mut(&mut context), &entry, Signatures::Unchecked)
                     .is_err()
             {
                 return Ok(false);
@@ -365,7 +367,7 @@ impl Locked<'_> {
             (head, newest) = (line.head(entry.seq), Some(entry));
         }
         if head.end == size {
-            *ledger.law.write() = law;
+            *ledger.context.write() = context;
             self.advance(head, newest.as_ref());
         }
         Ok(head.end == size)
@@ -382,19 +384,19 @@ impl Locked<'_> {
 
         let mut index = ledger.index.lock();
         index.catch_up(&chain, size)?;
-        let mut law = Law::empty(Some(ledger.storage.store().hash_key()?))?;
-        law.state.generation = self.law().state.generation + 1;
+        let mut context = GateContext::empty(Some(ledger.storage.store().hash_key()?))?;
+        context.state.generation = self.context().state.generation + 1;
         let places = index.find(&Filter { state: true, ..Filter::default() })?.into_iter();
         let lines: Vec<_> =
             places.map(|(start, end)| chain.line(start, end)).collect::<Result<_, _>>()?;
-        if let Err(cause) = fold_all(&ledger.storage, &mut law, &lines) {
-            law.fault = Some(fault(Code::GovernanceCorrupted, &cause));
+        if let Err(cause) = fold_all(&ledger.storage, &mut context, &lines) {
+            context.fault = Some(fault(Code::GovernanceCorrupted, &cause));
         }
 
         // An approver has signed for a chain that does not hold the head that this process knew.
-        if law.state.own_continuations() > self.tip.continuations {
+        if context.state.own_continuations() > self.tip.continuations {
             (self.tip.head, self.tip.continuations) =
-                (Head::default(), law.state.own_continuations());
+                (Head::default(), context.state.own_continuations());
         }
         let head = intact_head(&chain, &self.tip.head, size)?;
         if let Ok(head) = head.as_ref().map(|head| head.end)
@@ -411,11 +413,11 @@ impl Locked<'_> {
                 self.advance(head, newest.and_then(|line| line.entry().ok()).as_ref());
             }
             Err(cause) => {
-                law.fault = Some(fault(Code::SessionLocked, cause));
+                context.fault = Some(fault(Code::SessionLocked, cause));
                 ledger.seen.store(size, Ordering::Release);
             }
         }
-        *ledger.law.write() = Arc::new(law);
+        *ledger.context.write() = Arc::new(context);
         Ok(())
     }
 }

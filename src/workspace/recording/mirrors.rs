@@ -76,7 +76,7 @@ impl Mirrors {
     /// The newest line here of every chain, given that of this device's.
     pub fn heads(&self, own: Head) -> Result<Heads> {
         let others = self.all()?.into_iter().map(|mirror| (mirror.name, mirror.head));
-        let all = others.chain([(self.ledger.law()?.state.own_chain(), own)]);
+        let all = others.chain([(self.ledger.context()?.state.own_chain(), own)]);
         Ok(all.map(|(name, head)| (name.to_string(), head)).collect())
     }
 }

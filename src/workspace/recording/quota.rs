@@ -31,7 +31,7 @@ impl Quota {
     }
 
     fn limit(&self) -> u64 {
-        self.ledger.known_law().state.policy.session_store_bytes
+        self.ledger.known_context().state.policy.session_store_bytes
     }
 
     fn require_within(&self, size: u64, limit: u64) -> Result<(), Refusal> {

@@ -84,7 +84,7 @@ impl Recorder {
     /// Makes or clears a citation that outlasts sessions.
     pub fn cite(&self, caller: &Caller, path: &RelPath, plan: Option<PlanId>) -> Result<()> {
         let mut locked = self.ledger.lock()?;
-        if locked.law().state.citations.get(path) == plan.as_ref() {
+        if locked.context().state.citations.get(path) == plan.as_ref() {
             return Ok(());
         }
         let actor = Some(caller.actor());
@@ -107,7 +107,7 @@ impl Recorder {
             }
             _ => return,
         };
-        let policy = self.ledger.known_law().state.policy.clone();
+        let policy = self.ledger.known_context().state.policy.clone();
         let Some((program, arguments)) =
             policy.notify.split_first().filter(|_| self.storage.presence.is_session())
         else {

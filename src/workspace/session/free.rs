@@ -137,7 +137,7 @@ impl FreeZones {
         if free.is_copied.load(Ordering::Relaxed) {
             return Ok(Some(free.opened_as.clone()));
         }
-        let generation = self.workspace.law()?.state.generation;
+        let generation = self.workspace.context()?.state.generation;
         // A name that is too long to be told leaves the one that it was opened by.
         let name = name_of(Inode(&free.file).path()).unwrap_or_default();
         let mut found_free = free.found_free.lock();

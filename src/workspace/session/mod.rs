@@ -154,11 +154,11 @@ impl Session {
             workspace.recorder.record(Tool::SessionStart, facts)?;
         }
         let session = Self::new(workspace, mounted);
-        let (law, writer) = (session.workspace.law()?, session.writer());
+        let (context, writer) = (session.workspace.context()?, session.writer());
         session.workspace.drift_lock.verify_tasks(|standing| {
             standing.level >= Level::L2
                 && writer.role.may_write()
-                && gate::usable(&law.state, writer, standing.id(), Timestamp::now()).is_ok()
+                && gate::usable(&context.state, writer, standing.id(), Timestamp::now()).is_ok()
         })?;
         session.parts.temporaries.load()?;
         Ok(session)

@@ -18,7 +18,7 @@ impl NativeDirs<'_> {
     /// serves the others, and `warn` is told of each that has a fault.
     pub fn claim(&self, warn: &dyn Fn(&RelPath, Error)) -> Result<Vec<RelPath>> {
         let workspace = &self.0.workspace;
-        let mut dirs = workspace.law()?.state.policy.native.clone();
+        let mut dirs = workspace.context()?.state.policy.native.clone();
         dirs.retain(|dir| self.0.zones.is_free(dir, FileType::Directory));
         if dirs.is_empty() || self.0.admitter.require_may_change().is_err() {
             return Ok(Vec::new());

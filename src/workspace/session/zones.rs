@@ -71,12 +71,14 @@ impl Zones {
 
     /// Fails with EBUSY if a run has bound this directory, or one above or below it.
     pub fn require_unbound(&self, dir: &RelPath) -> std::io::Result<()> {
-        self.workspace.peers.require_unbound(&self.workspace.ledger.known_law().state.policy, dir)
+        self.workspace
+            .peers
+            .require_unbound(&self.workspace.ledger.known_context().state.policy, dir)
     }
 
     /// The policy as it was last read.
     pub(super) fn policy(&self) -> Arc<Policy> {
-        self.workspace.ledger.known_law().state.policy.clone()
+        self.workspace.ledger.known_context().state.policy.clone()
     }
 
     pub(super) fn roots(&self) -> &[PathBuf] {
@@ -93,7 +95,7 @@ impl Zones {
     }
 
     pub(super) fn zone(&self, path: &RelPath, kind: FileType) -> Result<Zone> {
-        Ok(gate::zone(&self.workspace.law()?.state.policy, &self.split(path).1, kind))
+        Ok(gate::zone(&self.workspace.context()?.state.policy, &self.split(path).1, kind))
     }
 
     /// Whether the path is in a free zone. If the ledger cannot be read, it counts as governed.
@@ -144,7 +146,7 @@ impl Zones {
     /// Reads git's records of its worktrees. Returns false if one has no worktree yet.
     fn read_worktrees(&self, roots: &mut BTreeSet<RelPath>) -> bool {
         let (tree, records) = (&self.workspace.tree, RelPath::ROOT.join(RECORDS));
-        let policy = self.workspace.ledger.known_law().state.policy.clone();
+        let policy = self.workspace.ledger.known_context().state.policy.clone();
         let read = |path: &RelPath| tree.read(path, libc::PATH_MAX as u64).ok().flatten();
         let mut found = BTreeSet::new();
         let mut complete = true;

@@ -3,7 +3,7 @@
 use std::io;
 use std::sync::Arc;
 
-use crate::gate::{self, Law};
+use crate::gate::{self, GateContext};
 use crate::ledger::{Act, Detail, Entry, Head, Statement};
 use crate::sign::{Namespace, Signer};
 use crate::state::State;
@@ -47,7 +47,7 @@ impl Signing {
     /// Records and seals all drift in a scope, or else in the whole tree.
     pub fn scan_for_drift(&self, scope: Option<&Scope>) -> Result<()> {
         if scope.is_none() {
-            gate::open_for_writes(&*self.ledger.law()?)?;
+            gate::open_for_writes(&*self.ledger.context()?)?;
         }
         self.drift.scan(scope)?;
         self.seal()
@@ -59,7 +59,7 @@ impl Signing {
         &self,
         signer: &Signer,
         detail: Option<Detail>,
-        decide: impl FnMut(&Law, Head) -> Result<Option<Act>>,
+        decide: impl FnMut(&GateContext, Head) -> Result<Option<Act>>,
     ) -> Result<Option<Digest>> {
         self.sign_if(signer, detail, decide, &|_| Ok(()))
     }
@@ -69,21 +69,22 @@ impl Signing {
         &self,
         signer: &Signer,
         detail: Option<Detail>,
-        mut decide: impl FnMut(&Law, Head) -> Result<Option<Act>>,
+        mut decide: impl FnMut(&GateContext, Head) -> Result<Option<Act>>,
         holds: &dyn Fn(&Locked) -> Result<()>,
     ) -> Result<Option<Digest>> {
         loop {
-            let (law, head) = self.ledger.lock().map(|locked| (locked.law(), locked.head()))?;
-            if let Some(fault) = &law.fault {
+            let (context, head) =
+                self.ledger.lock().map(|locked| (locked.context(), locked.head()))?;
+            if let Some(fault) = &context.fault {
                 return Err(fault.clone().into());
             }
-            let Some(act) = decide(&law, head)? else { return Ok(None) };
+            let Some(act) = decide(&context, head)? else { return Ok(None) };
             // A passphrase or a touch takes time, so the lock is not held.
-            let (id, entry) = signed(signer, &law.state, act)?;
+            let (id, entry) = signed(signer, &context.state, act)?;
             let entry = Entry { detail: detail.clone(), ..entry };
 
             let mut locked = self.ledger.lock()?;
-            if locked.law().state.newest == law.state.newest {
+            if locked.context().state.newest == context.state.newest {
                 holds(&locked)?;
                 self.managed.publishing(&mut locked, |locked| locked.append(&mut [entry]))?;
                 drop(locked);
@@ -95,7 +96,7 @@ impl Signing {
     /// Records statements as one step. False if the chain's last statement is no longer `after`.
     pub fn import(&self, after: Option<Digest>, statements: &mut [Entry]) -> Result<bool> {
         let mut locked = self.ledger.lock()?;
-        if locked.law().state.newest != after {
+        if locked.context().state.newest != after {
             return Ok(false);
         }
         if !statements.is_empty() {
@@ -106,13 +107,15 @@ impl Signing {
 
     /// Closes the plan that was approved for one session, or the one that has replaced it.
     pub fn close_own_plan(&self, mounted: &Mounted) -> Result<()> {
-        let Some(plan) = mounted.own_plan.filter(|_| self.ledger.known_law().fault.is_none())
+        let Some(plan) = mounted.own_plan.filter(|_| self.ledger.known_context().fault.is_none())
         else {
             return Ok(());
         };
-        let close = |law: &Law, _| {
-            let open =
-                law.state.current(plan).filter(|it| it.ending.is_none() && it.device_may_close());
+        let close = |context: &GateContext, _| {
+            let open = context
+                .state
+                .current(plan)
+                .filter(|it| it.ending.is_none() && it.device_may_close());
             Ok(open.map(|standing| Act::Close { plan: standing.id() }))
         };
         self.sign(self.ledger.device_signer(), None, close).map(drop)

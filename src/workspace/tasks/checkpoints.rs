@@ -92,7 +92,12 @@ impl Checkpoints {
     /// What has landed in this worktree under a task's plans, and what an undo has done to those
     /// paths since, oldest first.
     pub fn task_changes(&self, task: PlanId, after_seq: Option<u64>) -> Result<Vec<Entry>> {
-        Ok(self.changes_until(self.ledger.end()?, &self.ledger.law()?.state, task, after_seq)?)
+        Ok(self.changes_until(
+            self.ledger.end()?,
+            &self.ledger.context()?.state,
+            task,
+            after_seq,
+        )?)
     }
 
     fn changes_until(
@@ -139,10 +144,10 @@ impl Checkpoints {
         predecessor: Option<Digest>,
     ) -> Result<Recorded> {
         let mut locked = self.ledger.lock()?;
-        let law = locked.law();
-        crate::gate::open_for_writes(&law)?;
+        let context = locked.context();
+        crate::gate::open_for_writes(&context)?;
         let standing =
-            law.state.current(task).ok_or_else(|| Error::input("there is no such task"))?;
+            context.state.current(task).ok_or_else(|| Error::input("there is no such task"))?;
         let mut checkpoint = self.next_checkpoint(&locked, standing, occasion, &[])?;
         (checkpoint.checks, checkpoint.predecessor) =
             (checks, predecessor.or(checkpoint.predecessor));
@@ -165,9 +170,9 @@ impl Checkpoints {
 
     /// Records a checkpoint, from L2 on, for each task that the session has changed since its last checkpoint.
     pub(in crate::workspace) fn record_for_session(&self, session: &SessionId) -> Result<()> {
-        let law = self.ledger.law()?;
-        let tasks = law.state.open_tasks(Timestamp::now());
-        for standing in tasks.filter(|it| it.level >= Level::L2 && law.fault.is_none()) {
+        let context = self.ledger.context()?;
+        let tasks = context.state.open_tasks(Timestamp::now());
+        for standing in tasks.filter(|it| it.level >= Level::L2 && context.fault.is_none()) {
             let since = self.last(standing.task())?.map(|last| last.entry.seq);
             if self.task_changes(standing.task(), since)?.iter().any(|it| it.session == *session) {
                 self.record(standing.task(), Occasion::SessionEnd, Vec::new(), None)?;
@@ -183,7 +188,7 @@ impl Checkpoints {
         task: PlanId,
         after_seq: u64,
     ) -> io::Result<Vec<Entry>> {
-        self.changes_until(locked.end(), &locked.law().state, task, Some(after_seq))
+        self.changes_until(locked.end(), &locked.context().state, task, Some(after_seq))
     }
 
     /// Works out a task's next checkpoint. `landing` are entries that will come just before it.
@@ -197,7 +202,7 @@ impl Checkpoints {
         let task = standing.task();
         let last = self.find_at(locked.end(), task, false)?;
         let since = last.as_ref().map(|last| last.entry.seq);
-        let earlier = self.changes_until(locked.end(), &locked.law().state, task, since)?;
+        let earlier = self.changes_until(locked.end(), &locked.context().state, task, since)?;
         // Each hash is as the ledger has it, so that of a file which git ignores stays keyed.
         let mut steps = net_steps(earlier.iter().chain(landing.iter().copied()));
         steps.retain(|step| !self.storage.versions.same(step.before, step.after));
@@ -218,9 +223,9 @@ impl Checkpoints {
         locked: &Locked,
         changes: &[Entry],
     ) -> io::Result<Vec<Entry>> {
-        let (law, mut tasks) = (locked.law(), BTreeMap::new());
+        let (context, mut tasks) = (locked.context(), BTreeMap::new());
         for change in changes {
-            let standing = change.plan_hash.and_then(|plan| law.state.current(plan));
+            let standing = change.plan_hash.and_then(|plan| context.state.current(plan));
             if let Some(standing) = standing.filter(|it| it.level == Level::L3) {
                 tasks.entry(standing.id()).or_insert((standing, Vec::new())).1.push(change);
             }

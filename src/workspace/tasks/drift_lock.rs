@@ -49,7 +49,7 @@ impl DriftLock {
     /// All that approvers have adopted.
     pub fn adoptions(&self) -> Result<Adoption> {
         let mut all = Adoption::default();
-        for document in &self.ledger.law()?.state.adoptions {
+        for document in &self.ledger.context()?.state.adoptions {
             let Adoption { drift, committed } = self.storage.store().json(document)?;
             all.drift.extend(drift);
             all.committed.extend(committed);
@@ -60,7 +60,7 @@ impl DriftLock {
     /// From L2 on, compares a task's scope with what the ledger says that it holds. The first time,
     /// a checkpoint takes the tree as it is found.
     pub fn verify_task(&self, standing: &Standing) -> Result<()> {
-        if standing.level < Level::L2 || self.ledger.law()?.fault.is_some() {
+        if standing.level < Level::L2 || self.ledger.context()?.fault.is_some() {
             return Ok(());
         }
         self.signing.scan_for_drift(Some(&standing.approval.scope))?;
@@ -74,8 +74,8 @@ impl DriftLock {
         &self,
         wanted: impl Fn(&Standing) -> bool,
     ) -> Result<()> {
-        let law = self.ledger.law()?;
-        let mut tasks = law.state.open_tasks(Timestamp::now()).filter(|it| wanted(it));
+        let context = self.ledger.context()?;
+        let mut tasks = context.state.open_tasks(Timestamp::now()).filter(|it| wanted(it));
         tasks.try_for_each(|standing| self.verify_task(standing))
     }
 
@@ -85,7 +85,7 @@ impl DriftLock {
             return Ok(BTreeSet::new());
         }
         let (end, generation) =
-            self.ledger.lock().map(|it| (it.end(), it.law().state.generation))?;
+            self.ledger.lock().map(|it| (it.end(), it.context().state.generation))?;
         let all = Filter { tool: Some(Tool::Drift), ..Filter::default() };
         let newest = self.ledger.indexed(end)?.newest(Tool::Drift)?;
         let known = self.known.lock().get(&standing.id()).cloned();

@@ -8,7 +8,7 @@ use std::io;
 
 use parking_lot::Mutex;
 
-use crate::gate::{self, Law};
+use crate::gate::{self, GateContext};
 use crate::ledger::{Detail, DriftFacts, Entry, LastRecorded, Tool};
 use crate::policy::{Zone, task_of_note};
 use crate::tree::{Stat, Time};
@@ -34,8 +34,8 @@ pub(super) fn millis(time: Time) -> i64 {
     time.secs.saturating_mul(1000).saturating_add(i64::from(time.nanos / 1_000_000))
 }
 
-fn is_watched(law: &Law, path: &RelPath, is_dir: bool) -> bool {
-    !matches!(law.state.policy.zone(path, is_dir), Zone::Free | Zone::Sealed)
+fn is_watched(context: &GateContext, path: &RelPath, is_dir: bool) -> bool {
+    !matches!(context.state.policy.zone(path, is_dir), Zone::Free | Zone::Sealed)
         && !path.name().starts_with(STAGING_PREFIX.as_bytes())
         && !gate::is_proposal(path)
         && task_of_note(path).is_none()
@@ -66,7 +66,7 @@ impl Drift {
 
     /// Has the next seal look at a path that may have changed.
     pub fn suspect(&self, path: RelPath) {
-        if is_watched(&self.ledger.known_law(), &path, false) {
+        if is_watched(&self.ledger.known_context(), &path, false) {
             self.suspects.lock().insert(path);
             self.ledger.seal_soon();
         }
@@ -83,7 +83,7 @@ impl Drift {
     /// Records the drift that is known of without a scan.
     pub(in crate::workspace) fn record_noticed(&self) -> Result<()> {
         let suspects = std::mem::take(&mut *self.suspects.lock());
-        if gate::open_for_writes(&*self.ledger.law()?).is_err() {
+        if gate::open_for_writes(&*self.ledger.context()?).is_err() {
             return Ok(());
         }
         self.record_gaps()?;
@@ -96,12 +96,12 @@ impl Drift {
             return Ok(());
         }
         let mut locked = self.ledger.lock()?;
-        let (index, law, mut entries) =
-            (self.ledger.indexed(locked.end())?, locked.law(), Vec::new());
+        let (index, context, mut entries) =
+            (self.ledger.indexed(locked.end())?, locked.context(), Vec::new());
         for gap in index.gaps()? {
             let step = &gap.step;
             if self.storage.versions.same(step.before, step.after)
-                || !is_watched(&law, &step.path, false)
+                || !is_watched(&context, &step.path, false)
             {
                 index.forget_gap(&gap)?;
                 continue;
@@ -123,9 +123,9 @@ impl Drift {
         mut paths: BTreeSet<RelPath>,
         scan: Option<&dyn Fn(&RelPath) -> bool>,
     ) -> Result<()> {
-        let (law, end, worktree) =
-            (self.ledger.law()?, self.ledger.end()?, self.storage.site.worktree_name());
-        let since = law.state.trust.map_or(0, |trust| trust.since.as_millisecond());
+        let (context, end, worktree) =
+            (self.ledger.context()?, self.ledger.end()?, self.storage.site.worktree_name());
+        let since = context.state.trust.map_or(0, |trust| trust.since.as_millisecond());
         let mut found = Vec::new();
         drop(self.ledger.indexed(end)?);
         // What is below a path sorts after it, so none is looked at twice.
@@ -146,7 +146,7 @@ impl Drift {
                     .extend(self.ledger.index_as_it_is().existing_below(worktree.as_ref(), &path)?);
             }
             if is_dir
-                && is_watched(&law, &path, true)
+                && is_watched(&context, &path, true)
                 && (scan.is_some() || stat.is_some_and(is_new))
             {
                 let names = self.storage.tree.list(&path).unwrap_or_default();
@@ -155,8 +155,8 @@ impl Drift {
             let stat = stat.filter(|_| !is_dir);
             let is_news = recorded.is_some()
                 || stat.is_some_and(|stat| millis(stat.ctime) > since)
-                    && law.state.policy.temporary(&path, false, &|_| false).is_none();
-            if is_news && is_watched(&law, &path, false) {
+                    && context.state.policy.temporary(&path, false, &|_| false).is_none();
+            if is_news && is_watched(&context, &path, false) {
                 match self.difference(&path, recorded, stat) {
                     Err(error) if error.kind() == io::ErrorKind::StorageFull => Err(error)?,
                     // It has gone again, or cannot be read.

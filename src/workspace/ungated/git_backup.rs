@@ -116,7 +116,7 @@ impl GitBackup {
     fn note(&self, seen: &mut Seen, path: &RelPath, left: bool) -> io::Result<()> {
         let found = Snapshot::take(&self.storage.tree, path)?;
         let is_dir = found.as_ref().is_some_and(|found| found.stat.is_dir());
-        if self.ledger.known_law().state.policy.zone(path, is_dir) != Zone::Free {
+        if self.ledger.known_context().state.policy.zone(path, is_dir) != Zone::Free {
             // The ledger has it.
             return Ok(());
         }

@@ -114,8 +114,8 @@ pub fn create(
     git::exclude(&real)?;
     let facts =
         BootstrapFacts { payload: payload.into(), signature, given: Digest::of(plan.bytes) };
-    let trust = workspace.signing.sign(&signer, Some(Detail::of(facts)), |law, _| {
-        if law.state.trust.is_some() {
+    let trust = workspace.signing.sign(&signer, Some(Detail::of(facts)), |context, _| {
+        if context.state.trust.is_some() {
             return disabled();
         }
         write_atomically(

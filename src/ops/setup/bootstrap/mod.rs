@@ -25,8 +25,8 @@ use secret::find_secret;
 
 /// The entry that bootstrapped the workspace, if one has.
 fn earlier(workspace: &Workspace) -> Result<Option<(Entry, Bootstrapped)>> {
-    let law = workspace.law()?;
-    if let Some(fault) = &law.fault {
+    let context = workspace.context()?;
+    if let Some(fault) = &context.fault {
         return refuse(Code::GovernanceCorrupted, &fault.reason, &fault.hint);
     }
     let filter = Filter {
@@ -34,14 +34,16 @@ fn earlier(workspace: &Workspace) -> Result<Option<(Entry, Bootstrapped)>> {
         tool: Some(Tool::BootstrapCreateFoundationPlan),
         ..Filter::default()
     };
-    Ok(workspace.query.entries(&filter)?.pop().zip(law.state.trust).and_then(|(entry, trust)| {
-        let plan = entry.plan_hash?;
-        let root = workspace.site.root.display().to_string();
-        Some((
-            entry,
-            Bootstrapped { workspace: root, trust: trust.workspace, plan, created: false },
-        ))
-    }))
+    Ok(workspace.query.entries(&filter)?.pop().zip(context.state.trust).and_then(
+        |(entry, trust)| {
+            let plan = entry.plan_hash?;
+            let root = workspace.site.root.display().to_string();
+            Some((
+                entry,
+                Bootstrapped { workspace: root, trust: trust.workspace, plan, created: false },
+            ))
+        },
+    ))
 }
 
 /// Whether the workspace was bootstrapped with these bytes as its plan.

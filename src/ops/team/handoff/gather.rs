@@ -27,7 +27,7 @@ pub fn gather(
     workspace: &Workspace,
     standing: &Standing,
 ) -> Result<(Files, BTreeMap<RelPath, String>)> {
-    let law = workspace.law()?;
+    let context = workspace.context()?;
     let uncommitted = worktree::uncommitted(&workspace.tree.via())?;
     let mut changes = workspace.checkpoints.task_changes(standing.task(), None)?;
     changes.retain(|entry| entry.root.is_none());
@@ -48,7 +48,7 @@ pub fn gather(
         .extend(untouched.map(|path| (path.clone(), "it was not changed under this task".into())));
     for Step { path, before, after } in net_steps(&changes) {
         let Touched { was_dir, keyed } = touched.get(&path).copied().unwrap_or_default();
-        if path.is_in_git_dir() || law.state.policy.zone(&path, was_dir) == Zone::Free {
+        if path.is_in_git_dir() || context.state.policy.zone(&path, was_dir) == Zone::Free {
             continue;
         }
         let snapshot = Snapshot::take(&workspace.tree, &path)?;
@@ -94,14 +94,14 @@ fn gains_secret(workspace: &Workspace, path: &RelPath, file: &Snapshot) -> Resul
         return Ok(true);
     };
     let change = Change { path, old_path: path, old: &old, new: &file.body };
-    let findings = workspace.law()?.rules.judge(&change, &mut Progress::default())?;
+    let findings = workspace.context()?.rules.judge(&change, &mut Progress::default())?;
     Ok(inspect::find_secret(&old).is_none()
         || findings.iter().any(|it| it.code == Code::SecretDetected))
 }
 
 /// The task's changes in other worktrees, and those that wait for review.
 fn elsewhere(workspace: &Workspace, standing: &Standing) -> Result<BTreeMap<RelPath, String>> {
-    let plans = workspace.law()?.state.lineage(standing.id());
+    let plans = workspace.context()?.state.lineage(standing.id());
     let filter = Filter { plans: plans.clone(), result: Some(Outcome::Ok), ..Filter::default() };
     let mut withheld = BTreeMap::new();
     for entry in workspace.query.entries(&filter)?.into_iter().filter(Entry::landed) {

@@ -42,7 +42,7 @@ pub fn hand_off(
     let picked = lock::pick(invocation, id)?;
     let require_ours = || {
         let (standing, lock) = lock::current(workspace, &picked)?;
-        gate::require_lock(&workspace.law()?.state, &standing)?;
+        gate::require_lock(&workspace.context()?.state, &standing)?;
         if lock.holder.is_some() && !lock::is_restored(workspace, &standing)? {
             let reason =
                 "This device took the task, but has not restored the work that came with it.";

@@ -8,7 +8,7 @@ use crate::workspace::Workspace;
 
 /// The first lock of an open task that needs someone to act.
 pub fn fault(workspace: &Workspace) -> Option<Diagnosis> {
-    let state = &workspace.law().ok()?.state;
+    let state = &workspace.context().ok()?.state;
     let now = jiff::Timestamp::now();
     state.open_tasks(now).find_map(|standing| {
         let lock = state.term.locks.get(&standing.task())?;

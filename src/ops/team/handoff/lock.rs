@@ -13,7 +13,7 @@ pub fn pick(invocation: &Invocation, id: Option<&str>) -> Result<Standing> {
 
 /// The task as it stands now, which a sync may have changed, and its lock.
 pub fn current(workspace: &Workspace, standing: &Standing) -> Result<(Standing, TaskLock)> {
-    let state = &workspace.law()?.state;
+    let state = &workspace.context()?.state;
     crate::gate::require_admitted(state)?;
     let standing = state.current(standing.id()).unwrap_or(standing);
     standing.require_active(jiff::Timestamp::now())?;
@@ -23,7 +23,7 @@ pub fn current(workspace: &Workspace, standing: &Standing) -> Result<(Standing, 
 /// A filter for the task's entries of one kind.
 pub fn own_entries(workspace: &Workspace, standing: &Standing, tool: Tool) -> Result<Filter> {
     Ok(Filter {
-        plans: workspace.law()?.state.lineage(standing.id()),
+        plans: workspace.context()?.state.lineage(standing.id()),
         tool: Some(tool),
         ..Filter::default()
     })

@@ -63,7 +63,7 @@ impl<'a> Provenance<'a> {
         Ok(Self {
             workspace,
             task: standing.task(),
-            lineage: workspace.law()?.state.lineage(standing.id()),
+            lineage: workspace.context()?.state.lineage(standing.id()),
             chains: Chains::open(workspace)?,
             adopted: workspace.drift_lock.adoptions()?.drift.into_iter().collect(),
         })
@@ -92,7 +92,7 @@ impl<'a> Provenance<'a> {
         {
             return Ok(Some(Objection::LinkLeadsOut));
         }
-        let policy = &self.workspace.law()?.state.policy;
+        let policy = &self.workspace.context()?.state.policy;
         if task_of_note(path) == Some(self.task) {
             let is_odd = gate::require_plain_note(policy, path, kind).is_err();
             return Ok(is_odd.then_some(Objection::OddNote));

@@ -54,7 +54,7 @@ pub fn resume(invocation: &Invocation, id: Option<&str>, break_lock: bool) -> Re
         let (standing, lock) = lock::current(workspace, &picked)?;
         let is_ours = lock.holder.as_ref() == Some(&device);
         if lock.holder.is_some() {
-            gate::require_lock(&workspace.law()?.state, &standing)?;
+            gate::require_lock(&workspace.context()?.state, &standing)?;
         }
         if !is_ours || !is_restored(workspace, &standing)? {
             restoration = Some(Restoration::plan(workspace, connection, &standing, &lock)?);
@@ -95,7 +95,7 @@ pub fn resume(invocation: &Invocation, id: Option<&str>, break_lock: bool) -> Re
 /// Chooses the task. Without an id, the only one that waits to be resumed is preferred to other
 /// open ones.
 fn pick(invocation: &Invocation, id: Option<&str>) -> Result<Standing> {
-    let state = &invocation.workspace()?.law()?.state;
+    let state = &invocation.workspace()?.context()?.state;
     let waits =
         |it: &&Standing| state.term.locks.get(&it.task()).is_some_and(|lock| lock.holder.is_none());
     match state.open_tasks(jiff::Timestamp::now()).filter(waits).collect::<Vec<_>>()[..] {

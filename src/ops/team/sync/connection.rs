@@ -93,12 +93,12 @@ pub fn usual_remote(workspace: &Workspace) -> Result<String> {
 impl<'a> Connection<'a> {
     /// Connects a workspace that is in working order.
     pub fn open(invocation: &'a Invocation, remote: Option<&str>) -> Result<Self> {
-        let law = invocation.workspace()?.law()?;
-        gate::open_for_writes(&law)?;
+        let context = invocation.workspace()?.context()?;
+        gate::open_for_writes(&context)?;
         Self::for_workspace(
             invocation,
             remote,
-            law.state.trust.map(|it| it.workspace).unwrap_or_default(),
+            context.state.trust.map(|it| it.workspace).unwrap_or_default(),
         )
     }
 
@@ -118,7 +118,7 @@ impl<'a> Connection<'a> {
         let lock = open_private(&store.sync_lock_file())?;
         lock.lock()?;
         let reference = format!("refs/kaiza/{trust}");
-        let pushes = workspace.law()?.state.term.is_device(workspace.device());
+        let pushes = workspace.context()?.state.term.is_device(workspace.device());
         let remote = Remote::open(
             &workspace.tree.via(),
             &store.sync_repository_dir(),
@@ -199,7 +199,7 @@ impl<'a> Connection<'a> {
     /// recorded a statement meanwhile.
     fn import(&mut self, reader: &Reader) -> Result<Option<Counts>, Fault> {
         let workspace = self.workspace;
-        let before = &workspace.law()?.state;
+        let before = &workspace.context()?.state;
         let mut new = reader.read(&self.remote, before.clone())?;
         let mut counts = Counts { statements: new.statements.len(), entries: 0 };
         let race_notes = match race::find(&new.state, reader.now)? {
@@ -282,7 +282,7 @@ impl<'a> Connection<'a> {
         let workspace = self.workspace;
         workspace.signing.seal()?;
         let sealed = workspace.ledger.pinned()?;
-        let mut state = workspace.law()?.state.clone();
+        let mut state = workspace.context()?.state.clone();
         let mut offered = None;
         if let Some((signer, act)) = offer {
             let (_, entry) = signed(signer, &state, act)?;

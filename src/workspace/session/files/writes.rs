@@ -14,7 +14,7 @@ use crate::workspace::session::file::{
 use crate::workspace::session::free::FreeZones;
 use crate::workspace::session::gates::{Admitter, Judge};
 use crate::workspace::session::holds::Transaction;
-use crate::workspace::session::landing::{HeldLander, Lander, Landing};
+use crate::workspace::session::landing::{HeldLander, Lander, LandingKind};
 use crate::workspace::session::parts::Parts;
 use crate::workspace::session::refusal::{Operation, Runner};
 use crate::workspace::session::save::{Delivery, Endings, Settle};
@@ -373,16 +373,17 @@ impl Writes {
             op.recorded = Some(waiting.1.clone());
             return verdict.require_unwaiting().map(|()| false);
         }
-        let law = self.workspace.ledger.known_law();
+        let context = self.workspace.ledger.known_context();
         let plan = if let Verdict::Lands(permit) = verdict { permit.plan() } else { None };
-        let is_strict =
-            plan.and_then(|plan| law.state.current(plan)).is_some_and(|it| it.level == Level::L3);
+        let is_strict = plan
+            .and_then(|plan| context.state.current(plan))
+            .is_some_and(|it| it.level == Level::L3);
         let how = match closing {
-            Closing::Sync if !draft.is_only_truncated() => Landing::Durable,
-            Closing::Last => Landing::Plain,
+            Closing::Sync if !draft.is_only_truncated() => LandingKind::Durable,
+            Closing::Last => LandingKind::Plain,
             _ if draft.is_unwritten() => return Ok(false),
-            _ if is_strict && draft.step.is_none() => Landing::Durable,
-            Closing::Unlock => Landing::Plain,
+            _ if is_strict && draft.step.is_none() => LandingKind::Durable,
+            Closing::Unlock => LandingKind::Plain,
             Closing::Descriptor | Closing::Sync => return Ok(false),
         };
         let by = file.save.accepted_by();

@@ -7,7 +7,7 @@ use rustix::fs::FileType;
 use rustix::io::Errno;
 
 use super::citations::Citations;
-use crate::gate::{self, Act, Admission, Law, Request, Writer};
+use crate::gate::{self, Act, Admission, GateContext, Request, Writer};
 use crate::git;
 use crate::policy::{Zone, task_of_note};
 use crate::types::{Code, Content, Error, Level, Refusal, RelPath, Result};
@@ -56,27 +56,27 @@ impl Admitter {
                 .into());
         }
         let (root, inner) = &self.zones.split(path);
-        let law = self.workspace.law()?;
-        let citations = &self.citations.on(&law, path, kind);
-        let ask = |law: &Law| {
-            let damage = &|cited| self.workspace.managed.damage_for(&law.state, cited);
+        let context = self.workspace.context()?;
+        let citations = &self.citations.on(&context, path, kind);
+        let ask = |context: &GateContext| {
+            let damage = &|cited| self.workspace.managed.damage_for(&context.state, cited);
             let now = Timestamp::now();
             gate::admit(
-                law,
+                context,
                 &self.writer,
                 &Request { root, path: inner, kind, act, citations, damage, now },
             )
         };
-        let admission = match ask(&law) {
+        let admission = match ask(&context) {
             // A command may be rewriting kaizafs's files just now. It holds the lock while it does.
             Err(refusal) if is_damage(refusal.code) => {
                 let locked = self.workspace.ledger.lock()?;
-                ask(&locked.law())
+                ask(&locked.context())
             }
             answer => answer,
         }?;
         // A task that drift has locked can still say so in its notes.
-        let standing = admission.plan().and_then(|plan| law.state.plans.get(&plan));
+        let standing = admission.plan().and_then(|plan| context.state.plans.get(&plan));
         let guarded = standing.filter(|it| it.level >= Level::L2 && task_of_note(path).is_none());
         match guarded.map(|standing| self.workspace.drift_lock.require_no_drift(standing)) {
             Some(Err(Error::Refused(refusal))) => Err(refusal.at(path).into()),
@@ -132,9 +132,9 @@ impl Admitter {
         {
             let (old, new) = (old.read(0, LONGEST_CONFIG)?, new.read(0, LONGEST_CONFIG)?);
             let roots: Vec<_> = self.zones.roots().iter().map(|root| root.as_path()).collect();
-            let law = self.workspace.law()?;
+            let context = self.workspace.context()?;
             if let Some(admission) =
-                gate::admit_inert(&law, &self.writer, path, (&old, &new), &roots)
+                gate::admit_inert(&context, &self.writer, path, (&old, &new), &roots)
                 && !self.zones.claims_a_directory(path, &old, &new)?
             {
                 return Ok(admission);
@@ -185,8 +185,8 @@ impl Admitter {
             (false, true) => false,
             (false, false) => self.is_as_in_main(&inner, kind, content, is_governed())?,
         };
-        let law = self.workspace.law()?;
-        let checkout = passes.then(|| gate::admit_checkout(&law, &self.writer, (&root, path)));
+        let context = self.workspace.context()?;
+        let checkout = passes.then(|| gate::admit_checkout(&context, &self.writer, (&root, path)));
         checkout.flatten().map_or(answer, Ok)
     }
 

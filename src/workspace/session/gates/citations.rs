@@ -52,10 +52,10 @@ impl Citations {
         let checked = || {
             gate::may_change_anything(self.writer.role)?;
             let Some(text) = text else { return Ok(None) };
-            let law = self.workspace.law()?;
-            gate::open_for_writes(&law)?;
+            let context = self.workspace.context()?;
+            gate::open_for_writes(&context)?;
             let id = self.identify(text)?;
-            gate::usable(&law.state, &self.writer, id, Timestamp::now())?;
+            gate::usable(&context.state, &self.writer, id, Timestamp::now())?;
             Ok(Some(id))
         };
         let plan = checked().map_err(|error| match error {
@@ -74,13 +74,13 @@ impl Citations {
         if self.writer.confined {
             return Ok(self.own.read().clone());
         }
-        Ok(self.workspace.law()?.state.citations.clone())
+        Ok(self.workspace.context()?.state.citations.clone())
     }
 
     /// The citations on a path and on each directory above it, nearest first.
     pub(super) fn on(
         &self,
-        law: &gate::Law,
+        context: &gate::GateContext,
         path: &RelPath,
         kind: FileType,
     ) -> Vec<Result<PlanId, Refusal>> {
@@ -89,7 +89,7 @@ impl Citations {
             claims.extend(if self.writer.confined {
                 self.own.read().get(&place).copied().map(Ok)
             } else {
-                law.state.citations.get(&place).copied().map(Ok)
+                context.state.citations.get(&place).copied().map(Ok)
             });
             let beside = (place == *path && !place.is_root())
                 .then(|| place.parent().join([place.name(), SIDECAR].concat()));

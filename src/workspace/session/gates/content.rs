@@ -8,7 +8,7 @@ use rustix::fs::FileType;
 
 use super::admission::{Admitter, is_for_want_of_a_plan};
 use super::symlinks::Resolver;
-use crate::gate::{Act, Admission, Law, Permit};
+use crate::gate::{Act, Admission, GateContext, Permit};
 use crate::inspect::{Change, Finding, Progress};
 use crate::tree::Stat;
 use crate::types::{AnyDigest, Code, Content, Digest, Error, Refusal, RelPath, Result};
@@ -68,9 +68,9 @@ impl Judge {
         offset: u64,
         data: &[u8],
     ) -> Result<()> {
-        let law = self.workspace.law()?;
+        let context = self.workspace.context()?;
         let is_current =
-            |it: &Result<Admission, _>| it.as_ref().is_ok_and(|it| it.is_current(&law));
+            |it: &Result<Admission, _>| it.as_ref().is_ok_and(|it| it.is_current(&context));
         let (exists, in_step) = (draft.base.is_some(), draft.step.is_some());
         let admission = match draft.admission.take().filter(is_current) {
             Some(admission) => admission,
@@ -80,7 +80,7 @@ impl Judge {
         draft.scan.waits_for_close |= !exists && self.admitter.may_be_checkout(&draft.author, path);
         match (admission, &draft.base) {
             (Ok(admission), _) if !draft.scan.waits_for_close => {
-                self.content(&law, &admission, path, draft, Extent::SoFar).map(drop)
+                self.content(&context, &admission, path, draft, Extent::SoFar).map(drop)
             }
             (Err(refusal), Some(base))
                 if self.may_rewrite(path, draft) && !body::holds(&base.body, offset, &data)? =>
@@ -98,12 +98,12 @@ impl Judge {
 
     /// Gates 1 to 4 for a whole draft. There is no permit for one that changes nothing.
     pub fn whole(&self, path: &RelPath, draft: &mut Draft) -> Result<Option<Permit>> {
-        let (law, kind) = (self.workspace.law()?, draft.image.stat.kind());
+        let (context, kind) = (self.workspace.context()?, draft.image.stat.kind());
         let has_same_bytes = draft.has_same_bytes()?;
         let is_unchanged = has_same_bytes && draft.has_same_attributes();
         let (nothing, new) = (Body::default(), draft.image.body());
         let mut answer = match &draft.admission {
-            Some(Ok(admission)) if admission.is_current(&law) && admission.is_recent() => {
+            Some(Ok(admission)) if admission.is_current(&context) && admission.is_recent() => {
                 Ok(admission.clone())
             }
             _ => {
@@ -133,30 +133,30 @@ impl Judge {
         if has_same_bytes || !kind.is_file() {
             return Ok(Some(admission.without_content()));
         }
-        self.content(&law, &admission, path, draft, Extent::Whole).map(Some)
+        self.content(&context, &admission, path, draft, Extent::Whole).map(Some)
     }
 
     /// Gate 4. A draft that adds something to its base gets a second chance against what the path
     /// held earlier, and against a file that is being moved here by copying.
     fn content(
         &self,
-        law: &Law,
+        context: &GateContext,
         admission: &Admission,
         path: &RelPath,
         draft: &mut Draft,
         extent: Extent,
     ) -> Result<Permit> {
-        let unread = self.unread_finding(law, path, draft, extent)?;
+        let unread = self.unread_finding(context, path, draft, extent)?;
         let new = draft.image.body();
         let judge = |old_path: &RelPath, old: &Body, progress: &mut Progress| {
             let change = Change { path, old_path, old, new };
             let mut findings = match extent {
                 _ if !admission.judges_content() => Vec::new(),
-                Extent::SoFar => law.rules.certain(&change, progress)?,
-                Extent::Whole => law.rules.judge(&change, progress)?,
+                Extent::SoFar => context.rules.certain(&change, progress)?,
+                Extent::Whole => context.rules.judge(&change, progress)?,
             };
             findings.extend(unread.clone());
-            Ok::<_, Error>(admission.judge(law, &findings))
+            Ok::<_, Error>(admission.judge(context, &findings))
         };
 
         let nothing = Body::default();
@@ -239,7 +239,7 @@ impl Judge {
     }
 
     /// Whether the path has held this very content before.
-    fn has_held(&self, path: &RelPath, kind: FileType, content: &Body) -> Result<bool> {
+    fn has_contained(&self, path: &RelPath, kind: FileType, content: &Body) -> Result<bool> {
         self.returns_to(&self.workspace.query.earlier_versions(path, kind)?, content, Extent::Whole)
     }
 
@@ -260,18 +260,18 @@ impl Judge {
         if !moved.stat.is_file() || !admission.judges_content() {
             return Ok(admission.without_content());
         }
-        let law = self.workspace.law()?;
+        let context = self.workspace.context()?;
         let judge = |old_path, old| {
             let change = Change { path, old_path, old, new };
             Ok::<_, Error>(
-                admission.judge(&law, &law.rules.judge(&change, &mut Progress::default())?),
+                admission.judge(&context, &context.rules.judge(&change, &mut Progress::default())?),
             )
         };
         if let Some(Ok(permit)) = from.map(|from| judge(from, new)).transpose()? {
             return Ok(permit);
         }
         match judge(path, replaced)? {
-            Err(_) if self.has_held(path, FileType::RegularFile, new)? => {
+            Err(_) if self.has_contained(path, FileType::RegularFile, new)? => {
                 Ok(admission.without_content())
             }
             answer => Ok(answer?),
@@ -291,7 +291,7 @@ impl Judge {
         match resolver.objection(path, &link.read(0, usize::MAX)?, moved) {
             Some(refusal)
                 if admission.judges_content()
-                    && !self.has_held(path, FileType::Symlink, link)? =>
+                    && !self.has_contained(path, FileType::Symlink, link)? =>
             {
                 Err(Refusal { plan: admission.plan(), ..refusal }.into())
             }
@@ -310,7 +310,7 @@ impl Judge {
 
     /// Takes note that the session knows this version of a real file.
     pub fn note_seen(&self, path: &RelPath, stat: &Stat) {
-        if self.workspace.ledger.known_law().rules.read_before_overwrite(path).is_some() {
+        if self.workspace.ledger.known_context().rules.read_before_overwrite(path).is_some() {
             self.seen.lock().insert(path.clone(), stat.stamp());
         }
     }
@@ -318,12 +318,12 @@ impl Judge {
     /// The finding of the rule that a file must be read before it is overwritten.
     fn unread_finding(
         &self,
-        law: &Law,
+        context: &GateContext,
         path: &RelPath,
         draft: &Draft,
         extent: Extent,
     ) -> Result<Option<Finding>> {
-        let (Some(action), Some(base)) = (law.rules.read_before_overwrite(path), &draft.base)
+        let (Some(action), Some(base)) = (context.rules.read_before_overwrite(path), &draft.base)
         else {
             return Ok(None);
         };

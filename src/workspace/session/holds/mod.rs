@@ -188,7 +188,7 @@ impl Holds {
     fn has_lapsed(&self, path: &RelPath, held: &Held) -> bool {
         let Until::Review(line) = &held.until else { return false };
         let tree = &self.workspace.tree;
-        self.workspace.law().is_ok_and(|law| law.state.reviewed.contains(line))
+        self.workspace.context().is_ok_and(|context| context.state.reviewed.contains(line))
             || Snapshot::still_holds(held.base.as_ref(), tree, path).is_ok_and(|holds| !holds)
     }
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::change::Change;
-use super::lander::{Lander, Landing};
+use super::lander::{Lander, LandingKind};
 use crate::gate::Permit;
 use crate::ledger::{Entry, Tool};
 use crate::types::{Error, Refusal, RelPath, Result};
@@ -76,7 +76,7 @@ impl HeldLander {
         op: &mut Operation,
         select: impl FnOnce() -> Vec<(RelPath, Arc<Held>)>,
         mut refused: Vec<(Entry, Refusal)>,
-        how: Landing,
+        how: LandingKind,
     ) -> Result<Vec<(Entry, Refusal)>> {
         let _turn = Turn::take(|| Rank::HeldChanges);
         let _alone = self.one_at_a_time.lock();
@@ -149,9 +149,9 @@ impl HeldLander {
         if let Some(image) = image {
             op.tried = Entry::at(tool_that_makes(&image.stat), path);
             // Where a symlink leads depends on the other changes.
-            let law = workspace.law()?;
+            let context = workspace.context()?;
             net.arrival =
-                held.permit.clone().filter(|it| it.is_current(&law) && !image.stat.is_link());
+                held.permit.clone().filter(|it| it.is_current(&context) && !image.stat.is_link());
             if net.arrival.is_none() {
                 let base = held.base.clone().filter(|_| net.removal.is_none());
                 let mut draft = Draft::whole(image.clone(), base, &held.author);
@@ -181,7 +181,7 @@ impl HeldLander {
         };
         let tried = std::mem::replace(&mut op.tried, Entry::new(Tool::Mkdir));
         let Some((entry, refusal)) =
-            self.land(op, select, Vec::new(), Landing::Plain)?.into_iter().next()
+            self.land(op, select, Vec::new(), LandingKind::Plain)?.into_iter().next()
         else {
             op.tried = tried;
             return Ok(());

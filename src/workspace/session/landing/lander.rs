@@ -23,7 +23,7 @@ use crate::workspace::threads::schedule::Job;
 use crate::workspace::{Snapshot, Workspace};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Landing {
+pub enum LandingKind {
     Plain,
     /// The content is on the disk before it gets its name, and the name and the entry before this ends.
     Durable,
@@ -63,7 +63,7 @@ impl Lander {
         &self,
         op: &mut Operation,
         change: Change,
-        how: Landing,
+        how: LandingKind,
     ) -> Result<Option<Snapshot>> {
         Ok(self.land_all(op, &[change], how)?.pop().flatten())
     }
@@ -73,7 +73,7 @@ impl Lander {
         &self,
         op: &mut Operation,
         changes: &[Change],
-        how: Landing,
+        how: LandingKind,
     ) -> Result<Vec<Option<Snapshot>>> {
         let workspace = &self.workspace;
         let mut batch = workspace.committer.batch(true);
@@ -89,11 +89,11 @@ impl Lander {
             for change in changes {
                 let dir = change.path().ancestors().skip(1).find(|dir| !changed_dirs.contains(dir));
                 staged.push(self.add(op, &mut batch, change, &dir.unwrap_or_default(), how)?);
-                let is_repairable = change.image.is_none() && how != Landing::GitStep;
+                let is_repairable = change.image.is_none() && how != LandingKind::GitStep;
                 let read = || workspace.tree.inode(change.path())?.xattrs();
                 xattrs.push(is_repairable.then(|| read().unwrap_or_else(|_| Xattrs::new())));
             }
-            if how == Landing::Durable {
+            if how == LandingKind::Durable {
                 workspace.versions.sync()?;
             }
             batch.commit()
@@ -115,7 +115,7 @@ impl Lander {
         batch: &mut Batch,
         change: &Change,
         dir: &RelPath,
-        how: Landing,
+        how: LandingKind,
     ) -> Result<Option<Stat>> {
         let (workspace, path) = (&self.workspace, change.path());
         let size = change.image.filter(|it| it.digest().is_none()).map_or(0, |it| it.body().size());
@@ -132,7 +132,7 @@ impl Lander {
         };
         let staged =
             batch.put(dir, path, (image.body(), &image.metadata()), change.base.is_some())?;
-        if image.stat.is_file() && (how == Landing::Durable || image.is_synced) {
+        if image.stat.is_file() && (how == LandingKind::Durable || image.is_synced) {
             staged.sync()?;
         }
         self.keep_identity(&staged.stat, None, image);
@@ -208,7 +208,7 @@ impl Lander {
         path: &RelPath,
         base: &Snapshot,
         image: &Image,
-        how: Landing,
+        how: LandingKind,
     ) -> Result<Snapshot> {
         let tree = &self.workspace.tree;
         let real = tree.inode(path)?;
@@ -220,7 +220,7 @@ impl Lander {
             Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => {}
             set => set?,
         }
-        if how == Landing::Durable {
+        if how == LandingKind::Durable {
             open_real(tree, path)?.sync_all()?;
         }
         Ok(self.note_real(path, real.stat()?, image, None))

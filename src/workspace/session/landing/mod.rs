@@ -6,4 +6,4 @@ mod lander;
 
 pub use change::{Change, attributes_hash};
 pub use held::HeldLander;
-pub use lander::{Lander, Landing};
+pub use lander::{Lander, LandingKind};

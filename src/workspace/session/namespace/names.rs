@@ -17,7 +17,7 @@ use crate::workspace::session::free::FreeZones;
 use crate::workspace::session::gates::{Admitter, is_for_want_of_a_plan};
 use crate::workspace::session::holds::{Held, Shows, Transaction, Until};
 use crate::workspace::session::image::{tool_that_makes, tool_that_removes};
-use crate::workspace::session::landing::{Change, Lander, Landing};
+use crate::workspace::session::landing::{Change, Lander, LandingKind};
 use crate::workspace::session::parts::Parts;
 use crate::workspace::session::quirks::REWRITES_ITS_HOOKS;
 use crate::workspace::session::refusal::{Operation, Repair, Runner};
@@ -201,7 +201,7 @@ impl Names {
                 self.repair.require_no_refused_write(op.caller, path, &real)?;
                 self.workspace.quota.require_room(path, real.stat.size)?;
                 let change = Change { permit, base: Some(&real), image: None, author: op.caller };
-                self.lander.land(op, change, Landing::Plain)?;
+                self.lander.land(op, change, LandingKind::Plain)?;
                 holds.remove(path);
             }
         }

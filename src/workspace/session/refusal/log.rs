@@ -90,7 +90,7 @@ impl RefusalLog {
         let (refusal, count) = (&sameness.0, entry.count.unwrap_or(1));
         let recorded = self.record_now(vec![(entry, refusal.clone())], refusal).map(drop);
         // While the ledger is broken, `status` says so already.
-        let is_broken = self.workspace.ledger.known_law().fault.is_some();
+        let is_broken = self.workspace.ledger.known_context().fault.is_some();
         let is_recorded = if is_broken {
             recorded.is_ok()
         } else {

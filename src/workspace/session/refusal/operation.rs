@@ -72,8 +72,8 @@ impl Operation<'_> {
             return Ok(());
         }
         let entry = permit.endorse(entry.clone());
-        let answer =
-            permit.require_review(&*workspace.law()?, &workspace.recorder.complete(entry.clone())?);
+        let answer = permit
+            .require_review(&*workspace.context()?, &workspace.recorder.complete(entry.clone())?);
         Ok(answer.inspect_err(|_| self.tried = entry)?)
     }
 }

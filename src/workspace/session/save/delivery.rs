@@ -12,7 +12,7 @@ use crate::workspace::session::file::{Draft, FileGuard, Name, Source, Verdict};
 use crate::workspace::session::gates::Judge;
 use crate::workspace::session::holds::{Held, Shows, Until};
 use crate::workspace::session::image::{Image, tool_that_makes};
-use crate::workspace::session::landing::{Change, HeldLander, Lander, Landing};
+use crate::workspace::session::landing::{Change, HeldLander, Lander, LandingKind};
 use crate::workspace::session::refusal::{Effects, Operation, Repair, Runner};
 use crate::workspace::session::view::View;
 use crate::workspace::storage::journal::Accepted;
@@ -215,7 +215,7 @@ impl Delivery {
         path: &RelPath,
         draft: &mut Draft,
         verdict: &Verdict,
-        how: Landing,
+        how: LandingKind,
     ) -> Result<()> {
         let hold = |draft: &mut Draft, until, permit| {
             let (base, author) = (draft.base.clone(), draft.author.clone());
@@ -292,7 +292,7 @@ impl Delivery {
                 let real = draft.base.as_ref().map(|base| self.view.show(base.stat).identity);
                 draft.image.stat.identity = real.unwrap_or_else(|| self.view.new_identity());
             }
-            self.deliver(op, path, draft, &verdict, Landing::Plain)?;
+            self.deliver(op, path, draft, &verdict, LandingKind::Plain)?;
             verdict.require_unwaiting()
         };
         match save() {

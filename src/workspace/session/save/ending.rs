@@ -13,7 +13,7 @@ use crate::workspace::commit::{is_conflict, is_outdated, refusal_if_lasting, ref
 use crate::workspace::session::file::{FileGuard, Name, SharedFile, Source, Verdict};
 use crate::workspace::session::holds::Shows;
 use crate::workspace::session::image::Image;
-use crate::workspace::session::landing::{Lander, Landing};
+use crate::workspace::session::landing::{Lander, LandingKind};
 use crate::workspace::session::refusal::{Effects, Operation, Runner};
 use crate::workspace::session::temporary;
 use crate::workspace::session::view::View;
@@ -83,7 +83,7 @@ impl Endings {
             && !permit.is_promised()
             && draft.step.is_none()
         {
-            if !permit.is_current(&*self.workspace.law()?) {
+            if !permit.is_current(&*self.workspace.context()?) {
                 draft.forget_journal();
                 file.save.edit(None);
             } else if is_last {
@@ -124,7 +124,7 @@ impl Endings {
 
     /// Ends a save that has its verdict by delivering its draft. If gate 5 refuses it, it is recorded
     /// for review and aborted. After any other error it stays accepted, for another try.
-    pub fn commit(&self, op: &mut Operation, file: &mut FileGuard, how: Landing) -> Result<()> {
+    pub fn commit(&self, op: &mut Operation, file: &mut FileGuard, how: LandingKind) -> Result<()> {
         let (path, by) = (file.path.clone(), file.save.accepted_by());
         let mut reapplies = 0;
         let refusal = loop {
@@ -134,7 +134,7 @@ impl Endings {
             let error = match self.delivery.deliver(op, &path, draft, &verdict, how) {
                 Ok(()) => {
                     self.follow_commit(op, file, is_held);
-                    return if how == Landing::Durable && !is_held {
+                    return if how == LandingKind::Durable && !is_held {
                         self.lander.sync_name(&path)
                     } else {
                         Ok(())
@@ -276,7 +276,7 @@ impl Endings {
         if let Err(error) = self.judge(op, file, by, true) {
             return Err(self.refuse(op, file, error, by));
         }
-        self.commit(op, file, Landing::Plain)
+        self.commit(op, file, LandingKind::Plain)
     }
 
     /// As `finish`, where no writer is there to be told. A refusal is recorded, and is no error.

@@ -15,7 +15,7 @@ use crate::types::{Code, Error, Refusal, RelPath, Result};
 use crate::workspace::commit::{is_outdated, refusal_of};
 use crate::workspace::session::git_dir::GitDir;
 use crate::workspace::session::holds::{Busy, CommitPoint, Renamed, Transaction};
-use crate::workspace::session::landing::{HeldLander, Landing};
+use crate::workspace::session::landing::{HeldLander, LandingKind};
 use crate::workspace::session::moves::Moves;
 use crate::workspace::session::parts::Parts;
 use crate::workspace::session::refusal::{Operation, Repair, Runner};
@@ -168,8 +168,11 @@ impl Transactions {
                 self.endings.finish_unheard(op, &mut file)?;
             }
         }
-        let how =
-            if transaction.index_lock().is_some() { Landing::GitStep } else { Landing::Plain };
+        let how = if transaction.index_lock().is_some() {
+            LandingKind::GitStep
+        } else {
+            LandingKind::Plain
+        };
         self.held.land(op, own, transaction.refusals(), how)
     }
 
