@@ -146,9 +146,11 @@ impl Admission {
             let waived = self.waived.iter().any(|rule| rule.eq_ignore_ascii_case(&finding.rule))
                 || is_accepted(context, &permit.path, mark(finding));
             let Finding { code, rule, line, excerpt, reason, hint, action } = finding.clone();
-            let (rule, line) = (Some(rule), Some(line).filter(|line| *line > 0));
+            let rule = Some(rule);
+            let line = Some(line).filter(|line| *line > 0);
             if action == Action::Refuse && !waived && self.kind != Kind::Observe {
-                let (path, plan) = (Some(permit.path), permit.plan);
+                let path = Some(permit.path);
+                let plan = permit.plan;
                 return Err(Refusal {
                     code,
                     reason,
@@ -255,7 +257,8 @@ impl Permit {
 
     /// Whether an entry under `other` says all that one under this permit would.
     pub fn is_covered_by(&self, other: &Self) -> bool {
-        let (this, other) = (&self.0, &other.0);
+        let this = &self.0;
+        let other = &other.0;
         (this.plan, &this.root, &this.authority) == (other.plan, &other.root, &other.authority)
             && !this.free
             && !this.needs_review

@@ -61,15 +61,18 @@ pub fn reach(
     zone: Zone,
     request: &Request,
 ) -> Result<(), Refusal> {
-    let (scope, path) = (&standing.approval.scope, request.path);
+    let scope = &standing.approval.scope;
+    let path = request.path;
     let on_the_way = |scope: &Scope| request.only_makes_way() && scope.leads_to(path);
     let named = || {
         let is_protected = |dir: RelPath| policy.zone(&dir, true) == Zone::Protected;
         scope.names(path) || scope.literal_cover(path).is_some_and(is_protected)
     };
     let refuse = |code, reason: String, otherwise: &str| {
-        let (id, word) = (standing.id(), Scope::entry_for(path));
-        let (short, word) = (id.short(), shlex::try_quote(&word).unwrap_or_default());
+        let id = standing.id();
+        let word = Scope::entry_for(path);
+        let short = id.short();
+        let word = shlex::try_quote(&word).unwrap_or_default();
         let hint = format!("{otherwise}, ask for it: kaizafs plan extend {short} {word}");
         Err(Refusal::new(code, reason, hint).under(id))
     };
@@ -111,7 +114,8 @@ pub fn reach(
     }
 
     // A plan that names the path has its level.
-    let (least, level) = (policy.levels.minimum(path), standing.level);
+    let least = policy.levels.minimum(path);
+    let level = standing.level;
     if least > level && !on_the_way(scope) {
         let reason = format!("The policy demands {least} for this path, and the task is {level}.");
         return refuse(Code::OutOfScope, reason, needed);

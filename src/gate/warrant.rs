@@ -63,7 +63,8 @@ impl Warrant {
         if self.paths.as_ref().is_some_and(|paths| !paths.contains(path)) {
             return Err(not_signed_for().at(path));
         }
-        let (path, authority) = (path.clone(), vec![self.statement]);
+        let path = path.clone();
+        let authority = vec![self.statement];
         Ok(Permit(Receipt { path, plan: self.plan, authority, ..Receipt::default() }))
     }
 }

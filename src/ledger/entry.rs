@@ -272,7 +272,8 @@ impl Entry {
 
     /// What the entry says of each path. A rename has two.
     pub fn steps(&self) -> impl Iterator<Item = Step> {
-        let (old, new) = (self.old_version(), self.new_version());
+        let old = self.old_version();
+        let new = self.new_version();
         let left = self.from.iter().map(move |from| (from, new, None));
         let changed = self.path.iter().map(move |path| (path, old, new));
         left.chain(changed)

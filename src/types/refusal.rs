@@ -84,7 +84,8 @@ pub struct Refusal {
 
 impl Refusal {
     pub fn new(code: Code, reason: impl Into<String>, hint: impl Into<String>) -> Self {
-        let (reason, hint) = (reason.into(), hint.into());
+        let reason = reason.into();
+        let hint = hint.into();
         Self {
             code,
             reason,

@@ -50,7 +50,8 @@ impl Plans {
         stem: &str,
         text: &[u8],
     ) -> Result<RelPath> {
-        let (context, dir) = (self.ledger.context()?, RelPath::ROOT.join("docs/planning"));
+        let context = self.ledger.context()?;
+        let dir = RelPath::ROOT.join("docs/planning");
         let mut path = dir.join(format!("{stem}.md"));
         for number in 2.. {
             if self.storage.tree.find(&path)?.is_none() {

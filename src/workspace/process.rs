@@ -37,9 +37,11 @@ impl Process {
             File::open(format!("/proc/{thread}/status")).ok()?.read_at(&mut status, 0).ok()?;
         let status = String::from_utf8_lossy(status.get(..len)?);
         let field = |name| status.lines().find_map(|line| line.strip_prefix(name)).map(str::trim);
-        let (pid, parent) = (field("Tgid:")?.parse().ok()?, field("PPid:")?.parse().ok()?);
+        let pid = field("Tgid:")?.parse().ok()?;
+        let parent = field("PPid:")?.parse().ok()?;
         let state = field("State:")?;
-        let (is_stopped, is_blocked) = (state.starts_with('T'), state.starts_with('D'));
+        let is_stopped = state.starts_with('T');
+        let is_blocked = state.starts_with('D');
         let own = Self { pid, parent, program: field("Name:")?.to_owned(), is_stopped, is_blocked };
         // A thread can have a name of its own.
         Some(if pid == thread { own } else { Self::of(pid).unwrap_or(own) })

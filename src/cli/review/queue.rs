@@ -87,7 +87,8 @@ impl Waiting {
 impl Review {
     pub(crate) fn run(self, context: &Context) -> Result<Exit> {
         let invocation = &context.invocation()?;
-        let (workspace, out) = (invocation.workspace()?, &context.out);
+        let workspace = invocation.workspace()?;
+        let out = &context.out;
         if let Some(seq) = self.accept {
             let accepted =
                 review::find(workspace, seq)?.accept(workspace, &invocation.signer()?)?;
@@ -127,7 +128,8 @@ fn show_proposal(proposal: &Proposal, ink: &Ink, out: &mut dyn Write) -> io::Res
     writeln!(out, "{}", ink.strong(format_args!("proposal {}", proposal.path)))?;
     match &proposal.prepared {
         Ok(prepared) => {
-            let (purpose, scope) = (&prepared.plan.purpose, prepared.plan.scope.join(", "));
+            let purpose = &prepared.plan.purpose;
+            let scope = prepared.plan.scope.join(", ");
             writeln!(out, "  {} [{}]\n", printable(purpose), printable(scope))
         }
         Err(problem) => writeln!(out, "  It cannot be approved as it is: {problem}\n"),
@@ -147,7 +149,8 @@ fn show_change(
     }
     let findings = item.findings(workspace).map_err(io::Error::other)?;
     for finding in findings.iter().filter(|_| item.acceptable) {
-        let (rule, line) = (printable(&finding.rule), finding.line);
+        let rule = printable(&finding.rule);
+        let line = finding.line;
         writeln!(out, "  Accepting it waives {rule} at line {line}.")?;
     }
     writeln!(out, "{}", ink.diff(&item.diff(workspace).map_err(io::Error::other)?))
@@ -168,13 +171,15 @@ fn extend(invocation: &Invocation, plan: PlanId, more: &[String]) -> Result<Plan
 
 /// Prints each once, for as long as anyone reads. In JSON each is a line.
 fn keep_listing(workspace: &Workspace, json: bool) -> Result<Exit> {
-    let (mut seen, mut out) = (HashSet::new(), io::stdout().lock());
+    let mut seen = HashSet::new();
+    let mut out = io::stdout().lock();
     loop {
         let end = workspace.ledger.end()?;
         for waiting in Waiting::all(workspace)?.iter().filter(|it| seen.insert(it.key())) {
-            match json {
-                true => writeln!(out, "{}", json!(waiting))?,
-                false => waiting.show(workspace, &OUT, &mut out)?,
+            if json {
+                writeln!(out, "{}", json!(waiting))?
+            } else {
+                waiting.show(workspace, &OUT, &mut out)?
             }
         }
         follow::until_news(workspace, end, LOOK_AGAIN)?;
@@ -182,9 +187,11 @@ fn keep_listing(workspace: &Workspace, json: bool) -> Result<Exit> {
 }
 
 fn go_through(invocation: &Invocation, at_first: &[Waiting], wait: bool) -> Result<()> {
-    let (workspace, signer) = (invocation.workspace()?, invocation.signer()?);
+    let workspace = invocation.workspace()?;
+    let signer = invocation.signer()?;
     let at_first: HashSet<_> = at_first.iter().map(Waiting::key).collect();
-    let (mut seen, mut idle) = (HashSet::new(), false);
+    let mut seen = HashSet::new();
+    let mut idle = false;
     loop {
         let end = workspace.ledger.end()?;
         // One answer can settle others, so the list is made anew for each.

@@ -70,7 +70,9 @@ impl Request for Write {
     type Answer = Written;
 
     fn answer(self, asked: &Asked) -> Result<Written> {
-        let (session, caller, path) = (asked.in_session()?, asked.caller, &self.path);
+        let session = asked.in_session()?;
+        let caller = asked.caller;
+        let path = &self.path;
         let applying = || session.admit(path, FileType::RegularFile, Act::Write).ok()?.plan();
         let named = self.plan.as_deref().map(|id| asked.workspace.plans.named(id)).transpose()?;
         let cited = named.map(|plan| plan.id()).filter(|id| applying() != Some(*id));
@@ -82,7 +84,8 @@ impl Request for Write {
             )
         };
 
-        let (earlier, missing) = (session.citations()?, session.edits.missing_parents(path));
+        let earlier = session.citations()?;
+        let missing = session.edits.missing_parents(path);
         let places = || missing.first().into_iter().chain([path]).filter(|_| cited.is_some());
         let written = places().try_for_each(|place| cite(place, cited)).and_then(|()| {
             let plan = applying();
@@ -125,7 +128,8 @@ pub fn as_approver(
     let scope = files.iter().map(|(path, _)| path.to_string()).collect();
     let options = Options { scope, purpose: Some(purpose.into()), ..Options::default() };
     invocation.in_session(&options.grant(invocation)?, |asked| {
-        let (session, caller) = (asked.in_session()?, asked.caller);
+        let session = asked.in_session()?;
+        let caller = asked.caller;
         // All are judged before any is written.
         for (path, content) in files {
             session.edits.foresee(

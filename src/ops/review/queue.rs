@@ -71,12 +71,14 @@ pub fn pending(workspace: &Workspace) -> Result<Vec<Item>> {
     }
 
     let mut items: Vec<Item> = Vec::new();
-    let (mut seen, mut replaced, mut answered_steps) =
-        (HashSet::new(), HashSet::new(), HashSet::new());
+    let mut seen = HashSet::new();
+    let mut replaced = HashSet::new();
+    let mut answered_steps = HashSet::new();
     for line in lines.values().rev() {
         let Ok(entry) = line.entry() else { continue };
         let Some(acceptable) = is_acceptable(&entry) else { continue };
-        let (line, waits) = (Digest::of(&line.text), entry.waits_until_answered());
+        let line = Digest::of(&line.text);
+        let waits = entry.waits_until_answered();
         replaced.extend(entry.replaces());
         // Of the saves that wait, only those that are the same are one item.
         let change = waits.then(|| gate::review_mark(&entry));
@@ -217,7 +219,8 @@ impl Item {
     }
 
     fn own_diff(&self, workspace: &Workspace) -> Result<Vec<u8>> {
-        let (mut diff, mut entry) = (Vec::new(), Entry { from: None, ..self.entry.clone() });
+        let mut diff = Vec::new();
+        let mut entry = Entry { from: None, ..self.entry.clone() };
         if entry.code == Some(Code::WriteConflict) {
             // Accepting it replaces the other side, so that is what it is shown against.
             let now = Snapshot::take(&workspace.tree, &self.path)?;
@@ -239,7 +242,8 @@ impl Item {
         let stored = |digest: Option<AnyDigest>| {
             digest.map(|digest| workspace.versions.get(&digest)).transpose()
         };
-        let (old, nothing) = (stored(self.entry.before)?, Vec::new());
+        let old = stored(self.entry.before)?;
+        let nothing = Vec::new();
         if let Some(new) = stored(self.entry.after)? {
             let old = old.as_ref().map_or(&nothing as &dyn Content, |old| old);
             let change = Change { path: &self.path, old_path: &self.path, old, new: &new };
@@ -259,7 +263,9 @@ impl Item {
     }
 
     fn accept_own(&self, workspace: &Workspace, signer: &Signer) -> Result<Accepted> {
-        let (entry, path, versions) = (&self.entry, &self.path, &workspace.versions);
+        let entry = &self.entry;
+        let path = &self.path;
+        let versions = &workspace.versions;
         if !self.acceptable {
             return Err(InputError::new(format!("{path} was refused for its plan's scope"))
                 .hint(&self.refusal.hint)

@@ -123,7 +123,8 @@ impl Served for Views {
     }
 
     fn make(&self, path: &RelPath) -> Result<ServedFile> {
-        let (session, workspace) = (&self.session, &self.session.workspace);
+        let session = &self.session;
+        let workspace = &self.session.workspace;
         let file = |body: Body| ServedFile::File(Arc::new(body));
         Ok(match self.node(path).ok_or(Errno::NOENT)? {
             Node::Top => dir([GUIDE, LEDGER, SESSION_FILE, TASK_INDEX, REQUEST_FILE, "plans"]),

@@ -44,7 +44,8 @@ impl Request for Poll {
     type Answer = Option<Finished>;
 
     fn answer(self, asked: &Asked) -> Result<Self::Answer> {
-        let (key, mut jobs) = ((asked.caller.process().pid, self.finish.clone()), JOBS.lock());
+        let key = (asked.caller.process().pid, self.finish.clone());
+        let mut jobs = JOBS.lock();
         jobs.retain(|_, job| !has_gone(&job.sender));
         if let Some(mut job) = jobs.remove(&key) {
             job.is_taken_up |= self.is_first;
@@ -93,7 +94,8 @@ fn start(asked: &Asked, Finish { id, goal }: Finish) -> Result<Job> {
     session.land_for_checks();
     let workspace = session.workspace.clone();
     let sender = Arc::new(asked.caller.process().watch());
-    let (watched, task) = (sender.clone(), standing.clone());
+    let watched = sender.clone();
+    let task = standing.clone();
     let work = move || finish(&workspace, &task, &goal, None, &|| has_gone(&watched));
     let thread = thread::Builder::new().name("finish".into()).spawn(work)?;
     Ok(Job { thread, sender, standing, is_taken_up: false })

@@ -130,8 +130,8 @@ impl<'a> Batch<'a> {
 
     /// Lands the batch. What it has replaced is deleted when it is dropped.
     pub fn commit(&mut self) -> Result<()> {
-        let (tree, times) =
-            (&self.committer.storage.tree, &self.committer.storage.staging.dir_times);
+        let tree = &self.committer.storage.tree;
+        let times = &self.committer.storage.staging.dir_times;
         if let [only] = self.renames.as_slice() {
             self.land(only.witness(), &[], || only.apply_for_good(tree, times))?;
             self.hidden.iter_mut().for_each(Hidden::forget);
@@ -190,7 +190,9 @@ impl<'a> Batch<'a> {
         let is_strict = !checkpoints.is_empty();
         entries.extend(checkpoints);
         locked.append_change(&mut entries, witness, renames, apply)?;
-        entries.iter().for_each(|entry| committer.recorder.notify_if_waiting(entry));
+        for entry in entries.iter() {
+            committer.recorder.notify_if_waiting(entry);
+        }
         drop(locked);
         if is_strict {
             // The change has landed whatever this says.
@@ -258,7 +260,8 @@ impl Committer {
         wanted: Option<Version>,
         metadata: &Metadata,
     ) -> Result<()> {
-        let (path, dir) = (permit.path(), permit.path().parent());
+        let path = permit.path();
+        let dir = permit.path().parent();
         let stored = wanted
             .and_then(|it| it.content)
             .map(|it| self.storage.versions.get(&it))
@@ -272,7 +275,8 @@ impl Committer {
         batch
             .record(permit, Entry { path: Some(path.clone()), ..entry }.between(before, wanted))?;
         batch.expect(path, found);
-        let (was_dir, is_dir) = (before.map(Version::is_dir), wanted.map(Version::is_dir));
+        let was_dir = before.map(Version::is_dir);
+        let is_dir = wanted.map(Version::is_dir);
         if was_dir == Some(true) && is_dir == Some(true) {
             let chmod = Attributes { mode: Some(metadata.mode), ..Attributes::default() };
             return batch.commit_in_place(path, || self.storage.tree.inode(path)?.set(&chmod));

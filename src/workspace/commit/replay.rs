@@ -185,7 +185,8 @@ impl Replay<'_> {
             return Ok(());
         }
 
-        let (session, actor) = (session.clone(), Some(actor));
+        let session = session.clone();
+        let actor = Some(actor);
         let entry = Entry { session, actor, ..Entry::at(Tool::Write, &path) };
         let kept = permit.endorse(entry.clone()).between(now, after).acknowledged();
         let land = || {

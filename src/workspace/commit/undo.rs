@@ -78,7 +78,8 @@ impl Undo {
     ) -> Result<Vec<RelPath>> {
         // The list is published, and other devices check the undo against it.
         let conceal = |step: &Step| {
-            let (path, before) = (step.path.clone(), self.storage.versions.conceal(step.before));
+            let path = step.path.clone();
+            let before = self.storage.versions.conceal(step.before);
             let after = if self.storage.is_private(&path) {
                 self.storage.versions.conceal(step.after)
             } else {
@@ -199,7 +200,8 @@ impl Undo {
         wanted: Option<Version>,
         By { warrant, session, tool }: By,
     ) -> Result<bool> {
-        let (path, found) = (&step.path, Snapshot::take(&self.storage.tree, &step.path)?);
+        let path = &step.path;
+        let found = Snapshot::take(&self.storage.tree, &step.path)?;
         let now = found.as_ref().map(Snapshot::version).transpose()?;
         if now == wanted || now == step.after && !now.is_some_and(Version::is_dir) {
             return Ok(true);
@@ -219,7 +221,8 @@ impl Undo {
         if self.ledger.context()?.state.policy.zone(path, is_dir(wanted.or(now))) == Zone::Free {
             return self.put_free(path, found.as_ref(), wanted).map(|()| true);
         }
-        let (actor, session) = (Some(Caller::this_process().actor()), session.clone());
+        let actor = Some(Caller::this_process().actor());
+        let session = session.clone();
         let recorded = self
             .ledger
             .indexed(self.ledger.end()?)?
@@ -240,8 +243,10 @@ impl Undo {
         wanted: Option<Version>,
     ) -> Result<()> {
         self.git_backup.before_change(path)?;
-        let (dir, name) = (self.storage.tree.parent(path)?, path.name());
-        let (owner, was_dir) = (dir.stat(b"")?.owner, found.is_some_and(|it| it.stat.is_dir()));
+        let dir = self.storage.tree.parent(path)?;
+        let name = path.name();
+        let owner = dir.stat(b"")?.owner;
+        let was_dir = found.is_some_and(|it| it.stat.is_dir());
         if let Some(wanted) = wanted.filter(|wanted| wanted.is_dir() && was_dir) {
             let chmod = Attributes { mode: Some(wanted.mode.0), ..Attributes::default() };
             return Ok(dir.inode(name)?.set(&chmod)?);
@@ -251,8 +256,8 @@ impl Undo {
         }
         match wanted {
             Some(Version { mode, content: Some(digest) }) => {
-                let (stored, metadata) =
-                    (self.storage.versions.get(&digest)?, Metadata::plain(mode.0, owner));
+                let stored = self.storage.versions.get(&digest)?;
+                let metadata = Metadata::plain(mode.0, owner);
                 let mut slot = self.storage.staging.journal.slot();
                 self.storage
                     .stage_beside(&self.storage.tree, path, (&stored, &metadata), &mut slot)?
@@ -267,13 +272,15 @@ impl Undo {
 
     /// Moves back the free files that went along with a directory, of which the ledger has nothing.
     fn carry_back(&self, dir: &RelPath, to: &RelPath) -> Result<()> {
-        let (policy, tree) = (self.ledger.context()?.state.policy.clone(), &self.storage.tree);
+        let policy = self.ledger.context()?.state.policy.clone();
+        let tree = &self.storage.tree;
         let is_dir = |path| Ok::<_, io::Error>(tree.find(path)?.is_some_and(|it| it.is_dir()));
         if !is_dir(dir)? || !is_dir(to)? {
             return Ok(());
         }
         for name in tree.list(dir)? {
-            let (old, new) = (dir.join(&name), to.join(&name));
+            let old = dir.join(&name);
+            let new = to.join(&name);
             let is_dir = tree.stat(&old)?.is_dir();
             if [&old, &new].iter().any(|end| policy.zone(end, is_dir) != Zone::Free) {
                 continue;

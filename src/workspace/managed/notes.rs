@@ -64,7 +64,8 @@ impl TaskNotes {
 
     /// What is in the tree below the directory of all notes, each directory after its files.
     pub fn paths(&self) -> Vec<RelPath> {
-        let (top, mut paths) = (RelPath::ROOT.join(TASKS_DIRECTORY), Vec::new());
+        let top = RelPath::ROOT.join(TASKS_DIRECTORY);
+        let mut paths = Vec::new();
         for dir in self.children(&top) {
             paths.extend(self.children(&dir).into_iter().chain([dir]));
         }
@@ -112,7 +113,8 @@ impl TaskNotes {
     /// Writes a task's notes as the ledger last had them, and otherwise as they start.
     fn restore(&self, locked: &Locked, standing: &Standing) -> Result<()> {
         let dir = standing.notes();
-        let (tree, worktree) = (&self.storage.tree, self.storage.site.worktree_name());
+        let tree = &self.storage.tree;
+        let worktree = self.storage.site.worktree_name();
         let mut notes = self.first_notes(&locked.context().state, standing)?;
         let index = self.ledger.indexed(locked.end())?;
         let mut paths = index.existing_below(worktree.as_ref(), &dir)?;
@@ -142,12 +144,13 @@ impl TaskNotes {
 
     fn clear_untouched(&self, locked: &Locked, standing: &Standing) -> Result<()> {
         let dir = standing.notes();
-        let (tree, worktree) = (&self.storage.tree, self.storage.site.worktree_name());
+        let tree = &self.storage.tree;
+        let worktree = self.storage.site.worktree_name();
         if !self.ledger.indexed(locked.end())?.existing_below(worktree.as_ref(), &dir)?.is_empty() {
             return Ok(());
         }
-        let (first, paths) =
-            (self.first_notes(&locked.context().state, standing)?, self.children(&dir));
+        let first = self.first_notes(&locked.context().state, standing)?;
+        let paths = self.children(&dir);
         let is_untouched = |path: &RelPath| {
             first.get(path).is_some_and(|text| {
                 tree.read(path, text.len() as u64 + 1).is_ok_and(|now| now.as_ref() == Some(text))

@@ -45,7 +45,8 @@ impl ManagedFiles {
     }
 
     fn check_plan(&self, id: PlanId) -> Option<Damage> {
-        let (path, checked) = (plan_path(id), &self.checked);
+        let path = plan_path(id);
+        let checked = &self.checked;
         let stamp = || self.storage.primary.find(&path).ok().flatten().map(|stat| stat.stamp());
         let known = checked.plans.lock().get(&id).copied();
         if known.is_some() && known == stamp() {

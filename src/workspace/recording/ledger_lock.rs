@@ -262,7 +262,8 @@ impl Locked<'_> {
         entries: &mut [Entry],
         change: impl FnOnce() -> io::Result<()>,
     ) -> Result<()> {
-        let (ledger, mut context) = (self.ledger, self.context());
+        let ledger = self.ledger;
+        let mut context = self.context();
         if let Some(fault) = context.fault.as_ref().filter(|_| self.tip.broken) {
             return Err(fault.clone().into());
         }
@@ -305,7 +306,9 @@ impl Locked<'_> {
     }
 
     fn append_seal(&mut self) -> Result<()> {
-        let (context, device, head) = (self.context(), &self.ledger.device, self.head());
+        let context = self.context();
+        let device = &self.ledger.device;
+        let head = self.head();
         let admitted = context.state.term.is_device(device.public());
         let Some(trust) =
             context.state.trust.filter(|_| admitted && !self.tip.sealed && !self.tip.broken)
@@ -341,7 +344,8 @@ impl Locked<'_> {
 
     fn catch_up(&mut self) -> Result<()> {
         let ledger = self.ledger;
-        let (size, seen) = (ledger.chain.read().size(), ledger.seen.load(Ordering::Acquire));
+        let size = ledger.chain.read().size();
+        let seen = ledger.seen.load(Ordering::Acquire);
         match size {
             Some(size) if size == seen => Ok(()),
             Some(size) if size > seen && self.context().fault.is_none() && self.follow(size)? => {
@@ -353,8 +357,10 @@ impl Locked<'_> {
 
     /// Takes in what others have appended. False if that takes a closer look.
     fn follow(&mut self, size: u64) -> Result<bool> {
-        let (ledger, mut context) = (self.ledger, self.context());
-        let (mut head, mut newest) = (self.tip.head, None);
+        let ledger = self.ledger;
+        let mut context = self.context();
+        let mut head = self.tip.head;
+        let mut newest = None;
         for line in ledger.chain.read().lines(head.end, size)? {
             let line = line?;
             let Some(entry) = next_entry(&head, &line) else { return Ok(false) };

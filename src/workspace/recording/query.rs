@@ -63,7 +63,8 @@ impl Query {
 
     /// What the ledger says that a path has held, newest first.
     pub fn earlier_versions(&self, path: &RelPath, kind: FileType) -> Result<Vec<AnyDigest>> {
-        let (path, result) = (Some(path.clone()), Some(Outcome::Ok));
+        let path = Some(path.clone());
+        let result = Some(Outcome::Ok);
         let filter = Filter { path, result, last: Some(RECALL), ..Filter::default() };
         let mut digests = Vec::new();
         for entry in self.entries(&filter)?.iter().rev().filter(|entry| entry.landed()) {

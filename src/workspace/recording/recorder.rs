@@ -77,7 +77,9 @@ impl Recorder {
         let mut entries = refused.into_iter().map(complete).collect::<io::Result<Vec<_>>>()?;
         let mut locked = self.ledger.lock()?;
         locked.append(&mut entries)?;
-        entries.iter().for_each(|entry| self.notify_if_waiting(entry));
+        for entry in entries.iter() {
+            self.notify_if_waiting(entry);
+        }
         Ok(locked.head().hash)
     }
 

@@ -157,7 +157,8 @@ impl Edits {
         content: &str,
         new_mode: u32,
     ) -> Result<()> {
-        let (missing, existing) = (self.missing_parents(path), self.view.find(path)?);
+        let missing = self.missing_parents(path);
+        let existing = self.view.find(path)?;
         let nearest = match existing {
             Some(stat) if !stat.is_file() => {
                 return Err(Error::input(format!("{path} is not a regular file")));

@@ -205,7 +205,8 @@ impl FreeZones {
 
     /// Gives a free file an inode of its own if it is shared, before it is changed.
     pub(super) fn unshare(&self, path: &RelPath) -> Result<()> {
-        let (workspace, tree) = (&self.workspace, &self.workspace.tree);
+        let workspace = &self.workspace;
+        let tree = &self.workspace.tree;
         let real = tree.stat(path)?;
         if !self.is_shared(&real) {
             return Ok(());

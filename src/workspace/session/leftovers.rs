@@ -81,13 +81,16 @@ impl Leftovers<'_> {
             };
             if is_dropped { Ok(()) } else { self.save(op, &mut file) }
         });
-        let slot = |file: &mut FileGuard, keep: bool| match file.save.draft_mut() {
-            Some(draft) if keep => draft.slot().into_iter().for_each(|slot| slot.abandon()),
-            Some(draft) => draft.forget_journal(),
-            None => {}
-        };
         let has_failed = matches!(&ended, Err(error) if !matches!(error, Error::Refused(_)));
-        view.files.get(path).iter_mut().for_each(|file| slot(file, has_failed));
+        if let Some(mut file) = view.files.get(path)
+            && let Some(draft) = file.save.draft_mut()
+        {
+            // After a failure the next process finds the file in the journal.
+            if let Some(slot) = draft.slot().filter(|_| has_failed) {
+                slot.abandon();
+            }
+            draft.forget_journal();
+        }
         match ended {
             Err(Error::Refused(_)) => Ok(false),
             other => other.map(|()| true),
@@ -98,7 +101,9 @@ impl Leftovers<'_> {
     pub fn end_journalled(&self, closed: ClosedTemporary, body: Body) -> Result<()> {
         let ClosedTemporary { path, kind, metadata, actor, .. } = closed;
         let (atime, mtime) = metadata.times.unwrap_or((Time::now(), Time::now()));
-        let (mode, owner, size) = (metadata.mode, metadata.owner, body.size());
+        let mode = metadata.mode;
+        let owner = metadata.owner;
+        let size = body.size();
         let stat =
             Stat { mode, owner, links: 1, size, atime, mtime, ctime: mtime, ..Stat::default() };
         if let Some(real) = crate::workspace::Snapshot::take(&self.0.workspace.tree, &path)?

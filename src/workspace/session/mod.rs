@@ -154,7 +154,8 @@ impl Session {
             workspace.recorder.record(Tool::SessionStart, facts)?;
         }
         let session = Self::new(workspace, mounted);
-        let (context, writer) = (session.workspace.context()?, session.writer());
+        let context = session.workspace.context()?;
+        let writer = session.writer();
         session.workspace.drift_lock.verify_tasks(|standing| {
             standing.level >= Level::L2
                 && writer.role.may_write()
@@ -170,7 +171,8 @@ impl Session {
         mounted: Mounted,
         work: impl FnOnce(&Self) -> Result<T>,
     ) -> Result<T> {
-        let (start, session) = (workspace.ledger.end()?, Self::new(workspace, mounted));
+        let start = workspace.ledger.end()?;
+        let session = Self::new(workspace, mounted);
         let done = work(&session);
         session.land_everything()?;
         if session.workspace.ledger.end()? != start {

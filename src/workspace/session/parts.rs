@@ -35,7 +35,8 @@ pub struct Parts {
 impl Parts {
     /// `roots` are the absolute paths at which the session's programs see the workspace.
     pub fn new(workspace: Arc<Workspace>, writer: Writer, roots: Vec<PathBuf>) -> Self {
-        let (ws, session) = (|| workspace.clone(), writer.session.clone());
+        let ws = || workspace.clone();
+        let session = writer.session.clone();
         let zones = Arc::new(Zones::new(ws(), roots));
         let view = Arc::new(View::new(ws()));
         let repair = Arc::new(Repair::new(ws(), view.clone(), zones.clone()));

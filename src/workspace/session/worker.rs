@@ -35,7 +35,8 @@ impl Worker {
     }
 
     pub(super) fn start(self: &Arc<Self>, control: UnixListener) -> io::Result<()> {
-        let (health, mut threads) = (&self.parts.workspace.health, self.threads.lock());
+        let health = &self.parts.workspace.health;
+        let mut threads = self.threads.lock();
         let this = self.clone();
         threads.push(health.spawn("worker", move || {
             while let Some(job) = this.parts.workspace.schedule.next() {
@@ -123,6 +124,8 @@ impl Worker {
             threads.pop();
         }
         // `Health` has taken note of a panic in either.
-        threads.into_iter().for_each(|thread| drop(thread.join()));
+        for thread in threads {
+            drop(thread.join());
+        }
     }
 }

@@ -145,7 +145,8 @@ impl Zones {
 
     /// Reads git's records of its worktrees. Returns false if one has no worktree yet.
     fn read_worktrees(&self, roots: &mut BTreeSet<RelPath>) -> bool {
-        let (tree, records) = (&self.workspace.tree, RelPath::ROOT.join(RECORDS));
+        let tree = &self.workspace.tree;
+        let records = RelPath::ROOT.join(RECORDS);
         let policy = self.workspace.ledger.known_context().state.policy.clone();
         let read = |path: &RelPath| tree.read(path, libc::PATH_MAX as u64).ok().flatten();
         let mut found = BTreeSet::new();

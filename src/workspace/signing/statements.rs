@@ -129,7 +129,8 @@ pub fn signed(signer: &Signer, state: &State, act: Act) -> Result<(Digest, Entry
     let parents = state.graph.tips();
     let text = serde_json::to_string(&Statement { v: 1, workspace, act, parents })
         .map_err(io::Error::from)?;
-    let (id, signature) = (Digest::of(&text), signer.sign(Namespace::Statement, text.as_bytes())?);
+    let id = Digest::of(&text);
+    let signature = signer.sign(Namespace::Statement, text.as_bytes())?;
     let entry = Entry {
         statement: Some(text),
         signer: Some(signer.public().clone()),

@@ -114,9 +114,10 @@ pub fn same(a: &dyn Content, b: &dyn Content) -> io::Result<bool> {
 impl Body {
     /// A small file is read at once, so later changes to it do not show.
     pub fn of_file(file: Arc<File>, size: u64) -> io::Result<Self> {
-        match size <= IN_MEMORY {
-            true => read_at(&file, 0, size as usize).map(Self::from),
-            false => Ok(Self::Borrowed(file, size)),
+        if size <= IN_MEMORY {
+            read_at(&file, 0, size as usize).map(Self::from)
+        } else {
+            Ok(Self::Borrowed(file, size))
         }
     }
 

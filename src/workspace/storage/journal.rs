@@ -118,7 +118,9 @@ impl Journal {
 fn checksum(generation: u64, parts: &[&[u8]]) -> u32 {
     let mut crc = crc32fast::Hasher::new();
     crc.update(&generation.to_le_bytes());
-    parts.iter().for_each(|part| crc.update(part));
+    for part in parts.iter() {
+        crc.update(part);
+    }
     crc.finalize()
 }
 
@@ -147,7 +149,9 @@ impl Slot {
         let len: usize = parts.iter().map(|part| part.len()).sum();
         self.buffer.extend((len as u32).to_le_bytes());
         self.buffer.extend(checksum(self.generation, parts).to_le_bytes());
-        parts.iter().for_each(|part| self.buffer.extend_from_slice(part));
+        for part in parts.iter() {
+            self.buffer.extend_from_slice(part);
+        }
         if self.buffer.len() >= BUFFERED { self.write() } else { Ok(()) }
     }
 
@@ -281,7 +285,8 @@ impl Records {
         if self.generation == 0 {
             return Ok(None);
         }
-        let (start, head) = (self.offset, self.number()?);
+        let start = self.offset;
+        let head = self.number()?;
         let payload = self.bytes(head as u32)?;
         let is_good = checksum(self.generation, &[&payload]) == (head >> 32) as u32;
         let Some((tag, rest)) = payload.split_first().filter(|_| is_good) else {

@@ -80,7 +80,8 @@ impl Site {
                 break;
             }
         }
-        let (home, dir) = (home.path().display(), dir.display());
+        let home = home.path().display();
+        let dir = dir.display();
         Err(match marked {
             Some(root) => InputError::new(format!(
                 "{} is a copy of a workspace, or its store is not in {home}",
@@ -128,7 +129,8 @@ impl Site {
 
 fn binding(root: &Path, via: &Path) -> Result<Binding> {
     let dir = rustix::fs::open(via, rustix::fs::OFlags::PATH, rustix::fs::Mode::empty())?;
-    let (identity, device) = (Stat::of(dir)?.identity, fs::metadata(via)?.dev());
+    let identity = Stat::of(dir)?.identity;
+    let device = fs::metadata(via)?.dev();
     Ok(Binding { path: root.into(), device, ino: identity.ino, born: identity.born })
 }
 

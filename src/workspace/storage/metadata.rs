@@ -39,7 +39,8 @@ impl Metadata {
     pub fn apply(&self, inode: &Inode<OwnedFd>) -> io::Result<()> {
         let made = inode.stat()?;
         if made.owner != self.owner {
-            let (uid, gid) = (Some(self.owner.uid), Some(self.owner.gid));
+            let uid = Some(self.owner.uid);
+            let gid = Some(self.owner.gid);
             let given = inode.set(&Attributes { uid, gid, ..Attributes::default() });
             match given.or_else(|_| inode.set(&Attributes { gid, ..Attributes::default() })) {
                 // Only root gives files away. Anyone else keeps the file, as after an editor's save.

@@ -109,7 +109,8 @@ impl Checkpoints {
     ) -> io::Result<Vec<Entry>> {
         let landed = |filter: Filter| {
             let filter = Filter { result: Some(Outcome::Ok), ..filter };
-            let (places, mut entries) = (self.ledger.indexed(end)?.find(&filter)?, Vec::new());
+            let places = self.ledger.indexed(end)?.find(&filter)?;
+            let mut entries = Vec::new();
             for place in places {
                 let entry = self.ledger.line(place)?.entry()?;
                 if entry.landed() && entry.worktree == self.storage.site.worktree_name() {
@@ -126,7 +127,8 @@ impl Checkpoints {
         let undone =
             Filter { tool: Some(Tool::Revert), after_seq: Some(since), ..Filter::default() };
         for revert in landed(undone)? {
-            let (path, before_seq) = (revert.path.clone(), Some(revert.seq));
+            let path = revert.path.clone();
+            let before_seq = Some(revert.seq);
             if !landed(Filter { path, before_seq, last: Some(1), ..own() })?.is_empty() {
                 entries.push(revert);
             }
@@ -223,7 +225,8 @@ impl Checkpoints {
         locked: &Locked,
         changes: &[Entry],
     ) -> io::Result<Vec<Entry>> {
-        let (context, mut tasks) = (locked.context(), BTreeMap::new());
+        let context = locked.context();
+        let mut tasks = BTreeMap::new();
         for change in changes {
             let standing = change.plan_hash.and_then(|plan| context.state.current(plan));
             if let Some(standing) = standing.filter(|it| it.level == Level::L3) {

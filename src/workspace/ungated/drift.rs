@@ -96,8 +96,9 @@ impl Drift {
             return Ok(());
         }
         let mut locked = self.ledger.lock()?;
-        let (index, context, mut entries) =
-            (self.ledger.indexed(locked.end())?, locked.context(), Vec::new());
+        let index = self.ledger.indexed(locked.end())?;
+        let context = locked.context();
+        let mut entries = Vec::new();
         for gap in index.gaps()? {
             let step = &gap.step;
             if self.storage.versions.same(step.before, step.after)
@@ -123,8 +124,9 @@ impl Drift {
         mut paths: BTreeSet<RelPath>,
         scan: Option<&dyn Fn(&RelPath) -> bool>,
     ) -> Result<()> {
-        let (context, end, worktree) =
-            (self.ledger.context()?, self.ledger.end()?, self.storage.site.worktree_name());
+        let context = self.ledger.context()?;
+        let end = self.ledger.end()?;
+        let worktree = self.storage.site.worktree_name();
         let since = context.state.trust.map_or(0, |trust| trust.since.as_millisecond());
         let mut found = Vec::new();
         drop(self.ledger.indexed(end)?);
@@ -169,7 +171,8 @@ impl Drift {
         }
 
         let mut locked = self.ledger.lock()?;
-        let (index, mut entries) = (self.ledger.indexed(locked.end())?, Vec::new());
+        let index = self.ledger.indexed(locked.end())?;
+        let mut entries = Vec::new();
         for Difference { entry, recorded, stamp } in found {
             let path = entry.path.clone().unwrap_or_default();
             let now = self.storage.tree.find(&path)?.filter(|stat| !stat.is_dir());
@@ -216,7 +219,8 @@ impl Drift {
             recorded.is_none().then(|| Detail::of(DriftFacts { found_by: None, first_seen: true }));
         let entry = Entry { detail, keyed: has_secret, ..Entry::at(Tool::Drift, path) };
         let entry = self.recorder.complete(entry.between(None, after))?;
-        let (before_mode, before) = (before.map(|it| it.mode), before.and_then(|it| it.content));
+        let before_mode = before.map(|it| it.mode);
+        let before = before.and_then(|it| it.content);
         let stamp = now.map(|now| now.stat.stamp());
         Ok(Some(Difference { entry: Entry { before_mode, before, ..entry }, recorded, stamp }))
     }

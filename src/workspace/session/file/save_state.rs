@@ -119,7 +119,9 @@ impl Save {
     /// Begins a save from a draft that is the same as what the path shows.
     pub fn begin(&mut self, draft: Draft) {
         self.state = SaveState::Unchanged(Box::new(draft));
-        self.writers.iter_mut().for_each(|writer| writer.has_changed = false);
+        for writer in &mut self.writers {
+            writer.has_changed = false;
+        }
     }
 
     pub fn begin_temporary(&mut self, draft: Draft, temporary: TemporaryFile) {
@@ -180,7 +182,9 @@ impl Save {
                 SaveState::Accepted { draft, .. } => SaveState::Unchanged(draft),
                 other => other,
             });
-            self.writers.iter_mut().for_each(|writer| writer.has_changed = false);
+            for writer in &mut self.writers {
+                writer.has_changed = false;
+            }
         }
         self.rest_if_unused();
     }

@@ -43,7 +43,8 @@ pub struct OpenFile {
 
 impl OpenFile {
     pub fn shared(path: &RelPath, name: Name) -> SharedFile {
-        let (path, save) = (path.clone(), Save::default());
+        let path = path.clone();
+        let save = Save::default();
         Arc::new(Mutex::new(Self { path, name, source: None, save, handles: 0 }))
     }
 

@@ -92,7 +92,8 @@ impl Locks {
             if i32::from(found.l_type) == libc::F_UNLCK {
                 continue;
             }
-            let (start, len) = (found.l_start as u64, found.l_len as u64);
+            let start = found.l_start as u64;
+            let len = found.l_len as u64;
             let end = if len == 0 { i64::MAX as u64 } else { start + len - 1 };
             // The kernel below knows these owners only as descriptors.
             let mut others = self

@@ -61,32 +61,18 @@ impl Files {
         writes: Arc<Writes>,
         transactions: Arc<Transactions>,
     ) -> Self {
-        let Parts {
-            workspace,
-            zones,
-            view,
-            runner,
-            admitter,
-            judge,
-            held,
-            free,
-            temporaries,
-            delivery,
-            endings,
-            ..
-        } = parts.clone();
         Self {
-            workspace,
-            zones,
-            view,
-            runner,
-            admitter,
-            judge,
-            held,
-            free,
-            temporaries,
-            delivery,
-            endings,
+            workspace: parts.workspace.clone(),
+            zones: parts.zones.clone(),
+            view: parts.view.clone(),
+            runner: parts.runner.clone(),
+            admitter: parts.admitter.clone(),
+            judge: parts.judge.clone(),
+            held: parts.held.clone(),
+            free: parts.free.clone(),
+            temporaries: parts.temporaries.clone(),
+            delivery: parts.delivery.clone(),
+            endings: parts.endings.clone(),
             writes,
             transactions,
         }
@@ -142,7 +128,8 @@ impl Files {
 
     /// Has a file read what its path shows now. Handles on a file that was replaced keep the old one.
     fn attach(&self, file: &mut FileGuard, flags: OFlags) -> Result<()> {
-        let (tree, path) = (&self.workspace.tree, file.path.clone());
+        let tree = &self.workspace.tree;
+        let path = file.path.clone();
         let (source, shown, is_outdated) = match self.view.held_image(&path)? {
             Some(image) => (Source::Image(image.clone().into()), image.stat, false),
             None => {
@@ -254,7 +241,8 @@ impl Files {
         let (mut draft, kind) =
             self.new_draft(op, &file, libc::S_IFREG | mode & 0o7777, is_exclusive)?;
         if kind.is_none() {
-            let (exists, in_step) = (draft.base.is_some(), draft.step.is_some());
+            let exists = draft.base.is_some();
+            let in_step = draft.step.is_some();
             draft.admission = Some(self.admitter.admit_save(path, op.caller, exists, in_step)?);
             match &draft.step {
                 Some(step) => self.view.holds.reserve(step, path, draft.base.clone())?,
@@ -281,7 +269,8 @@ impl Files {
         mode: u32,
         is_exclusive: bool,
     ) -> Result<(Draft, Option<TemporaryKind>)> {
-        let (path, holds) = (&file.path, &self.view.holds);
+        let path = &file.path;
+        let holds = &self.view.holds;
         let replaced = holds.take_for_replacement(path);
         let step = holds.require_access(op.caller, path)?;
         if replaced.is_none() && self.view.exists(file)? {

@@ -64,32 +64,18 @@ fn require_size(path: &RelPath, size: u64) -> Result<()> {
 
 impl Writes {
     pub(in crate::workspace::session) fn new(parts: &Parts) -> Self {
-        let Parts {
-            workspace,
-            view,
-            runner,
-            admitter,
-            judge,
-            lander,
-            held,
-            free,
-            temporaries,
-            delivery,
-            endings,
-            ..
-        } = parts.clone();
         Self {
-            workspace,
-            view,
-            runner,
-            admitter,
-            judge,
-            lander,
-            held,
-            free,
-            temporaries,
-            delivery,
-            endings,
+            workspace: parts.workspace.clone(),
+            view: parts.view.clone(),
+            runner: parts.runner.clone(),
+            admitter: parts.admitter.clone(),
+            judge: parts.judge.clone(),
+            lander: parts.lander.clone(),
+            held: parts.held.clone(),
+            free: parts.free.clone(),
+            temporaries: parts.temporaries.clone(),
+            delivery: parts.delivery.clone(),
+            endings: parts.endings.clone(),
         }
     }
 
@@ -102,7 +88,8 @@ impl Writes {
         flags: OFlags,
         step: Option<Arc<Transaction>>,
     ) -> Result<()> {
-        let (path, caller) = (file.path.clone(), op.caller);
+        let path = file.path.clone();
+        let caller = op.caller;
         let is_judged = file.name != Name::Unlinked && file.save.temporary().is_none();
         let admit = || {
             let admission = self.admitter.admit_save(&path, caller, true, step.is_some())?;
@@ -149,7 +136,8 @@ impl Writes {
             Target::Governed(file) => file,
         };
         self.edit(caller, file, handle.id, |file| {
-            let (path, is_named) = (file.path.clone(), file.name != Name::Unlinked);
+            let path = file.path.clone();
+            let is_named = file.name != Name::Unlinked;
             let draft = file.save.draft_mut().ok_or(Errno::BADF)?;
             let start = offset.unwrap_or(draft.size());
             let end = start.saturating_add(data.len() as u64);
@@ -216,7 +204,8 @@ impl Writes {
             return Err(Errno::NOTSUP.into());
         }
         self.edit(caller, file, handle.id, |file| {
-            let (path, scratch) = (file.path.clone(), self.workspace.storage.scratch()?);
+            let path = file.path.clone();
+            let scratch = self.workspace.storage.scratch()?;
             let draft = file.save.draft_mut().ok_or(Errno::BADF)?;
             let stop = if mode.intersects(zeroing) { end.min(draft.size()) } else { start };
             for at in (start..stop).step_by(BLOCK) {
@@ -286,7 +275,8 @@ impl Writes {
 
     /// Makes an ordinary save of a placeholder that is about to be written to.
     fn promote_placeholder(&self, op: &mut Operation, file: &mut FileGuard) -> Result<()> {
-        let (path, is_named) = (file.path.clone(), file.name != Name::Unlinked);
+        let path = file.path.clone();
+        let is_named = file.name != Name::Unlinked;
         if let Some((draft, temporary)) = file.save.temporary().filter(|_| is_named)
             && matches!(temporary.kind, TemporaryKind::Placeholder { .. })
         {

@@ -130,7 +130,8 @@ impl Admitter {
             && path.is_in_git_dir()
             && old.size().max(new.size()) < LONGEST_CONFIG as u64
         {
-            let (old, new) = (old.read(0, LONGEST_CONFIG)?, new.read(0, LONGEST_CONFIG)?);
+            let old = old.read(0, LONGEST_CONFIG)?;
+            let new = new.read(0, LONGEST_CONFIG)?;
             let roots: Vec<_> = self.zones.roots().iter().map(|root| root.as_path()).collect();
             let context = self.workspace.context()?;
             if let Some(admission) =

@@ -71,7 +71,8 @@ impl Judge {
         let context = self.workspace.context()?;
         let is_current =
             |it: &Result<Admission, _>| it.as_ref().is_ok_and(|it| it.is_current(&context));
-        let (exists, in_step) = (draft.base.is_some(), draft.step.is_some());
+        let exists = draft.base.is_some();
+        let in_step = draft.step.is_some();
         let admission = match draft.admission.take().filter(is_current) {
             Some(admission) => admission,
             None => self.admitter.admit_save(path, &draft.author, exists, in_step)?,
@@ -98,10 +99,12 @@ impl Judge {
 
     /// Gates 1 to 4 for a whole draft. There is no permit for one that changes nothing.
     pub fn whole(&self, path: &RelPath, draft: &mut Draft) -> Result<Option<Permit>> {
-        let (context, kind) = (self.workspace.context()?, draft.image.stat.kind());
+        let context = self.workspace.context()?;
+        let kind = draft.image.stat.kind();
         let has_same_bytes = draft.has_same_bytes()?;
         let is_unchanged = has_same_bytes && draft.has_same_attributes();
-        let (nothing, new) = (Body::default(), draft.image.body());
+        let nothing = Body::default();
+        let new = draft.image.body();
         let mut answer = match &draft.admission {
             Some(Ok(admission)) if admission.is_current(&context) && admission.is_recent() => {
                 Ok(admission.clone())

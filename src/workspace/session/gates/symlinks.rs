@@ -59,7 +59,8 @@ impl Resolver<'_> {
         };
         // No scope or phase holds for a task's notes.
         let leads_to_notes = |at: &RelPath| {
-            let (at, notes) = (self.zones.split(at).1, RelPath::ROOT.join(TASKS_DIRECTORY));
+            let at = self.zones.split(at).1;
+            let notes = RelPath::ROOT.join(TASKS_DIRECTORY);
             at.is_within(&notes) || !at.is_root() && notes.is_within(&at)
         };
         let is_ungated = |target: &Target| match target {
@@ -108,7 +109,8 @@ impl Resolver<'_> {
 
     /// Where a symlink at `link` with this text leads, through the symlinks that exist now.
     fn resolve(&self, link: &RelPath, text: &[u8]) -> Target {
-        let (mut at, mut text) = (link.parent(), text.to_vec());
+        let mut at = link.parent();
+        let mut text = text.to_vec();
         let mut rest = VecDeque::<Vec<u8>>::new();
         for _ in 0..MOST_LINKS {
             let mut path = Path::new(OsStr::from_bytes(&text));

@@ -289,7 +289,8 @@ impl Holds {
         base: Option<Snapshot>,
         shows: Shows,
     ) -> Result<()> {
-        let (until, author) = (Until::Commit(transaction.clone()), transaction.holder.clone());
+        let until = Until::Commit(transaction.clone());
+        let author = transaction.holder.clone();
         self.insert(path, Held { until, base, shows, permit: None, author })
     }
 

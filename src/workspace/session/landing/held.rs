@@ -47,12 +47,14 @@ fn image_of(held: &Held) -> Option<&Image> {
 
 impl NetChange {
     fn removal<'a>(&'a self, held: &'a Held) -> Option<Change<'a>> {
-        let (permit, author) = (self.removal.as_ref()?, &held.author);
+        let permit = self.removal.as_ref()?;
+        let author = &held.author;
         Some(Change { permit, base: held.base.as_ref(), image: None, author })
     }
 
     fn arrival<'a>(&'a self, held: &'a Held) -> Option<Change<'a>> {
-        let (permit, author) = (self.arrival.as_ref()?, &held.author);
+        let permit = self.arrival.as_ref()?;
+        let author = &held.author;
         let base = held.base.as_ref().filter(|_| self.removal.is_none());
         Some(Change { permit, base, image: image_of(held), author })
     }
@@ -121,7 +123,8 @@ impl HeldLander {
 
     /// Puts a path's hold to the gates. After a refusal `op.tried` says what was refused.
     fn net_change(&self, op: &mut Operation, path: &RelPath, held: &Held) -> Result<NetChange> {
-        let (workspace, image) = (&self.workspace, image_of(held));
+        let workspace = &self.workspace;
+        let image = image_of(held);
         let mut net = NetChange::default();
         if matches!(held.shows, Shows::Base) {
             return Ok(net);

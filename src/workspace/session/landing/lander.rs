@@ -117,7 +117,8 @@ impl Lander {
         dir: &RelPath,
         how: LandingKind,
     ) -> Result<Option<Stat>> {
-        let (workspace, path) = (&self.workspace, change.path());
+        let workspace = &self.workspace;
+        let path = change.path();
         let size = change.image.filter(|it| it.digest().is_none()).map_or(0, |it| it.body().size());
         if !change.permit.is_free() {
             workspace.quota.reserve.require_room_to_finish(size)?;
@@ -154,7 +155,8 @@ impl Lander {
         staged: Option<Stat>,
         xattrs: Option<Xattrs>,
     ) -> Option<Snapshot> {
-        let (workspace, path) = (&self.workspace, change.path());
+        let workspace = &self.workspace;
+        let path = change.path();
         self.zones.note_change(path, staged.is_some());
         self.repair.forget(path);
         if let Some(base) = change.base {

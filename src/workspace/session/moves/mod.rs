@@ -42,7 +42,8 @@ impl Moves {
         flags: RenameFlags,
         step: Option<&Arc<Transaction>>,
     ) -> Result<()> {
-        let (files, holds) = (&self.view.files, &self.view.holds);
+        let files = &self.view.files;
+        let holds = &self.view.holds;
         let is_exchange = flags.contains(RenameFlags::EXCHANGE);
         // Each entry that is involved, and where it goes.
         let mut goes_to = BTreeMap::from([(to.clone(), None)]);

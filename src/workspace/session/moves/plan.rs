@@ -79,7 +79,8 @@ impl Planner {
         flags: RenameFlags,
         in_step: bool,
     ) -> Result<()> {
-        let (workspace, tree) = (&*self.workspace, &self.workspace.tree);
+        let workspace = &*self.workspace;
+        let tree = &self.workspace.tree;
         let source = Snapshot::take(tree, from)?.ok_or(Errno::NOENT)?;
         let target = Snapshot::take(tree, to)?;
         let is_exchange = flags.contains(RenameFlags::EXCHANGE);
@@ -145,7 +146,8 @@ impl Planner {
         replaced: Option<&Snapshot>,
     ) -> Result<Vec<Node>> {
         let tree = &self.workspace.tree;
-        let (mut nodes, mut pending) = (Vec::new(), vec![(from.clone(), to.clone())]);
+        let mut nodes = Vec::new();
+        let mut pending = vec![(from.clone(), to.clone())];
         while let Some((from, to)) = pending.pop() {
             let is_top = nodes.is_empty();
             let Some(stat) = (if is_top { Some(source.stat) } else { tree.find(&from)? }) else {
@@ -181,7 +183,9 @@ impl Planner {
         mut source: Snapshot,
         replaced: Option<&Snapshot>,
     ) -> Result<Option<Judged>> {
-        let (workspace, kind, nothing) = (&self.workspace, source.stat.kind(), Body::default());
+        let workspace = &self.workspace;
+        let kind = source.stat.kind();
+        let nothing = Body::default();
         let leaves = self.admitter.admit_change(from, kind, Act::Move, (&source.body, &nothing))?;
         let was_free = leaves.zone() == Zone::Free;
         if let Some(replaced) = replaced.filter(|replaced| replaced.stat.kind() != kind) {
@@ -303,7 +307,8 @@ impl Planner {
         let parent_enters =
             |node: &Node| !node.is_top && enters.get(&node.from.parent()) == Some(&true);
         let Some(first) = nodes.first() else { return Ok(HashMap::new()) };
-        let (old_dir, new_dir) = (first.from.parent(), first.to.parent());
+        let old_dir = first.from.parent();
+        let new_dir = first.to.parent();
 
         let mut set_aside = HashMap::new();
         for node in nodes

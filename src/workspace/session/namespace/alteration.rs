@@ -77,7 +77,10 @@ fn mode_of_acl(acl: &[u8]) -> (u32, bool) {
     let bits = |wanted| {
         entries.iter().find(|[tag, ..]| *tag == wanted).map(|[_, _, bits, ..]| u32::from(bits & 7))
     };
-    let (owner, group, mask, other) = (bits(0x01), bits(0x04), bits(0x10), bits(0x20));
+    let owner = bits(0x01);
+    let group = bits(0x04);
+    let mask = bits(0x10);
+    let other = bits(0x20);
     let [owner, group, other] = [owner, mask.or(group), other].map(Option::unwrap_or_default);
     (owner << 6 | group << 3 | other, entries.len() > 3)
 }

@@ -42,19 +42,17 @@ pub struct AttributeCalls {
 
 impl AttributeCalls {
     pub(in crate::workspace::session) fn new(parts: &Parts) -> Self {
-        let Parts {
-            workspace,
-            zones,
-            view,
-            runner,
-            admitter,
-            free,
-            temporaries,
-            delivery,
-            endings,
-            ..
-        } = parts.clone();
-        Self { workspace, zones, view, runner, admitter, free, temporaries, delivery, endings }
+        Self {
+            workspace: parts.workspace.clone(),
+            zones: parts.zones.clone(),
+            view: parts.view.clone(),
+            runner: parts.runner.clone(),
+            admitter: parts.admitter.clone(),
+            free: parts.free.clone(),
+            temporaries: parts.temporaries.clone(),
+            delivery: parts.delivery.clone(),
+            endings: parts.endings.clone(),
+        }
     }
 
     pub fn set(&self, caller: &Caller, subject: Subject, wanted: &Attributes) -> Result<()> {
@@ -197,7 +195,8 @@ impl AttributeCalls {
     ) -> Result<()> {
         let mut image = file.save.draft().ok_or(Errno::STALE)?.image.clone();
         alter_image(&mut image, alteration)?;
-        let (was_judged, by) = (file.save.accepted().is_some(), file.save.accepted_by());
+        let was_judged = file.save.accepted().is_some();
+        let by = file.save.accepted_by();
         let was_closed = file.save.temporary().is_some_and(|(_, it)| it.closed.is_some());
         let draft = file.save.edit(None).ok_or(Errno::STALE)?;
         draft.image = image;
@@ -217,11 +216,14 @@ impl AttributeCalls {
         file: &mut FileGuard,
         alteration: &Alteration,
     ) -> Result<()> {
-        let (workspace, path, tool) = (&*self.workspace, &file.path.clone(), alteration.tool());
+        let workspace = &*self.workspace;
+        let path = &file.path.clone();
+        let tool = alteration.tool();
         let inode = workspace.tree.inode(path)?;
         let before = inode.stat()?;
         let old_xattrs = if tool == Tool::Xattr { inode.xattrs()? } else { Xattrs::new() };
-        let (mut after, mut xattrs) = (before, old_xattrs.clone());
+        let mut after = before;
+        let mut xattrs = old_xattrs.clone();
         // The filesystem has the last word on what it can hold.
         let is_foreseen = alteration.simulate(&mut after, &mut xattrs).is_ok();
         let is_idle = is_foreseen && tool != Tool::Times && after == before && xattrs == old_xattrs;
@@ -292,7 +294,8 @@ struct ChownFacts {
 impl Facts for ChownFacts {}
 
 fn alter_image(image: &mut Image, alteration: &Alteration) -> Result<()> {
-    let (owner, xattrs) = (image.stat.owner, image.xattrs.clone());
+    let owner = image.stat.owner;
+    let xattrs = image.xattrs.clone();
     alteration.simulate(&mut image.stat, &mut image.xattrs)?;
     image.has_new_attributes |= image.stat.owner != owner || image.xattrs != xattrs;
     image.stat.ctime = Time::now();

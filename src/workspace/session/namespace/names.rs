@@ -52,32 +52,18 @@ impl Names {
         writes: Arc<Writes>,
         transactions: Arc<Transactions>,
     ) -> Self {
-        let Parts {
-            workspace,
-            zones,
-            view,
-            repair,
-            runner,
-            admitter,
-            lander,
-            free,
-            temporaries,
-            delivery,
-            endings,
-            ..
-        } = parts.clone();
         Self {
-            workspace,
-            zones,
-            view,
-            repair,
-            runner,
-            admitter,
-            lander,
-            free,
-            temporaries,
-            delivery,
-            endings,
+            workspace: parts.workspace.clone(),
+            zones: parts.zones.clone(),
+            view: parts.view.clone(),
+            repair: parts.repair.clone(),
+            runner: parts.runner.clone(),
+            admitter: parts.admitter.clone(),
+            lander: parts.lander.clone(),
+            free: parts.free.clone(),
+            temporaries: parts.temporaries.clone(),
+            delivery: parts.delivery.clone(),
+            endings: parts.endings.clone(),
             files,
             writes,
             transactions,
@@ -123,7 +109,8 @@ impl Names {
                 return self.temporaries.close(op.caller, &mut file, false);
             }
             (Some(_), New::Dir { .. }) => {
-                let (shows, author) = (Shows::Image(draft.image), draft.author);
+                let shows = Shows::Image(draft.image);
+                let author = draft.author;
                 let held = Held { until: Until::Needed, base: None, shows, permit: None, author };
                 return self.view.holds.insert(path, held);
             }

@@ -56,30 +56,17 @@ impl Renames {
         moves: Arc<Moves>,
         transactions: Arc<Transactions>,
     ) -> Self {
-        let Parts {
-            workspace,
-            zones,
-            view,
-            repair,
-            runner,
-            admitter,
-            free,
-            temporaries,
-            delivery,
-            endings,
-            ..
-        } = parts.clone();
         Self {
-            workspace,
-            zones,
-            view,
-            repair,
-            runner,
-            admitter,
-            free,
-            temporaries,
-            delivery,
-            endings,
+            workspace: parts.workspace.clone(),
+            zones: parts.zones.clone(),
+            view: parts.view.clone(),
+            repair: parts.repair.clone(),
+            runner: parts.runner.clone(),
+            admitter: parts.admitter.clone(),
+            free: parts.free.clone(),
+            temporaries: parts.temporaries.clone(),
+            delivery: parts.delivery.clone(),
+            endings: parts.endings.clone(),
             names,
             moves,
             transactions,
@@ -101,7 +88,8 @@ impl Renames {
             return Ok(());
         }
         let is_exchange = flags.contains(RenameFlags::EXCHANGE);
-        let (source, target) = (self.view.stat(Subject::At(from))?, self.view.find(to)?);
+        let source = self.view.stat(Subject::At(from))?;
+        let target = self.view.find(to)?;
         match target {
             None if is_exchange => return Err(Errno::NOENT.into()),
             Some(_) if flags.contains(RenameFlags::NOREPLACE) => return Err(Errno::EXIST.into()),
@@ -167,7 +155,8 @@ impl Renames {
         to: &RelPath,
         flags: RenameFlags,
     ) -> Result<()> {
-        let (files, holds) = (&self.view.files, &self.view.holds);
+        let files = &self.view.files;
+        let holds = &self.view.holds;
         let is_exchange = flags.contains(RenameFlags::EXCHANGE);
         self.endings.settle(op, &mut files.enter(to))?;
         let (mut source, mut target) = files.enter_both(from, to);
@@ -231,7 +220,8 @@ impl Renames {
         source: &mut FileGuard,
         target: &mut FileGuard,
     ) -> Result<()> {
-        let (to, holds) = (target.path.clone(), &self.view.holds);
+        let to = target.path.clone();
+        let holds = &self.view.holds;
         let mut image = match source.image() {
             Some(image) => image.clone(),
             None => self.delivery.draft_of(source, op.caller)?.image,
@@ -357,7 +347,8 @@ impl Renames {
         mut target: FileGuard,
         kind: TemporaryKind,
     ) -> Result<()> {
-        let (from, to) = (source.path.clone(), target.path.clone());
+        let from = source.path.clone();
+        let to = target.path.clone();
         let (copy, real) = self.copy_of_real(&from)?;
         let backup = self.view.held_image(&from)?.unwrap_or(copy);
         self.admitter.admit(&from, real.stat.kind(), Act::Remove)?;

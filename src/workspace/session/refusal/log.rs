@@ -61,7 +61,9 @@ impl RefusalLog {
         notice: &Refusal,
     ) -> Result<Digest> {
         self.remember(notice);
-        refused.iter_mut().for_each(|(entry, _)| entry.session.clone_from(&self.session));
+        for (entry, _) in &mut refused {
+            entry.session.clone_from(&self.session);
+        }
         self.workspace.quota.require_room_to_record()?;
         self.workspace.recorder.record_refusals(refused, notice)
     }
@@ -87,7 +89,8 @@ impl RefusalLog {
 
     /// Records an entry. If the ledger cannot take it, it counts among the repeats that are to come.
     fn record_or_owe(&self, sameness: &Sameness, entry: Entry) {
-        let (refusal, count) = (&sameness.0, entry.count.unwrap_or(1));
+        let refusal = &sameness.0;
+        let count = entry.count.unwrap_or(1);
         let recorded = self.record_now(vec![(entry, refusal.clone())], refusal).map(drop);
         // While the ledger is broken, `status` says so already.
         let is_broken = self.workspace.ledger.known_context().fault.is_some();
@@ -103,10 +106,12 @@ impl RefusalLog {
 
     /// Records the repeats whose time is up, or with `all` every one.
     pub fn record_repeats(&self, all: bool) {
-        let (now, mut due) = (self.workspace.schedule.now(), Vec::new());
+        let now = self.workspace.schedule.now();
+        let mut due = Vec::new();
         let mut floods = self.floods.lock();
         floods.retain(|sameness, flood| {
-            let (is_over, repeats) = (now >= flood.since + flood.window, flood.repeats);
+            let is_over = now >= flood.since + flood.window;
+            let repeats = flood.repeats;
             if (is_over || all) && repeats > 0 {
                 let count = Some(repeats).filter(|count| *count > 1);
                 due.push((sameness.clone(), Entry { count, ..flood.entry.clone() }));

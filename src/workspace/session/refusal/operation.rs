@@ -143,7 +143,9 @@ impl Runner {
         if let Some(refusal) = own {
             result = Err(self.refuse(caller, tried, refusal));
         }
-        effects.changed.iter().for_each(|path| self.changed(path));
+        for path in &effects.changed {
+            self.changed(path);
+        }
         result
     }
 
@@ -187,7 +189,9 @@ impl Runner {
         if !matches!(tried.tool, Tool::Delete | Tool::Rmdir) {
             back.extend(self.repair.after_refused_patch(author));
         }
-        back.iter().for_each(|path| self.changed(path));
+        for path in &back {
+            self.changed(path);
+        }
         if back.contains(&path) {
             refusal.reason +=
                 " This session had removed the file or moved it away, so its last content is back.";

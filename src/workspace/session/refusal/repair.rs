@@ -74,7 +74,8 @@ impl Repair {
 
     /// As `head_above`. Removals in one directory that follow each other closely share one look.
     fn recent_head_above(&self, path: &RelPath) -> Option<Digest> {
-        let (dir, now) = (path.parent(), Instant::now());
+        let dir = path.parent();
+        let now = Instant::now();
         let mut last = self.last_head.lock();
         last.take_if(|last| last.dir != dir || now > last.at + SAME_MOMENT);
         last.get_or_insert_with(|| LookAtHead { dir, at: now, head: self.head_above(path) }).head
@@ -90,7 +91,8 @@ impl Repair {
         if permit.is_free() {
             return;
         }
-        let (path, pid) = (permit.path(), author.process().pid);
+        let path = permit.path();
+        let pid = author.process().pid;
         let metadata = Metadata::of(stat, xattrs);
         let head = self.recent_head_above(path);
         let removed = Removed { version, metadata, permit: permit.for_repair(), head, pid };
@@ -274,6 +276,7 @@ fn resembles(old: &dyn Content, new: &dyn Content) -> bool {
     let lines = |text| -> HashSet<&[u8]> {
         <[u8]>::split(text, |&byte| byte == b'\n').filter(|line| !line.is_empty()).collect()
     };
-    let (old, new) = (lines(&old), lines(&new));
+    let old = lines(&old);
+    let new = lines(&new);
     !old.is_empty() && old.intersection(&new).count() * 3 >= old.len()
 }

@@ -194,7 +194,8 @@ impl Delivery {
     /// Landing comes after `close`, too late to tell the writer of a full disk. Holes and compression
     /// make the free space a mere hint, so where it is short the draft is staged as a trial.
     fn require_room_in_tree(&self, path: &RelPath, image: &Image) -> Result<()> {
-        let (workspace, disk) = (&self.workspace, self.workspace.tree.statfs()?);
+        let workspace = &self.workspace;
+        let disk = self.workspace.tree.statfs()?;
         if disk.f_bavail.saturating_mul(disk.f_frsize) >= image.body().size() + SPARE_BYTES
             && (disk.f_files == 0 || disk.f_favail >= SPARE_INODES)
         {
@@ -218,7 +219,8 @@ impl Delivery {
         how: LandingKind,
     ) -> Result<()> {
         let hold = |draft: &mut Draft, until, permit| {
-            let (base, author) = (draft.base.clone(), draft.author.clone());
+            let base = draft.base.clone();
+            let author = draft.author.clone();
             let shows = Shows::Image(draft.image.clone());
             self.view.holds.insert(path, Held { until, base, shows, permit, author })?;
             draft.start_from_hold();
@@ -272,7 +274,9 @@ impl Delivery {
     /// Stops showing the waiting changes that have been answered or overtaken.
     pub fn check_reviews(&self) {
         let (lapsed, more_wait) = self.view.holds.drop_lapsed();
-        lapsed.iter().for_each(|path| self.runner.changed(path));
+        for path in &lapsed {
+            self.runner.changed(path);
+        }
         if more_wait {
             self.workspace.schedule.add(Job::CheckReviews, REVIEW_POLL);
         }

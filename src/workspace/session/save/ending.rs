@@ -125,7 +125,8 @@ impl Endings {
     /// Ends a save that has its verdict by delivering its draft. If gate 5 refuses it, it is recorded
     /// for review and aborted. After any other error it stays accepted, for another try.
     pub fn commit(&self, op: &mut Operation, file: &mut FileGuard, how: LandingKind) -> Result<()> {
-        let (path, by) = (file.path.clone(), file.save.accepted_by());
+        let path = file.path.clone();
+        let by = file.save.accepted_by();
         let mut reapplies = 0;
         let refusal = loop {
             let Some((draft, verdict)) = file.save.accepted() else { return Ok(()) };
@@ -238,7 +239,8 @@ impl Endings {
         error: Error,
         told: Option<u64>,
     ) -> Error {
-        let (path, is_temporary) = (file.path.clone(), file.save.temporary().is_some());
+        let path = file.path.clone();
+        let is_temporary = file.save.temporary().is_some();
         let refusal = refusal_of(&path, error);
         let Some(draft) = file.save.draft() else { return refusal.into() };
         let entry = if is_temporary {
@@ -297,7 +299,8 @@ impl Endings {
     /// be beginning, so it is left to its release, which gets a moment to arrive. The caller must hold
     /// no other file.
     pub fn settle(&self, op: &mut Operation, file: &mut FileGuard) -> Result<()> {
-        let (deadline, was_current) = (Instant::now() + RELEASE_DELAY, file.name == Name::Current);
+        let deadline = Instant::now() + RELEASE_DELAY;
+        let was_current = file.name == Name::Current;
         while is_beginning(file) && Instant::now() < deadline {
             file.pause(Duration::from_micros(50));
         }

@@ -126,7 +126,8 @@ impl Temporaries {
 
     /// Handles a `close`, or with `sync` an `fsync`. Afterwards a tool's file survives a crash.
     pub fn close(&self, caller: &Caller, file: &mut FileGuard, sync: bool) -> Result<()> {
-        let (path, workspace) = (file.path.clone(), &self.workspace);
+        let path = file.path.clone();
+        let workspace = &self.workspace;
         let is_named = file.name != Name::Unlinked;
         let Some((draft, temporary)) = file.save.temporary().filter(|_| is_named) else {
             return Ok(());
@@ -137,8 +138,9 @@ impl Temporaries {
                 && !is_worthless(kind, &draft.image.stat)
             {
                 workspace.quota.require_room(&path, draft.size())?;
-                let (size, metadata, actor) =
-                    (draft.size(), draft.image.metadata(), draft.author.actor());
+                let size = draft.size();
+                let metadata = draft.image.metadata();
+                let actor = draft.author.actor();
                 let writer = self.admitter.writer.clone();
                 let closed = ClosedTemporary { path, kind, size, metadata, actor, writer };
                 draft
@@ -226,7 +228,8 @@ impl Temporaries {
     pub fn load(&self) -> Result<()> {
         let workspace = &self.workspace;
         for stored in stored::list(workspace)? {
-            let (path, kind) = (&stored.path, stored.kind);
+            let path = &stored.path;
+            let kind = stored.kind;
             let has_home = workspace.tree.find(&path.parent())?.is_some_and(|dir| dir.is_dir());
             if !self.outlasts_session(kind) || !has_home || workspace.tree.find(path)?.is_some() {
                 continue;

@@ -126,7 +126,9 @@ impl Transactions {
     }
 
     pub(in crate::workspace::session) fn end_all(&self) {
-        self.view.holds.transactions().iter().for_each(|transaction| drop(self.end(transaction)));
+        for transaction in self.view.holds.transactions().iter() {
+            drop(self.end(transaction));
+        }
     }
 
     /// Lands a transaction's changes together, or drops them all and returns the notice.
@@ -148,8 +150,12 @@ impl Transactions {
         });
         self.workspace.health.check("end a transaction", ran);
         let dropped = self.view.holds.forget(transaction);
-        dropped.iter().for_each(|path| self.view.note_naming(path));
-        dropped.iter().for_each(|path| self.runner.changed(path));
+        for path in &dropped {
+            self.view.note_naming(path);
+        }
+        for path in &dropped {
+            self.runner.changed(path);
+        }
         let notice = (!refused.is_empty()).then(|| self.drop_with(transaction, refused));
         *is_over = true;
         notice.flatten()
@@ -248,7 +254,8 @@ impl Transactions {
         };
         let notice = notice::for_step(first, others, &step);
         for (entry, refusal) in &mut refused {
-            let (path, actor) = (refusal.path.clone(), Some(transaction.holder.actor()));
+            let path = refusal.path.clone();
+            let actor = Some(transaction.holder.actor());
             let from = entry.from.clone().filter(|from| Some(from) != path.as_ref());
             *entry = Entry { path, from, actor, ..entry.clone() }
                 .with(ChangeFacts { git_step: true, ..ChangeFacts::default() });
