@@ -1,11 +1,11 @@
 //! kaizafs mounts a project so that a change reaches the real files only when it cites an approved
 //! plan and passes five gates. `docs/architecture.md` has the layers and the path of one write.
 
-pub mod agent;
+mod agent;
 pub mod cli;
 pub mod diagnostics;
-pub mod gate;
-pub mod git;
+mod gate;
+mod git;
 pub mod history;
 pub mod inspect;
 pub mod ledger;
@@ -18,7 +18,7 @@ pub mod sign;
 pub mod state;
 #[cfg(test)]
 mod tests;
-pub mod tree;
+mod tree;
 pub mod types;
-pub mod web;
+mod web;
 pub mod workspace;

@@ -26,7 +26,7 @@ const BUILDS: [Row; 2] = [
     ("cargo build", "rm -rf target/$P", "cargo build --offline -q --target-dir target/$P"),
 ];
 
-const WRITES: [Row; 5] = [
+const WRITES: [Row; 6] = [
     ("2,000 saves", "mkdir -p work/$P", "worker --saves work/$P $BENCH/bin/pieces $P$N"),
     (
         "untar and remove, free",
@@ -37,6 +37,14 @@ const WRITES: [Row; 5] = [
         "untar and remove, governed",
         "mkdir -p work/t$P",
         "tar -xf $BENCH/bin/files.tar --no-same-owner -C work/t$P && rm -r work/t$P",
+    ),
+    (
+        "git switch there and back, governed",
+        "test -d work/g$P || (git init -q --template= -b empty work/g$P && cd work/g$P && \
+         commit() { git -c user.name=B -c user.email=b@example.invalid -c gc.auto=0 commit -qm $1 --allow-empty; } && \
+         commit Empty && git switch -qc full && tar -xf $BENCH/bin/files.tar --no-same-owner && \
+         git add -A && commit Full && git switch -q empty)",
+        "git -C work/g$P switch -q full && git -C work/g$P switch -q empty",
     ),
     (
         "write 1 GB, free",

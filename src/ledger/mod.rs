@@ -25,7 +25,7 @@ pub use detail::{
 pub use documents::{Documents, read_json};
 pub use entry::{Actor, Entry, FileMode, Outcome, Step, Tool, Version, Warning, net_steps};
 pub use handoff::Handoff;
-pub use index::{Filter, Gap, Index, LastRecorded, Tally, Topic};
+pub use index::{Filter, Index, LastRecorded, Tally, Topic};
 pub use lock::{lock_file, lock_file_shared};
 pub use mirror::{ChainName, Mirror};
 pub use statement::{Act, Adoption, Heads, Seal, Signed, Statement};

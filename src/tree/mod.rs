@@ -25,19 +25,13 @@ use crate::types::RelPath;
 /// A directory tree, reached through an open descriptor of its root.
 pub struct Tree {
     root: OwnedFd,
-    path: PathBuf,
 }
 
 impl Tree {
-    /// Opens the tree at `path`, by way of `via`, which reaches it even while something is mounted
-    /// over it.
-    pub fn open(path: &Path, via: &Path) -> io::Result<Self> {
+    /// Opens the tree that `via` leads to. It stays in reach even once something is mounted over it.
+    pub fn open(via: &Path) -> io::Result<Self> {
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        Ok(Self { root: fs::open(via, flags, Mode::empty())?, path: path.to_owned() })
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
+        Ok(Self { root: fs::open(via, flags, Mode::empty())? })
     }
 
     /// A path that leads this process to the real root, whatever is mounted over it.
@@ -290,7 +284,7 @@ mod tests {
         std::fs::write(outside.path().join("secret"), "x").unwrap();
         std::os::unix::fs::symlink(outside.path(), inside.path().join("dir")).unwrap();
         std::os::unix::fs::symlink("dir/secret", inside.path().join("file")).unwrap();
-        let tree = Tree::open(inside.path(), inside.path()).unwrap();
+        let tree = Tree::open(inside.path()).unwrap();
         let path = |text| RelPath::new(text).unwrap();
 
         assert!(tree.find(&path("dir/secret")).unwrap().is_none());

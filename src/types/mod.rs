@@ -19,7 +19,7 @@ mod role;
 mod scope;
 mod text;
 
-pub use content::{Content, Reader};
+pub use content::Content;
 pub use digest::{Digest, Hasher, PlanId};
 pub use document::{decode, nearest, yaml_scalar};
 pub use error::{Context, Error, Result};

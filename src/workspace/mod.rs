@@ -19,8 +19,8 @@ mod ungated;
 use std::sync::Arc;
 
 pub use commit::{Reversal, promised_under};
-pub use managed::{CHECKLIST, Damage, GOVERNANCE, SECRET_FILE};
-pub use peers::{About, Mounted, Peer};
+pub use managed::{CHECKLIST, GOVERNANCE, SECRET_FILE};
+pub use peers::{Mounted, Peer};
 pub use process::{Caller, Process, Watch, processes_inside};
 pub use recording::Locked;
 pub use session::{

@@ -78,8 +78,7 @@ impl LockFile {
         let text = std::fs::read(storage.store().ledger_lock_file())?;
         let text = text.split(|&byte| byte == 0).next().unwrap_or_default();
         if let Ok(note) = serde_json::from_slice::<InFlight>(text) {
-            let linked =
-                (!note.root.as_os_str().is_empty()).then(|| Tree::open(&note.root, &note.root));
+            let linked = (!note.root.as_os_str().is_empty()).then(|| Tree::open(&note.root));
             let tree = match &linked {
                 None => Some(&storage.primary),
                 Some(_) if note.root == storage.site.root => Some(&*storage.tree),

@@ -53,11 +53,11 @@ pub(super) struct Trees {
 
 impl Trees {
     pub fn open(site: &Site) -> Result<Self> {
-        let tree = Tree::open(&site.root, &site.via)
-            .context(format_args!("cannot open {}", site.root.display()))?;
+        let tree =
+            Tree::open(&site.via).context(format_args!("cannot open {}", site.root.display()))?;
         let primary = match &site.worktree {
-            Some((_, primary)) => Tree::open(primary, &locate::way_in(primary))?,
-            None => Tree::open(&site.root, &tree.via())?,
+            Some((_, primary)) => Tree::open(&locate::way_in(primary))?,
+            None => Tree::open(&tree.via())?,
         };
         Ok(Self { ignored: Ignored::new(&tree.via()), tree, primary })
     }
