@@ -13,7 +13,7 @@ use std::path::Path;
 
 use rusqlite::{Connection, OptionalExtension};
 
-pub use paths::{Gap, LastRecorded};
+pub use paths::LastRecorded;
 pub use search::Filter;
 pub use tally::{Tally, Topic};
 

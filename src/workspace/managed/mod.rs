@@ -4,7 +4,7 @@ mod damage;
 mod notes;
 mod own_files;
 
-pub use damage::{Damage, GOVERNANCE};
+pub use damage::GOVERNANCE;
 pub use notes::CHECKLIST;
 pub(super) use own_files::PUBLISHING;
 pub use own_files::{ManagedFiles, SECRET_FILE};

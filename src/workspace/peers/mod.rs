@@ -5,7 +5,7 @@ mod about;
 mod peer;
 mod presence;
 
-pub use about::{About, Mounted};
+pub use about::Mounted;
 pub(super) use peer::{FAILURES, UNMOUNTING};
 pub use peer::{Peer, Peers};
 pub(super) use presence::Presence;
