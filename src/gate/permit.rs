@@ -16,7 +16,7 @@ use crate::types::{AnyDigest, Code, Digest, Level, PlanId, Refusal, RelPath};
 /// A request that has passed gates 1 to 3.
 #[derive(Clone, Debug)]
 pub struct Admission {
-    permit: Receipt,
+    receipt: Receipt,
     zone: Zone,
     kind: Kind,
     waived: Vec<String>,
@@ -90,7 +90,7 @@ impl Admission {
         }
         let plan = under.map(Standing::plan);
         let kind = plan.map_or(Kind::Ordinary, |plan| plan.kind);
-        let permit = Receipt {
+        let receipt = Receipt {
             path: path.clone(),
             root: Some(root.clone()).filter(|root| !root.is_root()),
             checkout: false,
@@ -104,16 +104,16 @@ impl Admission {
             phase: under.and_then(Standing::phase).map(|phase| phase.name.clone()),
         };
         let waived = plan.map(|plan| plan.allow.clone()).unwrap_or_default();
-        Self { permit, zone, kind, waived, made: Instant::now() }
+        Self { receipt, zone, kind, waived, made: Instant::now() }
     }
 
     pub(super) fn warned(mut self, warning: Warning) -> Self {
-        self.permit.warnings.push(warning);
+        self.receipt.warnings.push(warning);
         self
     }
 
     pub(super) fn of_checkout(mut self) -> Self {
-        self.permit.checkout = true;
+        self.receipt.checkout = true;
         self
     }
 
@@ -122,16 +122,16 @@ impl Admission {
     }
 
     pub fn plan(&self) -> Option<PlanId> {
-        self.permit.plan
+        self.receipt.plan
     }
 
     /// Whether gate 4 has anything to say.
     pub fn judges_content(&self) -> bool {
-        self.zone != Zone::Free && self.kind != Kind::Operator && !self.permit.checkout
+        self.zone != Zone::Free && self.kind != Kind::Operator && !self.receipt.checkout
     }
 
     pub fn is_current(&self, context: &GateContext) -> bool {
-        self.permit.is_current(context)
+        self.receipt.is_current(context)
     }
 
     /// Whether it is of the same moment, so that the files behind it need not be looked at again.
@@ -141,16 +141,16 @@ impl Admission {
 
     /// Gate 4, given what the change adds.
     pub fn judge(&self, context: &GateContext, findings: &[Finding]) -> Result<Permit, Refusal> {
-        let mut permit = self.permit.clone();
+        let mut receipt = self.receipt.clone();
         for finding in findings.iter().filter(|_| self.judges_content()) {
             let waived = self.waived.iter().any(|rule| rule.eq_ignore_ascii_case(&finding.rule))
-                || is_accepted(context, &permit.path, mark(finding));
+                || is_accepted(context, &receipt.path, mark(finding));
             let Finding { code, rule, line, excerpt, reason, hint, action } = finding.clone();
             let rule = Some(rule);
             let line = Some(line).filter(|line| *line > 0);
             if action == Action::Refuse && !waived && self.kind != Kind::Observe {
-                let path = Some(permit.path);
-                let plan = permit.plan;
+                let path = Some(receipt.path);
+                let plan = receipt.plan;
                 return Err(Refusal {
                     code,
                     reason,
@@ -163,14 +163,14 @@ impl Admission {
                     errno: None,
                 });
             }
-            permit.warnings.push(Warning { code, rule, line, waived });
+            receipt.warnings.push(Warning { code, rule, line, waived });
         }
-        Ok(Permit(permit))
+        Ok(Permit(receipt))
     }
 
     /// For a change that adds no content.
     pub fn without_content(self) -> Permit {
-        Permit(self.permit)
+        Permit(self.receipt)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::ledger::Checkpoint;
 use crate::plan;
 use crate::state::{Standing, Status};
 use crate::types::{DeviceId, Digest, Level, PlanId, RelPath, Result, printable};
-use crate::workspace::{CHECKLIST, Recorded, Workspace};
+use crate::workspace::{CHECKLIST, RecordedCheckpoint, Workspace};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Task {
@@ -73,8 +73,8 @@ pub struct CheckpointStatus {
     pub detail: Checkpoint,
 }
 
-impl From<Recorded> for CheckpointStatus {
-    fn from(Recorded { id, entry, checkpoint }: Recorded) -> Self {
+impl From<RecordedCheckpoint> for CheckpointStatus {
+    fn from(RecordedCheckpoint { id, entry, checkpoint }: RecordedCheckpoint) -> Self {
         Self {
             id,
             seq: entry.seq,

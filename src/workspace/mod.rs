@@ -21,16 +21,16 @@ use std::sync::Arc;
 pub use commit::{Reversal, promised_under};
 pub use managed::{CHECKLIST, GOVERNANCE, SECRET_FILE};
 pub use peers::{Mounted, Peer};
-pub use process::{Caller, Process, Watch, processes_inside};
+pub use process::{Caller, ExitWatch, Process, processes_inside};
 pub use recording::Locked;
 pub use session::{
-    Access, Closing, Edit, Handle, Listener, Lock, LockKind, Locks, MOST_WAITERS, Observer,
+    Access, Closing, Conversation, Edit, Handle, Lock, LockKind, Locks, MOST_WAITERS, Observer,
     Session, Subject, is_git, mount_only_files,
 };
 
 pub use signing::{LedgerRecovery, signed};
 pub use storage::{Body, MountInfo, SESSION_FILE, Site, Snapshot};
-pub use tasks::Recorded;
+pub use tasks::RecordedCheckpoint;
 pub use ungated::GitFileChange;
 
 use self::commit::{Committer, Replay, Undo};

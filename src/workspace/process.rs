@@ -48,7 +48,7 @@ impl Process {
     }
 
     /// This process, its parent, and so on.
-    pub fn line(&self) -> impl Iterator<Item = Self> + use<> {
+    pub fn ancestry(&self) -> impl Iterator<Item = Self> + use<> {
         std::iter::successors(Some(self.clone()), |process| Self::of(process.parent))
     }
 
@@ -63,9 +63,9 @@ impl Process {
         self.arguments().iter().any(|argument| argument == word)
     }
 
-    pub fn watch(&self) -> Option<Watch> {
+    pub fn watch_exit(&self) -> Option<ExitWatch> {
         let pid = Pid::from_raw(self.pid as i32)?;
-        rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok().map(Watch)
+        rustix::process::pidfd_open(pid, PidfdFlags::empty()).ok().map(ExitWatch)
     }
 }
 
@@ -81,9 +81,9 @@ pub(super) fn has_open_for_writing(thread: u32, path: &RelPath) -> bool {
 }
 
 /// Tells when a process has ended, though another may have its number by then.
-pub struct Watch(OwnedFd);
+pub struct ExitWatch(OwnedFd);
 
-impl Watch {
+impl ExitWatch {
     pub fn has_ended(&self) -> bool {
         let ready = rustix::event::poll(
             &mut [PollFd::new(&self.0, PollFlags::IN)],

@@ -14,7 +14,7 @@ use crate::ledger::Step;
 use crate::ops::Invocation;
 use crate::ops::history::undo::{self, LaterWork, Undone, verb};
 use crate::types::{Error, Result};
-use crate::workspace::Recorded;
+use crate::workspace::RecordedCheckpoint;
 
 /// Put back what a session, a plan or an entry changed, or return to a checkpoint
 #[derive(Args)]
@@ -69,7 +69,7 @@ fn show(Preview { subject, reversal, later_work }: &Preview) {
 }
 
 /// The checkpoint with this id, or else the open task's last.
-fn checkpoint(invocation: &Invocation, id: Option<&str>) -> Result<Recorded> {
+fn checkpoint(invocation: &Invocation, id: Option<&str>) -> Result<RecordedCheckpoint> {
     let workspace = invocation.workspace()?;
     let Some(id) = id else {
         let task = task::choose_and_show(invocation, None)?;

@@ -6,7 +6,7 @@ use super::sessions::{changes, git_backups, last_session, newest_change};
 use super::steps::{Span, is_dir, steps};
 use crate::ledger::{Entry, Filter, Outcome, Step, Tool, net_steps};
 use crate::types::{Error, InputError, PlanId, RelPath, Result, SessionId};
-use crate::workspace::{Recorded, Reversal, Workspace};
+use crate::workspace::{RecordedCheckpoint, Reversal, Workspace};
 
 /// What to undo.
 pub enum Target {
@@ -17,7 +17,7 @@ pub enum Target {
     Plan(PlanId),
     Entry(u64),
     /// All that has happened to its task's files since.
-    Checkpoint(Box<Recorded>),
+    Checkpoint(Box<RecordedCheckpoint>),
     /// What the newest session to change it, or anything below it, did there.
     Path(RelPath),
 }
@@ -97,8 +97,8 @@ fn spans(workspace: &Workspace, entries: &[Entry]) -> BTreeMap<RelPath, Span> {
 }
 
 /// The undo that returns a task's files to a checkpoint.
-fn since_checkpoint(workspace: &Workspace, recorded: &Recorded) -> Result<Preview> {
-    let Recorded { id, entry, checkpoint } = recorded;
+fn since_checkpoint(workspace: &Workspace, recorded: &RecordedCheckpoint) -> Result<Preview> {
+    let RecordedCheckpoint { id, entry, checkpoint } = recorded;
     let versions = &workspace.versions;
     if entry.worktree != workspace.site.worktree_name() {
         return Err(Error::input(format!("checkpoint {} is of another worktree", id.short())));

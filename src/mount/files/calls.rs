@@ -126,7 +126,7 @@ impl FileCalls {
         let Some(handle) = file.handle() else { return Ok(()) };
         let flushed = self.session.writes.close(caller, handle, Closing::Descriptor);
         // Whoever takes the lock next, in any session, must find what was written under it.
-        if file.locks.is_held_by(lock_owner) {
+        if file.locks.is_locked_by(lock_owner) {
             self.session.writes.before_unlock(caller, handle);
         }
         file.locks.closed_by(lock_owner);
@@ -139,7 +139,7 @@ impl FileCalls {
         let Some(handle) = file.handle() else { return };
         self.nodes.remove_handle(file.node, handle);
         self.releases.release(handle);
-        if file.locks.is_held_through(handle) {
+        if file.locks.is_locked_through(handle) {
             self.session.land_closed();
             file.locks.released(handle);
         }

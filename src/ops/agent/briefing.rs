@@ -15,10 +15,10 @@ use crate::ops::{Asked, Request};
 use crate::plan::Phase;
 use crate::policy::task_of_note;
 use crate::types::{Digest, Error, Level, PlanId, Refusal, RelPath, Result, Role};
-use crate::workspace::{Listener, Session, Workspace};
+use crate::workspace::{Conversation, Session, Workspace};
 
 /// How many conversations a session remembers.
-const MOST_LISTENERS: usize = 1024;
+const MOST_CONVERSATIONS: usize = 1024;
 /// How many of the newest entries are read for changed files, and for refusals.
 const RECENT_ENTRIES: usize = 100;
 
@@ -124,9 +124,9 @@ impl Request for Brief {
                     continue;
                 };
                 // This marks the refusal as told, so that it is not repeated after the next tool.
-                let mut listeners = session.listeners.lock();
-                let listener = listener(&mut listeners, self.conversation);
-                briefing.add_refusals(asked.workspace, listener)?;
+                let mut conversations = session.conversations.lock();
+                let conversation = conversation(&mut conversations, self.conversation);
+                briefing.add_refusals(asked.workspace, conversation)?;
                 briefing.refusals.retain(|other| *other != *own);
                 briefing.refusals.push(*own);
                 break;
@@ -144,27 +144,27 @@ impl Request for Brief {
         let digest = Digest::of(serde_json::to_vec(&terms).map_err(std::io::Error::from)?);
         let interval =
             Duration::from_secs(u64::from(context.state.policy.agents.remind_minutes) * 60);
-        let mut listeners = session.listeners.lock();
-        let listener = listener(&mut listeners, self.conversation);
+        let mut conversations = session.conversations.lock();
+        let conversation = conversation(&mut conversations, self.conversation);
         match self.moment {
             Moment::Compacting => {
-                listener.briefed = None;
+                conversation.briefed = None;
                 return Ok(briefing);
             }
             Moment::Start => {
-                *listener =
-                    Listener { seq: asked.workspace.ledger.lock()?.head().seq, briefed: None }
+                *conversation =
+                    Conversation { seq: asked.workspace.ledger.lock()?.head().seq, briefed: None }
             }
-            _ => briefing.add_refusals(asked.workspace, listener)?,
+            _ => briefing.add_refusals(asked.workspace, conversation)?,
         }
-        if listener.briefed.is_none() {
+        if conversation.briefed.is_none() {
             briefing.progress = Some(work_so_far(asked.workspace, &context, &terms)?);
         }
-        let is_due = listener.briefed.is_none_or(|(then, at)| {
+        let is_due = conversation.briefed.is_none_or(|(then, at)| {
             then != digest || self.moment == Moment::Prompt && at.elapsed() >= interval
         });
         if is_due {
-            listener.briefed = Some((digest, Instant::now()));
+            conversation.briefed = Some((digest, Instant::now()));
             briefing.terms = Some(terms);
         }
         Ok(briefing)
@@ -173,30 +173,37 @@ impl Request for Brief {
 
 /// What a conversation has heard. A new one, such as a subagent's, starts where the others have got
 /// to.
-fn listener(listeners: &mut HashMap<Digest, Listener>, conversation: Digest) -> &mut Listener {
-    let seq = listeners.values().map(|listener| listener.seq).max().unwrap_or_default();
-    if listeners.len() > MOST_LISTENERS {
-        listeners.clear();
+fn conversation(
+    conversations: &mut HashMap<Digest, Conversation>,
+    id: Digest,
+) -> &mut Conversation {
+    let seq = conversations.values().map(|conversation| conversation.seq).max().unwrap_or_default();
+    if conversations.len() > MOST_CONVERSATIONS {
+        conversations.clear();
     }
-    listeners.entry(conversation).or_insert(Listener { seq, briefed: None })
+    conversations.entry(id).or_insert(Conversation { seq, briefed: None })
 }
 
 impl Briefing {
     /// Adds the session's refusals that this listener has not heard, and marks them as heard.
-    fn add_refusals(&mut self, workspace: &Workspace, listener: &mut Listener) -> Result<()> {
+    fn add_refusals(
+        &mut self,
+        workspace: &Workspace,
+        conversation: &mut Conversation,
+    ) -> Result<()> {
         let head = workspace.ledger.lock()?.head().seq;
-        if head == listener.seq {
+        if head == conversation.seq {
             return Ok(());
         }
         let entries = workspace.query.entries(&Filter {
             session: Some(workspace.id().clone()),
             result: Some(Outcome::Refused),
-            after_seq: Some(listener.seq),
+            after_seq: Some(conversation.seq),
             before_seq: Some(head + 1),
             last: Some(RECENT_ENTRIES),
             ..Filter::default()
         })?;
-        listener.seq = head;
+        conversation.seq = head;
         self.more_refusals = entries.len() == RECENT_ENTRIES;
         for refusal in entries.iter().filter_map(|entry| workspace.query.refusal(entry)) {
             if !self.refusals.contains(&refusal) {

@@ -11,7 +11,7 @@ use crate::ledger::{Filter, Occasion, Step, Tool};
 use crate::ops::{Asked, Request};
 use crate::state::Standing;
 use crate::types::{Digest, Result};
-use crate::workspace::{Recorded, Workspace};
+use crate::workspace::{RecordedCheckpoint, Workspace};
 
 /// How many checkpoints a list has at most. At L3 a task has one for each change.
 const MOST_LISTED: usize = 200;
@@ -23,7 +23,7 @@ pub fn write(
     standing: &Standing,
     occasion: Occasion,
     predecessor: Option<Digest>,
-) -> Result<Recorded> {
+) -> Result<RecordedCheckpoint> {
     workspace.checkpoints.record(standing.task(), occasion, Vec::new(), predecessor)
 }
 
@@ -37,7 +37,7 @@ pub struct Shown {
     pub results: Vec<CheckReport>,
 }
 
-fn shown(workspace: &Workspace, recorded: Recorded) -> Result<Shown> {
+fn shown(workspace: &Workspace, recorded: RecordedCheckpoint) -> Result<Shown> {
     let detail = &recorded.checkpoint;
     Ok(Shown {
         steps: workspace.store().json(&detail.changes)?,
@@ -81,7 +81,12 @@ impl Request for List {
         let plans = asked.workspace.context()?.state.lineage(task);
         let tool = Some(Tool::Checkpoint);
         let filter = Filter { plans, tool, last: Some(MOST_LISTED), ..Filter::default() };
-        asked.workspace.query.find(&filter)?.map(|line| Ok(Recorded::of(&line?)?.into())).collect()
+        asked
+            .workspace
+            .query
+            .find(&filter)?
+            .map(|line| Ok(RecordedCheckpoint::of(&line?)?.into()))
+            .collect()
     }
 }
 

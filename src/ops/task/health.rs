@@ -8,7 +8,7 @@ use crate::ledger::{Filter, Occasion, Step, Tool};
 use crate::ops::diagnosis::Diagnosis;
 use crate::state::{Standing, State};
 use crate::types::Result;
-use crate::workspace::{Recorded, Workspace};
+use crate::workspace::{RecordedCheckpoint, Workspace};
 
 /// Looks for open tasks that are locked by drift, have no place for their notes, or are stale.
 pub fn tasks(workspace: &Workspace) -> Option<Diagnosis> {
@@ -80,7 +80,7 @@ fn examine_checkpoints(workspace: &Workspace, standing: &Standing) -> Result<Opt
     let ids_are_stable = state.own_continuations() == 0;
     let mut last = HashMap::new();
     for line in workspace.query.find(&filter)? {
-        let Recorded { id, entry, checkpoint } = Recorded::of(&line?)?;
+        let RecordedCheckpoint { id, entry, checkpoint } = RecordedCheckpoint::of(&line?)?;
         let before = last.insert((entry.device, entry.worktree), id);
         let is_out_of_order = ids_are_stable
             && checkpoint.predecessor != before

@@ -15,7 +15,7 @@ use super::select;
 use crate::ops::{Asked, Request};
 use crate::state::Standing;
 use crate::types::{Code, Error, Refusal, Result};
-use crate::workspace::{Watch, Workspace};
+use crate::workspace::{ExitWatch, Workspace};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Poll {
@@ -26,7 +26,7 @@ pub(crate) struct Poll {
 
 struct Job {
     thread: JoinHandle<Result<Finished>>,
-    sender: Arc<Option<Watch>>,
+    sender: Arc<Option<ExitWatch>>,
     standing: Standing,
     /// Its sender gave up waiting, and has asked anew.
     is_taken_up: bool,
@@ -35,8 +35,8 @@ struct Job {
 /// By the process that asked, and what it asked for.
 static JOBS: LazyLock<Mutex<HashMap<(u32, Finish), Job>>> = LazyLock::new(Mutex::default);
 
-fn has_gone(sender: &Option<Watch>) -> bool {
-    sender.as_ref().is_some_and(Watch::has_ended)
+fn has_gone(sender: &Option<ExitWatch>) -> bool {
+    sender.as_ref().is_some_and(ExitWatch::has_ended)
 }
 
 impl Request for Poll {
@@ -93,7 +93,7 @@ fn start(asked: &Asked, Finish { id, goal }: Finish) -> Result<Job> {
     let session = asked.in_session()?;
     session.land_for_checks();
     let workspace = session.workspace.clone();
-    let sender = Arc::new(asked.caller.process().watch());
+    let sender = Arc::new(asked.caller.process().watch_exit());
     let watched = sender.clone();
     let task = standing.clone();
     let work = move || finish(&workspace, &task, &goal, None, &|| has_gone(&watched));

@@ -178,7 +178,7 @@ impl<'a> Batch<'a> {
             entries.push(entry.clone());
         }
         for (path, then) in &self.expected {
-            if !Snapshot::still_holds(then.as_ref(), &committer.storage.tree, path)? {
+            if !Snapshot::still_matches(then.as_ref(), &committer.storage.tree, path)? {
                 return Err(conflict(path).into());
             }
         }

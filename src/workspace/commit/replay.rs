@@ -53,7 +53,7 @@ impl Replay<'_> {
             };
             match replayed {
                 Err(Error::Io(cause)) if cause.kind() == io::ErrorKind::InvalidData => {
-                    self.keep_damaged(peer, &file, &cause)?;
+                    self.set_aside_damaged(peer, &file, &cause)?;
                 }
                 replayed => is_finished &= replayed?,
             }
@@ -90,13 +90,13 @@ impl Replay<'_> {
         Ok(true)
     }
 
-    fn keep_damaged(&self, peer: &Peer, file: &Path, cause: &io::Error) -> Result<()> {
+    fn set_aside_damaged(&self, peer: &Peer, file: &Path, cause: &io::Error) -> Result<()> {
         let dir = self.workspace.store().damaged_journals_dir();
         let name = file.file_name().unwrap_or_default().display();
-        let kept = dir.join(format!("{}-{name}", peer.about.id));
+        let moved = dir.join(format!("{}-{name}", peer.about.id));
         fs::create_dir_all(&dir)?;
-        fs::rename(file, &kept)?;
-        log::error!("a killed session's journal is kept as {}: {cause}", kept.display());
+        fs::rename(file, &moved)?;
+        log::error!("a killed session's journal is kept as {}: {cause}", moved.display());
         Ok(())
     }
 
@@ -188,7 +188,7 @@ impl Replay<'_> {
         let session = session.clone();
         let actor = Some(actor);
         let entry = Entry { session, actor, ..Entry::at(Tool::Write, &path) };
-        let kept = permit.endorse(entry.clone()).between(now, after).acknowledged();
+        let refused = permit.endorse(entry.clone()).between(now, after).acknowledged();
         let land = || {
             let permit = gate::redeem(&*self.workspace.context()?, permit)?;
             if now != before {
@@ -198,7 +198,7 @@ impl Replay<'_> {
         };
         match land().map_err(|error| refusal_if_lasting(&path, error)) {
             Err(Error::Refused(refusal)) if refusal.code != Code::SessionLocked => {
-                self.workspace.recorder.record_refusal(kept, &refusal).map(drop)
+                self.workspace.recorder.record_refusal(refused, &refusal).map(drop)
             }
             other => other,
         }

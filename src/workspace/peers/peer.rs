@@ -114,14 +114,14 @@ impl Peer {
         });
         match asked {
             Err(error) if error.kind() != io::ErrorKind::WouldBlock => {
-                self.outwait().map(|()| Vec::new())
+                self.wait_for_exit().map(|()| Vec::new())
             }
             answered => answered,
         }
     }
 
     /// A session that no longer answers is ending or dying, or another command is replaying it.
-    fn outwait(&self) -> io::Result<()> {
+    fn wait_for_exit(&self) -> io::Result<()> {
         let began = Instant::now();
         while self.file.try_lock().is_err() {
             if began.elapsed() > ANSWER_TIMEOUT {

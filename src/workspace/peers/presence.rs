@@ -21,7 +21,7 @@ pub struct Presence {
     about: Mutex<About>,
     /// Made when first needed, so that a command that only reads writes nothing.
     lock: Mutex<Option<File>>,
-    keep: AtomicBool,
+    is_unfinished: AtomicBool,
     is_synced: AtomicBool,
 }
 
@@ -45,7 +45,7 @@ impl Presence {
             dir: store.session_dir(id),
             about: Mutex::new(about),
             lock: Mutex::new(None),
-            keep: AtomicBool::new(false),
+            is_unfinished: AtomicBool::new(false),
             is_synced: AtomicBool::new(false),
         }
     }
@@ -118,14 +118,14 @@ impl Presence {
 
     /// Leaves the journal for the next process to replay.
     pub fn leave_unfinished(&self) {
-        self.keep.store(true, Ordering::Relaxed);
+        self.is_unfinished.store(true, Ordering::Relaxed);
     }
 
     /// Removes the directory, unless it holds unfinished work, and lets go of it.
     pub fn leave(&self) {
         let lock = self.lock.lock().take();
         if lock.is_some()
-            && !self.keep.load(Ordering::Relaxed)
+            && !self.is_unfinished.load(Ordering::Relaxed)
             && let Err(error) = fs::remove_dir_all(&self.dir)
         {
             log::debug!("{} is left for the next process: {error}", self.dir.display());

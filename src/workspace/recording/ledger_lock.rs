@@ -19,7 +19,7 @@ use crate::state::Signatures;
 use crate::types::{Code, DeviceId, Refusal, RelPath, Result, SessionId};
 use crate::workspace::storage::Storage;
 use crate::workspace::storage::rename::Rename;
-use crate::workspace::threads::lock_order::{Rank, Turn};
+use crate::workspace::threads::lock_order::{OrderCheck, Rank};
 use crate::workspace::threads::schedule::{Job, Schedule};
 
 /// Leaves time for the seal itself within a second of the change.
@@ -60,7 +60,7 @@ struct Tip {
 pub struct Locked<'a> {
     ledger: &'a Ledger,
     tip: MutexGuard<'a, Tip>,
-    _turn: Turn,
+    _order: OrderCheck,
 }
 
 impl Drop for Locked<'_> {
@@ -103,10 +103,10 @@ impl Ledger {
 
     /// Takes the lock, and catches up with what other processes have written.
     pub fn lock(&self) -> Result<Locked<'_>> {
-        let turn = Turn::take(|| Rank::Ledger);
+        let order = OrderCheck::new(|| Rank::Ledger);
         let tip = self.tip.lock();
         self.lock_file.lock()?;
-        let mut locked = Locked { ledger: self, tip, _turn: turn };
+        let mut locked = Locked { ledger: self, tip, _order: order };
         locked.resolve_in_flight()?;
         locked.catch_up()?;
         self.locked.store(true, Ordering::Release);

@@ -69,8 +69,8 @@ impl Query {
         let mut digests = Vec::new();
         for entry in self.entries(&filter)?.iter().rev().filter(|entry| entry.landed()) {
             let replaced = entry.old_version().filter(|_| entry.path == filter.path);
-            let held = [entry.new_version(), replaced].into_iter().flatten();
-            for Version { content, .. } in held.filter(|version| version.mode.kind() == kind) {
+            let versions = [entry.new_version(), replaced].into_iter().flatten();
+            for Version { content, .. } in versions.filter(|version| version.mode.kind() == kind) {
                 digests.extend(content.filter(|digest| !digests.contains(digest)));
             }
         }

@@ -6,7 +6,7 @@
 use parking_lot::{Condvar, Mutex};
 
 use crate::types::RelPath;
-use crate::workspace::threads::lock_order::{Rank, Turn};
+use crate::workspace::threads::lock_order::{OrderCheck, Rank};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
@@ -30,7 +30,7 @@ struct State {
 pub struct Claim<'a> {
     claims: &'a Claims,
     number: u64,
-    _turn: Turn,
+    _order: OrderCheck,
 }
 
 impl State {
@@ -51,7 +51,7 @@ impl State {
 impl Claims {
     /// Waits until the paths can be had. `paths` is asked again after each rename that moves one.
     pub fn claim(&self, access: Access, paths: impl Fn() -> [Option<RelPath>; 2]) -> Claim<'_> {
-        let turn = Turn::take(|| Rank::Claim);
+        let order = OrderCheck::new(|| Rank::Claim);
         let mut state = self.state.lock();
         let mut wanted = paths();
         while wanted.iter().flatten().any(|path| state.is_moving(path)) {
@@ -64,7 +64,7 @@ impl Claims {
         while access == Access::Rename && state.is_in_use(number) {
             self.released.wait(&mut state);
         }
-        Claim { claims: self, number, _turn: turn }
+        Claim { claims: self, number, _order: order }
     }
 }
 

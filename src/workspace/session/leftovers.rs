@@ -34,7 +34,7 @@ impl Leftovers<'_> {
         let Parts { workspace, view, judge, endings, .. } = self.0;
         let now = workspace.schedule.now();
         for path in view.files.below(&RelPath::ROOT) {
-            endings.unasked(&path, |op| {
+            endings.run_unattended(&path, |op| {
                 let Some(mut file) = view.files.get(&path).filter(|file| file.handles == 0) else {
                     return Ok(());
                 };

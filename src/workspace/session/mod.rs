@@ -59,7 +59,7 @@ use crate::types::{Digest, Error, Level, PlanId, Protection, RelPath, Result};
 
 /// What one conversation with an agent has been told.
 #[derive(Clone, Copy, Default)]
-pub struct Listener {
+pub struct Conversation {
     /// The ledger's newest entry when it last heard of refusals.
     pub seq: u64,
     /// The hash of its last briefing's plans and rules, and when it got that.
@@ -70,7 +70,7 @@ pub struct Session {
     pub workspace: Arc<Workspace>,
     pub mounted: Mounted,
     /// What each conversation with an agent has been told, by the hash of its id.
-    pub listeners: Mutex<HashMap<Digest, Listener>>,
+    pub conversations: Mutex<HashMap<Digest, Conversation>>,
     pub zones: Arc<zones::Zones>,
     pub view: Arc<view::View>,
     pub free: Arc<free::FreeZones>,
@@ -108,7 +108,7 @@ impl Session {
             transactions.clone(),
         ));
         Self {
-            listeners: Mutex::default(),
+            conversations: Mutex::default(),
             zones: parts.zones.clone(),
             view: parts.view.clone(),
             free: parts.free.clone(),

@@ -70,7 +70,7 @@ impl Signing {
         signer: &Signer,
         detail: Option<Detail>,
         mut decide: impl FnMut(&GateContext, Head) -> Result<Option<Act>>,
-        holds: &dyn Fn(&Locked) -> Result<()>,
+        precondition: &dyn Fn(&Locked) -> Result<()>,
     ) -> Result<Option<Digest>> {
         loop {
             let (context, head) =
@@ -85,7 +85,7 @@ impl Signing {
 
             let mut locked = self.ledger.lock()?;
             if locked.context().state.newest == context.state.newest {
-                holds(&locked)?;
+                precondition(&locked)?;
                 self.managed.publishing(&mut locked, |locked| locked.append(&mut [entry]))?;
                 drop(locked);
                 return self.seal().map(|()| Some(id));

@@ -93,7 +93,7 @@ pub fn copy(content: &dyn Content, file: &File) -> io::Result<()> {
 }
 
 /// Whether `whole` has the bytes of `part`, at `offset`.
-pub fn holds(whole: &dyn Content, offset: u64, part: &dyn Content) -> io::Result<bool> {
+pub fn contains_at(whole: &dyn Content, offset: u64, part: &dyn Content) -> io::Result<bool> {
     const BLOCK: usize = 1 << 18;
     if offset + part.size() > whole.size() {
         return Ok(false);
@@ -108,7 +108,7 @@ pub fn holds(whole: &dyn Content, offset: u64, part: &dyn Content) -> io::Result
 }
 
 pub fn same(a: &dyn Content, b: &dyn Content) -> io::Result<bool> {
-    Ok(a.size() == b.size() && holds(a, 0, b)?)
+    Ok(a.size() == b.size() && contains_at(a, 0, b)?)
 }
 
 impl Body {
@@ -136,7 +136,7 @@ impl Body {
     }
 
     /// Makes the body one that may be changed, and may grow to `size`.
-    fn own(&mut self, size: u64, scratch: &Path) -> io::Result<()> {
+    fn make_writable(&mut self, size: u64, scratch: &Path) -> io::Result<()> {
         match self {
             Self::Memory(_) if size <= IN_MEMORY => {}
             Self::Spilled(file, _) if Arc::strong_count(file) == 1 => {}
@@ -148,7 +148,7 @@ impl Body {
 
     pub fn write(&mut self, offset: u64, data: &[u8], scratch: &Path) -> io::Result<()> {
         let end = offset + data.len() as u64;
-        self.own(end.max(self.size()), scratch)?;
+        self.make_writable(end.max(self.size()), scratch)?;
         match self {
             Self::Memory(bytes) => {
                 let bytes = Arc::make_mut(bytes);
@@ -173,7 +173,7 @@ impl Body {
             _ if new == 0 => *self = Self::default(),
             Self::Borrowed(_, size) if new <= *size => *size = new,
             _ => {
-                self.own(new, scratch)?;
+                self.make_writable(new, scratch)?;
                 match self {
                     Self::Memory(bytes) => Arc::make_mut(bytes).resize(new as usize, 0),
                     Self::Borrowed(file, size) | Self::Spilled(file, size) => {

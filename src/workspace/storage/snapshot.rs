@@ -83,7 +83,7 @@ impl Snapshot {
     }
 
     /// Whether a path still holds what `then` says, where `None` is nothing.
-    pub fn still_holds(then: Option<&Self>, tree: &Tree, path: &RelPath) -> io::Result<bool> {
+    pub fn still_matches(then: Option<&Self>, tree: &Tree, path: &RelPath) -> io::Result<bool> {
         match (then, tree.find(path)?) {
             (Some(then), Some(now)) => then.is_current(tree, path, &now),
             (then, now) => Ok(then.is_none() && now.is_none()),

@@ -20,13 +20,13 @@ use crate::workspace::storage::Storage;
 use std::sync::Arc;
 
 /// A checkpoint as the ledger has it.
-pub struct Recorded {
+pub struct RecordedCheckpoint {
     pub id: Digest,
     pub entry: Entry,
     pub checkpoint: Checkpoint,
 }
 
-impl Recorded {
+impl RecordedCheckpoint {
     pub fn of(line: &Line) -> io::Result<Self> {
         let entry = line.entry()?;
         let checkpoint = Checkpoint::of(&entry).ok_or(io::Error::other("it is no checkpoint"))?;
@@ -51,7 +51,7 @@ impl Checkpoints {
     }
 
     /// A task's newest checkpoint in this worktree.
-    pub fn last(&self, task: PlanId) -> Result<Option<Recorded>> {
+    pub fn last(&self, task: PlanId) -> Result<Option<RecordedCheckpoint>> {
         Ok(self.find_at(self.ledger.end()?, task, false)?)
     }
 
@@ -61,18 +61,18 @@ impl Checkpoints {
         end: u64,
         task: PlanId,
         start: bool,
-    ) -> io::Result<Option<Recorded>> {
+    ) -> io::Result<Option<RecordedCheckpoint>> {
         let worktree = self.storage.site.worktree_name();
         let place = self.ledger.indexed(end)?.last_checkpoint(task, worktree.as_ref(), start)?;
         place.map(|place| self.checkpoint_at(place)).transpose()
     }
 
-    fn checkpoint_at(&self, place: (u64, u64)) -> io::Result<Recorded> {
-        Recorded::of(&self.ledger.line(place)?)
+    fn checkpoint_at(&self, place: (u64, u64)) -> io::Result<RecordedCheckpoint> {
+        RecordedCheckpoint::of(&self.ledger.line(place)?)
     }
 
     /// The checkpoint that `text` names by its id or the start of it.
-    pub fn named(&self, text: &str) -> Result<Recorded> {
+    pub fn named(&self, text: &str) -> Result<RecordedCheckpoint> {
         let unknown = |cause: &str| {
             InputError::new(format!(
                 "`{}` {cause}",
@@ -144,7 +144,7 @@ impl Checkpoints {
         occasion: Occasion,
         checks: Vec<CheckResult>,
         predecessor: Option<Digest>,
-    ) -> Result<Recorded> {
+    ) -> Result<RecordedCheckpoint> {
         let mut locked = self.ledger.lock()?;
         let context = locked.context();
         crate::gate::open_for_writes(&context)?;

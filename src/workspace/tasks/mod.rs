@@ -3,5 +3,5 @@
 mod checkpoints;
 mod drift_lock;
 
-pub use checkpoints::{Checkpoints, Recorded};
+pub use checkpoints::{Checkpoints, RecordedCheckpoint};
 pub use drift_lock::DriftLock;

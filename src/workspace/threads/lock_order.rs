@@ -27,14 +27,17 @@ thread_local! {
 
 /// Proof that a lock was taken in its turn. It is kept beside the lock's guard.
 #[must_use]
-pub(in crate::workspace) struct Turn(Option<Rank>);
+pub(in crate::workspace) struct OrderCheck(Option<Rank>);
 
-impl Turn {
-    pub fn take(rank: impl FnOnce() -> Rank) -> Self {
+impl OrderCheck {
+    pub fn new(rank: impl FnOnce() -> Rank) -> Self {
         let rank = cfg!(debug_assertions).then(rank);
         if let Some(rank) = &rank {
             TAKEN.with_borrow_mut(|taken| {
-                debug_assert!(taken.iter().all(|held| held < rank), "{rank:?} after {taken:?}");
+                debug_assert!(
+                    taken.iter().all(|earlier| earlier < rank),
+                    "{rank:?} after {taken:?}"
+                );
                 taken.push(rank.clone());
             });
         }
@@ -42,10 +45,10 @@ impl Turn {
     }
 }
 
-impl Drop for Turn {
+impl Drop for OrderCheck {
     fn drop(&mut self) {
         if let Some(rank) = &self.0 {
-            TAKEN.with_borrow_mut(|taken| taken.retain(|held| held != rank));
+            TAKEN.with_borrow_mut(|taken| taken.retain(|earlier| earlier != rank));
         }
     }
 }
@@ -54,14 +57,14 @@ impl Drop for Turn {
 mod tests {
     use super::*;
 
-    fn file(path: &str) -> Turn {
-        Turn::take(|| Rank::File(RelPath::new(path).ok()))
+    fn file(path: &str) -> OrderCheck {
+        OrderCheck::new(|| Rank::File(RelPath::new(path).ok()))
     }
 
     #[test]
     #[should_panic(expected = "after")]
     fn two_files_in_the_wrong_order_are_caught() {
-        drop((file("src"), file("src/a"), Turn::take(|| Rank::Ledger)));
+        drop((file("src"), file("src/a"), OrderCheck::new(|| Rank::Ledger)));
         drop((file("src/a"), file("src")));
     }
 }

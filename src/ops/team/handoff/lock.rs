@@ -4,7 +4,7 @@ use crate::ledger::{Filter, Occasion, Tool};
 use crate::ops::{Asked, Invocation, task};
 use crate::state::{Standing, TaskLock};
 use crate::types::Result;
-use crate::workspace::{Caller, Recorded, Workspace};
+use crate::workspace::{Caller, RecordedCheckpoint, Workspace};
 
 /// The task with this id, or the only open one.
 pub fn pick(invocation: &Invocation, id: Option<&str>) -> Result<Standing> {
@@ -37,7 +37,8 @@ pub(super) fn is_restored(workspace: &Workspace, standing: &Standing) -> Result<
         ..own_entries(workspace, standing, Tool::Checkpoint)?
     };
     for line in workspace.query.find(&since)? {
-        if Recorded::of(&line?).is_ok_and(|it| it.checkpoint.occasion == Occasion::Resume) {
+        if RecordedCheckpoint::of(&line?).is_ok_and(|it| it.checkpoint.occasion == Occasion::Resume)
+        {
             return Ok(true);
         }
     }

@@ -229,10 +229,10 @@ impl Journalled {
 
     fn merge_ranges(&mut self) {
         self.ranges.sort_by_key(|range| range.start);
-        self.ranges.dedup_by(|next, kept| {
-            let touches = next.start <= kept.end;
+        self.ranges.dedup_by(|next, previous| {
+            let touches = next.start <= previous.end;
             if touches {
-                kept.end = kept.end.max(next.end);
+                previous.end = previous.end.max(next.end);
             }
             touches
         });

@@ -48,7 +48,7 @@ pub enum Verdict {
 
 impl Verdict {
     /// Fails with the refusal of a change that waits for review.
-    pub fn require_unwaiting(&self) -> crate::types::Result<()> {
+    pub fn require_no_review(&self) -> crate::types::Result<()> {
         if let Self::NeedsReview(waiting) = self { Err(waiting.1.clone().into()) } else { Ok(()) }
     }
 }

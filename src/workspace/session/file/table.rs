@@ -12,7 +12,7 @@ use crate::tree::Identity;
 use crate::types::RelPath;
 use crate::workspace::process::has_open_for_writing;
 use crate::workspace::session::image::Image;
-use crate::workspace::threads::lock_order::{Rank, Turn};
+use crate::workspace::threads::lock_order::{OrderCheck, Rank};
 
 pub type SharedFile = Arc<Mutex<OpenFile>>;
 
@@ -79,20 +79,20 @@ pub struct OpenFiles(RwLock<BTreeMap<RelPath, SharedFile>>);
 pub struct FileGuard<'a> {
     table: &'a OpenFiles,
     guard: ArcMutexGuard<RawMutex, OpenFile>,
-    _turn: Turn,
+    _order: OrderCheck,
 }
 
 impl OpenFiles {
     pub fn lock(&self, file: &SharedFile) -> FileGuard<'_> {
         let guard = file.lock_arc();
         let rank = || Rank::File((guard.name != Name::Unlinked).then(|| guard.path.clone()));
-        FileGuard { table: self, _turn: Turn::take(rank), guard }
+        FileGuard { table: self, _order: OrderCheck::new(rank), guard }
     }
 
     /// Locks an entry, unless it has stopped being the one for this path in the meantime.
     fn lock_at(&self, file: &SharedFile, path: &RelPath) -> Option<FileGuard<'_>> {
-        let turn = Turn::take(|| Rank::File(Some(path.clone())));
-        let guard = FileGuard { table: self, guard: file.lock_arc(), _turn: turn };
+        let order = OrderCheck::new(|| Rank::File(Some(path.clone())));
+        let guard = FileGuard { table: self, guard: file.lock_arc(), _order: order };
         (guard.name == Name::Current && guard.path == *path).then_some(guard)
     }
 

@@ -141,7 +141,7 @@ impl Locks {
         Ok(locked.iter().try_for_each(|file| fcntl(file, libc::F_OFD_SETLK, lock).map(drop))?)
     }
 
-    pub fn is_held_by(&self, owner: u64) -> bool {
+    pub fn is_locked_by(&self, owner: u64) -> bool {
         self.0.lock().contains_key(&(LockKind::Range, owner))
     }
 
@@ -150,7 +150,7 @@ impl Locks {
         self.0.lock().remove(&(LockKind::Range, owner));
     }
 
-    pub fn is_held_through(&self, handle: &Handle) -> bool {
+    pub fn is_locked_through(&self, handle: &Handle) -> bool {
         self.0.lock().values().any(|holder| holder.handle == handle.id)
     }
 

@@ -361,7 +361,7 @@ impl Writes {
         if let Verdict::NeedsReview(waiting) = verdict {
             // The writer hears it now, and may write on. What it leaves is recorded at the end.
             op.recorded = Some(waiting.1.clone());
-            return verdict.require_unwaiting().map(|()| false);
+            return verdict.require_no_review().map(|()| false);
         }
         let context = self.workspace.ledger.known_context();
         let plan = if let Verdict::Lands(permit) = verdict { permit.plan() } else { None };
@@ -412,14 +412,14 @@ impl Writes {
         // The entry stays in its table meanwhile, since it has a draft.
         let path = guard.path.clone();
         drop(guard);
-        self.endings.unasked(&path, |op| {
+        self.endings.run_unattended(&path, |op| {
             let mut file = self.view.files.lock(file);
             if !file.save.remove_writer(handle) || file.name == Name::Unlinked {
                 Ok(())
             } else if file.save.temporary().is_some() {
                 self.temporaries.release(op.caller, &mut file)
             } else {
-                self.endings.finish_unheard(op, &mut file)
+                self.endings.finish_or_retry(op, &mut file)
             }
         });
     }

@@ -84,7 +84,8 @@ impl Judge {
                 self.content(&context, &admission, path, draft, Extent::SoFar).map(drop)
             }
             (Err(refusal), Some(base))
-                if self.may_rewrite(path, draft) && !body::holds(&base.body, offset, &data)? =>
+                if self.may_rewrite(path, draft)
+                    && !body::contains_at(&base.body, offset, &data)? =>
             {
                 Err(refusal.into())
             }
@@ -237,7 +238,8 @@ impl Judge {
             return Ok(earlier.contains(&digest.into())
                 || earlier.contains(&versions.keyed(&digest).into()));
         }
-        let starts_so = |digest| versions.get(digest).and_then(|old| body::holds(&old, 0, content));
+        let starts_so =
+            |digest| versions.get(digest).and_then(|old| body::contains_at(&old, 0, content));
         Ok(earlier.iter().any(|digest| starts_so(digest).unwrap_or(false)))
     }
 
@@ -332,8 +334,8 @@ impl Judge {
         };
         let new = draft.image.body();
         let is_harmless = self.seen.lock().get(path) == Some(&base.stat.stamp())
-            || body::holds(new, 0, &base.body)?
-            || extent == Extent::SoFar && body::holds(&base.body, 0, new)?;
+            || body::contains_at(new, 0, &base.body)?
+            || extent == Extent::SoFar && body::contains_at(&base.body, 0, new)?;
         Ok((!is_harmless).then(|| Finding {
             code: Code::RuleViolation,
             rule: "read-before-overwrite".into(),

@@ -189,7 +189,7 @@ impl Holds {
         let Until::Review(line) = &held.until else { return false };
         let tree = &self.workspace.tree;
         self.workspace.context().is_ok_and(|context| context.state.reviewed.contains(line))
-            || Snapshot::still_holds(held.base.as_ref(), tree, path).is_ok_and(|holds| !holds)
+            || Snapshot::still_matches(held.base.as_ref(), tree, path).is_ok_and(|matches| !matches)
     }
 
     /// Drops the holds for review that have lapsed. Returns their paths, and whether others remain.

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use crate::ledger::Entry;
 use crate::types::{Refusal, RelPath};
 use crate::workspace::session::quirks;
-use crate::workspace::{Caller, Watch};
+use crate::workspace::{Caller, ExitWatch};
 
 pub enum CommitPoint {
     /// It is a git step, which lasts while its program holds this `index.lock`.
@@ -27,7 +27,7 @@ pub struct Renamed {
 pub struct Transaction {
     pub commit_point: CommitPoint,
     pub holder: Caller,
-    watch: Option<Watch>,
+    watch: Option<ExitWatch>,
     /// It takes no more changes.
     is_closed: AtomicBool,
     /// Its changes have landed or been dropped. Locked while it is being ended.
@@ -42,7 +42,7 @@ impl Transaction {
     pub fn new(commit_point: CommitPoint, holder: &Caller) -> Self {
         Self {
             commit_point,
-            watch: holder.process().watch(),
+            watch: holder.process().watch_exit(),
             holder: holder.clone(),
             is_closed: AtomicBool::new(false),
             is_over: Mutex::new(false),
@@ -75,13 +75,13 @@ impl Transaction {
 
     /// Whether the holder may be waiting for the caller, who therefore cannot wait for it.
     pub fn has_started(&self, caller: &Caller) -> bool {
-        caller.process().line().any(|process| process.pid == self.holder.process().pid)
+        caller.process().ancestry().any(|process| process.pid == self.holder.process().pid)
     }
 
     /// Whether it should end though its program has not ended it.
     pub fn is_due(&self, now: Instant) -> bool {
         matches!(self.commit_point, CommitPoint::Replacement(deadline) if deadline <= now)
-            || self.watch.as_ref().is_none_or(Watch::has_ended)
+            || self.watch.as_ref().is_none_or(ExitWatch::has_ended)
     }
 
     pub fn close(&self) {

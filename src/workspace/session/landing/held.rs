@@ -16,7 +16,7 @@ use crate::workspace::session::image::{Image, tool_that_makes, tool_that_removes
 use crate::workspace::session::refusal::{Effects, Operation};
 use crate::workspace::session::view::View;
 use crate::workspace::storage::body;
-use crate::workspace::threads::lock_order::{Rank, Turn};
+use crate::workspace::threads::lock_order::{OrderCheck, Rank};
 use crate::workspace::{Snapshot, Workspace};
 
 pub struct HeldLander {
@@ -80,7 +80,7 @@ impl HeldLander {
         mut refused: Vec<(Entry, Refusal)>,
         how: LandingKind,
     ) -> Result<Vec<(Entry, Refusal)>> {
-        let _turn = Turn::take(|| Rank::HeldChanges);
+        let _order = OrderCheck::new(|| Rank::HeldChanges);
         let _alone = self.one_at_a_time.lock();
         let holds = select();
         let known: std::collections::HashSet<_> =
@@ -106,7 +106,8 @@ impl HeldLander {
         self.lander.land_all(op, &removals.chain(arrivals).collect::<Vec<_>>(), how)?;
         for (path, held, net) in &judged {
             if let Some((same, image)) = net.same.as_ref().zip(image_of(held))
-                && (self.lander.keep(path, same, image, how).is_err() || same.stat.is_dir())
+                && (self.lander.touch_unchanged(path, same, image, how).is_err()
+                    || same.stat.is_dir())
             {
                 op.add(Effects::changed(path));
             }

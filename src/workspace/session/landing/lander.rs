@@ -136,12 +136,12 @@ impl Lander {
         if image.stat.is_file() && (how == LandingKind::Durable || image.is_synced) {
             staged.sync()?;
         }
-        self.keep_identity(&staged.stat, None, image);
+        self.add_alias(&staged.stat, None, image);
         Ok(Some(staged.stat))
     }
 
     /// Has a real file show the inode number that the kernel has been given for its image, if any.
-    fn keep_identity(&self, real: &Stat, ctime: Option<crate::tree::Time>, image: &Image) {
+    fn add_alias(&self, real: &Stat, ctime: Option<crate::tree::Time>, image: &Image) {
         if image.stat.identity != Identity::default() {
             self.view.aliases.add(real.identity, ctime, &image.stat);
         }
@@ -194,7 +194,7 @@ impl Lander {
         image: &Image,
         digest: Option<Digest>,
     ) -> Snapshot {
-        self.keep_identity(&real, Some(real.ctime), image);
+        self.add_alias(&real, Some(real.ctime), image);
         self.judge.note_seen(path, &real);
         if let Some(digest) = digest.filter(|_| real.size > body::IN_MEMORY) {
             let mut large = self.large.lock();
@@ -205,7 +205,7 @@ impl Lander {
     }
 
     /// Ends a save that changes nothing. It gets no entry, but programs that compare times see it.
-    pub fn keep(
+    pub fn touch_unchanged(
         &self,
         path: &RelPath,
         base: &Snapshot,

@@ -33,10 +33,10 @@ pub struct Repair {
     /// The latest removals' paths and content, the newest first.
     recent: Mutex<VecDeque<(RelPath, AnyDigest)>>,
     refused: Mutex<VecDeque<RefusedWrite>>,
-    last_head: Mutex<Option<LookAtHead>>,
+    last_head: Mutex<Option<CachedHead>>,
 }
 
-struct LookAtHead {
+struct CachedHead {
     dir: RelPath,
     at: Instant,
     head: Option<Digest>,
@@ -56,7 +56,7 @@ struct RefusedWrite {
     at: Instant,
     path: RelPath,
     /// The process, then its nearest ancestors.
-    line: Vec<u32>,
+    ancestry: Vec<u32>,
     /// The content, if it was a new file's.
     new_content: Option<AnyDigest>,
     refusal: Refusal,
@@ -78,7 +78,7 @@ impl Repair {
         let now = Instant::now();
         let mut last = self.last_head.lock();
         last.take_if(|last| last.dir != dir || now > last.at + SAME_MOMENT);
-        last.get_or_insert_with(|| LookAtHead { dir, at: now, head: self.head_above(path) }).head
+        last.get_or_insert_with(|| CachedHead { dir, at: now, head: self.head_above(path) }).head
     }
 
     /// Remembers a file that has left the permit's path just now.
@@ -128,7 +128,7 @@ impl Repair {
         let refused = RefusedWrite {
             at: self.workspace.schedule.now(),
             path: path.clone(),
-            line: author.process().line().take(4).map(|process| process.pid).collect(),
+            ancestry: author.process().ancestry().take(4).map(|process| process.pid).collect(),
             new_content: tried.after.filter(|_| tried.before.is_none()),
             refusal: refusal.clone(),
         };
@@ -247,7 +247,7 @@ impl Repair {
 
     fn is_old_half(&self, refused: &RefusedWrite, process: &Process, real: &Snapshot) -> bool {
         let Some(digest) = &refused.new_content else { return false };
-        let is_same = refused.line.first() == Some(&process.pid);
+        let is_same = refused.ancestry.first() == Some(&process.pid);
         let is_mover = MOVES_BY_COPYING.applies_to(process);
         let is_alike =
             || self.workspace.versions.get(digest).is_ok_and(|new| resembles(&real.body, &new));
@@ -264,8 +264,8 @@ fn owned<'a>(
 
 impl RefusedWrite {
     fn is_cleared_away_by(&self, process: &Process) -> bool {
-        self.line.contains(&process.pid)
-            || self.line.first() == Some(&process.parent)
+        self.ancestry.contains(&process.pid)
+            || self.ancestry.first() == Some(&process.parent)
                 && REMOVES_FAILED_TARGET.applies_to(process)
     }
 }

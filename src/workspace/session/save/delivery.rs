@@ -118,7 +118,7 @@ impl Delivery {
         self.held.make_parents(op, path)?;
         // Appends that are overtaken from here on are applied again when they land.
         let is_undisturbed = draft.written.appended_from.is_some()
-            || Snapshot::still_holds(draft.base.as_ref(), &workspace.tree, path)?;
+            || Snapshot::still_matches(draft.base.as_ref(), &workspace.tree, path)?;
         let has_home =
             || workspace.tree.find(&path.parent()).map(|dir| dir.is_some_and(|dir| dir.is_dir()));
         if !is_undisturbed || draft.base.is_none() && !has_home()? {
@@ -148,7 +148,7 @@ impl Delivery {
     fn reapply_appends(&self, op: &mut Operation, path: &RelPath, draft: &mut Draft) -> Result<()> {
         let workspace = &self.workspace;
         let Some(from) = draft.written.appended_from else { return Ok(()) };
-        if Snapshot::still_holds(draft.base.as_ref(), &workspace.tree, path)? {
+        if Snapshot::still_matches(draft.base.as_ref(), &workspace.tree, path)? {
             return Ok(());
         }
         let Some(base) = Snapshot::take(&workspace.tree, path)?.filter(|base| base.stat.is_file())
@@ -245,7 +245,7 @@ impl Delivery {
             (Verdict::ChangesNothing, None) => draft
                 .base
                 .as_ref()
-                .map(|base| self.lander.keep(path, base, &draft.image, how))
+                .map(|base| self.lander.touch_unchanged(path, base, &draft.image, how))
                 .transpose()?,
         };
         self.view.holds.end_review(path);
@@ -297,7 +297,7 @@ impl Delivery {
                 draft.image.stat.identity = real.unwrap_or_else(|| self.view.new_identity());
             }
             self.deliver(op, path, draft, &verdict, LandingKind::Plain)?;
-            verdict.require_unwaiting()
+            verdict.require_no_review()
         };
         match save() {
             Err(Error::Refused(refusal)) if op.recorded.as_ref() != Some(&refusal) => {

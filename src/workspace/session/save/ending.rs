@@ -282,7 +282,7 @@ impl Endings {
     }
 
     /// As `finish`, where no writer is there to be told. A refusal is recorded, and is no error.
-    pub fn finish_unheard(&self, op: &mut Operation, file: &mut FileGuard) -> Result<()> {
+    pub fn finish_or_retry(&self, op: &mut Operation, file: &mut FileGuard) -> Result<()> {
         let finished = self.finish(op, file, None);
         if file.save.accepted().is_none() {
             return Ok(());
@@ -313,7 +313,7 @@ impl Endings {
     /// As `settle`, with no wait.
     pub fn settle_now(&self, op: &mut Operation, file: &mut FileGuard) -> Result<()> {
         if file.save.accepted().is_some() && !is_beginning(file) {
-            self.finish_unheard(op, file)
+            self.finish_or_retry(op, file)
         } else {
             Ok(())
         }
@@ -332,7 +332,7 @@ impl Endings {
     pub fn settle_all(&self, which: Settle) {
         let start = Instant::now();
         for path in self.view.files.below(&RelPath::ROOT) {
-            self.unasked(&path, |op| {
+            self.run_unattended(&path, |op| {
                 let Some(mut file) = self.view.files.get(&path) else { return Ok(()) };
                 if which == Settle::Accepted {
                     return self.settle_now(op, &mut file);
@@ -360,7 +360,7 @@ impl Endings {
         drop(retries);
         for file in files {
             let path = file.lock().path.clone();
-            self.unasked(&path, |op| self.settle_now(op, &mut self.view.files.lock(&file)));
+            self.run_unattended(&path, |op| self.settle_now(op, &mut self.view.files.lock(&file)));
         }
         let mut retries = self.retries.lock();
         if retries.0.is_empty() {
@@ -369,7 +369,11 @@ impl Endings {
     }
 
     /// Does work on a path's save that no program waits for. A failure shows in `status`.
-    pub fn unasked(&self, path: &RelPath, mut work: impl FnMut(&mut Operation) -> Result<()>) {
+    pub fn run_unattended(
+        &self,
+        path: &RelPath,
+        mut work: impl FnMut(&mut Operation) -> Result<()>,
+    ) {
         let mut result = Ok(());
         let ran = self.runner.run(&Caller::this_process(), Tool::Write, |op| {
             result = work(op);

@@ -97,7 +97,7 @@ fn stash(step: &Dropped) -> Option<String> {
     if let Some(id) = &step.removed_autostash {
         return Some(unlisted(id));
     }
-    let gits = step.holder.line().take_while(|process| quirks::GIT.applies_to(process));
+    let gits = step.holder.ancestry().take_while(|process| quirks::GIT.applies_to(process));
     let arguments = gits.map(|git| git.arguments()).find(|it| it.iter().any(|it| it == "stash"))?;
     if arguments.iter().any(|it| ["apply", "pop", "branch"].contains(&it.as_str())) {
         let is_id = |it: &&String| it.len() >= 40 && it.bytes().all(|it| it.is_ascii_hexdigit());

@@ -22,7 +22,7 @@ use crate::workspace::session::refusal::{Operation, Repair, Runner};
 use crate::workspace::session::save::Endings;
 use crate::workspace::session::view::View;
 use crate::workspace::session::zones::Zones;
-use crate::workspace::threads::lock_order::{Rank, Turn};
+use crate::workspace::threads::lock_order::{OrderCheck, Rank};
 use crate::workspace::{Caller, Process, Workspace};
 
 /// How long a writer waits for a git step, which may be suspended.
@@ -133,7 +133,7 @@ impl Transactions {
 
     /// Lands a transaction's changes together, or drops them all and returns the notice.
     fn end(&self, transaction: &Arc<Transaction>) -> Option<Refusal> {
-        let _turn = Turn::take(|| Rank::Transaction);
+        let _order = OrderCheck::new(|| Rank::Transaction);
         let mut is_over = transaction.is_over.lock();
         if *is_over {
             return None;
@@ -171,7 +171,7 @@ impl Transactions {
         for (path, _) in own() {
             let Some(mut file) = self.view.files.get(&path) else { continue };
             if file.save.draft().is_some_and(|draft| draft.step.is_some()) {
-                self.endings.finish_unheard(op, &mut file)?;
+                self.endings.finish_or_retry(op, &mut file)?;
             }
         }
         let how = if transaction.index_lock().is_some() {
@@ -277,8 +277,11 @@ impl Transactions {
         }
         let has_room = self.waiters.fetch_add(1, Ordering::Relaxed) < MOST_WAITERS;
         let may_wait = has_room && !transaction.has_started(caller);
-        let is_over =
-            self.outwait(caller, transaction, if may_wait { LONGEST_WAIT } else { Duration::ZERO });
+        let is_over = self.wait_for_step(
+            caller,
+            transaction,
+            if may_wait { LONGEST_WAIT } else { Duration::ZERO },
+        );
         self.waiters.fetch_sub(1, Ordering::Relaxed);
         if is_over? {
             return Ok(());
@@ -296,7 +299,12 @@ impl Transactions {
     }
 
     /// Returns whether the step has ended within `limit`.
-    fn outwait(&self, caller: &Caller, step: &Arc<Transaction>, limit: Duration) -> Result<bool> {
+    fn wait_for_step(
+        &self,
+        caller: &Caller,
+        step: &Arc<Transaction>,
+        limit: Duration,
+    ) -> Result<bool> {
         let began = Instant::now();
         let mut last_awake = began;
         while !step.is_closed() && !step.is_due(began) {

@@ -64,7 +64,7 @@ impl View {
     }
 
     /// Calls `of_image` if the path shows something that is not in the real tree, and else `of_real`.
-    fn look<T>(
+    fn with_shown<T>(
         &self,
         path: &RelPath,
         of_image: impl FnOnce(&Image) -> io::Result<T>,
@@ -90,7 +90,7 @@ impl View {
         let handle = match subject {
             Subject::At(path) => {
                 let real = || Ok(self.show(self.workspace.tree.stat(path)?));
-                return self.look(path, |image| Ok(image.stat), real);
+                return self.with_shown(path, |image| Ok(image.stat), real);
             }
             Subject::Open(handle) => handle,
         };
@@ -107,7 +107,7 @@ impl View {
 
     /// As `stat`, for many paths in one real directory.
     pub fn stat_in(&self, dir: &Dir, path: &RelPath) -> Result<Stat> {
-        self.look(path, |image| Ok(image.stat), || Ok(self.show(dir.stat(path.name())?)))
+        self.with_shown(path, |image| Ok(image.stat), || Ok(self.show(dir.stat(path.name())?)))
     }
 
     /// As `stat`, with `None` where the path shows nothing.
@@ -160,7 +160,7 @@ impl View {
 
     pub fn read_link(&self, path: &RelPath) -> Result<Vec<u8>> {
         let target = |image: &Image| Ok(image.body().read(0, usize::MAX)?.into_owned());
-        self.look(path, target, || self.workspace.tree.read_link(path))
+        self.with_shown(path, target, || self.workspace.tree.read_link(path))
     }
 
     /// Calls `of_image` with the xattrs of something that is not in the real tree, or else `of_real`.
@@ -173,7 +173,7 @@ impl View {
         let file = match subject {
             Subject::At(path) => {
                 let real = || of_real(&Inode(&self.workspace.tree.inode(path)?.0));
-                return self.look(path, |image| of_image(&image.xattrs), real);
+                return self.with_shown(path, |image| of_image(&image.xattrs), real);
             }
             Subject::Open(handle) => match &handle.target {
                 Target::Free(free) => return Ok(of_real(&Inode(&free.file))?),
