@@ -18,13 +18,14 @@ pub use scope::{is_proposal, reach, require_plain_note, zone};
 pub use team::{require_admitted, require_lock};
 pub use warrant::{Warrant, redeem};
 
+use crate::git;
 use crate::inspect::Rules;
 use crate::ledger::Warning;
 use crate::plan::Kind;
 use crate::policy::{Zone, task_of_note};
 use crate::sign::Secret;
 use crate::state::{Standing, State};
-use crate::types::{Code, PlanId, Refusal, RelPath, Role, SessionId};
+use crate::types::{Code, PlanId, Refusal, RelPath, Result, Role, SessionId};
 
 /// Everything that decisions are made under.
 #[derive(Clone)]
@@ -39,7 +40,7 @@ pub struct GateContext {
 
 impl GateContext {
     /// Before the first entry.
-    pub fn empty(hash_key: Option<Secret>) -> crate::types::Result<Self> {
+    pub fn empty(hash_key: Option<Secret>) -> Result<Self> {
         let state = State::default();
         let rules = Arc::new(Rules::compile(&state.policy.rules)?);
         Ok(Self { state, rules, fault: None, hash_key })
@@ -170,7 +171,7 @@ pub fn admit_inert(
     roots: &[&std::path::Path],
 ) -> Option<Admission> {
     let allowed = open_to_this_device(context).is_ok() && may_change_anything(writer.role).is_ok();
-    (allowed && crate::git::is_inert(path, old, new, roots))
+    (allowed && git::is_inert(path, old, new, roots))
         .then(|| Admission::new(context, (&RelPath::ROOT, path), Zone::Protected, None))
 }
 

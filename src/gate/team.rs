@@ -1,7 +1,7 @@
 //! Gates 1 and 2 where several devices and approvers share a workspace.
 
 use super::Request;
-use crate::state::{Standing, State};
+use crate::state::{Standing, State, plan_path};
 use crate::types::{Code, Refusal};
 
 pub fn require_admitted(state: &State) -> Result<(), Refusal> {
@@ -31,7 +31,7 @@ pub fn require_lock(state: &State, standing: &Standing) -> Result<(), Refusal> {
 }
 
 fn lacks_approval(standing: &Standing, reason: &str, who: &str) -> Refusal {
-    let path = crate::state::plan_path(standing.id());
+    let path = plan_path(standing.id());
     let hint = format!("{who} runs `kaizafs plan approve {path}`.");
     Refusal::new(Code::PlanNotApproved, reason, hint).under(standing.id())
 }

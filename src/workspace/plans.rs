@@ -10,9 +10,11 @@ use super::managed::ManagedFiles;
 use super::process::Caller;
 use super::recording::{Ledger, Mirrors};
 use super::storage::Storage;
+use super::threads::health::OrLog;
 use crate::gate::{self, Act, Request, Writer};
 use crate::inspect::{Change, Progress};
 use crate::ledger::{Entry, FileMode, Tool, Version};
+use crate::plan;
 use crate::state::{self, Standing};
 use crate::types::{Code, IdPrefix, PlanId, Refusal, RelPath, Result};
 
@@ -129,11 +131,12 @@ impl Plans {
         let mut files = Vec::new();
         for dir in ["docs/planning", "docs/antigravity", "docs/plans"] {
             let dir = RelPath::ROOT.join(dir);
-            for name in self.storage.tree.list(&dir).unwrap_or_default() {
+            let names = self.storage.tree.list(&dir).or_log(format_args!("list {dir}"));
+            for name in names.unwrap_or_default() {
                 let path = dir.join(name);
                 if path.name().to_ascii_lowercase().ends_with(b".md")
                     && let Some(bytes) =
-                        self.storage.tree.read(&path, crate::plan::MAX_BYTES as u64 + 1)?
+                        self.storage.tree.read(&path, plan::MAX_BYTES as u64 + 1)?
                 {
                     files.push((path, PlanId::of(&bytes)));
                 }

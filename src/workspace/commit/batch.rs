@@ -19,7 +19,7 @@ use crate::workspace::storage::rename::{Kind, Rename};
 use crate::workspace::storage::staging::{Hidden, Place};
 use crate::workspace::storage::{Metadata, Snapshot, Storage, open_real};
 use crate::workspace::tasks::Checkpoints;
-use crate::workspace::threads::health::Health;
+use crate::workspace::threads::health::{Health, OrLog};
 use std::sync::Arc;
 
 /// How many hidden files keep their directory open.
@@ -299,9 +299,10 @@ impl Committer {
         for step in entries.iter().flat_map(Entry::steps) {
             // What has gone again since needs no disk.
             if step.after.is_some_and(|after| after.mode.kind().is_file()) {
-                open_real(&self.storage.tree, &step.path)
-                    .iter()
-                    .try_for_each(|file| file.sync_all())?;
+                let file = open_real(&self.storage.tree, &step.path);
+                if let Some(file) = file.or_log(format_args!("open {} to sync it", step.path)) {
+                    file.sync_all()?;
+                }
             }
             dirs.insert(step.path.parent());
         }

@@ -21,6 +21,7 @@ use crate::workspace::process::Caller;
 use crate::workspace::recording::Ledger;
 use crate::workspace::signing::Signing;
 use crate::workspace::storage::{Metadata, Snapshot, Storage};
+use crate::workspace::threads::health::OrLog;
 use crate::workspace::ungated::GitBackup;
 use std::sync::Arc;
 
@@ -118,7 +119,7 @@ impl Undo {
     /// Finishes the undo that a killed process had begun, if any.
     pub(super) fn resume(&self, peer: &Peer) -> Result<()> {
         let note = peer.dir.join(UNDOING);
-        let Ok(text) = fs::read(&note) else { return Ok(()) };
+        let Some(text) = fs::read(&note).or_log("read an unfinished undo") else { return Ok(()) };
         // An undo that cannot be finished must not fail every later command. Running it again works.
         let resumed =
             serde_json::from_slice(&text).map_err(io::Error::from).map(|(statement, it)| {

@@ -16,6 +16,7 @@ use crate::tree::New;
 use crate::types::{RelPath, Result, printable};
 use crate::workspace::recording::{Ledger, Locked};
 use crate::workspace::storage::Storage;
+use crate::workspace::threads::health::OrLog;
 use std::sync::Arc;
 
 pub const CHECKLIST: &str = "checklist.md";
@@ -73,13 +74,8 @@ impl TaskNotes {
     }
 
     fn children(&self, dir: &RelPath) -> Vec<RelPath> {
-        self.storage
-            .tree
-            .list(dir)
-            .unwrap_or_default()
-            .into_iter()
-            .map(|name| dir.join(name))
-            .collect()
+        let names = self.storage.tree.list(dir).or_log(format_args!("list {dir}"));
+        names.into_iter().flatten().map(|name| dir.join(name)).collect()
     }
 
     /// Gives each open task its notes, and takes away those that an ended task never touched. Work

@@ -8,11 +8,14 @@ use parking_lot::Mutex;
 
 use super::damage::{Damage, GOVERNANCE};
 use super::notes::TaskNotes;
+use crate::ledger::Version;
+use crate::plan;
 use crate::state::{Governance, State, plan_path};
 use crate::tree::{New, Owner};
 use crate::types::{Digest, Error, PlanId, Refusal, RelPath, Result};
 use crate::workspace::recording::{Ledger, Locked};
 use crate::workspace::storage::{Metadata, ROOT_FILE, Snapshot, Storage};
+use crate::workspace::threads::health::OrLog;
 use crate::workspace::threads::parallel_map;
 
 pub const SECRET_FILE: &str = ".kaiza/bootstrap_secret.json";
@@ -52,9 +55,9 @@ impl ManagedFiles {
         if known.is_some() && known == stamp() {
             return None;
         }
-        let read = self.storage.primary.read_with_stat(&path, crate::plan::MAX_BYTES as u64 + 1);
-        let Some((_, stat)) = read.ok().flatten().filter(|(bytes, _)| PlanId::of(bytes) == id)
-        else {
+        let read = self.storage.primary.read_with_stat(&path, plan::MAX_BYTES as u64 + 1);
+        let read = read.or_log(format_args!("read {path}")).flatten();
+        let Some((_, stat)) = read.filter(|(bytes, _)| PlanId::of(bytes) == id) else {
             if stamp().is_none() {
                 return Some(Damage::PlanMissing(id));
             }
@@ -68,14 +71,16 @@ impl ManagedFiles {
 
     fn check_governance(&self, state: &State) -> Option<Damage> {
         let path = RelPath::ROOT.join(GOVERNANCE);
-        let Ok(Some(stat)) = self.storage.primary.find(&path) else {
+        let Some(stat) = self.storage.primary.find(&path).or_log("find governance.json").flatten()
+        else {
             return Some(Damage::GovernanceMissing);
         };
         let key = Some((stat.stamp(), state.newest));
         if *self.checked.governance.lock() == key {
             return None;
         }
-        let bytes = self.storage.primary.read(&path, 1 << 28).ok().flatten().unwrap_or_default();
+        let read = self.storage.primary.read(&path, 1 << 28).or_log("read governance.json");
+        let bytes = read.flatten().unwrap_or_default();
         let Ok(found) = serde_json::from_slice::<Governance>(&bytes) else {
             return Some(Damage::GovernanceUnreadable);
         };
@@ -229,7 +234,7 @@ impl ManagedFiles {
     }
 
     /// Takes a stray or kaizafs's own file out of the main tree. Returns what it held.
-    pub fn take_out(&self, _: &Locked, path: &RelPath) -> Result<Option<crate::ledger::Version>> {
+    pub fn take_out(&self, _: &Locked, path: &RelPath) -> Result<Option<Version>> {
         let Some(found) = Snapshot::take(&self.storage.primary, path)? else {
             return Ok(None);
         };

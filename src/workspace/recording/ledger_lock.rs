@@ -16,7 +16,7 @@ use crate::gate::GateContext;
 use crate::ledger::{Chain, Entry, Filter, Head, Index, Line, Lines, Seal, Tool};
 use crate::sign::{Namespace, Signer};
 use crate::state::Signatures;
-use crate::types::{Code, DeviceId, Refusal, RelPath, Result, SessionId};
+use crate::types::{Code, DeviceId, Error, Refusal, RelPath, Result, SessionId};
 use crate::workspace::storage::Storage;
 use crate::workspace::storage::rename::Rename;
 use crate::workspace::threads::lock_order::{OrderCheck, Rank};
@@ -280,7 +280,7 @@ impl Locked<'_> {
             }
             if entry.shapes_state() {
                 fold(&ledger.storage, Arc::make_mut(&mut context), entry, Signatures::Unchecked)
-                    .map_err(crate::types::Error::input)?;
+                    .map_err(Error::input)?;
             }
         }
 

@@ -13,6 +13,7 @@ use crate::tree::{Stat, Tree};
 use crate::types::{RelPath, Result};
 use crate::workspace::storage::Storage;
 use crate::workspace::storage::rename::{Rename, roll_back};
+use crate::workspace::threads::health::OrLog;
 
 pub struct LockFile(File);
 
@@ -77,17 +78,20 @@ impl LockFile {
         }
         let text = std::fs::read(storage.store().ledger_lock_file())?;
         let text = text.split(|&byte| byte == 0).next().unwrap_or_default();
-        if let Ok(note) = serde_json::from_slice::<InFlight>(text) {
+        if let Some(note) =
+            serde_json::from_slice::<InFlight>(text).or_log("parse a landing's note")
+        {
             let linked = (!note.root.as_os_str().is_empty()).then(|| Tree::open(&note.root));
             let tree = match &linked {
                 None => Some(&storage.primary),
                 Some(_) if note.root == storage.site.root => Some(&*storage.tree),
                 // A worktree that has been removed has nothing to take back.
-                Some(tree) => tree.as_ref().ok(),
+                Some(tree) => tree.as_ref().or_log("open the worktree to roll back"),
             };
             let chain = chain.read();
             // After a power cut the note can be older than entries that are known to be good.
-            let unpinned = chain.pinned().is_ok_and(|pin| pin.end <= note.start);
+            let unpinned =
+                chain.pinned().or_log("read the pin").is_some_and(|pin| pin.end <= note.start);
             if let Some(tree) = tree.filter(|_| unpinned) {
                 roll_back(&note.renames, tree, &storage.staging.dir_times)?;
                 let stamp = |stat: Option<Stat>| stat.map(|stat| stat.stamp());

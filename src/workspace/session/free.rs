@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use rustix::fs::{FileType, OFlags};
 use rustix::io::{Errno, ReadWriteFlags};
 
-use super::file::FreeFile;
+use super::file::{FoundFree, FreeFile};
 use super::gates::Admitter;
 use super::landing::HeldLander;
 use super::refusal::Runner;
@@ -141,7 +141,10 @@ impl FreeZones {
         // A name that is too long to be told leaves the one that it was opened by.
         let name = name_of(Inode(&free.file).path()).unwrap_or_default();
         let mut found_free = free.found_free.lock();
-        if found_free.as_ref().is_some_and(|then| then.0 == name && then.1 == generation) {
+        if found_free
+            .as_ref()
+            .is_some_and(|then| then.name == name && then.generation == generation)
+        {
             return Ok(None);
         }
         let is_unmoved = name.is_empty()
@@ -162,7 +165,7 @@ impl FreeZones {
             }
             Some(path) if !self.zones.is_free(&path, FileType::RegularFile) => Ok(Some(path)),
             _ => {
-                *found_free = Some((name, generation));
+                *found_free = Some(FoundFree { name, generation });
                 Ok(None)
             }
         }

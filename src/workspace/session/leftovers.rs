@@ -11,9 +11,11 @@ use crate::ledger::Tool;
 use crate::policy::Temporary;
 use crate::tree::{Stat, Time};
 use crate::types::{Content, Error, RelPath, Result};
+use crate::workspace::storage::body;
 use crate::workspace::storage::journal::ClosedTemporary;
+use crate::workspace::threads::health::OrLog;
 use crate::workspace::threads::schedule::Job;
-use crate::workspace::{Body, Caller};
+use crate::workspace::{Body, Caller, Snapshot};
 
 pub struct Leftovers<'a>(pub &'a Parts);
 
@@ -51,7 +53,10 @@ impl Leftovers<'_> {
                 }
                 let permit =
                     judge.whole(&path, &mut Draft::whole(draft.image.clone(), None, &draft.author));
-                let passes = permit.is_ok_and(|permit| permit.is_some_and(|it| !it.needs_review()));
+                let passes = permit
+                    .or_log(format_args!("land {path} yet"))
+                    .flatten()
+                    .is_some_and(|it| !it.needs_review());
                 match passes.then(|| self.save(op, &mut file)) {
                     // It is refused and recorded at the session's end, if it is still there.
                     None | Some(Err(Error::Refused(_))) => Ok(()),
@@ -106,8 +111,8 @@ impl Leftovers<'_> {
         let size = body.size();
         let stat =
             Stat { mode, owner, links: 1, size, atime, mtime, ctime: mtime, ..Stat::default() };
-        if let Some(real) = crate::workspace::Snapshot::take(&self.0.workspace.tree, &path)?
-            && crate::workspace::storage::body::same(&real.body, &body)?
+        if let Some(real) = Snapshot::take(&self.0.workspace.tree, &path)?
+            && body::same(&real.body, &body)?
         {
             // It had landed already.
             return Ok(());

@@ -16,6 +16,7 @@ use rustix::fs::FileType;
 
 use crate::policy::{Policy, Zone};
 use crate::types::{RelPath, Result};
+use crate::workspace::threads::health::OrLog;
 use crate::workspace::{Caller, Workspace};
 use crate::{gate, git};
 
@@ -34,10 +35,17 @@ pub struct Zones {
 struct Worktrees {
     /// One stays after its `.git` file has gone, since git removes the files in any order.
     roots: BTreeSet<RelPath>,
-    /// The stamp of git's records when they were read, and when, if one was unfinished.
-    read: Option<(u64, Option<Instant>)>,
+    read: Option<LastRead>,
     /// The processes that have lately begun a record, and so are making a worktree.
     makers: Vec<u32>,
+}
+
+/// The last reading of git's worktree records.
+#[derive(Clone, Copy)]
+struct LastRead {
+    stamp: u64,
+    /// When that was, if a record had no worktree yet.
+    unfinished: Option<Instant>,
 }
 
 impl Worktrees {
@@ -100,7 +108,7 @@ impl Zones {
 
     /// Whether the path is in a free zone. If the ledger cannot be read, it counts as governed.
     pub fn is_free(&self, path: &RelPath, kind: FileType) -> bool {
-        self.zone(path, kind).is_ok_and(|zone| zone == Zone::Free)
+        self.zone(path, kind).or_log(format_args!("tell the zone of {path}")) == Some(Zone::Free)
     }
 
     /// As `is_free` for a file, by what was last known. Enough for a reader, whom no zone refuses.
@@ -134,12 +142,13 @@ impl Zones {
         };
         let now = self.workspace.schedule.now();
         let mut known = self.worktrees.lock();
-        let is_fresh = |(stamp, unfinished): (u64, Option<Instant>)| {
+        let is_fresh = |LastRead { stamp, unfinished }| {
             stamp == records.stamp() && unfinished.is_none_or(|since| now < since + RECHECK)
         };
         if !known.read.is_some_and(is_fresh) {
             let complete = self.read_worktrees(&mut known.roots);
-            known.read = Some((records.stamp(), (!complete).then_some(now)));
+            let unfinished = (!complete).then_some(now);
+            known.read = Some(LastRead { stamp: records.stamp(), unfinished });
         }
     }
 
@@ -151,7 +160,7 @@ impl Zones {
         let read = |path: &RelPath| tree.read(path, libc::PATH_MAX as u64).ok().flatten();
         let mut found = BTreeSet::new();
         let mut complete = true;
-        for name in tree.list(&records).unwrap_or_default() {
+        for name in tree.list(&records).or_log("list git's worktrees").unwrap_or_default() {
             let Some(text) = read(&records.join(&name).join("gitdir")) else {
                 complete = false;
                 continue;

@@ -17,27 +17,35 @@ struct Shown {
     mtime: Time,
     ctime: Time,
     /// The real mtime and ctime that these stand for. Later ones come from a change made elsewhere.
-    real: (Time, Time),
+    real_mtime: Time,
+    real_ctime: Time,
     /// How many landings are changing the real ones just now.
     landings: u32,
 }
 
 impl Shown {
     fn of(real: &Stat) -> Self {
-        Self { mtime: real.mtime, ctime: real.ctime, real: (real.mtime, real.ctime), landings: 0 }
+        Self {
+            mtime: real.mtime,
+            ctime: real.ctime,
+            real_mtime: real.mtime,
+            real_ctime: real.ctime,
+            landings: 0,
+        }
     }
 
     /// The mtime and ctime to show. `real` may have been read before the latest landing.
     fn times(&self, real: &Stat) -> (Time, Time) {
-        if self.landings > 0 || real.ctime <= self.real.1 {
+        if self.landings > 0 || real.ctime <= self.real_ctime {
             return (self.mtime, self.ctime);
         }
-        (if real.mtime == self.real.0 { self.mtime } else { real.mtime }, real.ctime)
+        (if real.mtime == self.real_mtime { self.mtime } else { real.mtime }, real.ctime)
     }
 
     fn stand_for(&mut self, real: &Stat) {
-        if real.ctime >= self.real.1 {
-            self.real = (real.mtime, real.ctime);
+        if real.ctime >= self.real_ctime {
+            self.real_mtime = real.mtime;
+            self.real_ctime = real.ctime;
         }
     }
 

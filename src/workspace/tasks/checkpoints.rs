@@ -8,6 +8,7 @@ use std::io;
 
 use jiff::Timestamp;
 
+use crate::gate;
 use crate::ledger::{
     CheckResult, Checkpoint, Detail, Entry, Filter, Line, Occasion, Outcome, Tool, net_steps,
 };
@@ -147,7 +148,7 @@ impl Checkpoints {
     ) -> Result<RecordedCheckpoint> {
         let mut locked = self.ledger.lock()?;
         let context = locked.context();
-        crate::gate::open_for_writes(&context)?;
+        gate::open_for_writes(&context)?;
         let standing =
             context.state.current(task).ok_or_else(|| Error::input("there is no such task"))?;
         let mut checkpoint = self.next_checkpoint(&locked, standing, occasion, &[])?;

@@ -11,6 +11,18 @@ use parking_lot::Mutex;
 
 use crate::types::{Error, Result};
 
+/// For a failure that the caller goes on after.
+pub(in crate::workspace) trait OrLog<T> {
+    /// As `Result::ok`, but logs the error at debug level as "cannot `doing`".
+    fn or_log(self, doing: impl Display) -> Option<T>;
+}
+
+impl<T, E: Display> OrLog<T> for Result<T, E> {
+    fn or_log(self, doing: impl Display) -> Option<T> {
+        self.inspect_err(|error| log::debug!("cannot {doing}: {error}")).ok()
+    }
+}
+
 #[derive(Default)]
 pub struct Health {
     /// By what was being done, the error of its latest try.

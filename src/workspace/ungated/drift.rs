@@ -9,13 +9,15 @@ use std::io;
 use parking_lot::Mutex;
 
 use crate::gate::{self, GateContext};
+use crate::inspect::find_secret;
 use crate::ledger::{Detail, DriftFacts, Entry, LastRecorded, Tool};
 use crate::policy::{Zone, task_of_note};
 use crate::tree::{Stat, Time};
-use crate::types::{RelPath, Result, Scope};
+use crate::types::{Content, RelPath, Result, Scope};
 use crate::workspace::recording::{Ledger, Recorder};
 use crate::workspace::storage::staging::STAGING_PREFIX;
 use crate::workspace::storage::{Snapshot, Storage};
+use crate::workspace::threads::health::OrLog;
 use std::sync::Arc;
 
 /// Larger files are hashed and not stored: nobody asked for a copy of them.
@@ -136,7 +138,8 @@ impl Drift {
                 continue;
             }
             // What its owner has closed to this process cannot be compared.
-            let Ok(stat) = self.storage.tree.find(&path) else { continue };
+            let stat = self.storage.tree.find(&path).or_log(format_args!("compare {path}"));
+            let Some(stat) = stat else { continue };
             let recorded = self.ledger.index_as_it_is().last_recorded(worktree.as_ref(), &path)?;
             let is_dir = stat.is_some_and(|stat| stat.is_dir());
             let is_new = |stat: Stat| {
@@ -151,8 +154,8 @@ impl Drift {
                 && is_watched(&context, &path, true)
                 && (scan.is_some() || stat.is_some_and(is_new))
             {
-                let names = self.storage.tree.list(&path).unwrap_or_default();
-                paths.extend(names.into_iter().map(|name| path.join(name)));
+                let names = self.storage.tree.list(&path).or_log(format_args!("list {path}"));
+                paths.extend(names.into_iter().flatten().map(|name| path.join(name)));
             }
             let stat = stat.filter(|_| !is_dir);
             let is_news = recorded.is_some()
@@ -162,7 +165,9 @@ impl Drift {
                 match self.difference(&path, recorded, stat) {
                     Err(error) if error.kind() == io::ErrorKind::StorageFull => Err(error)?,
                     // It has gone again, or cannot be read.
-                    difference => found.extend(difference.ok().flatten()),
+                    difference => {
+                        found.extend(difference.or_log(format_args!("compare {path}")).flatten())
+                    }
                 }
             }
         }
@@ -211,8 +216,8 @@ impl Drift {
         let mut has_secret = false;
         if let Some(now) = now.as_ref().filter(|now| now.stat.size <= LARGEST_STORED) {
             now.store(&self.storage.versions)?;
-            let bytes = crate::types::Content::read(&now.body, 0, LARGEST_STORED as usize)?;
-            has_secret = crate::inspect::find_secret(&bytes).is_some();
+            let bytes = now.body.read(0, LARGEST_STORED as usize)?;
+            has_secret = find_secret(&bytes).is_some();
         }
         // What such a path held before, if anything, the ledger never saw.
         let detail =

@@ -13,6 +13,7 @@ use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use super::drift::millis;
+use crate::git;
 use crate::ledger::Version;
 use crate::policy::Zone;
 use crate::types::{RelPath, Result, SessionId, WorktreeName};
@@ -54,7 +55,7 @@ pub struct GitFileChange {
 fn is_object(path: &RelPath) -> Option<bool> {
     let is_transient = || path.name().ends_with(b".lock") || path.name().starts_with(b"tmp_");
     let is_gits = path.is_in_git_dir() && !is_transient();
-    is_gits.then(|| crate::git::range::is_object(path))
+    is_gits.then(|| git::range::is_object(path))
 }
 
 /// Writes this process's list, and reads those of other sessions.

@@ -26,11 +26,16 @@ pub struct FreeFile {
     pub file: File,
     pub opened_as: RelPath,
     /// Its name as the kernel last gave it, and the state's generation, when it was found free.
-    pub found_free: Mutex<Option<(Vec<u8>, u64)>>,
+    pub found_free: Mutex<Option<FoundFree>>,
     /// It had no name, and a copy of it has been given a governed one.
     pub is_copied: AtomicBool,
     /// Keeps other sessions from writing to it.
     pub shared_memory: Option<Arc<File>>,
+}
+
+pub struct FoundFree {
+    pub name: Vec<u8>,
+    pub generation: u64,
 }
 
 /// What an operation is about: a path, or an open file that may no longer have one.

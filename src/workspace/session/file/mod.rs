@@ -6,6 +6,6 @@ mod save_state;
 mod table;
 
 pub use draft::Draft;
-pub use handle::{FreeFile, Handle, Subject, Target};
-pub use save_state::{StoreCopy, TemporaryFile, TemporaryKind, Verdict};
+pub use handle::{FoundFree, FreeFile, Handle, Subject, Target};
+pub use save_state::{StoreCopy, TemporaryFile, TemporaryKind, Verdict, Waiting};
 pub use table::{FileGuard, Name, OpenFile, OpenFiles, SharedFile, Source};

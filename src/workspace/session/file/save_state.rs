@@ -19,7 +19,7 @@ use super::draft::Draft;
 use crate::gate::Permit;
 use crate::ledger::Entry;
 use crate::policy::Temporary;
-use crate::types::{PlanId, Refusal};
+use crate::types::{PlanId, Refusal, Result};
 use crate::workspace::session::image::Image;
 
 #[derive(Default)]
@@ -43,13 +43,24 @@ pub enum Verdict {
     Lands(Permit),
     ChangesNothing,
     /// It has passed the gates, and a person has to accept it.
-    NeedsReview(Box<(Entry, Refusal)>),
+    NeedsReview(Box<Waiting>),
+}
+
+/// A change that waits for review, and the refusal that its writer is told.
+#[derive(Clone)]
+pub struct Waiting {
+    pub entry: Entry,
+    pub refusal: Refusal,
 }
 
 impl Verdict {
     /// Fails with the refusal of a change that waits for review.
-    pub fn require_no_review(&self) -> crate::types::Result<()> {
-        if let Self::NeedsReview(waiting) = self { Err(waiting.1.clone().into()) } else { Ok(()) }
+    pub fn require_no_review(&self) -> Result<()> {
+        if let Self::NeedsReview(waiting) = self {
+            Err(waiting.refusal.clone().into())
+        } else {
+            Ok(())
+        }
     }
 }
 

@@ -360,7 +360,7 @@ impl Writes {
         let Some((draft, verdict)) = file.save.accepted() else { return Ok(false) };
         if let Verdict::NeedsReview(waiting) = verdict {
             // The writer hears it now, and may write on. What it leaves is recorded at the end.
-            op.recorded = Some(waiting.1.clone());
+            op.recorded = Some(waiting.refusal.clone());
             return verdict.require_no_review().map(|()| false);
         }
         let context = self.workspace.ledger.known_context();

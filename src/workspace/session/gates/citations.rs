@@ -9,6 +9,7 @@ use rustix::fs::FileType;
 
 use crate::gate::{self, Writer};
 use crate::types::{Code, Error, PlanId, Refusal, RelPath, Result};
+use crate::workspace::threads::health::OrLog;
 use crate::workspace::{Caller, Workspace};
 
 const SIDECAR: &[u8] = b".kaiza-plan";
@@ -96,20 +97,16 @@ impl Citations {
             let within = (place != *path || kind.is_dir()).then(|| place.join(SIDECAR));
             // Sidecars that were written through a mount are among the citations already.
             for sidecar in beside.into_iter().chain(within) {
-                match self
-                    .workspace
-                    .tree
-                    .read(&sidecar, 200)
-                    .ok()
-                    .flatten()
-                    .map(|text| self.identify(&text))
-                {
+                let text =
+                    self.workspace.tree.read(&sidecar, 200).or_log(format_args!("read {sidecar}"));
+                match text.flatten().map(|text| self.identify(&text)) {
                     Some(Ok(id)) => claims.push(Ok(id)),
                     Some(Err(Error::Refused(refusal))) => {
                         let reason = format!("{sidecar}:1: {}", refusal.reason);
                         claims.push(Err(Refusal { reason, ..*refusal }));
                     }
-                    Some(Err(_)) | None => {}
+                    Some(Err(error)) => log::debug!("cannot use {sidecar}: {error}"),
+                    None => {}
                 }
             }
         }

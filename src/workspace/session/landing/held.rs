@@ -1,5 +1,6 @@
 //! Landing held changes: the net change of each path is judged, and all land together or none does.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -16,6 +17,7 @@ use crate::workspace::session::image::{Image, tool_that_makes, tool_that_removes
 use crate::workspace::session::refusal::{Effects, Operation};
 use crate::workspace::session::view::View;
 use crate::workspace::storage::body;
+use crate::workspace::threads::health::OrLog;
 use crate::workspace::threads::lock_order::{OrderCheck, Rank};
 use crate::workspace::{Snapshot, Workspace};
 
@@ -83,8 +85,7 @@ impl HeldLander {
         let _order = OrderCheck::new(|| Rank::HeldChanges);
         let _alone = self.one_at_a_time.lock();
         let holds = select();
-        let known: std::collections::HashSet<_> =
-            refused.iter().filter_map(|(_, it)| it.path.clone()).collect();
+        let known: HashSet<_> = refused.iter().filter_map(|(_, it)| it.path.clone()).collect();
         let mut judged = Vec::new();
         for (path, held) in holds.iter().filter(|(path, _)| !known.contains(path)) {
             match self.net_change(op, path, held) {
@@ -105,10 +106,9 @@ impl HeldLander {
         let arrivals = judged.iter().filter_map(|(_, held, net)| net.arrival(held));
         self.lander.land_all(op, &removals.chain(arrivals).collect::<Vec<_>>(), how)?;
         for (path, held, net) in &judged {
-            if let Some((same, image)) = net.same.as_ref().zip(image_of(held))
-                && (self.lander.touch_unchanged(path, same, image, how).is_err()
-                    || same.stat.is_dir())
-            {
+            let Some((same, image)) = net.same.as_ref().zip(image_of(held)) else { continue };
+            let touched = self.lander.touch_unchanged(path, same, image, how);
+            if touched.or_log(format_args!("touch {path}")).is_none() || same.stat.is_dir() {
                 op.add(Effects::changed(path));
             }
         }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::change::Change;
 use crate::ledger::Entry;
-use crate::tree::{Attributes, Identity, Stat, Xattrs};
+use crate::tree::{Attributes, Identity, Stat, Time, Xattrs};
 use crate::types::{Content, Digest, RelPath, Result, SessionId};
 use crate::workspace::commit::{Batch, conflict};
 use crate::workspace::session::gates::Judge;
@@ -19,6 +19,7 @@ use crate::workspace::session::view::View;
 use crate::workspace::session::zones::Zones;
 use crate::workspace::storage::body;
 use crate::workspace::storage::open_real;
+use crate::workspace::threads::health::OrLog;
 use crate::workspace::threads::schedule::Job;
 use crate::workspace::{Snapshot, Workspace};
 
@@ -91,7 +92,8 @@ impl Lander {
                 staged.push(self.add(op, &mut batch, change, &dir.unwrap_or_default(), how)?);
                 let is_repairable = change.image.is_none() && how != LandingKind::GitStep;
                 let read = || workspace.tree.inode(change.path())?.xattrs();
-                xattrs.push(is_repairable.then(|| read().unwrap_or_else(|_| Xattrs::new())));
+                xattrs
+                    .push(is_repairable.then(|| read().or_log("read xattrs").unwrap_or_default()));
             }
             if how == LandingKind::Durable {
                 workspace.versions.sync()?;
@@ -141,7 +143,7 @@ impl Lander {
     }
 
     /// Has a real file show the inode number that the kernel has been given for its image, if any.
-    fn add_alias(&self, real: &Stat, ctime: Option<crate::tree::Time>, image: &Image) {
+    fn add_alias(&self, real: &Stat, ctime: Option<Time>, image: &Image) {
         if image.stat.identity != Identity::default() {
             self.view.aliases.add(real.identity, ctime, &image.stat);
         }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use rustix::fs::RenameFlags;
 
-use super::file::FileGuard;
+use super::file::{FileGuard, Name};
 use super::holds::{Transaction, Until};
 use super::landing::HeldLander;
 use super::parts::Parts;
@@ -76,7 +76,7 @@ impl Moves {
                 self.endings.settle_now(op, file)
             }?;
         }
-        if entries.iter().any(|(file, _)| file.name != super::file::Name::Current) {
+        if entries.iter().any(|(file, _)| file.name != Name::Current) {
             return Err(outdated());
         }
         held.extend(holds.below(to).into_iter().map(|(path, _)| path));

@@ -11,7 +11,7 @@ use crate::ledger::{ChangeFacts, Entry, Facts, FileMode, Tool, Version};
 use crate::policy::Zone;
 use crate::tree::{Attributes, Inode, Owner, Time, Xattrs};
 use crate::types::{Error, RelPath, Result, printable};
-use crate::workspace::session::file::{Draft, FileGuard, Name, Subject, Target};
+use crate::workspace::session::file::{Draft, FileGuard, Name, Source, Subject, Target};
 use crate::workspace::session::free::FreeZones;
 use crate::workspace::session::gates::Admitter;
 use crate::workspace::session::holds::{Held, Shows};
@@ -182,7 +182,7 @@ impl AttributeCalls {
             draft.step = step;
             self.delivery.save_at_once(op, &file.path, &mut draft)?;
         }
-        file.source = Some(crate::workspace::session::file::Source::Image(image.into()));
+        file.source = Some(Source::Image(image.into()));
         self.delivery.restart(file)
     }
 

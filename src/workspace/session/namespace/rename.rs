@@ -20,7 +20,7 @@ use crate::workspace::session::file::{
 };
 use crate::workspace::session::free::FreeZones;
 use crate::workspace::session::gates::Admitter;
-use crate::workspace::session::holds::Shows;
+use crate::workspace::session::holds::{Held, Shows};
 use crate::workspace::session::image::Image;
 use crate::workspace::session::moves::Moves;
 use crate::workspace::session::parts::Parts;
@@ -165,7 +165,7 @@ impl Renames {
             self.endings.finish(op, &mut source, None)?;
         }
         // A file that a step holds, or a new one that waits for review, is not in the real tree either.
-        let is_only_held = |held: Arc<crate::workspace::session::holds::Held>| {
+        let is_only_held = |held: Arc<Held>| {
             let is_file = matches!(&held.shows, Shows::Image(image) if !image.stat.is_dir());
             is_file && (held.transaction().is_some() || held.base.is_none())
         };

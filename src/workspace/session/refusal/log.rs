@@ -26,8 +26,13 @@ pub struct RefusalLog {
     floods: Mutex<HashMap<Sameness, Flood>>,
 }
 
-/// The refusal, the program, and the hash of the change.
-type Sameness = (Refusal, String, Digest);
+/// What two refusals must have in common to share an entry.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Sameness {
+    refusal: Refusal,
+    program: String,
+    change: Digest,
+}
 
 struct Flood {
     entry: Entry,
@@ -71,7 +76,7 @@ impl RefusalLog {
     /// Records a refusal now, or later with its repeats or when the ledger can take it.
     pub fn record(&self, entry: Entry, refusal: &Refusal) {
         let program = entry.actor.as_ref().map(|actor| actor.program.clone()).unwrap_or_default();
-        let sameness = (refusal.clone(), program, review_mark(&entry));
+        let sameness = Sameness { refusal: refusal.clone(), program, change: review_mark(&entry) };
         let since = self.workspace.schedule.now();
         let mut floods = self.floods.lock();
         if let Some(flood) = floods.get_mut(&sameness) {
@@ -89,7 +94,7 @@ impl RefusalLog {
 
     /// Records an entry. If the ledger cannot take it, it counts among the repeats that are to come.
     fn record_or_owe(&self, sameness: &Sameness, entry: Entry) {
-        let refusal = &sameness.0;
+        let refusal = &sameness.refusal;
         let count = entry.count.unwrap_or(1);
         let recorded = self.record_now(vec![(entry, refusal.clone())], refusal).map(drop);
         // While the ledger is broken, `status` says so already.

@@ -8,7 +8,7 @@ use crate::ledger::{ChangeFacts, Entry};
 use crate::tree::Inode;
 use crate::types::{AnyDigest, Content, Digest, Error, Refusal, RelPath, Result};
 use crate::workspace::commit::{conflict, promise};
-use crate::workspace::session::file::{Draft, FileGuard, Name, Source, Verdict};
+use crate::workspace::session::file::{Draft, FileGuard, Name, Source, Verdict, Waiting};
 use crate::workspace::session::gates::Judge;
 use crate::workspace::session::holds::{Held, Shows, Until};
 use crate::workspace::session::image::{Image, tool_that_makes};
@@ -133,10 +133,9 @@ impl Delivery {
                 &change(&permit, draft).entry(&workspace.versions)?,
             ) {
                 Err(Error::Refused(refusal)) => {
-                    return Ok(Verdict::NeedsReview(Box::new((
-                        std::mem::take(&mut op.tried),
-                        *refusal,
-                    ))));
+                    let waiting =
+                        Waiting { entry: std::mem::take(&mut op.tried), refusal: *refusal };
+                    return Ok(Verdict::NeedsReview(Box::new(waiting)));
                 }
                 answer => answer?,
             }
@@ -234,9 +233,9 @@ impl Delivery {
             }
             (_, Some(step)) => return hold(draft, Until::Commit(step), None),
             (Verdict::NeedsReview(waiting), None) => {
-                let line = self.record_waiting(path, &waiting.0, &waiting.1)?;
-                self.repair.note_refused(&draft.author, &waiting.0, &waiting.1);
-                op.recorded = Some(waiting.1.clone());
+                let line = self.record_waiting(path, &waiting.entry, &waiting.refusal)?;
+                self.repair.note_refused(&draft.author, &waiting.entry, &waiting.refusal);
+                op.recorded = Some(waiting.refusal.clone());
                 op.add(Effects::changed(path));
                 self.workspace.schedule.add(Job::CheckReviews, REVIEW_POLL);
                 return hold(draft, Until::Review(line), None);

@@ -8,8 +8,11 @@ use rustix::io::Errno;
 
 use super::delivery::Delivery;
 use crate::ledger::{Entry, Tool};
+use crate::tree::Stat;
 use crate::types::{Error, Refusal, RelPath, Result};
-use crate::workspace::commit::{is_conflict, is_outdated, refusal_if_lasting, refusal_of};
+use crate::workspace::commit::{
+    is_conflict, is_outdated, outdated, refusal_if_lasting, refusal_of,
+};
 use crate::workspace::session::file::{FileGuard, Name, SharedFile, Source, Verdict};
 use crate::workspace::session::holds::Shows;
 use crate::workspace::session::image::Image;
@@ -18,6 +21,7 @@ use crate::workspace::session::refusal::{Effects, Operation, Runner};
 use crate::workspace::session::temporary;
 use crate::workspace::session::view::View;
 use crate::workspace::storage::open_real;
+use crate::workspace::threads::health::OrLog;
 use crate::workspace::threads::schedule::Job;
 use crate::workspace::{Caller, Workspace};
 
@@ -46,8 +50,13 @@ pub struct Endings {
     runner: Arc<Runner>,
     lander: Arc<Lander>,
     delivery: Arc<Delivery>,
-    /// The accepted saves that could not land, and the pause before their next try.
-    retries: Mutex<(Vec<SharedFile>, Duration)>,
+    retries: Mutex<Retries>,
+}
+
+/// The accepted saves that could not land, and the pause before their next try.
+struct Retries {
+    files: Vec<SharedFile>,
+    pause: Duration,
 }
 
 impl Endings {
@@ -64,7 +73,7 @@ impl Endings {
             runner,
             lander,
             delivery,
-            retries: Mutex::new((Vec::new(), FIRST_RETRY)),
+            retries: Mutex::new(Retries { files: Vec::new(), pause: FIRST_RETRY }),
         }
     }
 
@@ -152,7 +161,7 @@ impl Endings {
                 && reapplies < MOST_REAPPLIES
             {
                 file.save.edit(None);
-                if self.judge(op, file, by, true).is_ok() {
+                if self.judge(op, file, by, true).or_log("reapply appends").is_some() {
                     continue;
                 }
                 // The promise stands, though the appends cannot be moved.
@@ -185,8 +194,8 @@ impl Endings {
     pub fn read_from_draft(&self, file: &mut FileGuard, is_held: bool) {
         let Some(draft) = file.save.draft() else { return };
         let real = draft.base.as_ref().filter(|_| !is_held && file.handles > 0).and_then(|base| {
-            let real = open_real(&self.workspace.tree, &file.path).ok()?;
-            let is_it = crate::tree::Stat::of(&real).ok()?.identity == base.stat.identity;
+            let real = open_real(&self.workspace.tree, &file.path).or_log("reopen a save")?;
+            let is_it = Stat::of(&real).ok()?.identity == base.stat.identity;
             is_it.then(|| Source::Real(Arc::new(real), base.stat.identity))
         });
         let source =
@@ -220,7 +229,7 @@ impl Endings {
             file.save.begin_temporary(draft, temporary);
         } else if file.source.is_none() {
             // It was new. Its handles are left with an empty file that no path leads to.
-            let stat = crate::tree::Stat { size: 0, ..stat };
+            let stat = Stat { size: 0, ..stat };
             file.source = Some(Source::Image(
                 Image::new(stat, Default::default(), Default::default()).into(),
             ));
@@ -288,10 +297,10 @@ impl Endings {
             return Ok(());
         }
         let mut retries = self.retries.lock();
-        if !retries.0.iter().any(|other| Arc::ptr_eq(other, &file.shared())) {
-            retries.0.push(file.shared());
+        if !retries.files.iter().any(|other| Arc::ptr_eq(other, &file.shared())) {
+            retries.files.push(file.shared());
         }
-        self.workspace.schedule.add(Job::RetryLandings, retries.1);
+        self.workspace.schedule.add(Job::RetryLandings, retries.pause);
         finished
     }
 
@@ -305,7 +314,7 @@ impl Endings {
             file.pause(Duration::from_micros(50));
         }
         if was_current && file.name != Name::Current {
-            return Err(crate::workspace::commit::outdated());
+            return Err(outdated());
         }
         self.settle_now(op, file)
     }
@@ -355,16 +364,16 @@ impl Endings {
     /// Tries again the accepted saves that could not land.
     pub fn retry(&self) {
         let mut retries = self.retries.lock();
-        let files = std::mem::take(&mut retries.0);
-        retries.1 = LONGEST_RETRY.min(retries.1 * 2);
+        let files = std::mem::take(&mut retries.files);
+        retries.pause = LONGEST_RETRY.min(retries.pause * 2);
         drop(retries);
         for file in files {
             let path = file.lock().path.clone();
             self.run_unattended(&path, |op| self.settle_now(op, &mut self.view.files.lock(&file)));
         }
         let mut retries = self.retries.lock();
-        if retries.0.is_empty() {
-            retries.1 = FIRST_RETRY;
+        if retries.files.is_empty() {
+            retries.pause = FIRST_RETRY;
         }
     }
 
@@ -384,7 +393,7 @@ impl Endings {
 
     /// Ends every save, at the session's end. What cannot land stays in the journal.
     pub fn finish_all(&self) -> Result<()> {
-        let mut files = std::mem::take(&mut self.retries.lock().0);
+        let mut files = std::mem::take(&mut self.retries.lock().files);
         let paths = self.view.files.below(&RelPath::ROOT).into_iter();
         files.extend(paths.filter_map(|path| Some(self.view.files.get(&path)?.shared())));
         let mut result = Ok(());

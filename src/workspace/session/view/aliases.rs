@@ -15,12 +15,18 @@ struct Alias {
     born: i64,
     /// Unknown until the rename that sets it is done.
     real_ctime: Option<Time>,
-    shown: (Identity, Time),
+    shown_identity: Identity,
+    shown_ctime: Time,
 }
 
 impl Aliases {
     pub fn add(&self, real: Identity, real_ctime: Option<Time>, shown: &Stat) {
-        let alias = Alias { born: real.born, real_ctime, shown: (shown.identity, shown.ctime) };
+        let alias = Alias {
+            born: real.born,
+            real_ctime,
+            shown_identity: shown.identity,
+            shown_ctime: shown.ctime,
+        };
         self.0.write().insert(real.ino, alias);
     }
 
@@ -35,9 +41,9 @@ impl Aliases {
         if let Some(alias) = self.0.read().get(&stat.identity.ino)
             && alias.born == stat.identity.born
         {
-            stat.identity = alias.shown.0;
+            stat.identity = alias.shown_identity;
             if alias.real_ctime.is_none_or(|ctime| ctime == stat.ctime) {
-                stat.ctime = alias.shown.1;
+                stat.ctime = alias.shown_ctime;
             }
         }
         stat

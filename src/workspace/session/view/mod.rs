@@ -14,7 +14,7 @@ use super::file::{Name, OpenFile, OpenFiles, Subject, Target};
 use super::holds::{Holds, Shows};
 use super::image::Image;
 use crate::tree::{Dir, Identity, Inode, Owner, Stat, Time, Xattrs};
-use crate::types::{Content, RelPath, Result};
+use crate::types::{Content, Error, RelPath, Result};
 use crate::workspace::storage::staging::STAGING_PREFIX;
 use crate::workspace::{SECRET_FILE, Snapshot, Workspace};
 
@@ -138,7 +138,7 @@ impl View {
         let held: Vec<_> =
             held.filter_map(|(path, _)| Some((self.holds.get(&path)?, path))).collect();
         let is_held = self.is_held(dir);
-        let real = match self.workspace.tree.list(dir).map_err(crate::types::Error::from) {
+        let real = match self.workspace.tree.list(dir).map_err(Error::from) {
             Err(error) if is_held && error.is_absent() => Vec::new(),
             real => real?,
         };
