@@ -7,8 +7,8 @@ use crate::plan::Kind;
 use crate::state::{Standing, State};
 use crate::types::{Code, PlanId, Refusal, Role};
 
-/// The nearest usable citation, or else all of the session's usable plans. Where none is usable,
-/// the nearest says why.
+/// The plans that a request may be judged under: the nearest usable citation, or else all of the
+/// session's usable plans. If none is usable, fails with the nearest one's refusal.
 pub(super) fn cited<'a>(
     state: &'a State,
     writer: &Writer,
@@ -42,7 +42,7 @@ fn own(state: &State, writer: &Writer) -> impl Iterator<Item = PlanId> {
     writer.plans.iter().copied().chain(proposed.map(Standing::id))
 }
 
-/// The plan that now stands for `id`, if this session may cite it.
+/// Returns plan `id`, or the one that has replaced it, if this session may cite it.
 pub fn usable<'a>(
     state: &'a State,
     writer: &Writer,
@@ -90,6 +90,7 @@ pub(super) fn working_on<'a>(
     Err(Refusal::new(Code::PlanCitationMissing, reason, hint).under(standing.id()))
 }
 
+/// The refusal for a request that cites no plan.
 pub(super) fn missing(writer: &Writer) -> Refusal {
     let hint = if writer.confined {
         "Propose one with `kaizafs plan new --purpose TEXT --scope PATH`, and wait for its approval."

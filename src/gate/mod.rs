@@ -27,19 +27,19 @@ use crate::sign::Secret;
 use crate::state::{Standing, State};
 use crate::types::{Code, PlanId, Refusal, RelPath, Result, Role, SessionId};
 
-/// Everything that decisions are made under.
+/// All that the gates decide by: the state folded from the ledger, and the compiled content rules.
 #[derive(Clone)]
 pub struct GateContext {
     pub state: State,
     pub rules: Arc<Rules>,
-    /// Why no write can be trusted, if the ledger or the policy cannot be.
+    /// The refusal that every governed write gets while the ledger or the policy cannot be trusted.
     pub fault: Option<Refusal>,
     /// The key of this device's keyed hashes.
     pub hash_key: Option<Secret>,
 }
 
 impl GateContext {
-    /// Before the first entry.
+    /// The context of a ledger with no entries.
     pub fn empty(hash_key: Option<Secret>) -> Result<Self> {
         let state = State::default();
         let rules = Arc::new(Rules::compile(&state.policy.rules)?);
@@ -47,7 +47,7 @@ impl GateContext {
     }
 }
 
-/// The session that asks.
+/// The session that asks for a change.
 #[derive(Clone, Debug, Default, serde::Serialize, serde::Deserialize)]
 pub struct Writer {
     pub session: SessionId,
@@ -58,9 +58,10 @@ pub struct Writer {
     pub confined: bool,
 }
 
+/// What a request does to its path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Act {
-    /// Make it, or change what it holds.
+    /// Make it, or change its content.
     Write,
     Remove,
     /// Be either end of a rename.
@@ -71,28 +72,29 @@ pub enum Act {
     Touch,
 }
 
+/// One change to one path, as gates 1 to 3 see it.
 pub struct Request<'a> {
     /// The workspace's root, or that of a worktree nested in it.
     pub root: &'a RelPath,
-    /// From `root`.
+    /// Relative to `root`.
     pub path: &'a RelPath,
     pub kind: rustix::fs::FileType,
     pub act: Act,
     /// The citations on the path and on each directory above it, nearest first.
     pub citations: &'a [Result<PlanId, Refusal>],
-    /// What is wrong with kaizafs's files in the tree, for one who cites this plan or none.
+    /// Checks kaizafs's own files in the tree, given the cited plan, and refuses if one is damaged.
     pub damage: &'a dyn Fn(Option<PlanId>) -> Option<Refusal>,
     pub now: Timestamp,
 }
 
 impl Request<'_> {
-    /// Whether it asks no more of a directory than reaching the paths below it does.
+    /// Whether it only makes, removes or touches a directory, as work on the paths below it must.
     fn only_makes_way(&self) -> bool {
         self.kind.is_dir() && matches!(self.act, Act::Write | Act::Remove | Act::Touch)
     }
 }
 
-/// Gates 1 to 3.
+/// Puts a request to gates 1 to 3.
 pub fn admit(
     context: &GateContext,
     writer: &Writer,
@@ -146,7 +148,7 @@ fn decide(context: &GateContext, writer: &Writer, request: &Request) -> Result<A
     if let Some(damage) = (request.damage)(Some(standing.id())) {
         return Err(damage);
     }
-    // A directory or a time holds nothing to review.
+    // Directories and timestamps have no content for a person to review.
     let trivial = zone == Zone::Review && (request.kind.is_dir() || request.act == Act::Touch);
     let treated_as = if trivial { Zone::Governed } else { zone };
     let admission = Admission::new(context, place, treated_as, Some(standing));
@@ -175,8 +177,8 @@ pub fn admit_inert(
         .then(|| Admission::new(context, (&RelPath::ROOT, path), Zone::Protected, None))
 }
 
-/// Admits git's copying of the current commit into a nested worktree, or its clearing one away.
-/// `place` is the worktree's root and the whole path.
+/// Admits git's checking out of a nested worktree, or its removing one, without a plan. `place` is
+/// the worktree's root and the path from the workspace's root.
 pub fn admit_checkout(
     context: &GateContext,
     writer: &Writer,
@@ -186,7 +188,7 @@ pub fn admit_checkout(
     allowed.then(|| Admission::new(context, place, Zone::Governed, None).of_checkout())
 }
 
-/// Even free zones and temporary files are closed to an auditor.
+/// Refuses an auditor, who may not change even free zones and temporary files.
 pub fn may_change_anything(role: Role) -> Result<(), Refusal> {
     match role {
         Role::Auditor => Err(role_violation(role, "change anything")),
@@ -198,6 +200,7 @@ fn open_to_this_device(context: &GateContext) -> Result<(), Refusal> {
     open_for_writes(context).and_then(|()| require_admitted(&context.state))
 }
 
+/// Refuses if the workspace is not set up, or its ledger or policy cannot be trusted.
 pub fn open_for_writes(context: &GateContext) -> Result<(), Refusal> {
     match (&context.fault, context.state.trust) {
         (Some(fault), _) => Err(fault.clone()),

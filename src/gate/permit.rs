@@ -13,7 +13,7 @@ use crate::policy::{Zone, task_of_note};
 use crate::state::{Ending, Standing};
 use crate::types::{AnyDigest, Code, Digest, Level, PlanId, Refusal, RelPath};
 
-/// A request that has passed gates 1 to 3.
+/// Proof that a request has passed gates 1 to 3.
 #[derive(Clone, Debug)]
 pub struct Admission {
     receipt: Receipt,
@@ -23,7 +23,7 @@ pub struct Admission {
     made: Instant,
 }
 
-/// Proof that a change has passed gates 1 to 4. Only this module's functions make one.
+/// Proof that a change has passed gates 1 to 4. Only `gate` can make one.
 #[derive(Clone, Debug)]
 pub struct Permit(pub(super) Receipt);
 
@@ -41,15 +41,16 @@ pub struct Receipt {
     pub(super) needs_review: bool,
     /// The path is in a free zone, so the ledger leaves the change out.
     pub(super) free: bool,
-    /// The state's generation and the plan's expiry. A permit with none holds whatever happens.
+    /// The state's generation and the plan's expiry, which limit the permit. `None` is no limit.
     pub(super) valid: Option<(u64, Option<Timestamp>)>,
-    /// It is a task's work, as its notes and an undo are not.
+    /// The change is a task's work, and not to its notes or part of an undo.
     pub(super) is_work: bool,
     /// The phase that was open.
     pub(super) phase: Option<String>,
 }
 
-/// Whether the end of a phase, or of the task, vouches for the task's files as they then are.
+/// Whether no change may land once its phase or task has ended. That holds above L0, for a plan
+/// with phases or checks.
 pub fn end_is_final(standing: &Standing) -> bool {
     let plan = standing.plan();
     standing.level > Level::L0 && !(plan.phases.is_empty() && plan.checks.is_empty())
@@ -64,7 +65,8 @@ pub fn mark(finding: &Finding) -> Digest {
     ))
 }
 
-/// The mark of a line in a file that git ignores is keyed, like the file's hash.
+/// Whether an approver has accepted this finding at this path. The mark may be plain or, in a file
+/// that git ignores, keyed.
 fn is_accepted(context: &GateContext, path: &RelPath, mark: Digest) -> bool {
     let keyed = context.hash_key.as_ref().map(|key| AnyDigest::from(key.keyed(&mark)));
     keyed
@@ -125,7 +127,7 @@ impl Admission {
         self.receipt.plan
     }
 
-    /// Whether gate 4 has anything to say.
+    /// Whether gate 4 applies. Free zones, operators and a worktree's checkout are exempt.
     pub fn judges_content(&self) -> bool {
         self.zone != Zone::Free && self.kind != Kind::Operator && !self.receipt.checkout
     }
@@ -134,12 +136,12 @@ impl Admission {
         self.receipt.is_current(context)
     }
 
-    /// Whether it is of the same moment, so that the files behind it need not be looked at again.
+    /// Whether it is so fresh that the sidecars and plan files need not be checked again.
     pub fn is_recent(&self) -> bool {
         self.made.elapsed() < Duration::from_millis(1)
     }
 
-    /// Gate 4, given what the change adds.
+    /// Gate 4: refuses the first finding that must be refused, and makes warnings of the others.
     pub fn judge(&self, context: &GateContext, findings: &[Finding]) -> Result<Permit, Refusal> {
         let mut receipt = self.receipt.clone();
         for finding in findings.iter().filter(|_| self.judges_content()) {
@@ -168,7 +170,7 @@ impl Admission {
         Ok(Permit(receipt))
     }
 
-    /// For a change that adds no content.
+    /// Skips gate 4, for a change that adds no content.
     pub fn without_content(self) -> Permit {
         Permit(self.receipt)
     }
@@ -192,7 +194,7 @@ impl Receipt {
         })
     }
 
-    /// Writes into the entry what it was judged under.
+    /// Adds to an entry the plan, the statements and the warnings that it was judged under.
     pub fn endorse(&self, entry: Entry) -> Entry {
         let entry = Entry {
             plan_hash: self.plan,
@@ -214,12 +216,12 @@ impl Permit {
         &self.0
     }
 
-    /// The permit for giving back what this one's change took away from its path.
+    /// The permit for restoring the file that this permit's change removed.
     pub fn for_repair(&self) -> Self {
         Self(Receipt { warnings: Vec::new(), needs_review: false, valid: None, ..self.0.clone() })
     }
 
-    /// The same, once the writer has been told of the verdict. No later statement takes it back.
+    /// Makes the permit outlast later statements, because the writer has been told of the verdict.
     pub fn promised(self) -> Self {
         Self(Receipt { valid: None, ..self.0 })
     }
@@ -274,7 +276,7 @@ impl Permit {
         self.0.is_current(context)
     }
 
-    /// Writes into the entry what it was judged under.
+    /// As [`Receipt::endorse`].
     pub fn endorse(&self, entry: Entry) -> Entry {
         self.0.endorse(entry)
     }

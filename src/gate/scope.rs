@@ -25,11 +25,13 @@ pub fn zone(policy: &Policy, path: &RelPath, kind: FileType) -> Zone {
     if zone != Zone::Sealed && kind.is_symlink() && redirects() { Zone::Protected } else { zone }
 }
 
+/// Whether the path is a Markdown file directly in one of the folders for proposals.
 pub fn is_proposal(path: &RelPath) -> bool {
     let is_markdown = path.as_path().extension().is_some_and(|end| end.eq_ignore_ascii_case("md"));
     is_markdown && PROPOSALS.iter().any(|dir| path.parent().as_bytes() == dir.as_bytes())
 }
 
+/// Whether the request changes a proposal, or makes or removes a directory that leads to them.
 pub(super) fn is_proposing(request: &Request) -> bool {
     match request.kind {
         FileType::RegularFile => is_proposal(request.path),
@@ -41,6 +43,7 @@ pub(super) fn is_proposing(request: &Request) -> bool {
     }
 }
 
+/// Refuses a change to a sealed path, or one that would take the approved plans' directory away.
 pub(super) fn require_unsealed(zone: Zone, request: &Request) -> Result<(), Refusal> {
     let above_plans =
         request.root.is_root() && RelPath::ROOT.join("docs/plans").is_within(request.path);
@@ -55,6 +58,7 @@ pub(super) fn require_unsealed(zone: Zone, request: &Request) -> Result<(), Refu
     Err(Refusal::new(Code::Immutable, reason, hint))
 }
 
+/// Refuses a request that lies outside the plan's scope or its open phase, or above its level.
 pub fn reach(
     policy: &Policy,
     standing: &Standing,
@@ -123,8 +127,8 @@ pub fn reach(
     Ok(())
 }
 
-/// A directory, a link or a hidden file among a task's notes could make other programs run code,
-/// and agents take some files for instructions wherever they lie.
+/// Refuses a task's note unless it is an ordinary file with a harmless name. Anything else could
+/// make other programs run code, or be loaded by an agent as instructions.
 pub fn require_plain_note(policy: &Policy, path: &RelPath, kind: FileType) -> Result<(), Refusal> {
     let name = path.name();
     let reason = if !kind.is_file() || name.starts_with(b".") {
@@ -139,6 +143,7 @@ pub fn require_plain_note(policy: &Policy, path: &RelPath, kind: FileType) -> Re
     Err(Refusal::new(Code::Immutable, reason, "Choose another name."))
 }
 
+/// Lists the first five entries of a scope.
 fn summary(entries: &[String]) -> String {
     match entries.split_at_checked(5) {
         Some((first, rest)) if !rest.is_empty() => {

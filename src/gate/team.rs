@@ -4,6 +4,7 @@ use super::Request;
 use crate::state::{Standing, State, plan_path};
 use crate::types::{Code, Refusal};
 
+/// Refuses unless an approver has admitted this device.
 pub fn require_admitted(state: &State) -> Result<(), Refusal> {
     if state.term.devices.contains_key(&state.device) {
         return Ok(());
@@ -12,6 +13,7 @@ pub fn require_admitted(state: &State) -> Result<(), Refusal> {
     Err(Refusal::new(Code::RoleViolation, "This device is not admitted to write.", hint))
 }
 
+/// Refuses if the task was handed off, or another device has its lock.
 pub fn require_lock(state: &State, standing: &Standing) -> Result<(), Refusal> {
     let Some(lock) = state.term.locks.get(&standing.task()) else { return Ok(()) };
     let id = standing.id().short();
@@ -36,6 +38,7 @@ fn lacks_approval(standing: &Standing, reason: &str, who: &str) -> Refusal {
     Refusal::new(Code::PlanNotApproved, reason, hint).under(standing.id())
 }
 
+/// Refuses a plan that came by sync, unless it is approved here too or the policy waives that.
 pub(super) fn require_registered(state: &State, standing: &Standing) -> Result<(), Refusal> {
     if standing.registered || state.policy.auto_register_plans {
         return Ok(());
@@ -44,7 +47,7 @@ pub(super) fn require_registered(state: &State, standing: &Standing) -> Result<(
     Err(lacks_approval(standing, reason, "On this device, an approver"))
 }
 
-/// Whether one of the plan's approvers answers for this path on this device.
+/// Refuses unless the policy lets one of the plan's approvers approve this path on this device.
 pub(super) fn require_approver(
     state: &State,
     standing: &Standing,

@@ -1,5 +1,5 @@
-//! Permits that rest on something decided earlier: an approver's statement, or a journalled verdict.
-//! Each is checked against the state, so that naming a statement or storing a receipt proves nothing.
+//! Permits that rest on an earlier decision: an approver's statement, or a journalled verdict. Each
+//! is checked against the state, since anyone can name a statement or store a receipt.
 
 use std::collections::BTreeSet;
 
@@ -26,7 +26,7 @@ fn not_signed_for() -> Refusal {
 }
 
 impl Warrant {
-    /// For landing the refused change, made under `plan`, that this statement accepts.
+    /// The warrant to land the refused change, made under `plan`, that this statement accepts.
     pub fn of_accept(
         context: &GateContext,
         statement: Digest,
@@ -38,7 +38,7 @@ impl Warrant {
         Ok(Self { statement, plan, paths: Some([path.clone()].into()) })
     }
 
-    /// For the steps of the undo that this statement signs for.
+    /// The warrant to take the steps of the undo that this statement signs for.
     pub fn of_undo(context: &GateContext, statement: Digest, store: &Store) -> Result<Self> {
         let Some(Act::Undo { steps }) = context.state.answer_with_id(statement) else {
             return Err(not_signed_for().into());
@@ -47,7 +47,7 @@ impl Warrant {
         Ok(Self { statement, plan: None, paths: Some(paths) })
     }
 
-    /// For taking in the handed-off work of a task whose lock this device holds.
+    /// The warrant to take in a task's handed-off work, if this device has the task's lock.
     pub fn of_task_lock(context: &GateContext, plan: PlanId) -> Result<Self> {
         let state = &context.state;
         let lock = state.plans.get(&plan).and_then(|it| state.term.locks.get(&it.task()));
@@ -69,8 +69,8 @@ impl Warrant {
     }
 }
 
-/// The permit that a journalled receipt stands for, if the gates can have given it. Its plan may
-/// have ended since: a verdict that `close` has returned stands.
+/// Turns a journalled receipt back into a permit, if the gates can have given it. Its plan may have
+/// ended since: a verdict that `close` has returned stands.
 pub fn redeem(context: &GateContext, receipt: Receipt) -> Result<Permit, Refusal> {
     let state = &context.state;
     let within = receipt.root.as_ref().and_then(|root| receipt.path.relative_to(root));
