@@ -8,6 +8,7 @@ use parking_lot::{Condvar, Mutex};
 use crate::types::RelPath;
 use crate::workspace::threads::lock_order::{OrderCheck, Rank};
 
+/// How a request claims its paths: shared with other users, or alone.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Access {
     Use,
@@ -26,6 +27,7 @@ struct State {
     count: u64,
 }
 
+/// A request's claim, which ends when it is dropped.
 #[must_use]
 pub struct Claim<'a> {
     claims: &'a Claims,
@@ -49,7 +51,8 @@ impl State {
 }
 
 impl Claims {
-    /// Waits until the paths can be had. `paths` is asked again after each rename that moves one.
+    /// Claims paths, waiting for any rename that moves them. A rename also waits for earlier claims
+    /// on them. `paths` is asked again after each wait, since they may have moved.
     pub fn claim(&self, access: Access, paths: impl Fn() -> [Option<RelPath>; 2]) -> Claim<'_> {
         let order = OrderCheck::new(|| Rank::Claim);
         let mut state = self.state.lock();

@@ -1,4 +1,4 @@
-//! Changes that are asked about, or handed over whole, instead of being made call by call.
+//! Whole edits, for hooks and MCP: predicting the gates' answer, and saving a file in one call.
 
 use std::sync::Arc;
 
@@ -92,8 +92,8 @@ impl Edits {
         Ok(())
     }
 
-    /// What gates 1 to 4 would say, with no change made. No admission means that none is needed.
-    /// With `record`, a refusal goes into the ledger as if the edit had been tried.
+    /// Asks gates 1 to 4 about an edit without making it. `None` means that it needs no admission,
+    /// or that the answer waits for the content. With `record`, a refusal goes into the ledger.
     pub fn foresee(
         &self,
         caller: &Caller,
@@ -197,7 +197,7 @@ impl Edits {
                 let written = self.writes.write(caller, &handle, Some(offset), rest)?;
                 rest = rest.get(written..).unwrap_or_default();
             }
-            // This lands it now, so that gate 5's answer is heard too.
+            // Land it now, so that the caller hears of a conflict too.
             self.writes.close(caller, &handle, Closing::Last)?;
             self.writes.sync(caller, &handle, true)
         };

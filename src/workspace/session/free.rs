@@ -24,6 +24,7 @@ use crate::workspace::storage::Metadata;
 use crate::workspace::storage::open_real;
 use crate::workspace::{Body, Caller, Workspace};
 
+/// Makes changes in free zones, and checks that an open file has not left them.
 pub struct FreeZones {
     workspace: Arc<Workspace>,
     zones: Arc<Zones>,
@@ -57,8 +58,8 @@ impl FreeZones {
         Self { workspace, zones, view, runner, admitter, held, shared_memory, linked }
     }
 
-    /// Whether the caller's change to this path goes straight to the disk. A git step holds even its
-    /// changes to free files, so that it can be dropped whole.
+    /// Whether the caller's change to this path goes straight to the disk. A git step holds even
+    /// its changes to free files, so that it can be dropped whole.
     pub(super) fn is_direct(&self, caller: &Caller, path: &RelPath, kind: FileType) -> bool {
         self.zones.is_free(path, kind)
             && !self.view.covers(path)
@@ -66,7 +67,7 @@ impl FreeZones {
             && self.view.holds.step_of(caller, path).is_none()
     }
 
-    /// Comes before each change in a free zone.
+    /// Checks that the session may change a free path, and backs it up if it is one of git's.
     pub(super) fn before_change(&self, path: &RelPath) -> Result<()> {
         self.admitter.require_may_change()?;
         self.workspace.git_backup.before_change(path)
@@ -88,8 +89,8 @@ impl FreeZones {
         call(&dir).inspect(|_| self.view.note_real_naming(&dir))
     }
 
-    /// Opens a real file with `open`, which is given the flags that matter to it. Appending is decided
-    /// for each write, because the kernel also writes mapped pages through any handle.
+    /// Opens a real file with `open`, which is given the flags that matter to it. Appending is
+    /// decided for each write, because the kernel also writes mapped pages through any handle.
     pub(super) fn open(
         &self,
         path: &RelPath,
@@ -106,8 +107,8 @@ impl FreeZones {
         })
     }
 
-    /// Two mounts cannot share the pages of a mapping, and SQLite corrupts a database if its
-    /// `-shm` file is not shared. So one session at a time may write to one.
+    /// Claims a SQLite `-shm` file for this session, or fails with EBUSY. Two mounts cannot share a
+    /// mapping's pages, and without that SQLite corrupts its database.
     fn claim_shared_memory(&self, path: &RelPath) -> Result<Arc<File>> {
         let mut claims = self.shared_memory.lock();
         claims.retain(|_, claim| claim.strong_count() > 0);
@@ -120,8 +121,8 @@ impl FreeZones {
         Ok(claim)
     }
 
-    /// The real file, for changing it. That is refused once the file is no longer in a free zone,
-    /// whoever has moved it or changed the policy.
+    /// Returns the real file for a change. Refuses once it is no longer in a free zone, whoever has
+    /// moved it or changed the policy.
     pub(super) fn writable<'a>(&self, caller: &Caller, free: &'a FreeFile) -> Result<&'a File> {
         let Some(path) = self.governed_name(free)? else { return Ok(&free.file) };
         let reason =
@@ -131,14 +132,14 @@ impl FreeZones {
         self.runner.run(caller, Tool::Write, |_| Err(refusal.clone().into()))
     }
 
-    /// The path to name in a refusal, if an open file is not free now. The kernel knows where it is.
+    /// The path to name in a refusal, if an open file is no longer in a free zone.
     fn governed_name(&self, free: &FreeFile) -> Result<Option<RelPath>> {
         let name_of = |link| std::fs::read_link(link).map(|name| name.into_os_string().into_vec());
         if free.is_copied.load(Ordering::Relaxed) {
             return Ok(Some(free.opened_as.clone()));
         }
         let generation = self.workspace.context()?.state.generation;
-        // A name that is too long to be told leaves the one that it was opened by.
+        // If the kernel cannot give the name, the one that it was opened by counts.
         let name = name_of(Inode(&free.file).path()).unwrap_or_default();
         let mut found_free = free.found_free.lock();
         if found_free
@@ -231,8 +232,8 @@ impl FreeZones {
         Ok(copy.rename_to(path.name())?)
     }
 
-    /// The real file, for a change that is made through a handle whose name may be gone. One that is
-    /// open for reading only may still have a governed name.
+    /// As `writable`, through a handle that may be read-only. Fails with ESTALE if such a handle's
+    /// file may have a governed name too.
     pub(super) fn alterable<'a>(
         &self,
         caller: &Caller,

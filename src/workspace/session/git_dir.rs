@@ -9,7 +9,7 @@ use crate::workspace::Workspace;
 
 pub struct GitDir<'a> {
     tree: &'a Tree,
-    /// The worktree's own directory, which has its HEAD and its index.
+    /// The git directory of one worktree, with its HEAD and its index.
     dir: RelPath,
 }
 
@@ -20,7 +20,7 @@ impl<'a> GitDir<'a> {
         Self { tree: if is_here { &workspace.tree } else { &workspace.storage.primary }, dir }
     }
 
-    /// That of the nearest repository above a path, if it lies in the workspace.
+    /// The git directory of the nearest repository above a path, if it lies in the workspace.
     pub fn above(workspace: &'a Workspace, zones: &Zones, path: &RelPath) -> Option<Self> {
         let tree = &workspace.tree;
         let (root, found) = path.ancestors().skip(1).find_map(|root| {
@@ -47,7 +47,7 @@ impl<'a> GitDir<'a> {
         self.tree.find(&self.dir.join(name)).is_ok_and(|found| found.is_some())
     }
 
-    /// The text of a small file of the worktree's own.
+    /// The trimmed text of a small file in this directory.
     pub fn read(&self, name: &str) -> Option<String> {
         self.read_at(&self.dir.join(name))
     }

@@ -9,7 +9,7 @@ use crate::types::{AnyDigest, Digest};
 use crate::workspace::Body;
 use crate::workspace::storage::Metadata;
 
-/// A clone is cheap: it shares the bytes until one of the two is changed.
+/// A file's content and attributes. A clone shares the bytes until one of the two is changed.
 #[derive(Clone, Default)]
 pub struct Image {
     pub stat: Stat,
@@ -38,7 +38,7 @@ impl Image {
         &mut self.body
     }
 
-    /// Keeps the same bytes somewhere else.
+    /// Replaces the body by one with the same bytes, so that its hash stays known.
     pub fn move_body(&mut self, same: Body) {
         self.body = same;
     }

@@ -1,5 +1,5 @@
-//! Temporary files that nobody has renamed or removed. Each may be a real file with an unlucky name,
-//! so it goes through the gates.
+//! Temporary files that nobody has renamed or removed. Each may be a real file with an unlucky
+//! name, so it goes through the gates.
 
 use super::file::{Draft, FileGuard, TemporaryFile, TemporaryKind};
 use super::image::Image;
@@ -31,7 +31,7 @@ impl Leftovers<'_> {
         Ok(())
     }
 
-    /// Lands those that have been left alone for long, if the gates let them pass.
+    /// Lands the temporary files that have been left alone for long, if the gates let them pass.
     pub fn land_old(&self) {
         let Parts { workspace, view, judge, endings, .. } = self.0;
         let now = workspace.schedule.now();
@@ -66,8 +66,8 @@ impl Leftovers<'_> {
         }
     }
 
-    /// Ends a temporary file with its session: it is kept for the next, dropped if it stands for
-    /// nothing, or put to the gates. Returns false if they refused it.
+    /// Ends a temporary file with its session: stores it for the next, drops it if it is worthless,
+    /// or puts it to the gates. Returns false if they refused it.
     pub fn end(&self, path: &RelPath) -> Result<bool> {
         let Parts { view, runner, temporaries, .. } = self.0;
         let author = view.files.get(path).and_then(|file| Some(file.save.draft()?.author.clone()));

@@ -1,7 +1,7 @@
 //! One `mount` or `run`: the tree as its programs see it, and every operation on it.
 //!
-//! Nothing here knows FUSE. An operation takes paths or a handle, and answers as a system call does.
-//! `Session` only puts the parts together, and starts and ends them.
+//! Nothing here knows FUSE. An operation takes paths or a handle, and answers as a system call
+//! does. `Session` only puts the parts together, and starts and ends them.
 
 mod claims;
 mod edits;
@@ -229,8 +229,8 @@ impl Session {
         self.workspace.storage.presence.leave();
     }
 
-    /// Runs an operation with a claim on its paths, which `paths` works out. Where another program's
-    /// transaction holds one of them, this waits for that, and starts again.
+    /// Runs an operation with a claim on its paths, which `paths` works out. Where another
+    /// program's transaction holds one of them, this waits for that, and starts again.
     pub fn on_paths<T>(
         &self,
         caller: &Caller,
@@ -266,8 +266,8 @@ impl Session {
         self.parts.endings.settle_all(Settle::Closed);
     }
 
-    /// Lands all that `close` has accepted, and every removal, for a task's checks to see. For a save
-    /// that is still open this is a commit point, as an `fsync` is.
+    /// Lands all that `close` has accepted, and every removal, for a task's checks to see. For a
+    /// save that is still open this is a commit point, as an `fsync` is.
     pub fn land_for_checks(&self) {
         self.parts.endings.settle_all(Settle::Accepted);
         self.transactions.end_due(true);
@@ -281,12 +281,12 @@ impl Session {
         self.parts.admitter.citations.all()
     }
 
-    /// Gates 1 to 3.
+    /// Puts a request to gates 1 to 3.
     pub fn admit(&self, path: &RelPath, kind: FileType, act: Act) -> Result<Admission> {
         self.parts.admitter.admit(path, kind, act)
     }
 
-    /// The refusal of a change to something under `.kaiza/`, which need not be in the real tree.
+    /// Records and returns the refusal of a change under `.kaiza/`, real or generated.
     pub fn refuse_sealed(&self, caller: &Caller, tool: Tool, path: &RelPath) -> Error {
         let admit =
             |_: &mut refusal::Operation| self.admit(path, FileType::RegularFile, Act::Write);
@@ -299,6 +299,7 @@ impl Session {
         native::NativeDirs(&self.parts).claim(warn)
     }
 
+    /// Sets the mount that is told when its caches are outdated.
     pub fn observe(&self, observer: Box<dyn Observer>) {
         self.parts.runner.observe(observer);
     }

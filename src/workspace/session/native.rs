@@ -24,7 +24,7 @@ impl NativeDirs<'_> {
             return Ok(Vec::new());
         }
         workspace.storage.presence.claim_native(dirs.clone())?;
-        // A move that has not seen the claim holds this lock.
+        // Wait for any move that began before the claim, and so has not seen it.
         drop(workspace.ledger.lock()?);
 
         dirs.retain(|dir| self.ready_native(dir).map_err(|cause| warn(dir, cause)) == Ok(true));
@@ -32,7 +32,7 @@ impl NativeDirs<'_> {
         Ok(dirs)
     }
 
-    /// Makes a directory fit to be bound. Returns false if there is no such directory, and none can be made.
+    /// Makes a directory fit to be bound. Returns false if it is missing and cannot be made.
     fn ready_native(&self, dir: &RelPath) -> Result<bool> {
         let tree = &self.0.workspace.tree;
         if tree.find(dir)?.is_none()

@@ -14,7 +14,7 @@ use super::zones::Zones;
 use crate::gate::Writer;
 use crate::workspace::Workspace;
 
-/// What answers a group of system calls takes from here the parts that it needs.
+/// A session's shared parts. Each group of system calls takes from here those that it needs.
 #[derive(Clone)]
 pub struct Parts {
     pub workspace: Arc<Workspace>,

@@ -1,14 +1,16 @@
-//! All that a session still decides by a program's name or by the clock. Each row says why, and names
-//! its test in `tests/saves`. A wrong guess here can cost a refusal or a ledger line, never a file.
+//! All that a session still decides by a program's name or by the clock. Each row says why, and
+//! names its test in `tests/saves`. A wrong guess here can cost a refusal or a ledger line, never a
+//! file.
 
 use std::time::Duration;
 
 use crate::workspace::{Caller, Process};
 
+/// A habit of certain programs that a session makes allowance for.
 pub struct Quirk {
-    /// A name that ends in `*` stands for all that start so.
+    /// Their names. One that ends in `*` is a prefix.
     programs: &'static [&'static str],
-    /// For how long it holds, where time plays a part.
+    /// How long the allowance lasts, where time plays a part.
     pub time: Duration,
 }
 
@@ -18,25 +20,27 @@ const fn programs(programs: &'static [&'static str]) -> Quirk {
 
 const BETWEEN_CALLS: Duration = Duration::from_secs(3);
 
-/// make, gcc and gzip remove their target after a failed write, which would cost the old file. So the
-/// refused process and its ancestors cannot remove that path for a moment, nor can an `rm` that it
-/// starts. In that time an editor's backup does not replace a save that waits for review.
-/// Tests: `a_failed_build_does_not_take_its_old_target_with_it`, `vim_builds_on_its_waiting_change`.
+/// make, gcc and gzip remove their target after a failed write, which would cost the old file. So
+/// the refused process and its ancestors cannot remove that path for a moment, nor can an `rm` that
+/// it starts. In that time an editor's backup does not replace a save that waits for review.
+/// Tests: `a_failed_build_does_not_take_its_old_target_with_it`,
+/// `vim_builds_on_its_waiting_change`.
 pub const REMOVES_FAILED_TARGET: Quirk = Quirk { programs: &["rm", "unlink"], time: BETWEEN_CALLS };
 
-/// Codex moves a file by writing a copy and then removing the original, even if the copy was refused,
-/// and in its sandbox each step is an unrelated process. So a copy is judged against the files just
-/// read, and the original of a refused one stays. Test: `the_old_half_of_a_refused_move_stays`.
+/// Codex moves a file by writing a copy and then removing the original, even if the copy was
+/// refused, and in its sandbox each step is an unrelated process. So a copy is judged against the
+/// files just read, and the original of a refused one stays. Test:
+/// `the_old_half_of_a_refused_move_stays`.
 pub const MOVES_BY_COPYING: Quirk =
     Quirk { programs: &["codex*", "apply_patch*"], time: BETWEEN_CALLS };
 
-/// `git apply` takes no lock, removes all of a patch's files before it writes the first, and ends at
-/// the first write that fails. So all that it has removed comes back then.
+/// `git apply` takes no lock, removes all of a patch's files before it writes the first, and ends
+/// at the first write that fails. So all that it has removed comes back then.
 /// Test: `a_refused_patch_costs_no_other_file`.
 pub const REMOVES_ALL_THEN_WRITES: Quirk = programs(&["git"]);
 
-/// Editors rename a file to its backup's name, and then write it anew. The removal is held for that,
-/// so that the save is one change, also where a person reviews each. Tests: `vim`, `emacs`.
+/// Editors rename a file to its backup's name, and then write it anew. The removal is held for
+/// that, so that the save is one change, also where a person reviews each. Tests: `vim`, `emacs`.
 pub const REPLACES_AFTER_BACKUP: Quirk = Quirk { programs: &["*"], time: BETWEEN_CALLS };
 
 /// husky removes its protected hooks at each install, and writes them again as they were. The
@@ -49,10 +53,12 @@ pub const REWRITES_ITS_HOOKS: Quirk =
 pub const LEAVES_A_TEMPORARY_FILE: Quirk =
     Quirk { programs: &["*"], time: Duration::from_secs(30) };
 
-/// What git makes under a temporary or a placeholder's name is a tracked file. It may also write its
-/// inert settings and a nested worktree's files without a plan, which the gates check by content.
-/// Its checkout workers belong to its step, and it is not shown the files that a mount serves.
-/// Tests: `proposals_and_tracked_backups_come_and_go`, `worktrees::*`, `checkout_workers_share_the_step`.
+/// What git makes under a temporary or a placeholder's name is a tracked file. It may also write
+/// its inert settings and a nested worktree's files without a plan, which the gates check by
+/// content. Its checkout workers belong to its step, and it is not shown the files that a mount
+/// serves.
+/// Tests: `proposals_and_tracked_backups_come_and_go`, `worktrees::*`,
+/// `checkout_workers_share_the_step`.
 pub const GIT: Quirk = programs(&["git", "git-*"]);
 
 /// bubblewrap makes empty files to mount over, and fails if it cannot.

@@ -19,7 +19,7 @@ use crate::workspace::threads::schedule::Job;
 pub struct Worker {
     parts: Parts,
     transactions: Arc<Transactions>,
-    /// Read while one of the threads is busy.
+    /// Each thread takes a read lock while it is busy, so that `at_rest` can exclude both.
     working: RwLock<()>,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
@@ -115,6 +115,7 @@ impl Worker {
         work();
     }
 
+    /// Stops both threads, and waits for them.
     pub(super) fn stop(&self) {
         let workspace = &self.parts.workspace;
         workspace.schedule.stop();

@@ -1,5 +1,5 @@
-//! Which zone a path is in. In a linked git worktree inside the workspace, zones and scopes count from
-//! that worktree's own root.
+//! Which zone a path is in. In a linked git worktree inside the workspace, zones and scopes count
+//! from that worktree's own root.
 //!
 //! That makes its `.git` file a grant of authority over the directory around it. So one can be made
 //! without a plan only in a directory that holds nothing else.
@@ -21,9 +21,10 @@ use crate::workspace::{Caller, Workspace};
 use crate::{gate, git};
 
 const RECORDS: &str = ".git/worktrees";
-/// Git makes a worktree's record before its `.git` file, so an unfinished one is read again.
+/// How soon an unfinished worktree record is read again. Git makes it before the `.git` file.
 const RECHECK: Duration = Duration::from_millis(200);
 
+/// Tells a path's zone, and keeps track of nested worktrees.
 pub struct Zones {
     workspace: Arc<Workspace>,
     /// The absolute paths at which programs see the workspace's root.
@@ -33,7 +34,8 @@ pub struct Zones {
 
 #[derive(Default)]
 struct Worktrees {
-    /// One stays after its `.git` file has gone, since git removes the files in any order.
+    /// The nested worktrees' roots. One stays after its `.git` file has gone, since git removes the
+    /// files in any order.
     roots: BTreeSet<RelPath>,
     read: Option<LastRead>,
     /// The processes that have lately begun a record, and so are making a worktree.
@@ -49,7 +51,8 @@ struct LastRead {
 }
 
 impl Worktrees {
-    /// A worktree at `.github` does not make its `workflows/` an ordinary directory.
+    /// As [`Zones::split`], but never loosens a path's zone: a worktree at `.github` does not make
+    /// its `workflows/` an ordinary directory.
     fn split(&self, policy: &Policy, path: &RelPath) -> (RelPath, RelPath) {
         let root = self.roots.iter().rfind(|root| *root != path && path.is_within(root));
         let split = root.and_then(|root| Some((root.clone(), path.relative_to(root)?)));
@@ -93,7 +96,7 @@ impl Zones {
         &self.roots
     }
 
-    /// Where a path that a file in `dir` names lies in the workspace, by its text alone.
+    /// Resolves a path that a file in `dir` names to one in the workspace, by its text alone.
     pub(super) fn resolve(&self, dir: &RelPath, named: &Path) -> Option<RelPath> {
         if named.is_relative() {
             return Some(dir.join(named.as_os_str().as_bytes()));
@@ -111,13 +114,13 @@ impl Zones {
         self.zone(path, kind).or_log(format_args!("tell the zone of {path}")) == Some(Zone::Free)
     }
 
-    /// As `is_free` for a file, by what was last known. Enough for a reader, whom no zone refuses.
+    /// As `is_free` for a file, without catching up with the ledger. That is enough for a reader.
     pub(super) fn was_free(&self, path: &RelPath) -> bool {
         let policy = self.policy();
         policy.zone(&self.worktrees.lock().split(&policy, path).1, false) == Zone::Free
     }
 
-    /// Whether a rename stays in the free zones with all that it moves, which needs no walk to tell.
+    /// Whether a rename stays in the free zones with all that it moves. It walks nothing.
     pub(super) fn stays_free(&self, from: &RelPath, to: &RelPath, kind: FileType) -> bool {
         let frees_all = |end| !kind.is_dir() || self.policy().frees_all_below(&self.split(end).1);
         [from, to].into_iter().all(|end| self.is_free(end, kind) && frees_all(end))

@@ -24,7 +24,7 @@ pub struct Draft {
     pub author: Caller,
     /// The git step that it goes into, in place of the real tree.
     pub step: Option<Arc<Transaction>>,
-    /// The answer of gates 1 to 3. A refusal here is put off while the bytes could still make it moot.
+    /// The answer of gates 1 to 3. A refusal is put off, since the final bytes may need no plan.
     pub admission: Option<Result<Admission, Refusal>>,
     pub scan: Scan,
     pub written: Written,
@@ -37,7 +37,7 @@ pub struct Scan {
     pub progress: Progress,
     /// What it is judged against, where that is not the base.
     pub baseline: Option<(RelPath, Body)>,
-    /// No verdict can be certain before `close`.
+    /// Gate 4 must not refuse a write, since only the whole content can tell.
     pub waits_for_close: bool,
 }
 
@@ -55,13 +55,13 @@ pub struct Written {
 #[derive(Default)]
 struct Journalled {
     slot: Option<Slot>,
-    /// The shortest that the draft has been.
+    /// The shortest that the draft has been since then.
     cut: Option<u64>,
     ranges: Vec<Range<u64>>,
 }
 
 impl Draft {
-    /// A draft whose image owes nothing to its base.
+    /// A draft whose image is not derived from its base, so that all of it must be journalled.
     pub fn new(image: Image, base: Option<Snapshot>, author: &Caller) -> Self {
         let mut draft = Self {
             image,
@@ -107,7 +107,7 @@ impl Draft {
         self.forget_journal();
     }
 
-    /// Becomes `other`. The slot keeps its promise until the next verdict is journalled after it.
+    /// Becomes `other`, but keeps its slot, so that an earlier promise stands until the next.
     pub fn replace_keeping_slot(&mut self, mut other: Self) {
         other.journal.slot = self.journal.slot.take();
         other.journal_from_start();
@@ -176,7 +176,7 @@ impl Draft {
         Ok(())
     }
 
-    /// Adds to its slot what has changed since the last time, and returns the slot for a note.
+    /// Writes to its slot what has changed since the last call, and returns the slot.
     pub fn journal(&mut self, journal: &Journal) -> io::Result<&mut Slot> {
         const BLOCK: u64 = 1 << 20;
         self.journal.merge_ranges();
@@ -200,13 +200,13 @@ impl Draft {
         self.journal.slot.as_mut()
     }
 
-    /// Takes back what the journal has of it. If it is journalled again, that is from the start.
+    /// Erases its slot. If it is journalled again, that is from the start.
     pub fn forget_journal(&mut self) {
         self.journal.slot = None;
         self.journal_from_start();
     }
 
-    /// Has the next journalling write all of it, so that its slot holds whatever the base is.
+    /// Has the next call of `journal` write the whole content, so that replay needs no base.
     fn journal_from_start(&mut self) {
         self.journal.cut = Some(0);
         self.journal.ranges = std::iter::once(0..self.size()).collect();

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use super::table::SharedFile;
 use crate::types::RelPath;
 
-/// An open file. It must be given to `Files::release`.
+/// An open file. It must be given to `Writes::release`.
 pub struct Handle {
     pub(in crate::workspace::session) target: Target,
     pub(in crate::workspace::session) id: u64,
@@ -25,14 +25,15 @@ pub enum Target {
 pub struct FreeFile {
     pub file: File,
     pub opened_as: RelPath,
-    /// Its name as the kernel last gave it, and the state's generation, when it was found free.
+    /// Caches the last check that it is still in a free zone.
     pub found_free: Mutex<Option<FoundFree>>,
-    /// It had no name, and a copy of it has been given a governed one.
+    /// It is an O_TMPFILE that was copied to a governed name, so it takes no more writes.
     pub is_copied: AtomicBool,
-    /// Keeps other sessions from writing to it.
+    /// For a SQLite `-shm` file, the lock that keeps other sessions from writing to it.
     pub shared_memory: Option<Arc<File>>,
 }
 
+/// A file's name as the kernel gave it, and the state's generation, when it was found free.
 pub struct FoundFree {
     pub name: Vec<u8>,
     pub generation: u64,

@@ -31,13 +31,14 @@ enum SaveState {
     Unchanged(Box<Draft>),
     /// The draft has changed since its last verdict.
     Changed(Box<Draft>),
-    /// A `close` has had a verdict. If that was through the handle `by` alone, it may still write on.
-    /// Before anyone else does, the draft is committed.
+    /// A `close` has had a verdict. If only the handle `by` has heard it, that handle may write on.
+    /// Before any other does, the draft is committed.
     Accepted { draft: Box<Draft>, verdict: Verdict, by: Option<u64> },
     /// The file lives in the mount only, and the gates do not judge it under this name.
     Temporary(Box<Draft>, TemporaryFile),
 }
 
+/// What is to become of a draft that the gates have not refused.
 #[derive(Clone)]
 pub enum Verdict {
     Lands(Permit),
@@ -87,7 +88,7 @@ pub struct TemporaryFile {
     pub store_copy: StoreCopy,
     /// When it was last closed, unless it has changed since.
     pub closed: Option<Instant>,
-    /// Its content was refused under a real name and is in review, so it must not land under this one.
+    /// Its content was refused under a real name, so it must not land under this one.
     pub is_refused: bool,
 }
 
@@ -114,6 +115,7 @@ struct RefusedWriter {
     untold: Option<Refusal>,
 }
 
+/// One file's save: its state, and the handles that write to it.
 #[derive(Default)]
 pub struct Save {
     state: SaveState,
@@ -179,7 +181,7 @@ impl Save {
         });
     }
 
-    /// Takes note that the verdict which a draft has is now the answer to this handle's `close` too.
+    /// Notes that another handle has heard the verdict too, so that any write commits it first.
     pub fn share_verdict(&mut self, handle: Option<u64>) {
         if let SaveState::Accepted { by, .. } = &mut self.state {
             by.take_if(|by| Some(*by) != handle);
@@ -279,7 +281,7 @@ impl Save {
         }
     }
 
-    /// The draft's image, if it differs from what the path shows without it.
+    /// The draft's image, unless the save has changed nothing yet.
     pub fn shown(&self) -> Option<&Image> {
         let is_unchanged = matches!(self.state, SaveState::Unchanged(_));
         self.draft().filter(|_| !is_unchanged).map(|draft| &draft.image)
@@ -308,14 +310,14 @@ impl Save {
         self.writers.iter().any(|writer| writer.handle == handle)
     }
 
-    /// Whether closing this handle asks for a verdict. Bytes that only others wrote are theirs to close.
+    /// Whether closing this handle asks for a verdict: it has changed the draft, or no handle has.
     pub fn is_closed_by(&self, handle: u64) -> bool {
         let mut changers = self.writers.iter().filter(|writer| writer.has_changed).peekable();
         self.is_writer(handle)
             && (changers.peek().is_none() || changers.any(|writer| writer.handle == handle))
     }
 
-    /// The threads that opened it for writing. With `only_changers`, those whose handles changed it.
+    /// The threads that opened it for writing. With `only_changers`, those that changed it.
     pub fn openers(&self, only_changers: bool) -> impl Iterator<Item = u32> {
         let writers =
             self.writers.iter().filter(move |writer| writer.has_changed || !only_changers);

@@ -16,7 +16,7 @@ use crate::workspace::threads::lock_order::{OrderCheck, Rank};
 
 pub type SharedFile = Arc<Mutex<OpenFile>>;
 
-/// What an open file's path means to it.
+/// Whether an open file still has its path.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Name {
     /// It is the table's entry for the path.
@@ -33,6 +33,7 @@ pub enum Source {
     Image(Box<Image>),
 }
 
+/// A governed file that is open or has a draft. All its handles share it.
 pub struct OpenFile {
     pub path: RelPath,
     pub name: Name,
@@ -72,6 +73,7 @@ impl OpenFile {
     }
 }
 
+/// The table of open files, by path.
 #[derive(Default)]
 pub struct OpenFiles(RwLock<BTreeMap<RelPath, SharedFile>>);
 
@@ -96,7 +98,7 @@ impl OpenFiles {
         (guard.name == Name::Current && guard.path == *path).then_some(guard)
     }
 
-    /// Locks a path, whether or not it has an entry.
+    /// Locks a path's entry, which is made if there is none.
     pub fn enter(&self, path: &RelPath) -> FileGuard<'_> {
         loop {
             let new = || OpenFile::shared(path, Name::Current);
@@ -145,7 +147,7 @@ impl FileGuard<'_> {
         ArcMutexGuard::mutex(&self.guard).clone()
     }
 
-    /// Lets others have the file for a moment. The caller must hold no other file.
+    /// Unlocks the file for a while. The caller must have no other file locked.
     pub fn pause(&mut self, time: std::time::Duration) {
         ArcMutexGuard::unlocked(&mut self.guard, || std::thread::sleep(time));
     }
@@ -181,7 +183,8 @@ impl FileGuard<'_> {
         self.guard = fresh;
     }
 
-    /// Makes this the entry for `path`, in place of `replaced`. Any other entry there is moving too.
+    /// Makes this the entry for `path`, and unlinks `replaced`. Any other entry at `path` must be
+    /// moved too, as in an exchange.
     pub fn move_to(&mut self, path: &RelPath, replaced: Option<&mut FileGuard>) {
         if let Some(replaced) = replaced {
             replaced.name = Name::Unlinked;

@@ -1,7 +1,8 @@
-//! File locks that hold across sessions and against the real tree.
+//! File locks that work across sessions and against the real tree.
 //!
-//! Each owner's locks are taken on descriptors of its own, so the kernel below does the arbitration.
-//! Landing replaces a governed file's inode, so it is also locked through a stand-in in the store.
+//! Each owner's locks are taken on descriptors of its own, so the kernel below does the
+//! arbitration. Landing replaces a governed file's inode, so it is also locked through a stand-in
+//! in the store.
 
 use std::collections::HashMap;
 use std::fs::File;
@@ -35,6 +36,7 @@ pub struct Lock {
     pub pid: u32,
 }
 
+/// The descriptors on which one owner's locks are taken.
 struct Holder {
     files: Vec<File>,
     handle: u64,
@@ -78,7 +80,7 @@ impl Locks {
         Ok(self.0.lock().entry(key).or_insert(holder).clone())
     }
 
-    /// A lock that stands in the way of `wanted`.
+    /// Finds a lock that conflicts with `wanted`, as F_GETLK does.
     pub fn test(
         &self,
         files: &Files,
@@ -145,7 +147,7 @@ impl Locks {
         self.0.lock().contains_key(&(LockKind::Range, owner))
     }
 
-    /// A process that closes any descriptor of a file loses its `fcntl` locks on it.
+    /// Drops an owner's `fcntl` locks, as closing any descriptor of the file does.
     pub fn closed_by(&self, owner: u64) {
         self.0.lock().remove(&(LockKind::Range, owner));
     }
@@ -154,6 +156,7 @@ impl Locks {
         self.0.lock().values().any(|holder| holder.handle == handle.id)
     }
 
+    /// Drops the locks that were taken through a handle.
     pub fn released(&self, handle: &Handle) {
         self.0.lock().retain(|_, holder| holder.handle != handle.id);
     }

@@ -31,6 +31,7 @@ use crate::workspace::{Caller, Workspace};
 
 const FILE: FileType = FileType::RegularFile;
 
+/// Answers the calls that open, create and read files.
 pub struct Files {
     workspace: Arc<Workspace>,
     zones: Arc<Zones>,
@@ -102,7 +103,7 @@ impl Files {
         let mut file = self.view.files.enter(path);
         let mut step = None;
         if changes(flags) {
-            // One that may change nothing, like `touch`, leaves another's open save alone.
+            // An open that may change nothing, like `touch`, leaves another's open save alone.
             if flags.intersects(OFlags::TRUNC | OFlags::APPEND) || !file.is_visibly_open() {
                 self.endings.settle(op, &mut file)?;
             }
@@ -126,7 +127,7 @@ impl Files {
         Ok(handle)
     }
 
-    /// Has a file read what its path shows now. Handles on a file that was replaced keep the old one.
+    /// Points a file at what its path shows now. Handles on a replaced file keep the old one.
     fn attach(&self, file: &mut FileGuard, flags: OFlags) -> Result<()> {
         let tree = &self.workspace.tree;
         let path = file.path.clone();
@@ -289,7 +290,7 @@ impl Files {
         Ok((draft, None))
     }
 
-    /// O_TMPFILE.
+    /// Creates a file with no name, for O_TMPFILE.
     pub fn create_unnamed(
         &self,
         caller: &Caller,
@@ -322,7 +323,7 @@ impl Files {
         Ok(body::read_at(&real, offset, len)?)
     }
 
-    /// SEEK_DATA and SEEK_HOLE. What is not in the real tree counts as all data.
+    /// Answers SEEK_DATA and SEEK_HOLE. What is not in the real tree counts as all data.
     pub fn seek(&self, handle: &Handle, offset: u64, to_hole: bool) -> Result<u64> {
         let target = if to_hole { SeekFrom::Hole(offset) } else { SeekFrom::Data(offset) };
         let file = match &handle.target {
@@ -336,8 +337,8 @@ impl Files {
         }
     }
 
-    /// Has a handle that has just taken a lock see what the lock's last holder saved, in whatever
-    /// session. Returns whether it may now show newer bytes.
+    /// Points a handle that has just taken a lock at the newest real file, which another session
+    /// may have saved. Returns whether it may now show newer bytes.
     pub fn catch_up(&self, handle: &Handle) -> Result<bool> {
         let mut file = match &handle.target {
             Target::Free(free) => return Ok(free.shared_memory.is_none()),
@@ -385,7 +386,7 @@ impl Files {
     }
 }
 
-/// The handle of a file that has just been created. That is a change, even if it is only to be read.
+/// The handle of a file that has just been created. It counts as a writer, even if read-only.
 fn first_handle(caller: &Caller, file: &mut FileGuard) -> Handle {
     let handle = Handle::new(Target::Governed(file.shared()), true);
     file.handles += 1;

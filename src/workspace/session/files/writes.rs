@@ -1,4 +1,4 @@
-//! A writer's system calls : `write`, `close`, `fsync` and the release.
+//! A writer's system calls: `write`, `close`, `fsync` and the release.
 
 use std::sync::Arc;
 
@@ -23,9 +23,10 @@ use crate::workspace::session::view::View;
 use crate::workspace::storage::body;
 use crate::workspace::{Caller, Workspace};
 
-/// A governed file is hashed and copied at each save, holes and all.
+/// The largest governed file. Each save hashes and copies it, holes and all.
 const LARGEST_FILE: u64 = 16 << 30;
 
+/// Why a verdict is asked for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Closing {
     /// A `close`. Other descriptors of the same handle may write on.
@@ -38,6 +39,7 @@ pub enum Closing {
     Sync,
 }
 
+/// Answers the calls that change an open file and end its save.
 pub struct Writes {
     workspace: Arc<Workspace>,
     view: Arc<View>,
@@ -94,7 +96,7 @@ impl Writes {
         let admit = || {
             let admission = self.admitter.admit_save(&path, caller, true, step.is_some())?;
             if Owner::this_process().uid != 0 && !self.view.is_held(&path.parent()) {
-                // Landing renames, which a directory without write permission would refuse too late.
+                // Landing renames, which a read-only directory would refuse too late.
                 self.workspace.tree.parent(&path)?.check_writable()?;
             }
             Ok(Some(admission))
@@ -243,7 +245,7 @@ impl Writes {
         mut change: impl FnMut(&mut FileGuard) -> Result<()>,
     ) -> Result<()> {
         self.call(caller, file, handle, |op, file| {
-            // What another writer's `close` was promised must not hang on this one's bytes.
+            // Land what another writer's `close` accepted, so that these bytes cannot void it.
             if file.save.accepted_by() != Some(handle) {
                 self.endings.settle_now(op, file)?;
                 require_unrefused(op, file, handle)?;
@@ -252,7 +254,8 @@ impl Writes {
             let mut edit = || {
                 self.promote_placeholder(op, file)?;
                 let draft = file.save.edit(Some(handle)).ok_or(Errno::BADF)?;
-                // The pages of a mapping are written by no thread. After `exec`, a thread is another program.
+                // A mapping's pages are written by thread 0. Until the first write, the author is
+                // read anew, since the opener may have called `exec`.
                 if caller.thread != 0
                     && !(draft.written.has_bytes && draft.author.thread == caller.thread)
                 {
@@ -287,7 +290,8 @@ impl Writes {
         Ok(())
     }
 
-    /// Returns the verdict on what has been written through a handle.
+    /// Judges what has been written through a handle, and fails with any refusal. The save lands
+    /// now if `closing` or the task's level asks for that, and else at the release.
     pub fn close(&self, caller: &Caller, handle: &Handle, closing: Closing) -> Result<()> {
         let (file, handle) = match &handle.target {
             Target::Governed(file) if handle.writes() || closing == Closing::Sync => {
@@ -350,7 +354,7 @@ impl Writes {
         self.endings.settle_all(Settle::Closed);
     }
 
-    /// Commits a save at once where its writer must be able to rely on that. Returns whether it did.
+    /// Commits a save at once where its writer relies on that. Returns whether it did.
     fn commit_if_due(
         &self,
         op: &mut Operation,
@@ -382,7 +386,7 @@ impl Writes {
         }
         self.endings.commit(op, file, how)?;
         if is_strict {
-            // Landing has sealed it, but could tell no one if the disk failed.
+            // Landing has sealed it, but only logs a failure. This returns one.
             self.workspace.ledger.seal()?;
         }
         Ok(true)

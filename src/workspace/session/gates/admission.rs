@@ -17,9 +17,10 @@ use crate::workspace::session::zones::Zones;
 use crate::workspace::storage::body;
 use crate::workspace::{Body, Caller, Snapshot, Workspace};
 
-/// Git's settings are never near this long.
+/// The size from which one of git's settings files is not checked for being inert.
 const LONGEST_CONFIG: usize = 1 << 20;
 
+/// Puts a session's requests to gates 1 to 3.
 pub struct Admitter {
     workspace: Arc<Workspace>,
     zones: Arc<Zones>,
@@ -27,7 +28,8 @@ pub struct Admitter {
     pub citations: Citations,
 }
 
-/// Whether the content can make a refusal moot: a change that changes nothing needs no plan.
+/// Whether a refusal may be waived for a change that needs no plan, such as one that changes
+/// nothing. A sealed path, a lock or a damaged workspace refuses even those.
 pub fn is_for_want_of_a_plan(refusal: &Refusal) -> bool {
     !matches!(
         refusal.code,
@@ -46,7 +48,7 @@ impl Admitter {
         Ok(gate::may_change_anything(self.writer.role).map_err(|_| Errno::ROFS)?)
     }
 
-    /// Gates 1 to 3.
+    /// Puts a request to gates 1 to 3, with the path's citations, and checks the task's drift lock.
     pub fn admit(&self, path: &RelPath, kind: FileType, act: Act) -> Result<Admission> {
         self.workspace.health.require_working()?;
         if is_hidden(path) {
@@ -85,8 +87,8 @@ impl Admitter {
         }
     }
 
-    /// Gates 1 to 3 for a save that is beginning. The inner refusal is one that waits for the bytes,
-    /// which may turn out to change nothing or to need no plan.
+    /// Gates 1 to 3 for a save that is beginning. The inner refusal is one that waits for the
+    /// bytes, which may turn out to change nothing or to need no plan.
     pub fn admit_save(
         &self,
         path: &RelPath,
@@ -161,8 +163,9 @@ impl Admitter {
         quirks::is_git(author) && !self.zones.split(path).0.is_root()
     }
 
-    /// Lets the making or removing of `content` pass as a nested worktree's checkout where it can,
-    /// which takes no plan. A plan that covers the path would call the commit's old findings new.
+    /// Admits git's making or removing of `content` as a nested worktree's checkout, or else
+    /// returns `answer`. That goes before a plan, under which the commit's old findings would count
+    /// as new.
     pub fn or_checkout(
         &self,
         answer: Result<Admission>,

@@ -20,6 +20,7 @@ pub fn sidecar_target(path: &RelPath) -> Option<RelPath> {
     Some(path.parent().join(name))
 }
 
+/// Sets and finds the citations that apply to a session.
 pub struct Citations {
     workspace: Arc<Workspace>,
     writer: Writer,
@@ -43,7 +44,7 @@ impl Citations {
         }
     }
 
-    /// Cites the plan that `text` names for a path, and returns it. With no text, clears the citation.
+    /// Cites the plan that `text` names for a path, and returns it. No text clears the citation.
     pub fn set(
         &self,
         caller: &Caller,

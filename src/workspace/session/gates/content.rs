@@ -29,6 +29,7 @@ enum Extent {
     Whole,
 }
 
+/// Puts content to gate 4, after finding the old content to compare it with.
 pub struct Judge {
     workspace: Arc<Workspace>,
     zones: Arc<Zones>,
@@ -98,7 +99,7 @@ impl Judge {
         draft.step.is_some() || self.zones.is_regenerated(path)
     }
 
-    /// Gates 1 to 4 for a whole draft. There is no permit for one that changes nothing.
+    /// Puts a whole draft to gates 1 to 4. Returns `None` if it changes nothing.
     pub fn whole(&self, path: &RelPath, draft: &mut Draft) -> Result<Option<Permit>> {
         let context = self.workspace.context()?;
         let kind = draft.image.stat.kind();
@@ -140,8 +141,8 @@ impl Judge {
         self.content(&context, &admission, path, draft, Extent::Whole).map(Some)
     }
 
-    /// Gate 4. A draft that adds something to its base gets a second chance against what the path
-    /// held earlier, and against a file that is being moved here by copying.
+    /// Puts a draft to gate 4. If it is refused against its base, it may still pass as an earlier
+    /// version of the path or, if the file is new, as a file that is being moved here by copying.
     fn content(
         &self,
         context: &GateContext,
@@ -191,7 +192,7 @@ impl Judge {
                     draft.scan.baseline = Some((old_path, old));
                     return Ok(permit);
                 }
-                // That names what is really new.
+                // The refusal against the path's last version names what is really new.
                 Err(against_last) if old_path == *path => refusal = against_last,
                 Err(_) => {}
             }
@@ -199,7 +200,7 @@ impl Judge {
         Err(refusal.into())
     }
 
-    /// The files that a new one may be the new half of a move of.
+    /// The files that a new one may be a moved copy of: those just removed, or just read.
     fn files_on_the_move(&self, draft: &Draft) -> Vec<(RelPath, Body)> {
         const MOST_HELD: usize = 32;
         let mut held = self.view.holds.select(|held| matches!(held.shows, Shows::Nothing));
@@ -243,13 +244,13 @@ impl Judge {
         Ok(earlier.iter().any(|digest| starts_so(digest).unwrap_or(false)))
     }
 
-    /// Whether the path has held this very content before.
+    /// Whether the path has had this very content before.
     fn has_contained(&self, path: &RelPath, kind: FileType, content: &Body) -> Result<bool> {
         self.returns_to(&self.workspace.query.earlier_versions(path, kind)?, content, Extent::Whole)
     }
 
-    /// Gate 4 for a file that is renamed to `path`, over `replaced`. Its content must add nothing to
-    /// what it was at the governed path `from`, or nothing to what `path` holds or has held.
+    /// Gate 4 for a file that is renamed to `path`, over `replaced`. It must add nothing to what it
+    /// was at the governed path `from`, or to `replaced`, or else be an earlier version of `path`.
     pub fn arrival(
         &self,
         admission: Admission,
@@ -283,7 +284,7 @@ impl Judge {
         }
     }
 
-    /// Refuses a symlink that points at content which no gate sees, unless the path has held it before.
+    /// Refuses a symlink to content that no gate sees, unless the path has had this link before.
     fn require_gated_target(
         &self,
         admission: &Admission,

@@ -32,8 +32,8 @@ pub struct Resolver<'a> {
 }
 
 impl Resolver<'_> {
-    /// The objection to a symlink at `path` with this text, if there is one. A symlink that has
-    /// `moved` from another path may go on pointing where it did.
+    /// The refusal of a symlink at `path` with this text, if it leads to ungated content. One that
+    /// has `moved` from another path may go on pointing where it did.
     pub fn objection(
         &self,
         path: &RelPath,
@@ -57,7 +57,7 @@ impl Resolver<'_> {
             self.zones.policy().temporary(at, true, &|_| true).is_some()
                 && self.workspace.tree.find(at).is_ok_and(|it| it.is_none())
         };
-        // No scope or phase holds for a task's notes.
+        // A task's notes are outside all scopes and phases.
         let leads_to_notes = |at: &RelPath| {
             let at = self.zones.split(at).1;
             let notes = RelPath::ROOT.join(TASKS_DIRECTORY);

@@ -28,6 +28,7 @@ pub enum Until {
     Needed,
 }
 
+/// What the mount shows at a held path.
 #[derive(Clone)]
 #[expect(clippy::large_enum_variant, reason = "nearly every one is an image")]
 pub enum Shows {
@@ -37,6 +38,7 @@ pub enum Shows {
     Image(Image),
 }
 
+/// One path's held change.
 #[derive(Clone)]
 pub struct Held {
     pub until: Until,
@@ -83,11 +85,12 @@ impl fmt::Debug for Busy {
     }
 }
 
+/// A session's held changes by path, and its open transactions.
 pub struct Holds {
     workspace: Arc<Workspace>,
     paths: RwLock<BTreeMap<RelPath, Arc<Held>>>,
     transactions: RwLock<Vec<Arc<Transaction>>>,
-    /// The holds for review that no longer show. It is locked after `paths`.
+    /// The changes waiting for review whose path a transaction has taken. Locked after `paths`.
     covered: Mutex<BTreeMap<RelPath, Covered>>,
 }
 
@@ -119,7 +122,8 @@ impl Holds {
         self.transactions.read().clone()
     }
 
-    /// Forgets a transaction, and returns the paths that it still held. Each shows again what it did.
+    /// Drops a transaction and its remaining holds, and returns their paths. A change waiting for
+    /// review that it had covered shows again.
     pub fn forget(&self, transaction: &Arc<Transaction>) -> Vec<RelPath> {
         self.transactions.write().retain(|other| !Arc::ptr_eq(other, transaction));
         let mut paths = self.paths.write();
@@ -143,7 +147,7 @@ impl Holds {
         (!self.has_lapsed(path, &waiting)).then_some(waiting)
     }
 
-    /// The git step that a change to this path by this caller belongs to. Git's own files are in none.
+    /// The git step that this caller's change to this path belongs to. Git's own files are in none.
     pub fn step_of(&self, caller: &Caller, path: &RelPath) -> Option<Arc<Transaction>> {
         let mut newest_first = self.transactions().into_iter().rev();
         newest_first
@@ -294,8 +298,8 @@ impl Holds {
         self.insert(path, Held { until, base, shows, permit: None, author })
     }
 
-    /// Holds a removal, in a transaction of its own, for as long as its program may take to write the
-    /// file again.
+    /// Holds a removal, in a transaction of its own, for as long as its program may take to write
+    /// the file again.
     pub fn hold_for_replacement(
         &self,
         caller: &Caller,
@@ -312,7 +316,7 @@ impl Holds {
         )
     }
 
-    /// Has a path show nothing, after the file that was held there has been renamed.
+    /// Makes a held path show nothing, after its file has been renamed away.
     pub fn vacate(&self, path: &RelPath) -> Result<()> {
         match self.get(path).and_then(|held| Some((held.transaction()?.clone(), held.base.clone())))
         {
@@ -324,7 +328,7 @@ impl Holds {
         }
     }
 
-    /// Stops showing a change that waits for review. It goes on waiting there.
+    /// Stops showing a change that waits for review. `kaizafs review` still lists it.
     pub fn end_review(&self, path: &RelPath) {
         if self.paths.read().get(path).is_some_and(|held| held.waits_for_review()) {
             self.remove(path);
@@ -356,6 +360,7 @@ impl Holds {
     }
 }
 
+/// Fails with [`Busy`] if the hold belongs to a transaction other than `own`.
 fn require_own(
     path: &RelPath,
     held: Option<Arc<Held>>,

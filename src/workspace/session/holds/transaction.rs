@@ -10,11 +10,12 @@ use crate::types::{Refusal, RelPath};
 use crate::workspace::session::quirks;
 use crate::workspace::{Caller, ExitWatch};
 
+/// What ends a transaction.
 pub enum CommitPoint {
     /// It is a git step, which lasts while its program holds this `index.lock`.
     IndexLock(RelPath),
-    /// It holds one removal until the file is written again, which makes the two one save. Otherwise
-    /// the removal lands at this time, or when its program ends.
+    /// It holds one removal until the file is written again, which makes the two one save.
+    /// Otherwise the removal lands at this time, or when its program ends.
     Replacement(Instant),
 }
 
@@ -24,6 +25,7 @@ pub struct Renamed {
     pub to: RelPath,
 }
 
+/// One program's held changes, which land or are dropped together. [`super::Holds`] has them.
 pub struct Transaction {
     pub commit_point: CommitPoint,
     pub holder: Caller,
@@ -34,7 +36,7 @@ pub struct Transaction {
     pub is_over: Mutex<bool>,
     refusals: Mutex<Vec<(Entry, Refusal)>>,
     renames: Mutex<Vec<Renamed>>,
-    /// How much content it has kept in memory.
+    /// How much content it has taken in.
     bytes: AtomicU64,
 }
 
@@ -73,12 +75,12 @@ impl Transaction {
                 && process.has_argument("checkout--worker")
     }
 
-    /// Whether the holder may be waiting for the caller, who therefore cannot wait for it.
+    /// Whether the caller descends from the holder, which may then be waiting for it.
     pub fn has_started(&self, caller: &Caller) -> bool {
         caller.process().ancestry().any(|process| process.pid == self.holder.process().pid)
     }
 
-    /// Whether it should end though its program has not ended it.
+    /// Whether its deadline has passed or its program has died.
     pub fn is_due(&self, now: Instant) -> bool {
         matches!(self.commit_point, CommitPoint::Replacement(deadline) if deadline <= now)
             || self.watch.as_ref().is_none_or(ExitWatch::has_ended)

@@ -9,7 +9,7 @@ use crate::types::{Digest, KeyedDigest, RelPath};
 use crate::workspace::session::image::{Image, tool_that_makes, tool_that_removes};
 use crate::workspace::{Caller, Snapshot};
 
-/// If it has both a base and an image, neither is a directory.
+/// A permitted change from `base` to `image`. If it has both, neither is a directory.
 #[derive(Clone, Copy)]
 pub struct Change<'a> {
     pub permit: &'a Permit,
@@ -24,7 +24,7 @@ impl Change<'_> {
         self.permit.path()
     }
 
-    /// Its entry. Both versions go into the store, unless the path is in a free zone.
+    /// Makes its entry. Both versions go into the store, unless the path is in a free zone.
     pub fn entry(&self, versions: &Versions) -> io::Result<Entry> {
         let tool = match (self.image, self.base) {
             (Some(image), _) => tool_that_makes(&image.stat),

@@ -21,6 +21,7 @@ use crate::workspace::threads::health::OrLog;
 use crate::workspace::threads::lock_order::{OrderCheck, Rank};
 use crate::workspace::{Snapshot, Workspace};
 
+/// Judges and lands held changes.
 pub struct HeldLander {
     workspace: Arc<Workspace>,
     view: Arc<View>,
@@ -73,8 +74,8 @@ impl HeldLander {
         Self { workspace, view, admitter, judge, lander, one_at_a_time: Mutex::default() }
     }
 
-    /// Lands the holds that `select` gives, in the order of their paths, unless there is a refusal,
-    /// among `refused` or of its own. Returns all the refusals.
+    /// Lands the holds that `select` gives as one batch. If `refused` is not empty, or the gates
+    /// refuse one, lands nothing and returns all the refusals.
     pub fn land(
         &self,
         op: &mut Operation,

@@ -23,15 +23,17 @@ use crate::workspace::threads::health::OrLog;
 use crate::workspace::threads::schedule::Job;
 use crate::workspace::{Snapshot, Workspace};
 
+/// How a change lands.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum LandingKind {
     Plain,
-    /// The content is on the disk before it gets its name, and the name and the entry before this ends.
+    /// The content is synced before it gets its name. The caller then calls `sync_name`.
     Durable,
-    /// Repair does not bring back what a git step removes.
+    /// It ends a git step, so repair does not bring back what it removes.
     GitStep,
 }
 
+/// Lands a session's changes, and updates what the session shows and remembers.
 pub struct Lander {
     workspace: Arc<Workspace>,
     session: SessionId,
@@ -39,8 +41,8 @@ pub struct Lander {
     view: Arc<View>,
     judge: Arc<Judge>,
     repair: Arc<Repair>,
-    /// The large files that landed last, by their stamps, so that the next save of one need not read
-    /// it all again to learn which version it replaces.
+    /// The large files that landed last, by their stamps, so that the next save of one need not
+    /// read it all again to learn which version it replaces.
     large: Mutex<VecDeque<(u64, Digest)>>,
     /// Real files that have been replaced, for the worker to close.
     replaced: Mutex<Vec<Arc<File>>>,
@@ -59,7 +61,7 @@ impl Lander {
         Self { workspace, session, zones, view, judge, repair, large, replaced }
     }
 
-    /// Lands one change. Returns what its path then holds.
+    /// Lands one change. Returns a snapshot of its path, unless it is a removal.
     pub fn land(
         &self,
         op: &mut Operation,
@@ -69,7 +71,7 @@ impl Lander {
         Ok(self.land_all(op, &[change], how)?.pop().flatten())
     }
 
-    /// Lands changes together, in their order. Returns what each one's path then holds.
+    /// Lands changes together, in their order. Returns a snapshot for each, as `land` does.
     pub fn land_all(
         &self,
         op: &mut Operation,
@@ -110,7 +112,7 @@ impl Lander {
             .collect())
     }
 
-    /// Adds a change to the batch, with its hidden file in `dir`. Returns the `stat` of what it staged.
+    /// Adds a change to the batch, with its hidden file in `dir`. Returns the staged `stat`.
     fn add(
         &self,
         op: &mut Operation,
@@ -149,7 +151,8 @@ impl Lander {
         }
     }
 
-    /// `xattrs` are those of a removed file that repair may bring back.
+    /// Updates the session's tables for a landed change, and returns its path's snapshot. `xattrs`
+    /// are those of a removed file that repair may bring back.
     fn note_landed(
         &self,
         op: &mut Operation,
@@ -188,7 +191,7 @@ impl Lander {
         Some(self.note_real(path, real, image, image.digest()))
     }
 
-    /// Takes note that a real file now stands for an image, and returns it as a base for the next save.
+    /// Notes that a real file now stands for an image, and returns it as the next save's base.
     fn note_real(
         &self,
         path: &RelPath,
@@ -206,7 +209,7 @@ impl Lander {
         Snapshot::new(real, image.body().clone()).stored_as(digest)
     }
 
-    /// Ends a save that changes nothing. It gets no entry, but programs that compare times see it.
+    /// Ends a save that changes nothing by setting the real file's mtime. It gets no entry.
     pub fn touch_unchanged(
         &self,
         path: &RelPath,
@@ -236,12 +239,12 @@ impl Lander {
         Ok(self.workspace.tree.sync_dir(&path.parent())?)
     }
 
-    /// A snapshot of an open real file, which knows its hash if the file is large and landed lately.
+    /// A snapshot of an open real file, with its hash if it is large and landed lately.
     pub fn snapshot(&self, file: &Arc<File>) -> Result<Snapshot> {
         let snapshot = Snapshot::of_file(file.clone())?;
         let real = snapshot.stat;
-        // Where file times move in coarse steps, a write just after the landing could leave the ctime
-        // as it was, but not the draft's older mtime.
+        // Where file times move in coarse steps, a write just after the landing could leave the
+        // ctime as it was, but not the draft's older mtime.
         if real.size <= body::IN_MEMORY || real.mtime >= real.ctime {
             return Ok(snapshot);
         }
@@ -249,8 +252,8 @@ impl Lander {
         Ok(snapshot.stored_as(known.map(|(_, digest)| digest)))
     }
 
-    /// Closes a replaced file. That frees its blocks, which can wait for the disk, so the worker does
-    /// it for small files, whose room the next save will not miss.
+    /// Closes a replaced file. That frees its blocks, which can wait for the disk, so the worker
+    /// does it for small files, whose room the next save will not miss.
     pub fn close_soon(&self, file: Arc<File>) {
         let is_small = Stat::of(&file).is_ok_and(|stat| stat.size <= 1 << 16);
         let mut replaced = self.replaced.lock();

@@ -32,8 +32,8 @@ impl Moves {
         Self { view, held, temporaries, endings, planner: plan::Planner::new(parts) }
     }
 
-    /// Renames a real file or directory. In a git `step` that lands at once too, since git must go on
-    /// to use the new path, and the step renames it back if it is dropped.
+    /// Renames a real file or directory, with the open files below it. It lands at once even in a
+    /// git `step`, since git goes on to use the new path. A dropped step renames it back.
     pub fn rename(
         &self,
         op: &mut Operation,

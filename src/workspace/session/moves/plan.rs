@@ -25,6 +25,7 @@ use crate::workspace::session::zones::Zones;
 use crate::workspace::storage::Metadata;
 use crate::workspace::{Body, Snapshot, Workspace};
 
+/// Judges a rename of real files, and lands it as one batch.
 pub struct Planner {
     workspace: Arc<Workspace>,
     zones: Arc<Zones>,
@@ -70,7 +71,7 @@ impl Planner {
         Self { workspace, zones, view, repair, admitter, judge, free }
     }
 
-    /// `in_step` says that the rename may be reversed, so that what it replaces must be able to return.
+    /// Judges and lands a rename. With `in_step`, repair remembers what it replaces.
     pub fn rename(
         &self,
         op: &mut Operation,
@@ -176,6 +177,7 @@ impl Planner {
         Ok(names)
     }
 
+    /// Puts both ends of one node's move to the gates. Returns `None` if both are free.
     fn judge_one(
         &self,
         op: &mut Operation,
@@ -294,8 +296,8 @@ impl Planner {
         Ok(())
     }
 
-    /// Has the batch take the tops and each entering subtree out of the tree, and put every node in its
-    /// new place: a copy of one that enters, and any other itself. Returns where each was set aside.
+    /// Adds to the batch a rename that brings free files into a governed zone. Those are set aside
+    /// and copied, and the other nodes are renamed. Returns where each was set aside.
     fn copy_entering<'n>(
         &self,
         batch: &mut Batch,
@@ -357,8 +359,8 @@ impl Planner {
         Ok(set_aside)
     }
 
-    /// Removes the originals of what was copied. What a program has added or changed there since the
-    /// walk goes back to the free path that it was written to.
+    /// Removes the originals of what was copied. What a program has added or changed there since
+    /// the walk goes back to the free path that it was written to.
     fn finish_copies(
         &self,
         op: &mut Operation,

@@ -28,6 +28,7 @@ use crate::workspace::{Caller, Snapshot, Workspace};
 const XATTR_PLAN: &[u8] = b"user.kaiza.plan";
 const XATTR_WHY: &[u8] = b"user.kaiza.why";
 
+/// Answers `chmod`, `chown`, `utimens` and the calls on xattrs.
 pub struct AttributeCalls {
     workspace: Arc<Workspace>,
     zones: Arc<Zones>,
@@ -109,7 +110,7 @@ impl AttributeCalls {
         }
     }
 
-    /// The names of the xattrs. kaizafs's own are left out, so that a copy does not copy a citation.
+    /// The names of the xattrs. kaizafs's own are left out, so that no citation is copied.
     pub fn xattr_names(&self, subject: Subject) -> Result<Vec<Vec<u8>>> {
         let of_image = |xattrs: &Xattrs| Ok(xattrs.keys().cloned().collect());
         self.view.with_xattrs(subject, of_image, |real| real.xattr_names())
@@ -150,7 +151,7 @@ impl AttributeCalls {
         alteration: &Alteration,
     ) -> Result<()> {
         let pid = op.caller.process().pid;
-        // The kernel does not say that it is `fchmod`, but the file that was meant is the refused one.
+        // This may be `fchmod` on a refused save's handle, which must not reach the old file.
         if file.save.has_refused(pid) {
             return Err(Errno::ACCESS.into());
         }
@@ -210,6 +211,7 @@ impl AttributeCalls {
         }
     }
 
+    /// Judges and lands a change to a real file's attributes, in place.
     fn alter_real(
         &self,
         op: &mut Operation,

@@ -28,6 +28,7 @@ use crate::workspace::session::view::View;
 use crate::workspace::session::zones::Zones;
 use crate::workspace::{Caller, Snapshot, Workspace};
 
+/// Answers the calls that make and remove names.
 pub struct Names {
     workspace: Arc<Workspace>,
     zones: Arc<Zones>,
@@ -117,8 +118,8 @@ impl Names {
             _ => {}
         }
         match &draft.step {
-            // These are judged when the step ends: a directory, so that git goes on to the files in it,
-            // and whatever replaces something else.
+            // These are judged when the step ends: a directory, so that git goes on to the files in
+            // it, and whatever replaces something else.
             Some(step) if draft.base.is_some() || draft.image.stat.is_dir() => {
                 self.require_possible(path, draft.image.stat.kind(), Act::Write)?;
                 return self.view.holds.hold(step, path, draft.base, Shows::Image(draft.image));
@@ -196,7 +197,8 @@ impl Names {
         Ok(())
     }
 
-    /// Hides a path for a git step. Git removes a file before it writes it, so this passes for the moment.
+    /// Holds a git step's removal. Git removes a file before it writes it, so a missing plan is not
+    /// refused until the step ends.
     fn hold_removal(&self, step: &Arc<Transaction>, file: &mut FileGuard) -> Result<()> {
         let base = self.view.holds.base_of(&file.path)?;
         if let Some(base) = &base {
@@ -217,6 +219,7 @@ impl Names {
         }
     }
 
+    /// Whether the caller is a tool that removes this protected hook only to write it again.
     fn will_be_rewritten(&self, caller: &Caller, path: &RelPath) -> bool {
         self.zones.is_regenerated(path)
             && self
@@ -231,7 +234,7 @@ impl Names {
         let is_plain =
             self.view.files.below(dir).is_empty() && self.view.holds.below(dir).is_empty();
         if is_plain && self.free.is_direct(caller, dir, FileType::Directory) {
-            // The real `rmdir` says it sooner.
+            // The real call checks it more cheaply.
             return Ok(());
         }
         if !self.view.list(dir)?.is_empty() {

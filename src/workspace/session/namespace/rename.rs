@@ -33,6 +33,7 @@ use crate::workspace::session::view::View;
 use crate::workspace::session::zones::Zones;
 use crate::workspace::{Body, Caller, Snapshot, Workspace};
 
+/// Answers `rename` and `link`.
 pub struct Renames {
     workspace: Arc<Workspace>,
     zones: Arc<Zones>,
@@ -73,7 +74,7 @@ impl Renames {
         }
     }
 
-    /// The caller has claimed both paths for a rename.
+    /// Answers `renameat2`. The caller must have claimed both paths with `Access::Rename`.
     pub fn rename(
         &self,
         caller: &Caller,
@@ -139,7 +140,7 @@ impl Renames {
     ) -> Result<()> {
         self.free.change_name(caller, from, |old| {
             self.free.change_name(caller, to, |new| {
-                // Renaming its lock over the index commits a git step, and fails if that is dropped.
+                // Renaming `index.lock` commits a git step, and fails if that is dropped.
                 if let Some(notice) = self.transactions.end_step(from) {
                     return Err(notice.into());
                 }
@@ -164,7 +165,7 @@ impl Renames {
             holds.require_access(op.caller, from)?;
             self.endings.finish(op, &mut source, None)?;
         }
-        // A file that a step holds, or a new one that waits for review, is not in the real tree either.
+        // A step's file, or a new one that waits for review, is not in the real tree either.
         let is_only_held = |held: Arc<Held>| {
             let is_file = matches!(&held.shows, Shows::Image(image) if !image.stat.is_dir());
             is_file && (held.transaction().is_some() || held.base.is_none())
@@ -212,8 +213,8 @@ impl Renames {
         Ok(kind.filter(|kind| !matches!(kind, TemporaryKind::Placeholder { .. })))
     }
 
-    /// Gives a file that is not in the real tree the target's name. Under a real name it is judged as
-    /// a change to that name.
+    /// Gives a file that is not in the real tree the target's name. Under a real name it is judged
+    /// as a change to that name.
     fn name_draft(
         &self,
         op: &mut Operation,
@@ -283,8 +284,8 @@ impl Renames {
         Ok(())
     }
 
-    /// Whether an editor is putting its backup in the place of a save that waits for review, which it
-    /// takes to have failed. The path goes on showing that save.
+    /// Whether an editor is putting its backup in the place of a save that waits for review, which
+    /// it takes to have failed. The path goes on showing that save.
     fn is_restoring_backup(&self, caller: &Caller, source: &mut FileGuard, to: &RelPath) -> bool {
         let backup = TemporaryKind::OfATool(Temporary::Backup);
         source.save.temporary().is_some_and(|(_, temporary)| temporary.kind == backup)
@@ -292,7 +293,7 @@ impl Renames {
             && self.repair.has_just_refused(caller, to)
     }
 
-    /// RENAME_EXCHANGE with a temporary file: it is saved, and its name then holds the old content.
+    /// Exchanges a temporary file with another: it is saved, and its own name gets the old content.
     fn swap_in(
         &self,
         op: &mut Operation,
@@ -339,7 +340,8 @@ impl Renames {
         }))
     }
 
-    /// An editor's first step in a save: the file becomes its own backup, which is a temporary copy.
+    /// Renames a file to its backup's name, as editors do before a save. The backup is a temporary
+    /// copy, and the removal is held until the file is written again.
     fn move_aside(
         &self,
         op: &mut Operation,
@@ -353,7 +355,7 @@ impl Renames {
         let backup = self.view.held_image(&from)?.unwrap_or(copy);
         self.admitter.admit(&from, real.stat.kind(), Act::Remove)?;
         self.temporaries.forget_file(op.caller, &mut target)?;
-        // The backup now is what programs knew as the file.
+        // The backup takes over the file's inode number, so the real file needs another.
         let renumbered = Stat { identity: self.view.new_identity(), ..backup.stat };
         self.view.aliases.add(real.stat.identity, None, &renumbered);
         self.view.holds.hold_for_replacement(op.caller, &from, real, &REPLACES_AFTER_BACKUP)?;
@@ -365,8 +367,8 @@ impl Renames {
         self.temporaries.close(op.caller, &mut source, false)
     }
 
-    /// Makes a hard link. Two names for one inode would let a write through one skip the gates of the
-    /// other, so a governed path takes only the first name of an O_TMPFILE.
+    /// Makes a hard link. Two names for one inode would let a write through one skip the gates of
+    /// the other, so a governed path takes only the first name of an O_TMPFILE.
     pub fn link(&self, caller: &Caller, source: Subject, to: &RelPath) -> Result<()> {
         let stat = self.view.stat(source)?;
         let is_direct = self.free.is_direct(caller, to, stat.kind());
@@ -421,7 +423,7 @@ impl Renames {
         Ok(())
     }
 
-    /// Gives a file with no name one that nothing has.
+    /// Links a nameless file to `to`, which must not exist.
     fn name_anew(&self, op: &mut Operation, mut file: FileGuard, to: &RelPath) -> Result<()> {
         let mut target = self.view.files.enter(to);
         if self.view.exists(&target)? {

@@ -16,9 +16,10 @@ const REMEMBERED: usize = 256;
 /// Identical refusals within this time share an entry. It doubles while they keep coming.
 const FIRST_WINDOW: Duration = Duration::from_secs(1);
 const LONGEST_WINDOW: Duration = Duration::from_secs(600);
-/// Bounds the memory that refusals take while the ledger cannot be written.
+/// How many distinct refusals are counted at once, which bounds their memory.
 const MOST_FLOODS: usize = 10_000;
 
+/// Records a session's refusals, and remembers the latest.
 pub struct RefusalLog {
     workspace: Arc<Workspace>,
     session: SessionId,
@@ -34,6 +35,7 @@ struct Sameness {
     change: Digest,
 }
 
+/// The repeats of one refusal.
 struct Flood {
     entry: Entry,
     /// How many the ledger does not have yet.
@@ -92,7 +94,7 @@ impl RefusalLog {
         self.workspace.schedule.add(Job::RecordRepeats, FIRST_WINDOW);
     }
 
-    /// Records an entry. If the ledger cannot take it, it counts among the repeats that are to come.
+    /// Records an entry. If the ledger cannot take it, it counts as a repeat.
     fn record_or_owe(&self, sameness: &Sameness, entry: Entry) {
         let refusal = &sameness.refusal;
         let count = entry.count.unwrap_or(1);

@@ -46,6 +46,7 @@ impl Effects {
     }
 }
 
+/// One call of a program, with what it has tried and what is left to do after it.
 pub struct Operation<'a> {
     pub caller: &'a Caller,
     /// What the ledger is to say was tried, if the operation is refused.
@@ -78,6 +79,7 @@ impl Operation<'_> {
     }
 }
 
+/// Runs operations, and delivers their effects once no lock is taken.
 pub struct Runner {
     view: Arc<View>,
     repair: Arc<Repair>,
@@ -106,8 +108,8 @@ impl Runner {
         }
     }
 
-    /// Runs an operation, again if the state changes under it, and then delivers its effects and its
-    /// refusal. The caller must hold no file guard.
+    /// Runs an operation, again if the state changes under it, and then delivers its effects and
+    /// its refusal. The caller must hold no file guard.
     pub fn run<T>(
         &self,
         caller: &Caller,
@@ -149,7 +151,7 @@ impl Runner {
         result
     }
 
-    /// The effects of a refusal that is made under a file's lock.
+    /// Returns a refusal as effects, to be recorded once the file's lock is released.
     pub fn queue(&self, author: &Caller, tried: Entry, refusal: Refusal) -> Effects {
         let author = author.clone();
         let queued = QueuedRefusal { author, tried, refusal, _pending: self.pending.clone() };
@@ -185,7 +187,7 @@ impl Runner {
             self.repair.note_refused(author, &tried, &refusal);
             back = self.repair.after_refused_write(author, &path);
         }
-        // A program goes on after a refused removal, and would then find its files in its way.
+        // Not after a refused removal: the program goes on, and would find its files in its way.
         if !matches!(tried.tool, Tool::Delete | Tool::Rmdir) {
             back.extend(self.repair.after_refused_patch(author));
         }

@@ -1,5 +1,6 @@
-//! The one rule of repair: if a write is refused, and this session had removed that path or moved it
-//! away, the file comes back. Repair only gives. It never reverses a move, and never replaces anything.
+//! The one rule of repair: if a write is refused, and this session had removed that path or moved
+//! it away, the file comes back. Repair only gives. It never reverses a move, and never replaces
+//! anything.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::Arc;
@@ -22,9 +23,10 @@ use crate::workspace::{Caller, Process, Snapshot, Workspace};
 
 /// How many of the latest removals a new file may be judged as a move of.
 const RECENT: usize = 32;
-/// Less than any git command takes to move HEAD.
+/// How long a reading of HEAD is reused: less than any git command takes to move it.
 const SAME_MOMENT: Duration = Duration::from_millis(2);
 
+/// Remembers a session's removals and refused writes, and restores files by the rule above.
 pub struct Repair {
     workspace: Arc<Workspace>,
     view: Arc<View>,
@@ -72,7 +74,7 @@ impl Repair {
         GitDir::above(&self.workspace, &self.zones, path).map(|git| git.head())
     }
 
-    /// As `head_above`. Removals in one directory that follow each other closely share one look.
+    /// As `head_above`, cached for removals in one directory that follow each other closely.
     fn recent_head_above(&self, path: &RelPath) -> Option<Digest> {
         let dir = path.parent();
         let now = Instant::now();
@@ -138,7 +140,7 @@ impl Repair {
         latest.push_front(refused);
     }
 
-    /// Whether this process, or one that it started, has had a write to the path refused a moment ago.
+    /// Whether this process, or one that it started, has just had a write to the path refused.
     pub fn has_just_refused(&self, caller: &Caller, path: &RelPath) -> bool {
         let is_it = |it: &RefusedWrite| it.path == *path && it.is_cleared_away_by(caller.process());
         self.latest_refused().iter().any(is_it)
@@ -152,8 +154,8 @@ impl Repair {
         latest.iter().cloned().collect()
     }
 
-    /// Applies the rule after a refused write, and returns the paths that are back. If the
-    /// write was to bring a directory, all comes back that the session had removed there.
+    /// Restores what the session had removed at a refused write's path, and returns the paths that
+    /// are back. If a directory above it is missing too, all that was removed there comes back.
     pub(super) fn after_refused_write(&self, author: &Caller, path: &RelPath) -> Vec<RelPath> {
         let is_missing = |it: &RelPath| self.workspace.tree.find(it).is_ok_and(|it| it.is_none());
         let Some(top) = path.ancestors().take_while(is_missing).last() else { return Vec::new() };
@@ -179,7 +181,7 @@ impl Repair {
         back.map(|(path, _)| path).collect()
     }
 
-    /// Calls `vacate`, which moves a file away from a path, and puts back the one that it had replaced.
+    /// Calls `vacate`, which moves a file away from a path, and restores what it replaced.
     pub fn give_back_after(
         &self,
         author: &Caller,
@@ -218,8 +220,8 @@ impl Repair {
         })
     }
 
-    /// Refuses a removal that only follows from a refusal: that of a failed build's target, or of the
-    /// old half of a move.
+    /// Refuses a removal that only follows from a refusal: that of a failed build's target, or of
+    /// the old half of a move.
     pub fn require_no_refused_write(
         &self,
         caller: &Caller,
@@ -245,6 +247,7 @@ impl Repair {
         Ok(())
     }
 
+    /// Whether `real` looks like the original of a move by copying, whose copy was `refused`.
     fn is_old_half(&self, refused: &RefusedWrite, process: &Process, real: &Snapshot) -> bool {
         let Some(digest) = &refused.new_content else { return false };
         let is_same = refused.ancestry.first() == Some(&process.pid);
@@ -263,6 +266,7 @@ fn owned<'a>(
 }
 
 impl RefusedWrite {
+    /// Whether the process is the refused one, one of its ancestors, or an `rm` that it started.
     fn is_cleared_away_by(&self, process: &Process) -> bool {
         self.ancestry.contains(&process.pid)
             || self.ancestry.first() == Some(&process.parent)

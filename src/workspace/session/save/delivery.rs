@@ -1,4 +1,4 @@
-//! The verdict on a whole draft, and where the draft then goes: the real tree, a git step or review.
+//! The verdict on a whole draft, and where it then goes: the real tree, a git step or review.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,6 +26,7 @@ const SPARE_INODES: u64 = 64;
 /// How often a session looks whether its waiting changes have been answered.
 const REVIEW_POLL: Duration = Duration::from_millis(250);
 
+/// Gets the verdict on a draft, and takes the draft to where that says.
 pub struct Delivery {
     workspace: Arc<Workspace>,
     view: Arc<View>,
@@ -70,7 +71,7 @@ impl Delivery {
         }
     }
 
-    /// Has the writers of a file, who have changed nothing yet, go on from what it now reads.
+    /// Starts an unchanged draft anew from what the file's handles now read.
     pub fn restart(&self, file: &mut FileGuard) -> Result<()> {
         let Some(old) = file.save.draft() else { return Ok(()) };
         let mut fresh = self.draft_of(file, &old.author)?;
@@ -79,8 +80,8 @@ impl Delivery {
         Ok(())
     }
 
-    /// Gives a new file the `user.` xattrs of the one whose next version it is: its base, or the file
-    /// that its author has removed from the path.
+    /// Gives a new file the `user.` xattrs of the one whose next version it is: its base, or the
+    /// file that its author has removed from the path.
     pub fn inherit_xattrs(&self, path: &RelPath, draft: &mut Draft) -> Result<()> {
         let old = match &draft.base {
             _ if !draft.image.stat.is_file() => return Ok(()),
@@ -190,8 +191,8 @@ impl Delivery {
         )
     }
 
-    /// Landing comes after `close`, too late to tell the writer of a full disk. Holes and compression
-    /// make the free space a mere hint, so where it is short the draft is staged as a trial.
+    /// Fails if the tree has no room for an image, while `close` can still tell the writer. Holes
+    /// and compression make free space a mere hint, so where it is short it stages a trial copy.
     fn require_room_in_tree(&self, path: &RelPath, image: &Image) -> Result<()> {
         let workspace = &self.workspace;
         let disk = self.workspace.tree.statfs()?;
@@ -318,7 +319,7 @@ impl Delivery {
         Ok(entry.between(before, Some(draft.image.store(versions)?)))
     }
 
-    /// As `entry_with_content`. Where the store has no room, the refusal is recorded without that.
+    /// As `entry_with_content`, but names no versions if they cannot be stored.
     pub fn refused_entry(&self, path: &RelPath, draft: &Draft) -> Entry {
         let room = self.workspace.quota.require_room(path, draft.size());
         room.and_then(|()| self.entry_with_content(path, draft)).unwrap_or_else(|error| {

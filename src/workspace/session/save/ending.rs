@@ -25,10 +25,10 @@ use crate::workspace::threads::health::OrLog;
 use crate::workspace::threads::schedule::Job;
 use crate::workspace::{Caller, Workspace};
 
-/// How long the kernel's word of a last `close` is waited for. It is sent after `close` returns.
+/// How long to wait for the kernel's RELEASE, which is sent after the last `close` has returned.
 const RELEASE_DELAY: Duration = Duration::from_millis(20);
 const FIRST_RETRY: Duration = Duration::from_millis(250);
-/// Each try copies the whole file, so on a disk that stays full they grow rarer.
+/// The longest pause between tries. They grow rarer, since each copies the whole file.
 const LONGEST_RETRY: Duration = Duration::from_secs(8);
 /// How often appends are moved onto a file that keeps changing, before they go to review.
 const MOST_REAPPLIES: u32 = 100;
@@ -44,6 +44,7 @@ pub enum Settle {
     Accepted,
 }
 
+/// Judges, commits and aborts saves, and retries those that could not land.
 pub struct Endings {
     workspace: Arc<Workspace>,
     view: Arc<View>,
@@ -77,8 +78,8 @@ impl Endings {
         }
     }
 
-    /// Gives a changed draft its verdict, at the `close` of handle `by`. Until `is_last`, more may be
-    /// written. After an error the caller must abort the save.
+    /// Gives a changed draft its verdict, at the `close` of handle `by`. Until `is_last`, more may
+    /// be written. After an error the caller must abort the save.
     pub fn judge(
         &self,
         op: &mut Operation,
@@ -131,8 +132,8 @@ impl Endings {
         Ok(())
     }
 
-    /// Ends a save that has its verdict by delivering its draft. If gate 5 refuses it, it is recorded
-    /// for review and aborted. After any other error it stays accepted, for another try.
+    /// Ends a save that has its verdict by delivering its draft. If gate 5 refuses it, it is
+    /// recorded for review and aborted. After any other error it stays accepted, for another try.
     pub fn commit(&self, op: &mut Operation, file: &mut FileGuard, how: LandingKind) -> Result<()> {
         let path = file.path.clone();
         let by = file.save.accepted_by();
@@ -239,8 +240,8 @@ impl Endings {
         Effects::changed(&file.path)
     }
 
-    /// Aborts a save because of an error, and queues the refusal that this is. Returns the error for
-    /// the handle `told`, whose call has met it.
+    /// Aborts a save because of an error, and queues the refusal that this is. Returns the error
+    /// for the handle `told`, whose call has met it.
     pub fn refuse(
         &self,
         op: &mut Operation,
@@ -290,7 +291,8 @@ impl Endings {
         self.commit(op, file, LandingKind::Plain)
     }
 
-    /// As `finish`, where no writer is there to be told. A refusal is recorded, and is no error.
+    /// As `finish`, with no writer to tell. A refusal is recorded, and is no error. A save that
+    /// cannot land yet is scheduled for another try.
     pub fn finish_or_retry(&self, op: &mut Operation, file: &mut FileGuard) -> Result<()> {
         let finished = self.finish(op, file, None);
         if file.save.accepted().is_none() {
@@ -304,9 +306,9 @@ impl Endings {
         finished
     }
 
-    /// Commits an accepted save before something else is done to its path. An unwritten one may only
-    /// be beginning, so it is left to its release, which gets a moment to arrive. The caller must hold
-    /// no other file.
+    /// Commits an accepted save before something else is done to its path. An unwritten one may
+    /// only be beginning, so it is left to its release, which gets a moment to arrive. The caller
+    /// must hold no other file.
     pub fn settle(&self, op: &mut Operation, file: &mut FileGuard) -> Result<()> {
         let deadline = Instant::now() + RELEASE_DELAY;
         let was_current = file.name == Name::Current;

@@ -1,7 +1,7 @@
 //! Files that live in the mount only: editors' temporary files, sandboxes' placeholders, sidecars.
 //!
-//! That a name is temporary is a guess. So a tool's file is journalled at each `close`, like any save,
-//! and goes through the gates if it is still there when its session ends or dies.
+//! That a name is temporary is a guess. So a tool's file is journalled at each `close`, like any
+//! save, and goes through the gates if it is still there when its session ends or dies.
 
 mod stored;
 
@@ -28,9 +28,10 @@ use crate::workspace::threads::schedule::Job;
 use crate::workspace::{Body, Caller, Workspace};
 
 const MOST_FILES: usize = 100_000;
-/// A closed file larger than this waits on the disk.
+/// A closed temporary file larger than this is moved from memory to the disk.
 const LARGEST_IN_MEMORY: u64 = 64 << 10;
 
+/// Recognises temporary files, and journals or stores them.
 pub struct Temporaries {
     workspace: Arc<Workspace>,
     zones: Arc<Zones>,
@@ -97,8 +98,8 @@ impl Temporaries {
         Ok(Some(kind))
     }
 
-    /// Makes the citation that a sidecar's text asks for. A shell ignores the error from `close`, so
-    /// this is also done after a write, once there is a whole line.
+    /// Makes the citation that a sidecar's text asks for. A shell ignores the error from `close`,
+    /// so this is also done after a write, once there is a whole line.
     pub fn cite(
         &self,
         caller: &Caller,
@@ -124,7 +125,8 @@ impl Temporaries {
         Ok(())
     }
 
-    /// Handles a `close`, or with `sync` an `fsync`. Afterwards a tool's file survives a crash.
+    /// Journals a tool's closed file so that it survives a crash, or makes a sidecar's citation.
+    /// With `sync`, for an `fsync`, the journal goes to the disk.
     pub fn close(&self, caller: &Caller, file: &mut FileGuard, sync: bool) -> Result<()> {
         let path = file.path.clone();
         let workspace = &self.workspace;
@@ -157,7 +159,7 @@ impl Temporaries {
         Ok(())
     }
 
-    /// Handles the end of a file's last writer.
+    /// Stores a sidecar, or frees a temporary file's memory and descriptor, after its last writer.
     pub fn release(&self, caller: &Caller, file: &mut FileGuard) -> Result<()> {
         let path = file.path.clone();
         let Some((draft, temporary)) = file.save.temporary() else { return Ok(()) };

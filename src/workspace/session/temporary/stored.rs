@@ -30,7 +30,7 @@ pub fn place(workspace: &Workspace, path: &RelPath) -> PathBuf {
     workspace.store().swap_files_dir().join(name.to_string())
 }
 
-/// Those of this worktree.
+/// The stored temporary files of this worktree.
 pub fn list(workspace: &Workspace) -> Result<Vec<StoredTemporary>> {
     let mut found = Vec::new();
     for entry in fs::read_dir(workspace.store().swap_files_dir())? {

@@ -1,4 +1,4 @@
-//! The one notice for a git step that is dropped: what was refused, where git stands, and how to go on.
+//! The one notice for a dropped git step: what was refused, where git stands, and how to go on.
 
 use crate::types::{Code, Refusal, Scope};
 use crate::workspace::Process;
@@ -53,12 +53,12 @@ pub fn for_step(first: &Refusal, others: &[&Refusal], step: &Dropped) -> Refusal
                 .into(),
         );
     }
-    // It may end in a command, which nothing must follow.
+    // The hint goes last, since it may end in a command to copy.
     sentences.push(hint);
     Refusal { reason, hint: sentences.join(" "), ..first.clone() }
 }
 
-/// What git has left open in earlier steps, and the command that ends each. Git may yet clean up.
+/// Sentences on the git commands that earlier steps left in progress, and how to end each.
 fn open_commands(git: &GitDir) -> Vec<String> {
     let mut sentences = Vec::new();
     let open = ["rebase-merge", "rebase-apply"].into_iter().find(|dir| git.has(dir));
@@ -88,7 +88,7 @@ fn open_commands(git: &GitDir) -> Vec<String> {
     sentences
 }
 
-/// The stash that the step's own command has made or is applying, and how to get at its work.
+/// A sentence on the stash that the step's command has made or is applying, if there is one.
 fn stash(step: &Dropped) -> Option<String> {
     let unlisted = |id: &str| {
         let id = short(id);

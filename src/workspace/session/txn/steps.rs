@@ -27,12 +27,13 @@ use crate::workspace::{Caller, Process, Workspace};
 
 /// How long a writer waits for a git step, which may be suspended.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
-/// A waiter that makes or removes a name has its directory locked in the kernel. If git sleeps this
-/// long without a break, it is taken to need that lock, and the waiter gives way.
+/// How long git may be blocked in the kernel before a waiter gives way. A waiter that makes or
+/// removes a name has its directory locked there, and git may need that lock.
 const LONGEST_BLOCK: Duration = Duration::from_millis(500);
-/// Each waiter occupies one of the mount's threads, of which git needs some too.
+/// How many writers may wait for git steps. Each occupies a mount's thread, and git needs some too.
 pub const MOST_WAITERS: usize = 12;
 
+/// Begins and ends a session's transactions.
 pub struct Transactions {
     workspace: Arc<Workspace>,
     zones: Arc<Zones>,
@@ -42,7 +43,7 @@ pub struct Transactions {
     held: Arc<HeldLander>,
     endings: Arc<Endings>,
     moves: Arc<Moves>,
-    /// Those of the linked worktree whose `.git` this session serves, where its git steps belong.
+    /// The linked worktree's transactions, if this session serves only its `.git`.
     delegate: OnceLock<Arc<Transactions>>,
     waiters: AtomicUsize,
     /// The process that last removed `MERGE_AUTOSTASH`, and the id that was in it.
@@ -104,7 +105,7 @@ impl Transactions {
         }
     }
 
-    /// Ends the git step of this path, if it is the lock of one. Returns its notice if it was dropped.
+    /// Ends the git step whose lock this is, if any. Returns its notice if it was dropped.
     pub(in crate::workspace::session) fn end_step(&self, lock: &RelPath) -> Option<Refusal> {
         let this = is_index_lock(lock).then(|| self.of_git_steps())?;
         let step =
@@ -298,7 +299,7 @@ impl Transactions {
         self.runner.run(caller, Tool::Write, |_| Err(refusal.clone().at(path).into()))
     }
 
-    /// Returns whether the step has ended within `limit`.
+    /// Waits up to `limit` for a git step to end, and returns whether it has.
     fn wait_for_step(
         &self,
         caller: &Caller,

@@ -7,7 +7,7 @@ use parking_lot::RwLock;
 
 use crate::tree::{Identity, Stat, Time};
 
-/// By the real inode number.
+/// The identity and ctime to show for landed files, by their real inode numbers.
 #[derive(Default)]
 pub struct Aliases(RwLock<HashMap<u64, Alias>>);
 

@@ -18,6 +18,7 @@ use crate::types::{Content, Error, RelPath, Result};
 use crate::workspace::storage::staging::STAGING_PREFIX;
 use crate::workspace::{SECRET_FILE, Snapshot, Workspace};
 
+/// Answers what a path or a handle shows.
 pub struct View {
     workspace: Arc<Workspace>,
     pub(super) files: OpenFiles,
@@ -44,7 +45,7 @@ impl View {
         }
     }
 
-    /// Whether the path is open or held, so that it may show something other than the real tree does.
+    /// Whether the path is open or held, so that it may differ from the real tree.
     pub(super) fn covers(&self, path: &RelPath) -> bool {
         self.files.contains(path) || self.is_held(path)
     }
@@ -63,7 +64,7 @@ impl View {
         }
     }
 
-    /// Calls `of_image` if the path shows something that is not in the real tree, and else `of_real`.
+    /// Calls `of_image` if the path shows a draft or a held image, and else `of_real`.
     fn with_shown<T>(
         &self,
         path: &RelPath,
@@ -73,7 +74,7 @@ impl View {
         if is_hidden(path) {
             return Err(Errno::NOENT.into());
         }
-        // The lock is kept, so that a draft cannot land between the questions.
+        // The file stays locked, so that a draft cannot land between the questions.
         let file = self.files.get(path);
         if let Some(image) = file.as_ref().and_then(|file| file.save.shown()) {
             return Ok(of_image(image)?);
@@ -163,7 +164,7 @@ impl View {
         self.with_shown(path, target, || self.workspace.tree.read_link(path))
     }
 
-    /// Calls `of_image` with the xattrs of something that is not in the real tree, or else `of_real`.
+    /// Calls `of_image` with the xattrs of a draft or a held image, or else `of_real`.
     pub(super) fn with_xattrs<T>(
         &self,
         subject: Subject,
