@@ -104,7 +104,7 @@ impl Plans {
             prefix.matches(id) || prefix.matches(String::from_utf8_lossy(path.name()))
         };
         Err(match self.files()?.into_iter().find(named) {
-            // Under its own id it is what an approval on another device leaves.
+            // A file under the plan's id, or none, suggests an approval on another device.
             found if self.mirrors.is_shared() && found.as_ref().is_none_or(|(path, id)| *path == state::plan_path(*id)) => Refusal::new(
                 Code::PlanNotFound,
                 format!("No plan here has an id that starts with {prefix}. If another device has it, it is not synced."),

@@ -17,6 +17,7 @@ use crate::ledger::Actor;
 use crate::tree::Owner;
 use crate::types::RelPath;
 
+/// A process, as `/proc` showed it at one moment.
 #[derive(Clone, Debug, Default)]
 pub struct Process {
     /// Zero if it cannot be told.
@@ -24,7 +25,7 @@ pub struct Process {
     pub parent: u32,
     pub program: String,
     pub is_stopped: bool,
-    /// It sleeps where no signal reaches it, as when it waits for a directory's lock.
+    /// It is in uninterruptible sleep, as when it waits for a directory's lock.
     pub is_blocked: bool,
 }
 
@@ -58,7 +59,6 @@ impl Process {
         String::from_utf8_lossy(&line).split_terminator('\0').map(String::from).collect()
     }
 
-    /// Whether its command line has this word.
     pub fn has_argument(&self, word: &str) -> bool {
         self.arguments().iter().any(|argument| argument == word)
     }
@@ -80,7 +80,7 @@ pub(super) fn has_open_for_writing(thread: u32, path: &RelPath) -> bool {
     })
 }
 
-/// Tells when a process has ended, though another may have its number by then.
+/// Tells whether a process has ended, even if another has its pid by then.
 pub struct ExitWatch(OwnedFd);
 
 impl ExitWatch {
@@ -126,7 +126,7 @@ impl Caller {
         String::from_utf8_lossy(&status).into_owned()
     }
 
-    /// Whether its exit is what closes its files. The kernel has taken its memory away by then.
+    /// Whether it is exiting. The kernel takes its memory away before it closes its files.
     pub(super) fn is_exiting(&self) -> bool {
         let status = self.status();
         !status.is_empty() && !status.contains("\nVmSize:")

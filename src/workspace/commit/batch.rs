@@ -1,7 +1,7 @@
 //! Changes that land together or not at all.
 //!
-//! All hashing and copying is done while the batch is put together, with no lock held. Committing it
-//! takes the ledger's lock, and only checks, records and renames.
+//! All hashing and copying is done while the batch is put together, with no lock held. Committing
+//! it takes the ledger's lock, and only checks, records and renames.
 
 use std::collections::{BTreeMap, HashSet};
 use std::io;
@@ -27,16 +27,17 @@ const MOST_OPEN_DIRS: usize = 64;
 
 type Condition<'a> = Box<dyn Fn() -> Result<()> + 'a>;
 
+/// Staged changes and their entries, which `commit` lands as one step.
 #[must_use = "nothing lands until it is committed"]
 pub struct Batch<'a> {
     committer: &'a Committer,
     is_shown: bool,
     entries: Vec<(Permit, Entry)>,
-    /// What each path must still hold.
+    /// What each path must still have when the batch lands.
     expected: BTreeMap<RelPath, Option<Snapshot>>,
     conditions: Vec<Condition<'a>>,
     renames: Vec<Rename>,
-    /// Declared before the slot, which must name them until they are gone.
+    /// Declared before `slot`, so that the files are removed before the journal forgets them.
     hidden: Vec<Hidden<'a>>,
     slot: Slot,
 }
@@ -64,7 +65,8 @@ impl<'a> Batch<'a> {
         Ok(())
     }
 
-    /// Makes it a conflict if the path no longer holds this. Only a path's first expectation counts.
+    /// Makes the batch a conflict unless the path still matches `found` when it lands. Only a
+    /// path's first expectation counts.
     pub fn expect(&mut self, path: &RelPath, found: Option<&Snapshot>) {
         self.expected.entry(path.clone()).or_insert_with(|| found.cloned());
     }
@@ -83,7 +85,8 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// Stages a file in `dir`, a directory that stays, and has it land at `path`. Returns it.
+    /// Stages a file that is to land at `path`, and returns it. Its hidden name is in `dir`, which
+    /// the batch must not make or remove.
     pub fn put(
         &mut self,
         dir: &RelPath,
@@ -140,9 +143,9 @@ impl<'a> Batch<'a> {
         let Some(first) = self.renames.first() else { return Ok(()) };
         let apply = || self.renames.iter().try_for_each(|step| step.apply(tree, times));
         let landed = self.land(first.witness(), &self.renames, apply);
-        // Taking the lock finishes a rollback that has failed so far.
+        // Taking the lock again retries a rollback that has failed.
         if landed.is_err() && self.committer.ledger.lock().is_err() {
-            // The next to take the ledger's lock rolls back the rest, from the hidden files.
+            // Leave the hidden files, from which the next to take the lock rolls back.
             self.hidden.iter_mut().for_each(Hidden::forget);
             self.slot.abandon();
         }
@@ -158,7 +161,7 @@ impl<'a> Batch<'a> {
         self.land(path, &[], apply)
     }
 
-    /// Takes the ledger's lock, checks the permits and the tree, records the changes and applies them.
+    /// Checks the permits and the tree under the ledger's lock, then records and applies all.
     fn land(
         &self,
         witness: &RelPath,
@@ -195,7 +198,7 @@ impl<'a> Batch<'a> {
         }
         drop(locked);
         if is_strict {
-            // The change has landed whatever this says.
+            // The change has landed, so a failure is only reported.
             committer.health.check("sync a change at L3", committer.make_durable(&entries));
         }
         Ok(())
@@ -233,7 +236,7 @@ impl Committer {
         Batch::new(self, is_shown)
     }
 
-    /// Makes the permit's path, which holds `found`, hold a stored version, or nothing.
+    /// Lands a stored version at the permit's path in place of `found`. `None` removes the file.
     pub fn put(
         &self,
         permit: &Permit,
@@ -266,7 +269,7 @@ impl Committer {
             .and_then(|it| it.content)
             .map(|it| self.storage.versions.get(&it))
             .transpose()?;
-        // The entry takes the plain hash, whichever found the content.
+        // The entry gets the plain hash, even if a keyed one found the content.
         let content = stored.as_ref().map(|stored| stored.digest.into());
         let wanted = wanted.map(|version| Version { content, ..version });
         let before = found.map(|found| found.store(&self.storage.versions)).transpose()?;
@@ -297,7 +300,7 @@ impl Committer {
         self.ledger.seal()?;
         let mut dirs = HashSet::new();
         for step in entries.iter().flat_map(Entry::steps) {
-            // What has gone again since needs no disk.
+            // A file that has been removed since needs no sync.
             if step.after.is_some_and(|after| after.mode.kind().is_file()) {
                 let file = open_real(&self.storage.tree, &step.path);
                 if let Some(file) = file.or_log(format_args!("open {} to sync it", step.path)) {

@@ -15,6 +15,7 @@ pub fn is_outdated(error: &Error) -> bool {
     error.errno() == Some(Errno::RESTART)
 }
 
+/// The refusal of a save whose real file has changed meanwhile.
 pub fn conflict(path: &RelPath) -> Refusal {
     Refusal::new(
         Code::WriteConflict,

@@ -1,4 +1,4 @@
-//! Saves that `close` has accepted and that have not landed, as the end of a phase must know them.
+//! Promises: saves that `close` has accepted and that have not landed. A phase's end must see them.
 //!
 //! A promise is made under the ledger's lock, and so is the statement that ends a phase or a task.
 //! So either the statement finds the promise in a journal, or the save is judged after it.
@@ -13,7 +13,8 @@ use crate::types::{PlanId, RelPath, Result};
 use crate::workspace::recording::{Ledger, Locked};
 use crate::workspace::storage::journal::{self, Accepted, Note, Record, Records, Slot};
 
-/// Journals a verdict. `permit` is as the gates gave it.
+/// Journals an accepted save, so that it lands even after a crash. Fails as outdated if the save
+/// must not outlast its task and the state has moved on. `permit` must not be promised yet.
 pub fn promise(
     ledger: &Ledger,
     slot: &mut Slot,
@@ -28,7 +29,7 @@ pub fn promise(
     Ok(slot.note(&Note::Accepted(accepted.into()))?)
 }
 
-/// Passes over what a running session removes or rewrites while it is being read.
+/// Gives `None` for a file that a running session removes or rewrites while it is being read.
 fn unless_gone<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Err(error)
@@ -45,7 +46,7 @@ fn children(dir: &Path) -> io::Result<Vec<PathBuf>> {
     Ok(unless_gone(list())?.unwrap_or_default())
 }
 
-/// A path with such a save under the task, in any session, running or crashed.
+/// Finds a path with a promised save under the task, in any session, running or crashed.
 pub fn promised_under(store: &Store, locked: &Locked, task: PlanId) -> io::Result<Option<RelPath>> {
     let context = locked.context();
     for session in children(&store.sessions_dir())? {

@@ -1,4 +1,4 @@
-//! Finishing what a killed process left. What cannot be read is kept, and reported.
+//! Finishing what a killed process left. A journal that cannot be read is set aside and reported.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -24,8 +24,8 @@ pub struct Replay<'a> {
 }
 
 impl Replay<'_> {
-    /// Lands what a dead process had accepted, removes what it had staged, and forgets it. After
-    /// an error its journal stays, for another try.
+    /// Lands what a dead process had accepted, and removes its hidden files and its directory.
+    /// After an error its journal stays, for another try.
     pub(in crate::workspace) fn peer(&self, peer: &Peer, end: EndTemporary) -> Result<()> {
         let worktree = self.workspace.site.worktree_name();
         if !peer.dead || peer.is_described && peer.about.worktree != worktree {

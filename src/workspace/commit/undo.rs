@@ -25,17 +25,19 @@ use crate::workspace::threads::health::OrLog;
 use crate::workspace::ungated::GitBackup;
 use std::sync::Arc;
 
-/// In a process's directory while it is undoing.
+/// The file in a process's directory that describes the undo which it is carrying out.
 pub(super) const UNDOING: &str = "undoing";
 
+/// The changes that an undo or a handoff is to make.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Reversal {
-    /// From what each path holds to what it is to hold, in the order of the paths.
+    /// Each path's version now and its wanted one, in the order of the paths.
     pub steps: Vec<Step>,
     /// Directories that were moved, each with where it came from.
     pub moved: BTreeMap<RelPath, RelPath>,
 }
 
+/// On whose authority steps are taken, and how their entries are labelled.
 #[derive(Clone, Copy)]
 struct By<'a> {
     warrant: &'a Warrant,
@@ -43,7 +45,7 @@ struct By<'a> {
     tool: Tool,
 }
 
-/// Makes paths hold other stored versions, on the word of a signed statement.
+/// Puts stored versions back into the tree, as a signed statement allows.
 pub struct Undo {
     storage: Arc<Storage>,
     ledger: Arc<Ledger>,
@@ -106,8 +108,8 @@ impl Undo {
         self.signing.seal().and(left)
     }
 
-    /// Takes the steps of a handoff, under the statement that gave this device the task's lock. If
-    /// the process dies, `resume` works out the rest.
+    /// Takes the steps of a handoff, and returns the paths that had to be left as they were. This
+    /// device must have the task's lock. After a crash, `kaizafs resume` works out the rest.
     pub fn receive(&self, plan: PlanId, steps: &[Step]) -> Result<Vec<RelPath>> {
         let reversal = Reversal { steps: steps.to_vec(), ..Reversal::default() };
         let warrant = &Warrant::of_task_lock(&*self.ledger.context()?, plan)?;
@@ -120,7 +122,7 @@ impl Undo {
     pub(super) fn resume(&self, peer: &Peer) -> Result<()> {
         let note = peer.dir.join(UNDOING);
         let Some(text) = fs::read(&note).or_log("read an unfinished undo") else { return Ok(()) };
-        // An undo that cannot be finished must not fail every later command. Running it again works.
+        // An undo that cannot be finished must not fail each later command. It can be run again.
         let resumed =
             serde_json::from_slice(&text).map_err(io::Error::from).map(|(statement, it)| {
                 self.git_backup.act_for(&peer.about.id);
@@ -145,6 +147,7 @@ impl Undo {
         self.reverse(reversal, By { warrant, session, tool: Tool::Revert }, progress)
     }
 
+    /// Takes the steps in a safe order. Returns the paths that had to be left as they were.
     fn reverse(
         &self,
         Reversal { steps, moved }: &Reversal,
@@ -194,7 +197,7 @@ impl Undo {
         Ok(left)
     }
 
-    /// Makes a path hold `wanted`. Returns false if it has changed since the step was signed for.
+    /// Puts `wanted` at a step's path. Returns false if the path has changed since the signing.
     fn take_step(
         &self,
         step: &Step,
@@ -209,7 +212,7 @@ impl Undo {
         }
         let is_dir = |version: Option<Version>| version.is_some_and(Version::is_dir);
         let on_its_way = is_dir(now) && (is_dir(step.before) || is_dir(step.after));
-        // A directory takes a file's place in two calls, and the process may have died between them.
+        // A directory takes a file's place in two calls, and a crash may have come between them.
         let half_replaced = now.is_none() && is_dir(step.before) != is_dir(step.after);
         if now != step.before && !on_its_way && !half_replaced {
             return Ok(false);
@@ -237,6 +240,7 @@ impl Undo {
         Ok(true)
     }
 
+    /// Puts a version at a path in a free zone, with no permit and no entry.
     fn put_free(
         &self,
         path: &RelPath,
@@ -271,7 +275,7 @@ impl Undo {
         Ok(())
     }
 
-    /// Moves back the free files that went along with a directory, of which the ledger has nothing.
+    /// Moves back the free files in a moved directory. The ledger has no steps for them.
     fn carry_back(&self, dir: &RelPath, to: &RelPath) -> Result<()> {
         let policy = self.ledger.context()?.state.policy.clone();
         let tree = &self.storage.tree;

@@ -40,6 +40,7 @@ impl TaskNotes {
         Self { storage: storage.clone(), ledger: ledger.clone() }
     }
 
+    /// The notes that a task starts with, made from its first plan.
     fn first_notes(&self, state: &State, standing: &Standing) -> Result<Notes> {
         let first = state.plans.get(&standing.task()).unwrap_or(standing).plan();
         let purpose = printable(first.purpose.split_whitespace().collect::<Vec<_>>().join(" "));
@@ -78,8 +79,8 @@ impl TaskNotes {
         names.into_iter().flatten().map(|name| dir.join(name)).collect()
     }
 
-    /// Gives each open task its notes, and takes away those that an ended task never touched. Work
-    /// goes on without notes, so a failure stops nothing; `doctor` reports it.
+    /// Restores each open task's missing notes, and removes those that an ended task never touched.
+    /// A failure stops nothing; `doctor` reports it.
     pub(super) fn tend(&self, locked: &Locked) {
         let context = locked.context();
         if context.fault.is_some() {

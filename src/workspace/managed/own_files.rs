@@ -19,10 +19,10 @@ use crate::workspace::threads::health::OrLog;
 use crate::workspace::threads::parallel_map;
 
 pub const SECRET_FILE: &str = ".kaiza/bootstrap_secret.json";
-/// In a process's directory while `governance.json` may lag behind the ledger.
+/// The file in a process's directory that says that `governance.json` may lag behind the ledger.
 pub(in crate::workspace) const PUBLISHING: &str = "publishing";
 
-/// What has been read already, so that a decision costs a `stat` of each file.
+/// The results of earlier checks, so that a decision costs only a `stat` of each file.
 #[derive(Default)]
 struct Checked {
     plans: Mutex<HashMap<PlanId, u64>>,
@@ -31,7 +31,8 @@ struct Checked {
     governance: Mutex<Option<(u64, Option<Digest>)>>,
 }
 
-/// Checks and writes the files. Writing takes the ledger's lock, so that none lags behind the state.
+/// Checks and writes kaizafs's own files. Writing needs the ledger's lock, so that no file lags
+/// behind the state.
 pub struct ManagedFiles {
     storage: Arc<Storage>,
     pub notes: TaskNotes,
@@ -94,7 +95,7 @@ impl ManagedFiles {
         None
     }
 
-    /// What stops a writer who cites this plan, or none.
+    /// The refusal for a writer who cites this plan or none, if one of the files is damaged.
     pub(in crate::workspace) fn damage_for(
         &self,
         state: &State,
@@ -233,7 +234,7 @@ impl ManagedFiles {
         self.restore_missing(locked)
     }
 
-    /// Takes a stray or kaizafs's own file out of the main tree. Returns what it held.
+    /// Removes a stray or kaizafs's own file from the main tree, and returns its stored version.
     pub fn take_out(&self, _: &Locked, path: &RelPath) -> Result<Option<Version>> {
         let Some(found) = Snapshot::take(&self.storage.primary, path)? else {
             return Ok(None);

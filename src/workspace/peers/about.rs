@@ -12,13 +12,14 @@ pub struct About {
     pub id: SessionId,
     pub pid: u32,
     pub worktree: Option<WorktreeName>,
-    /// Absent for a command.
+    /// `None` for a command, which has no mount.
     pub mounted: Option<Mounted>,
     /// The free directories that a run has bound as they are on the disk.
     #[serde(default)]
     pub native: Vec<RelPath>,
 }
 
+/// How a session was started.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Mounted {
     #[serde(with = "crate::types::os_path")]

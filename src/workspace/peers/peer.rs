@@ -20,6 +20,7 @@ pub(in crate::workspace) const FAILURES: u8 = b'f';
 pub(in crate::workspace) const UNMOUNTING: u8 = b'.';
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Finds the other processes that have this workspace open.
 pub struct Peers {
     store: Store,
     own: Arc<Presence>,
@@ -75,7 +76,7 @@ impl Peers {
     }
 }
 
-/// Another process's directory.
+/// Another process, running or dead, as its directory in the store shows it.
 pub struct Peer {
     pub about: About,
     /// Its `about.json` could be read. If not, `about` has only its id.
@@ -120,7 +121,8 @@ impl Peer {
         }
     }
 
-    /// A session that no longer answers is ending or dying, or another command is replaying it.
+    /// Waits for the lock of a session that no longer answers: it is ending or dying, or another
+    /// command is replaying it.
     fn wait_for_exit(&self) -> io::Result<()> {
         let began = Instant::now();
         while self.file.try_lock().is_err() {
@@ -132,9 +134,9 @@ impl Peer {
         Ok(())
     }
 
-    /// Settles a running session. One that was killed a moment ago proves to be dead only here.
+    /// Settles a running session, and updates `dead` in case it was killed a moment ago.
     pub fn settled(mut self) -> Self {
-        // One that is stopped cannot answer, and its ledger is as good as it gets.
+        // A suspended session cannot answer, so its ledger is taken as it is.
         if self.about.mounted.is_some() && !self.dead && self.settle().is_ok() {
             self.dead = self.file.try_lock().is_ok() && self.dir.exists();
         }
@@ -143,7 +145,7 @@ impl Peer {
 
     /// Has the session end, and waits for that. True if it left nothing unfinished.
     pub fn end(self) -> io::Result<bool> {
-        // The socket names the process as this one's namespace numbers it. If that fails, it has ended.
+        // The socket gives the pid in this process's namespace. Without one, it has ended.
         let session = UnixStream::connect(socket_path(&self.file)).ok();
         if let Some(peer) =
             session.and_then(|socket| rustix::net::sockopt::socket_peercred(socket).ok())

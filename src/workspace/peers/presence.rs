@@ -16,6 +16,7 @@ use crate::types::{RelPath, SessionId, WorktreeName};
 pub(super) const ABOUT: &str = "about.json";
 const CONTROL: &str = "control";
 
+/// This process's directory in the store, locked for as long as the process lives.
 pub struct Presence {
     dir: PathBuf,
     about: Mutex<About>,
@@ -25,14 +26,14 @@ pub struct Presence {
     is_synced: AtomicBool,
 }
 
-/// Keeps a directory that is being made from looking like one that was left.
+/// Locks the list of sessions, so that a directory being made is not taken for a crashed one's.
 pub(super) fn lock_all(sessions: &Path) -> io::Result<File> {
     let all = File::open(sessions)?;
     lock_file(&all, "the list of sessions")?;
     Ok(all)
 }
 
-/// A socket's path may be 107 bytes long at most, which one through a descriptor always is.
+/// The path of a session's socket. It leads through a descriptor, to stay within 107 bytes.
 pub(super) fn socket_path(dir: &File) -> PathBuf {
     Inode(dir).path().join(CONTROL)
 }
@@ -121,7 +122,7 @@ impl Presence {
         self.is_unfinished.store(true, Ordering::Relaxed);
     }
 
-    /// Removes the directory, unless it holds unfinished work, and lets go of it.
+    /// Removes the directory, unless it has unfinished work in it, and unlocks it.
     pub fn leave(&self) {
         let lock = self.lock.lock().take();
         if lock.is_some()

@@ -38,7 +38,8 @@ fn fold_with(
     Ok(())
 }
 
-/// Folds in all the lines that shape the state, from the first.
+/// Folds in all the lines that shape the state, from the first. Signatures that an earlier start
+/// has checked are not checked again.
 pub(super) fn fold_all(
     storage: &Storage,
     context: &mut GateContext,

@@ -22,17 +22,17 @@ use crate::workspace::storage::rename::Rename;
 use crate::workspace::threads::lock_order::{OrderCheck, Rank};
 use crate::workspace::threads::schedule::{Job, Schedule};
 
-/// Leaves time for the seal itself within a second of the change.
+/// How long after a change it is sealed. That leaves the seal time to finish within a second.
 const SEAL_DELAY: Duration = Duration::from_millis(500);
 
-/// This device's chain, as one of the processes that add to it sees it.
+/// This device's chain and the state folded from it. Several processes add to it, under a lock.
 pub struct Ledger {
     storage: Arc<Storage>,
     schedule: Arc<Schedule>,
     device: Signer,
     device_id: DeviceId,
     lock_file: LockFile,
-    /// Locked together with the file, which does not tell this process's threads apart.
+    /// Excludes this process's other threads, which the file's lock does not.
     tip: Mutex<Tip>,
     chain: RwLock<Chain>,
     index: Mutex<Index>,
@@ -52,7 +52,7 @@ struct Tip {
     sealed: bool,
     /// The chain is not what was written, so nothing may be added to it.
     broken: bool,
-    /// How many continuations the chain had when `head` was read.
+    /// How often the chain had been recovered when `head` was read.
     continuations: u64,
 }
 
@@ -136,7 +136,7 @@ impl Ledger {
         self.chain.read().path().to_owned()
     }
 
-    /// Where the lines end that no writer can take back.
+    /// The offset up to which the lines are final: no writer can take them back.
     pub fn end(&self) -> Result<u64> {
         Ok(self.lock()?.end())
     }
@@ -155,12 +155,12 @@ impl Ledger {
         self.chain.read().line(start, end)
     }
 
-    /// The index, up to date. Nothing else of the ledger may be used while it is held.
+    /// Brings the index up to date, and locks it. Use nothing else of the ledger meanwhile.
     pub fn index(&self) -> Result<MutexGuard<'_, Index>> {
         Ok(self.indexed(self.end()?)?)
     }
 
-    /// The index, with the lines up to `end` at least. It can be had under the ledger's lock.
+    /// As `index`, with the lines up to `end` at least. The caller may have the ledger's lock.
     pub fn indexed(&self, end: u64) -> io::Result<MutexGuard<'_, Index>> {
         let chain = self.chain.read();
         let mut index = self.index.lock();
@@ -168,7 +168,7 @@ impl Ledger {
         Ok(index)
     }
 
-    /// The index as far as it has been brought, for many lookups after one call of `indexed`.
+    /// Locks the index without updating it, for many lookups after one call of `indexed`.
     pub(in crate::workspace) fn index_as_it_is(&self) -> MutexGuard<'_, Index> {
         self.index.lock()
     }
@@ -231,8 +231,8 @@ impl Locked<'_> {
         self.append_with(entries, || Ok(()))
     }
 
-    /// Adds entries and makes their change, as one step. `witness` is a path that the change alters.
-    /// A change of several `renames` is rolled back if it fails.
+    /// Adds entries and makes their change, as one step. `witness` is a path that the change
+    /// alters. A change of several `renames` is rolled back if it fails.
     pub(in crate::workspace) fn append_change(
         &mut self,
         entries: &mut [Entry],
@@ -267,8 +267,8 @@ impl Locked<'_> {
         if let Some(fault) = context.fault.as_ref().filter(|_| self.tip.broken) {
             return Err(fault.clone().into());
         }
-        // Its directory is what explains entries that are not yet sealed, and gets them sealed if
-        // this process dies.
+        // Make this process's directory: it accounts for unsealed entries, and gets them sealed if
+        // the process dies.
         ledger.storage.presence.dir()?;
         let now =
             Timestamp::from_millisecond(Timestamp::now().as_millisecond()).unwrap_or_default();
@@ -355,7 +355,7 @@ impl Locked<'_> {
         }
     }
 
-    /// Takes in what others have appended. False if that takes a closer look.
+    /// Folds in what others have appended. Returns false if the state must be loaded anew instead.
     fn follow(&mut self, size: u64) -> Result<bool> {
         let ledger = self.ledger;
         let mut context = self.context();
@@ -432,7 +432,8 @@ fn next_entry(head: &Head, line: &Line) -> Option<Entry> {
     line.entry().ok().filter(|entry| entry.prev == head.hash && entry.seq == head.seq + 1)
 }
 
-/// The last whole line, if the file still has the pinned line and all after it follow on.
+/// The last whole line. The inner error says why the chain is broken: it must have the pinned line,
+/// and all later ones must follow on.
 fn intact_head(chain: &Chain, known: &Head, size: u64) -> io::Result<Result<Head, &'static str>> {
     let Ok(mut head) = chain.pinned() else { return Ok(Err("its pin is missing or damaged")) };
     let continued = head.seq > known.seq;

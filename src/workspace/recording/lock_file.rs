@@ -1,4 +1,4 @@
-//! The file whose `flock` is the ledger's lock. While a change is landing it holds a note of that.
+//! The file whose `flock` is the ledger's lock. While a change is landing, it has a note of that.
 
 use std::fs::File;
 use std::io;
@@ -17,9 +17,9 @@ use crate::workspace::threads::health::OrLog;
 
 pub struct LockFile(File);
 
-/// Entries that are in the ledger while their change may not yet be in the tree. If the writer
-/// dies, the next to lock takes them back, unless the witness shows that the change happened. A
-/// batch of several renames has happened only once this note is cleared.
+/// A note of entries that are in the ledger while their change may not yet be in the tree. If the
+/// writer dies, the next to lock takes them back, unless the path `witness` differs from `before`.
+/// A batch of several renames has happened only once this note is cleared.
 #[derive(Serialize, Deserialize)]
 struct InFlight {
     start: u64,

@@ -50,7 +50,7 @@ impl Mirrors {
         Ok(names.iter().map(|name| self.storage.store().mirror(name)).collect::<Result<_, _>>()?)
     }
 
-    /// As `find`, in the chains of the device that `text` names by its id or the start of it.
+    /// As `Query::find`, for the device whose id starts with `text`, or else for this one.
     pub fn find_of(
         &self,
         text: Option<&str>,

@@ -61,7 +61,7 @@ impl Query {
         self.find(filter)?.map(|line| Ok(line?.entry().map_err(io::Error::from)?)).collect()
     }
 
-    /// What the ledger says that a path has held, newest first.
+    /// The contents of this type that the ledger has recorded at a path, newest first.
     pub fn earlier_versions(&self, path: &RelPath, kind: FileType) -> Result<Vec<AnyDigest>> {
         let path = Some(path.clone());
         let result = Some(Outcome::Ok);

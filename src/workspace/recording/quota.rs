@@ -24,7 +24,8 @@ impl Quota {
         Ok(self.reserve.require_room_to_begin(size, self.ledger.added())?)
     }
 
-    /// Fails unless this session may record a refusal. One that is at its limit may still say so.
+    /// Fails unless this session may record a refusal. That has twice the limit, so that reaching
+    /// the limit can itself be recorded.
     pub fn require_room_to_record(&self) -> Result<()> {
         self.require_within(0, self.limit().saturating_mul(2))?;
         Ok(self.reserve.require_room_to_finish(0)?)

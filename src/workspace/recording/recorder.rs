@@ -14,7 +14,7 @@ use crate::types::{Code, Digest, PlanId, Refusal, RelPath, Result};
 use crate::workspace::process::Caller;
 use crate::workspace::storage::Storage;
 
-/// An agent that saves its proposal ten times makes one notification.
+/// The least time between two notifications, so that ten saves of a proposal make one.
 const QUIET: Duration = Duration::from_secs(2);
 
 /// Prepares entries, and tells a person when one waits for them.
@@ -30,8 +30,8 @@ impl Recorder {
         Self { storage: storage.clone(), ledger: ledger.clone(), notified: Mutex::default() }
     }
 
-    /// Completes an entry about a change. The hashes of files that git does not publish are keyed,
-    /// so that the ledger does not publish them either.
+    /// Adds the worktree to an entry, and keys its hashes if the file is private or has a secret,
+    /// so that the ledger does not give the content away.
     pub(in crate::workspace) fn complete(&self, mut entry: Entry) -> io::Result<Entry> {
         entry.worktree = self.storage.site.worktree_name();
         let is_private = |path: &RelPath| self.storage.is_private(path);
@@ -49,8 +49,7 @@ impl Recorder {
         Ok(entry)
     }
 
-    /// Records a refusal, and returns the hash of its line. `entry` says what was tried, and names
-    /// any content that was kept.
+    /// Records a refusal, and returns the hash of its line. `entry` says what was tried.
     pub fn record_refusal(&self, entry: Entry, refusal: &Refusal) -> Result<Digest> {
         self.record_refusals(vec![(entry, refusal.clone())], refusal)
     }
@@ -99,7 +98,7 @@ impl Recorder {
         self.ledger.lock()?.append(&mut [Entry { actor, ..Entry::new(tool) }.with(facts)])
     }
 
-    /// Runs the policy's `notify` command for a session's proposal, or its change that needs review.
+    /// Runs the policy's `notify` command for a proposal, or a change that needs review.
     pub(in crate::workspace) fn notify_if_waiting(&self, entry: &Entry) {
         let Some(path) = &entry.path else { return };
         let message = match entry.code {

@@ -1,5 +1,5 @@
-//! Room in the store that sessions leave alone, so that `status`, `diff`, `undo` and `gc` still work
-//! after a runaway writer.
+//! Room in the store that sessions leave alone, so that `status`, `diff`, `undo` and `gc` still
+//! work after a runaway writer.
 //!
 //! Sessions stop short of filling the disk. Other programs do not, so a file in the store also
 //! occupies the reserve, and a command that finds the disk full gives it up.
@@ -13,7 +13,7 @@ use rustix::io::Errno;
 
 use crate::ledger::{Store, open_private};
 
-/// The reserve is an eighth of a small disk, and this much of any other.
+/// The reserve's size, unless that is more than an eighth of the disk.
 const LARGEST: u64 = 16 << 20;
 
 pub struct Reserve {
@@ -53,7 +53,7 @@ impl Reserve {
         }
     }
 
-    /// Gives that file's room to the commands, if the disk is nearly full.
+    /// Deletes the file that occupies the reserve, if the disk is nearly full.
     pub fn give_up_if_needed(&self) -> io::Result<()> {
         let Disk { free, reserve } = self.disk()?;
         match (free < 2 * reserve).then(|| fs::remove_file(&self.file)) {
@@ -62,7 +62,7 @@ impl Reserve {
         }
     }
 
-    /// Fails unless the store can take `size` more bytes of work that a session has already accepted.
+    /// Fails unless the store can take `size` more bytes of work that is already accepted.
     pub fn require_room_to_finish(&self, size: u64) -> io::Result<()> {
         let Disk { free, reserve } = self.disk()?;
         if free > reserve.saturating_add(size) { Ok(()) } else { Err(Errno::NOSPC.into()) }

@@ -45,7 +45,7 @@ impl<'a> LedgerRecovery<'a> {
         Ok(Self { workspace, chain, head: Head::default(), end })
     }
 
-    /// Takes over a line. It keeps its bytes unless one before it was left out.
+    /// Copies a line to the new chain. After a gap it is chained anew, and a seal is dropped.
     pub fn take_over(&mut self, line: &Line, entry: Entry) -> io::Result<()> {
         if entry.prev == self.head.hash && entry.seq == self.head.seq + 1 {
             self.head = self.chain.append_line(self.head, &line.text)?;

@@ -14,7 +14,7 @@ use crate::workspace::process::Caller;
 use crate::workspace::recording::{Ledger, Locked};
 use crate::workspace::ungated::{Drift, GitBackup};
 
-/// Adds what is signed to the ledger, and brings along what depends on it.
+/// Signs statements and seals, and updates the files that depend on them.
 pub struct Signing {
     ledger: Arc<Ledger>,
     managed: Arc<ManagedFiles>,
@@ -37,9 +37,9 @@ impl Signing {
         }
     }
 
-    /// Records the changes that no gate has seen, signs the newest entries, and puts them on the disk.
+    /// Records ungated changes, signs the newest entries, and puts them on the disk.
     pub fn seal(&self) -> Result<()> {
-        // Neither may keep what has landed from being sealed.
+        // A failure of either must not prevent the seal.
         let noticed = self.git_backup.note_outcomes().and(self.drift.record_noticed());
         self.ledger.seal().and(noticed)
     }
@@ -53,8 +53,8 @@ impl Signing {
         self.seal()
     }
 
-    /// Has an approver sign an act, and records it. `decide` is asked again if another statement
-    /// got in first, and may answer that nothing is left to do.
+    /// Signs and records the act that `decide` returns, if any, and returns the statement's id.
+    /// `decide` is asked again if another statement got in first.
     pub fn sign(
         &self,
         signer: &Signer,
@@ -64,7 +64,7 @@ impl Signing {
         self.sign_if(signer, detail, decide, &|_| Ok(()))
     }
 
-    /// As `sign`, but only if `holds` succeeds under the lock that records the statement.
+    /// As `sign`, but only if `precondition` succeeds under the lock that records the statement.
     pub fn sign_if(
         &self,
         signer: &Signer,
@@ -79,7 +79,7 @@ impl Signing {
                 return Err(fault.clone().into());
             }
             let Some(act) = decide(&context, head)? else { return Ok(None) };
-            // A passphrase or a touch takes time, so the lock is not held.
+            // A passphrase or a touch takes time, so this is done without the lock.
             let (id, entry) = signed(signer, &context.state, act)?;
             let entry = Entry { detail: detail.clone(), ..entry };
 
@@ -122,7 +122,7 @@ impl Signing {
     }
 }
 
-/// The statement that would follow `state`: its id and its entry.
+/// Signs the statement that would follow `state`, without recording it. Returns its id and entry.
 pub fn signed(signer: &Signer, state: &State, act: Act) -> Result<(Digest, Entry)> {
     let entry = Entry { plan_hash: act.plan(), ..Entry::new(act.tool()) };
     let workspace = state.trust.map(|trust| trust.workspace);

@@ -13,12 +13,13 @@ use crate::types::{AnyDigest, Content};
 pub const IN_MEMORY: u64 = 1 << 20;
 const PAGE: usize = 4096;
 
-/// A clone shares the bytes until one of the two is changed.
+/// A file's content. A clone shares the bytes until one of the two is changed.
 #[derive(Clone)]
 pub enum Body {
     Memory(Arc<Vec<u8>>),
     /// The first bytes of a file that is not ours to change.
     Borrowed(Arc<File>, u64),
+    /// A nameless file of our own, and its size.
     Spilled(Arc<File>, u64),
     /// A version in the store, and its size.
     Stored(Arc<Versions>, AnyDigest, u64),
@@ -71,7 +72,7 @@ pub fn read_at(file: &File, offset: u64, len: usize) -> io::Result<Vec<u8>> {
     Ok(bytes)
 }
 
-/// Fills an empty file, leaving holes where whole pages are zero.
+/// Copies content into an empty file, leaving holes where whole pages are zero.
 pub fn copy(content: &dyn Content, file: &File) -> io::Result<()> {
     let mut end = 0;
     content.blocks(|offset, block| {
@@ -112,7 +113,8 @@ pub fn same(a: &dyn Content, b: &dyn Content) -> io::Result<bool> {
 }
 
 impl Body {
-    /// A small file is read at once, so later changes to it do not show.
+    /// The body of an open file. A small one is read at once; a large one is borrowed, so later
+    /// changes to it show.
     pub fn of_file(file: Arc<File>, size: u64) -> io::Result<Self> {
         if size <= IN_MEMORY {
             read_at(&file, 0, size as usize).map(Self::from)
@@ -121,7 +123,7 @@ impl Body {
         }
     }
 
-    /// A copy that nothing else can change. Large ones are kept in `scratch`.
+    /// A copy that nothing else can change. A large one goes into a nameless file in `scratch`.
     pub fn copy_of(content: &dyn Content, scratch: &Path) -> io::Result<Self> {
         if content.size() <= IN_MEMORY {
             return Ok(content.read(0, IN_MEMORY as usize)?.into_owned().into());
@@ -135,7 +137,7 @@ impl Body {
         Ok(Self::Spilled(Arc::new(file), content.size()))
     }
 
-    /// Makes the body one that may be changed, and may grow to `size`.
+    /// Copies the bytes if they are borrowed or shared, or if `size` is too much for memory.
     fn make_writable(&mut self, size: u64, scratch: &Path) -> io::Result<()> {
         match self {
             Self::Memory(_) if size <= IN_MEMORY => {}

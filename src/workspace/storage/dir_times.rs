@@ -1,7 +1,7 @@
 //! The times that a session shows for a directory.
 //!
-//! A name comes or goes in the mount when a program asks, and in the real tree when its change lands.
-//! Programs see the directory's times move at the first of these, and not at the second.
+//! A name comes or goes in the mount when a program asks, and in the real tree when its change
+//! lands. Programs see the directory's times move at the first of these, and not at the second.
 
 use std::collections::HashMap;
 use std::io;
@@ -16,7 +16,7 @@ pub struct DirTimes(RwLock<HashMap<Identity, Shown>>);
 struct Shown {
     mtime: Time,
     ctime: Time,
-    /// The real mtime and ctime that these stand for. Later ones come from a change made elsewhere.
+    /// The real times that these stand for. Later ones come from a change made elsewhere.
     real_mtime: Time,
     real_ctime: Time,
     /// How many landings are changing the real ones just now.
@@ -56,6 +56,7 @@ impl Shown {
 }
 
 impl DirTimes {
+    /// Replaces a directory's real times by those that programs are to see.
     pub fn show(&self, mut real: Stat) -> Stat {
         if real.is_dir()
             && let Some(shown) = self.0.read().get(&real.identity)
@@ -65,12 +66,12 @@ impl DirTimes {
         real
     }
 
-    /// Whether the directory's own times may be hidden.
+    /// Whether the times shown for this directory may differ from its real ones.
     pub fn has(&self, real: &Stat) -> bool {
         self.0.read().contains_key(&real.identity)
     }
 
-    /// A program has changed the directory at `ctime`.
+    /// Moves a directory's shown times, for a change that a program has made at `ctime`.
     pub fn touch(&self, real: &Stat, mtime: Option<Time>, ctime: Time) {
         let mut dirs = self.0.write();
         let shown = dirs.entry(real.identity).or_insert_with(|| Shown::of(real));
@@ -84,7 +85,7 @@ impl DirTimes {
         }
     }
 
-    /// Runs one call that changes the names in a real directory, and hides what it does to its times.
+    /// Runs a call that changes a real directory's names, and hides its effect on the times.
     pub fn quietly<T>(&self, dir: &Dir, call: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
         let mut dirs = self.0.write();
         let before = Stat::of(dir)?;

@@ -4,8 +4,9 @@
 //! Each piece of work has a slot, a file that is reused once the work is done. A slot starts with
 //! three 8-byte fields: the format's name, the slot's generation, and where its last promise ends.
 //! The first is zero while the slot is idle. Each record after that has a length, a CRC-32, a tag
-//! and a payload. The CRC covers the generation, so a record left from earlier work is not believed.
-//! A bad record is a torn write if it comes after the last promise, and damage if it comes before.
+//! and a payload. The CRC covers the generation, so a record left from earlier work is not
+//! believed. A bad record is a torn write if it comes after the last promise, and damage if it
+//! comes before.
 //!
 //! Format 1 has the generation alone for a header, and does not name its worktree.
 
@@ -28,7 +29,7 @@ use crate::workspace::peers::Presence;
 
 const SLOT_PREFIX: &str = "journal-";
 const FORMAT: &[u8; 8] = b"kaizaj02";
-/// Where the header says how far the promises reach.
+/// The offset of the header's field that says where the last promise ends.
 const PROMISED_AT: u64 = 16;
 const BUFFERED: usize = 1 << 20;
 
@@ -84,7 +85,7 @@ struct Slots {
     generations: AtomicU64,
 }
 
-/// Dropping a slot forgets what it holds.
+/// The journal of one piece of work. Dropping it erases its records.
 pub struct Slot {
     slots: Arc<Slots>,
     /// Chosen at the first write.
@@ -177,7 +178,7 @@ impl Slot {
         self.push(&[b"B", &offset.to_le_bytes(), bytes])
     }
 
-    /// Adds a note. Returns once it and all before it would outlive this process.
+    /// Adds a note, and writes out the buffer, so that all records so far survive a kill.
     pub fn note(&mut self, note: &Note) -> io::Result<()> {
         self.push_note(note)?;
         self.write()?;
@@ -194,7 +195,7 @@ impl Slot {
         self.slots.presence.sync()
     }
 
-    /// Closes the file until it is next needed, for a slot that may be held for long.
+    /// Closes the file until it is next needed, to save a descriptor.
     pub fn close(&mut self) {
         self.file = None;
         self.buffer.shrink_to_fit();
@@ -204,7 +205,7 @@ impl Slot {
         self.path.as_deref()
     }
 
-    /// Leaves what the slot holds for the next process to replay.
+    /// Leaves the slot's records for the next process to replay.
     pub fn abandon(&mut self) {
         self.slots.presence.leave_unfinished();
         (self.path, self.file) = (None, None);

@@ -35,7 +35,7 @@ impl MountInfo {
         Self { session: storage.id.clone(), protection, root: storage.site.root.clone(), via }
     }
 
-    /// That of the mount whose root this is.
+    /// Reads the description of the mount at `root`, if one is there.
     pub fn of(root: &Path) -> Option<Self> {
         let file = fs::File::open(root.join(".kaiza").join(SESSION_FILE)).ok()?;
         let is_served =
@@ -44,13 +44,14 @@ impl MountInfo {
     }
 }
 
-/// The path that leads to the real tree whose name is `root`.
+/// A path to the real tree at `root`, even while a mount lies over it.
 pub(super) fn way_in(root: &Path) -> PathBuf {
     MountInfo::of(root)
         .filter(|info| info.root == root)
         .map_or_else(|| root.to_owned(), |info| info.via)
 }
 
+/// Where a workspace is: its root, its worktree and its store.
 #[derive(Clone)]
 pub struct Site {
     pub root: PathBuf,
@@ -138,7 +139,8 @@ fn named_store(home: &Home, root: &Path) -> Option<Store> {
     home.store(fs::read_to_string(root.join(ROOT_FILE)).ok()?.trim())
 }
 
-/// The directory itself decides, not what its ROOT file says: that can be copied, changed or lost.
+/// Finds a root's store by the directory's identity, and binds it anew after a move. The ROOT file
+/// is only a hint, since it can be copied, changed or lost.
 fn store_of(home: &Home, root: &Path, via: &Path) -> Result<Option<Store>> {
     let here = binding(root, via)?;
     let same_directory = |bound: &Binding| {
@@ -164,6 +166,7 @@ fn store_of(home: &Home, root: &Path, via: &Path) -> Result<Option<Store>> {
     Ok(Some(store))
 }
 
+/// For a linked git worktree, its name and the main worktree's root.
 fn linked_worktree(root: &Path) -> Option<(WorktreeName, PathBuf)> {
     let pointer = fs::read(root.join(".git")).ok()?;
     let name = git::gitdir_target(&pointer)?.file_name()?.to_str()?;

@@ -35,7 +35,7 @@ impl Metadata {
         }
     }
 
-    /// Gives a new inode this self.
+    /// Gives a new inode this owner, mode, times and xattrs, as far as this process may.
     pub fn apply(&self, inode: &Inode<OwnedFd>) -> io::Result<()> {
         let made = inode.stat()?;
         if made.owner != self.owner {
@@ -43,7 +43,7 @@ impl Metadata {
             let gid = Some(self.owner.gid);
             let given = inode.set(&Attributes { uid, gid, ..Attributes::default() });
             match given.or_else(|_| inode.set(&Attributes { gid, ..Attributes::default() })) {
-                // Only root gives files away. Anyone else keeps the file, as after an editor's save.
+                // Only root gives files away. Anyone else keeps it, as after an editor's save.
                 Err(error) if matches!(error.raw_os_error(), Some(libc::EPERM | libc::EINVAL)) => {}
                 given => given?,
             }
@@ -51,7 +51,7 @@ impl Metadata {
         for (name, value) in &self.xattrs {
             match inode.set_xattr(name, Some(value), 0) {
                 Err(_) if name.starts_with(b"security.") || name.starts_with(b"trusted.") => {}
-                // A draft takes any xattr. One that this filesystem lacks must not cost the content.
+                // A draft accepts any xattr. If this filesystem does not, the file still lands.
                 Err(error) if Errno::from_io_error(&error) == Some(Errno::NOTSUP) => {}
                 other => other?,
             }

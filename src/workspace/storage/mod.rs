@@ -1,4 +1,4 @@
-//! The files that a process works with: the real tree, stored versions, hidden files and the journal.
+//! A process's files: the real tree, stored versions, hidden files and the journal.
 
 pub(super) mod body;
 mod dir_times;
@@ -29,7 +29,7 @@ use crate::sign;
 use crate::tree::Tree;
 use crate::types::{Content, Context, RelPath, Result, SessionId};
 
-/// One process's way to a worktree and its store. Nothing here needs the ledger.
+/// A worktree and its store, as one process has them open. Nothing here needs the ledger.
 pub struct Storage {
     pub site: Site,
     pub tree: Arc<Tree>,
@@ -64,7 +64,7 @@ impl Trees {
 }
 
 impl Storage {
-    /// The caller holds the ledger's lock, since this may make or mend the store's indexes.
+    /// Opens the store. The caller must have the ledger's lock: this may make or mend indexes.
     pub(super) fn open(site: Site, Trees { tree, primary, ignored }: Trees) -> Result<Self> {
         let id = SessionId::new(hex::encode(sign::random::<6>()?));
         let presence = Arc::new(Presence::new(&site.store, &id, site.worktree_name()));
@@ -94,15 +94,15 @@ impl Storage {
         self.staging.is_shown(name)
     }
 
-    /// Whether git does not publish this file, so that the ledger must not give its content away.
-    /// A `.env` is often written before it is ignored.
+    /// Whether git does not publish this file, so that the ledger must not give its content away. A
+    /// `.env` always counts, since it is often written before it is ignored.
     pub fn is_private(&self, path: &RelPath) -> bool {
         let name = path.name();
         let is_env = name == b".env" || name.starts_with(b".env.") && name.ends_with(b".local");
         is_env || path.is_in_git_dir() || self.ignored.contains(path)
     }
 
-    /// What a path of the real tree holds now.
+    /// The version that a path of the real tree has now.
     pub fn version_at(&self, path: &RelPath) -> Result<Option<Version>> {
         Ok(Snapshot::take(&self.tree, path)?.as_ref().map(Snapshot::version).transpose()?)
     }

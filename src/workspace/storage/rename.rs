@@ -1,4 +1,4 @@
-//! The renames that a batch is made of. Each can be reversed, also by another process after a crash.
+//! The renames that a batch is made of. Each can be reversed, even after a crash.
 
 use std::io;
 
@@ -42,12 +42,12 @@ impl Rename {
         Self { kind, from: from.clone(), to: to.clone(), moved: mark(moved) }
     }
 
-    /// A path of the tree whose content this changes.
+    /// A path that shows, after a crash, whether the rename was made.
     pub fn witness(&self) -> &RelPath {
         if self.kind == Kind::Remove { &self.from } else { &self.to }
     }
 
-    /// Makes the change for good. That needs no hidden name for what it replaces or removes.
+    /// Makes the change irreversibly: what it replaces or removes is gone at once.
     pub fn apply_for_good(&self, tree: &Tree, times: &DirTimes) -> io::Result<()> {
         let flags = match self.kind {
             Kind::Create | Kind::Move => RenameFlags::NOREPLACE,

@@ -1,4 +1,4 @@
-//! What a path of the real tree held at one moment.
+//! What a path of the real tree had at one moment.
 
 use std::fs::File;
 use std::io;
@@ -21,7 +21,7 @@ pub struct Snapshot {
     stored: OnceLock<Digest>,
 }
 
-/// Opens a real file to read it, even if its owner has taken that right from themselves.
+/// Opens a real file for reading. If its mode forbids that, the mode is loosened for a moment.
 pub fn open_real(tree: &Tree, path: &RelPath) -> io::Result<File> {
     match tree.open_file(path, OFlags::RDONLY) {
         Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {
@@ -55,7 +55,7 @@ impl Snapshot {
         Self { stat, body, taken: Time::now(), stored: OnceLock::new() }
     }
 
-    /// The same, for a caller who may know that the store has the body under this hash.
+    /// Notes that the store has the body under this hash, if one is given.
     pub fn stored_as(self, digest: Option<Digest>) -> Self {
         Self { stored: digest.map(OnceLock::from).unwrap_or(self.stored), ..self }
     }
@@ -82,7 +82,7 @@ impl Snapshot {
         Ok(Version { mode: FileMode(self.stat.mode), content: content.map(AnyDigest::from) })
     }
 
-    /// Whether a path still holds what `then` says, where `None` is nothing.
+    /// Whether a path is still as `then` says, where `None` means absent.
     pub fn still_matches(then: Option<&Self>, tree: &Tree, path: &RelPath) -> io::Result<bool> {
         match (then, tree.find(path)?) {
             (Some(then), Some(now)) => then.is_current(tree, path, &now),
@@ -90,7 +90,8 @@ impl Snapshot {
         }
     }
 
-    /// Whether the path still holds this, given its `stat` now. A mere `touch` is no change.
+    /// Whether the path still has this mode and content, given its `stat` now. A `touch` is no
+    /// change, except to a large file, whose bytes are not compared.
     pub fn is_current(&self, tree: &Tree, path: &RelPath, now: &Stat) -> io::Result<bool> {
         let then = &self.stat;
         let is_copied = !matches!(self.body, Body::Borrowed(..));

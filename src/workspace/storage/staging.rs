@@ -46,10 +46,10 @@ pub struct Hidden<'a> {
     tree: &'a Tree,
     staging: &'a Staging,
     is_primary: bool,
-    /// Its directory, which finds the name even if someone moves that.
+    /// Its open directory, by which the name is found even if that is moved.
     dir: Option<Dir<'a>>,
     pub path: RelPath,
-    /// That of the staged file.
+    /// The staged file's `stat`.
     pub stat: Stat,
     is_gone: bool,
 }
@@ -166,7 +166,7 @@ impl Hidden<'_> {
         self.dir = None;
     }
 
-    /// Leaves alone whatever has the name.
+    /// Makes dropping it remove nothing.
     pub fn forget(&mut self) {
         self.is_gone = true;
     }

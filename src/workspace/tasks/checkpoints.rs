@@ -171,7 +171,7 @@ impl Checkpoints {
         }
     }
 
-    /// Records a checkpoint, from L2 on, for each task that the session has changed since its last checkpoint.
+    /// Records a checkpoint for each task from L2 on that the session has changed since its last.
     pub(in crate::workspace) fn record_for_session(&self, session: &SessionId) -> Result<()> {
         let context = self.ledger.context()?;
         let tasks = context.state.open_tasks(Timestamp::now());

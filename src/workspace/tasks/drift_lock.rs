@@ -57,8 +57,8 @@ impl DriftLock {
         Ok(all)
     }
 
-    /// From L2 on, compares a task's scope with what the ledger says that it holds. The first time,
-    /// a checkpoint takes the tree as it is found.
+    /// Records the drift in a task's scope, and its starting checkpoint if it has none. Does
+    /// nothing below L2.
     pub fn verify_task(&self, standing: &Standing) -> Result<()> {
         if standing.level < Level::L2 || self.ledger.context()?.fault.is_some() {
             return Ok(());
@@ -110,6 +110,7 @@ impl DriftLock {
         Ok(paths)
     }
 
+    /// Refuses if drift has locked the task.
     pub fn require_no_drift(&self, standing: &Standing) -> Result<()> {
         let paths = self.drifted_paths(standing)?;
         let Some(first) = paths.first() else { return Ok(()) };

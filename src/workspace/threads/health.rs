@@ -1,4 +1,4 @@
-//! Failures of work that no program waits for. They go to the log, and `status` shows them.
+//! Failures that no program hears of. They go to the log, and `status` shows those that last.
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
@@ -23,9 +23,10 @@ impl<T, E: Display> OrLog<T> for Result<T, E> {
     }
 }
 
+/// What is failing in this process's background work.
 #[derive(Default)]
 pub struct Health {
-    /// By what was being done, the error of its latest try.
+    /// The latest error of each piece of work that is failing, by its description.
     failures: Mutex<BTreeMap<String, String>>,
     /// The name of the background thread that has panicked.
     panicked: OnceLock<&'static str>,

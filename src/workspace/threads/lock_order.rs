@@ -25,7 +25,8 @@ thread_local! {
     static TAKEN: RefCell<Vec<Rank>> = const { RefCell::new(Vec::new()) };
 }
 
-/// Proof that a lock was taken in its turn. It is kept beside the lock's guard.
+/// Checks a lock's rank against those that this thread has, and counts it among them until it is
+/// dropped. It lives beside the lock's guard.
 #[must_use]
 pub(in crate::workspace) struct OrderCheck(Option<Rank>);
 

@@ -1,6 +1,6 @@
-//! A start reads every plan twice: the store's copy and the tree's. With many, two cores share that.
+//! Mapping a slice on two threads. That speeds up a start, which reads every plan twice.
 
-/// Fewer are done before a thread has started.
+/// With fewer items than this, starting a thread costs more than it saves.
 const MANY: usize = 200;
 
 /// `work`'s result for each item, in their order.

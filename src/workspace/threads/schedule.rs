@@ -1,4 +1,4 @@
-//! The work that a session does unasked, each job with its deadline, and the clock that times it.
+//! A session's background jobs, each with its deadline, and the clock that times them.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -54,7 +54,7 @@ impl State {
 }
 
 impl Schedule {
-    /// The time by the session's clock. Whatever a session decides by time, it decides by this.
+    /// The time by the session's clock, which tests can put forward.
     pub fn now(&self) -> Instant {
         self.state.lock().now()
     }

@@ -1,7 +1,8 @@
 //! Noticing changes that came around every mount.
 //!
 //! There are three sources, and none is on a save's path: a change that does not start from what
-//! the last one left (the index finds those), a mount's watcher, and a scan that a command asks for.
+//! the last one left (the index finds those), a mount's watcher, and a scan that a command asks
+//! for.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -25,7 +26,7 @@ const LARGEST_STORED: u64 = 16 << 20;
 /// How long after its entry's timestamp a landing may set a file's change time, in milliseconds.
 const LANDING: i64 = 50;
 
-/// A difference, and what must still hold when it is recorded.
+/// A drift entry, with the record and the stamp that must not change before it is appended.
 struct Difference {
     entry: Entry,
     recorded: Option<LastRecorded>,
@@ -137,7 +138,7 @@ impl Drift {
             if scan.is_some_and(|wanted| !wanted(&path)) {
                 continue;
             }
-            // What its owner has closed to this process cannot be compared.
+            // A path that this process may not look at cannot be compared.
             let stat = self.storage.tree.find(&path).or_log(format_args!("compare {path}"));
             let Some(stat) = stat else { continue };
             let recorded = self.ledger.index_as_it_is().last_recorded(worktree.as_ref(), &path)?;
@@ -219,7 +220,7 @@ impl Drift {
             let bytes = now.body.read(0, LARGEST_STORED as usize)?;
             has_secret = find_secret(&bytes).is_some();
         }
-        // What such a path held before, if anything, the ledger never saw.
+        // The ledger never saw what was at such a path before, if anything.
         let detail =
             recorded.is_none().then(|| Detail::of(DriftFacts { found_by: None, first_seen: true }));
         let entry = Entry { detail, keyed: has_secret, ..Entry::at(Tool::Drift, path) };

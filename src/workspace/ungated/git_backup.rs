@@ -1,6 +1,6 @@
-//! Git's own files, backed up before a session first changes them, so that an undo can bring back the
-//! repository. They are in a free zone, so the ledger has nothing of them: each session has a list
-//! in the store instead.
+//! Git's own files, backed up before a session first changes them, so that an undo can bring back
+//! the repository. They are in a free zone, so the ledger has nothing of them: each session has a
+//! list in the store instead.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, File};
@@ -21,7 +21,7 @@ use crate::workspace::recording::{Ledger, Quota};
 use crate::workspace::storage::{Snapshot, Storage};
 use std::sync::Arc;
 
-/// A change comes after its announcement, but not this long after.
+/// How long after `before_change` the change itself may still come.
 const UNDER_WAY: Duration = Duration::from_millis(300);
 
 #[derive(Default)]
@@ -51,14 +51,15 @@ pub struct GitFileChange {
     pub after: Option<Option<Version>>,
 }
 
-/// Whether the path is in git's object store, if it is in a git directory at all.
+/// Whether the path is in git's object store. `None` outside a git directory, and for git's locks
+/// and temporary files.
 fn is_object(path: &RelPath) -> Option<bool> {
     let is_transient = || path.name().ends_with(b".lock") || path.name().starts_with(b"tmp_");
     let is_gits = path.is_in_git_dir() && !is_transient();
     is_gits.then(|| git::range::is_object(path))
 }
 
-/// Writes this process's list, and reads those of other sessions.
+/// Backs up git's files in this process's list, and reads other sessions' lists.
 pub struct GitBackup {
     storage: Arc<Storage>,
     ledger: Arc<Ledger>,
@@ -80,7 +81,7 @@ impl GitBackup {
         }
     }
 
-    /// Writes to another session's list from now on, to finish the work of a process that was killed.
+    /// Writes to another session's list from now on, to finish a killed process's work.
     pub(in crate::workspace) fn act_for(&self, session: &SessionId) {
         *self.seen.lock() = Seen { session: Some(session.to_owned()), ..Seen::default() };
     }
@@ -114,11 +115,12 @@ impl GitBackup {
         Ok(())
     }
 
+    /// Stores a free path's version and adds it to the list. `left` is as in [`Note`].
     fn note(&self, seen: &mut Seen, path: &RelPath, left: bool) -> io::Result<()> {
         let found = Snapshot::take(&self.storage.tree, path)?;
         let is_dir = found.as_ref().is_some_and(|found| found.stat.is_dir());
         if self.ledger.known_context().state.policy.zone(path, is_dir) != Zone::Free {
-            // The ledger has it.
+            // The ledger records a governed path.
             return Ok(());
         }
         let version = found.map(|found| found.store(&self.storage.versions)).transpose()?;
@@ -135,7 +137,7 @@ impl GitBackup {
         list.write_all(&[serde_json::to_vec(&note)?, b"\n".into()].concat())
     }
 
-    /// Notes what this session has left in the files, by which later work is told from its own.
+    /// Notes the versions that this session has left, so that an undo can recognise later work.
     pub(in crate::workspace) fn note_outcomes(&self) -> Result<()> {
         let mut seen = self.seen.lock();
         for (path, since) in seen.changing.clone() {
