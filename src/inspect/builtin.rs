@@ -163,3 +163,13 @@ impl Builtin {
         Description { id, code, default, reason, hint }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn each_rule_has_the_place_in_all_that_its_number_says() {
+        for (place, rule) in super::Builtin::ALL.into_iter().enumerate() {
+            assert_eq!(rule as usize, place, "{rule:?}");
+        }
+    }
+}

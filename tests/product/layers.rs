@@ -185,6 +185,34 @@ fn a_module_uses_only_those_in_rows_below_its_own() {
     }
 }
 
+/// The modules that the manual's table for a folder names, in their order.
+fn documented_order(folder: &str) -> Vec<String> {
+    let manual = fs::read_to_string(Path::new(ROOT).join("docs/architecture.md")).unwrap();
+    let (_, table) = manual.split_once(&format!("| `{folder}/` | has |\n")).unwrap();
+    let rows = table.lines().take_while(|row| row.starts_with('|'));
+    let names = rows.flat_map(|row| row.split('|').nth(1).unwrap().split('`').skip(1).step_by(2));
+    names.map(|name| name.trim_end_matches(".rs").trim_end_matches('/').to_owned()).collect()
+}
+
+#[test]
+fn in_a_mapped_folder_a_module_uses_only_those_named_after_it() {
+    let source = Source::of_the_crate();
+    for folder in ["workspace", "workspace/session", "mount"] {
+        let order = documented_order(folder);
+        let folder: Name = folder.split('/').map(String::from).collect();
+        let child = |name: &Name| name.strip_prefix(&folder[..])?.first().cloned();
+        let children: BTreeSet<_> = source.0.keys().filter_map(child).collect();
+        assert_eq!(children, BTreeSet::from_iter(order.clone()));
+        let place = |name: &String| order.iter().position(|other| other == name);
+        for module in source.0.keys() {
+            let Some(user) = child(module) else { continue };
+            for used in source.imports(module).iter().filter_map(|it| child(&source.home_of(it))) {
+                assert!(place(&user) <= place(&used), "{module:?} uses {used}");
+            }
+        }
+    }
+}
+
 #[test]
 fn no_siblings_import_each_other() {
     let cycles = Source::of_the_crate().cycles();

@@ -19,8 +19,8 @@ pub struct StatementHits {
     pub of_next_function: Vec<Hit>,
 }
 
-/// The words of which every rule here needs one in the code, unless a string has one of
-/// [`IN_STRINGS`].
+/// A prefilter: no rule here runs unless the statement has one of these words, or a string in it has
+/// one of [`IN_STRINGS`].
 static IN_CODE: LazyLock<Words> = LazyLock::new(|| {
     Words::new(
         "todo|implement|???|mock|fake|dummy|hardcoded|hard_coded|stub|sample|skip|ignore|abled|\

@@ -37,7 +37,13 @@ pub fn for_step(first: &Refusal, others: &[&Refusal], step: &Dropped) -> Refusal
     }
     reason += ".";
 
-    let mut hint = first.hint.clone();
+    let mut hint = match first.code {
+        Code::StubDetected | Code::SecretDetected | Code::RuleViolation => {
+            "To bring this content in, mend its commit, or have it accepted in `kaizafs review`."
+                .into()
+        }
+        _ => first.hint.clone(),
+    };
     if hint.contains("kaizafs plan extend") {
         let lacking =
             named.iter().filter(|it| matches!(it.code, Code::OutOfScope | Code::ProtectedPath));
