@@ -97,6 +97,11 @@ impl Store {
         self.path("locks")
     }
 
+    /// The file whose bytes sessions lock, to mark the paths that they are about to change.
+    pub fn marks_file(&self) -> PathBuf {
+        self.path("marks")
+    }
+
     /// The file that is locked while a task's checks run.
     pub fn checks_lock_file(&self, task: PlanId) -> PathBuf {
         self.locks_dir().join(format!("checks-{task}"))

@@ -5,6 +5,7 @@
 //! the second fail instead of reaching another place.
 
 mod inode;
+mod range_lock;
 mod stat;
 
 use std::ffi::OsStr;
@@ -18,6 +19,7 @@ use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags, ResolveFlag
 use rustix::io::Errno;
 
 pub use inode::{Attributes, Inode, Xattrs};
+pub use range_lock::range_lock;
 pub use stat::{Identity, Owner, Stat, Time};
 
 use crate::types::RelPath;
@@ -136,7 +138,7 @@ impl Tree {
 }
 
 /// Turns the errors that mean "nothing has that path" into `None`.
-fn absent_as_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {
+pub fn absent_as_none<T>(result: io::Result<T>) -> io::Result<Option<T>> {
     match result {
         Ok(value) => Ok(Some(value)),
         Err(error) => match Errno::from_io_error(&error) {

@@ -35,7 +35,7 @@ pub use ungated::GitFileChange;
 
 use self::commit::{Committer, Replay, Undo};
 use self::managed::ManagedFiles;
-use self::peers::Peers;
+use self::peers::{Marks, Peers};
 use self::plans::Plans;
 use self::recording::{Ledger, LockFile, Mirrors, Query, Quota, Recorder, Reserve};
 use self::signing::Signing;
@@ -59,6 +59,7 @@ pub struct Workspace {
     pub health: Arc<Health>,
     schedule: Arc<Schedule>,
     pub peers: Peers,
+    marks: Marks,
     pub ledger: Arc<Ledger>,
     pub query: Arc<Query>,
     pub recorder: Arc<Recorder>,
@@ -103,6 +104,7 @@ impl Workspace {
             tree: storage.tree.clone(),
             versions: storage.versions.clone(),
             peers: Peers::new(&site.store, &storage.presence),
+            marks: Marks::open(&site.store, site.worktree_name())?,
             drift_lock: DriftLock::new(&storage, &ledger, &query, &signing, &checkpoints),
             undo: Undo::new(&storage, &ledger, &signing, &git_backup, &committer),
             plans: Plans::new(&storage, &ledger, &mirrors, &managed, &committer),

@@ -111,3 +111,26 @@ fn a_submodule_moves_if_its_list_is_in_scope_and_git_works_on_if_not() {
         project.inside("git status && git -C src/moved status").ok();
     }
 }
+
+#[test]
+fn git_in_a_hook_of_a_commit_takes_steps_too() {
+    for commit in ["git commit -qam Work", "git commit -qm Work src/a.txt"] {
+        let (project, _) = Project::mounted("src/");
+        let hook = ".git/hooks/pre-commit";
+        project.sh(&format!("printf '#!/bin/sh\\ngit stash -q\\n' > {hook}; chmod +x {hook}")).ok();
+        project.sh("for f in locked/a.txt src/a.txt src/lib.rs; do echo mine >> $f; done").ok();
+        let before = project.tree();
+        project.inside(commit).refused("OUT_OF_SCOPE").says("stash@{0}");
+        assert_eq!(project.tree(), before, "{commit}");
+    }
+}
+
+#[test]
+fn a_stash_that_is_refused_while_it_cleans_says_how_to_get_the_files_back() {
+    let (project, _) = Project::mounted("src/");
+    project.sh("echo precious | tee src/new.txt locked/new.txt").ok();
+    let before = project.tree();
+    let notice = project.inside("git stash -u").refused("OUT_OF_SCOPE").stderr.clone();
+    project.inside(&command_in(&notice, "git restore")).ok();
+    assert_eq!(project.tree(), before);
+}

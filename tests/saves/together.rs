@@ -180,3 +180,63 @@ fn a_refused_directory_gives_back_the_one_that_was_removed_for_it() {
     assert_eq!(project.tree(), before);
     assert_eq!(project.inside("cat src/gen/sub/b.rs").ok(), "mod a;");
 }
+
+#[test]
+fn the_next_call_in_another_session_sees_a_closed_save() {
+    let project = two_sessions();
+    let script = r#"set -e; N=$DIR/n; for i in $(seq 40); do
+        echo $i > $M/src/a.txt; read seen < $N/src/a.txt; test $seen = $i
+        echo $i > $M/src/$i; read seen < $N/src/$i; test $seen = $i
+        echo first > $M/src/b.txt; echo second > $N/src/b.txt; read seen < $M/src/b.txt; test $seen = second
+    done"#;
+    project.sh(script).ok();
+    assert_eq!(project.refusals(), [""; 0]);
+}
+
+#[test]
+fn an_exclusive_creation_has_one_winner_among_sessions() {
+    let project = two_sessions();
+    project.sh("set -C; exec 3> $M/src/pid; ! echo n > $DIR/n/src/pid && echo m >&3").ok();
+    assert_eq!((project.read("src/pid"), project.refusals()), ("m\n".into(), Vec::new()));
+    // A name that is given up before it lands is free again.
+    project.sh("set -C; exec 3> $M/src/x; echo m >&3; rm $M/src/x && echo n > $DIR/n/src/x").ok();
+}
+
+#[test]
+fn sessions_that_both_create_a_lock_file_take_turns_and_meet_no_conflict() {
+    let project = two_sessions();
+    let script = "set -e; exec 3>> $M/src/c 4>> $DIR/n/src/c 5<> $M/src/t 6<> $DIR/n/src/t
+        flock 3; echo first >&3; exec 3>&- 5>&-; kaizafs status > /dev/null; flock 4; cat $DIR/n/src/c";
+    assert_eq!(project.sh(script).ok(), "first");
+    assert_eq!(project.refusals(), [""; 0]);
+}
+
+#[test]
+fn a_leftover_is_read_as_the_file_that_it_was_to_become() {
+    let (project, _) = Project::mounted("src/");
+    project
+        .inside("echo '# TODO' > src/w.py.tmp.1.0123456789ab; cp src/old.rs src/old.rs.tmp")
+        .ok();
+    project.unmount();
+    assert_eq!(project.refusals(), ["STUB_DETECTED src/w.py.tmp.1.0123456789ab"]);
+    assert_eq!(project.landed(), ["write src/old.rs.tmp"]);
+}
+
+#[test]
+fn a_closed_leftover_lands_though_its_session_has_reached_its_cap() {
+    let (project, _) = Project::mounted("src/");
+    project.set_policy("session_store_mb: 1");
+    let fill = "while head -c 100000 /dev/urandom > src/$((n += 1)); do :; done";
+    project.inside(&format!("seq 50000 > src/a.txt.tmp; {fill}")).says("LIMIT_EXCEEDED");
+    project.unmount();
+    assert_eq!(project.read("src/a.txt.tmp").lines().count(), 50_000);
+}
+
+#[test]
+fn a_conflict_whose_directory_is_gone_can_be_accepted_once_that_is_back() {
+    let (project, _) = Project::mounted("src/");
+    project.sh("mkdir src/d; exec 3> $M/src/d/x; echo mine >&3; rmdir src/d").ok();
+    let accept = format!("kaizafs review --accept {}", waiting(&project)[0]);
+    project.sh(&accept).exits(1).says("Its directory, src/d, is not there");
+    assert_eq!(project.sh(&format!("mkdir src/d; {accept} >&2; cat src/d/x")).ok(), "mine");
+}

@@ -298,6 +298,13 @@ impl Item {
             .into());
         }
 
+        let dir = path.parent();
+        if lands && entry.mode.is_some() && workspace.tree.find(&dir)?.is_none() {
+            let reason = format!("Its directory, {dir}, is not there.");
+            let hint = "Make that directory, and accept the change again.";
+            return Err(Refusal::new(Code::WriteConflict, reason, hint).at(path).into());
+        }
+
         let mut marks = vec![AnyDigest::from(gate::review_mark(entry))];
         let conceal =
             |mark| if entry.keyed { versions.keyed(&mark).into() } else { AnyDigest::from(mark) };

@@ -11,7 +11,7 @@ use rustix::fs::RenameFlags;
 use super::errors::{conflict, outdated};
 use crate::gate::Permit;
 use crate::ledger::{Entry, Version};
-use crate::tree::{Attributes, Stat};
+use crate::tree::{Attributes, Stat, absent_as_none};
 use crate::types::{Content, RelPath, Result};
 use crate::workspace::recording::{Ledger, Recorder};
 use crate::workspace::storage::journal::Slot;
@@ -19,7 +19,7 @@ use crate::workspace::storage::rename::{Kind, Rename};
 use crate::workspace::storage::staging::{Hidden, Place};
 use crate::workspace::storage::{Metadata, Snapshot, Storage, open_real};
 use crate::workspace::tasks::Checkpoints;
-use crate::workspace::threads::health::{Health, OrLog};
+use crate::workspace::threads::health::Health;
 use std::sync::Arc;
 
 /// How many hidden files keep their directory open.
@@ -301,11 +301,10 @@ impl Committer {
         let mut dirs = HashSet::new();
         for step in entries.iter().flat_map(Entry::steps) {
             // A file that has been removed since needs no sync.
-            if step.after.is_some_and(|after| after.mode.kind().is_file()) {
-                let file = open_real(&self.storage.tree, &step.path);
-                if let Some(file) = file.or_log(format_args!("open {} to sync it", step.path)) {
-                    file.sync_all()?;
-                }
+            if step.after.is_some_and(|after| after.mode.kind().is_file())
+                && let Some(file) = absent_as_none(open_real(&self.storage.tree, &step.path))?
+            {
+                file.sync_all()?;
             }
             dirs.insert(step.path.parent());
         }

@@ -14,14 +14,13 @@ use crate::ledger::{
 };
 use crate::policy::Zone;
 use crate::sign::Signer;
-use crate::tree::{Attributes, New};
+use crate::tree::{Attributes, New, absent_as_none};
 use crate::types::{Code, Digest, Error, PlanId, RelPath, Result, SessionId};
 use crate::workspace::peers::Peer;
 use crate::workspace::process::Caller;
 use crate::workspace::recording::Ledger;
 use crate::workspace::signing::Signing;
 use crate::workspace::storage::{Metadata, Snapshot, Storage};
-use crate::workspace::threads::health::OrLog;
 use crate::workspace::ungated::GitBackup;
 use std::sync::Arc;
 
@@ -121,7 +120,7 @@ impl Undo {
     /// Finishes the undo that a killed process had begun, if any.
     pub(super) fn resume(&self, peer: &Peer) -> Result<()> {
         let note = peer.dir.join(UNDOING);
-        let Some(text) = fs::read(&note).or_log("read an unfinished undo") else { return Ok(()) };
+        let Some(text) = absent_as_none(fs::read(&note))? else { return Ok(()) };
         // An undo that cannot be finished must not fail each later command. It can be run again.
         let resumed =
             serde_json::from_slice(&text).map_err(io::Error::from).map(|(statement, it)| {

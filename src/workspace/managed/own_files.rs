@@ -59,7 +59,7 @@ impl ManagedFiles {
         let read = self.storage.primary.read_with_stat(&path, plan::MAX_BYTES as u64 + 1);
         let read = read.or_log(format_args!("read {path}")).flatten();
         let Some((_, stat)) = read.filter(|(bytes, _)| PlanId::of(bytes) == id) else {
-            if stamp().is_none() {
+            if self.storage.primary.find(&path).is_ok_and(|found| found.is_none()) {
                 return Some(Damage::PlanMissing(id));
             }
             checked.altered.lock().insert(id);
@@ -72,9 +72,10 @@ impl ManagedFiles {
 
     fn check_governance(&self, state: &State) -> Option<Damage> {
         let path = RelPath::ROOT.join(GOVERNANCE);
-        let Some(stat) = self.storage.primary.find(&path).or_log("find governance.json").flatten()
-        else {
-            return Some(Damage::GovernanceMissing);
+        let stat = match self.storage.primary.find(&path).or_log("find governance.json") {
+            Some(Some(stat)) => stat,
+            Some(None) => return Some(Damage::GovernanceMissing),
+            None => return Some(Damage::GovernanceUnreadable),
         };
         let key = Some((stat.stamp(), state.newest));
         if *self.checked.governance.lock() == key {

@@ -9,7 +9,7 @@ use parking_lot::RwLock;
 use serde::{Deserialize, Serialize};
 
 use crate::ledger::{Chain, Store, lock_file, open_private};
-use crate::tree::{Stat, Tree};
+use crate::tree::{Stat, Tree, absent_as_none};
 use crate::types::{RelPath, Result};
 use crate::workspace::storage::Storage;
 use crate::workspace::storage::rename::{Rename, roll_back};
@@ -81,12 +81,15 @@ impl LockFile {
         if let Some(note) =
             serde_json::from_slice::<InFlight>(text).or_log("parse a landing's note")
         {
-            let linked = (!note.root.as_os_str().is_empty()).then(|| Tree::open(&note.root));
-            let tree = match &linked {
-                None => Some(&storage.primary),
-                Some(_) if note.root == storage.site.root => Some(&*storage.tree),
+            let linked;
+            let tree = if note.root.as_os_str().is_empty() {
+                Some(&storage.primary)
+            } else if note.root == storage.site.root {
+                Some(&*storage.tree)
+            } else {
                 // A worktree that has been removed has nothing to take back.
-                Some(tree) => tree.as_ref().or_log("open the worktree to roll back"),
+                linked = absent_as_none(Tree::open(&note.root))?;
+                linked.as_ref()
             };
             let chain = chain.read();
             // After a power cut the note can be older than entries that are known to be good.

@@ -19,11 +19,18 @@ use crate::workspace::{Body, Caller, Snapshot};
 
 pub struct Leftovers<'a>(pub &'a Parts);
 
+/// The draft that saves a temporary file under its own name.
+fn leftover(temporary: &Draft) -> Draft {
+    let mut draft = Draft::whole(temporary.image.clone(), None, &temporary.author);
+    draft.is_leftover = true;
+    draft
+}
+
 impl Leftovers<'_> {
     /// Saves a temporary file under its own name.
     fn save(&self, op: &mut Operation, file: &mut FileGuard) -> Result<()> {
         let Some(old) = file.save.draft() else { return Ok(()) };
-        let mut draft = Draft::whole(old.image.clone(), None, &old.author);
+        let mut draft = leftover(old);
         self.0.delivery.save_at_once(op, &file.path, &mut draft)?;
         file.save.begin(draft);
         self.0.endings.read_from_draft(file, false);
@@ -41,8 +48,7 @@ impl Leftovers<'_> {
                     return Ok(());
                 };
                 let Some((draft, temporary)) = file.save.temporary() else { return Ok(()) };
-                let is_staging = temporary.kind == TemporaryKind::OfATool(Temporary::Staging)
-                    && !temporary.is_refused;
+                let is_staging = temporary.kind == TemporaryKind::OfATool(Temporary::Staging);
                 let Some(closed) = temporary.closed.filter(|_| is_staging) else { return Ok(()) };
                 let left = (closed + LEAVES_A_TEMPORARY_FILE.time).saturating_duration_since(now);
                 if !left.is_zero() {
@@ -51,8 +57,7 @@ impl Leftovers<'_> {
                         .add(Job::LandLeftovers, left.max(LEAVES_A_TEMPORARY_FILE.time / 4));
                     return Ok(());
                 }
-                let permit =
-                    judge.whole(&path, &mut Draft::whole(draft.image.clone(), None, &draft.author));
+                let permit = judge.whole(&path, &mut leftover(draft));
                 let passes = permit
                     .or_log(format_args!("land {path} yet"))
                     .flatten()
@@ -78,9 +83,7 @@ impl Leftovers<'_> {
             }
             let Some((draft, temporary)) = file.save.temporary() else { return Ok(()) };
             let is_dropped = match temporary.kind {
-                TemporaryKind::OfATool(kind) => {
-                    temporary.is_refused || is_worthless(kind, &draft.image.stat)
-                }
+                TemporaryKind::OfATool(kind) => is_worthless(kind, &draft.image.stat),
                 TemporaryKind::Placeholder { by_sandbox } => by_sandbox,
                 TemporaryKind::Sidecar(_) => true,
             };

@@ -141,7 +141,10 @@ impl Zones {
 
     fn find_worktrees(&self) {
         let Ok(Some(records)) = self.workspace.tree.find_quickly(RECORDS) else {
-            return self.worktrees.lock().roots.clear();
+            let mut known = self.worktrees.lock();
+            known.roots.clear();
+            known.read = None;
+            return;
         };
         let now = self.workspace.schedule.now();
         let mut known = self.worktrees.lock();

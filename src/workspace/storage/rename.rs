@@ -144,7 +144,8 @@ fn rename_without_flags(
         // A program's own exchange gets the filesystem's answer.
         return Err(Errno::INVAL.into());
     }
-    let aside = [STAGING_PREFIX.as_bytes(), b"exchange"].concat();
+    let aside =
+        [if from.starts_with(STAGING_PREFIX.as_bytes()) { from } else { to }, b"-aside"].concat();
     new.rename(to, old, &aside, plain)?;
     old.rename(from, new, to, plain)?;
     old.rename(&aside, old, from, plain)

@@ -9,6 +9,7 @@ use crate::gate::Admission;
 use crate::inspect::Progress;
 use crate::tree::Time;
 use crate::types::{Content, Refusal, RelPath};
+use crate::workspace::peers::Mark;
 use crate::workspace::session::holds::Transaction;
 use crate::workspace::session::image::Image;
 use crate::workspace::storage::body;
@@ -28,7 +29,17 @@ pub struct Draft {
     pub admission: Option<Result<Admission, Refusal>>,
     pub scan: Scan,
     pub written: Written,
+    pub marks: PathMarks,
+    /// It is a temporary file that nobody has renamed. The session's cap was checked at its `close`.
+    pub is_leftover: bool,
     journal: Journalled,
+}
+
+/// What other sessions are told of a draft until it lands.
+#[derive(Default)]
+pub struct PathMarks {
+    pub accepted: Option<Mark>,
+    pub created: Option<Mark>,
 }
 
 /// Gate 4's memory of one draft.
@@ -71,6 +82,8 @@ impl Draft {
             admission: None,
             scan: Scan::default(),
             written: Written::default(),
+            marks: PathMarks::default(),
+            is_leftover: false,
             journal: Journalled::default(),
         };
         draft.forget_journal();
@@ -97,6 +110,7 @@ impl Draft {
         self.scan = Scan { progress: Progress::unchanged_up_to(size), ..Scan::default() };
         self.written = Written { appended_from: Some(size), ..Written::default() };
         self.journal = Journalled::default();
+        self.marks = PathMarks::default();
         self.image.has_new_attributes = false;
         self.image.is_synced = false;
     }
@@ -110,6 +124,7 @@ impl Draft {
     /// Becomes `other`, but keeps its slot, so that an earlier promise stands until the next.
     pub fn replace_keeping_slot(&mut self, mut other: Self) {
         other.journal.slot = self.journal.slot.take();
+        other.marks = std::mem::take(&mut self.marks);
         other.journal_from_start();
         *self = other;
     }
@@ -203,6 +218,7 @@ impl Draft {
     /// Erases its slot. If it is journalled again, that is from the start.
     pub fn forget_journal(&mut self) {
         self.journal.slot = None;
+        self.marks = PathMarks::default();
         self.journal_from_start();
     }
 

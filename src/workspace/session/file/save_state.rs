@@ -88,13 +88,11 @@ pub struct TemporaryFile {
     pub store_copy: StoreCopy,
     /// When it was last closed, unless it has changed since.
     pub closed: Option<Instant>,
-    /// Its content was refused under a real name, so it must not land under this one.
-    pub is_refused: bool,
 }
 
 impl TemporaryFile {
     pub fn new(kind: TemporaryKind) -> Self {
-        Self { kind, store_copy: StoreCopy::None, closed: None, is_refused: false }
+        Self { kind, store_copy: StoreCopy::None, closed: None }
     }
 }
 

@@ -7,7 +7,6 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
-use std::os::fd::AsRawFd;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
@@ -15,6 +14,7 @@ use rustix::fs::FlockOperation;
 use rustix::io::Errno;
 
 use super::open::Files;
+use crate::tree::range_lock;
 use crate::types::Result;
 use crate::workspace::session::file::Handle;
 
@@ -47,21 +47,9 @@ struct Holder {
 #[derive(Default)]
 pub struct Locks(Mutex<HashMap<(LockKind, u64), Arc<Holder>>>);
 
-#[expect(unsafe_code, reason = "no safe wrapper has open file description locks")]
 fn fcntl(file: &File, command: i32, lock: &Lock) -> io::Result<libc::flock> {
     let len = if lock.end >= i64::MAX as u64 { 0 } else { lock.end - lock.start + 1 };
-    let mut raw = libc::flock {
-        l_type: lock.mode as _,
-        l_whence: libc::SEEK_SET as _,
-        l_start: lock.start as _,
-        l_len: len as _,
-        l_pid: 0,
-    };
-    // SAFETY: the descriptor is open, and these commands only read and write the one `flock` given.
-    match unsafe { libc::fcntl(file.as_raw_fd(), command, &raw mut raw) } {
-        -1 => Err(io::Error::last_os_error()),
-        _ => Ok(raw),
-    }
+    range_lock(file, command, lock.mode, lock.start, len)
 }
 
 impl Locks {

@@ -100,6 +100,7 @@ impl Files {
     }
 
     fn open_governed(&self, op: &mut Operation, path: &RelPath, flags: OFlags) -> Result<Handle> {
+        self.workspace.marks.wait_for_accepted(path)?;
         let mut file = self.view.files.enter(path);
         let mut step = None;
         if changes(flags) {
@@ -249,9 +250,16 @@ impl Files {
                 Some(step) => self.view.holds.reserve(step, path, draft.base.clone())?,
                 None => self.held.make_parents(op, path)?,
             }
-            let only_appends =
-                flags.contains(OFlags::APPEND) && !flags.intersects(OFlags::EXCL | OFlags::TRUNC);
-            draft.written.appended_from = (only_appends && !exists).then_some(0);
+            if is_exclusive && !exists && !in_step {
+                draft.marks.created = Some(self.workspace.marks.mark_created(path)?);
+                // Another session's file may have landed just before its mark went.
+                if self.view.exists(&file)? {
+                    return Err(Errno::EXIST.into());
+                }
+            }
+            // Until it is written at an offset, it can go on from a file that someone else creates.
+            let would_open = !flags.intersects(OFlags::EXCL | OFlags::TRUNC);
+            draft.written.appended_from = (would_open && !exists).then_some(0);
         }
         file.renew(Name::Overtaken);
         match kind {
@@ -344,14 +352,18 @@ impl Files {
             Target::Free(free) => return Ok(free.shared_memory.is_none()),
             Target::Governed(file) => self.view.files.lock(file),
         };
-        let is_real = file.name != Name::Unlinked && file.image().is_none();
-        let Some(old) = file.real().filter(|_| is_real).map(Stat::of).transpose()? else {
-            return Ok(false);
+        let draft = file.save.draft();
+        let is_only_created = draft.is_some_and(|it| it.base.is_none() && it.is_unwritten());
+        let old = match (file.image(), file.real()) {
+            _ if file.name == Name::Unlinked => return Ok(false),
+            (Some(image), _) if is_only_created => image.stat,
+            (None, Some(real)) => Stat::of(real)?,
+            _ => return Ok(false),
         };
         // If the file is gone, the save will be a conflict.
         let Ok(real) = open_real(&self.workspace.tree, &file.path) else { return Ok(false) };
         let now = Stat::of(&real)?;
-        let base = file.save.draft().and_then(|draft| draft.base.as_ref());
+        let base = draft.and_then(|draft| draft.base.as_ref());
         let is_same =
             now.identity == old.identity && base.is_none_or(|it| it.stat.stamp() == now.stamp());
         if !now.is_file() || is_same {

@@ -58,7 +58,7 @@ impl Admitter {
                 .into());
         }
         let (root, inner) = &self.zones.split(path);
-        let context = self.workspace.context()?;
+        let mut context = self.workspace.context()?;
         let citations = &self.citations.on(&context, path, kind);
         let ask = |context: &GateContext| {
             let damage = &|cited| self.workspace.managed.damage_for(&context.state, cited);
@@ -73,7 +73,8 @@ impl Admitter {
             // A command may be rewriting kaizafs's files just now. It holds the lock while it does.
             Err(refusal) if is_damage(refusal.code) => {
                 let locked = self.workspace.ledger.lock()?;
-                ask(&locked.context())
+                context = locked.context();
+                ask(&context)
             }
             answer => answer,
         }?;

@@ -10,6 +10,7 @@ use super::admission::{Admitter, is_for_want_of_a_plan};
 use super::symlinks::Resolver;
 use crate::gate::{Act, Admission, GateContext, Permit};
 use crate::inspect::{Change, Finding, Progress};
+use crate::policy::staging_target;
 use crate::tree::Stat;
 use crate::types::{AnyDigest, Code, Content, Digest, Error, Refusal, RelPath, Result};
 use crate::workspace::session::file::Draft;
@@ -152,9 +153,15 @@ impl Judge {
         extent: Extent,
     ) -> Result<Permit> {
         let unread = self.unread_finding(context, path, draft, extent)?;
+        // A leftover such as `a.py.tmp.1.…` is read as the Python file that it was to become.
+        let meant = staging_target(path).filter(|_| draft.is_leftover);
+        if let Some(meant) = &meant {
+            let real = Snapshot::take(&self.workspace.tree, meant)?;
+            draft.scan.baseline = real.map(|real| (meant.clone(), real.body));
+        }
         let new = draft.image.body();
         let judge = |old_path: &RelPath, old: &Body, progress: &mut Progress| {
-            let change = Change { path, old_path, old, new };
+            let change = Change { path: meant.as_ref().unwrap_or(path), old_path, old, new };
             let mut findings = match extent {
                 _ if !admission.judges_content() => Vec::new(),
                 Extent::SoFar => context.rules.certain(&change, progress)?,

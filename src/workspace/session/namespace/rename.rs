@@ -12,7 +12,7 @@ use crate::gate::Act;
 use crate::ledger::Tool;
 use crate::policy::{self, Temporary, Zone};
 use crate::tree::{Inode, Stat};
-use crate::types::{Code, Error, RelPath, Result};
+use crate::types::{RelPath, Result};
 use crate::workspace::commit::outdated;
 use crate::workspace::session::file::{
     Draft, FileGuard, FreeFile, Name, OpenFile, Source, Subject, Target, TemporaryFile,
@@ -232,12 +232,9 @@ impl Renames {
             self.temporaries.forget_file(op.caller, target)?;
             self.temporaries.cite(op.caller, &to, &image, &mut kind, true)?;
             self.temporaries.forget_file(op.caller, source)?;
-            let is_refused = source.save.temporary().is_some_and(|(_, it)| it.is_refused);
             let author = source.save.draft().map_or(op.caller, |draft| &draft.author);
             let draft = Draft::whole(image, None, author);
-            source
-                .save
-                .begin_temporary(draft, TemporaryFile { is_refused, ..TemporaryFile::new(kind) });
+            source.save.begin_temporary(draft, TemporaryFile::new(kind));
             source.move_to(&to, Some(target));
             self.temporaries.close(op.caller, source, false)?;
             return self.temporaries.release(op.caller, source);
@@ -259,21 +256,7 @@ impl Renames {
         let mut draft = Draft::whole(image, base, op.caller);
         draft.step = step;
         self.delivery.inherit_xattrs(&to, &mut draft)?;
-        let saved = self.delivery.save_at_once(op, &to, &mut draft);
-        if let Err(Error::Refused(refusal)) = &saved
-            && matches!(
-                refusal.code,
-                Code::StubDetected
-                    | Code::SecretDetected
-                    | Code::RuleViolation
-                    | Code::ReviewRequired
-            )
-            && let Some((refused, temporary)) = source.save.temporary()
-        {
-            temporary.is_refused = true;
-            refused.forget_journal();
-        }
-        saved?;
+        self.delivery.save_at_once(op, &to, &mut draft)?;
 
         self.temporaries.forget_file(op.caller, source)?;
         let is_held = draft.step.is_some();

@@ -3,6 +3,7 @@
 mod log;
 mod operation;
 mod repair;
+pub mod stash;
 
 pub use self::log::RefusalLog;
 pub use operation::{Effects, Observer, Operation, Runner};

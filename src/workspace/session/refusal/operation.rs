@@ -198,6 +198,9 @@ impl Runner {
             refusal.reason +=
                 " This session had removed the file or moved it away, so its last content is back.";
         }
+        if let Some(advice) = self.repair.stash_advice(author, &path) {
+            refusal.hint = format!("{advice} {}", refusal.hint);
+        }
         self.log.record(tried, &refusal);
         self.changed(&path);
         refusal.into()

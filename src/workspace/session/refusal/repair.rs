@@ -11,10 +11,10 @@ use parking_lot::Mutex;
 use crate::gate::Permit;
 use crate::ledger::{Entry, Tool, Version};
 use crate::tree::{Stat, Xattrs};
-use crate::types::{AnyDigest, Content, Digest, Refusal, RelPath, Result};
+use crate::types::{AnyDigest, Code, Content, Digest, Refusal, RelPath, Result};
 use crate::workspace::session::git_dir::GitDir;
 use crate::workspace::session::quirks::{
-    MOVES_BY_COPYING, REMOVES_ALL_THEN_WRITES, REMOVES_FAILED_TARGET,
+    MOVES_BY_COPYING, REMOVES_ALL_THEN_WRITES, REMOVES_FAILED_TARGET, is_git,
 };
 use crate::workspace::session::view::View;
 use crate::workspace::session::zones::Zones;
@@ -68,6 +68,12 @@ impl Repair {
     pub fn new(workspace: Arc<Workspace>, view: Arc<View>, zones: Arc<Zones>) -> Self {
         let (removed, recent, refused, last_head) = Default::default();
         Self { workspace, view, zones, removed, recent, refused, last_head }
+    }
+
+    /// Where the work is, if a refused caller is part of a `git stash`. Repair leaves that to git.
+    pub(super) fn stash_advice(&self, caller: &Caller, path: &RelPath) -> Option<String> {
+        let git = is_git(caller).then(|| GitDir::above(&self.workspace, &self.zones, path))??;
+        super::stash::advice(caller.process(), &git)
     }
 
     fn head_above(&self, path: &RelPath) -> Option<Digest> {
@@ -268,6 +274,9 @@ fn owned<'a>(
 impl RefusedWrite {
     /// Whether the process is the refused one, one of its ancestors, or an `rm` that it started.
     fn is_cleared_away_by(&self, process: &Process) -> bool {
+        if self.refusal.code == Code::ReviewRequired {
+            return self.ancestry.first() == Some(&process.pid);
+        }
         self.ancestry.contains(&process.pid)
             || self.ancestry.first() == Some(&process.parent)
                 && REMOVES_FAILED_TARGET.applies_to(process)

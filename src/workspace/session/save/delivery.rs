@@ -111,7 +111,7 @@ impl Delivery {
         }
         let permit = self.judge.whole(path, draft)?;
         if permit.as_ref().is_some_and(|permit| !permit.is_free()) {
-            workspace.quota.require_room(path, draft.size())?;
+            self.require_room(path, draft)?;
         }
         if draft.step.is_some() {
             return Ok(permit.map_or(Verdict::ChangesNothing, Verdict::Lands));
@@ -142,6 +142,14 @@ impl Delivery {
             }
         }
         Ok(Verdict::Lands(permit))
+    }
+
+    fn require_room(&self, path: &RelPath, draft: &Draft) -> Result<()> {
+        if draft.is_leftover {
+            Ok(())
+        } else {
+            self.workspace.quota.require_room(path, draft.size())
+        }
     }
 
     /// Moves a draft's appends onto the file as it is now, if someone else has changed that.
@@ -175,6 +183,9 @@ impl Delivery {
     pub fn promise(&self, path: &RelPath, draft: &mut Draft, permit: &Permit) -> Result<()> {
         let workspace = &self.workspace;
         self.require_room_in_tree(path, &draft.image)?;
+        if draft.marks.accepted.is_none() {
+            draft.marks.accepted = Some(workspace.marks.mark_accepted(path)?);
+        }
         let accepted = Accepted {
             permit: permit.receipt().clone(),
             is_unwritten: draft.is_unwritten(),
@@ -321,7 +332,7 @@ impl Delivery {
 
     /// As `entry_with_content`, but names no versions if they cannot be stored.
     pub fn refused_entry(&self, path: &RelPath, draft: &Draft) -> Entry {
-        let room = self.workspace.quota.require_room(path, draft.size());
+        let room = self.require_room(path, draft);
         room.and_then(|()| self.entry_with_content(path, draft)).unwrap_or_else(|error| {
             log::debug!("the refused content of {path} is not kept: {error}");
             Entry::at(tool_that_makes(&draft.image.stat), path)

@@ -4,7 +4,7 @@ use crate::types::{Code, Refusal, Scope};
 use crate::workspace::Process;
 use crate::workspace::session::git_dir::GitDir;
 use crate::workspace::session::holds::Renamed;
-use crate::workspace::session::quirks;
+use crate::workspace::session::refusal::stash;
 
 /// How many further paths a notice names.
 const MOST_NAMED: usize = 20;
@@ -52,7 +52,8 @@ pub fn for_step(first: &Refusal, others: &[&Refusal], step: &Dropped) -> Refusal
         }
     }
     let mut sentences = open_commands(&step.git);
-    sentences.extend(stash(step));
+    let removed = step.removed_autostash.as_deref().map(stash::unlisted);
+    sentences.extend(removed.or_else(|| stash::advice(step.holder, &step.git)));
     if first.code != Code::Immutable {
         sentences.push(
             "For your own git work, use `kaizafs run --role operator --purpose TEXT -- git ...`."
@@ -88,35 +89,8 @@ fn open_commands(git: &GitDir) -> Vec<String> {
         sentences.push(format!(
             "Unless git has applied it, the autostash {} holds uncommitted work; \
              `git {command} --quit` moves it to `git stash list`.",
-            short(&id)
+            stash::short(&id)
         ));
     }
     sentences
-}
-
-/// A sentence on the stash that the step's command has made or is applying, if there is one.
-fn stash(step: &Dropped) -> Option<String> {
-    let unlisted = |id: &str| {
-        let id = short(id);
-        format!("The stash {id} holds uncommitted work; `git stash store {id}` keeps it.")
-    };
-    if let Some(id) = &step.removed_autostash {
-        return Some(unlisted(id));
-    }
-    let gits = step.holder.ancestry().take_while(|process| quirks::GIT.applies_to(process));
-    let arguments = gits.map(|git| git.arguments()).find(|it| it.iter().any(|it| it == "stash"))?;
-    if arguments.iter().any(|it| ["apply", "pop", "branch"].contains(&it.as_str())) {
-        let is_id = |it: &&String| it.len() >= 40 && it.bytes().all(|it| it.is_ascii_hexdigit());
-        let by_id = arguments.iter().find(is_id).map(|id| unlisted(id));
-        return by_id.or(Some("The stash keeps its work.".into()));
-    }
-    Some(format!(
-        "stash@{{0}} ({}) keeps its work. If it took untracked files, they come back with \
-         `git restore --overlay --source=stash^3 .`.",
-        short(&step.git.common().read("refs/stash")?)
-    ))
-}
-
-fn short(id: &str) -> String {
-    id.chars().take(12).collect()
 }

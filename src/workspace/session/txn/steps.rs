@@ -51,7 +51,8 @@ pub struct Transactions {
 }
 
 fn is_index_lock(path: &RelPath) -> bool {
-    path.name() == b"index.lock" && path.is_in_git_dir()
+    // A hook of `git commit` is given that command's lock as its index.
+    (path.name() == b"index.lock" || path.name().ends_with(b".lock.lock")) && path.is_in_git_dir()
 }
 
 impl Transactions {

@@ -90,6 +90,7 @@ impl View {
     pub fn stat(&self, subject: Subject) -> Result<Stat> {
         let handle = match subject {
             Subject::At(path) => {
+                self.workspace.marks.wait_for_accepted(path)?;
                 let real = || Ok(self.show(self.workspace.tree.stat(path)?));
                 return self.with_shown(path, |image| Ok(image.stat), real);
             }
