@@ -6,11 +6,11 @@ use rustix::fs::{FileType, OFlags};
 use rustix::io::Errno;
 use serde::{Deserialize, Serialize};
 
-use super::file::{Draft, Subject, TemporaryKind};
-use super::files::{Closing, Files, Writes};
+use super::file_calls::{Closing, Files, Writes};
 use super::gates::{Admitter, Judge};
 use super::image::Image;
 use super::namespace::Names;
+use super::open_file::{Draft, Subject, TemporaryKind};
 use super::parts::Parts;
 use super::refusal::Runner;
 use super::save::Delivery;

@@ -11,9 +11,9 @@ use parking_lot::Mutex;
 use rustix::fs::{FileType, OFlags};
 use rustix::io::{Errno, ReadWriteFlags};
 
-use super::file::{FoundFree, FreeFile};
 use super::gates::Admitter;
 use super::landing::HeldLander;
+use super::open_file::{FoundFree, FreeFile};
 use super::refusal::Runner;
 use super::view::{View, is_hidden};
 use super::zones::Zones;

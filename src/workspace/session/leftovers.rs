@@ -1,8 +1,8 @@
 //! Temporary files that nobody has renamed or removed. Each may be a real file with an unlucky
 //! name, so it goes through the gates.
 
-use super::file::{Draft, FileGuard, TemporaryFile, TemporaryKind};
 use super::image::Image;
+use super::open_file::{Draft, FileGuard, TemporaryFile, TemporaryKind};
 use super::parts::Parts;
 use super::quirks::LEAVES_A_TEMPORARY_FILE;
 use super::refusal::Operation;

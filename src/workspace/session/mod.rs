@@ -5,8 +5,7 @@
 
 mod claims;
 mod edits;
-mod file;
-mod files;
+mod file_calls;
 mod free;
 mod gates;
 mod git_dir;
@@ -17,6 +16,7 @@ mod leftovers;
 mod moves;
 mod namespace;
 mod native;
+mod open_file;
 mod parts;
 mod quirks;
 mod refusal;
@@ -40,8 +40,8 @@ use rustix::io::Errno;
 
 pub use claims::Access;
 pub use edits::Edit;
-pub use file::{Handle, Subject};
-pub use files::{Closing, Lock, LockKind, Locks};
+pub use file_calls::{Closing, Lock, LockKind, Locks};
+pub use open_file::{Handle, Subject};
 pub use quirks::is_git;
 pub use refusal::Observer;
 pub use temporary::mount_only_files;
@@ -74,8 +74,8 @@ pub struct Session {
     pub zones: Arc<zones::Zones>,
     pub view: Arc<view::View>,
     pub free: Arc<free::FreeZones>,
-    pub files: Arc<files::Files>,
-    pub writes: Arc<files::Writes>,
+    pub files: Arc<file_calls::Files>,
+    pub writes: Arc<file_calls::Writes>,
     pub names: Arc<namespace::Names>,
     pub renames: namespace::Renames,
     pub attributes: namespace::AttributeCalls,
@@ -99,8 +99,8 @@ impl Session {
         let parts = Parts::new(workspace.clone(), writer, roots);
         let moves = Arc::new(moves::Moves::new(&parts));
         let transactions = Arc::new(txn::Transactions::new(&parts, moves.clone()));
-        let writes = Arc::new(files::Writes::new(&parts));
-        let files = Arc::new(files::Files::new(&parts, writes.clone(), transactions.clone()));
+        let writes = Arc::new(file_calls::Writes::new(&parts));
+        let files = Arc::new(file_calls::Files::new(&parts, writes.clone(), transactions.clone()));
         let names = Arc::new(namespace::Names::new(
             &parts,
             files.clone(),

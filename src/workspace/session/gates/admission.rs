@@ -108,7 +108,7 @@ impl Admitter {
             || if exists {
                 in_step || self.zones.is_regenerated(path)
             } else {
-                self.may_be_checkout(author, path)
+                self.may_be_nested_checkout(author, path)
             };
         if may_wait && self.require_may_change().is_ok() {
             Ok(Err(refusal))
@@ -160,7 +160,7 @@ impl Admitter {
     }
 
     /// Whether git could be checking this path out in a nested worktree, or clearing it away.
-    pub fn may_be_checkout(&self, author: &Caller, path: &RelPath) -> bool {
+    pub fn may_be_nested_checkout(&self, author: &Caller, path: &RelPath) -> bool {
         quirks::is_git(author) && !self.zones.split(path).0.is_root()
     }
 

@@ -13,8 +13,8 @@ use crate::inspect::{Change, Finding, Progress};
 use crate::policy::staging_target;
 use crate::tree::Stat;
 use crate::types::{AnyDigest, Code, Content, Digest, Error, Refusal, RelPath, Result};
-use crate::workspace::session::file::Draft;
 use crate::workspace::session::holds::Shows;
+use crate::workspace::session::open_file::Draft;
 use crate::workspace::session::quirks;
 use crate::workspace::session::refusal::Repair;
 use crate::workspace::session::view::View;
@@ -80,7 +80,8 @@ impl Judge {
             None => self.admitter.admit_save(path, &draft.author, exists, in_step)?,
         };
         draft.admission = Some(admission.clone());
-        draft.scan.waits_for_close |= !exists && self.admitter.may_be_checkout(&draft.author, path);
+        draft.scan.waits_for_close |=
+            !exists && self.admitter.may_be_nested_checkout(&draft.author, path);
         match (admission, &draft.base) {
             (Ok(admission), _) if !draft.scan.waits_for_close => {
                 self.content(&context, &admission, path, draft, Extent::SoFar).map(drop)

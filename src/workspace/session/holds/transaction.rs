@@ -95,7 +95,7 @@ impl Transaction {
     }
 
     /// Adds a refusal, which drops the transaction when it ends.
-    pub fn refuse(&self, entry: Entry, refusal: Refusal) {
+    pub fn add_refusal(&self, entry: Entry, refusal: Refusal) {
         self.refusals.lock().push((entry, refusal));
     }
 

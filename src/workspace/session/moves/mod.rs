@@ -7,9 +7,9 @@ use std::sync::Arc;
 
 use rustix::fs::RenameFlags;
 
-use super::file::{FileGuard, Name};
 use super::holds::{Transaction, Until};
 use super::landing::HeldLander;
+use super::open_file::{FileGuard, Name};
 use super::parts::Parts;
 use super::refusal::Operation;
 use super::save::Endings;

@@ -11,12 +11,12 @@ use crate::ledger::{ChangeFacts, Entry, Facts, FileMode, Tool, Version};
 use crate::policy::Zone;
 use crate::tree::{Attributes, Inode, Owner, Time, Xattrs};
 use crate::types::{Error, RelPath, Result, printable};
-use crate::workspace::session::file::{Draft, FileGuard, Name, Source, Subject, Target};
 use crate::workspace::session::free::FreeZones;
 use crate::workspace::session::gates::Admitter;
 use crate::workspace::session::holds::{Held, Shows};
 use crate::workspace::session::image::Image;
 use crate::workspace::session::landing::attributes_hash;
+use crate::workspace::session::open_file::{Draft, FileGuard, Name, Source, Subject, Target};
 use crate::workspace::session::parts::Parts;
 use crate::workspace::session::refusal::{Operation, Runner};
 use crate::workspace::session::save::{Delivery, Endings};
@@ -205,7 +205,7 @@ impl AttributeCalls {
         if was_closed {
             return self.temporaries.close(op.caller, file, false);
         }
-        match was_judged.then(|| self.endings.judge(op, file, by, false)) {
+        match was_judged.then(|| self.endings.give_verdict(op, file, by, false)) {
             Some(Err(error)) => Err(self.endings.refuse(op, file, error, by)),
             _ => Ok(()),
         }

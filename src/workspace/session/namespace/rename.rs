@@ -14,15 +14,15 @@ use crate::policy::{self, Temporary, Zone};
 use crate::tree::{Inode, Stat};
 use crate::types::{RelPath, Result};
 use crate::workspace::commit::outdated;
-use crate::workspace::session::file::{
-    Draft, FileGuard, FreeFile, Name, OpenFile, Source, Subject, Target, TemporaryFile,
-    TemporaryKind,
-};
 use crate::workspace::session::free::FreeZones;
 use crate::workspace::session::gates::Admitter;
 use crate::workspace::session::holds::{Held, Shows};
 use crate::workspace::session::image::Image;
 use crate::workspace::session::moves::Moves;
+use crate::workspace::session::open_file::{
+    Draft, FileGuard, FreeFile, Name, OpenFile, Source, Subject, Target, TemporaryFile,
+    TemporaryKind,
+};
 use crate::workspace::session::parts::Parts;
 use crate::workspace::session::quirks::REPLACES_AFTER_BACKUP;
 use crate::workspace::session::refusal::{Effects, Operation, Repair, Runner};

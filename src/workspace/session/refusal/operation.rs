@@ -176,7 +176,7 @@ impl Runner {
         let is_harmless =
             refusal.code == Code::Immutable && matches!(tried.tool, Tool::Delete | Tool::Rmdir);
         if let Some(step) = self.view.holds.step_of(author, &path).filter(|_| !is_harmless) {
-            step.refuse(tried, refusal);
+            step.add_refusal(tried, refusal);
             return Errno::ACCESS.into();
         }
         let is_write = matches!(tried.tool, Tool::Write | Tool::Rename | Tool::Symlink)

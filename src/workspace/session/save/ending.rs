@@ -13,10 +13,10 @@ use crate::types::{Error, Refusal, RelPath, Result};
 use crate::workspace::commit::{
     is_conflict, is_outdated, outdated, refusal_if_lasting, refusal_of,
 };
-use crate::workspace::session::file::{FileGuard, Name, SharedFile, Source, Verdict};
 use crate::workspace::session::holds::Shows;
 use crate::workspace::session::image::Image;
 use crate::workspace::session::landing::{Lander, LandingKind};
+use crate::workspace::session::open_file::{FileGuard, Name, SharedFile, Source, Verdict};
 use crate::workspace::session::refusal::{Effects, Operation, Runner};
 use crate::workspace::session::temporary;
 use crate::workspace::session::view::View;
@@ -80,7 +80,7 @@ impl Endings {
 
     /// Gives a changed draft its verdict, at the `close` of handle `by`. Until `is_last`, more may
     /// be written. After an error the caller must abort the save.
-    pub fn judge(
+    pub fn give_verdict(
         &self,
         op: &mut Operation,
         file: &mut FileGuard,
@@ -162,7 +162,7 @@ impl Endings {
                 && reapplies < MOST_REAPPLIES
             {
                 file.save.edit(None);
-                if self.judge(op, file, by, true).or_log("reapply appends").is_some() {
+                if self.give_verdict(op, file, by, true).or_log("reapply appends").is_some() {
                     continue;
                 }
                 // The promise stands, though the appends cannot be moved.
@@ -260,7 +260,7 @@ impl Endings {
         };
         let entry = Entry { partial: op.tried.partial, ..entry };
         if let Some(step) = &draft.step {
-            step.refuse(entry, refusal);
+            step.add_refusal(entry, refusal);
             op.add(self.abort(file, None, told));
             return Errno::ACCESS.into();
         }
@@ -285,7 +285,7 @@ impl Endings {
             op.add(self.abort(file, None, None));
             return Ok(());
         }
-        if let Err(error) = self.judge(op, file, by, true) {
+        if let Err(error) = self.give_verdict(op, file, by, true) {
             return Err(self.refuse(op, file, error, by));
         }
         self.commit(op, file, LandingKind::Plain)

@@ -1,6 +1,6 @@
 //! A save: a transaction of one file, from its first write to its commit point, `close`.
 //!
-//! Its states are in `file::save_state`. `delivery` takes a whole draft to where it belongs, and
+//! Its states are in `open_file::save_state`. `delivery` takes a whole draft to where it belongs, and
 //! `ending` has the two ways in which a save ends.
 
 mod delivery;

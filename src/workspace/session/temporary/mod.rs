@@ -12,9 +12,9 @@ use rustix::fs::FileType;
 
 pub use stored::mount_only_files;
 
-use super::file::{Draft, FileGuard, Name, StoreCopy, TemporaryFile, TemporaryKind};
 use super::gates::{Admitter, sidecar_target};
 use super::image::Image;
+use super::open_file::{Draft, FileGuard, Name, StoreCopy, TemporaryFile, TemporaryKind};
 use super::quirks;
 use super::view::{View, is_hidden};
 use super::zones::Zones;

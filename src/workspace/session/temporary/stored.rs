@@ -9,8 +9,8 @@ use serde::{Deserialize, Serialize};
 use crate::tree::Stat;
 use crate::types::{Content, Digest, RelPath, Result, WorktreeName};
 use crate::workspace::Workspace;
-use crate::workspace::session::file::TemporaryKind;
 use crate::workspace::session::image::Image;
+use crate::workspace::session::open_file::TemporaryKind;
 use crate::workspace::storage::body;
 
 /// What the store has beside the bytes.

@@ -10,9 +10,9 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::io::Errno;
 
-use super::file::{Name, OpenFile, OpenFiles, Subject, Target};
 use super::holds::{Holds, Shows};
 use super::image::Image;
+use super::open_file::{Name, OpenFile, OpenFiles, Subject, Target};
 use crate::tree::{Dir, Identity, Inode, Owner, Stat, Time, Xattrs};
 use crate::types::{Content, Error, RelPath, Result};
 use crate::workspace::storage::staging::STAGING_PREFIX;

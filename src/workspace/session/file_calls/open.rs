@@ -11,13 +11,13 @@ use super::writes::Writes;
 use crate::ledger::Tool;
 use crate::tree::{Inode, Stat};
 use crate::types::{Content, RelPath, Result};
-use crate::workspace::session::file::{
-    Draft, FileGuard, FreeFile, Handle, Name, OpenFile, Source, Target, TemporaryFile,
-    TemporaryKind,
-};
 use crate::workspace::session::free::{FreeZones, stand_in};
 use crate::workspace::session::gates::{Admitter, Judge};
 use crate::workspace::session::landing::HeldLander;
+use crate::workspace::session::open_file::{
+    Draft, FileGuard, FreeFile, Handle, Name, OpenFile, Source, Target, TemporaryFile,
+    TemporaryKind,
+};
 use crate::workspace::session::parts::Parts;
 use crate::workspace::session::refusal::{Operation, Runner};
 use crate::workspace::session::save::{Delivery, Endings};

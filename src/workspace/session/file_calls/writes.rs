@@ -8,13 +8,13 @@ use rustix::io::Errno;
 use crate::ledger::Tool;
 use crate::tree::Owner;
 use crate::types::{Code, Error, Level, Refusal, RelPath, Result};
-use crate::workspace::session::file::{
-    FileGuard, Handle, Name, SharedFile, Target, TemporaryKind, Verdict,
-};
 use crate::workspace::session::free::FreeZones;
 use crate::workspace::session::gates::{Admitter, Judge};
 use crate::workspace::session::holds::Transaction;
 use crate::workspace::session::landing::{HeldLander, Lander, LandingKind};
+use crate::workspace::session::open_file::{
+    FileGuard, Handle, Name, SharedFile, Target, TemporaryKind, Verdict,
+};
 use crate::workspace::session::parts::Parts;
 use crate::workspace::session::refusal::{Operation, Runner};
 use crate::workspace::session::save::{Delivery, Endings, Settle};
@@ -319,7 +319,7 @@ impl Writes {
                 }
                 draft.written.is_cut_off = draft.is_only_truncated() && caller.was_killed();
                 if let Err(error) =
-                    self.endings.judge(op, file, Some(handle), closing == Closing::Last)
+                    self.endings.give_verdict(op, file, Some(handle), closing == Closing::Last)
                 {
                     return Err(self.endings.refuse(op, file, error, told));
                 }
@@ -381,7 +381,7 @@ impl Writes {
             Closing::Descriptor | Closing::Sync => return Ok(false),
         };
         let by = file.save.accepted_by();
-        if let Err(error) = self.endings.judge(op, file, by, true) {
+        if let Err(error) = self.endings.give_verdict(op, file, by, true) {
             return Err(self.endings.refuse(op, file, error, by));
         }
         self.endings.commit(op, file, how)?;

@@ -16,7 +16,7 @@ use rustix::io::Errno;
 use super::open::Files;
 use crate::tree::range_lock;
 use crate::types::Result;
-use crate::workspace::session::file::Handle;
+use crate::workspace::session::open_file::Handle;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum LockKind {
