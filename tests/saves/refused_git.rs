@@ -134,3 +134,13 @@ fn a_stash_that_is_refused_while_it_cleans_says_how_to_get_the_files_back() {
     project.inside(&command_in(&notice, "git restore")).ok();
     assert_eq!(project.tree(), before);
 }
+
+#[test]
+fn the_notice_of_an_autostash_that_cannot_come_back_reaches_gits_user() {
+    let (project, _) = Project::mounted("src/");
+    project.sh("seq 20 > src/n.py; git add src; git commit -qm Long").ok();
+    diverge(&project, "src/n.py", "src/a.txt");
+    project.sh("sed -i '1i # TODO' src/n.py").ok();
+    project.inside("git rebase --autostash other").says("kaizafs: refused src/n.py");
+    project.sh("git stash show -p").says("+# TODO");
+}

@@ -15,7 +15,7 @@ use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags};
 use rustix::termios::{self, LocalModes};
 
 use crate::types::{Error, MountTable};
-use crate::workspace::Process;
+use crate::workspace::{Process, is_git_process};
 
 /// How long a reply waits for its notice.
 const DEADLINE: Duration = Duration::from_millis(500);
@@ -76,9 +76,23 @@ fn spawn(work: impl FnOnce() + Send + 'static) {
     }
 }
 
+/// The process whose standard error is to get a notice. Git silences some of its own children, such as
+/// the one that applies an autostash, so their notices go to the git that started them.
+fn recipient(mut process: Process) -> Process {
+    let is_silenced = |process: &Process| {
+        fs::read_link(format!("/proc/{}/fd/2", process.pid)).is_ok_and(|to| to == *"/dev/null")
+    };
+    while is_silenced(&process)
+        && let Some(parent) = Process::of(process.parent).filter(is_git_process)
+    {
+        process = parent;
+    }
+    process
+}
+
 /// Writes to a process's standard error, unless that could block or would garble its screen.
 fn write(thread: u32, text: &str) -> io::Result<()> {
-    let pid = Process::of(thread).ok_or(io::ErrorKind::NotFound)?.pid;
+    let pid = recipient(Process::of(thread).ok_or(io::ErrorKind::NotFound)?).pid;
     if pid == std::process::id() || !is_safe_to_write(pid)? {
         return Ok(());
     }

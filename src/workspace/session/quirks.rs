@@ -66,7 +66,11 @@ pub const GIT: Quirk = programs(&["git", "git-*"]);
 pub const MAKES_MOUNT_POINTS: Quirk = programs(&["bwrap"]);
 
 pub fn is_git(caller: &Caller) -> bool {
-    GIT.applies_to(caller.process())
+    is_git_process(caller.process())
+}
+
+pub fn is_git_process(process: &Process) -> bool {
+    GIT.applies_to(process)
 }
 
 impl Quirk {
