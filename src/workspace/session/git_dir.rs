@@ -3,8 +3,8 @@
 
 use super::zones::Zones;
 use crate::git;
-use crate::tree::Tree;
-use crate::types::{Digest, RelPath};
+use crate::tree::{Time, Tree};
+use crate::types::RelPath;
 use crate::workspace::Workspace;
 
 pub struct GitDir<'a> {
@@ -57,15 +57,18 @@ impl<'a> GitDir<'a> {
         Self { tree: self.tree, dir: self.dir.join(self.read("commondir").unwrap_or_default()) }
     }
 
-    /// A hash that changes whenever HEAD moves. Packing the refs can change it too.
-    pub fn head(&self) -> Digest {
+    /// Whether HEAD has moved since a time, by when git last wrote the files that say where it is.
+    /// Packing the refs counts too.
+    pub fn has_moved_since(&self, time: Time) -> bool {
+        let common = self.common();
         let head = self.read("HEAD").unwrap_or_default();
-        let target = head.strip_prefix("ref: ").and_then(|name| {
-            let common = self.common();
-            let packed = || common.tree.find(&common.dir.join("packed-refs")).ok().flatten();
-            let tables = || common.read("reftable/tables.list");
-            common.read(name).or_else(tables).or_else(|| Some(packed()?.stamp().to_string()))
+        let branch = head.strip_prefix("ref: ").and_then(|name| {
+            [name, "reftable/tables.list", "packed-refs"].iter().find_map(|it| common.written(it))
         });
-        Digest::of(format!("{head}\n{target:?}"))
+        self.written("HEAD").max(branch) > Some(time)
+    }
+
+    fn written(&self, name: &str) -> Option<Time> {
+        Some(self.tree.find(&self.dir.join(name)).ok()??.ctime)
     }
 }

@@ -4,13 +4,13 @@
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
 use crate::gate::Permit;
 use crate::ledger::{Entry, Tool, Version};
-use crate::tree::{Stat, Xattrs};
+use crate::tree::{Stat, Time, Xattrs};
 use crate::types::{AnyDigest, Code, Content, Digest, Refusal, RelPath, Result};
 use crate::workspace::session::git_dir::GitDir;
 use crate::workspace::session::quirks::{
@@ -23,8 +23,6 @@ use crate::workspace::{Caller, Process, Snapshot, Workspace};
 
 /// How many of the latest removals a new file may be judged as a move of.
 const RECENT: usize = 32;
-/// How long a reading of HEAD is reused: less than any git command takes to move it.
-const SAME_MOMENT: Duration = Duration::from_millis(2);
 
 /// Remembers a session's removals and refused writes, and restores files by the rule above.
 pub struct Repair {
@@ -35,7 +33,6 @@ pub struct Repair {
     /// The latest removals' paths and content, the newest first.
     recent: Mutex<VecDeque<(RelPath, AnyDigest)>>,
     refused: Mutex<VecDeque<RefusedWrite>>,
-    last_head: Mutex<Option<CachedHead>>,
 }
 
 struct CachedHead {
@@ -48,8 +45,8 @@ struct Removed {
     version: Version,
     metadata: Metadata,
     permit: Permit,
-    /// Where HEAD was. Once it has moved, git may want the path for a file of its own.
-    head: Option<Digest>,
+    /// If HEAD has moved since, git may want the path for a file of its own.
+    at: Time,
     pid: u32,
 }
 
@@ -66,27 +63,14 @@ struct RefusedWrite {
 
 impl Repair {
     pub fn new(workspace: Arc<Workspace>, view: Arc<View>, zones: Arc<Zones>) -> Self {
-        let (removed, recent, refused, last_head) = Default::default();
-        Self { workspace, view, zones, removed, recent, refused, last_head }
+        let (removed, recent, refused) = Default::default();
+        Self { workspace, view, zones, removed, recent, refused }
     }
 
     /// Where the work is, if a refused caller is part of a `git stash`. Repair leaves that to git.
     pub(super) fn stash_advice(&self, caller: &Caller, path: &RelPath) -> Option<String> {
         let git = is_git(caller).then(|| GitDir::above(&self.workspace, &self.zones, path))??;
         super::stash::advice(caller.process(), &git)
-    }
-
-    fn head_above(&self, path: &RelPath) -> Option<Digest> {
-        GitDir::above(&self.workspace, &self.zones, path).map(|git| git.head())
-    }
-
-    /// As `head_above`, cached for removals in one directory that follow each other closely.
-    fn recent_head_above(&self, path: &RelPath) -> Option<Digest> {
-        let dir = path.parent();
-        let now = Instant::now();
-        let mut last = self.last_head.lock();
-        last.take_if(|last| last.dir != dir || now > last.at + SAME_MOMENT);
-        last.get_or_insert_with(|| CachedHead { dir, at: now, head: self.head_above(path) }).head
     }
 
     /// Remembers a file that has left the permit's path just now.
@@ -102,8 +86,8 @@ impl Repair {
         let path = permit.path();
         let pid = author.process().pid;
         let metadata = Metadata::of(stat, xattrs);
-        let head = self.recent_head_above(path);
-        let removed = Removed { version, metadata, permit: permit.for_repair(), head, pid };
+        let at = Time::now();
+        let removed = Removed { version, metadata, permit: permit.for_repair(), at, pid };
         self.removed.lock().insert(path.clone(), Arc::new(removed));
         if let Some(content) = version.content {
             let mut recent = self.recent.lock();
@@ -210,7 +194,8 @@ impl Repair {
         let restore = || -> Result<bool> {
             let has_home = self.workspace.tree.find(&path.parent())?.is_some_and(|it| it.is_dir());
             let is_taken = self.view.exists(&file)? || self.view.is_held(path);
-            if is_taken || !has_home || self.head_above(path) != removed.head {
+            let git = GitDir::above(&self.workspace, &self.zones, path);
+            if is_taken || !has_home || git.is_some_and(|git| git.has_moved_since(removed.at)) {
                 return Ok(false);
             }
             let entry = Entry { actor: Some(author.actor()), ..Entry::new(Tool::Restore) };
