@@ -2,7 +2,8 @@
 //!
 //! Waking a sleeping thread costs more than most requests do, and the kernel wakes its listeners in
 //! turn, each with cold caches. So one thread listens, and polls for a moment before it sleeps. The
-//! others rest here until requests overlap, or the listener is held up.
+//! others rest here until requests overlap, or the listener is held up. `docs/performance.md` has what
+//! that gains.
 
 use std::cell::RefCell;
 use std::os::fd::OwnedFd;

@@ -1,7 +1,7 @@
 //! Filling the kernel's caches of names and attributes, just after mounting.
 //!
 //! Reading a directory brings the attributes of all that it holds in one request, where a first
-//! `git status` would ask for each file alone.
+//! `git status` would ask for each file alone. `docs/performance.md` has what that gains.
 //!
 //! The warmer's thread only reads, so its failure or panic costs nothing but speed. Once it has a
 //! descriptor table of its own it must not log, nor drop anything that owns a descriptor.

@@ -35,12 +35,6 @@ pub struct Repair {
     refused: Mutex<VecDeque<RefusedWrite>>,
 }
 
-struct CachedHead {
-    dir: RelPath,
-    at: Instant,
-    head: Option<Digest>,
-}
-
 struct Removed {
     version: Version,
     metadata: Metadata,
