@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # Makes the repository that each sequence starts from, in the current directory.
 set -e
 commit() { git add -A; git commit -qm "$1"; }

@@ -1,3 +1,4 @@
+# shellcheck shell=bash
 # Prints the facts of the repository, then the line WORK, then the work that can be got at.
 # It changes nothing, and does not refresh the index.
 for dir in .git .git/worktrees/tree .git/modules/src/sub; do
@@ -20,6 +21,7 @@ history() {
     git rev-list --objects --no-object-names --all --reflog --indexed-objects "$@" |
         git cat-file --batch | grep -aoE 'line-[0-9]+ *$' | tr -d ' '
 }
+# shellcheck disable=SC2086 # It is a list of ids.
 history $autostashes
 GIT_DIR=.git/modules/src/sub GIT_WORK_TREE=. history
 files -type f -exec grep -haoE 'line-[0-9]+' {} +
