@@ -230,3 +230,11 @@ fn placeholders() {
     );
     assert!(!is_placeholder(&path(".bashrc"), true));
 }
+
+#[test]
+fn a_number_in_quotes_is_explained() {
+    for key in ["retention_days", "session_store_mb"] {
+        let fault = Policy::parse(format!("{key}: '20'").as_bytes()).err().unwrap();
+        assert_eq!((fault.cause.as_str(), fault.line), ("this must be a whole number", Some(1)));
+    }
+}

@@ -69,6 +69,8 @@ fn explain(error: Error) -> InputError {
         Error::Unexpected { expected, .. } if expected.contains("sequence") => {
             InputError::new("this must be a list").hint("Write it as [first, second].")
         }
+        Error::InvalidScalar { ty: "u32", .. } => InputError::new("this must be a whole number")
+            .hint("Write it in digits, with no quotes."),
         Error::UnsupportedTag { .. } | Error::ExternalMessage { .. } => plain().hint(QUOTING_HINT),
         _ => plain(),
     };

@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use crate::gate::Permit;
 use crate::ledger::{Entry, Tool, Version};
 use crate::tree::{Stat, Time, Xattrs};
-use crate::types::{AnyDigest, Code, Content, Digest, Refusal, RelPath, Result};
+use crate::types::{AnyDigest, Code, Content, Refusal, RelPath, Result};
 use crate::workspace::session::git_dir::GitDir;
 use crate::workspace::session::quirks::{
     MOVES_BY_COPYING, REMOVES_ALL_THEN_WRITES, REMOVES_FAILED_TARGET, is_git,
