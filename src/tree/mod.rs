@@ -72,6 +72,11 @@ impl Tree {
         })
     }
 
+    /// Whether there is a directory at `path`.
+    pub fn has_dir(&self, path: &RelPath) -> io::Result<bool> {
+        Ok(self.find(path)?.is_some_and(|found| found.is_dir()))
+    }
+
     /// As `find`, in one call that may follow symlinks. For noticing changes only.
     pub fn find_quickly(&self, path: &str) -> io::Result<Option<Stat>> {
         absent_as_none(Stat::at(self.root.as_fd(), OsStr::new(path)))

@@ -114,7 +114,7 @@ fn make_room(
         let parent = path.parent();
         let has_home = match steps.get(&parent) {
             Some(step) => is_dir(step.after),
-            None => tree.find(&parent)?.is_some_and(|dir| dir.is_dir()),
+            None => tree.has_dir(&parent)?,
         };
         if !has_home {
             let directory = Version { mode: FileMode::DIRECTORY, content: None };

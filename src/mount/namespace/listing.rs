@@ -129,7 +129,7 @@ impl Listings {
             log::debug!("{dir} lists only what is served: {error}");
             BTreeSet::new()
         });
-        if crate::workspace::is_git(caller) {
+        if crate::workspace::is_git(caller.process()) {
             names.retain(|name| !dir.join(name).is_within(TASKS_DIRECTORY));
         } else {
             names.extend(served);

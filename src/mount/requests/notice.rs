@@ -15,7 +15,7 @@ use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags};
 use rustix::termios::{self, LocalModes};
 
 use crate::types::{Error, MountTable};
-use crate::workspace::{Process, is_git_process};
+use crate::workspace::{Process, is_git};
 
 /// How long a reply waits for its notice.
 const DEADLINE: Duration = Duration::from_millis(500);
@@ -83,7 +83,7 @@ fn recipient(mut process: Process) -> Process {
         fs::read_link(format!("/proc/{}/fd/2", process.pid)).is_ok_and(|to| to == *"/dev/null")
     };
     while is_silenced(&process)
-        && let Some(parent) = Process::of(process.parent).filter(is_git_process)
+        && let Some(parent) = Process::of(process.parent).filter(is_git)
     {
         process = parent;
     }

@@ -216,9 +216,7 @@ impl Undo {
         if now != step.before && !on_its_way && !half_replaced {
             return Ok(false);
         }
-        if wanted.is_some()
-            && self.storage.tree.find(&path.parent())?.is_none_or(|dir| !dir.is_dir())
-        {
+        if wanted.is_some() && !self.storage.tree.has_dir(&path.parent())? {
             return Ok(false);
         }
         if self.ledger.context()?.state.policy.zone(path, is_dir(wanted.or(now))) == Zone::Free {
@@ -278,8 +276,7 @@ impl Undo {
     fn carry_back(&self, dir: &RelPath, to: &RelPath) -> Result<()> {
         let policy = self.ledger.context()?.state.policy.clone();
         let tree = &self.storage.tree;
-        let is_dir = |path| Ok::<_, io::Error>(tree.find(path)?.is_some_and(|it| it.is_dir()));
-        if !is_dir(dir)? || !is_dir(to)? {
+        if !tree.has_dir(dir)? || !tree.has_dir(to)? {
             return Ok(());
         }
         for name in tree.list(dir)? {

@@ -19,7 +19,7 @@ use super::view::{View, is_hidden};
 use super::zones::Zones;
 use crate::ledger::{Tool, open_private};
 use crate::tree::{Dir, Identity, Inode, Stat};
-use crate::types::{Code, Digest, Refusal, RelPath, Result};
+use crate::types::{Code, Refusal, RelPath, Result};
 use crate::workspace::storage::Metadata;
 use crate::workspace::storage::open_real;
 use crate::workspace::{Body, Caller, Workspace};
@@ -40,9 +40,7 @@ pub struct FreeZones {
 
 /// Opens the file in the store that stands for a path in locks that all sessions must see.
 pub(super) fn stand_in(workspace: &Workspace, path: &RelPath) -> io::Result<File> {
-    let worktree = workspace.site.worktree_name().unwrap_or_default();
-    let name = Digest::of([worktree.as_ref(), b"\0", path.as_bytes()].concat());
-    open_private(&workspace.store().locks_dir().join(name.to_string()))
+    open_private(&workspace.store().locks_dir().join(workspace.site.name_in_store(path)))
 }
 
 impl FreeZones {

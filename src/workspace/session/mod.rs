@@ -42,7 +42,7 @@ pub use claims::Access;
 pub use edits::Edit;
 pub use file_calls::{Closing, Lock, LockKind, Locks};
 pub use open_file::{Handle, Subject};
-pub use quirks::{is_git, is_git_process};
+pub use quirks::is_git;
 pub use refusal::Observer;
 pub use temporary::mount_only_files;
 pub use txn::MOST_WAITERS;

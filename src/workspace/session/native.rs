@@ -42,7 +42,7 @@ impl NativeDirs<'_> {
         {
             log::debug!("cannot make {dir}, which another run may be making: {error}");
         }
-        let is_there = tree.find(dir)?.is_some_and(|found| found.is_dir());
+        let is_there = tree.has_dir(dir)?;
         if is_there {
             self.unshare_below(dir)?;
         }

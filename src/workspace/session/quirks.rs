@@ -4,7 +4,7 @@
 
 use std::time::Duration;
 
-use crate::workspace::{Caller, Process};
+use crate::workspace::Process;
 
 /// A habit of certain programs that a session makes allowance for.
 pub struct Quirk {
@@ -59,17 +59,13 @@ pub const LEAVES_A_TEMPORARY_FILE: Quirk =
 /// serves.
 /// Tests: `proposals_and_tracked_backups_come_and_go`, `worktrees::*`,
 /// `checkout_workers_share_the_step`.
-pub const GIT: Quirk = programs(&["git", "git-*"]);
+const GIT: Quirk = programs(&["git", "git-*"]);
 
 /// bubblewrap makes empty files to mount over, and fails if it cannot.
 /// Test: `a_sandboxs_placeholders_need_no_plan`.
 pub const MAKES_MOUNT_POINTS: Quirk = programs(&["bwrap"]);
 
-pub fn is_git(caller: &Caller) -> bool {
-    is_git_process(caller.process())
-}
-
-pub fn is_git_process(process: &Process) -> bool {
+pub fn is_git(process: &Process) -> bool {
     GIT.applies_to(process)
 }
 

@@ -10,7 +10,9 @@ use super::Storage;
 use crate::git;
 use crate::ledger::{Binding, Home, Store};
 use crate::tree::Stat;
-use crate::types::{InputError, Protection, Result, SessionId, WorktreeName, os_path};
+use crate::types::{
+    Digest, InputError, Protection, RelPath, Result, SessionId, WorktreeName, os_path,
+};
 
 pub(in crate::workspace) const ROOT_FILE: &str = ".kaiza/ROOT";
 
@@ -121,6 +123,12 @@ impl Site {
         }
         let store = home.create_store(&binding(root, root)?)?;
         Ok(Self { root: root.into(), via: root.into(), worktree: None, store })
+    }
+
+    /// The name of a file in the store that stands for this path of this worktree.
+    pub fn name_in_store(&self, path: &RelPath) -> String {
+        let worktree = self.worktree_name().unwrap_or_default();
+        Digest::of([worktree.as_ref(), b"\0", path.as_bytes()].concat()).to_string()
     }
 
     pub fn worktree_name(&self) -> Option<WorktreeName> {

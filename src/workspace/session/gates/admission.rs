@@ -103,7 +103,7 @@ impl Admitter {
         };
         let is_gits_setting = path.is_in_git_dir()
             && matches!(path.name(), b".git" | b"commondir" | b"config" | b"config.worktree")
-            && quirks::is_git(author);
+            && quirks::is_git(author.process());
         let may_wait = is_gits_setting
             || if exists {
                 in_step || self.zones.is_regenerated(path)
@@ -161,7 +161,7 @@ impl Admitter {
 
     /// Whether git could be checking this path out in a nested worktree, or clearing it away.
     pub fn may_be_nested_checkout(&self, author: &Caller, path: &RelPath) -> bool {
-        quirks::is_git(author) && !self.zones.split(path).0.is_root()
+        quirks::is_git(author.process()) && !self.zones.split(path).0.is_root()
     }
 
     /// Admits git's making or removing of `content` as a nested worktree's checkout, or else
@@ -179,7 +179,7 @@ impl Admitter {
             Err(Error::Refused(refusal)) => is_for_want_of_a_plan(refusal),
             Err(_) => false,
         };
-        if !could_be || !quirks::is_git(author) {
+        if !could_be || !quirks::is_git(author.process()) {
             return answer;
         }
         let (root, inner) = self.zones.split(path);

@@ -71,7 +71,7 @@ impl Transaction {
         let process = caller.process();
         process.pid == holder
             || process.parent == holder
-                && quirks::GIT.applies_to(process)
+                && quirks::is_git(process)
                 && process.has_argument("checkout--worker")
     }
 

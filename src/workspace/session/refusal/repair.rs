@@ -63,7 +63,8 @@ impl Repair {
 
     /// Where the work is, if a refused caller is part of a `git stash`. Repair leaves that to git.
     pub(super) fn stash_advice(&self, caller: &Caller, path: &RelPath) -> Option<String> {
-        let git = is_git(caller).then(|| GitDir::above(&self.workspace, &self.zones, path))??;
+        let git = is_git(caller.process())
+            .then(|| GitDir::above(&self.workspace, &self.zones, path))??;
         super::stash::advice(caller.process(), &git)
     }
 
@@ -186,7 +187,7 @@ impl Repair {
     fn give_back(&self, author: &Caller, path: &RelPath, removed: &Removed) -> bool {
         let file = self.view.files.enter(path);
         let restore = || -> Result<bool> {
-            let has_home = self.workspace.tree.find(&path.parent())?.is_some_and(|it| it.is_dir());
+            let has_home = self.workspace.tree.has_dir(&path.parent())?;
             let is_taken = self.view.exists(&file)? || self.view.is_held(path);
             let git = GitDir::above(&self.workspace, &self.zones, path);
             if is_taken || !has_home || git.is_some_and(|git| git.has_moved_since(removed.at)) {

@@ -7,7 +7,7 @@ use crate::workspace::session::quirks;
 /// Names the stash that a refused process's `git stash` has made or is applying, if it is part of
 /// one, and says how to get at its work.
 pub fn advice(refused: &Process, git: &GitDir) -> Option<String> {
-    let gits = refused.ancestry().take_while(|process| quirks::GIT.applies_to(process));
+    let gits = refused.ancestry().take_while(quirks::is_git);
     let arguments = gits.map(|git| git.arguments()).find(|it| it.iter().any(|it| it == "stash"))?;
     if arguments.iter().any(|it| ["apply", "pop", "branch"].contains(&it.as_str())) {
         let is_id = |it: &&String| it.len() >= 40 && it.bytes().all(|it| it.is_ascii_hexdigit());

@@ -120,9 +120,7 @@ impl Delivery {
         // Appends that are overtaken from here on are applied again when they land.
         let is_undisturbed = draft.written.appended_from.is_some()
             || Snapshot::still_matches(draft.base.as_ref(), &workspace.tree, path)?;
-        let has_home =
-            || workspace.tree.find(&path.parent()).map(|dir| dir.is_some_and(|dir| dir.is_dir()));
-        if !is_undisturbed || draft.base.is_none() && !has_home()? {
+        if !is_undisturbed || draft.base.is_none() && !workspace.tree.has_dir(&path.parent())? {
             let plan = permit.and_then(|permit| permit.plan());
             return Err(Refusal { plan, ..conflict(path) }.into());
         }

@@ -67,7 +67,7 @@ impl Temporaries {
             self.view.covers(&sibling)
                 || self.workspace.tree.find(&sibling).is_ok_and(|it| it.is_some())
         };
-        let is_git = || quirks::is_git(caller);
+        let is_git = || quirks::is_git(caller.process());
         let of_a_tool = self.zones.policy().temporary(path, exclusive, &exists);
         let kind = if file_type.is_file() && sidecar_target(path).is_some() {
             TemporaryKind::Sidecar(None)
@@ -232,7 +232,7 @@ impl Temporaries {
         for stored in stored::list(workspace)? {
             let path = &stored.path;
             let kind = stored.kind;
-            let has_home = workspace.tree.find(&path.parent())?.is_some_and(|dir| dir.is_dir());
+            let has_home = workspace.tree.has_dir(&path.parent())?;
             if !self.outlasts_session(kind) || !has_home || workspace.tree.find(path)?.is_some() {
                 continue;
             }

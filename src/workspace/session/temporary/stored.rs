@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 
 use crate::tree::Stat;
-use crate::types::{Content, Digest, RelPath, Result, WorktreeName};
+use crate::types::{Content, RelPath, Result, WorktreeName};
 use crate::workspace::Workspace;
 use crate::workspace::session::image::Image;
 use crate::workspace::session::open_file::TemporaryKind;
@@ -25,9 +25,7 @@ pub struct StoredTemporary {
 
 /// Where the store has the bytes of the temporary file at a path.
 pub fn place(workspace: &Workspace, path: &RelPath) -> PathBuf {
-    let worktree = workspace.site.worktree_name().unwrap_or_default();
-    let name = Digest::of([worktree.as_ref(), b"\0", path.as_bytes()].concat());
-    workspace.store().swap_files_dir().join(name.to_string())
+    workspace.store().swap_files_dir().join(workspace.site.name_in_store(path))
 }
 
 /// The stored temporary files of this worktree.
