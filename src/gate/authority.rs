@@ -42,6 +42,15 @@ fn own(state: &State, writer: &Writer) -> impl Iterator<Item = PlanId> {
     writer.plans.iter().copied().chain(proposed.map(Standing::id))
 }
 
+/// The session's own plans that it can use now, each after its extensions.
+pub fn usable_plans<'a>(
+    state: &'a State,
+    writer: &Writer,
+    now: Timestamp,
+) -> impl Iterator<Item = &'a Standing> {
+    own(state, writer).filter_map(move |id| usable(state, writer, id, now).ok())
+}
+
 /// Returns plan `id`, or the one that has replaced it, if this session may cite it.
 pub fn usable<'a>(
     state: &'a State,

@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use jiff::Timestamp;
 
-pub use authority::usable;
+pub use authority::{usable, usable_plans};
 pub use permit::{Admission, Permit, Receipt, end_is_final, mark, review_mark};
 pub use scope::{is_proposal, reach, require_plain_note, zone};
 pub use team::{require_admitted, require_lock};

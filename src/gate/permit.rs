@@ -154,6 +154,7 @@ impl Admission {
                 let path = Some(receipt.path);
                 let plan = receipt.plan;
                 return Err(Refusal {
+                    target: None,
                     code,
                     reason,
                     hint,

@@ -10,10 +10,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
+use crate::types::reach::Target;
 use crate::types::{Digest, KeyedDigest, PlanId, Protection, Role};
 
 /// A struct whose fields are keys of an entry's `detail`.
 pub trait Facts: Serialize {}
+
+impl<F: Facts> Facts for &F {}
 
 /// The facts of one entry, which are read and written only as [`Facts`].
 ///
@@ -96,6 +99,19 @@ pub struct SyncFacts {
 }
 
 impl Facts for SyncFacts {}
+
+/// What a run reached, or was refused.
+#[serde_with::apply(_ => #[serde(deserialize_with = "or_default")])]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ReachFacts {
+    /// `None` stands for all that came after the most that a session records by name.
+    pub target: Option<Target>,
+    /// It was refused, and a person is asked about it.
+    pub waits: bool,
+}
+
+impl Facts for ReachFacts {}
 
 /// How a session was started.
 #[serde_with::apply(_ => #[serde(deserialize_with = "or_default")])]

@@ -60,6 +60,8 @@ pub enum Tool {
     // The device's own records.
     Cite,
     Checkpoint,
+    /// A run reached a host, a secret or a remote's branch, or was refused it.
+    Reach,
     SessionStart,
     SessionEnd,
     Recover,

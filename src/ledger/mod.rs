@@ -19,7 +19,7 @@ mod versions;
 pub use chain::{Chain, Head, Line, Lines, open_private};
 pub use checkpoint::{CheckResult, Checkpoint, Occasion};
 pub use detail::{
-    ChangeFacts, Detail, DriftFacts, Facts, GcFacts, RecoverFacts, SessionEndFacts,
+    ChangeFacts, Detail, DriftFacts, Facts, GcFacts, ReachFacts, RecoverFacts, SessionEndFacts,
     SessionStartFacts, SyncFacts, UndoFacts,
 };
 pub use documents::{Documents, read_json};

@@ -85,6 +85,9 @@ pub enum Act {
         proposal: Option<Digest>,
         /// The session that wrote the proposal.
         proposer: Option<SessionId>,
+        /// The approver was shown NETWORK, SECRETS or PUSH. Without this, such keys allow nothing.
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+        reach: bool,
     },
     Close {
         plan: PlanId,

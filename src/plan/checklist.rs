@@ -21,7 +21,8 @@ pub fn checklist(bytes: &[u8]) -> Vec<(bool, String)> {
 
 /// A stored plan's own checklist, or else its numbered steps.
 pub fn steps(stored: &[u8]) -> Vec<(bool, String)> {
-    let body = Document::read(stored).map(|document| document.body).unwrap_or_default();
+    let body =
+        Document::read_without_reach(stored).map(|document| document.body).unwrap_or_default();
     let numbered = prose(&body).filter(|(_, line)| line.starts_with(|c: char| c.is_ascii_digit()));
     let mut steps: Vec<_> = boxes(&body).collect();
     if steps.is_empty() {

@@ -25,6 +25,19 @@ pub struct Document {
 
 impl Document {
     pub fn read(bytes: &[u8]) -> Result<Self, InputError> {
+        let document = Self::split(bytes)?;
+        document.check_keys().map(|()| document)
+    }
+
+    /// Reads all but NETWORK, SECRETS, PUSH and names close to them. A plan that was signed before
+    /// those keys had a meaning may hold anything there.
+    pub fn read_without_reach(bytes: &[u8]) -> Result<Self, InputError> {
+        let mut document = Self::split(bytes)?;
+        document.fields.retain(|field| !Key::near(&field.pair.key).is_some_and(Key::is_reach));
+        document.check_keys().map(|()| document)
+    }
+
+    fn split(bytes: &[u8]) -> Result<Self, InputError> {
         let text = decode(bytes, "plan", MAX_BYTES)?;
         let lines: Vec<&str> = text.lines().collect();
         let Some(start) = lines.iter().position(|line| !line.trim().is_empty()) else {
@@ -40,7 +53,6 @@ impl Document {
         };
         // UTF-16 has NUL bytes, which would hide the plan from grep and the check for credentials.
         document.front_matter &= !bytes.contains(&0);
-        document.check_keys()?;
         Ok(document)
     }
 

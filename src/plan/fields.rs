@@ -1,11 +1,14 @@
 //! Reading a plan from its header's fields, and what each may hold.
 
+use std::str::FromStr;
+
 use jiff::civil::Time;
 
 use super::document::Document;
 use super::key::Key;
 use super::yaml::{Node, Value};
 use super::{MAX_PHASES, Phase, Plan, dates};
+use crate::types::reach::Reach;
 use crate::types::{Digest, InputError, PlanId, Scope};
 
 pub const PENDING_HASH: &str = "PENDING_HASH";
@@ -13,14 +16,22 @@ pub const PENDING_HASH: &str = "PENDING_HASH";
 impl Plan {
     /// Reads a stored plan. A proposal must go through [`complete`] first.
     pub fn parse(bytes: &[u8]) -> Result<Self, InputError> {
-        let document = Document::read(bytes)?;
+        Self::stored(&Document::read(bytes)?, bytes)
+    }
+
+    /// Reads a stored plan whose approver was not shown NETWORK, SECRETS or PUSH.
+    pub fn parse_without_reach(bytes: &[u8]) -> Result<Self, InputError> {
+        Self::stored(&Document::read_without_reach(bytes)?, bytes)
+    }
+
+    fn stored(document: &Document, bytes: &[u8]) -> Result<Self, InputError> {
         if !document.is_front_matter() {
             return Err(InputError::new("a stored plan starts with a header between `---` lines")
                 .at_line(1)
                 .hint("`kaizafs plan approve` completes a proposal's header."));
         }
-        check_hash(&document, bytes)?;
-        plan(&document, PlanId::of(bytes)).map_err(first_error)
+        check_hash(document, bytes)?;
+        plan(document, PlanId::of(bytes)).map_err(first_error)
     }
 }
 
@@ -66,6 +77,11 @@ pub fn plan(document: &Document, id: PlanId) -> Result<Plan, Vec<InputError>> {
     let plan = Plan {
         id,
         scope: document.get(Key::Scope).map(|node| reader.scope(node)).unwrap_or_default(),
+        reach: Reach {
+            network: reader.reach(Key::Network),
+            secrets: reader.reach(Key::Secrets),
+            push: reader.reach(Key::Push),
+        },
         version: reader.text(Key::Version, version).unwrap_or(semver::Version::new(0, 0, 0)),
         created: reader.text(Key::Created, |text| dates::read(text, Time::MIN)).unwrap_or_default(),
         purpose: reader.text(Key::Purpose, |text| Ok(text.into())).unwrap_or_default(),
@@ -111,6 +127,27 @@ impl Reader<'_> {
     fn list(&mut self, node: Option<&Node>, key: Key) -> Vec<String> {
         let items = node.map(Node::items).unwrap_or_default().iter();
         items.filter_map(|item| self.or_report(entry(item, key), item)).collect()
+    }
+
+    fn reach<T: FromStr<Err = InputError>>(&mut self, key: Key) -> Vec<T> {
+        let Some(node) = self.document.get(key) else { return Vec::new() };
+        let limit = Reach::MAX_ENTRIES;
+        if node.items().len() > limit {
+            self.errors
+                .push(node.error(format!("{key} has more than the limit of {limit} entries")));
+            return Vec::new();
+        }
+        let read = |item| {
+            let text = entry(item, key)?;
+            // People write `NETWORK: none`, which would otherwise name a host.
+            let says_none = ["none", "no", "false"].contains(&&*text.to_ascii_lowercase());
+            if ["true", "yes"].contains(&&*text.to_ascii_lowercase()) {
+                let hint = "List what is needed, such as `NETWORK: [api.example.com]`.";
+                return Err(InputError::new(format!("{key} is a list, not `{text}`")).hint(hint));
+            }
+            (!says_none).then(|| text.parse()).transpose()
+        };
+        node.items().iter().filter_map(|item| self.or_report(read(item), item)?).collect()
     }
 
     fn scope(&mut self, node: &Node) -> Vec<String> {

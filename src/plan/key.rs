@@ -10,6 +10,9 @@ use crate::types::InputError;
 pub enum Key {
     Status,
     Scope,
+    Network,
+    Secrets,
+    Push,
     Version,
     Created,
     Purpose,
@@ -25,9 +28,12 @@ pub enum Key {
 }
 
 impl Key {
-    pub const ALL: [(Self, &str); 14] = [
+    pub const ALL: [(Self, &str); 17] = [
         (Self::Status, "STATUS"),
         (Self::Scope, "SCOPE"),
+        (Self::Network, "NETWORK"),
+        (Self::Secrets, "SECRETS"),
+        (Self::Push, "PUSH"),
         (Self::Version, "VERSION"),
         (Self::Created, "CREATED"),
         (Self::Purpose, "PURPOSE"),
@@ -48,21 +54,30 @@ impl Key {
     }
 
     pub fn is_list(self) -> bool {
-        matches!(self, Self::Scope | Self::Checks | Self::Allow | Self::Phases)
+        self.is_reach() || matches!(self, Self::Scope | Self::Checks | Self::Allow | Self::Phases)
     }
 
-    /// Fails if an unknown key looks like a slip for a known one. A misspelt key would silently
-    /// drop a limit that its author meant to set.
-    pub fn refuse_near_miss(name: &str, line: usize) -> Result<(), InputError> {
+    pub fn is_reach(self) -> bool {
+        matches!(self, Self::Network | Self::Secrets | Self::Push)
+    }
+
+    /// The key that a name is, or looks like a slip for.
+    pub fn near(name: &str) -> Option<Self> {
         let spelled = canonical(name);
         let is_near = |(key, known): &&(Self, &str)| {
             (known.len().abs_diff(spelled.len()) <= 1 && strsim::osa_distance(known, &spelled) <= 1)
                 || (*key == Self::Expires
                     && (spelled.starts_with("EXPIR") || spelled == "VALID_UNTIL"))
         };
-        match Self::ALL.iter().find(is_near) {
+        Self::ALL.iter().find(is_near).map(|(key, _)| *key)
+    }
+
+    /// Fails if an unknown key looks like a slip for a known one. A misspelt key would silently
+    /// drop a limit that its author meant to set.
+    pub fn refuse_near_miss(name: &str, line: usize) -> Result<(), InputError> {
+        match Self::near(name) {
             None => Ok(()),
-            Some((_, known)) => {
+            Some(known) => {
                 Err(InputError::new(format!("`{name}` is not a key, but is close to {known}"))
                     .at_line(line)
                     .hint(format!(

@@ -19,7 +19,7 @@ pub use complete::{Completed, complete};
 pub use dates::respell as respell_date;
 pub use lint::lint;
 pub use model::{Kind, MAX_BYTES, MAX_DEPTH, MAX_PHASES, Phase, Plan};
-pub use propose::{extend, propose, propose_for_session, slug};
+pub use propose::{NO_PATH, Wanted, extend, propose, propose_wanted, slug};
 
 #[cfg(test)]
 mod tests;

@@ -6,6 +6,7 @@ use std::str::FromStr;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::types::reach::Reach;
 use crate::types::{InputError, Level, PlanId, Role};
 
 /// The largest plan file.
@@ -19,6 +20,7 @@ pub const MAX_PHASES: usize = 100;
 pub struct Plan {
     pub id: PlanId,
     pub scope: Vec<String>,
+    pub reach: Reach,
     pub version: semver::Version,
     pub created: Timestamp,
     pub purpose: String,

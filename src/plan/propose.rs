@@ -1,37 +1,70 @@
 //! Writing proposals.
 
 use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
 
 use super::document::Document;
 use super::fields::PENDING_HASH;
 use super::key::Key;
 use super::yaml::{Node, Pair, Value};
 use super::{Kind, Phase, Plan, complete, dates};
+use crate::types::reach::{Reach, texts};
 use crate::types::{Domains, InputError, Pattern, Scope, printable};
 
-/// A proposal's text. An observe or operator plan with no scope gets the whole workspace.
-pub fn propose(purpose: &str, scope: &[String], kind: Kind, now: Timestamp) -> String {
-    proposal(purpose, scope, kind, now, "")
+/// The scope of a plan that changes no path.
+pub const NO_PATH: &str = "BOOTSTRAP_ONLY";
+
+/// What a proposal asks for: paths to change, and things to reach.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Wanted {
+    pub scope: Vec<String>,
+    #[serde(default)]
+    pub reach: Reach,
 }
 
-/// The text of a plan that one session approves for itself, and closes when it ends.
+impl Wanted {
+    pub fn paths(scope: &[impl AsRef<str>]) -> Self {
+        let scope = scope.iter().map(|entry| entry.as_ref().to_owned()).collect();
+        Self { scope, reach: Reach::default() }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.scope.is_empty() && self.reach.is_empty()
+    }
+
+    /// Each list that has entries, with its title for a person.
+    pub fn lists(&self) -> Vec<(&'static str, Vec<String>)> {
+        let scope = (!self.scope.is_empty()).then(|| ("Scope", self.scope.clone()));
+        scope.into_iter().chain(self.reach.lists()).collect()
+    }
+}
+
+/// The text of a proposal for some paths.
+pub fn propose(purpose: &str, scope: &[String], kind: Kind, now: Timestamp) -> String {
+    propose_wanted(purpose, &Wanted::paths(scope), kind, now, None)
+}
+
+/// A proposal's text. With no scope, an observe or operator plan gets the whole workspace, and an
+/// ordinary one that asks only for reach gets no path.
 ///
-/// `nonce` is random. Without it, sessions that start in the same millisecond would share one id.
-pub fn propose_for_session(
+/// A plan that one session approves for itself has a random `nonce`. Without it, sessions that start
+/// in the same millisecond would share one id.
+pub fn propose_wanted(
     purpose: &str,
-    scope: &[String],
+    wanted: &Wanted,
     kind: Kind,
     now: Timestamp,
-    nonce: &str,
+    nonce: Option<&str>,
 ) -> String {
-    proposal(purpose, scope, kind, now, &Node::text(nonce, 1).render("NONCE"))
-}
-
-/// A proposal's text, with the lines of `more` at the end of its header.
-fn proposal(purpose: &str, scope: &[String], kind: Kind, now: Timestamp, more: &str) -> String {
-    let everything = ["**".to_string()];
-    let scope = if scope.is_empty() && kind != Kind::Ordinary { &everything } else { scope };
-    let scope = list(scope).render("SCOPE");
+    let scope = match kind {
+        _ if !wanted.scope.is_empty() => list(&wanted.scope),
+        Kind::Observe | Kind::Operator => list(&["**".into()]),
+        Kind::Ordinary if wanted.is_empty() => list(&[]),
+        Kind::Ordinary => list(&[NO_PATH.into()]),
+    };
+    let reach = reach_lists(&wanted.reach).map(|(key, list)| list.render(&key.to_string()));
+    let scope = scope.render("SCOPE") + &reach.collect::<String>();
+    let more = nonce.map(|nonce| Node::text(nonce, 1).render("NONCE")).unwrap_or_default();
     let created = dates::stamp(now);
     let title = printable(purpose.split_whitespace().collect::<Vec<_>>().join(" "));
     let purpose = Node::text(purpose.trim(), 1).render("PURPOSE");
@@ -59,22 +92,25 @@ pub fn slug(purpose: &str) -> String {
 /// A proposal that supersedes a stored plan, and differs from it in covering `more` too. So does
 /// the `open` phase; where all are done, a new one does.
 pub fn extend(
+    plan: &Plan,
     stored: &[u8],
-    more: &[String],
+    more: &Wanted,
     open: Option<&Phase>,
     now: Timestamp,
 ) -> Result<Vec<u8>, InputError> {
-    let plan = Plan::parse(stored)?;
-    let mut document = Document::read(stored)?;
-    let scope = widened(&plan.scope, more)?;
+    let mut document = Document::read_without_reach(stored)?;
+    let mut reach = plan.reach.clone();
+    reach.add(&more.reach);
+    let scope = widened(&plan.scope, &more.scope)?;
     let before = open.map_or(&[][..], |phase| &phase.scope);
-    let opened = widened(before, more)?;
-    if scope == plan.scope && (plan.phases.is_empty() || opened == before) {
+    let opened = widened(before, &more.scope)?;
+    if scope == plan.scope && reach == plan.reach && (plan.phases.is_empty() || opened == before) {
         let cause = format!("plan {} already has those entries", plan.id.short());
         return Err(InputError::new(cause));
     }
 
-    if let Some(phases) = document.get(Key::Phases).filter(|_| !plan.phases.is_empty()) {
+    let opens_more = !plan.phases.is_empty() && !more.scope.is_empty();
+    if let Some(phases) = document.get(Key::Phases).filter(|_| opens_more) {
         let mut items = phases.items().to_vec();
         let pair = |key: &str, node| Pair { key: key.into(), line: 1, node };
         let at = plan.phases.iter().position(|phase| Some(phase) == open);
@@ -92,6 +128,7 @@ pub fn extend(
     }
     document.set_text(Key::Status, "PROPOSED");
     document.set(Key::Scope, list(&scope));
+    reach_lists(&reach).for_each(|(key, list)| document.set(key, list));
     document.set_text(Key::Created, dates::stamp(now));
     document.set_text(Key::Supersedes, plan.id.to_string());
     if document.get(Key::PlanHash).is_some() {
@@ -129,6 +166,16 @@ fn refuse_excluded(entry: &str, scope: &[String]) -> Result<(), InputError> {
             .hint("Extend the plan by all that the exclusion names, or write a new plan.")),
         _ => Ok(()),
     }
+}
+
+/// The keys of a reach that have entries, with their values.
+fn reach_lists(reach: &Reach) -> impl Iterator<Item = (Key, Node)> {
+    let lists = [
+        (Key::Network, texts(&reach.network)),
+        (Key::Secrets, texts(&reach.secrets)),
+        (Key::Push, texts(&reach.push)),
+    ];
+    lists.into_iter().filter(|(_, entries)| !entries.is_empty()).map(|(key, it)| (key, list(&it)))
 }
 
 fn list(entries: &[String]) -> Node {

@@ -55,6 +55,7 @@ fn reads_every_key() {
     let expected = Plan {
         id: PlanId::of(text.as_bytes()),
         scope: vec!["src/auth/".into(), "!src/auth/keys.rs".into()],
+        reach: Default::default(),
         version: semver::Version::new(1, 0, 0),
         created: "2027-01-04T10:30:00Z".parse().unwrap(),
         purpose: "Lock an account".into(),
@@ -263,7 +264,14 @@ fn extending_changes_only_what_it_must() {
     let old = stored("# kept\nCHECKS: [make]\n");
     let more = |entries: &[&str]| {
         let entries: Vec<String> = entries.iter().map(|entry| entry.to_string()).collect();
-        extend(old.as_bytes(), &entries, None, now()).map(|bytes| String::from_utf8(bytes).unwrap())
+        extend(
+            &Plan::parse(old.as_bytes()).unwrap(),
+            old.as_bytes(),
+            &Wanted::paths(&entries),
+            None,
+            now(),
+        )
+        .map(|bytes| String::from_utf8(bytes).unwrap())
     };
     let proposal = more(&["*.md", "src/auth/keys.rs"]).unwrap();
     assert!(Plan::parse(proposal.as_bytes()).is_err());
@@ -283,7 +291,13 @@ fn extending_changes_only_what_it_must() {
 #[test]
 fn sessions_that_start_together_get_different_plans() {
     let [first, second] = ["000000000001", "1234567e1234"].map(|nonce| {
-        completed(&propose_for_session("Work", &["src/".into()], Kind::Ordinary, now(), nonce))
+        completed(&propose_wanted(
+            "Work",
+            &Wanted::paths(&["src/"]),
+            Kind::Ordinary,
+            now(),
+            Some(nonce),
+        ))
     });
     assert_ne!(first.plan.id, second.plan.id);
     assert_eq!(first.notes, [""; 0]);
@@ -328,4 +342,32 @@ proptest! {
             Err(error) => prop_assert!(!faults(&text).is_empty() && (error.line.is_some() || text.trim().is_empty()), "{}", error),
         }
     }
+}
+
+#[test]
+fn reach_is_read_and_extended() {
+    let text = stored("NETWORK: [API.example.com, '*.example.org']\nsecrets: $KEY\nPUSH: none\n");
+    let plan = Plan::parse(text.as_bytes()).unwrap();
+    let flags = "--allow-host api.example.com --allow-host '*.example.org' --allow-secret '$KEY'";
+    assert_eq!(plan.reach.flags().join(" "), flags);
+
+    let mut more = Wanted::default();
+    more.reach.push.push("fix/*".parse().unwrap());
+    let wider = extend(&plan, text.as_bytes(), &more, None, now()).unwrap();
+    let wider = complete(&wider, now()).unwrap().plan;
+    assert_eq!(wider.reach.flags().join(" "), format!("{flags} --allow-push 'fix/*'"));
+    assert_eq!(wider.scope, plan.scope);
+
+    for (line, cause) in [("NETWORK: true", "is a list"), ("SECRET: .env", "close to SECRETS")] {
+        let error = complete(stored(&format!("{line}\n")).as_bytes(), now()).unwrap_err();
+        assert!(error.cause.contains(cause), "{error}");
+    }
+}
+
+#[test]
+fn keys_that_were_signed_without_a_meaning_allow_nothing_after_an_extension_either() {
+    let text = stored("NETWORK: [example.com]\nSECRET: {a: b}\nPUSH: when it is ready\n");
+    let plan = Plan::parse_without_reach(text.as_bytes()).unwrap();
+    let wider = extend(&plan, text.as_bytes(), &Wanted::paths(&["docs/"]), None, now()).unwrap();
+    assert!(plan.reach.is_empty() && complete(&wider, now()).unwrap().plan.reach.is_empty());
 }

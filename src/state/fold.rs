@@ -184,7 +184,11 @@ impl State {
             return Ok(None);
         }
         let bytes = documents(&id.0).map_err(|cause| unusable(&cause))?;
-        let plan = Plan::parse(&bytes).map_err(|cause| unusable(&cause))?;
+        let plan = match statement.act {
+            Act::Approve { reach: true, .. } => Plan::parse(&bytes),
+            _ => Plan::parse_without_reach(&bytes),
+        };
+        let plan = plan.map_err(|cause| unusable(&cause))?;
         let compile = |entries: &[String]| {
             Scope::compile(entries, &term.policy.domains).map_err(|cause| unusable(&cause))
         };

@@ -136,7 +136,7 @@ fn signed(signer: &Signer, statement: &Statement) -> Entry {
 }
 
 fn approval(plan: PlanId) -> Act {
-    Act::Approve { plan, proposal: None, proposer: None }
+    Act::Approve { plan, proposal: None, proposer: None, reach: false }
 }
 
 /// The acceptance of a refusal at `path`. The path's hash stands for its line and its objection.

@@ -14,6 +14,7 @@ pub mod os_path;
 mod path;
 mod pattern;
 mod protection;
+pub mod reach;
 mod refusal;
 mod role;
 mod scope;

@@ -88,6 +88,20 @@ impl Pattern {
         Ok(Self { shape: Shape::Glob(segments), directory })
     }
 
+    /// Writes a path so that none of its names is read as a wildcard. In such a name, `?` stands for
+    /// a bracket or a brace.
+    pub fn escape(path: &str) -> String {
+        let escaped = |c: char| match c {
+            '*' | '?' => format!("[{c}]"),
+            '[' | ']' | '{' | '}' => "?".into(),
+            _ => c.into(),
+        };
+        let name = |name: &str| {
+            if is_wild(name, false) { name.chars().map(escaped).collect() } else { name.to_owned() }
+        };
+        path.split('/').map(name).collect::<Vec<_>>().join("/")
+    }
+
     /// The path, if the entry has no wildcard.
     pub fn literal(&self) -> Option<&RelPath> {
         match &self.shape {
@@ -274,6 +288,15 @@ mod tests {
     use proptest::test_runner::{Config, RngSeed};
 
     use super::*;
+
+    #[test]
+    fn an_escaped_path_covers_itself_and_no_sibling() {
+        for name in ["**", "*", "a?", "{ab,c}", "a[a-c]", "[id]"] {
+            let pattern = Pattern::narrow(&Pattern::escape(name)).unwrap();
+            assert!(pattern.covers(&RelPath::new(name).unwrap()), "{name}");
+            assert!(!pattern.covers(&RelPath::new("ab").unwrap()), "{name}");
+        }
+    }
 
     #[test]
     fn the_largest_globs_still_match() {

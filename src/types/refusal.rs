@@ -4,6 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+use super::reach::Target;
 use super::{PlanId, RelPath, printable};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -35,6 +36,10 @@ pub enum Code {
     ReviewRequired,
     WriteConflict,
     IoError,
+    // What a run reaches.
+    HostNotAllowed,
+    SecretHidden,
+    PushNotAllowed,
     // Starting a run.
     PrerequisiteFailed,
     // Ending a phase or a task.
@@ -52,6 +57,17 @@ pub enum Code {
     PlanAlreadyExists,
 }
 
+impl Code {
+    /// The code with which a target is refused.
+    pub fn of(target: &Target) -> Self {
+        match target {
+            Target::Host(_) => Self::HostNotAllowed,
+            Target::Secret(_) => Self::SecretHidden,
+            Target::Branch(_) => Self::PushNotAllowed,
+        }
+    }
+}
+
 impl fmt::Display for Code {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
@@ -67,6 +83,9 @@ pub struct Refusal {
     pub hint: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub path: Option<RelPath>,
+    /// The host, secret or branch that was refused.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub target: Option<Target>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<PlanId>,
     /// The id of the content rule that was broken.
@@ -91,6 +110,7 @@ impl Refusal {
             reason,
             hint,
             path: None,
+            target: None,
             plan: None,
             rule: None,
             line: None,
@@ -117,6 +137,8 @@ impl fmt::Display for Refusal {
             if let Some(line) = self.line {
                 write!(f, ":{line}")?;
             }
+        } else if let Some(target) = &self.target {
+            write!(f, " {target}")?;
         }
         write!(f, " ({}", self.code)?;
         if let Some(rule) = &self.rule {

@@ -65,7 +65,7 @@ impl Scope {
 
     /// The entry that stands for this path, where its bare name would be read as something else.
     pub fn entry_for(path: &RelPath) -> String {
-        let text = path.to_string();
+        let text = Pattern::escape(&path.to_string());
         let is_plain =
             !Self::is_domain_name(&text) && !is_prose(&text) && !split_exclusion(&text).0;
         if is_plain { text } else { format!("./{text}") }

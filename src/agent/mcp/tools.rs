@@ -21,6 +21,7 @@ use crate::ops::review::why;
 use crate::ops::setup::bootstrap::{self, Foundation};
 use crate::plan::{self, Kind};
 use crate::state::Status;
+use crate::types::reach::Reach;
 use crate::types::{Error, Result};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -103,24 +104,40 @@ pub struct ProposePlan {
     /// The files, directories and globs to be changed, from the workspace's root.
     #[serde(default)]
     scope: Vec<String>,
+    /// The hosts to connect to, such as `api.example.com` or `localhost:5432`.
+    #[serde(default)]
+    network: Vec<String>,
+    /// The secrets to read, such as `.env` or `$STRIPE_KEY`.
+    #[serde(default)]
+    secrets: Vec<String>,
+    /// The branches to push.
+    #[serde(default)]
+    push: Vec<String>,
     /// The steps, in Markdown.
     content: Option<String>,
-    /// The id of an active plan whose scope is too narrow.
+    /// The id of an active plan that is too narrow.
     extends: Option<String>,
 }
 
 impl Arguments for ProposePlan {
     fn run(self, call: &Call) -> Result<Value> {
-        let Self { purpose, scope, content, extends } = self;
+        fn read<T: std::str::FromStr>(entries: &[String]) -> Result<Vec<T>, T::Err> {
+            entries.iter().map(|entry| entry.parse()).collect()
+        }
+        let Self { purpose, scope, network, secrets, push, content, extends } = self;
+        let reach =
+            Reach { network: read(&network)?, secrets: read(&secrets)?, push: read(&push)? };
+        let wanted = plan::Wanted { scope, reach };
         let submit = |text| {
             call.ask(proposal::Submit { text: within_limit(text)?, unfinished: false })
                 .map(|it| it.path)
         };
-        let path = match (purpose, content, extends, scope.is_empty()) {
-            (None, None, Some(id), false) => call.ask(plans::ProposeWider { id, more: scope }),
+        let path = match (purpose, content, extends, wanted.is_empty()) {
+            (None, None, Some(id), false) => call.ask(plans::ProposeWider { id, more: wanted }),
             (None, Some(whole), None, true) => submit(whole),
             (Some(purpose), steps, None, false) => {
-                let header = plan::propose(&purpose, &scope, Kind::Ordinary, Timestamp::now());
+                let header =
+                    plan::propose_wanted(&purpose, &wanted, Kind::Ordinary, Timestamp::now(), None);
                 submit(
                     header + &steps.map(|it| format!("\n{}\n", it.trim_end())).unwrap_or_default(),
                 )

@@ -7,6 +7,7 @@ use clap::Subcommand;
 use serde::Serialize;
 use serde_json::json;
 
+use super::reach::ReachArgs;
 use crate::cli::terminal::colour::ERR;
 use crate::cli::terminal::escape::safe_lines;
 use crate::cli::terminal::output::{count, document, say};
@@ -17,7 +18,7 @@ use crate::ops::plans;
 use crate::ops::plans::approve::{self, Approvable, Prepared};
 use crate::ops::task::finish::{Finish, Goal};
 use crate::ops::{Invocation, read_input};
-use crate::plan;
+use crate::plan::{self, Wanted};
 use crate::types::{Domains, Error, PlanId, RelPath, Result, printable};
 
 #[derive(Subcommand)]
@@ -31,8 +32,10 @@ pub enum Command {
         #[arg(long, value_name = "TEXT")]
         purpose: String,
         /// A file, directory, glob, !exclusion or domain that it may change
-        #[arg(long, value_name = "GLOB", required = true, num_args = 1..)]
+        #[arg(long, value_name = "GLOB", required_unless_present_any = ReachArgs::NAMES, num_args = 1..)]
         scope: Vec<String>,
+        #[command(flatten)]
+        reach: ReachArgs,
     },
     /// Say whether a proposal could be approved
     #[command(after_help = "Example:\n  kaizafs plan lint docs/planning/fix-login.md")]
@@ -55,8 +58,10 @@ pub enum Command {
         /// The plan
         id: String,
         /// What to add to its scope
-        #[arg(value_name = "GLOB", required = true)]
+        #[arg(value_name = "GLOB", required_unless_present_any = ReachArgs::NAMES)]
         more: Vec<String>,
+        #[command(flatten)]
+        reach: ReachArgs,
         /// Accepted for scripts; naming the paths is the confirmation
         #[arg(long, short, hide = true)]
         yes: bool,
@@ -91,17 +96,20 @@ impl Command {
             invocation.check_scope(scope)?;
         }
         match self {
-            Self::New { purpose, scope } => {
-                proposed(context, invocation, &invocation.ask(plans::Propose { purpose, scope })?)
+            Self::New { purpose, scope, reach } => {
+                let wanted = Wanted { scope, reach: reach.read()? };
+                proposed(context, invocation, &invocation.ask(plans::Propose { purpose, wanted })?)
             }
             Self::Lint { file } => lint(context, invocation, &context.file(&file)),
             Self::Approve { file, yes } => approve(context, invocation, &file, yes),
-            Self::Extend { id, more, .. } if invocation.is_sandboxed() => {
+            Self::Extend { id, more, reach, .. } if invocation.is_sandboxed() => {
+                let more = Wanted { scope: more, reach: reach.read()? };
                 let path = invocation.ask(plans::ProposeWider { id, more })?;
                 say("Proposed. It takes effect here as soon as an approver signs it.");
                 proposed(context, invocation, &path)
             }
-            Self::Extend { id, more, .. } => {
+            Self::Extend { id, more, reach, .. } => {
+                let more = Wanted { scope: more, reach: reach.read()? };
                 let workspace = invocation.workspace()?;
                 let wider = plans::widen(workspace, &id, &more)?;
                 describe(invocation, &wider)?;
@@ -211,6 +219,9 @@ pub fn describe(invocation: &Invocation, prepared: &Prepared) -> Result<()> {
         printable(&plan.purpose),
         printable(plan.scope.join(", "))
     ));
+    for (title, entries) in plan.reach.lists() {
+        say(format_args!("{:9}{}", format!("{title}:"), printable(entries.join(", "))));
+    }
     let examples: Vec<_> = coverage.files.iter().take(5).map(RelPath::to_string).collect();
     let more = if coverage.files.len() > examples.len() { ", ..." } else { "" };
     say(match coverage.files.len() {

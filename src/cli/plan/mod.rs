@@ -2,5 +2,7 @@
 
 pub mod cite;
 mod manage;
+mod reach;
 
 pub use manage::{Command, describe};
+pub use reach::ReachArgs;

@@ -164,7 +164,7 @@ fn extend(invocation: &Invocation, plan: PlanId, more: &[String]) -> Result<Plan
         )));
     }
     let workspace = invocation.workspace()?;
-    let wider = plans::widen(workspace, &plan.to_string(), more)?;
+    let wider = plans::widen(workspace, &plan.to_string(), &crate::plan::Wanted::paths(more))?;
     plan::describe(invocation, &wider)?;
     wider.sign(workspace, &invocation.signer()?)
 }

@@ -7,6 +7,7 @@ use std::io::{self, IsTerminal};
 use clap::Args;
 
 use crate::agent;
+use crate::cli::plan::ReachArgs;
 use crate::cli::terminal::colour::ERR;
 use crate::cli::terminal::output::{count, say};
 use crate::cli::{Context, Exit};
@@ -36,7 +37,7 @@ impl SessionArgs {
         let plans = self.plan.clone();
         let scope = self.scope.clone();
         let purpose = self.purpose.clone();
-        Options { plans, scope, purpose, role: self.role, observe }
+        Options { plans, scope, purpose, role: self.role, observe, ..Options::default() }
     }
 }
 
@@ -46,6 +47,8 @@ impl SessionArgs {
 pub struct Run {
     #[command(flatten)]
     session: SessionArgs,
+    #[command(flatten)]
+    reach: ReachArgs,
     /// Only warn of scope and content, and end with the scope that would have sufficed
     #[arg(long)]
     observe: bool,
@@ -77,8 +80,8 @@ impl Run {
         if let Some(warning) = agent::equip(&mut self.command) {
             say(warning);
         }
-        let summary =
-            sandboxed::run(&invocation, &self.session.options(self.observe), self.command)?;
+        let options = Options { reach: self.reach.read()?, ..self.session.options(self.observe) };
+        let summary = sandboxed::run(&invocation, &options, self.command)?;
         // Standard output is the command's.
         if context.out.json {
             say(serde_json::json!(summary))

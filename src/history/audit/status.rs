@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use crate::ledger::{Filter, Line};
 use crate::plan::{self, Kind};
 use crate::state::{Ending, Standing, State, Status, plan_path};
+use crate::types::reach::Reach;
 use crate::types::{PlanId, RelPath, Result};
 use crate::workspace::Workspace;
 
@@ -17,6 +18,8 @@ pub struct PlanStatus {
     pub status: Status,
     pub purpose: String,
     pub scope: Vec<String>,
+    #[serde(flatten)]
+    pub reach: Reach,
     pub kind: Kind,
     pub file: RelPath,
     pub created: Timestamp,
@@ -39,6 +42,7 @@ impl PlanStatus {
             status: standing.status(Timestamp::now()),
             purpose: plan.purpose.clone(),
             scope: plan.scope.clone(),
+            reach: plan.reach.clone(),
             kind: plan.kind,
             file: plan_path(plan.id),
             created: plan.created,

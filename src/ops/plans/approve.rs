@@ -270,7 +270,8 @@ impl Prepared {
             Scope::compile(&self.plan.scope, &context.state.policy.domains).map_err(Error::from)?;
             workspace.store().put_document(&self.bytes)?;
             let proposal = Some(self.proposal).filter(|proposal| *proposal != plan.0);
-            Ok(Some(Act::Approve { plan, proposal, proposer: self.proposer.clone() }))
+            let reach = !self.plan.reach.is_empty();
+            Ok(Some(Act::Approve { plan, proposal, proposer: self.proposer.clone(), reach }))
         })?;
         if let Some(standing) =
             workspace.context()?.state.plans.get(&plan).filter(|it| it.ending.is_none())

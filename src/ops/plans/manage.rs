@@ -7,7 +7,7 @@ use super::approve::{self, Prepared};
 use crate::history::PlanStatus;
 use crate::ledger::Act;
 use crate::ops::{Asked, Request};
-use crate::plan::{self, Kind};
+use crate::plan::{self, Kind, Wanted};
 use crate::sign::Signer;
 use crate::state::{Ending, Standing};
 use crate::types::{Digest, PlanId, RelPath, Result};
@@ -69,11 +69,12 @@ impl Request for Lint {
     }
 }
 
-/// Writes a proposal from a purpose and a scope.
+/// Writes a proposal from a purpose and what it needs.
 #[derive(Serialize, Deserialize)]
 pub struct Propose {
     pub purpose: String,
-    pub scope: Vec<String>,
+    #[serde(flatten)]
+    pub wanted: Wanted,
 }
 
 impl Request for Propose {
@@ -81,7 +82,13 @@ impl Request for Propose {
     type Answer = RelPath;
 
     fn answer(self, asked: &Asked) -> Result<RelPath> {
-        let text = plan::propose(&self.purpose, &self.scope, Kind::Ordinary, Timestamp::now());
+        let text = plan::propose_wanted(
+            &self.purpose,
+            &self.wanted,
+            Kind::Ordinary,
+            Timestamp::now(),
+            None,
+        );
         write_proposal(asked, text.as_bytes())
     }
 }
@@ -98,11 +105,11 @@ fn write_proposal(asked: &Asked, text: &[u8]) -> Result<RelPath> {
     Ok(path)
 }
 
-/// Writes a proposal that adds to a plan's scope, for someone who cannot sign what [`widen`] makes.
+/// Writes a proposal that adds to a plan, for someone who cannot sign what [`widen`] makes.
 #[derive(Serialize, Deserialize)]
 pub struct ProposeWider {
     pub id: String,
-    pub more: Vec<String>,
+    pub more: Wanted,
 }
 
 impl Request for ProposeWider {
@@ -129,10 +136,11 @@ pub(crate) fn current(workspace: &Workspace, id: &str) -> Result<Standing> {
     Ok(workspace.context()?.state.current(named.id()).cloned().unwrap_or(named))
 }
 
-fn wider_text(workspace: &Workspace, id: &str, more: &[String]) -> Result<Vec<u8>> {
+fn wider_text(workspace: &Workspace, id: &str, more: &Wanted) -> Result<Vec<u8>> {
     let standing = current(workspace, id)?;
     standing.require_active(Timestamp::now())?;
     Ok(plan::extend(
+        standing.plan(),
         &workspace.store().document(&standing.id().0)?,
         more,
         standing.phase(),
@@ -140,8 +148,8 @@ fn wider_text(workspace: &Workspace, id: &str, more: &[String]) -> Result<Vec<u8
     )?)
 }
 
-/// Prepares a plan that supersedes the one named, with `more` in its scope.
-pub fn widen(workspace: &Workspace, id: &str, more: &[String]) -> Result<Prepared> {
+/// Prepares a plan that supersedes the one named, and allows `more` too.
+pub fn widen(workspace: &Workspace, id: &str, more: &Wanted) -> Result<Prepared> {
     approve::prepare(workspace, "the wider plan", &wider_text(workspace, id, more)?, Kind::Ordinary)
 }
 

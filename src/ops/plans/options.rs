@@ -5,7 +5,8 @@ use jiff::Timestamp;
 use super::approve;
 use crate::gate::{self, Writer};
 use crate::ops::{Grant, Invocation};
-use crate::plan::{self, Kind};
+use crate::plan::{self, Kind, Wanted};
+use crate::types::reach::Reach;
 use crate::types::{Error, InputError, Result, Role};
 
 /// What the person asked for on the command line.
@@ -14,6 +15,8 @@ pub struct Options {
     pub plans: Vec<String>,
     /// With `purpose`, the scope of a plan to approve on the spot.
     pub scope: Vec<String>,
+    /// What that plan lets a run reach. It needs no scope and no purpose.
+    pub reach: Reach,
     pub purpose: Option<String>,
     pub role: Role,
     pub observe: bool,
@@ -42,6 +45,9 @@ impl Options {
             _ => Kind::Ordinary,
         };
         let purpose = match (self.purpose.as_deref(), kind, self.scope.is_empty()) {
+            (purpose, Kind::Ordinary, true) if !self.reach.is_empty() => {
+                purpose.unwrap_or("Reach what the command line allows").to_owned()
+            }
             (None, Kind::Ordinary, true) => return Ok(Grant { role, plans, own_plan: None }),
             (Some(_), Kind::Ordinary, true) => return Err(Error::input("--purpose needs --scope")),
             (None, Kind::Ordinary, false) => return Err(Error::input("--scope needs --purpose")),
@@ -59,18 +65,22 @@ impl Options {
             ),
             (Some(purpose), ..) => purpose.to_owned(),
         };
-        if !role.may_write() {
+        let only_reads = kind == Kind::Ordinary && self.scope.is_empty();
+        if !role.may_write() && !(only_reads && self.reach.push.is_empty()) {
             return Err(InputError::new(format!("the {role} role writes under no plan")).into());
         }
         // Where nothing is in scope, every change is recorded as one that a plan would have to
         // cover.
-        let nothing = ["BOOTSTRAP_ONLY".to_owned()];
-        let scope =
-            if kind == Kind::Observe && self.scope.is_empty() { &nothing[..] } else { &self.scope };
-        let text = plan::propose_for_session(&purpose, scope, kind, now, workspace.id().as_str());
+        let mut wanted = Wanted { scope: self.scope.clone(), reach: self.reach.clone() };
+        if kind == Kind::Observe && wanted.scope.is_empty() {
+            wanted.scope.push(plan::NO_PATH.into());
+        }
+        let text =
+            plan::propose_wanted(&purpose, &wanted, kind, now, Some(workspace.id().as_str()));
         let id = approve::prepare(workspace, "the plan", text.as_bytes(), kind)?
             .sign(workspace, &invocation.signer()?)?;
-        plans.insert(0, id);
+        // A refusal is put down to the first plan, which should be one with a scope.
+        plans.insert(if only_reads { plans.len() } else { 0 }, id);
         Ok(Grant { role, plans, own_plan: Some(id) })
     }
 }

@@ -41,7 +41,8 @@ pub fn extension(dashboard: &Dashboard, id: PlanId) -> Result<Markup> {
     if more.is_empty() {
         return Err(Error::input(format!("nothing waits on the scope of plan {}", id.short())));
     }
-    let mut wider = plans::widen(&dashboard.workspace, &id.to_string(), &more)?;
+    let mut wider =
+        plans::widen(&dashboard.workspace, &id.to_string(), &crate::plan::Wanted::paths(&more))?;
     wider.notes.push(format!("It adds {}.", more.join(", ")));
     offer(dashboard, wider, None)
 }

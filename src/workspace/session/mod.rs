@@ -19,6 +19,7 @@ mod native;
 mod open_file;
 mod parts;
 mod quirks;
+mod reach;
 mod refusal;
 mod save;
 mod temporary;
@@ -43,6 +44,7 @@ pub use edits::Edit;
 pub use file_calls::{Closing, Lock, LockKind, Locks};
 pub use open_file::{Handle, Subject};
 pub use quirks::is_git;
+pub use reach::SessionReach;
 pub use refusal::Observer;
 pub use temporary::mount_only_files;
 pub use txn::MOST_WAITERS;
@@ -81,6 +83,7 @@ pub struct Session {
     pub attributes: namespace::AttributeCalls,
     pub transactions: Arc<txn::Transactions>,
     pub edits: edits::Edits,
+    pub reach: Arc<reach::SessionReach>,
     pub worker: Arc<worker::Worker>,
     claims: claims::Claims,
     parts: Parts,
@@ -96,6 +99,7 @@ impl Session {
         };
         let mut roots = vec![workspace.site.root.clone()];
         roots.extend((!writer.confined).then(|| mounted.mountpoint.clone()));
+        let reach = Arc::new(reach::SessionReach::new(workspace.clone(), writer.clone()));
         let parts = Parts::new(workspace.clone(), writer, roots);
         let moves = Arc::new(moves::Moves::new(&parts));
         let transactions = Arc::new(txn::Transactions::new(&parts, moves.clone()));
@@ -123,6 +127,7 @@ impl Session {
             writes,
             names,
             transactions,
+            reach,
             parts,
         }
     }
@@ -213,6 +218,7 @@ impl Session {
         let landed = self.land_everything();
         let record_end = || {
             if !workspace.ledger.lock()?.is_broken() {
+                self.reach.record_repeats()?;
                 workspace.checkpoints.record_for_session(workspace.id())?;
                 workspace.recorder.record(Tool::SessionEnd, SessionEndFacts { crashed: false })?;
                 workspace.signing.close_own_plan(&self.mounted)?;
