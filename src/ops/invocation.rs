@@ -8,7 +8,9 @@ use std::sync::{Arc, OnceLock};
 
 use crate::ledger::Home;
 use crate::sign::Signer;
-use crate::types::{Code, Error, InputError, Pattern, Protection, Refusal, RelPath, Result, Scope};
+use crate::types::{
+    Code, Error, InputError, Pattern, Protection, Refusal, RelPath, Result, Scope, WorktreeName,
+};
 use crate::workspace::{MountInfo, Mounted, Peer, Session, Site, Workspace};
 use crate::{git, mount};
 
@@ -48,6 +50,16 @@ impl Invocation {
     /// The same invocation with its workspace not yet opened, for a process that runs for long.
     pub fn afresh(&self) -> Result<Self> {
         Self::new(&self.dir, self.home.clone(), self.key.clone())
+    }
+
+    /// The same invocation, as if it had been made at the root of another worktree.
+    pub fn in_worktree(&self, name: Option<&WorktreeName>) -> Result<Self> {
+        let site = self.workspace()?.site.worktree_named(name)?.ok_or_else(|| {
+            let name = name.map_or("the main worktree".into(), |name| format!("worktree {name}"));
+            InputError::new(format!("{name} is gone"))
+        })?;
+        let key = self.key.as_ref().map(|key| self.dir.join(key));
+        Self::new(&site.root, self.home.clone(), key)
     }
 
     pub fn is_mounted(&self) -> bool {

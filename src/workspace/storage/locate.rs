@@ -1,6 +1,8 @@
 //! From a directory to its workspace's root and store.
 
+use std::ffi::OsStr;
 use std::fs;
+use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
@@ -9,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::Storage;
 use crate::git;
 use crate::ledger::{Binding, Home, Store};
-use crate::tree::Stat;
+use crate::tree::{Stat, Tree};
 use crate::types::{
     Digest, InputError, Protection, RelPath, Result, SessionId, WorktreeName, os_path,
 };
@@ -123,6 +125,45 @@ impl Site {
         }
         let store = home.create_store(&binding(root, root)?)?;
         Ok(Self { root: root.into(), via: root.into(), worktree: None, store })
+    }
+
+    /// Each of the repository's worktrees that exists, the main one first. A run can write git's list
+    /// of them, so one counts only if it leads back to this store under the same name.
+    pub fn worktrees(&self) -> Result<Vec<Self>> {
+        let home = self.store.home();
+        let main_root = self.worktree.as_ref().map_or(&self.root, |(_, root)| root);
+        let mut sites = Vec::from_iter(Self::at(&home, main_root)?);
+        let listed = match fs::read_dir(way_in(main_root).join(".git/worktrees")) {
+            Ok(listed) => listed.collect::<Result<Vec<_>, _>>()?,
+            Err(cause) => {
+                log::debug!("no linked worktrees: {cause}");
+                Vec::new()
+            }
+        };
+        for entry in listed {
+            let name = WorktreeName::new(&*entry.file_name().to_string_lossy());
+            let site = || -> Result<Option<Self>> {
+                let pointer = Tree::open(&entry.path())?
+                    .read(&RelPath::ROOT.join("gitdir"), 4096)?
+                    .unwrap_or_default();
+                let pointer = entry.path().join(OsStr::from_bytes(pointer.trim_ascii_end()));
+                pointer.parent().map_or(Ok(None), |root| Self::at(&home, &root.canonicalize()?))
+            };
+            let site = site().inspect_err(|cause| log::debug!("no worktree {name}: {cause}"));
+            sites.extend(site.ok().flatten().filter(|site| {
+                site.store.dir() == self.store.dir() && site.worktree_name() == Some(name)
+            }));
+        }
+        sites.sort_by_key(Self::worktree_name);
+        Ok(sites)
+    }
+
+    /// The worktree that an entry names, if it still exists. No name is the main one.
+    pub fn worktree_named(&self, name: Option<&WorktreeName>) -> Result<Option<Self>> {
+        if self.worktree_name().as_ref() == name {
+            return Ok(Some(self.clone()));
+        }
+        Ok(self.worktrees()?.into_iter().find(|site| site.worktree_name().as_ref() == name))
     }
 
     /// The name of a file in the store that stands for this path of this worktree.
