@@ -69,6 +69,10 @@ pub enum Tool {
     Drift,
     /// A commit's change follows from this device's own, by versions that only it has.
     Attest,
+    /// kaizafs read a git remote for a run.
+    Fetch,
+    /// kaizafs pushed to a git remote for a run.
+    Push,
     Gc,
     Seal,
 }

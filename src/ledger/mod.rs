@@ -14,6 +14,7 @@ mod mirror;
 mod pack;
 mod statement;
 mod store;
+mod transfer;
 mod versions;
 
 pub use chain::{Chain, Head, Line, Lines, open_private};
@@ -30,4 +31,5 @@ pub use lock::{lock_file, lock_file_shared};
 pub use mirror::{ChainName, Mirror};
 pub use statement::{Act, Adoption, Heads, Seal, Signed, Statement};
 pub use store::{Binding, Home, Store, write_atomically};
+pub use transfer::{FetchedRemote, RemoteRefMove, TransferFacts};
 pub use versions::{Stored, Versions};

@@ -1,11 +1,12 @@
 //! Searching the ledger.
 
+use std::collections::BTreeMap;
 use std::io;
 
 use rustix::fs::FileType;
 
 use super::ledger_lock::Ledger;
-use crate::ledger::{Entry, Filter, Line, Outcome, Version};
+use crate::ledger::{Entry, FetchedRemote, Filter, Line, Outcome, Tool, TransferFacts, Version};
 use crate::types::{AnyDigest, Error, IdPrefix, InputError, Refusal, RelPath, Result, SessionId};
 use crate::workspace::storage::Storage;
 use std::sync::Arc;
@@ -75,6 +76,16 @@ impl Query {
             }
         }
         Ok(digests)
+    }
+
+    /// Each git remote as kaizafs last fetched it, by its URL without credentials.
+    pub fn fetched(&self) -> Result<BTreeMap<String, FetchedRemote>> {
+        let mut remotes = BTreeMap::<_, FetchedRemote>::new();
+        for entry in self.entries(&Filter { tool: Some(Tool::Fetch), ..Filter::default() })? {
+            let fetch: TransferFacts = entry.facts();
+            remotes.entry(fetch.url.clone()).or_default().apply(fetch);
+        }
+        Ok(remotes)
     }
 
     /// The full text of a recorded refusal.
