@@ -24,6 +24,7 @@ use fuser::{Config, MountOption, SessionACL};
 use parking_lot::Mutex;
 
 pub use kernel::device::{clear_stale, detach, is_kaizafs, problems, require_usable, unmount};
+pub use requests::notice::send_text as send_notice;
 pub use served::{Served, ServedFile};
 
 use self::files::{FileCalls, FileTable, ReleaseQueue};

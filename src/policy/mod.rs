@@ -5,6 +5,7 @@ mod approvers;
 mod git_paths;
 mod levels;
 mod list;
+mod network;
 mod parse;
 pub mod rules;
 mod standard;
@@ -18,6 +19,7 @@ pub use agents::{AgentSettings, Prerequisite};
 pub use git_paths::GitFile;
 pub use levels::Levels;
 use list::List;
+pub use network::Network;
 pub use starting::{Survey, starting};
 pub use temporary::{Temporary, is_placeholder, staging_target};
 
@@ -72,7 +74,7 @@ pub struct Policy {
     temporary: List,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct SandboxSettings {
     #[serde(deserialize_with = "yaml::or_default")]
@@ -81,13 +83,10 @@ pub struct SandboxSettings {
     pub hidden: Vec<String>,
     #[serde(deserialize_with = "yaml::or_default")]
     native: Vec<String>,
-    pub network: bool,
-}
-
-impl Default for SandboxSettings {
-    fn default() -> Self {
-        Self { writable: Vec::new(), hidden: Vec::new(), native: Vec::new(), network: true }
-    }
+    pub network: Network,
+    /// The usual ports of databases and model servers that a run may open on the machine.
+    #[serde(deserialize_with = "yaml::or_default")]
+    pub ports: Vec<u16>,
 }
 
 /// What a policy with no keys means.

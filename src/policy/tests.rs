@@ -68,7 +68,7 @@ fn a_key_left_out_keeps_its_standard_list() {
         check(&policy, Zone::Protected, ".claude .claude/settings.local.json .github/workflows/a");
         check(&policy, Zone::Free, "a/node_modules/b/.claude/settings.json a/__pycache__/");
         check(&policy, Zone::Governed, "node_modules target/a .env .claude/worktrees/w/a");
-        assert!(policy.auto_register_plans && policy.sandbox.network);
+        assert!(policy.auto_register_plans && policy.sandbox.network != Network::Closed);
         assert!(policy.is_regenerated(&path("web/package-lock.json")));
         assert!(policy.is_regenerated(&path(".husky/_/h")));
         assert!(!policy.is_regenerated(&path(".husky/pre-commit")));
@@ -85,7 +85,7 @@ fn settings_as_people_save_them() {
         assert_eq!(policy.domains["FRONTEND"], ["web/", "*.css"]);
         assert_eq!(policy.notify, ["notify-send", "kaizafs"]);
         assert_eq!(policy.sandbox.writable, ["~/.m2"]);
-        assert!(!policy.auto_register_plans && !policy.sandbox.network);
+        assert!(!policy.auto_register_plans && policy.sandbox.network == Network::Closed);
     }
 }
 
@@ -157,7 +157,8 @@ fn the_starting_policy_frees_build_output_and_no_source() {
         tests/node_modules/b.js keep.tsbuildinfo data/a out/a py/out/a axb/dist/a c/d/build/a";
     check(&policy, Zone::Governed, governed);
     check(&policy, Zone::Protected, "tools/hooks/pre-commit web/.envrc .mcp.json .husky/_/h");
-    assert_eq!(parse(&starting(&Survey::default())).sandbox, SandboxSettings::default());
+    let sandbox = parse(&starting(&Survey::default())).sandbox;
+    assert_eq!(SandboxSettings { network: Network::default(), ..sandbox }, Default::default());
 }
 
 #[test]

@@ -61,7 +61,7 @@ impl Code {
     /// The code with which a target is refused.
     pub fn of(target: &Target) -> Self {
         match target {
-            Target::Host(_) => Self::HostNotAllowed,
+            Target::Host(_) | Target::Port { .. } => Self::HostNotAllowed,
             Target::Secret(_) => Self::SecretHidden,
             Target::Branch(_) => Self::PushNotAllowed,
         }

@@ -3,6 +3,6 @@
 mod adapter;
 mod answers;
 mod dispatch;
-mod notice;
+pub mod notice;
 
 pub use adapter::Adapter;

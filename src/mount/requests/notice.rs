@@ -42,14 +42,19 @@ impl Drop for Sending {
 }
 
 /// Sends the notice of an error to the process that `thread` belongs to, then calls `reply`.
-///
-/// If no thread can start, `reply` is dropped, which answers EIO. A panic while writing costs only
-/// the notice.
 pub fn send(thread: u32, error: &Error, reply: impl FnOnce() + Send + 'static) {
     let mut text = format!("kaizafs: {error}\n");
     if let Error::Refused(_) = error {
         text += "  How to work here: .kaiza/GUIDE.md, at the workspace's root.\n";
     }
+    send_text(thread, text, reply);
+}
+
+/// Sends text to the process that `thread` belongs to, then calls `reply`.
+///
+/// If no thread can start, `reply` is dropped, which answers EIO. A panic while writing costs only
+/// the notice.
+pub fn send_text(thread: u32, text: String, reply: impl FnOnce() + Send + 'static) {
     if SENDING.load(Ordering::Relaxed) >= MOST_AT_ONCE {
         return reply();
     }

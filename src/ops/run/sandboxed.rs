@@ -169,7 +169,7 @@ fn spec(
         read_only: main_root.into_iter().collect(),
         writable: settings.writable,
         hidden: settings.hidden,
-        network: settings.network,
+        network: settings.network != crate::policy::Network::Closed,
         state: workspace.store().sandbox_dir(live.session.mounted.role),
         env: vec![("KAIZA_SESSION".into(), workspace.id().as_str().into())],
         cwd: invocation.dir.clone(),

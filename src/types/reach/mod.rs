@@ -33,6 +33,11 @@ pub enum Target {
     Secret(String),
     /// A branch's short name, or another ref's whole name.
     Branch(String),
+    /// A port that a run opened, and where it appeared on the machine's localhost. No plan names one.
+    Port {
+        inside: u16,
+        outside: u16,
+    },
 }
 
 impl Reach {
@@ -48,6 +53,7 @@ impl Reach {
             Target::Host(endpoint) => self.network.iter().any(|host| host.matches(endpoint)),
             Target::Secret(name) => self.secrets.iter().any(|secret| secret.matches(name)),
             Target::Branch(name) => self.push.iter().any(|branch| branch.matches(name)),
+            Target::Port { .. } => false,
         }
     }
 
@@ -72,6 +78,7 @@ impl Reach {
             Target::Host(endpoint) => Self { network: vec![endpoint.pattern()?], ..nothing },
             Target::Secret(name) => Self { secrets: vec![SecretName::exactly(name)?], ..nothing },
             Target::Branch(name) => Self { push: vec![BranchPattern::exactly(name)?], ..nothing },
+            Target::Port { .. } => nothing,
         })
     }
 
@@ -113,6 +120,7 @@ impl Target {
             Self::Host(_) => "host",
             Self::Secret(_) => "secret",
             Self::Branch(_) => "branch",
+            Self::Port { .. } => "port",
         }
     }
 }
@@ -122,6 +130,8 @@ impl fmt::Display for Target {
         match self {
             Self::Host(endpoint) => f.write_str(&printable(endpoint.to_string())),
             Self::Secret(name) | Self::Branch(name) => f.write_str(&printable(name)),
+            Self::Port { inside, outside } if inside == outside => write!(f, "{inside}"),
+            Self::Port { inside, outside } => write!(f, "{inside} at localhost:{outside}"),
         }
     }
 }
