@@ -11,7 +11,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::Value;
 
 use crate::types::reach::Target;
-use crate::types::{Digest, KeyedDigest, PlanId, Protection, Role};
+use crate::types::{Digest, KeyedDigest, PlanId, Protection, Role, SessionId};
 
 /// A struct whose fields are keys of an entry's `detail`.
 pub trait Facts: Serialize {}
@@ -125,11 +125,24 @@ pub struct SessionStartFacts {
 
 impl Facts for SessionStartFacts {}
 
+/// What a sandbox's session was started for. A mount has none, and 0.1.0 recorded none.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Launch {
+    /// A run of the program with this name. Its arguments may hold secrets, and are left out.
+    Run(String),
+    /// One of a plan's checks.
+    Check,
+    /// Guarding the main worktree's `.git` for this session, which is in a linked worktree.
+    Guard(SessionId),
+}
+
 /// How a session ended.
-#[derive(Serialize)]
+#[serde_with::apply(_ => #[serde(deserialize_with = "or_default", skip_serializing_if = "is_default")])]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub struct SessionEndFacts {
     /// Its process died, and another one recorded the end.
-    #[serde(skip_serializing_if = "is_default")]
     pub crashed: bool,
 }
 
@@ -184,7 +197,7 @@ mod tests {
         let start = SessionStartFacts { role: Role::Agent, protection, plans: Vec::new() };
         let expected = r#"{"plans":[],"protection":"sandbox","role":"agent"}"#;
         assert_eq!(text(&Detail::of(start)), expected);
-        assert_eq!(text(&Detail::of(SessionEndFacts { crashed: false })), "{}");
+        assert_eq!(text(&Detail::of(SessionEndFacts::default())), "{}");
     }
 
     #[test]

@@ -20,8 +20,8 @@ mod versions;
 pub use chain::{Chain, Head, Line, Lines, open_private};
 pub use checkpoint::{CheckResult, Checkpoint, Occasion};
 pub use detail::{
-    ChangeFacts, Detail, DriftFacts, Facts, GcFacts, ReachFacts, RecoverFacts, SessionEndFacts,
-    SessionStartFacts, SyncFacts, UndoFacts,
+    ChangeFacts, Detail, DriftFacts, Facts, GcFacts, Launch, ReachFacts, RecoverFacts,
+    SessionEndFacts, SessionStartFacts, SyncFacts, UndoFacts,
 };
 pub use documents::{Documents, read_json};
 pub use entry::{Actor, Entry, FileMode, Outcome, Step, Tool, Version, Warning, net_steps};

@@ -20,6 +20,7 @@ impl Grant {
     /// Describes a session that starts now with this grant.
     pub(super) fn start_at(&self, mountpoint: PathBuf, protection: Protection) -> Mounted {
         let Self { role, plans, own_plan } = self.clone();
-        Mounted { mountpoint, protection, role, plans, own_plan, started: Timestamp::now() }
+        let started = Timestamp::now();
+        Mounted { mountpoint, protection, role, plans, own_plan, started, launch: None }
     }
 }

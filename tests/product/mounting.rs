@@ -113,7 +113,8 @@ fn a_panic_in_a_handler_fails_that_request_only() {
     let site = Site::find(&Home::at(project.dir.join("kaiza")), &project.root).unwrap();
     let (mountpoint, started) = (project.dir.join("m"), jiff::Timestamp::now());
     let (protection, role) = Default::default();
-    let mounted = Mounted { mountpoint, protection, role, plans, own_plan: None, started };
+    let mounted =
+        Mounted { mountpoint, protection, role, plans, own_plan: None, started, launch: None };
     let session = Session::start(Arc::new(Workspace::open(site).unwrap()), mounted).unwrap();
     let mount = Mount::start(session.clone(), Box::new(Faulty), false).unwrap();
 

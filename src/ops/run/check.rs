@@ -6,6 +6,7 @@ use std::path::Path;
 use rustix::process::{Pid, Signal};
 
 use super::sandboxed::confine;
+use crate::ledger::Launch;
 use crate::ops::Invocation;
 use crate::ops::invocation::tidy;
 use crate::ops::task::check_runner::{Order, Outcome};
@@ -30,7 +31,7 @@ pub fn carry_out(invocation: &Invocation, file: &Path) -> Result<()> {
     };
     report(None)?;
     let (status, _) =
-        confine(invocation, grant, ["sh", "-c", &command].map(Into::into).into(), false)?;
+        confine(invocation, grant, ["sh", "-c", &command].map(Into::into).into(), Launch::Check)?;
     // Lands what other sessions have saved meanwhile. The caller looks in the ledger for changes
     // that the check did not see.
     tidy(workspace)?;

@@ -96,8 +96,8 @@ pub fn serve(
     let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP])?;
     // A working directory would keep its filesystem busy.
     std::env::set_current_dir("/")?;
-    let live =
-        Arc::new(MountedSession::start(workspace, grant, mountpoint, protection, allow_other)?);
+    let mounted = grant.start_at(mountpoint, protection);
+    let live = Arc::new(MountedSession::start(workspace, mounted, allow_other)?);
     live.mount.warm(std::time::Duration::ZERO);
 
     let (ended, ending) = crossbeam_channel::bounded(2);

@@ -4,29 +4,25 @@ use std::ffi::OsString;
 use std::fs;
 use std::io::{self, Write};
 use std::os::unix::fs::DirBuilderExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::session::MountedSession;
 use super::summary::Summary;
+use crate::ledger::Launch;
 use crate::ops::plans::Options;
 use crate::ops::{Grant, Invocation};
 use crate::sandbox::{self, Bind, Spec};
 use crate::types::{Error, Protection, RelPath, Result, printable};
-use crate::workspace::{Site, Workspace};
+use crate::workspace::{Mounted, Site, Workspace};
 use crate::{gate, mount};
 
 /// Starts a session whose mount is in the home, to be bound into a sandbox.
-fn start(workspace: Arc<Workspace>, grant: Grant) -> Result<MountedSession> {
+fn start(workspace: Arc<Workspace>, grant: Grant, launch: Launch) -> Result<MountedSession> {
     let mountpoint = workspace.store().home().mounts_dir().join(workspace.id().as_str());
     fs::DirBuilder::new().recursive(true).mode(0o700).create(&mountpoint)?;
-    let live = MountedSession::start(
-        workspace,
-        grant,
-        mountpoint.canonicalize()?,
-        Protection::Sandbox,
-        false,
-    );
+    let mounted = grant.start_at(mountpoint.canonicalize()?, Protection::Sandbox);
+    let live = MountedSession::start(workspace, Mounted { launch: Some(launch), ..mounted }, false);
     if live.is_err()
         && let Err(cause) = fs::remove_dir(&mountpoint)
     {
@@ -58,23 +54,24 @@ pub fn run(invocation: &Invocation, options: &Options, command: Vec<OsString>) -
     mount::require_usable()?;
 
     super::prerequisites::require(&site, &context.state.policy.prerequisites)?;
-    let (status, leftovers) = confine(invocation, options.grant(invocation)?, command, true)?;
+    let program = command.first().and_then(|program| Path::new(program).file_name());
+    let launch = Launch::Run(program.unwrap_or_default().to_string_lossy().into_owned());
+    let (status, leftovers) = confine(invocation, options.grant(invocation)?, command, launch)?;
     Summary::of(&workspace, status, leftovers, options.observe)
 }
 
-/// Runs a command in a sandbox, under a session of its own. `warms` fills the kernel's caches
-/// meanwhile. Returns the command's status, and the temporary files that it left and the gates
-/// refused.
+/// Runs a command in a sandbox, under a session of its own. Returns the command's status, and the
+/// temporary files that it left and the gates refused.
 pub fn confine(
     invocation: &Invocation,
     grant: Grant,
     command: Vec<OsString>,
-    warms: bool,
+    launch: Launch,
 ) -> Result<(u8, Vec<RelPath>)> {
     let workspace = invocation.workspace()?;
     let site = &workspace.site;
-    let live = start(workspace.clone(), grant.clone())?;
-    if warms {
+    let live = start(workspace.clone(), grant.clone(), launch.clone())?;
+    if launch != Launch::Check {
         // The sandbox starts first, and a command that ends at once pays nothing.
         live.mount.warm(std::time::Duration::from_millis(40));
     }
@@ -82,7 +79,8 @@ pub fn confine(
     // need a guard too. A second session is that guard.
     let guard = site.worktree.as_ref().map(|(_, root)| {
         let site = Site::find(&invocation.home, root)?;
-        start(Arc::new(Workspace::open(site)?), Grant { own_plan: None, ..grant })
+        let launch = Launch::Guard(workspace.id().clone());
+        start(Arc::new(Workspace::open(site)?), Grant { own_plan: None, ..grant }, launch)
     });
     let (status, guard_stopped) = match guard.transpose() {
         Ok(guard) => {

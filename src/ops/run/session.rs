@@ -1,16 +1,14 @@
 //! Starting and ending a session together with its mount, for `mount` and `run`.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use rustix::process::{Resource, Rlimit};
 
 use super::served::Views;
 use crate::mount::Mount;
-use crate::ops::Grant;
 use crate::ops::invocation::clear_mountpoint;
-use crate::types::{Protection, RelPath, Result};
-use crate::workspace::{Session, Workspace};
+use crate::types::{RelPath, Result};
+use crate::workspace::{Mounted, Session, Workspace};
 
 /// A session and its mount.
 pub struct MountedSession {
@@ -20,18 +18,12 @@ pub struct MountedSession {
 
 impl MountedSession {
     /// Starts a session and mounts it.
-    pub fn start(
-        workspace: Arc<Workspace>,
-        grant: Grant,
-        mountpoint: PathBuf,
-        protection: Protection,
-        allow_other: bool,
-    ) -> Result<Self> {
+    pub fn start(workspace: Arc<Workspace>, mounted: Mounted, allow_other: bool) -> Result<Self> {
         // Each file that a program has open takes a descriptor here.
         let most = rustix::process::getrlimit(Resource::Nofile).maximum;
         rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
 
-        let session = Session::start(workspace, grant.start_at(mountpoint, protection))?;
+        let session = Session::start(workspace, mounted)?;
         match Mount::start(session.clone(), Box::new(Views::new(session.clone())), allow_other) {
             Ok(mount) => Ok(Self { session, mount }),
             Err(error) => {

@@ -65,7 +65,8 @@ impl Replay<'_> {
         if let Some(mounted) = &peer.about.mounted {
             self.workspace.checkpoints.record_for_session(&peer.about.id)?;
             self.workspace.signing.close_own_plan(mounted)?;
-            let end = Entry { session: peer.about.id.clone(), ..Entry::new(Tool::SessionEnd) }
+            let session = peer.about.id.clone();
+            let end = Entry { session, worktree, ..Entry::new(Tool::SessionEnd) }
                 .with(SessionEndFacts { crashed: true });
             self.workspace.ledger.lock()?.append(&mut [end])?;
         }

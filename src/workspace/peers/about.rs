@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::ledger::Launch;
 use crate::types::{PlanId, Protection, RelPath, Role, SessionId, WorktreeName};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -30,4 +31,6 @@ pub struct Mounted {
     /// The plan that was approved for this session alone, and is closed when it ends.
     pub own_plan: Option<PlanId>,
     pub started: Timestamp,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub launch: Option<Launch>,
 }

@@ -95,7 +95,8 @@ impl Recorder {
     /// Records something that changed no file.
     pub fn record(&self, tool: Tool, facts: impl Facts) -> Result<()> {
         let actor = Some(Caller::this_process().actor());
-        self.ledger.lock()?.append(&mut [Entry { actor, ..Entry::new(tool) }.with(facts)])
+        let entry = self.complete(Entry { actor, ..Entry::new(tool) }.with(facts))?;
+        self.ledger.lock()?.append(&mut [entry])
     }
 
     /// Runs the policy's `notify` command for a proposal, or a change that needs review.

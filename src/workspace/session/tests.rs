@@ -41,6 +41,7 @@ impl Program {
             plans: vec![plan],
             own_plan: None,
             started: Timestamp::now(),
+            launch: None,
         };
         let workspace = Arc::new(Workspace::open(scratch.workspace.site.clone()).unwrap());
         Self {
