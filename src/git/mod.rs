@@ -4,6 +4,7 @@
 pub mod changes;
 mod config;
 mod exclude;
+pub mod formats;
 pub mod hooks;
 mod ignored;
 mod inert;

@@ -73,6 +73,10 @@ pub enum Tool {
     Fetch,
     /// kaizafs pushed to a git remote for a run.
     Push,
+    /// A session moved refs, or changed the stash.
+    GitRefs,
+    /// A session changed what git's index stages.
+    GitIndex,
     Gc,
     Seal,
 }

@@ -4,6 +4,7 @@
 //! `threads::lock_order` says in which order their locks are taken.
 
 mod commit;
+pub mod git_state;
 mod managed;
 mod peers;
 mod plans;
@@ -34,6 +35,7 @@ pub use tasks::RecordedCheckpoint;
 pub use ungated::GitFileChange;
 
 use self::commit::{Committer, Replay, Undo};
+use self::git_state::GitRecorder;
 use self::managed::ManagedFiles;
 use self::peers::{Marks, Peers};
 use self::plans::Plans;
@@ -68,6 +70,7 @@ pub struct Workspace {
     pub managed: Arc<ManagedFiles>,
     pub drift: Arc<Drift>,
     pub git_backup: Arc<GitBackup>,
+    pub git: Arc<GitRecorder>,
     pub signing: Arc<Signing>,
     pub checkpoints: Arc<Checkpoints>,
     pub drift_lock: DriftLock,
@@ -96,6 +99,7 @@ impl Workspace {
         let managed = Arc::new(ManagedFiles::new(&storage, &ledger));
         let drift = Arc::new(Drift::new(&storage, &ledger, &recorder));
         let git_backup = Arc::new(GitBackup::new(&storage, &ledger, &quota));
+        let git = Arc::new(GitRecorder::new(&storage, &ledger, &query));
         let signing = Arc::new(Signing::new(&ledger, &managed, &drift, &git_backup));
         let checkpoints = Arc::new(Checkpoints::new(&storage, &ledger, &signing));
         let committer =
@@ -120,6 +124,7 @@ impl Workspace {
             managed,
             drift,
             git_backup,
+            git,
             signing,
             checkpoints,
             committer,

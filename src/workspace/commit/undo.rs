@@ -244,7 +244,7 @@ impl Undo {
         found: Option<&Snapshot>,
         wanted: Option<Version>,
     ) -> Result<()> {
-        self.git_backup.before_change(path)?;
+        self.git_backup.before_change(path, false)?;
         let dir = self.storage.tree.parent(path)?;
         let name = path.name();
         let owner = dir.stat(b"")?.owner;

@@ -4,14 +4,16 @@ use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io::{self, IoSlice};
 use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 use std::sync::atomic::Ordering;
 use std::sync::{Arc, Weak};
 
 use parking_lot::Mutex;
-use rustix::fs::{FileType, OFlags};
+use rustix::fs::{FallocateFlags, FileType, OFlags};
 use rustix::io::{Errno, ReadWriteFlags};
 
 use super::gates::Admitter;
+use super::git_files::{GitFiles, InPlace};
 use super::landing::HeldLander;
 use super::open_file::{FoundFree, FreeFile};
 use super::refusal::Runner;
@@ -32,10 +34,15 @@ pub struct FreeZones {
     runner: Arc<Runner>,
     admitter: Arc<Admitter>,
     held: Arc<HeldLander>,
+    pub(super) git: GitFiles,
     /// The SQLite `-shm` files that this session writes to.
     shared_memory: Mutex<HashMap<RelPath, Weak<File>>>,
     /// The free files whose further names were all made in this session.
     linked: Mutex<HashSet<Identity>>,
+}
+
+fn name_of(link: PathBuf) -> io::Result<Vec<u8>> {
+    Ok(std::fs::read_link(link)?.into_os_string().into_vec())
 }
 
 /// Opens the file in the store that stands for a path in locks that all sessions must see.
@@ -53,7 +60,8 @@ impl FreeZones {
         held: Arc<HeldLander>,
     ) -> Self {
         let (shared_memory, linked) = Default::default();
-        Self { workspace, zones, view, runner, admitter, held, shared_memory, linked }
+        let git = GitFiles::new(workspace.clone(), zones.clone());
+        Self { workspace, zones, view, runner, admitter, held, git, shared_memory, linked }
     }
 
     /// Whether the caller's change to this path goes straight to the disk. A git step holds even
@@ -68,7 +76,15 @@ impl FreeZones {
     /// Checks that the session may change a free path, and backs it up if it is one of git's.
     pub(super) fn before_change(&self, path: &RelPath) -> Result<()> {
         self.admitter.require_may_change()?;
-        self.workspace.git_backup.before_change(path)
+        self.workspace.git_backup.before_change(path, self.git.is_in_recorded_repository(path))
+    }
+
+    /// Removes a name.
+    pub(super) fn remove(&self, caller: &Caller, path: &RelPath, is_dir: bool) -> Result<()> {
+        self.change_name(caller, path, |dir| {
+            let remove = || self.git.remove(caller, path, || dir.remove(path.name(), is_dir));
+            self.workspace.git_backup.removing(path, remove)
+        })
     }
 
     /// Makes or removes a name, by a call on its real directory.
@@ -91,14 +107,16 @@ impl FreeZones {
     /// decided for each write, because the kernel also writes mapped pages through any handle.
     pub(super) fn open(
         &self,
+        caller: &Caller,
         path: &RelPath,
         flags: OFlags,
         open: impl FnOnce(OFlags) -> io::Result<File>,
     ) -> Result<FreeFile> {
         let shares_memory = flags.intersects(OFlags::RWMODE) && path.name().ends_with(b"-shm");
+        let open = || open(flags & (OFlags::RWMODE | OFlags::TRUNC | OFlags::SYNC | OFlags::DSYNC));
         Ok(FreeFile {
             shared_memory: shares_memory.then(|| self.claim_shared_memory(path)).transpose()?,
-            file: open(flags & (OFlags::RWMODE | OFlags::TRUNC | OFlags::SYNC | OFlags::DSYNC))?,
+            file: self.git.open(caller, path, flags, open)?,
             opened_as: path.clone(),
             found_free: Mutex::default(),
             is_copied: false.into(),
@@ -121,7 +139,7 @@ impl FreeZones {
 
     /// Returns the real file for a change. Refuses once it is no longer in a free zone, whoever has
     /// moved it or changed the policy.
-    pub(super) fn writable<'a>(&self, caller: &Caller, free: &'a FreeFile) -> Result<&'a File> {
+    fn writable<'a>(&self, caller: &Caller, free: &'a FreeFile) -> Result<&'a File> {
         let Some(path) = self.governed_name(free)? else { return Ok(&free.file) };
         let reason =
             "The file left a free zone while it was open, so this change would skip the gates.";
@@ -132,7 +150,6 @@ impl FreeZones {
 
     /// The path to name in a refusal, if an open file is no longer in a free zone.
     fn governed_name(&self, free: &FreeFile) -> Result<Option<RelPath>> {
-        let name_of = |link| std::fs::read_link(link).map(|name| name.into_os_string().into_vec());
         if free.is_copied.load(Ordering::Relaxed) {
             return Ok(Some(free.opened_as.clone()));
         }
@@ -146,18 +163,7 @@ impl FreeZones {
         {
             return Ok(None);
         }
-        let is_unmoved = name.is_empty()
-            || name.strip_suffix(free.opened_as.as_bytes()).is_some_and(|root| {
-                root.strip_suffix(b"/")
-                    == Some(self.workspace.site.root.as_os_str().as_encoded_bytes())
-            });
-        let path = if is_unmoved {
-            Some(free.opened_as.clone())
-        } else {
-            let root = RelPath::ROOT.join(name_of(self.workspace.tree.via())?);
-            RelPath::ROOT.join(name.strip_suffix(b" (deleted)").unwrap_or(&name)).relative_to(root)
-        };
-        match path {
+        match self.path_of(free, &name)? {
             // A free file that enters a governed zone is copied, and hidden until it is removed.
             Some(path) if path.ancestors().any(|name| is_hidden(&name)) => {
                 Ok(Some(free.opened_as.clone()))
@@ -170,6 +176,73 @@ impl FreeZones {
         }
     }
 
+    /// The path of an open file, given the kernel's name for it. `None` if it has left the tree.
+    fn path_of(&self, free: &FreeFile, name: &[u8]) -> Result<Option<RelPath>> {
+        let is_unmoved = name.is_empty()
+            || name.strip_suffix(free.opened_as.as_bytes()).is_some_and(|root| {
+                root.strip_suffix(b"/")
+                    == Some(self.workspace.site.root.as_os_str().as_encoded_bytes())
+            });
+        Ok(if is_unmoved {
+            Some(free.opened_as.clone())
+        } else {
+            let root = RelPath::ROOT.join(name_of(self.workspace.tree.via())?);
+            RelPath::ROOT.join(name.strip_suffix(b" (deleted)").unwrap_or(name)).relative_to(root)
+        })
+    }
+
+    /// The path of a file that was just found `writable`, if it holds refs, a stash or an index.
+    fn recorded_path(&self, free: &FreeFile) -> Result<Option<RelPath>> {
+        let found = free.found_free.lock();
+        let name = found.as_ref().map_or(&[][..], |found| &found.name);
+        if !name.is_empty() && memchr::memmem::find(name, b"/.git/").is_none() {
+            return Ok(None);
+        }
+        let Some(path) = self.path_of(free, name)?.filter(|it| self.git.is_recorded(it)) else {
+            return Ok(None);
+        };
+        let named = self.workspace.tree.find(&path)?.map(|stat| stat.identity);
+        Ok((named == Some(Stat::of(&free.file)?.identity)).then_some(path))
+    }
+
+    pub(super) fn resize(&self, caller: &Caller, free: &FreeFile, len: u64) -> Result<()> {
+        let file = self.writable(caller, free)?;
+        match self.recorded_path(free)? {
+            Some(path) => self.git.edit(caller, &path, InPlace::Resize(len), || file.set_len(len)),
+            None => Ok(file.set_len(len)?),
+        }
+    }
+
+    pub(super) fn allocate(
+        &self,
+        caller: &Caller,
+        free: &FreeFile,
+        mode: FallocateFlags,
+        (start, len): (u64, u64),
+    ) -> Result<()> {
+        let file = self.writable(caller, free)?;
+        if self.recorded_path(free)?.is_some() {
+            return Err(Errno::PERM.into());
+        }
+        Ok(rustix::fs::fallocate(file, mode, start, len)?)
+    }
+
+    /// Opens an open file again, whatever has become of its name.
+    pub(super) fn reopen(
+        &self,
+        caller: &Caller,
+        free: &FreeFile,
+        flags: OFlags,
+    ) -> Result<FreeFile> {
+        let reopen = |flags| Inode(&free.file).reopen(flags);
+        let again =
+            self.open(caller, &free.opened_as, flags - OFlags::TRUNC - OFlags::CREATE, reopen)?;
+        if flags.contains(OFlags::TRUNC) {
+            self.resize(caller, &again, 0)?;
+        }
+        Ok(again)
+    }
+
     /// Writes `data` at `offset`, or at the end if there is none.
     pub(super) fn write(
         &self,
@@ -179,10 +252,13 @@ impl FreeZones {
         data: &[u8],
     ) -> Result<usize> {
         let file = self.writable(caller, free)?;
-        Ok(match offset {
+        let write = || match offset {
             Some(offset) => rustix::io::pwrite(file, data, offset),
             None => rustix::io::pwritev2(file, &[IoSlice::new(data)], 0, ReadWriteFlags::APPEND),
-        }?)
+        };
+        let Some(path) = self.recorded_path(free)? else { return Ok(write()?) };
+        let write_all = || if write()? == data.len() { Ok(()) } else { Err(Errno::NOSPC.into()) };
+        self.git.edit(caller, &path, InPlace::Write(offset, data), write_all).map(|()| data.len())
     }
 
     /// Takes note of a hard link that this session has made between free names.

@@ -9,6 +9,7 @@ mod file_calls;
 mod free;
 mod gates;
 mod git_dir;
+mod git_files;
 mod holds;
 mod image;
 mod landing;

@@ -1,6 +1,6 @@
 //! Git's own files, backed up before a session first changes them, so that an undo can bring back
-//! the repository. They are in a free zone, so the ledger has nothing of them: each session has a
-//! list in the store instead.
+//! what was destroyed. They are in a free zone, so the ledger has none of their bytes: each session
+//! has a list in the store instead.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fs::{self, File};
@@ -30,6 +30,7 @@ struct Seen {
     session: Option<SessionId>,
     list: Option<File>,
     backed_up: HashSet<RelPath>,
+    removed: HashSet<RelPath>,
     /// When each was last about to change, for those whose outcome is still to be noted.
     changing: HashMap<RelPath, Instant>,
 }
@@ -41,6 +42,20 @@ struct Note {
     version: Option<Version>,
     /// The version is what the session left, not what it found.
     left: bool,
+    /// The version is the one that the session first removed.
+    #[serde(default)]
+    removed: bool,
+    /// As in [`GitFileChange`].
+    #[serde(default)]
+    has_meaning: bool,
+}
+
+/// When a version is noted.
+#[derive(Clone, Copy, PartialEq)]
+enum Moment {
+    Found { has_meaning: bool },
+    Removed,
+    Left,
 }
 
 /// What a session did to one of git's files.
@@ -49,6 +64,10 @@ pub struct GitFileChange {
     pub before: Option<Version>,
     /// Unknown if the session was killed just after the change.
     pub after: Option<Option<Version>>,
+    /// What the path held when the session first removed it.
+    pub removed: Option<Version>,
+    /// The ledger has what the session did to this repository's refs, stash and index.
+    pub has_meaning: bool,
 }
 
 /// Whether the path is in git's object store. `None` outside a git directory, and for git's locks
@@ -81,13 +100,45 @@ impl GitBackup {
         }
     }
 
-    /// Writes to another session's list from now on, to finish a killed process's work.
-    pub(in crate::workspace) fn act_for(&self, session: &SessionId) {
+    /// Counts changes to git as another session's from now on: a killed process's, or that of the
+    /// run or undo which this workspace is a part of.
+    pub fn act_for(&self, session: &SessionId) {
         *self.seen.lock() = Seen { session: Some(session.to_owned()), ..Seen::default() };
     }
 
+    /// The session whose changes these are.
+    pub fn session(&self) -> SessionId {
+        self.seen.lock().session.as_ref().unwrap_or(&self.storage.id).clone()
+    }
+
+    /// Removes a path by `remove`, after `before_change`. Someone else may have changed it since
+    /// its backup, so the version that goes is kept too.
+    pub(in crate::workspace) fn removing(
+        &self,
+        path: &RelPath,
+        remove: impl FnOnce() -> Result<()>,
+    ) -> Result<()> {
+        if is_object(path) != Some(false) {
+            return remove();
+        }
+        let mut seen = self.seen.lock();
+        if !seen.removed.contains(path) {
+            self.note(&mut seen, path, Moment::Removed)?;
+            seen.removed.insert(path.clone());
+        }
+        drop(seen);
+        remove()?;
+        let mut seen = self.seen.lock();
+        seen.changing.remove(path);
+        Ok(self.note(&mut seen, path, Moment::Left)?)
+    }
+
     /// Backs up a free path that is about to change, and all below it, if it is one of git's.
-    pub(in crate::workspace) fn before_change(&self, path: &RelPath) -> Result<()> {
+    pub(in crate::workspace) fn before_change(
+        &self,
+        path: &RelPath,
+        has_meaning: bool,
+    ) -> Result<()> {
         let Some(is_object) = is_object(path) else { return Ok(()) };
         let mut seen = self.seen.lock();
         let stat = self.storage.tree.find(path)?;
@@ -99,7 +150,7 @@ impl GitBackup {
             if self.storage.presence.is_session() {
                 self.quota.require_room(path, stat.map_or(0, |stat| stat.size))?;
             }
-            self.note(&mut seen, path, false)?;
+            self.note(&mut seen, path, Moment::Found { has_meaning })?;
             seen.backed_up.insert(path.clone());
         }
         if !is_object {
@@ -109,14 +160,14 @@ impl GitBackup {
         drop(seen);
         if stat.is_some_and(|stat| stat.is_dir()) {
             for name in self.storage.tree.list(path)? {
-                self.before_change(&path.join(name))?;
+                self.before_change(&path.join(name), has_meaning)?;
             }
         }
         Ok(())
     }
 
-    /// Stores a free path's version and adds it to the list. `left` is as in [`Note`].
-    fn note(&self, seen: &mut Seen, path: &RelPath, left: bool) -> io::Result<()> {
+    /// Stores a free path's version and adds it to the list.
+    fn note(&self, seen: &mut Seen, path: &RelPath, moment: Moment) -> io::Result<()> {
         let found = Snapshot::take(&self.storage.tree, path)?;
         let is_dir = found.as_ref().is_some_and(|found| found.stat.is_dir());
         if self.ledger.known_context().state.policy.zone(path, is_dir) != Zone::Free {
@@ -124,8 +175,14 @@ impl GitBackup {
             return Ok(());
         }
         let version = found.map(|found| found.store(&self.storage.versions)).transpose()?;
-        let note =
-            Note { worktree: self.storage.site.worktree_name(), path: path.clone(), version, left };
+        let note = Note {
+            worktree: self.storage.site.worktree_name(),
+            path: path.clone(),
+            version,
+            left: moment == Moment::Left,
+            removed: moment == Moment::Removed,
+            has_meaning: moment == Moment::Found { has_meaning: true },
+        };
         let file = self
             .storage
             .store()
@@ -141,7 +198,7 @@ impl GitBackup {
     pub(in crate::workspace) fn note_outcomes(&self) -> Result<()> {
         let mut seen = self.seen.lock();
         for (path, since) in seen.changing.clone() {
-            match self.note(&mut seen, &path, true) {
+            match self.note(&mut seen, &path, Moment::Left) {
                 // With no note, an undo asks before it touches the file.
                 Err(error) if error.kind() == io::ErrorKind::PermissionDenied => {}
                 noted => noted?,
@@ -166,12 +223,19 @@ impl GitBackup {
         let mut changes = BTreeMap::new();
         // A crash can tear the last line, whose change then never happened.
         let notes = text.split(|&byte| byte == b'\n').flat_map(serde_json::from_slice::<Note>);
-        for Note { worktree, path, version, left } in notes {
+        for Note { worktree, path, version, left, removed, has_meaning } in notes {
             let after = (is_object(&path) == Some(true)).then_some(version);
-            let file =
-                changes.entry(path).or_insert(GitFileChange { worktree, before: version, after });
+            let file = changes.entry(path).or_insert(GitFileChange {
+                worktree,
+                before: version,
+                after,
+                removed: None,
+                has_meaning,
+            });
             if left {
                 file.after = Some(version);
+            } else if removed {
+                file.removed = version;
             }
         }
         Ok(changes)

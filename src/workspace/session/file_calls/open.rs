@@ -96,7 +96,7 @@ impl Files {
             self.free.unshare(path)?;
         }
         let open = |flags| self.workspace.tree.open_file(path, flags);
-        Ok(free_handle(self.free.open(path, flags, open)?, flags))
+        Ok(free_handle(self.free.open(caller, path, flags, open)?, flags))
     }
 
     fn open_governed(&self, op: &mut Operation, path: &RelPath, flags: OFlags) -> Result<Handle> {
@@ -190,8 +190,7 @@ impl Files {
                 if changes(flags) {
                     self.free.alterable(caller, free, handle.writes())?;
                 }
-                let reopen = |flags| Inode(&free.file).reopen(flags);
-                return Ok(free_handle(self.free.open(&free.opened_as, flags, reopen)?, flags));
+                return Ok(free_handle(self.free.reopen(caller, free, flags)?, flags));
             }
         };
         self.runner.run(caller, Tool::Write, |op| {
@@ -215,7 +214,7 @@ impl Files {
         let created = if self.free.is_direct(caller, path, FILE) {
             self.free.change_name(caller, path, |dir| {
                 let create = |flags| dir.create(path.name(), flags, mode, caller.owner);
-                let file = self.free.open(path, flags, create)?;
+                let file = self.free.open(caller, path, flags | OFlags::CREATE, create)?;
                 self.transactions.note_created(caller, path);
                 Ok(free_handle(file, flags))
             })
@@ -310,7 +309,7 @@ impl Files {
         if self.free.is_direct(caller, dir, FileType::Directory) {
             let real = self.workspace.tree.dir(dir)?;
             let create = |flags| real.create_unnamed(flags, mode, caller.owner);
-            return Ok(free_handle(self.free.open(dir, flags, create)?, flags));
+            return Ok(free_handle(self.free.open(caller, dir, flags, create)?, flags));
         }
         let image = self.view.new_image(dir, libc::S_IFREG | mode & 0o7777, caller.owner)?;
         let mut file = self.view.files.lock(&OpenFile::shared(dir, Name::Unlinked));

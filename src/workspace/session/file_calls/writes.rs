@@ -167,7 +167,7 @@ impl Writes {
 
     pub fn resize(&self, caller: &Caller, handle: &Handle, size: u64) -> Result<()> {
         let file = match &handle.target {
-            Target::Free(free) => return Ok(self.free.writable(caller, free)?.set_len(size)?),
+            Target::Free(free) => return self.free.resize(caller, free, size),
             Target::Governed(file) => file,
         };
         self.edit(caller, file, handle.id, |file| {
@@ -190,14 +190,7 @@ impl Writes {
     ) -> Result<()> {
         const BLOCK: usize = 1 << 16;
         let file = match &handle.target {
-            Target::Free(free) => {
-                return Ok(rustix::fs::fallocate(
-                    self.free.writable(caller, free)?,
-                    mode,
-                    start,
-                    len,
-                )?);
-            }
+            Target::Free(free) => return self.free.allocate(caller, free, mode, (start, len)),
             Target::Governed(file) => file,
         };
         let end = start.saturating_add(len);

@@ -82,6 +82,9 @@ impl Names {
             return closed;
         }
         if self.free.is_direct(caller, path, kind) {
+            if !kind.is_dir() {
+                self.free.git.require_unrecorded(path)?;
+            }
             self.zones.note_free_dir(caller, path);
             return self
                 .free
@@ -152,7 +155,7 @@ impl Names {
         if self.free.is_direct(caller, path, stat.kind()) {
             self.transactions.note_removal(caller, path);
             let notice = self.transactions.end_step(path);
-            self.free.change_name(caller, path, |dir| Ok(dir.remove(path.name(), is_dir)?))?;
+            self.free.remove(caller, path, is_dir)?;
             return Ok(notice);
         }
         self.runner.run(caller, tool_that_removes(&stat), |op| self.remove_governed(op, path))?;

@@ -109,10 +109,12 @@ impl Renames {
         if ends().all(|end| self.is_direct(caller, from, to, &end)) {
             return self.rename_directly(caller, from, to, flags);
         }
-        self.runner.run(caller, Tool::Rename, |op| {
-            op.tried.from = Some(from.clone());
-            op.tried.path = Some(to.clone());
-            self.rename_governed(op, from, to, flags)
+        self.free.git.rename_gated(caller, (from, to), flags, || {
+            self.runner.run(caller, Tool::Rename, |op| {
+                op.tried.from = Some(from.clone());
+                op.tried.path = Some(to.clone());
+                self.rename_governed(op, from, to, flags)
+            })
         })?;
         self.view.note_naming(from);
         self.view.note_naming(to);
@@ -144,7 +146,8 @@ impl Renames {
                 if let Some(notice) = self.transactions.end_step(from) {
                     return Err(notice.into());
                 }
-                Ok(old.rename(from.name(), new, to.name(), flags)?)
+                let rename = || old.rename(from.name(), new, to.name(), flags);
+                self.free.git.rename(caller, (from, to), flags, rename)
             })
         })
     }
@@ -354,6 +357,11 @@ impl Renames {
     /// the other, so a governed path takes only the first name of an O_TMPFILE.
     pub fn link(&self, caller: &Caller, source: Subject, to: &RelPath) -> Result<()> {
         let stat = self.view.stat(source)?;
+        self.free.git.require_unrecorded(to)?;
+        if let Subject::At(from) = source {
+            self.free.git.require_unrecorded(from)?;
+        }
+        self.workspace.git.note_named(to);
         let is_direct = self.free.is_direct(caller, to, stat.kind());
         let link = |inode: &Inode<&dyn AsFd>| {
             self.free.change_name(caller, to, |dir| Ok(dir.link(to.name(), inode)?))?;
