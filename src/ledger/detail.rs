@@ -121,6 +121,8 @@ pub struct SessionStartFacts {
     pub role: Role,
     pub protection: Option<Protection>,
     pub plans: Vec<PlanId>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub launch: Option<Launch>,
 }
 
 impl Facts for SessionStartFacts {}
@@ -144,6 +146,8 @@ pub enum Launch {
 pub struct SessionEndFacts {
     /// Its process died, and another one recorded the end.
     pub crashed: bool,
+    /// The exit status of a run's command.
+    pub status: Option<u8>,
 }
 
 impl Facts for SessionEndFacts {}
@@ -194,7 +198,7 @@ mod tests {
     #[test]
     fn keys_are_written_in_sorted_order() {
         let protection = Some(Protection::Sandbox);
-        let start = SessionStartFacts { role: Role::Agent, protection, plans: Vec::new() };
+        let start = SessionStartFacts { role: Role::Agent, protection, ..Default::default() };
         let expected = r#"{"plans":[],"protection":"sandbox","role":"agent"}"#;
         assert_eq!(text(&Detail::of(start)), expected);
         assert_eq!(text(&Detail::of(SessionEndFacts::default())), "{}");

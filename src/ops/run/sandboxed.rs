@@ -89,6 +89,7 @@ pub fn confine(
         }
         Err(cause) => (Err(Error::Failed(cause.to_string())), Ok(None)),
     };
+    *live.session.exit_status.lock() = status.as_ref().ok().copied();
     // Both sessions are stopped before any failure is reported.
     let leftovers = stop(&live)?;
     let status = status?;

@@ -67,7 +67,7 @@ impl Replay<'_> {
             self.workspace.signing.close_own_plan(mounted)?;
             let session = peer.about.id.clone();
             let end = Entry { session, worktree, ..Entry::new(Tool::SessionEnd) }
-                .with(SessionEndFacts { crashed: true });
+                .with(SessionEndFacts { crashed: true, status: None });
             self.workspace.ledger.lock()?.append(&mut [end])?;
         }
         self.workspace.signing.seal()?;

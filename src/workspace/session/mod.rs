@@ -74,6 +74,8 @@ pub struct Session {
     pub mounted: Mounted,
     /// What each conversation with an agent has been told, by the hash of its id.
     pub conversations: Mutex<HashMap<Digest, Conversation>>,
+    /// How a run's command has ended, for the entry that ends the session.
+    pub exit_status: Mutex<Option<u8>>,
     pub zones: Arc<zones::Zones>,
     pub view: Arc<view::View>,
     pub free: Arc<free::FreeZones>,
@@ -114,6 +116,7 @@ impl Session {
         ));
         Self {
             conversations: Mutex::default(),
+            exit_status: Mutex::default(),
             zones: parts.zones.clone(),
             view: parts.view.clone(),
             free: parts.free.clone(),
@@ -156,6 +159,7 @@ impl Session {
                 role: mounted.role,
                 protection: Some(mounted.protection),
                 plans: mounted.plans.clone(),
+                launch: mounted.launch.clone(),
             };
             workspace.recorder.record(Tool::SessionStart, facts)?;
         }
@@ -221,7 +225,8 @@ impl Session {
             if !workspace.ledger.lock()?.is_broken() {
                 self.reach.record_repeats()?;
                 workspace.checkpoints.record_for_session(workspace.id())?;
-                workspace.recorder.record(Tool::SessionEnd, SessionEndFacts { crashed: false })?;
+                let end = SessionEndFacts { crashed: false, status: *self.exit_status.lock() };
+                workspace.recorder.record(Tool::SessionEnd, end)?;
                 workspace.signing.close_own_plan(&self.mounted)?;
             }
             workspace.signing.seal()
