@@ -15,12 +15,14 @@ const INSTRUCTIONS: [&str; 5] =
 /// The zone of a file of this kind at this path.
 ///
 /// A symlink stands for all that lies behind it. So one is protected where a directory would lead
-/// to something protected.
+/// to something protected, and anywhere in a git directory, where git would write through it.
 pub fn zone(policy: &Policy, path: &RelPath, kind: FileType) -> Zone {
     let zone = policy.zone(path, kind.is_dir());
     let redirects = || {
-        let in_git = path.names_in_git().next();
-        policy.guards_below(path) || matches!(in_git, Some(b"hooks" | b"modules" | b"worktrees"))
+        let in_git: Vec<_> = path.names_in_git().collect();
+        // `git init` makes `tXXXXXX` to learn whether symlinks work, and never follows it.
+        let is_probe = matches!(in_git[..], [[b't', _, _, _, _, _, _]]);
+        policy.guards_below(path) || !(in_git.is_empty() || is_probe)
     };
     if zone != Zone::Sealed && kind.is_symlink() && redirects() { Zone::Protected } else { zone }
 }

@@ -9,7 +9,7 @@ use super::permit::{Permit, Receipt};
 use super::{GateContext, is_proposal};
 use crate::ledger::{Act, Step, Store};
 use crate::plan::Kind;
-use crate::policy::{Zone, task_of_note};
+use crate::policy::{GitFile, Zone, task_of_note};
 use crate::types::{Code, Digest, PlanId, Refusal, RelPath, Result};
 
 /// What a signed statement allows to be changed.
@@ -84,7 +84,11 @@ pub fn redeem(context: &GateContext, receipt: Receipt) -> Result<Permit, Refusal
                 || task_of_note(path) == Some(standing.task())
         }),
         None if receipt.free => zone == Zone::Free,
-        None => is_proposal(path) || path.is_in_git_dir() || receipt.checkout && within.is_some(),
+        None => {
+            is_proposal(path)
+                || GitFile::at(path, false).is_some()
+                || receipt.checkout && within.is_some()
+        }
     };
     let is_known = receipt.authority.iter().all(|statement| state.graph.contains(statement));
     if is_reached && is_known && zone != Zone::Sealed {

@@ -6,6 +6,7 @@ use std::path::{Component, Path, PathBuf};
 
 use super::config::{self, Setting};
 use super::locate::{gitdir_target, path_line};
+use super::operation;
 use crate::policy::GitFile;
 use crate::types::RelPath;
 
@@ -63,11 +64,36 @@ pub fn is_inert(path: &RelPath, old: &[u8], new: &[u8], root: &[&Path]) -> bool 
         old == new || if new.is_empty() { test(old) } else { test(new) }
     };
     match GitFile::at(path, false) {
+        // A bare repository goes with the build directory that holds it.
+        Some(_) if new.is_empty() && !path.is_in_git_dir() => true,
         Some(GitFile::Config) => is_inert_config(path, old, new, root),
         Some(GitFile::WorktreeCommonDir) => passes(&|text| path_line(text).as_os_str() == "../.."),
         Some(GitFile::Pointer) => passes(&|text| is_inert_pointer(path, text, root)),
+        Some(GitFile::Alternates) => passes(&|text| lends_from_workspace(path, text, root)),
+        Some(GitFile::Operation) => old == new || operation::is_inert(path.name(), old, new),
+        Some(GitFile::StrayHead) => !could_be_head(new),
+        // They name no program, and can only choose one that a config has.
+        Some(GitFile::Attributes) => true,
         Some(GitFile::Hook | GitFile::Redirect) | None => false,
     }
+}
+
+/// Whether git would take a file with this text for a repository's `HEAD`.
+fn could_be_head(text: &[u8]) -> bool {
+    text.starts_with(b"ref:")
+        || text.get(..40).is_some_and(|id| id.iter().all(u8::is_ascii_hexdigit))
+}
+
+/// Whether an `alternates` file names only object stores of the workspace's own repositories. Git
+/// runs commands in such a store's repository, under that one's config.
+fn lends_from_workspace(file: &RelPath, text: &[u8], root: &[&Path]) -> bool {
+    let objects = file.parent().parent();
+    let mut lines = text.split(|&byte| byte == b'\n').filter(|line| !line.is_empty());
+    lines.all(|line| {
+        let store = resolve(&objects, Path::new(OsStr::from_bytes(line)), root);
+        let config = store.map(|store| store.parent().join("config"));
+        !line.starts_with(b"\"") && config.is_some_and(|it| GitFile::at(&it, false).is_some())
+    })
 }
 
 /// Whether two configs differ only in inert settings. The others must also stay in the same order,
@@ -97,6 +123,7 @@ fn is_inert_setting(setting: &Setting, file: &RelPath, root: &[&Path]) -> bool {
         | ("remote", "pushdefault") => is_ordinary_url(value),
         ("submodule.*", "update") => matches!(value, b"checkout" | b"rebase" | b"merge" | b"none"),
         ("push", "default") => value != b"matching",
+        ("remote.*", "mirror") => !file.is_in_git_dir(),
         ("advice", _) => true,
         (section, key) => INERT
             .iter()

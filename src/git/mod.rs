@@ -1,14 +1,17 @@
 //! What kaizafs needs from git. Everything here also works in a directory that is no repository,
 //! and nothing lets a repository's config run a program.
 
+pub mod attributes;
 pub mod changes;
 mod config;
+pub mod destinations;
 mod exclude;
 pub mod formats;
 pub mod hooks;
 mod ignored;
 mod inert;
 mod locate;
+mod operation;
 pub mod range;
 pub mod remote;
 mod survey;
@@ -22,6 +25,7 @@ pub use exclude::{exclude, unexclude};
 pub use ignored::Ignored;
 pub use inert::is_inert;
 pub use locate::{common_dir, gitdir_target, toplevel};
+pub use operation::guard_commands;
 pub use survey::survey;
 
 use crate::types::{Context, Error, RelPath, Result};

@@ -127,16 +127,26 @@ impl Policy {
                 Zone::Sealed
             };
         }
-        let in_git = path.is_in_git_dir();
-        if (in_git && GitFile::at(path, is_dir).is_some()) || self.protected.guards(path) {
+        if self.git_file(path, is_dir).is_some() || self.protected.guards(path) {
             Zone::Protected
         } else if self.review.guards(path) {
             Zone::Review
-        } else if in_git || self.free.grants(path, is_dir) || self.stages_target(path, is_dir) {
+        } else if path.is_in_git_dir() || self.is_listed_free(path, is_dir) {
             Zone::Free
         } else {
             Zone::Governed
         }
+    }
+
+    /// What a path is to git, if only that keeps it out of a free zone.
+    pub fn git_file(&self, path: &RelPath, is_dir: bool) -> Option<GitFile> {
+        let is_guarded = || self.protected.guards(path) || self.review.guards(path);
+        GitFile::at(path, is_dir)
+            .filter(|_| path.is_in_git_dir() || self.is_listed_free(path, is_dir) && !is_guarded())
+    }
+
+    fn is_listed_free(&self, path: &RelPath, is_dir: bool) -> bool {
+        self.free.grants(path, is_dir) || self.stages_target(path, is_dir)
     }
 
     /// Whether the `protected` list covers a path, whatever its zone.
@@ -162,7 +172,8 @@ impl Policy {
     /// Whether all that is free in one free directory is free in this one too.
     pub fn frees_all_below(&self, dir: &RelPath) -> bool {
         self.free.grants_all(dir)
-            && !(dir.is_in_git_dir() || self.guards_below(dir) || self.review.reaches_below(dir))
+            && !git_paths::is_in_repository(dir)
+            && !(self.guards_below(dir) || self.review.reaches_below(dir))
     }
 
     /// Whether rewriting the same bytes at this path needs no scope.
@@ -178,8 +189,11 @@ impl Policy {
         exclusive: bool,
         sibling_exists: &dyn Fn(&[u8]) -> bool,
     ) -> Option<Temporary> {
-        temporary::recognise(path.name(), exclusive, sibling_exists)
-            .or_else(|| self.temporary.grants(path, false).then_some(Temporary::Staging))
+        // So a rebase can hold what it likes while it lasts, and only what it leaves is judged.
+        let is_operation = || GitFile::at(path, false) == Some(GitFile::Operation);
+        temporary::recognise(path.name(), exclusive, sibling_exists).or_else(|| {
+            (self.temporary.grants(path, false) || is_operation()).then_some(Temporary::Staging)
+        })
     }
 
     /// Whether a path is in a `targetXXXXXX/`, which cargo makes and then renames to a free

@@ -44,13 +44,16 @@ fn git_directories_at_any_depth() {
         let protected = "config config.worktree commondir hooks hooks/pre-commit hooks/a.sample/ \
             hooks/a.sample/b modules modules/a modules/a/config modules/a/b/hooks/post-merge \
             modules/a/modules/b/config modules/refs/heads/config worktrees/w worktrees/w/commondir \
-            worktrees/w/config.worktree worktrees/w/modules/a/config";
+            worktrees/w/config.worktree worktrees/w/modules/a/config info/attributes a/HEAD \
+            logs/config remotes/a branches/a refs/remotes/a/objects objects/info/alternates \
+            worktrees/w/rebase-merge/git-rebase-todo rebase-apply/unknown sequencer/opts";
         check(&policy, Zone::Protected, &below(protected));
-        let free = "./ HEAD index config.lock hooks/ hooks/pre-push.sample info/attributes \
+        let free = "./ HEAD index config.lock hooks/ hooks/pre-push.sample info/exclude \
             refs/heads/config refs/heads/hooks/a modules/a/ modules/config/ modules/config/HEAD \
             modules/a/hooks/update.sample modules/a/refs/remotes/origin/config worktrees/w/ \
             worktrees/w/gitdir modules/a/logs/refs/heads/hooks/b modules/src/modules/a/HEAD \
-            modules/src/modules/a/index.lock";
+            modules/src/modules/a/index.lock logs/HEAD refs/remotes/a/HEAD rebase-apply/0001 \
+            rebase-merge/message.lock modules/apps/remotes/index modules/a/sequencer/index";
         check(&policy, Zone::Free, &below(free));
     }
 }

@@ -4,6 +4,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod inert_git;
 mod native;
 mod sessions;
 mod system;

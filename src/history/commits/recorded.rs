@@ -9,7 +9,7 @@ use crate::history::Chains;
 use crate::history::chain::query::ChainEntry;
 use crate::ledger::{ChangeFacts, DriftFacts, Filter, Outcome, Step, Tool, Version};
 use crate::plan::Kind;
-use crate::policy::Zone;
+use crate::policy::{GitFile, Zone};
 use crate::state::State;
 use crate::types::{AnyDigest, Digest, RelPath, Result};
 use crate::workspace::Workspace;
@@ -125,6 +125,7 @@ impl<'a> RecordedChanges<'a> {
                 (Tool::Revert, _) | (_, Some(Kind::Operator | Kind::Observe)) => Class::Operator,
                 // The gates let anything into a free zone, and a commit is no place for that.
                 (_, None) if state.policy.zone(path, false) == Zone::Free => continue,
+                (_, None) if GitFile::at(path, false).is_some() => continue,
                 _ => Class::Planned,
             };
             let class = if *late && class != Class::Adopted { Class::Late } else { class };

@@ -7,8 +7,9 @@ use super::parts::Parts;
 use super::quirks::LEAVES_A_TEMPORARY_FILE;
 use super::refusal::Operation;
 use super::temporary::is_worthless;
+use crate::git;
 use crate::ledger::Tool;
-use crate::policy::Temporary;
+use crate::policy::{GitFile, Temporary};
 use crate::tree::{Stat, Time};
 use crate::types::{Content, Error, RelPath, Result};
 use crate::workspace::storage::body;
@@ -71,6 +72,17 @@ impl Leftovers<'_> {
         }
     }
 
+    /// Readies a file of a stopped git operation for whoever continues that outside the session.
+    /// Returns false if there is no use for it: it is a lock, or the operation is over.
+    fn ready_to_continue(&self, path: &RelPath, draft: &mut Draft) -> Result<bool> {
+        if path.name() == b"git-rebase-todo" {
+            let todo = git::guard_commands(&draft.image.body().read(0, usize::MAX)?);
+            let stat = Stat { size: todo.len() as u64, ..draft.image.stat };
+            draft.image = Image::new(stat, todo.into(), draft.image.xattrs.clone());
+        }
+        Ok(!path.name().ends_with(b".lock") && self.0.workspace.tree.has_dir(&path.parent())?)
+    }
+
     /// Ends a temporary file with its session: stores it for the next, drops it if it is worthless,
     /// or puts it to the gates. Returns false if they refused it.
     pub fn end(&self, path: &RelPath) -> Result<bool> {
@@ -83,6 +95,9 @@ impl Leftovers<'_> {
             }
             let Some((draft, temporary)) = file.save.temporary() else { return Ok(()) };
             let is_dropped = match temporary.kind {
+                _ if GitFile::at(path, false) == Some(GitFile::Operation) => {
+                    !self.ready_to_continue(path, draft)?
+                }
                 TemporaryKind::OfATool(kind) => is_worthless(kind, &draft.image.stat),
                 TemporaryKind::Placeholder { by_sandbox } => by_sandbox,
                 TemporaryKind::Sidecar(_) => true,

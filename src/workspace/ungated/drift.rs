@@ -12,7 +12,7 @@ use parking_lot::Mutex;
 use crate::gate::{self, GateContext};
 use crate::inspect::find_secret;
 use crate::ledger::{Detail, DriftFacts, Entry, LastRecorded, Tool};
-use crate::policy::{Zone, task_of_note};
+use crate::policy::{GitFile, Zone, task_of_note};
 use crate::tree::{Stat, Time};
 use crate::types::{Content, RelPath, Result, Scope};
 use crate::workspace::recording::{Ledger, Recorder};
@@ -40,6 +40,7 @@ pub(super) fn millis(time: Time) -> i64 {
 fn is_watched(context: &GateContext, path: &RelPath, is_dir: bool) -> bool {
     !matches!(context.state.policy.zone(path, is_dir), Zone::Free | Zone::Sealed)
         && !path.name().starts_with(STAGING_PREFIX.as_bytes())
+        && GitFile::at(path, is_dir) != Some(GitFile::Operation)
         && !gate::is_proposal(path)
         && task_of_note(path).is_none()
 }

@@ -7,18 +7,16 @@ use rustix::fs::FileType;
 use rustix::io::Errno;
 
 use super::citations::Citations;
+use super::git_settings::{self, is_read_by_git};
 use crate::gate::{self, Act, Admission, GateContext, Request, Writer};
 use crate::git;
-use crate::policy::{Zone, task_of_note};
+use crate::policy::{GitFile, Zone, task_of_note};
 use crate::types::{Code, Content, Error, Level, Refusal, RelPath, Result};
 use crate::workspace::session::quirks;
 use crate::workspace::session::view::is_hidden;
 use crate::workspace::session::zones::Zones;
 use crate::workspace::storage::body;
 use crate::workspace::{Body, Caller, Snapshot, Workspace};
-
-/// The size from which one of git's settings files is not checked for being inert.
-const LONGEST_CONFIG: usize = 1 << 20;
 
 /// Puts a session's requests to gates 1 to 3.
 pub struct Admitter {
@@ -101,9 +99,12 @@ impl Admitter {
             Err(Error::Refused(refusal)) if is_for_want_of_a_plan(&refusal) => *refusal,
             other => return other.map(Ok),
         };
-        let is_gits_setting = path.is_in_git_dir()
-            && matches!(path.name(), b".git" | b"commondir" | b"config" | b"config.worktree")
-            && quirks::is_git(author.process());
+        let is_gits_setting = match self.git_file(path) {
+            // Git replaces a config by a rename.
+            Some(GitFile::Config) => !exists,
+            None | Some(GitFile::Hook | GitFile::Redirect) => false,
+            Some(_) => true,
+        };
         let may_wait = is_gits_setting
             || if exists {
                 in_step || self.zones.is_regenerated(path)
@@ -117,7 +118,13 @@ impl Admitter {
         }
     }
 
-    /// Gates 1 to 3, letting a change to git's settings pass if it is inert.
+    /// What a path is to git, if only that keeps it out of a free zone.
+    fn git_file(&self, path: &RelPath) -> Option<GitFile> {
+        self.zones.policy().git_file(&self.zones.split(path).1, false)
+    }
+
+    /// Gates 1 to 3 with the content in view. That matters for the files that git reads: an inert
+    /// change needs no more than the files around it do, and any other a plan that names the path.
     pub fn admit_change(
         &self,
         path: &RelPath,
@@ -125,26 +132,55 @@ impl Admitter {
         act: Act,
         (old, new): (&Body, &Body),
     ) -> Result<Admission> {
-        let refusal = match self.admit(path, kind, act) {
-            Err(Error::Refused(refusal)) if is_for_want_of_a_plan(&refusal) => refusal,
-            other => return other,
-        };
-        if kind.is_file()
-            && path.is_in_git_dir()
-            && old.size().max(new.size()) < LONGEST_CONFIG as u64
-        {
-            let old = old.read(0, LONGEST_CONFIG)?;
-            let new = new.read(0, LONGEST_CONFIG)?;
-            let roots: Vec<_> = self.zones.roots().iter().map(|root| root.as_path()).collect();
-            let context = self.workspace.context()?;
-            if let Some(admission) =
-                gate::admit_inert(&context, &self.writer, path, (&old, &new), &roots)
-                && !self.zones.claims_a_directory(path, &old, &new)?
-            {
-                return Ok(admission);
-            }
+        let answer = self.admit(path, kind, act);
+        if kind.is_dir() || !is_read_by_git(path) {
+            return answer;
         }
-        Err(Error::Refused(refusal))
+        let effect =
+            || git_settings::effect(&self.workspace, &self.zones, (path, kind), (old, new));
+        match answer {
+            Ok(admission) if new.size() > 0 => match self.unnamed_under(&admission, path)? {
+                Some(refusal) => effect()?.require_inert(refusal).map(|()| admission),
+                None => Ok(admission),
+            },
+            Err(Error::Refused(refusal))
+                if is_for_want_of_a_plan(&refusal) && self.git_file(path).is_some() =>
+            {
+                effect()?.require_inert((*refusal).clone())?;
+                let old = old.read(0, usize::MAX)?;
+                let new = new.read(0, usize::MAX)?;
+                let roots: Vec<_> = self.zones.roots().iter().map(|root| root.as_path()).collect();
+                let context = self.workspace.context()?;
+                match gate::admit_inert(&context, &self.writer, path, (&old, &new), &roots) {
+                    Some(admission) if !self.zones.claims_a_directory(path, &old, &new)? => {
+                        Ok(admission)
+                    }
+                    _ => Err(Error::Refused(refusal)),
+                }
+            }
+            other => other,
+        }
+    }
+
+    /// The refusal that an admitted path would get if it were protected, if any.
+    fn unnamed_under(&self, admission: &Admission, path: &RelPath) -> Result<Option<Refusal>> {
+        let context = self.workspace.context()?;
+        let Some(standing) = admission.plan().and_then(|plan| context.state.plans.get(&plan))
+        else {
+            return Ok(None);
+        };
+        let (root, inner) = &self.zones.split(path);
+        let request = Request {
+            root,
+            path: inner,
+            kind: FileType::RegularFile,
+            act: Act::Write,
+            citations: &[],
+            damage: &|_| None,
+            now: Timestamp::now(),
+        };
+        let reached = gate::reach(&context.state.policy, standing, Zone::Protected, &request);
+        Ok(reached.err().map(|refusal| refusal.at(path)))
     }
 
     /// Gates 1 to 3 for removing a real file.

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use rustix::fs::FileType;
 
 use super::admission::{Admitter, is_for_want_of_a_plan};
+use super::git_settings::{is_judged_by_line, is_read_by_git};
 use super::symlinks::Resolver;
 use crate::gate::{Act, Admission, GateContext, Permit};
 use crate::inspect::{Change, Finding, Progress};
@@ -82,6 +83,15 @@ impl Judge {
         draft.admission = Some(admission.clone());
         draft.scan.waits_for_close |=
             !exists && self.admitter.may_be_nested_checkout(&draft.author, path);
+        // A shell ignores the error from `close`, so whole lines are judged as they come.
+        if data.ends_with(b"\n")
+            && !(in_step || draft.scan.waits_for_close)
+            && is_judged_by_line(path, exists)
+        {
+            let old = draft.base.as_ref().map(|base| base.body.clone()).unwrap_or_default();
+            let change = (&old, draft.image.body());
+            self.admitter.admit_change(path, FileType::RegularFile, Act::Write, change)?;
+        }
         match (admission, &draft.base) {
             (Ok(admission), _) if !draft.scan.waits_for_close => {
                 self.content(&context, &admission, path, draft, Extent::SoFar).map(drop)
@@ -110,7 +120,11 @@ impl Judge {
         let nothing = Body::default();
         let new = draft.image.body();
         let mut answer = match &draft.admission {
-            Some(Ok(admission)) if admission.is_current(&context) && admission.is_recent() => {
+            Some(Ok(admission))
+                if admission.is_current(&context)
+                    && admission.is_recent()
+                    && !is_read_by_git(path) =>
+            {
                 Ok(admission.clone())
             }
             _ => {
