@@ -99,12 +99,29 @@ pub(super) fn working_on<'a>(
     Err(Refusal::new(Code::PlanCitationMissing, reason, hint).under(standing.id()))
 }
 
-/// The refusal for a request that cites no plan.
-pub(super) fn missing(writer: &Writer) -> Refusal {
-    let hint = if writer.confined {
-        "Propose one with `kaizafs plan new --purpose TEXT --scope PATH`, and wait for its approval."
-    } else {
-        "Cite an approved plan with `kaizafs cite ID`, or propose one with `kaizafs plan new`."
+/// The refusal for a request that cites no plan. It names the newest active plan that would do.
+pub(super) fn missing(state: &State, writer: &Writer, request: &Request) -> Refusal {
+    let would_do = |standing: &&Standing| {
+        let scope = &standing.approval.scope;
+        standing.plan().kind == Kind::Ordinary
+            && standing.require_active(request.now).is_ok()
+            && (scope.covers(request.path)
+                || request.only_makes_way() && scope.leads_to(request.path))
+    };
+    let covering = state.plans.values().filter(would_do).max_by_key(|it| it.approval.time);
+    let propose = "`kaizafs plan new --purpose TEXT --scope PATH`";
+    let hint = match covering.map(|standing| standing.id().short()) {
+        Some(id) if writer.confined => format!(
+            "Plan {id} covers it: start the run with --plan {id}. Or propose one with {propose}."
+        ),
+        Some(id) => format!("Plan {id} covers it: cite it with `kaizafs cite {id}`."),
+        None if writer.confined => {
+            format!("Propose one with {propose}, and wait for its approval.")
+        }
+        None => {
+            "Cite an approved plan with `kaizafs cite ID`, or propose one with `kaizafs plan new`."
+                .into()
+        }
     };
     Refusal::new(Code::PlanCitationMissing, "No plan is cited for this path.", hint)
 }

@@ -14,7 +14,7 @@ use jiff::Timestamp;
 
 pub use authority::{usable, usable_plans};
 pub use permit::{Admission, Permit, Receipt, end_is_final, mark, review_mark};
-pub use scope::{is_proposal, reach, require_plain_note, zone};
+pub use scope::{PROPOSALS, is_proposal, names_protected, reach, require_plain_note, zone};
 pub use team::{require_admitted, require_lock};
 pub use warrant::{Warrant, redeem};
 
@@ -144,7 +144,9 @@ fn decide(context: &GateContext, writer: &Writer, request: &Request) -> Result<A
     };
     let chosen = plans.iter().find(|standing| reaches(standing).is_ok());
     let chosen = chosen.or_else(|| plans.iter().find(|standing| observes(standing)));
-    let standing = chosen.or(plans.first()).ok_or_else(|| authority::missing(writer))?;
+    let standing = chosen
+        .or(plans.first())
+        .ok_or_else(|| authority::missing(&context.state, writer, request))?;
     if let Some(damage) = (request.damage)(Some(standing.id())) {
         return Err(damage);
     }

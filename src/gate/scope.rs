@@ -8,7 +8,7 @@ use crate::policy::{Policy, Zone};
 use crate::state::Standing;
 use crate::types::{Code, Refusal, RelPath, Scope};
 
-const PROPOSALS: [&str; 2] = ["docs/planning", "docs/antigravity"];
+pub const PROPOSALS: [&str; 2] = ["docs/planning", "docs/antigravity"];
 const INSTRUCTIONS: [&str; 5] =
     ["AGENTS.md", "AGENTS.override.md", "CLAUDE.md", "CLAUDE.local.md", "GEMINI.md"];
 
@@ -60,6 +60,12 @@ pub(super) fn require_unsealed(zone: Zone, request: &Request) -> Result<(), Refu
     Err(Refusal::new(Code::Immutable, reason, hint))
 }
 
+/// Whether a scope names a protected path, or a protected directory above it, with no wildcard.
+pub fn names_protected(policy: &Policy, scope: &Scope, path: &RelPath) -> bool {
+    let is_protected = |dir: RelPath| policy.zone(&dir, true) == Zone::Protected;
+    scope.names(path) || scope.literal_cover(path).is_some_and(is_protected)
+}
+
 /// Refuses a request that lies outside the plan's scope or its open phase, or above its level.
 pub fn reach(
     policy: &Policy,
@@ -70,10 +76,6 @@ pub fn reach(
     let scope = &standing.approval.scope;
     let path = request.path;
     let on_the_way = |scope: &Scope| request.only_makes_way() && scope.leads_to(path);
-    let named = || {
-        let is_protected = |dir: RelPath| policy.zone(&dir, true) == Zone::Protected;
-        scope.names(path) || scope.literal_cover(path).is_some_and(is_protected)
-    };
     let refuse = |code, reason: String, otherwise: &str| {
         let id = standing.id();
         let word = Scope::entry_for(path);
@@ -86,7 +88,7 @@ pub fn reach(
     match zone {
         _ if standing.plan().kind == Kind::Operator => return Ok(()),
         _ if on_the_way(scope) => {}
-        Zone::Protected if named() => {}
+        Zone::Protected if names_protected(policy, scope, path) => {}
         Zone::Protected => {
             let reason = "This path makes other programs run code or loosens a guard, so a plan must name it.";
             return refuse(Code::ProtectedPath, reason.into(), needed);

@@ -1,5 +1,5 @@
 //! Keeps kaizafs's own files out of git, which cannot switch branches over a tracked file that it
-//! may not delete.
+//! may not delete. Proposals stay out too, or an agent's `git add -A` would commit them.
 
 use std::fs;
 use std::io::{ErrorKind, Write};
@@ -71,6 +71,8 @@ fn lines(prefix: &Path) -> Vec<Vec<u8>> {
         [b"# kaizafs's own files in ", &dir[..], b"/"].concat(),
         [&dir[..], b"/.kaiza/"].concat(),
         [&dir[..], b"/docs/plans/", "[0-9a-f]".repeat(64).as_bytes(), b".md"].concat(),
+        [&dir[..], b"/docs/planning/*.md"].concat(),
+        [&dir[..], b"/docs/antigravity/*.md"].concat(),
         [&anywhere[..], b"*.kaiza-plan"].concat(),
         [&anywhere[..], b".kaiza-land-*"].concat(),
     ]

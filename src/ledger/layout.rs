@@ -77,6 +77,11 @@ impl Store {
         self.sessions_dir().join(session.as_str())
     }
 
+    /// Says on which basis `review` last listed each change that waits.
+    pub fn last_shown_file(&self) -> PathBuf {
+        self.path("last-shown.json")
+    }
+
     /// Holds the journals that could not be replayed.
     pub fn damaged_journals_dir(&self) -> PathBuf {
         self.path("damaged")

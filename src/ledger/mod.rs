@@ -29,7 +29,7 @@ pub use handoff::Handoff;
 pub use index::{Filter, Index, LastRecorded, Tally, Topic};
 pub use lock::{lock_file, lock_file_shared};
 pub use mirror::{ChainName, Mirror};
-pub use statement::{Act, Adoption, Heads, Seal, Signed, Statement};
+pub use statement::{Act, Adoption, Heads, Rejection, Seal, Signed, Statement};
 pub use store::{Binding, Home, Store, write_atomically};
 pub use transfer::{FetchedRemote, RemoteRefMove, TransferFacts};
 pub use versions::{Stored, Versions};

@@ -129,7 +129,13 @@ pub enum Act {
         marks: Vec<AnyDigest>,
     },
     Reject {
+        /// The hash of the ledger line that recorded a refusal, or of a proposal.
         entry: Digest,
+        /// The lines of the other refusals that are answered with it.
+        #[serde(default, skip_serializing_if = "Vec::is_empty")]
+        others: Vec<Digest>,
+        #[serde(flatten)]
+        rejection: Rejection,
     },
     Undo {
         /// The hash of the document that lists each path's step.
@@ -167,6 +173,18 @@ pub enum Act {
         /// The plans whose endings were lost with it.
         ended: Vec<PlanId>,
     },
+}
+
+/// What an agent is told when an approver says no.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rejection {
+    /// What was rejected, in words.
+    pub about: String,
+    /// The session that had asked for it.
+    pub session: Option<SessionId>,
+    pub reason: Option<String>,
 }
 
 /// Changes made around the mounts that an approver answers for.

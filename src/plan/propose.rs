@@ -1,5 +1,7 @@
 //! Writing proposals.
 
+use std::collections::HashSet;
+
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -32,10 +34,36 @@ impl Wanted {
         self.scope.is_empty() && self.reach.is_empty()
     }
 
+    /// Adds the entries of `more` that it does not have yet.
+    pub fn add(&mut self, more: &Self) {
+        let new = more.without(self);
+        self.scope.extend(new.scope);
+        self.reach.add(&new.reach);
+    }
+
+    /// Its entries that `other` does not have.
+    pub fn without(&self, other: &Self) -> Self {
+        let bare = |entry: &str| entry.trim_end_matches('/').to_owned();
+        let known: HashSet<_> = other.scope.iter().map(|entry| bare(entry)).collect();
+        let scope = self.scope.iter().filter(|entry| !known.contains(&bare(entry)));
+        Self { scope: scope.cloned().collect(), reach: self.reach.without(&other.reach) }
+    }
+
+    pub fn contains(&self, other: &Self) -> bool {
+        other.without(self).is_empty()
+    }
+
     /// Each list that has entries, with its title for a person.
     pub fn lists(&self) -> Vec<(&'static str, Vec<String>)> {
         let scope = (!self.scope.is_empty()).then(|| ("Scope", self.scope.clone()));
         scope.into_iter().chain(self.reach.lists()).collect()
+    }
+}
+
+impl Plan {
+    /// Its scope and its reach.
+    pub fn allows(&self) -> Wanted {
+        Wanted { scope: self.scope.clone(), reach: self.reach.clone() }
     }
 }
 

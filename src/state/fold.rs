@@ -77,8 +77,12 @@ impl State {
                 self.reviewed.insert(*entry);
                 self.add_answer(*id, act);
             }
-            Act::Reject { entry } => {
-                self.reviewed.insert(*entry);
+            Act::Reject { entry, others, rejection } => {
+                let rejection = Arc::new(rejection.clone());
+                for rejected in others.iter().chain([entry]) {
+                    self.reviewed.insert(*rejected);
+                    self.rejections.insert(*rejected, rejection.clone());
+                }
             }
             Act::Adopt { .. } | Act::Undo { .. } => self.add_answer(*id, act),
             Act::Continue { device, ended, .. } => {

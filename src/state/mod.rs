@@ -8,7 +8,7 @@ mod late;
 mod task;
 mod term;
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::fmt;
 use std::sync::Arc;
 
@@ -20,7 +20,7 @@ pub use governance::Governance;
 pub use graph::Graph;
 pub use term::{PolicySource, TaskLock, Term};
 
-use crate::ledger::{Act, ChainName, Heads};
+use crate::ledger::{Act, ChainName, Heads, Rejection};
 pub use crate::ledger::{Documents, read_json};
 use crate::plan::Plan;
 use crate::policy::Policy;
@@ -53,6 +53,8 @@ pub struct State {
     pub accepted: HashSet<(RelPath, AnyDigest)>,
     /// The refusals that an approver has accepted or rejected, by their line's hash.
     pub reviewed: HashSet<Digest>,
+    /// Those that were rejected, and the rejected proposals by their hash.
+    pub rejections: HashMap<Digest, Arc<Rejection>>,
     /// The documents that say what approvers have adopted.
     pub adoptions: Vec<Digest>,
     /// Every accept, undo and adoption, late ones too.
@@ -204,6 +206,14 @@ impl State {
             Some(Ending::SupersededBy(next)) => self.plans.get(&next),
             _ => None,
         })
+    }
+
+    /// The approved plan that has this hash, or that was completed from a proposal with it.
+    pub fn approved_as(&self, digest: Digest) -> Option<PlanId> {
+        let from_it = |standing: &&Standing| {
+            standing.id().0 == digest || standing.approval.proposal == Some(digest)
+        };
+        self.plans.values().find(from_it).map(Standing::id)
     }
 
     /// What the accept, undo or adoption with this id says.

@@ -255,7 +255,12 @@ fn a_device_closes_only_plans_below_l2() {
 fn accepting_sets_objections_aside_and_rejecting_does_not() {
     let mut team = Team::new();
     team.ann_signs(acceptance("src/a")).unwrap();
-    team.ann_signs(Act::Reject { entry: Digest::of("src/b") }).unwrap();
+    team.ann_signs(Act::Reject {
+        entry: Digest::of("src/b"),
+        others: Vec::new(),
+        rejection: Default::default(),
+    })
+    .unwrap();
     assert_eq!(team.state.reviewed, HashSet::from(["src/a", "src/b"].map(Digest::of)));
     assert!(is_accepted(&team.state, "src/a") && team.state.accepted.len() == 1);
 }

@@ -4,14 +4,15 @@ use maud::{Markup, html};
 
 use super::Dashboard;
 use super::offers::Offer;
-use super::query::parse;
+use super::query::{Query, parse};
 use crate::history::Preview;
 use crate::ops::history::undo::{LaterWork, Undo};
-use crate::ops::plans::approve::{self, Prepared};
+use crate::ops::plans::approve::Prepared;
+use crate::ops::plans::proposal::Proposal;
 use crate::ops::{Invocation, review};
 use crate::types::{Error, InputError, PlanId, Result, count};
 
-pub fn act(dashboard: &Dashboard, action: &[&str]) -> Result<Markup> {
+pub fn act(dashboard: &Dashboard, action: &[&str], query: &Query) -> Result<Markup> {
     if action == ["verify"] {
         dashboard.verifier.ask();
         return Ok(html! { p hidden data-next="/ledger" {} });
@@ -21,13 +22,17 @@ pub fn act(dashboard: &Dashboard, action: &[&str]) -> Result<Markup> {
     let invocation = &dashboard.invocation.afresh()?;
     let workspace = invocation.workspace()?;
     let signer = &invocation.signer()?;
+    let reason = query.get::<String>("reason")?;
+    let reason = reason.as_deref();
     match action {
-        ["accept", seq] => {
+        ["accept", seq, basis] => {
             let item = review::find(workspace, parse(seq, "entry")?)?;
-            Ok(done("/waiting", item.accept(workspace, signer)?.in_words()))
+            let shown = Some(parse(basis, "hash")?);
+            Ok(done("/waiting", review::accept(workspace, signer, &item, shown)?.in_words()))
         }
         ["reject", seq] => {
-            review::find(workspace, parse(seq, "entry")?)?.reject(workspace, signer)?;
+            let item = review::find(workspace, parse(seq, "entry")?)?;
+            review::reject(workspace, signer, &item, reason)?;
             Ok(done("/waiting", "Rejected."))
         }
         [how, number] => {
@@ -36,21 +41,23 @@ pub fn act(dashboard: &Dashboard, action: &[&str]) -> Result<Markup> {
                 InputError::new("this page is out of date, and nothing was signed")
                     .hint("Reload it.")
             })?;
-            match offer {
-                // An undo that fails may have been taken in part, so it is not offered again.
-                Offer::Undo(plan, preview) => undo(invocation, plan, preview, how),
-                Offer::Plan(prepared) => {
-                    let signed = if *how == "approve" {
-                        approve(invocation, &prepared)
-                    } else {
-                        Err(unknown())
-                    };
-                    if signed.is_err() {
-                        dashboard.offers.put_back(number, Offer::Plan(prepared));
-                    }
-                    signed
+            let signed = match (*how, &offer) {
+                ("approve", Offer::Plan(prepared)) => approve(invocation, prepared),
+                ("approve", Offer::Proposal(proposal)) => approve_proposal(invocation, proposal),
+                ("decline", Offer::Proposal(proposal)) => {
+                    review::reject_proposal(workspace, signer, proposal, reason)
+                        .map(|()| done("/waiting", "Rejected."))
                 }
+                _ => match offer {
+                    // An undo that fails may have been taken in part, so it is not offered again.
+                    Offer::Undo(plan, preview) => return undo(invocation, plan, preview, how),
+                    _ => Err(unknown()),
+                },
+            };
+            if signed.is_err() {
+                dashboard.offers.put_back(number, offer);
             }
+            signed
         }
         _ => Err(unknown()),
     }
@@ -64,11 +71,21 @@ fn done(next: &str, text: impl ToString) -> Markup {
     html! { p.note.good data-next=(next) { (text.to_string()) } }
 }
 
+/// Signs the bytes that were shown, unless the proposal's author has withdrawn it since.
+fn approve_proposal(invocation: &Invocation, proposal: &Proposal) -> Result<Markup> {
+    if proposal.read_again(invocation.workspace()?)?.is_none() {
+        return Err(Error::input("this proposal has been withdrawn, so nothing was signed"));
+    }
+    approve(invocation, proposal.prepared.as_ref().map_err(|_| unknown())?)
+}
+
 fn approve(invocation: &Invocation, prepared: &Prepared) -> Result<Markup> {
     let workspace = invocation.workspace()?;
     // Completed at another time, the same proposal would become a second plan.
-    if let Some(id) = approve::approved_as(&workspace.context()?.state, prepared.proposal) {
-        return Ok(done(&format!("/plans/{id}"), "It was approved before."));
+    let state = &workspace.context()?.state;
+    if let Some(standing) = state.approved_as(prepared.proposal).and_then(|id| state.current(id)) {
+        standing.require_active(jiff::Timestamp::now())?;
+        return Ok(done(&format!("/plans/{}", standing.id()), "It was approved before."));
     }
     let id = prepared.sign(workspace, &invocation.signer()?)?;
     Ok(done(&format!("/plans/{id}"), format!("Approved as plan {}.", id.short())))

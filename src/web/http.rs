@@ -108,7 +108,7 @@ fn answer(dashboard: &Dashboard, request: &Request) -> Answer {
             access.leave(token, now);
             Answer::plain(200, "")
         }
-        (true, ["act", action @ ..]) => Answer::of(actions::act(dashboard, action)),
+        (true, ["act", action @ ..]) => Answer::of(actions::act(dashboard, action, &Query(query))),
         (false, ["nav"]) => Answer::of(pages::nav(dashboard)),
         (false, ["view", page @ ..]) => Answer::of(pages::view(dashboard, page, &Query(query))),
         _ => Answer::plain(404, "There is nothing here.\n"),

@@ -8,11 +8,13 @@ use parking_lot::Mutex;
 
 use crate::history::Preview;
 use crate::ops::plans::approve::Prepared;
+use crate::ops::plans::proposal::Proposal;
 use crate::types::PlanId;
 
 const MOST_OPEN: usize = 32;
 
 pub enum Offer {
+    Proposal(Box<Proposal>),
     Plan(Box<Prepared>),
     Undo(PlanId, Preview),
 }

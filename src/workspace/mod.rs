@@ -22,6 +22,7 @@ use std::sync::Arc;
 pub use commit::{Reversal, promised_under};
 pub use managed::{CHECKLIST, GOVERNANCE, SECRET_FILE};
 pub use peers::{Mounted, Peer};
+pub use plans::ProposalFile;
 pub use process::{Caller, ExitWatch, Process, processes_inside};
 pub use recording::Locked;
 pub use session::{

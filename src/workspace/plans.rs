@@ -1,9 +1,11 @@
 //! Plans and proposals, as people and agents name them.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use jiff::Timestamp;
 use rustix::fs::FileType;
+use serde::Serialize;
 
 use super::commit::Committer;
 use super::managed::ManagedFiles;
@@ -15,8 +17,22 @@ use crate::gate::{self, Act, Request, Writer};
 use crate::inspect::{Change, Progress};
 use crate::ledger::{Entry, FileMode, Tool, Version};
 use crate::plan;
-use crate::state::{self, Standing};
-use crate::types::{Code, IdPrefix, PlanId, Refusal, RelPath, Result};
+use crate::state::{self, Standing, State};
+use crate::tree::Tree;
+use crate::types::{Code, Digest, IdPrefix, PlanId, Refusal, RelPath, Result, Scope, WorktreeName};
+
+/// A file in one of the folders for proposals, as it was read.
+#[derive(Clone, Serialize)]
+pub struct ProposalFile {
+    pub path: RelPath,
+    pub worktree: Option<WorktreeName>,
+    pub hash: PlanId,
+    /// Its whole path in the real tree.
+    #[serde(with = "crate::types::os_path")]
+    pub location: PathBuf,
+    #[serde(skip)]
+    pub bytes: Vec<u8>,
+}
 
 /// Finds plans and proposals, and writes new proposals.
 pub struct Plans {
@@ -103,7 +119,7 @@ impl Plans {
         let named = |(path, id): &(RelPath, PlanId)| {
             prefix.matches(id) || prefix.matches(String::from_utf8_lossy(path.name()))
         };
-        Err(match self.files()?.into_iter().find(named) {
+        Err(match self.files().into_iter().find(named) {
             // A file under the plan's id, or none, suggests an approval on another device.
             found if self.mirrors.is_shared() && found.as_ref().is_none_or(|(path, id)| *path == state::plan_path(*id)) => Refusal::new(
                 Code::PlanNotFound,
@@ -126,23 +142,57 @@ impl Plans {
         .into())
     }
 
-    /// Each Markdown file in the folders where plans and proposals lie, with its hash.
-    pub fn files(&self) -> Result<Vec<(RelPath, PlanId)>> {
-        let mut files = Vec::new();
-        for dir in ["docs/planning", "docs/antigravity", "docs/plans"] {
-            let dir = RelPath::ROOT.join(dir);
-            let names = self.storage.tree.list(&dir).or_log(format_args!("list {dir}"));
-            for name in names.unwrap_or_default() {
-                let path = dir.join(name);
-                if path.name().to_ascii_lowercase().ends_with(b".md")
-                    && let Some(bytes) =
-                        self.storage.tree.read(&path, plan::MAX_BYTES as u64 + 1)?
-                {
-                    files.push((path, PlanId::of(&bytes)));
-                }
-            }
+    /// The proposals of every worktree, answered or not.
+    pub fn proposals(&self) -> Result<Vec<ProposalFile>> {
+        let mut proposals = Vec::new();
+        for site in self.storage.site.worktrees()? {
+            let files = markdown_in(&Tree::open(&site.via)?, &gate::PROPOSALS);
+            proposals.extend(files.into_iter().map(|(path, bytes)| ProposalFile {
+                worktree: site.worktree_name(),
+                hash: PlanId::of(&bytes),
+                location: site.root.join(path.as_path()),
+                path,
+                bytes,
+            }));
         }
-        files.sort();
-        Ok(files)
+        Ok(proposals)
     }
+
+    /// A proposal of this worktree that waits for an approver, and whose scope covers a path.
+    pub fn proposal_for(&self, state: &State, path: &RelPath) -> Option<RelPath> {
+        let waits = |bytes: &[u8]| {
+            let hash = Digest::of(bytes);
+            !state.rejections.contains_key(&hash) && state.approved_as(hash).is_none()
+        };
+        let covers = |bytes: &[u8]| {
+            let plan = plan::complete(bytes, Timestamp::now());
+            let scope = plan.and_then(|it| Scope::compile(&it.plan.scope, &state.policy.domains));
+            scope.is_ok_and(|scope| scope.covers(path) || scope.leads_to(path))
+        };
+        let mut files = markdown_in(&self.storage.tree, &gate::PROPOSALS).into_iter();
+        files.find(|(_, bytes)| waits(bytes) && covers(bytes)).map(|(path, _)| path)
+    }
+
+    /// Each Markdown file in the folders where plans and proposals lie, with its hash.
+    pub fn files(&self) -> Vec<(RelPath, PlanId)> {
+        let dirs = [&gate::PROPOSALS[..], &["docs/plans"]].concat();
+        let files = markdown_in(&self.storage.tree, &dirs).into_iter();
+        files.map(|(path, bytes)| (path, PlanId::of(&bytes))).collect()
+    }
+}
+
+/// Reads the Markdown files directly in some folders, in the order of their paths.
+fn markdown_in(tree: &Tree, dirs: &[&str]) -> Vec<(RelPath, Vec<u8>)> {
+    let mut files = Vec::new();
+    for dir in dirs.iter().map(|dir| RelPath::ROOT.join(dir)) {
+        let names = tree.list(&dir).or_log(format_args!("list {dir}")).unwrap_or_default();
+        for name in names.iter().filter(|name| name.to_ascii_lowercase().ends_with(b".md")) {
+            let path = dir.join(name);
+            let read = tree.read(&path, plan::MAX_BYTES as u64 + 1);
+            let bytes = read.or_log(format_args!("read {path}")).flatten();
+            files.extend(bytes.map(|bytes| (path, bytes)));
+        }
+    }
+    files.sort();
+    files
 }

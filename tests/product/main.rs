@@ -13,6 +13,7 @@ mod diagnostics;
 mod first_use;
 mod gates;
 mod help;
+mod inbox;
 mod keys;
 mod layers;
 mod ledger;

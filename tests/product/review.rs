@@ -47,12 +47,13 @@ fn a_change_in_the_review_zone_waits_whole_for_an_approver() {
 }
 
 #[test]
-fn content_cut_short_never_lands_but_its_retry_passes() {
+fn content_that_may_be_cut_short_says_so_and_its_retry_passes() {
     let (project, _) = Project::mounted("src/");
     let save = "{ echo '// TODO: agreed' && echo 'fn rest() { run() }'; } > src/new.rs";
     project.inside(save).refused("STUB_DETECTED");
-    assert!(answer(&project, "accept").contains("tries again"));
-    assert!(!project.root.join("src/new.rs").exists());
+    project.sh("kaizafs review").says("may be cut short");
+    answer(&project, "accept");
+    assert_eq!(project.read("src/new.rs"), "// TODO: agreed\n");
     project.inside(save).ok();
     assert_eq!(project.read("src/new.rs"), "// TODO: agreed\nfn rest() { run() }\n");
     project.inside("echo '// TODO: not agreed' >> src/new.rs").refused("STUB_DETECTED");
@@ -77,7 +78,9 @@ fn one_key_extends_a_plan_over_the_refused_paths() {
     let edit = "echo x >> tests/a.py; echo x >> tests/b.py";
     project.inside(edit).refused("OUT_OF_SCOPE");
     let mut review = Terminal::start(project.command("kaizafs review"));
-    review.expect("[e]xtend the plan over tests/a.py, tests/b.py").enter("e");
+    review
+        .expect("[e]xtend the plan over tests/a.py, e[x]tend it over tests/a.py, tests/b.py")
+        .press("x");
     assert!(review.finish().contains("Extended as plan"));
     assert_eq!(waiting(&project), [0; 0]);
     project.inside(edit).ok();
@@ -118,7 +121,7 @@ fn a_proposal_that_changes_while_it_is_read_is_shown_again() {
     let mut review = Terminal::start(project.command("kaizafs review"));
     review.expect("Covers:  3 files").expect("[q]uit?");
     project.sh("sed -i s,src/,locked/, docs/planning/wider.md").ok();
-    review.enter("abort").expect("[q]uit?").enter("a").expect("nothing was signed");
+    review.press("a").expect("nothing was signed");
     review.expect("Scope:   locked/").expect("[q]uit?");
     assert!(!project.sh("kaizafs plan list").ok().contains("Wider"));
     assert!(!review.enter("a").expect("Approved as plan").finish().contains("Note:"));

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 
 use crate::history::Task;
+use crate::ledger::Rejection;
 use crate::ops::agent::briefing::{Briefing, Terms, UsablePlan, WorkSoFar};
 use crate::ops::plans::proposal::Submitted;
 use crate::types::{Level, Role, printable};
@@ -17,7 +18,7 @@ pub(super) fn briefing(briefing: &Briefing) -> String {
     let parts = [
         briefing.terms.as_ref().map(|it| terms(it, briefing.progress.as_ref())),
         briefing.terms.as_ref().map(rules),
-        Some(refusals(briefing)),
+        Some([rejections(briefing), refusals(briefing)].concat()),
     ];
     let parts = parts.into_iter().flatten().filter(|lines| !lines.is_empty());
     parts.map(|lines| cut(lines.join("\n"), LONGEST_PART)).collect::<Vec<_>>().join("\n")
@@ -85,6 +86,9 @@ fn plan(plan: &UsablePlan) -> String {
         format!("Approved plan, usable after `kaizafs cite {id}`: {purpose}")
     };
     text += &format!("\n  Scope: {}", list(&plan.scope, 20));
+    for (title, entries) in plan.reach.lists() {
+        text += &format!("\n  {title}: {}", list(&entries, 20));
+    }
     if !plan.checks.is_empty() {
         text += &format!("\n  Checks: {}", list(&plan.checks, 10));
     }
@@ -130,6 +134,15 @@ fn rules(terms: &Terms) -> Vec<String> {
         .into_iter()
         .chain(terms.rules.iter().map(|rule| format!("- {}", printable(rule))))
         .collect()
+}
+
+fn rejections(briefing: &Briefing) -> Vec<String> {
+    let line = |Rejection { about, reason, .. }: &Rejection| {
+        let reason = reason.as_ref().map(|reason| format!(" Their reason: {}", printable(reason)));
+        let reason = reason.unwrap_or(" Do not ask for it again.".into());
+        format!("kaizafs: the person rejected your {}.{reason}", printable(about))
+    };
+    briefing.rejections.iter().rev().map(line).collect()
 }
 
 /// Lists refusals, the newest first, so that a cut never takes the one that the agent has just met.

@@ -153,7 +153,7 @@ impl Arguments for ProposePlan {
     }
 }
 
-/// Wait until the person approves a proposal. If the status is still `waiting`, call it again.
+/// Wait until the person approves or rejects a proposal. If the status is still `waiting`, call it again.
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct WaitForApproval {
@@ -168,13 +168,19 @@ impl Arguments for WaitForApproval {
         let gives_up = call.time_limit(self.timeout_seconds);
         let path = call.locate(Some(&self.path))?;
         loop {
-            if let Some(plan) = call.ask(proposal::Approval { path: path.clone() })? {
-                let next =
-                    (!call.client.invocation.is_sandboxed()).then_some("Call cite_plan to use it.");
-                return Ok(json!({"status": "approved", "plan": summary(&plan), "next": next}));
-            }
-            if gives_up() {
-                return Ok(json!({"status": "waiting"}));
+            match call.ask(proposal::Approval { path: path.clone() })? {
+                proposal::Answer::Approved(plan) => {
+                    let is_sandboxed = call.client.invocation.is_sandboxed();
+                    let next = (!is_sandboxed).then_some("Call cite_plan to use it.");
+                    return Ok(json!({"status": "approved", "plan": summary(&plan), "next": next}));
+                }
+                proposal::Answer::Rejected { reason } => {
+                    let next =
+                        "Do not propose the same again. Go on without it, or ask the person.";
+                    return Ok(json!({"status": "rejected", "reason": reason, "next": next}));
+                }
+                proposal::Answer::Waiting if gives_up() => return Ok(json!({"status": "waiting"})),
+                proposal::Answer::Waiting => {}
             }
             std::thread::sleep(POLL);
         }

@@ -199,7 +199,7 @@ fn approve(context: &Context, invocation: &Invocation, file: &Path, yes: bool) -
         }
     };
     let signer = invocation.signer()?;
-    if !yes {
+    if !yes && prepared.adds.is_none() {
         say(safe_lines(&prepared.bytes));
     }
     describe(invocation, &prepared)?;
@@ -214,20 +214,25 @@ fn approve(context: &Context, invocation: &Invocation, file: &Path, yes: bool) -
 pub fn describe(invocation: &Invocation, prepared: &Prepared) -> Result<()> {
     let plan = &prepared.plan;
     let coverage = prepared.coverage(invocation.workspace()?)?;
-    say(format_args!(
-        "Purpose: {}\nScope:   {}",
-        printable(&plan.purpose),
-        printable(plan.scope.join(", "))
-    ));
-    for (title, entries) in plan.reach.lists() {
-        say(format_args!("{:9}{}", format!("{title}:"), printable(entries.join(", "))));
+    say(format_args!("Purpose: {}", printable(&plan.purpose)));
+    let asked = prepared.asks_for();
+    for (title, entries) in asked.lists() {
+        let entries = printable(entries.join(", "));
+        match prepared.adds {
+            Some(_) => say(format_args!("Adds:    {entries} to its {}", title.to_uppercase())),
+            None => say(format_args!("{:9}{entries}", format!("{title}:"))),
+        }
     }
     let examples: Vec<_> = coverage.files.iter().take(5).map(RelPath::to_string).collect();
     let more = if coverage.files.len() > examples.len() { ", ..." } else { "" };
-    say(match coverage.files.len() {
-        0 => "Covers:  no file that exists today".to_owned(),
-        files => format!("Covers:  {} today ({}{more})", count(files, "file"), examples.join(", ")),
-    });
+    match coverage.files.len() {
+        _ if asked.scope.is_empty() => {}
+        0 => say("Covers:  no file that exists today"),
+        files => {
+            let files = count(files, "file");
+            say(format_args!("Covers:  {files} today ({}{more})", examples.join(", ")))
+        }
+    }
     if !coverage.protected.is_empty() {
         say(format_args!(
             "{} it names protected paths, which make other programs run code: {}",

@@ -129,8 +129,10 @@ fn print_summary(summary: &Summary) {
         let next = if summary.to_review > 0 { "review" } else { "log --result refused" };
         say(format_args!("  refused:   {}; see `kaizafs {next}`", ERR.bad(tally(refusals))));
     }
-    if !lacking.is_empty() {
-        say(format_args!("  it lacked: {}", scope_flags(lacking.iter().take(10))));
+    let reach = summary.lacking_reach.flags().into_iter().take(10).collect::<Vec<_>>().join(" ");
+    if !lacking.is_empty() || !reach.is_empty() {
+        let flags = format!("{} {reach}", scope_flags(lacking.iter().take(10)));
+        say(format_args!("  it lacked: {}", printable(flags.trim())));
     }
     if !swap_files.is_empty() {
         say(format_args!("  held:      {}; in mounts only", some_of(swap_files.iter())));

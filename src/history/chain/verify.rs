@@ -117,5 +117,5 @@ fn duplicates(workspace: &Workspace, state: &State) -> Result<BTreeSet<(RelPath,
             && plan_path(*id) != *path
             && !is_plans_own(path)
     };
-    Ok(workspace.plans.files()?.into_iter().filter(is_copy).collect())
+    Ok(workspace.plans.files().into_iter().filter(is_copy).collect())
 }

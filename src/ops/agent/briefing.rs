@@ -9,11 +9,12 @@ use serde::{Deserialize, Serialize};
 use super::edit::Edit;
 use crate::gate::{self, GateContext};
 use crate::history::Task;
-use crate::ledger::{Entry, Filter, Outcome};
+use crate::ledger::{Act, Entry, Filter, Outcome, Rejection, Signed, Tool};
 use crate::ops::plans::proposal;
 use crate::ops::{Asked, Request};
 use crate::plan::Phase;
 use crate::policy::task_of_note;
+use crate::types::reach::Reach;
 use crate::types::{Digest, Error, Level, PlanId, Refusal, RelPath, Result, Role};
 use crate::workspace::{Conversation, Session, Workspace};
 
@@ -65,6 +66,8 @@ pub struct Briefing {
     pub refusals: Vec<Refusal>,
     /// There were older ones too.
     pub more_refusals: bool,
+    /// What an approver has said no to, oldest first.
+    pub rejections: Vec<Rejection>,
 }
 
 /// What the session works under.
@@ -84,6 +87,7 @@ pub struct UsablePlan {
     pub id: PlanId,
     pub purpose: String,
     pub scope: Vec<String>,
+    pub reach: Reach,
     pub checks: Vec<String>,
     pub expires: Option<Timestamp>,
     pub level: Level,
@@ -185,7 +189,7 @@ fn conversation(
 }
 
 impl Briefing {
-    /// Adds the session's refusals that this listener has not heard, and marks them as heard.
+    /// Adds the session's refusals and rejections that this listener has not heard, and marks them as heard.
     fn add_refusals(
         &mut self,
         workspace: &Workspace,
@@ -195,14 +199,24 @@ impl Briefing {
         if head == conversation.seq {
             return Ok(());
         }
-        let entries = workspace.query.entries(&Filter {
-            session: Some(workspace.id().clone()),
-            result: Some(Outcome::Refused),
+        let unheard = Filter {
             after_seq: Some(conversation.seq),
             before_seq: Some(head + 1),
             last: Some(RECENT_ENTRIES),
             ..Filter::default()
-        })?;
+        };
+        let session = Some(workspace.id().clone());
+        let answers = Filter { tool: Some(Tool::Reject), ..unheard.clone() };
+        for entry in workspace.query.entries(&answers)? {
+            if let Some(Ok(statement)) = Signed::of(&entry).map(|signed| signed.read())
+                && let Act::Reject { rejection, .. } = statement.act
+                && rejection.session == session
+            {
+                self.rejections.push(rejection);
+            }
+        }
+        let refused = Filter { session, result: Some(Outcome::Refused), ..unheard };
+        let entries = workspace.query.entries(&refused)?;
         conversation.seq = head;
         self.more_refusals = entries.len() == RECENT_ENTRIES;
         for refusal in entries.iter().filter_map(|entry| workspace.query.refusal(entry)) {
@@ -235,6 +249,7 @@ fn terms(session: &Session, context: &GateContext) -> Result<Terms> {
             id: plan.id,
             purpose: plan.purpose.clone(),
             scope: plan.scope.clone(),
+            reach: plan.reach.clone(),
             checks: plan.checks.clone(),
             expires: plan.expires,
             applies: applies(plan.id),

@@ -8,6 +8,7 @@ use serde::Serialize;
 
 use crate::history::{self, Progress};
 use crate::ledger::{Entry, GcFacts, Tool};
+use crate::ops::review;
 use crate::types::{AnyDigest, Code, PlanId, Refusal, Result, SessionId};
 use crate::workspace::{Caller, Workspace};
 
@@ -22,6 +23,7 @@ pub struct Collected {
 /// read after this.
 pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
     workspace.signing.seal()?;
+    let waiting = review::pending(workspace)?;
     let mut locked = workspace.ledger.lock()?;
     let context = locked.context();
     let end = locked.end();
@@ -54,6 +56,9 @@ pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
 
     let mut old = HashSet::new();
     let mut live = HashSet::from_iter(workspace.query.current_content(end)?);
+    for item in waiting.iter().flat_map(review::Item::each) {
+        live.extend(item.entry.before.iter().chain(&item.entry.after));
+    }
     for (task, (_, versions)) in &tasks {
         let group = if task.as_ref().is_some_and(is_over) { &mut old } else { &mut live };
         group.extend(versions);

@@ -64,7 +64,7 @@ pub fn recover(invocation: &Invocation, progress: Progress) -> Result<Vec<Repair
 /// Restores the store's plans from their copies in the tree, which their ids vouch for.
 fn restore_documents(workspace: &Workspace) -> Result<Vec<String>> {
     let mut restored = Vec::new();
-    for (path, id) in workspace.plans.files()? {
+    for (path, id) in workspace.plans.files() {
         if path == crate::state::plan_path(id)
             && workspace.store().document(&id.0).is_err()
             && let Some(bytes) = workspace.tree.read(&path, crate::plan::MAX_BYTES as u64)?

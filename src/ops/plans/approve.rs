@@ -5,11 +5,12 @@ use std::path::Path;
 use jiff::Timestamp;
 use serde::Serialize;
 
+use super::extension::{self, Extension};
 use crate::gate::{self, GateContext};
 use crate::inspect;
-use crate::ledger::{Act, Filter, Outcome};
+use crate::ledger::{Act, Entry, Filter, Outcome};
 use crate::ops::{Invocation, read_input};
-use crate::plan::{self, Completed, Kind, Plan};
+use crate::plan::{self, Completed, Kind, Plan, Wanted};
 use crate::policy::Zone;
 use crate::sign::{PublicKey, Signer};
 use crate::state::{Standing, State};
@@ -17,12 +18,14 @@ use crate::types::{
     Code, Digest, Domains, Error, InputError, PlanId, Protection, Refusal, RelPath, Result, Scope,
     SessionId,
 };
-use crate::workspace::{Peer, Workspace};
+use crate::workspace::{Peer, ProposalFile, Workspace};
 
 /// A plan that is complete and checked, and ready to be signed.
 pub struct Prepared {
     pub bytes: Vec<u8>,
     pub plan: Plan,
+    /// What it adds, if it is nothing but an extension of the plan that it supersedes.
+    pub adds: Option<Wanted>,
     /// For the approver: what was filled in, and what deserves a second look.
     pub notes: Vec<String>,
     /// The hash of the proposal, before it was completed.
@@ -75,12 +78,12 @@ pub fn lint(name: &str, bytes: &[u8], domains: &Domains) -> Result<Completed> {
     if faults.is_empty() { Ok(completed) } else { Err(lint_refusal(name, &faults).into()) }
 }
 
-/// The approved plan that has this hash, or that was completed from a proposal with it.
-pub fn approved_as(state: &State, digest: Digest) -> Option<PlanId> {
-    let from_it = |standing: &&Standing| {
-        standing.id().0 == digest || standing.approval.proposal == Some(digest)
-    };
-    state.plans.values().find(from_it).map(Standing::id)
+/// The plan that gives all that a proposal asks for: its own, or a later extension of the same one.
+pub fn granted_by(workspace: &Workspace, bytes: &[u8]) -> Result<Option<PlanId>> {
+    if let Some(id) = workspace.context()?.state.approved_as(Digest::of(bytes)) {
+        return Ok(Some(id));
+    }
+    Ok(Extension::read(workspace, bytes)?.filter(|it| it.adds.is_empty()).map(|it| it.current.id()))
 }
 
 /// Whether an approval with this key would add anything to those that the plan has.
@@ -113,12 +116,21 @@ fn check_against(context: &GateContext, name: &str, plan: &Plan) -> Result<()> {
 }
 
 /// Completes and checks a proposal. Errors call it `name`. It must be of this `kind`, or of the
-/// same kind as the plan that it supersedes.
+/// same kind as the plan that it supersedes. An extension of a plan that has been extended since
+/// becomes one of the newer plan.
 pub fn prepare(workspace: &Workspace, name: &str, bytes: &[u8], kind: Kind) -> Result<Prepared> {
     let context = workspace.context()?;
     gate::open_for_writes(&context)?;
-    let Completed { bytes: complete, plan, mut notes, .. } =
-        lint(name, bytes, &context.state.policy.domains)?;
+    let domains = &context.state.policy.domains;
+    let mut completed = lint(name, bytes, domains)?;
+    let extension = Extension::read(workspace, bytes)?;
+    if let Some(Extension { current, adds }) = &extension
+        && completed.plan.supersedes != Some(current.id())
+    {
+        completed =
+            lint(name, &extension::text(workspace, current, adds, Timestamp::now())?, domains)?;
+    }
+    let Completed { bytes: complete, plan, mut notes, .. } = completed;
     check_against(&context, name, &plan)?;
     let earlier = plan.supersedes.and_then(|earlier| context.state.plans.get(&earlier));
     if plan.kind != kind && earlier.is_none_or(|earlier| earlier.plan().kind != plan.kind) {
@@ -138,7 +150,12 @@ pub fn prepare(workspace: &Workspace, name: &str, bytes: &[u8], kind: Kind) -> R
         notes.push(format!("Its level is {level}, which the policy demands for this scope."));
     }
     let proposal = Digest::of(bytes);
-    Ok(Prepared { bytes: complete, plan, notes, proposal, proposer: None })
+    if let Some(rejection) = context.state.rejections.get(&proposal) {
+        let reason = rejection.reason.as_ref().map_or(".".into(), |reason| format!(": {reason}"));
+        notes.push(format!("It was rejected before{reason}"));
+    }
+    let adds = extension.map(|extension| extension.adds);
+    Ok(Prepared { bytes: complete, plan, adds, notes, proposal, proposer: None })
 }
 
 /// What there is to approve in a file.
@@ -154,9 +171,7 @@ pub fn from_file(invocation: &Invocation, file: &Path, name: &Path) -> Result<Ap
     let workspace = invocation.workspace()?;
     let mut bytes = read_input(name, plan::MAX_BYTES)?;
     let state = &workspace.context()?.state;
-    if let Some(standing) =
-        approved_as(state, Digest::of(&bytes)).and_then(|id| state.plans.get(&id))
-    {
+    if let Some(standing) = granted_by(workspace, &bytes)?.and_then(|id| state.plans.get(&id)) {
         if !invocation.signer().is_ok_and(|it| wants_approval(state, standing, it.public())) {
             return Ok(Approvable::Done(Box::new(standing.clone())));
         }
@@ -164,35 +179,39 @@ pub fn from_file(invocation: &Invocation, file: &Path, name: &Path) -> Result<Ap
         bytes = workspace.store().document(&standing.id().0)?;
     }
     let mut prepared = prepare(workspace, &name.display().to_string(), &bytes, Kind::Ordinary)?;
-    if let Ok(path) = invocation.locate(file) {
-        prepared = prepared.written_at(workspace, path)?;
+    if let Some(file) = proposal_named(invocation, file)? {
+        prepared = prepared.written_as(workspace, &file)?;
     }
     Ok(Approvable::Ready(Box::new(prepared)))
 }
 
-/// The session that wrote the proposal at `path`.
-pub fn proposer(workspace: &Workspace, path: RelPath) -> Result<Option<SessionId>> {
-    let filter = Filter {
-        path: Some(path),
-        result: Some(Outcome::Ok),
-        last: Some(1000),
-        ..Filter::default()
+/// The proposal that a path from the invocation's directory leads to, in any worktree.
+pub fn proposal_named(invocation: &Invocation, file: &Path) -> Result<Option<ProposalFile>> {
+    let workspace = invocation.workspace()?;
+    let real = match invocation.locate(file) {
+        Ok(path) => Some(workspace.site.root.join(path.as_path())),
+        Err(_) => invocation.dir.join(file).canonicalize().ok(),
     };
-    let entries = workspace.query.entries(&filter)?;
-    // The session that created the file counts, since anyone may have edited it later.
-    let wrote = entries.into_iter().rfind(|entry| {
+    Ok(workspace.plans.proposals()?.into_iter().find(|it| Some(&it.location) == real.as_ref()))
+}
+
+/// The session that created a proposal's file. Anyone may have edited it later.
+pub fn proposer(workspace: &Workspace, file: &ProposalFile) -> Result<Option<SessionId>> {
+    let path = Some(file.path.clone());
+    let filter = Filter { path, result: Some(Outcome::Ok), last: Some(1000), ..Filter::default() };
+    let creates_it = |entry: &Entry| {
         entry.landed()
             && entry.after.is_some()
             && entry.before.is_none()
-            && entry.path == filter.path
-    });
-    Ok(wrote.map(|entry| entry.session))
+            && (&entry.path, &entry.worktree) == (&filter.path, &file.worktree)
+    };
+    Ok(workspace.query.entries(&filter)?.into_iter().rfind(creates_it).map(|entry| entry.session))
 }
 
 impl Prepared {
-    /// Finds out which session wrote the proposal at `path`, so that a run can use its own.
-    pub fn written_at(mut self, workspace: &Workspace, path: RelPath) -> Result<Self> {
-        self.proposer = proposer(workspace, path)?;
+    /// Finds out which session wrote the proposal's file, so that a run can use its own.
+    pub fn written_as(mut self, workspace: &Workspace, file: &ProposalFile) -> Result<Self> {
+        self.proposer = proposer(workspace, file)?;
         let is_its_run = |peer: &Peer| {
             let is_run =
                 peer.about.mounted.as_ref().is_some_and(|it| it.protection == Protection::Sandbox);
@@ -207,11 +226,17 @@ impl Prepared {
         Ok(self)
     }
 
-    /// Walks the tree for the files that the plan's scope covers.
+    /// What an approver is asked for: all that the plan allows, or what an extension adds.
+    pub fn asks_for(&self) -> Wanted {
+        self.adds.clone().unwrap_or_else(|| self.plan.allows())
+    }
+
+    /// Walks the tree for the files that the scope which is asked for covers.
     pub fn coverage(&self, workspace: &Workspace) -> Result<Coverage> {
         const MOST: usize = 10_000;
         let policy = workspace.context()?.state.policy.clone();
-        let scope = Scope::compile(&self.plan.scope, &policy.domains)?;
+        let entries = self.asks_for().scope;
+        let scope = Scope::compile(&entries, &policy.domains)?;
         let mut coverage = Coverage::default();
         let mut dirs = vec![RelPath::ROOT];
         while let Some(dir) = dirs.pop() {
@@ -247,7 +272,7 @@ impl Prepared {
                 [true, false].iter().any(|dir| policy.zone(&path, *dir) == Zone::Protected)
             })
         };
-        coverage.protected = self.plan.scope.iter().filter(is_protected).cloned().collect();
+        coverage.protected = entries.iter().filter(is_protected).cloned().collect();
         Ok(coverage)
     }
 

@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::approve::{self, Prepared};
+use super::extension;
 use crate::history::PlanStatus;
 use crate::ledger::Act;
 use crate::ops::{Asked, Request};
@@ -61,7 +62,7 @@ impl Request for Lint {
     fn answer(self, asked: &Asked) -> Result<Self::Answer> {
         let context = asked.workspace.context()?;
         if context.state.trust.is_none()
-            || approve::approved_as(&context.state, Digest::of(&self.bytes)).is_some()
+            || context.state.approved_as(Digest::of(&self.bytes)).is_some()
         {
             return Ok(approve::lint(&self.name, &self.bytes, &context.state.policy.domains)?.notes);
         }
@@ -139,13 +140,7 @@ pub(crate) fn current(workspace: &Workspace, id: &str) -> Result<Standing> {
 fn wider_text(workspace: &Workspace, id: &str, more: &Wanted) -> Result<Vec<u8>> {
     let standing = current(workspace, id)?;
     standing.require_active(Timestamp::now())?;
-    Ok(plan::extend(
-        standing.plan(),
-        &workspace.store().document(&standing.id().0)?,
-        more,
-        standing.phase(),
-        Timestamp::now(),
-    )?)
+    extension::text(workspace, &standing, more, Timestamp::now())
 }
 
 /// Prepares a plan that supersedes the one named, and allows `more` too.

@@ -2,6 +2,7 @@
 
 pub mod approve;
 pub(crate) mod cite;
+mod extension;
 mod manage;
 mod options;
 pub(crate) mod proposal;

@@ -23,6 +23,9 @@ impl MountedSession {
         let most = rustix::process::getrlimit(Resource::Nofile).maximum;
         rustix::process::setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
 
+        if let Err(cause) = crate::git::exclude(&workspace.site.via) {
+            log::debug!("cannot keep kaizafs's own files out of git: {cause}");
+        }
         let session = Session::start(workspace, mounted)?;
         match Mount::start(session.clone(), Box::new(Views::new(session.clone())), allow_other) {
             Ok(mount) => Ok(Self { session, mount }),

@@ -7,6 +7,7 @@ use serde::Serialize;
 use crate::ledger::{Entry, Filter, Outcome, Tool, Version, net_steps};
 use crate::ops::plans::proposal;
 use crate::ops::review;
+use crate::types::reach::Reach;
 use crate::types::{Code, RelPath, Result, Scope, SessionId};
 use crate::workspace::Workspace;
 use crate::{gate, history};
@@ -26,8 +27,10 @@ pub struct Summary {
     /// Swap and backup files that only mounts show.
     #[serde(rename = "held")]
     pub swap_files: Vec<RelPath>,
-    /// The scope entries that refused changes lacked.
-    pub lacking: BTreeSet<String>,
+    /// The scope entries that refused changes lacked, and that nobody has answered for.
+    pub lacking: Vec<String>,
+    /// The hosts, secrets and branches likewise.
+    pub lacking_reach: Reach,
     /// How many of its refused changes wait in `review`.
     pub to_review: usize,
     /// Its proposals that wait for an approver.
@@ -66,6 +69,9 @@ impl Summary {
         if !summary.refusals.is_empty() {
             let is_ours = |item: &&review::Item| item.entry.session == summary.session;
             summary.to_review = review::pending(workspace)?.iter().filter(is_ours).count();
+            let lacking = review::lacking(workspace, &summary.session)?;
+            summary.lacking = lacking.scope;
+            summary.lacking_reach = lacking.reach;
         }
         summary.scope = observed.then(|| sufficient_scope(&entries));
         Ok(summary)
@@ -75,12 +81,6 @@ impl Summary {
     fn add(&mut self, entry: &Entry) {
         if let Some(code) = entry.code.filter(|_| entry.result == Outcome::Refused) {
             *self.refusals.entry(code.to_string()).or_default() += entry.count.unwrap_or(1);
-        }
-        if matches!(
-            entry.code,
-            Some(Code::OutOfScope | Code::ProtectedPath | Code::PlanCitationMissing)
-        ) {
-            self.lacking.extend(entry.path.iter().map(Scope::entry_for));
         }
         for warning in entry
             .warnings

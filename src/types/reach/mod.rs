@@ -71,6 +71,15 @@ impl Reach {
         add(&mut self.push, &more.push);
     }
 
+    /// Its entries that `other` does not have.
+    pub fn without(&self, other: &Self) -> Self {
+        let mut rest = self.clone();
+        rest.network.retain(|entry| !other.network.contains(entry));
+        rest.secrets.retain(|entry| !other.secrets.contains(entry));
+        rest.push.retain(|entry| !other.push.contains(entry));
+        rest
+    }
+
     /// The narrowest reach that allows a target.
     pub fn of(target: &Target) -> Result<Self, InputError> {
         let nothing = Self::default();

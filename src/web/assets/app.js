@@ -133,7 +133,9 @@ async function act(button) {
   const buttons = /** @type {HTMLButtonElement[]} */ (all("button", main));
   buttons.forEach((it) => (it.disabled = true));
   button.ariaBusy = "true";
-  const html = await ask("POST", `/act/${button.dataset.act}`);
+  const [reason] = /** @type {HTMLInputElement[]} */ (all("input[name=reason]", main));
+  const query = reason?.value ? `?reason=${encodeURIComponent(reason.value)}` : "";
+  const html = await ask("POST", `/act/${button.dataset.act}${query}`);
   buttons.forEach((it) => (it.disabled = false));
   button.ariaBusy = null;
   if (html === null) return;
@@ -162,12 +164,12 @@ addEventListener("keydown", (event) => {
   const { key, target } = event;
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (target instanceof HTMLInputElement) {
-    if (key === "Enter") location.hash = target.dataset.link + encodeURIComponent(target.value.trim());
+    if (key === "Enter" && target.dataset.link) location.hash = target.dataset.link + encodeURIComponent(target.value.trim());
     if (key === "Escape") main.focus();
     return;
   }
   if (key === "j" || key === "k") return step(key === "j" ? 1 : -1);
-  if (key === "/" && all("input").length > 0) {
+  if (key === "/" && all("#filter").length > 0) {
     event.preventDefault();
     return byId("filter").focus();
   }

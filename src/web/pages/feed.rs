@@ -167,7 +167,7 @@ pub fn entry(dashboard: &Dashboard, seq: u64, query: &Query) -> Result<Markup> {
         }
         diff(&format!("/feed/{seq}"), query, |out| out.write_all(&changes))
     };
-    let waits = dashboard.pending().is_ok_and(|items| items.iter().any(|item| item.seq == seq));
+    let waits = dashboard.pending().is_ok_and(|items| items.iter().any(|item| item.seq() == seq));
     let recorded = serde_json::to_vec_pretty(entry).map_err(std::io::Error::from)?;
     let title = entry.path.as_ref().map_or(format!("Entry {seq}"), ToString::to_string);
     Ok(fixed(

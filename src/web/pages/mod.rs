@@ -25,7 +25,7 @@ pub fn view(dashboard: &Dashboard, page: &[&str], query: &Query) -> Result<Marku
         [] | [""] => overview::page(dashboard),
         ["waiting"] => waiting::list(dashboard, query),
         ["waiting", "proposal"] => approval::proposal(dashboard, query),
-        ["waiting", "extend", id] => approval::extension(dashboard, plan(id)?.id()),
+        ["waiting", "extend", id] => approval::extension(dashboard, id, query),
         ["waiting", seq] => waiting::change(dashboard, parse(seq, "entry")?, query),
         ["feed"] => feed::list(dashboard, query),
         ["feed", seq] => feed::entry(dashboard, parse(seq, "entry")?, query),
@@ -44,7 +44,7 @@ pub fn view(dashboard: &Dashboard, page: &[&str], query: &Query) -> Result<Marku
 pub fn nav(dashboard: &Dashboard) -> Result<Markup> {
     let workspace = &dashboard.workspace;
     let end = workspace.ledger.end()?;
-    let proposals = proposal::unapproved(workspace)?;
+    let proposals: Vec<_> = proposal::unanswered(workspace)?.iter().map(|it| it.hash).collect();
     let waiting = proposals.len() + dashboard.pending().map_or(0, |items| items.len());
     let status = dashboard.verifier.status();
     let verified = status.last.as_ref().map(|pass| pass.time);

@@ -19,7 +19,7 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
     let workspace = &dashboard.workspace;
     let context = workspace.context()?;
     let counts = history::counts(workspace)?;
-    let proposals = proposal::unapproved(workspace)?;
+    let proposals = proposal::unanswered(workspace)?;
     let pending = dashboard.pending()?;
     let waiting = waiting::all(&proposals, &pending);
     let sessions = status::running(workspace)?;

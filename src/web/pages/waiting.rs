@@ -3,24 +3,24 @@
 use maud::{Markup, html};
 
 use super::feed;
-use crate::ops::plans::proposal;
-use crate::ops::review::Item;
-use crate::types::{InputError, RelPath, Result};
+use crate::ops::plans::proposal::{self, Proposal};
+use crate::ops::review::{Change, Item};
+use crate::types::{InputError, Result, WorktreeName};
 use crate::web::Dashboard;
 use crate::web::diff::diff;
 use crate::web::parts::{self, fixed, live, paged, signing};
 use crate::web::query::{Query, escape};
 use crate::web::text::text;
-use crate::workspace::Workspace;
+use crate::workspace::{ProposalFile, Workspace};
 
 pub enum Waiting<'a> {
-    Proposal(&'a RelPath),
-    Change(&'a Item),
+    Proposal(&'a ProposalFile),
+    Refusal(&'a Item),
 }
 
 /// Lists what waits. Proposals come first, since an agent may be idle until one is approved.
-pub fn all<'a>(proposals: &'a [RelPath], changes: &'a [Item]) -> Vec<Waiting<'a>> {
-    proposals.iter().map(Waiting::Proposal).chain(changes.iter().map(Waiting::Change)).collect()
+pub fn all<'a>(proposals: &'a [ProposalFile], items: &'a [Item]) -> Vec<Waiting<'a>> {
+    proposals.iter().map(Waiting::Proposal).chain(items.iter().map(Waiting::Refusal)).collect()
 }
 
 pub fn table(workspace: &Workspace, waiting: &[Waiting]) -> Markup {
@@ -28,11 +28,12 @@ pub fn table(workspace: &Workspace, waiting: &[Waiting]) -> Markup {
         table {
             @for one in waiting {
                 @match one {
-                    Waiting::Proposal(path) => (proposal_row(workspace, path)),
-                    Waiting::Change(item) => tr {
-                        td { span.tag.warn { "change" } }
+                    Waiting::Proposal(file) => (proposal_row(&Proposal::of(workspace, (*file).clone()))),
+                    Waiting::Refusal(item) => tr {
+                        td { span.tag.warn { (item.action()) } }
                         td.wide {
-                            a.row href={ "#/waiting/" (item.seq) } { (parts::path(&item.path)) }
+                            a.row href={ "#/waiting/" (item.seq()) } { code { (text(item.title())) } }
+                            (worktree(item.entry.worktree.as_ref()))
                         }
                         td.end { (feed::objection(&item.entry)) }
                     },
@@ -43,23 +44,40 @@ pub fn table(workspace: &Workspace, waiting: &[Waiting]) -> Markup {
     }
 }
 
-fn proposal_row(workspace: &Workspace, path: &RelPath) -> Markup {
-    let prepared = proposal::at(workspace, path).ok().flatten().and_then(|it| it.prepared.ok());
+pub fn worktree(name: Option<&WorktreeName>) -> Markup {
+    html! { @if let Some(name) = name { span.quiet { " in worktree " code { (text(name)) } } } }
+}
+
+/// The field for a reason, and the button that rejects with it.
+pub fn reject_button(action: &str) -> Markup {
+    html! {
+        button data-act=(action) { "Reject" }
+        input name="reason" type="text" maxlength="2000" aria-label="Why you reject it"
+            placeholder="Why not? The agent is told.";
+    }
+}
+
+fn proposal_row(Proposal { file, prepared }: &Proposal) -> Markup {
+    let place = file.worktree.as_ref().map(|name| format!("&worktree={}", escape(name)));
     html! {
         tr {
             td { span.tag.accent { "proposal" } }
             td.wide {
-                a.row href={ "#/waiting/proposal?path=" (escape(path)) } {
-                    @match &prepared {
-                        Some(prepared) => (text(&prepared.plan.purpose)),
-                        None => (parts::path(path)),
+                a.row href={ "#/waiting/proposal?path=" (escape(&file.path)) (place.unwrap_or_default()) } {
+                    @match prepared {
+                        Ok(prepared) => (text(&prepared.plan.purpose)),
+                        Err(_) => (parts::path(&file.path)),
                     }
                 }
+                (worktree(file.worktree.as_ref()))
             }
             td.end.quiet {
-                @match &prepared {
-                    Some(prepared) => span.brief { (parts::scope(&prepared.plan.scope)) },
-                    None => "cannot be approved as it is",
+                @match prepared {
+                    Ok(prepared) => span.brief {
+                        @if prepared.adds.is_some() { "adds " }
+                        @for (_, entries) in prepared.asks_for().lists() { (parts::scope(&entries)) }
+                    },
+                    Err(_) => "cannot be approved as it is",
                 }
             }
         }
@@ -67,7 +85,7 @@ fn proposal_row(workspace: &Workspace, path: &RelPath) -> Markup {
 }
 
 pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
-    let proposals = proposal::unapproved(&dashboard.workspace)?;
+    let proposals = proposal::unanswered(&dashboard.workspace)?;
     let pending = dashboard.pending()?;
     let waiting = all(&proposals, &pending);
     let (shown, links) = paged(&waiting, "/waiting", query)?;
@@ -80,41 +98,34 @@ pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
 pub fn change(dashboard: &Dashboard, seq: u64, query: &Query) -> Result<Markup> {
     let workspace = &dashboard.workspace;
     let pending = dashboard.pending()?;
-    let item = pending.iter().find(|item| item.seq == seq).ok_or_else(|| {
+    let item = pending.iter().find(|item| item.seq() == seq).ok_or_else(|| {
         InputError::new(format!("entry {seq} does not wait for review"))
             .hint("It has been answered, or a later change has overtaken it.")
     })?;
-    let findings = if item.acceptable { item.findings(workspace)? } else { Vec::new() };
-    let changes = item.diff(workspace)?;
-    let changes = diff(&format!("/waiting/{seq}"), query, |out| out.write_all(&changes))?;
+    let change = Change::of(workspace, item)?;
+    let cautions = change.cautions(workspace)?;
+    let changes = change.diff(workspace)?;
+    let shown = diff(&format!("/waiting/{seq}"), query, |out| out.write_all(&changes))?;
+    let can_be_accepted = change.can_be_accepted();
     let buttons = html! {
-        @if item.acceptable {
-            button.primary data-act={ "accept/" (seq) } { "Accept" }
-        } @else if let Some(plan) = item.entry.plan_hash {
-            a.button.primary href={ "#/waiting/extend/" (plan) } { "Extend the plan…" }
+        @if can_be_accepted {
+            button.primary data-act={ "accept/" (seq) "/" (change.basis()) } { "Accept" }
         }
-        button data-act={ "reject/" (seq) } { "Reject" }
+        @if item.needs_wider_plan {
+            a.button.primary[!can_be_accepted]
+                href={ "#/waiting/extend/" (item.extension_id()) "?items=" (seq) } {
+                "Extend the plan…"
+            }
+        }
+        (reject_button(&format!("reject/{seq}")))
     };
     Ok(fixed(
-        &item.path,
+        item.title(),
         html! {
             (feed::facts(&item.entry, Some(&item.refusal)))
-            @if item.entry.steps().next().is_some() { (changes) }
-            @if item.entry.partial && item.acceptable {
-                p.note {
-                    "The writer was stopped part of the way, so this content will not land. "
-                    "Once accepted, the change passes when its writer tries again."
-                }
-            }
-            @if !findings.is_empty() {
-                div.note.warn {
-                    @for finding in &findings {
-                        p {
-                            "Accepting it waives " code { (text(&finding.rule)) }
-                            " at line " (finding.line) "."
-                        }
-                    }
-                }
+            @if !changes.is_empty() { (shown) }
+            @if !cautions.is_empty() {
+                div.note.warn { @for caution in &cautions { p { (text(caution)) } } }
             }
             (signing(dashboard, buttons))
         },

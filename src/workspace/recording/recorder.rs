@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::ledger_lock::Ledger;
 use crate::gate::is_proposal;
-use crate::ledger::{Entry, Facts, Outcome, Tool};
+use crate::ledger::{Entry, Facts, Outcome, ReachFacts, Tool};
 use crate::types::{Code, Digest, PlanId, Refusal, RelPath, Result};
 use crate::workspace::process::Caller;
 use crate::workspace::storage::Storage;
@@ -99,12 +99,19 @@ impl Recorder {
         self.ledger.lock()?.append(&mut [entry])
     }
 
-    /// Runs the policy's `notify` command for a proposal, or a change that needs review.
+    /// Runs the policy's `notify` command for a proposal, or for what else needs review.
     pub(in crate::workspace) fn notify_if_waiting(&self, entry: &Entry) {
-        let Some(path) = &entry.path else { return };
-        let message = match entry.code {
-            Some(Code::ReviewRequired) => format!("A change to {path} waits for review"),
-            None if entry.after.is_some() && is_proposal(path) => {
+        let message = match (&entry.path, entry.code) {
+            (None, Some(_)) => match entry.facts() {
+                ReachFacts { target: Some(target), waits: true, .. } => {
+                    format!("The {} {target} waits for review", target.kind())
+                }
+                _ => return,
+            },
+            (Some(path), Some(Code::ReviewRequired)) => {
+                format!("A change to {path} waits for review")
+            }
+            (Some(path), None) if entry.after.is_some() && is_proposal(path) => {
                 format!("{path} waits for approval")
             }
             _ => return,

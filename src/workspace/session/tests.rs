@@ -205,7 +205,7 @@ fn a_session_builds_on_its_change_that_waits_for_review() {
 
     let waiting = crate::ops::review::pending(&scratch.workspace).unwrap();
     assert_eq!(waiting.len(), 1);
-    waiting[0].accept(&scratch.workspace, &scratch.approver).unwrap();
+    crate::ops::review::accept(&scratch.workspace, &scratch.approver, &waiting[0], None).unwrap();
     assert_eq!(scratch.real("src/a.rs"), text("old\none\ntwo\n"));
 }
 

@@ -23,6 +23,7 @@ pub(super) use snapshot::open_real;
 use self::journal::{Journal, Slot};
 use self::staging::{Hidden, Place, Staging};
 use super::peers::Presence;
+use crate::gate;
 use crate::git::Ignored;
 use crate::ledger::{Store, Version, Versions};
 use crate::sign;
@@ -99,7 +100,7 @@ impl Storage {
     pub fn is_private(&self, path: &RelPath) -> bool {
         let name = path.name();
         let is_env = name == b".env" || name.starts_with(b".env.") && name.ends_with(b".local");
-        is_env || path.is_in_git_dir() || self.ignored.contains(path)
+        is_env || path.is_in_git_dir() || !gate::is_proposal(path) && self.ignored.contains(path)
     }
 
     /// The version that a path of the real tree has now.

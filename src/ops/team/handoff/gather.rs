@@ -117,11 +117,10 @@ fn elsewhere(workspace: &Workspace, standing: &Standing) -> Result<BTreeMap<RelP
         );
     }
     let waits = |item: &review::Item| {
-        item.acceptable && item.entry.plan_hash.is_some_and(|id| plans.contains(&id))
+        item.is_acceptable() && item.entry.plan_hash.is_some_and(|id| plans.contains(&id))
     };
     let waiting = review::pending(workspace)?.into_iter().filter(waits);
-    withheld.extend(
-        waiting.map(|item| (item.path, "a change to it was refused, and waits for review".into())),
-    );
+    let why = "a change to it was refused, and waits for review";
+    withheld.extend(waiting.filter_map(|item| Some((item.subject.path()?.clone(), why.into()))));
     Ok(withheld)
 }

@@ -26,6 +26,11 @@ use crate::workspace::{Caller, Workspace};
 /// The largest governed file. Each save hashes and copies it, holes and all.
 const LARGEST_FILE: u64 = 16 << 30;
 
+/// A write of whole blocks is a full buffer, and seldom a file's last. Its refusal waits for a shorter
+/// write or for `close`, so that review gets the whole file, unless that grows larger than this.
+const LARGEST_KEPT_WHOLE: u64 = 8 << 20;
+const BLOCK_BYTES: usize = 4096;
+
 /// Why a verdict is asked for.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Closing {
@@ -159,7 +164,9 @@ impl Writes {
                     false,
                 );
             }
-            let draft = file.save.changed().filter(|_| is_named);
+            let has_more_coming =
+                data.len().is_multiple_of(BLOCK_BYTES) && end < LARGEST_KEPT_WHOLE;
+            let draft = file.save.changed().filter(|_| is_named && !has_more_coming);
             draft.map_or(Ok(()), |draft| self.judge.so_far(&path, draft, start, data))
         })?;
         Ok(data.len())

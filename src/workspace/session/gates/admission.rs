@@ -74,6 +74,14 @@ impl Admitter {
                 context = locked.context();
                 ask(&context)
             }
+            Err(mut refusal) if refusal.code == Code::PlanCitationMissing => {
+                if let Some(proposal) = self.workspace.plans.proposal_for(&context.state, inner) {
+                    refusal.hint = format!(
+                        "The proposal {proposal} covers it, and waits for approval in `kaizafs review`."
+                    );
+                }
+                Err(refusal)
+            }
             answer => answer,
         }?;
         // A task that drift has locked can still say so in its notes.
