@@ -66,6 +66,12 @@ fn whole_task(project: &Project, client: &mut Client, names_plan: bool) {
     let wait = json!({"path": path, "timeout_seconds": 0});
     assert_eq!(client.ok("wait_for_approval", wait)["status"], "waiting");
 
+    let unwanted = json!({"purpose": "Fetch", "network": ["example.com"]});
+    let unwanted = client.ok("propose_plan", unwanted)["path"].as_str().unwrap().to_owned();
+    project.sh(&format!("kaizafs review --reject {unwanted} -m 'Use the copy.'")).ok();
+    let answer = client.ok("wait_for_approval", json!({"path": unwanted}));
+    assert_eq!([&answer["status"], &answer["reason"]], ["rejected", "Use the copy."]);
+
     let (approved, id) = std::thread::scope(|scope| {
         let waiting = scope.spawn(|| client.ok("wait_for_approval", json!({"path": path})));
         let id = project.sh(&format!("kaizafs plan approve --yes {path}")).ok();

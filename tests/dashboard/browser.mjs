@@ -115,7 +115,14 @@ for (const key of ["j", "j", "Enter"]) await page.keyboard.press(key);
 await sees("Approved as plan", "#notice");
 const id = createHash("sha256").update(shown).digest("hex");
 assert.equal(real(`docs/plans/${id}.md`), shown);
+
+// A proposal that is withdrawn while it is read is not signed.
+await go("2", "Waiting for you");
+await page.locator("a.row").click();
+await sees("Proposed in");
 sh("rm docs/planning/mend.md");
+await button("Approve").click();
+await sees("has been withdrawn", "#notice");
 
 // Waiting changes are accepted and rejected, and a scope is widened.
 inside("sed -i '1i // TODO: agreed' src/lib.rs");
@@ -135,12 +142,15 @@ assert.match(real("src/lib.rs"), /^\/\/ TODO: agreed\n/);
 await arrives("Waiting for you");
 await follow("locked/a.txt");
 await sees("-locked", ".removed");
+await page.getByLabel("Why you reject it").fill("Not <b>now</b> & never");
 await button("Reject").click();
 await sees("Rejected", "#notice");
+assert.match(sh("kaizafs log --json"), /Not <b>now<\/b> & never/);
 assert.equal(real("locked/a.txt"), "locked\n");
 await arrives("Waiting for you");
 await follow("Cargo.toml");
 await follow("Extend the plan");
+await sees("What it adds");
 await button("Approve").click();
 await sees("in place of");
 inside("echo '# more' >> Cargo.toml");
