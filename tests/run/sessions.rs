@@ -203,7 +203,8 @@ fn the_summary_offers_only_the_steps_that_apply() {
     };
     project.sh("touch -d 2020-01-01 src/lib.rs").ok();
     assert_eq!(summary("git status"), [false, false, false]);
-    assert_eq!(summary("rm locked/a.txt"), [false, false, false]);
+    assert_eq!(summary("touch locked/a.txt"), [false, false, false]);
+    assert_eq!(summary("rm locked/a.txt"), [true, false, false]);
     assert_eq!(summary("kaizafs plan new --purpose More --scope locked/"), [false, true, true]);
     assert_eq!(summary("git commit -qm Empty --allow-empty"), [false, false, true]);
     let plan = project.approve("src/");
