@@ -8,6 +8,7 @@ mod policy;
 mod review;
 mod run;
 mod sarif;
+mod sessions;
 mod setup;
 mod status;
 mod task;
@@ -79,6 +80,7 @@ enum Command {
     RunCheck(task::RunCheck),
     Review(review::Review),
     Ui(review::ui::Ui),
+    Sessions(sessions::Sessions),
     Log(history::log::Log),
     Diff(history::diff::Diff),
     Undo(history::undo::Undo),
@@ -153,6 +155,7 @@ pub fn main() -> ExitCode {
         Command::RunCheck(command) => command.run(&context),
         Command::Review(command) => command.run(&context),
         Command::Ui(command) => command.run(&context),
+        Command::Sessions(command) => command.run(&context),
         Command::Log(command) => command.run(&context),
         Command::Diff(command) => command.run(&context),
         Command::Undo(command) => command.run(&context),

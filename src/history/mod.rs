@@ -1,5 +1,6 @@
 //! Reading the past: diffs, the auditor's view, verification, reports, and what an undo would do.
 
+mod activity;
 mod audit;
 mod chain;
 mod commits;
@@ -8,10 +9,14 @@ mod drift;
 mod lost_tests;
 mod net_changes;
 mod patch;
+mod reached;
 mod report;
+mod stat;
+mod subject;
 mod task;
 mod undo;
 
+pub(crate) use activity::Activity;
 pub(crate) use audit::export::export;
 pub(crate) use audit::plan_files::{Audience, PlanFile};
 pub(crate) use audit::status::{PlanStatus, link_names};
@@ -29,8 +34,11 @@ pub(crate) use counts::{ByPath, Counts, Period, counts, paths_under};
 pub(crate) use drift::unadopted;
 pub(crate) use net_changes::{landed_in_one_tree, with_undos};
 pub(crate) use patch::diff::{write_diff, write_patch};
+pub(crate) use reached::Reaches;
 pub(crate) use report::compose::{Report, report_plan, report_range};
 pub(crate) use report::markdown::write_markdown;
+pub(crate) use stat::{FileStat, LineCounts};
+pub(crate) use subject::subject;
 pub(crate) use task::{CheckpointStatus, PhaseState, Task};
 pub(crate) use undo::preview::{Preview, Target, preview};
 pub(crate) use undo::sessions::{changed_git, last_session};

@@ -6,3 +6,4 @@ pub mod follow;
 pub mod output;
 pub mod progress;
 pub mod prompt;
+pub mod stat;

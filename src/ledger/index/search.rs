@@ -18,6 +18,8 @@ pub struct Filter {
     pub plans: Vec<PlanId>,
     /// Only entries at this path or below it, at either end of a rename.
     pub path: Option<RelPath>,
+    /// Only entries with a path that matches this SQLite `GLOB` once a `/` is put before it.
+    pub path_glob: Option<String>,
     pub session: Option<SessionId>,
     /// Only entries of sessions whose ids start with this.
     pub session_prefix: Option<String>,
@@ -124,6 +126,10 @@ impl Index {
                 "(path = ? OR path > ? AND path < ? OR source = ? OR source > ? AND source < ?)";
             and(clause, [bounds.clone(), bounds].concat());
         }
+        if let Some(glob) = &filter.path_glob {
+            let clause = "('/' || path GLOB ? OR '/' || source GLOB ?)";
+            and(clause, vec![glob.clone().into(), glob.clone().into()]);
+        }
         if let Some(session) = &filter.session {
             and("session = ?", vec![session.to_string().into()]);
         }
@@ -168,8 +174,8 @@ impl Index {
             and("nested", vec![]);
         }
         // The `+` keeps SQLite from walking the whole table in order, past an index that narrows it.
+        // One session's entries are in order in their index.
         let narrow = filter.path.is_some()
-            || filter.session.is_some()
             || filter.session_prefix.is_some()
             || filter.since.or(filter.until).is_some();
         sql.push_str(if narrow && query_plan == QueryPlan::Indexed {
@@ -185,6 +191,17 @@ impl Index {
         let mut found = query().map_err(from_sql)?;
         found.reverse();
         Ok(found)
+    }
+
+    /// The first and the last of the sessions whose ids start with `prefix`.
+    pub fn sessions_starting(&self, prefix: &str) -> io::Result<Option<[SessionId; 2]>> {
+        // `~` sorts after every hex digit.
+        let sql = "SELECT (SELECT min(session) FROM entries WHERE session >= ?1 AND session < ?2),
+                          (SELECT max(session) FROM entries WHERE session >= ?1 AND session < ?2)";
+        let ids = self.0.query_row(sql, [prefix, &format!("{prefix}~")], |row| {
+            Ok(row.get::<_, Option<String>>(0)?.zip(row.get(1)?))
+        });
+        Ok(ids.map_err(from_sql)?.map(|(first, last)| [first, last].map(SessionId::new)))
     }
 
     /// Where the newest line of a rare tool is.

@@ -6,5 +6,6 @@ pub mod diff;
 pub mod gc;
 pub mod recover;
 pub mod report;
+pub mod sessions;
 pub mod undo;
 pub mod verify;

@@ -7,7 +7,7 @@ use rustix::fs::FileType;
 
 use super::ledger_lock::Ledger;
 use crate::ledger::{Entry, FetchedRemote, Filter, Line, Outcome, Tool, TransferFacts, Version};
-use crate::types::{AnyDigest, Error, IdPrefix, InputError, Refusal, RelPath, Result, SessionId};
+use crate::types::{AnyDigest, IdPrefix, InputError, Refusal, RelPath, Result, SessionId};
 use crate::workspace::storage::Storage;
 use std::sync::Arc;
 
@@ -43,19 +43,14 @@ impl Query {
     pub fn session(&self, text: &str) -> Result<SessionId> {
         let unknown = |cause: &str| {
             InputError::new(format!("`{text}` {cause}"))
-                .hint("An id is 6 to 12 hex digits; `kaizafs log` shows them.")
+                .hint("An id is 6 to 12 hex digits; `kaizafs sessions` and `log` show them.")
         };
         let prefix = IdPrefix::parse(text).ok_or_else(|| unknown("is not a session"))?;
-        let of_prefix = Filter { session_prefix: Some(prefix.to_string()), ..Filter::default() };
-        let newest = Filter { last: Some(1), ..of_prefix.clone() };
-        let found = self.entries(&newest)?.pop();
-        let id = found.ok_or_else(|| unknown("is not a session"))?.session;
-        let of_session = Filter { session: Some(id.clone()), ..Filter::default() };
-        let count = |filter| Ok::<_, Error>(self.ledger.index()?.find(filter)?.len());
-        if id.as_str() != prefix.to_string() && count(&of_session)? != count(&of_prefix)? {
-            return Err(unknown("starts the ids of several sessions").into());
+        match self.ledger.index()?.sessions_starting(&prefix.to_string())? {
+            Some([first, last]) if first == last => Ok(first),
+            Some(_) => Err(unknown("starts the ids of several sessions").into()),
+            None => Err(unknown("is not a session").into()),
         }
-        Ok(id)
     }
 
     pub fn entries(&self, filter: &Filter) -> Result<Vec<Entry>> {
