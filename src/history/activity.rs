@@ -49,7 +49,7 @@ pub struct Activity {
 
 impl Activity {
     pub fn of(workspace: &Workspace, session: &SessionId) -> Result<Self> {
-        let file = workspace.store().dir().join("activity").join(Digest::of(session).to_string());
+        let file = workspace.store().activity_file(session);
         let kept = fs::read(&file).ok().and_then(|text| serde_json::from_slice(&text).ok());
         let mut activity = kept.filter(|it: &Self| it.is_in(workspace)).unwrap_or_default();
         let after_seq = Some(activity.newest.0);

@@ -82,6 +82,12 @@ impl Store {
         self.path("last-shown.json")
     }
 
+    /// Has the sum of a long session's entries, which can be derived again. The name is a hash,
+    /// since a damaged line may call a session anything.
+    pub fn activity_file(&self, session: &SessionId) -> PathBuf {
+        self.path("activity").join(Digest::of(session).to_string())
+    }
+
     /// Holds the journals that could not be replayed.
     pub fn damaged_journals_dir(&self) -> PathBuf {
         self.path("damaged")

@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 use maud::{Markup, html};
 
-use super::parts::number;
+use super::parts::{amount, figure, number};
 use crate::history::Period;
 use crate::ledger::Tally;
 
@@ -18,14 +18,14 @@ pub fn over_time(periods: &[Period], label: &str) -> Markup {
     let zone = TimeZone::system();
     let name =
         |period: &Period| period.start.to_zoned_datetime(zone.clone()).strftime(label).to_string();
-    let series = |class: &str, of: fn(Tally) -> u64| {
+    let series = |noun: &str, of: fn(Tally) -> u64| {
         let values = || periods.iter().map(|period| of(period.tally));
         let most = values().max().unwrap_or_default();
-        let sum = number(values().sum());
+        let sum: u64 = values().sum();
         html! {
-            p.legend { span { b { (sum) } " " (class) } span { "peak " (number(most)) } }
-            svg.(class) viewBox={ "0 0 " (periods.len() * 10) " 100" } preserveAspectRatio="none"
-                role="img" aria-label={ (sum) " " (class) } {
+            p.legend { span { (figure(sum, noun)) } span { "peak " (number(most)) } }
+            svg.{ (noun) "s" } viewBox={ "0 0 " (periods.len() * 10) " 100" } preserveAspectRatio="none"
+                role="img" aria-label=(amount(sum as usize, noun)) {
                 @for (at, period) in periods.iter().enumerate() {
                     @let height = percent(of(period.tally), most);
                     g {
@@ -39,8 +39,8 @@ pub fn over_time(periods: &[Period], label: &str) -> Markup {
     };
     html! {
         div.chart {
-            (series("changes", |tally| tally.changes))
-            (series("refusals", |tally| tally.refusals))
+            (series("change", |tally| tally.changes))
+            (series("refusal", |tally| tally.refusals))
             p.axis {
                 @for period in [periods.first(), periods.get(periods.len() / 2), periods.last()] {
                     span { (period.map(name).unwrap_or_default()) }

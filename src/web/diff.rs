@@ -5,7 +5,7 @@ use std::io::{self, Write};
 use maud::{Markup, html};
 
 use super::query::Query;
-use super::text::{lines, text};
+use super::text::text;
 use crate::types::Result;
 
 /// How much of a diff is shown until all of it is asked for.
@@ -42,24 +42,19 @@ pub fn diff(
         Err(error) if error.kind() == io::ErrorKind::WriteZero => true,
         written => written.map(|()| false)?,
     };
-    let mut files: Vec<(&[u8], Vec<Markup>)> = Vec::new();
-    // The numbers of the next line on each side, once a file's first hunk has begun.
-    let mut next = None;
-    for line in lines(&out.bytes) {
+    let mut files: Vec<(Vec<u8>, Vec<&[u8]>)> = Vec::new();
+    for line in out.bytes.split_inclusive(|&byte| byte == b'\n') {
         match (line.strip_prefix(b"diff --git "), files.last_mut()) {
-            (Some(names), _) => {
-                files.push((file_name(names), Vec::new()));
-                next = None;
-            }
-            (None, Some((_, rows))) => rows.extend(row(line, &mut next)),
+            (Some(names), _) => files.push((file_name(names.trim_ascii_end()), Vec::new())),
+            (None, Some((_, lines))) => lines.push(line),
             (None, None) => {}
         }
     }
     Ok(html! {
-        @for (name, rows) in &files {
+        @for (name, lines) in &files {
             section.card {
                 h2 { code { (text(name)) } }
-                table.diff { @for row in rows { (row) } }
+                (table(lines))
             }
         }
         @if is_clipped {
@@ -73,11 +68,31 @@ pub fn diff(
     })
 }
 
-/// The name in a `diff --git` line, which has it twice, under `a/` and `b/`.
-fn file_name(names: &[u8]) -> &[u8] {
+/// The name in a `diff --git` line, which has it twice, under `a/` and `b/`. In quotes, a backslash
+/// and three octal digits stand for a byte.
+fn file_name(names: &[u8]) -> Vec<u8> {
     let name = names.get(..names.len() / 2).unwrap_or(names);
     let name = name.strip_prefix(b"\"").and_then(|it| it.strip_suffix(b"\"")).unwrap_or(name);
-    name.strip_prefix(b"a/").unwrap_or(name)
+    let mut parts = name.strip_prefix(b"a/").unwrap_or(name).split(|&byte| byte == b'\\');
+    let mut name = parts.next().unwrap_or_default().to_vec();
+    for (digits, rest) in parts.filter_map(|part| part.split_at_checked(3)) {
+        name.extend(u8::from_str_radix(&String::from_utf8_lossy(digits), 8));
+        name.extend(rest);
+    }
+    name
+}
+
+/// One file's lines. Unless all of its text ends in CRLF, each carriage return is shown.
+fn table(lines: &[&[u8]]) -> Markup {
+    let hunks = lines.iter().skip_while(|line| !line.starts_with(b"@@"));
+    let mut content = hunks.filter(|line| matches!(line.first(), Some(b' ' | b'+' | b'-')));
+    let end: &[u8] = if content.all(|line| line.ends_with(b"\r\n")) { b"\r\n" } else { b"\n" };
+    // The numbers of the next line on each side, once the first hunk has begun.
+    let mut next = None;
+    let rows = lines.iter().filter_map(|line| {
+        row(line.strip_suffix(end).or(line.strip_suffix(b"\n")).unwrap_or(line), &mut next)
+    });
+    html! { table.diff { @for row in rows { (row) } } }
 }
 
 /// Renders one line, and moves the line numbers in `next` on. A file's `---` and `+++` lines get no

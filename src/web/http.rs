@@ -4,6 +4,7 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 use tiny_http::{Header, Method, Request, Response};
 
+use super::access::Socket;
 use super::query::Query;
 use super::{Dashboard, actions, pages, parts};
 use crate::types::{Error, Result};
@@ -98,12 +99,18 @@ fn answer(dashboard: &Dashboard, request: &Request) -> Answer {
     // port.
     let token = header("Authorization").and_then(|it| it.strip_prefix("Bearer ")).unwrap_or("");
     let unknown = || Answer::plain(401, "This needs a link from `kaizafs ui`.\n");
+    let socket = || Socket::between(*request.remote_addr()?, host.parse().ok()?);
     match (is_post, path.split('/').skip(1).collect::<Vec<_>>().as_slice()) {
-        (true, ["enter"]) => match access.trade(token, now) {
+        (true, ["enter"]) => match access.trade(token, now, socket) {
             Ok(token) => token.map_or_else(unknown, |token| Answer::plain(200, &token)),
             Err(error) => Answer::of(Err(error.into())),
         },
+        (false, ["proofs", challenge]) => Answer::plain(200, &access.proofs(challenge)),
         _ if !access.admits(token) => unknown(),
+        (true, ["invite"]) => match access.invite() {
+            Ok(code) => Answer::plain(200, &code),
+            Err(error) => Answer::of(Err(error.into())),
+        },
         (true, ["leave"]) => {
             access.leave(token, now);
             Answer::plain(200, "")

@@ -5,10 +5,10 @@ use jiff::tz::TimeZone;
 use maud::{Markup, html};
 
 use super::Dashboard;
-use super::query::Query;
+use super::query::{Query, escape};
 use super::text::text;
 use crate::state::Status;
-use crate::types::{Error, PlanId, RelPath, Result, count, local_time};
+use crate::types::{Error, PlanId, RelPath, Result, SessionId, WorktreeName, count, local_time};
 
 /// Rows in one page of a list.
 pub const PAGE: usize = 100;
@@ -35,6 +35,13 @@ pub fn amount(value: usize, noun: &str) -> String {
     count(number(value as u64), noun)
 }
 
+/// A number in bold, and then what it counts, as [`amount`] has them.
+pub fn figure(value: u64, noun: &str) -> Markup {
+    let amount = amount(value as usize, noun);
+    let (number, noun) = amount.split_once(' ').unwrap_or_default();
+    html! { b { (number) } " " (noun) }
+}
+
 /// A local time, with its date unless that is today's.
 pub fn time(time: Timestamp) -> Markup {
     let local = |time: Timestamp| time.to_zoned_datetime(TimeZone::system());
@@ -53,6 +60,15 @@ pub fn scope(entries: &[String]) -> Markup {
 
 pub fn plan_link(id: PlanId) -> Markup {
     html! { a href={ "#/plans/" (id) } { code { (id.short()) } } }
+}
+
+pub fn session_link(id: &SessionId) -> Markup {
+    html! { a href={ "#/sessions/" (escape(id)) } { code { (text(id)) } } }
+}
+
+/// Names a linked worktree, after what happened there.
+pub fn worktree(name: Option<&WorktreeName>) -> Markup {
+    html! { @if let Some(name) = name { span.quiet { " in worktree " code { (text(name)) } } } }
 }
 
 pub fn status(status: Status) -> Markup {

@@ -25,12 +25,16 @@ impl Query<'_> {
         Ok(self.bytes("path").map(RelPath::new).transpose()?)
     }
 
+    /// The same without these parameters.
+    pub fn without(&self, names: &[&str]) -> String {
+        let is_other =
+            |pair: &&str| pair.split_once('=').is_some_and(|(key, _)| !names.contains(&key));
+        self.0.split('&').filter(is_other).map(|pair| format!("{pair}&")).collect()
+    }
+
     /// The same with one value replaced, from the `?` on.
     pub fn with(&self, name: &str, value: impl ToString) -> String {
-        let is_other = |pair: &&str| pair.split_once('=').is_some_and(|(key, _)| key != name);
-        let others: String =
-            self.0.split('&').filter(is_other).map(|pair| format!("{pair}&")).collect();
-        format!("?{others}{name}={}", escape(value.to_string()))
+        format!("?{}{name}={}", self.without(&[name]), escape(value.to_string()))
     }
 }
 

@@ -1,5 +1,7 @@
 //! Verifies the ledger in the background, so that no page waits for it.
 
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -14,9 +16,35 @@ use crate::types::Result;
 /// small share of a core.
 const REST_FACTOR: u32 = 50;
 const LEAST_REST: Duration = Duration::from_secs(5);
-/// The longest rest. A ledger that is tampered with need not grow.
+/// The longest rest. Other things than the ledger's file can be tampered with.
 const MOST_REST: Duration = Duration::from_secs(600);
+/// How often the ledger's file is looked at during a rest.
+const LOOK: Duration = Duration::from_millis(250);
 const NICENESS: i32 = 10;
+
+/// What the ledger's file looks like from outside.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+struct Stamp {
+    inode: u64,
+    length: u64,
+    ctime: (i64, i64),
+}
+
+impl Stamp {
+    /// A file that is gone has the default stamp.
+    fn of(path: &Path) -> Self {
+        path.metadata().map_or(Self::default(), |file| Self {
+            inode: file.ino(),
+            length: file.len(),
+            ctime: (file.ctime(), file.ctime_nsec()),
+        })
+    }
+
+    /// Whether the file is as it was, or has grown.
+    fn follows(self, earlier: Self) -> bool {
+        self == earlier || self.inode == earlier.inode && self.length > earlier.length
+    }
+}
 
 /// One verification that has ended.
 pub struct Pass {
@@ -49,17 +77,18 @@ impl Verifier {
         self.wake.notify_one();
     }
 
-    /// Verifies now, and again when asked, when the ledger has grown, or after the longest rest.
+    /// Verifies now, and again when asked, when the ledger has changed, or after the longest rest.
     /// Never returns.
     pub fn keep_verifying(&self, invocation: &Invocation) {
         // On Linux this applies to this thread alone, and to those that it starts.
         if let Err(cause) = rustix::process::nice(NICENESS) {
             log::debug!("cannot lower the verifier's priority: {cause}");
         }
-        let length = || invocation.workspace().and_then(|workspace| workspace.ledger.end()).ok();
+        let stamp =
+            || invocation.workspace().map_or(Stamp::default(), |it| Stamp::of(&it.ledger.path()));
         loop {
             let began = Instant::now();
-            let verified = length();
+            let verified = stamp();
             self.status.lock().percent = Some(0);
             let result = self.verify(invocation);
             let mut status = self.status.lock();
@@ -68,8 +97,16 @@ impl Verifier {
             drop(status);
 
             let rest = (began.elapsed() * REST_FACTOR).clamp(LEAST_REST, MOST_REST);
-            while !self.is_asked_within(rest) {
-                if length() != verified || began.elapsed() >= MOST_REST {
+            let ended = Instant::now();
+            let mut seen = verified;
+            while !self.is_asked_within(LOOK) {
+                let earlier = std::mem::replace(&mut seen, stamp());
+                if !seen.follows(earlier) {
+                    // The last pass says nothing of this file.
+                    self.status.lock().last = None;
+                    break;
+                }
+                if ended.elapsed() >= if seen == verified { MOST_REST } else { rest } {
                     break;
                 }
             }

@@ -1,84 +1,13 @@
-// Uses the dashboard in Chromium as a person would. It runs in a project that dashboard.rs has
-// mounted at $M under $PLAN. With SCREENSHOTS=DIR it leaves a picture of each page there.
+// A person approves, reviews and undoes.
 
 import assert from "node:assert/strict";
-import { execFileSync, spawn } from "node:child_process";
 import { createHash } from "node:crypto";
-import { readFileSync, writeFileSync } from "node:fs";
-import { createRequire } from "node:module";
-import { createInterface } from "node:readline";
+import { writeFileSync } from "node:fs";
 
-const { chromium } = createRequire(`${process.env.TOOLS}/`)("playwright-core");
+import { arrives, button, finish, follow, go, inside, link, origin, page, picture, real, rows, sees, sh } from "./support.mjs";
 
-const sh = (script) => execFileSync("bash", ["-ec", script], { encoding: "utf8", stdio: "pipe" }).trim();
-const inside = (script) => sh(`cd "$M"; ${script} || true; kaizafs status`);
-const real = (path) => readFileSync(path, "utf8");
-
-const ui = spawn("kaizafs", ["ui"], { stdio: ["pipe", "pipe", "inherit"] });
-process.on("exit", () => ui.kill());
-const links = createInterface({ input: ui.stdout })[Symbol.asyncIterator]();
-const link = (await links.next()).value;
-const origin = new URL(link).origin;
-
-const browser = await chromium.launch({
-  executablePath: sh("command -v chromium || command -v chromium-browser || command -v google-chrome"),
-  args: ["--disable-gpu", "--disable-quic"],
-});
-const context = await browser.newContext({ viewport: { width: 1200, height: 760 } });
-context.setDefaultTimeout(120_000);
-const page = await context.newPage();
-const faults = [];
-const tokens = new Set();
-page.on("pageerror", (error) => faults.push(error.message));
-page.on("console", (line) => line.text().includes("Content Security Policy") && faults.push(line.text()));
-page.on("request", (request) => {
-  if (!request.url().startsWith(origin)) faults.push(request.url());
-  if (request.url().endsWith("/nav")) tokens.add(request.headers().authorization);
-});
-
-const sees = (text, where = "main") => page.locator(where, { hasText: text }).first().waitFor();
-const button = (name) => page.getByRole("button", { name, exact: true });
-const follow = (name) => page.locator("main a", { hasText: name }).first().click();
-const rows = async (table) =>
-  (await page.locator(`${table} tr`).allInnerTexts()).map((row) => row.trim().replace(/\s+/g, " "));
-
-async function arrives(heading) {
-  await sees(heading, "main:not([aria-busy]) h1");
-}
-
-async function go(key, heading) {
-  await page.keyboard.press(key);
-  await arrives(heading);
-}
-
-async function picture(name) {
-  for (const colorScheme of process.env.SCREENSHOTS ? ["dark", "light"] : []) {
-    await page.emulateMedia({ colorScheme });
-    await page.screenshot({ path: `${process.env.SCREENSHOTS}/${name}-${colorScheme}.png` });
-  }
-}
-
-// The link lets one tab in, and leaves nothing where a browser would store it.
 await page.goto(link);
 await sees("Nothing waits for you");
-await sees("verified", "nav .good");
-assert.equal(page.url(), `${origin}/#/`);
-assert.deepEqual(await context.cookies(), []);
-assert.equal(await page.evaluate(() => sessionStorage.length + localStorage.length), 0);
-const second = await context.newPage();
-await second.goto(link);
-await second.getByText("This tab needs a new link").waitFor();
-ui.stdin.write("\n");
-await second.goto((await links.next()).value);
-await second.getByText("Nothing waits for you").waitFor();
-await second.close();
-
-// A reload goes on, under a new token.
-await page.reload();
-await sees("verified", "nav .good");
-assert.equal(tokens.size, 2);
-const [spent] = tokens;
-assert.equal((await fetch(`${origin}/nav`, { headers: { authorization: spent } })).status, 401);
 
 // The feed is live unless it is paused, and names are text.
 const markup = "<img src=x onerror=document.title=1>";
@@ -168,6 +97,8 @@ await picture("counts");
 
 // The filter narrows the feed.
 await go("3", "Feed");
+await sees(/accept\s*src\/lib\.rs/, "main tr");
+await sees(/reject\s*locked\/a\.txt/, "main tr");
 await picture("feed");
 await page.keyboard.press("/");
 await page.keyboard.type("locked/\n");
@@ -177,6 +108,7 @@ await sees("REVIEW_REQUIRED");
 // A plan's changes are shown and undone, but for later work.
 await page.keyboard.press("Escape");
 await go("4", "Plans");
+assert.match((await rows("main")).find((row) => row.includes("Cargo.toml")), / 4 3 \S+$/);
 await picture("plans");
 await page.goto(`${origin}/#/plans/${process.env.PLAN}`);
 await sees("4 changes, 3 refusals", "#files");
@@ -216,18 +148,16 @@ assert.equal(await background(), light);
 await page.keyboard.press("t");
 await page.evaluate(() => delete document.documentElement.dataset.theme);
 
-// A ledger that is altered in place is found out.
+// A ledger that is altered in place is found out, without being asked for.
 sh('kaizafs unmount "$M"; kaizafs verify');
 await go("6", "Ledger");
+await button("Verify again").click();
+await sees(/^verified/, "nav .tag");
 await picture("ledger");
 const ledger = JSON.parse(sh("kaizafs status --json")).ledger;
 writeFileSync(ledger, real(ledger).replace('"path":"src/a.txt"', '"path":"src/b.txt"'), { flag: "r+" });
-await button("Verify again").click();
 await sees("not verified", "nav");
 await sees("one of the two was changed", "#problems");
 await picture("altered");
 
-ui.kill();
-await sees("The dashboard has stopped");
-assert.deepEqual(faults, []);
-await browser.close();
+await finish();

@@ -54,14 +54,29 @@ const STATUS: &str = "-o /dev/null -w '%{http_code} '";
 const PROPOSE: &str = "kaizafs plan new --purpose Wider --scope tests/";
 const PROPOSAL: &str = "/view/waiting/proposal?path=docs/planning/wider.md";
 
-#[test]
-fn a_person_approves_reviews_and_undoes_in_a_browser() {
+/// Runs a script of `tests/dashboard/`, which drives Chromium.
+fn browse(script: &str) {
     let (project, plan) = Project::mounted("src/, locked/");
     project.set_policy("review: [locked/]");
     let (source, pictures) = (env!("CARGO_MANIFEST_DIR"), std::env::var("SCREENSHOTS"));
     let settings =
         format!("TOOLS='{source}/target/dashboard' SCREENSHOTS='{}'", pictures.unwrap_or_default());
-    project.sh(&format!("{settings} PLAN={plan} node '{source}/tests/dashboard/browser.mjs'")).ok();
+    project.sh(&format!("{settings} PLAN={plan} node '{source}/tests/dashboard/{script}'")).ok();
+}
+
+#[test]
+fn a_person_approves_reviews_and_undoes_in_a_browser() {
+    browse("browser.mjs");
+}
+
+#[test]
+fn a_tab_stays_in_and_others_stay_out_in_a_browser() {
+    browse("tabs.mjs");
+}
+
+#[test]
+fn a_person_looks_through_sessions_in_a_browser() {
+    browse("sessions.mjs");
 }
 
 #[test]

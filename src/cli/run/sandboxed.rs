@@ -14,7 +14,7 @@ use crate::cli::{Context, Exit};
 use crate::ops::plans::Options;
 use crate::ops::run::sandboxed;
 use crate::ops::run::summary::Summary;
-use crate::types::{RelPath, Result, Role, printable};
+use crate::types::{Result, Role, printable};
 
 #[derive(Args)]
 pub struct SessionArgs {
@@ -96,10 +96,10 @@ impl Run {
     }
 }
 
-/// The first five paths, as a list.
-fn some_of<'a>(paths: impl ExactSizeIterator<Item = &'a RelPath>) -> String {
-    let more = if paths.len() > 5 { ", ..." } else { "" };
-    paths.take(5).map(RelPath::to_string).collect::<Vec<_>>().join(", ") + more
+/// The first five, as a list.
+fn some_of(all: impl ExactSizeIterator<Item = impl ToString>) -> String {
+    let more = if all.len() > 5 { ", ..." } else { "" };
+    all.take(5).map(|it| it.to_string()).collect::<Vec<_>>().join(", ") + more
 }
 
 fn tally(counts: &BTreeMap<String, u64>) -> String {
@@ -128,6 +128,11 @@ fn print_summary(summary: &Summary) {
     if !refusals.is_empty() {
         let next = if summary.to_review > 0 { "review" } else { "log --result refused" };
         say(format_args!("  refused:   {}; see `kaizafs {next}`", ERR.bad(tally(refusals))));
+    }
+    for (outcome, targets) in summary.reach.groups() {
+        // The line above has counted the refusals by their codes.
+        let label = if outcome == "refused" { "denied:".into() } else { format!("{outcome}:") };
+        say(format_args!("  {label:10} {}", some_of(targets.iter())));
     }
     let reach = summary.lacking_reach.flags().into_iter().take(10).collect::<Vec<_>>().join(" ");
     if !lacking.is_empty() || !reach.is_empty() {

@@ -7,13 +7,13 @@ use serde::Serialize;
 use crate::history::commits::search::LARGEST_TEXT;
 use crate::history::drift::{Drifted, drift};
 use crate::history::lost_tests::{tests_lost, was_moved};
-use crate::history::{Chains, Class, PlanStatus, Range, Task};
+use crate::history::{Chains, Class, PlanStatus, Range, Reaches, Task};
 use crate::ledger::{
     CheckResult, Checkpoint, Entry, Filter, Outcome, SessionStartFacts, Step, Tool, Version,
     net_steps,
 };
 use crate::policy::task_of_note;
-use crate::state::Standing;
+use crate::state::{Standing, State};
 use crate::types::{Content, Digest, Error, PlanId, Protection, RelPath, Result};
 use crate::workspace::Workspace;
 
@@ -24,6 +24,7 @@ pub struct Report {
     pub verified: bool,
     /// The two commits, for a range.
     pub range: Option<(String, String)>,
+    /// One for each task: the plan that stands for it now.
     pub plans: Vec<Approved>,
     pub tasks: Vec<Task>,
     /// The last result of each check, in each phase and at the close.
@@ -31,6 +32,8 @@ pub struct Report {
     /// The protection of each session that wrote under the plans.
     pub protection: BTreeSet<Protection>,
     pub files: Vec<File>,
+    /// The hosts, secrets and branches that were reached or refused.
+    pub reach: Reaches,
     pub refusals: Vec<Noted>,
     /// Findings that a plan or an approver set aside.
     pub waivers: Vec<Noted>,
@@ -50,6 +53,8 @@ pub struct Approved {
     /// `as written`, or `completed from a proposal`.
     pub how: &'static str,
     pub allow: Vec<String>,
+    /// The plans that it extends or replaces, oldest first.
+    pub earlier: Vec<Approved>,
 }
 
 #[derive(Serialize)]
@@ -121,7 +126,15 @@ fn approved(standing: &Standing) -> Approved {
         key: if key.starts_with("sk-") { format!("{key} hardware") } else { key.to_owned() },
         how: if approval.proposal.is_some() { "completed from a proposal" } else { "as written" },
         allow: approval.plan.allow.clone(),
+        earlier: Vec::new(),
     }
+}
+
+/// The plan that stands for a task, with its earlier ones.
+fn with_earlier(state: &State, standing: &Standing) -> Approved {
+    let earlier = state.lineage(standing.id()).into_iter().filter(|id| *id != standing.id());
+    let earlier = earlier.filter_map(|id| state.plans.get(&id)).map(approved).collect();
+    Approved { earlier, ..approved(standing) }
 }
 
 /// Fills in the parts of a report that do not depend on the net change. Returns the plans' entries
@@ -133,12 +146,12 @@ fn of_plans(
 ) -> Result<(Report, Vec<Entry>)> {
     let state = &workspace.context()?.state;
     let current = plans.iter().filter_map(|id| state.plans.get(id));
-    let current = current
-        .filter(|it| it.is_task() && state.current(it.id()).map(Standing::id) == Some(it.id()));
+    let current = current.filter(|it| state.current(it.id()).map(Standing::id) == Some(it.id()));
+    let tasks = current.clone().filter(|it| it.is_task());
     let mut report = Report {
-        tasks: current.map(|it| Task::of(workspace, it)).collect::<Result<_>>()?,
+        tasks: tasks.map(|it| Task::of(workspace, it)).collect::<Result<_>>()?,
         trust: state.trust.map(|trust| trust.workspace),
-        plans: plans.iter().filter_map(|id| state.plans.get(id)).map(approved).collect(),
+        plans: current.map(|it| with_earlier(state, it)).collect(),
         ..Report::default()
     };
     let mut chains = Chains::open(workspace)?;
@@ -149,6 +162,7 @@ fn of_plans(
     let mut entries =
         if plans.is_empty() { Vec::new() } else { of_all(Filter { plans, ..Filter::default() })? };
     report.checks = checks(&entries);
+    report.reach = Reaches::of(&entries);
     let [mut refusals, mut waivers, mut warnings] = <[Counter; 3]>::default();
     for entry in &entries {
         let Some(path) = &entry.path else { continue };

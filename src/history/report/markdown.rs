@@ -1,11 +1,12 @@
 //! A report as Markdown, for a pull request.
 
+use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::io::{self, Write};
 
-use super::compose::Noted;
+use super::compose::{Approved, Noted};
 use crate::history::Report;
-use crate::types::printable;
+use crate::types::{count, printable};
 
 /// How many rows a table has at most, since a pull request's text has a limit. The JSON has all.
 const MOST_ROWS: usize = 100;
@@ -37,6 +38,36 @@ fn noted(out: &mut dyn Write, title: &str, all: &[Noted]) -> io::Result<()> {
     table(out, title, "path | what | times", all.iter().map(row).collect())
 }
 
+fn plan_row(approved: &Approved) -> String {
+    let Approved { plan, key, how, earlier, .. } = approved;
+    let mut scope: Vec<_> = plan.scope.iter().map(code).collect();
+    for (title, entries) in plan.reach.lists() {
+        scope.push(format!("{title}:"));
+        scope.extend(entries.iter().map(code));
+    }
+    let mut approval = format!("{:.0}, {how}, by `{}` ({key})", plan.approved, plan.approver);
+    if let Some(first) = earlier.first() {
+        let others = earlier.iter().filter(|it| it.plan.approver != plan.approver);
+        let others: BTreeSet<_> =
+            others.map(|it| format!(", by `{}` ({})", it.plan.approver, it.key)).collect();
+        approval += &format!(
+            "; after {}, from `{}` at {:.0}{}",
+            count(earlier.len(), "earlier plan"),
+            first.plan.id.short(),
+            first.plan.approved,
+            String::from_iter(others)
+        );
+    }
+    let id = plan.id.short();
+    let purpose = code(&plan.purpose);
+    format!(
+        "`{id}` | {purpose} | {} | {}, {} | {approval}",
+        scope.join(" "),
+        plan.kind,
+        plan.status
+    )
+}
+
 pub fn write_markdown(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out, "## kaizafs report\n")?;
     if let Some((base, end)) = &report.range {
@@ -54,18 +85,8 @@ pub fn write_markdown(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         writeln!(out, "- Protection: {}", protection.join(", "))?;
     }
 
-    let plans = report.plans.iter().map(|approved| {
-        let plan = &approved.plan;
-        let key = &approved.key;
-        let how = approved.how;
-        let scope: Vec<_> = plan.scope.iter().map(code).collect();
-        let id = plan.id.short();
-        let purpose = code(&plan.purpose);
-        let scope = scope.join(" ");
-        let approval = format!("{:.0}, {how}, by `{}` ({key})", plan.approved, plan.approver);
-        format!("`{id}` | {purpose} | {scope} | {}, {} | {approval}", plan.kind, plan.status)
-    });
-    table(out, "Plans", "id | purpose | scope | status | approved", plans.collect())?;
+    let plans = report.plans.iter().map(plan_row).collect();
+    table(out, "Plans", "id | purpose | scope | status | approved", plans)?;
     let tasks = report.tasks.iter().map(|task| {
         let phases = task.phases.iter().map(|it| format!("{} {}", code(&it.name), it.state));
         let phases = phases.collect::<Vec<_>>().join(", ");
@@ -93,6 +114,14 @@ pub fn write_markdown(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         format!("{} | {}{class}", code(&file.path), file.what)
     });
     table(out, "Files changed", "path | what", files.collect())?;
+    // A long table is cut, so the hosts that were allowed come last.
+    let mut reach: Vec<_> = report.reach.all().iter().collect();
+    reach.sort_by_key(|it| (it.kind == "host", !it.refused));
+    let reach = reach.iter().map(|it| {
+        let outcome = if it.refused { "**refused**" } else { it.outcome() };
+        format!("{} | {} | {outcome} | {}", it.kind, code(&it.name), it.count)
+    });
+    table(out, "Hosts, secrets and branches", "kind | name | what | times", reach.collect())?;
     noted(out, "Refusals", &report.refusals)?;
     noted(out, "Waivers", &report.waivers)?;
     noted(out, "Warnings", &report.warnings)?;

@@ -20,6 +20,8 @@ pub struct Summary {
     pub changed: BTreeSet<RelPath>,
     /// How often each code was given.
     pub refusals: BTreeMap<String, u64>,
+    /// The hosts, secrets and branches that it reached or was refused.
+    pub reach: history::Reaches,
     /// What would have been refused, but for `--observe` or a rule that only warns.
     pub warnings: BTreeMap<String, u64>,
     /// Temporary files that were left behind, and that the gates then refused.
@@ -57,7 +59,9 @@ impl Summary {
         entries.iter().for_each(|entry| summary.add(entry));
         summary.changed = net_changes(&entries);
         summary.swap_files = crate::workspace::mount_only_files(workspace)?;
-        summary.undoable = entries.iter().any(|entry| entry.landed() && entry.tool != Tool::Drift)
+        summary.reach = history::Reaches::of(&entries);
+        let steps = net_steps(entries.iter().filter(|entry| entry.landed()));
+        summary.undoable = steps.iter().any(|it| !workspace.versions.same(it.before, it.after))
             || history::changed_git(workspace, &summary.session).unwrap_or_else(|cause| {
                 log::debug!("cannot tell whether the run changed the repository: {cause}");
                 true

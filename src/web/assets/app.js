@@ -15,41 +15,66 @@ const all = (selector, within = document) =>
 
 /** In memory only: a browser writes its storage to disk, and sends cookies to every port. */
 let token = "";
+/** What is being traded for a token. The tab may be reloaded again before the answer is here. */
+let pass = "";
+/** A request has failed, so another program may have the port by now. */
+let isCutOff = false;
 /** Counts requests for a page, so that a slow answer cannot replace a newer one. */
 let turn = 0;
 /** The bar as it was when the page was last rendered. */
 let renderedAt = "";
+/** @type {HTMLInputElement | null} the filter that has asked for the next page */
+let filtering = null;
 /** @type {WeakMap<HTMLElement, string>} */
 const contents = new WeakMap();
 
 /**
- * Ends the tab's use of the server. Another program may take over the port.
+ * Shows why there is no page.
  * @param {"locked" | "gone"} why
  */
-function stop(why) {
-  token = "";
+function halt(why) {
   [nav, notice].forEach((part) => fill(part, ""));
   fill(main, byId(why).innerHTML);
+  main.ariaBusy = null;
   document.title = "kaizafs";
 }
 
 /**
  * @param {"GET" | "POST"} method
  * @param {string} path
- * @returns {Promise<string | null>} the body, or null once the tab has stopped
+ * @returns {Promise<string | null>} the body, or null if the tab is locked or cut off
  */
 async function ask(method, path, secret = token) {
-  if (!secret) return null;
+  if (!secret || (isCutOff && secret === token)) return null;
   const headers = { Authorization: `Bearer ${secret}` };
-  const send = () => fetch(path, { method, headers, keepalive: path === "/leave" });
-  // A browser also drops requests when the network changes, or when the tab begins to reload.
-  const again = () => (method === "GET" ? sleep().then(send) : Promise.reject());
-  const answer = await send()
-    .catch(again)
-    .catch(() => null);
-  if (answer && answer.status !== 401) return answer.text().catch(() => null);
-  if (secret === token || path === "/enter") stop(answer ? "locked" : "gone");
+  try {
+    const answer = await fetch(path, { method, headers, keepalive: path === "/leave" });
+    if (answer.status !== 401) return await answer.text();
+    if (secret === token || secret === pass) {
+      token = pass = "";
+      halt("locked");
+    }
+  } catch {
+    isCutOff ||= secret === token;
+  }
   return null;
+}
+
+/** @param {string} text */
+async function sha256(text) {
+  const hash = await crypto.subtle.digest("SHA-256", new TextEncoder().encode(text));
+  return [...new Uint8Array(hash)].map((byte) => byte.toString(16).padStart(2, "0")).join("");
+}
+
+/** Goes on, once the server has shown that it knows the token. Until then that is not sent. */
+async function reconnect() {
+  const challenge = crypto.randomUUID();
+  const proofs = await fetch(`/proofs/${challenge}`)
+    .then((answer) => answer.text())
+    .catch(() => "");
+  if (!proofs.includes(await sha256(`${challenge} ${await sha256(token)}`))) return halt("gone");
+  isCutOff = false;
+  if (main.ariaBusy || contents.get(main) === byId("gone").innerHTML) await open();
 }
 
 /**
@@ -96,9 +121,17 @@ async function open(news = "") {
   if (!token) return;
   main.ariaBusy = "true";
   markPlace();
+  const typedIn = filtering;
+  filtering = null;
   if (!(await render())) return;
   fill(notice, news);
   main.focus({ preventScroll: true });
+  // Whoever has emptied the filter, or mistyped it, goes on typing.
+  const [field] = /** @type {HTMLInputElement[]} */ (all("#filter"));
+  if (typedIn && field && (!field.value || field.ariaInvalid)) {
+    field.value = typedIn.value;
+    field.focus();
+  }
   scrollTo(0, 0);
 }
 
@@ -109,6 +142,7 @@ function mayRenew() {
 }
 
 async function refresh() {
+  if (isCutOff && token) await reconnect();
   const bar = await ask("GET", "/nav");
   if (bar === null || !token) return;
   if (!nav.matches(":active")) fill(nav, bar);
@@ -116,16 +150,53 @@ async function refresh() {
   if (bar !== renderedAt && mayRenew() && (await render(mayRenew))) renderedAt = bar;
 }
 
-/** Trades the link's code, or the token from before a reload, for a new token. */
+/**
+ * Trades a code, or the token from before a reload, for a new token.
+ * @param {string} secret
+ */
+async function trade(secret) {
+  pass = secret;
+  const traded = await ask("POST", "/enter", secret);
+  if (pass !== secret) return;
+  if (traded === null) return halt("gone");
+  [token, pass, isCutOff] = [traded, "", false];
+  await open();
+  await refresh();
+}
+
+/** This site's other tabs. One from which a link has just been opened lets the new tab in. */
+const tabs = new BroadcastChannel("tabs");
+const tab = crypto.randomUUID();
+/** @type {{ hash: string, until: number }[]} the links that may be opening in new tabs */
+let opening = [];
+
+/** @param {MouseEvent} event */
+function expectTab({ target, type, ctrlKey, metaKey, shiftKey }) {
+  const link = target instanceof Element && target.closest("a");
+  const mayOpen = type !== "click" || ctrlKey || metaKey || shiftKey;
+  if (link && mayOpen) opening.push({ hash: link.hash, until: Date.now() + 30_000 });
+}
+
+/** @param {MessageEvent<{ tab: string, hash?: string, code?: string }>} message */
+async function hear({ data }) {
+  if (data.code) return data.tab === tab && !token && !pass ? trade(data.code) : undefined;
+  opening = opening.filter((link) => link.until > Date.now());
+  const at = opening.findIndex((link) => link.hash === data.hash);
+  if (at < 0) return;
+  opening.splice(at, 1);
+  const code = await ask("POST", "/invite");
+  if (code) tabs.postMessage({ tab: data.tab, code });
+}
+
 async function enter() {
   const code = location.hash.match(/^#code=(\w+)$/)?.[1];
   const secret = code ?? sessionStorage.getItem("pass");
   sessionStorage.removeItem("pass");
   if (code) history.replaceState(null, "", "#/");
-  if (!secret) return stop("locked");
-  token = (await ask("POST", "/enter", secret)) ?? "";
-  await open();
-  await refresh();
+  if (secret) return trade(secret);
+  tabs.postMessage({ tab, hash: location.hash });
+  await sleep();
+  if (!token && !pass) halt("locked");
 }
 
 /** @param {HTMLElement} button */
@@ -142,7 +213,7 @@ async function act(button) {
   fill(notice, html);
   const next = all("[data-next]", notice)[0]?.dataset.next;
   if (!next) return button.focus();
-  history.replaceState(null, "", `#${next}`);
+  history.replaceState(null, "", `#${button.dataset.back ?? next}`);
   await open(html);
   await refresh();
 }
@@ -160,11 +231,28 @@ addEventListener("click", ({ target, detail }) => {
   if (button instanceof HTMLElement && detail < 2) void act(button);
 });
 
+addEventListener("click", expectTab);
+addEventListener("auxclick", expectTab);
+addEventListener("contextmenu", expectTab);
+tabs.addEventListener("message", (message) => void hear(message));
+
+/** @param {HTMLInputElement} input */
+function filter(input) {
+  if (!input.dataset.link) return;
+  filtering = input;
+  location.hash = input.dataset.link + encodeURIComponent(input.value.trim());
+}
+
+// A filter that is emptied, as by its ×, is off at once.
+addEventListener("input", ({ target }) => {
+  if (target instanceof HTMLInputElement && target.defaultValue && !target.value) filter(target);
+});
+
 addEventListener("keydown", (event) => {
   const { key, target } = event;
   if (event.ctrlKey || event.metaKey || event.altKey) return;
   if (target instanceof HTMLInputElement) {
-    if (key === "Enter" && target.dataset.link) location.hash = target.dataset.link + encodeURIComponent(target.value.trim());
+    if (key === "Enter") filter(target);
     if (key === "Escape") main.focus();
     return;
   }
@@ -191,9 +279,9 @@ byId("theme").addEventListener("click", () => {
 addEventListener("hashchange", () => void (location.hash.startsWith("#code=") ? enter() : open()));
 addEventListener("pageshow", () => void enter());
 addEventListener("pagehide", () => {
-  sessionStorage.setItem("pass", token);
+  if (token || pass) sessionStorage.setItem("pass", token || pass);
   void ask("POST", "/leave");
-  token = "";
+  token = pass = "";
 });
 void (async () => {
   for (;;) await sleep().then(refresh);

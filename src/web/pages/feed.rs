@@ -2,10 +2,10 @@
 
 use maud::{Markup, html};
 
+use super::search;
 use crate::history;
 use crate::ledger::{Entry, Filter, Outcome, Tool};
 use crate::ops::review;
-use crate::state::State;
 use crate::types::{Error, Refusal, Result};
 use crate::web::Dashboard;
 use crate::web::diff::diff;
@@ -42,8 +42,19 @@ pub fn objection(entry: &Entry) -> Markup {
     }
 }
 
-pub fn table(state: &State, entries: &[Entry], in_full: bool) -> Markup {
-    html! {
+/// An entry's paths, or what else it is about.
+pub fn subject(workspace: &Workspace, entry: &Entry) -> Option<Markup> {
+    let Some(path) = &entry.path else {
+        return history::subject(workspace, entry).map(|words| html! { code { (words) } });
+    };
+    Some(
+        html! { @if let Some(from) = &entry.from { (parts::path(from)) " → " } (parts::path(path)) },
+    )
+}
+
+pub fn table(workspace: &Workspace, entries: &[Entry], in_full: bool) -> Result<Markup> {
+    let context = workspace.context()?;
+    Ok(html! {
         table.feed {
             @for entry in entries {
                 tr {
@@ -51,19 +62,23 @@ pub fn table(state: &State, entries: &[Entry], in_full: bool) -> Markup {
                     td { (what(entry)) }
                     td.wide {
                         a.row href={ "#/feed/" (entry.seq) } {
-                            @if let Some(from) = &entry.from { (parts::path(from)) " → " }
-                            @let plan = entry.plan_hash.and_then(|id| state.plans.get(&id));
-                            @match (&entry.path, plan) {
-                                (Some(path), _) => (parts::path(path)),
+                            @let plan = entry.plan_hash.and_then(|id| context.state.plans.get(&id));
+                            @match (subject(workspace, entry), plan) {
+                                (Some(subject), _) => (subject),
                                 (None, Some(plan)) => span.quiet { (text(&plan.plan().purpose)) },
                                 _ => span.quiet { "session " code { (text(&entry.session)) } },
                             }
+                            (parts::worktree(entry.worktree.as_ref()))
                         }
                     }
                     td.end { (objection(entry)) }
                     @if in_full {
                         td.quiet.spare {
                             @if let Some(actor) = &entry.actor { (text(&actor.program)) }
+                        }
+                        td.end {
+                            a href={ "#/feed?session=" (escape(&entry.session)) }
+                            title="Only this session" { code { (text(&entry.session)) } }
                         }
                         td.spare {
                             @if let Some(plan) = entry.plan_hash { (parts::plan_link(plan)) }
@@ -73,7 +88,7 @@ pub fn table(state: &State, entries: &[Entry], in_full: bool) -> Markup {
             }
         }
         @if entries.is_empty() { p.empty { "No entry." } }
-    }
+    })
 }
 
 pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
@@ -86,16 +101,33 @@ pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
         _ => return Err(Error::input("a result is `ok` or `refused`")),
     };
     let plan = query.get::<String>("plan")?.map(|id| workspace.plans.named(&id)).transpose()?;
+    let session = query.get::<String>("session")?;
+    let session = session.map(|id| workspace.query.session(&id)).transpose()?;
     let context = workspace.context()?;
-    let path = query.path()?;
     let before_seq = query.get("before")?;
-    let plans = plan.iter().flat_map(|plan| context.state.lineage(plan.id())).collect();
-    let typed = path.as_ref().map(ToString::to_string);
-    let filter = Filter { plans, path, result, before_seq, last: Some(PAGE), ..Filter::default() };
-    let entries = newest(workspace, filter)?;
-    let first_page = query.with("before", "");
-    let first_page = Query(first_page.trim_start_matches('?'));
-    let link = |name, value| format!("#/feed{}", first_page.with(name, value));
+    // A link names one path exactly, and what is typed may be a part of many.
+    let path = query.path()?;
+    let typed = query.get::<String>("find")?;
+    let by_path = match &typed {
+        Some(typed) => search::filter(&dashboard.invocation, typed),
+        None => Ok(Filter { path: path.clone(), ..Filter::default() }),
+    };
+    let typed = typed.or(path.map(|path| format!("./{path}")));
+    let entries = match &by_path {
+        Err(_) => Vec::new(),
+        Ok(by_path) => {
+            let plans = plan.iter().flat_map(|plan| context.state.lineage(plan.id())).collect();
+            let session = session.clone();
+            let last = Some(PAGE);
+            newest(
+                workspace,
+                Filter { plans, session, result, before_seq, last, ..by_path.clone() },
+            )?
+        }
+    };
+    let link =
+        |name, value| format!("#/feed{}", Query(&query.without(&["before"])).with(name, value));
+    let find = format!("#/feed{}", Query(&query.without(&["before", "path"])).with("find", ""));
     Ok(live(
         "Feed",
         html! {
@@ -108,9 +140,9 @@ pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
                         }
                     }
                 }
-                input #filter type="search" value=[typed] data-link=(link("path", ""))
-                    placeholder="Path or directory" aria-label="Path or directory"
-                    spellcheck="false";
+                input #filter type="search" value=[typed] data-link=(find)
+                    placeholder="Part of a path, or *.py" aria-label="Path"
+                    aria-invalid=[by_path.is_err().then_some("true")] spellcheck="false";
                 @if let Some(plan) = &plan {
                     span {
                         "Under " (parts::plan_link(plan.id())) " · " a href=(link("plan", "")) {
@@ -118,8 +150,17 @@ pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
                         }
                     }
                 }
+                @if let Some(session) = &session {
+                    span {
+                        "In session " (parts::session_link(session)) " · "
+                        a href=(link("session", "")) { "any session" }
+                    }
+                }
             }
-            section.card { (table(&context.state, &entries, true)) }
+            @match &by_path {
+                Ok(_) => section.card { (table(workspace, &entries, true)?) },
+                Err(error) => (parts::problem(error)),
+            }
             p.more {
                 @if before_seq.is_some() { a href=(link("before", "")) { "Newest" } }
                 @if let Some(oldest) = entries.get(PAGE - 1) {
@@ -136,7 +177,8 @@ pub fn facts(entry: &Entry, refusal: Option<&Refusal>) -> Markup {
         p.lead {
             (what(entry)) " entry " (entry.seq) ", " (parts::time(entry.timestamp))
             @if let Some(actor) = &entry.actor { ", by " code { (text(&actor.program)) } }
-            " in session " code { (text(&entry.session)) }
+            " in session " (parts::session_link(&entry.session))
+            (parts::worktree(entry.worktree.as_ref()))
             @if let Some(plan) = entry.plan_hash { ", under plan " (parts::plan_link(plan)) }
         }
         @if let Some((from, to)) = entry.from.as_ref().zip(entry.path.as_ref()) {
@@ -169,7 +211,9 @@ pub fn entry(dashboard: &Dashboard, seq: u64, query: &Query) -> Result<Markup> {
     };
     let waits = dashboard.pending().is_ok_and(|items| items.iter().any(|item| item.seq() == seq));
     let recorded = serde_json::to_vec_pretty(entry).map_err(std::io::Error::from)?;
-    let title = entry.path.as_ref().map_or(format!("Entry {seq}"), ToString::to_string);
+    let title = entry.path.as_ref().map(ToString::to_string);
+    let title =
+        title.or_else(|| history::subject(workspace, entry)).unwrap_or(format!("Entry {seq}"));
     Ok(fixed(
         title,
         html! {

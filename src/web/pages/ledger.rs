@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use crate::history::Verification;
 use crate::types::Result;
 use crate::web::Dashboard;
-use crate::web::parts::{self, amount, live, number};
+use crate::web::parts::{self, amount, figure, live};
 use crate::web::text::text;
 use crate::web::verifier::Status;
 
@@ -65,7 +65,7 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
                 button data-act="verify" { "Verify again" }
                 span.quiet {
                     "It makes the checks of " code { "kaizafs verify" }
-                    ", and repeats them as the ledger grows."
+                    ", and repeats them when the ledger changes."
                 }
             }
         },
@@ -74,11 +74,11 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
 
 fn findings(result: &Verification) -> Markup {
     let figures = [
-        (result.entries, "entries"),
-        (result.changes, "changes"),
-        (result.seals, "seals"),
-        (result.statements, "statements"),
-        (result.plans as u64, "plans"),
+        (result.entries, "entry"),
+        (result.changes, "change"),
+        (result.seals, "seal"),
+        (result.statements, "statement"),
+        (result.plans as u64, "plan"),
     ];
     html! {
         @if !result.problems.is_empty() {
@@ -104,7 +104,7 @@ fn findings(result: &Verification) -> Markup {
             }
         }
         div.figures {
-            @for (value, name) in figures { div.figure { b { (number(value)) } (name) } }
+            @for (value, name) in figures { div.figure { (figure(value, name)) } }
         }
     }
 }

@@ -6,6 +6,8 @@ mod feed;
 mod ledger;
 mod overview;
 mod plans;
+mod search;
+mod sessions;
 mod task;
 mod undo;
 mod waiting;
@@ -17,10 +19,12 @@ use super::Dashboard;
 use super::query::{Query, parse};
 use super::text::text;
 use crate::ops::plans::proposal;
+use crate::ops::status::running;
 use crate::types::{Digest, Error, Result};
 
 pub fn view(dashboard: &Dashboard, page: &[&str], query: &Query) -> Result<Markup> {
     let plan = |id| dashboard.workspace.plans.named(id);
+    let session = |id| dashboard.workspace.query.session(id);
     match page {
         [] | [""] => overview::page(dashboard),
         ["waiting"] => waiting::list(dashboard, query),
@@ -30,9 +34,13 @@ pub fn view(dashboard: &Dashboard, page: &[&str], query: &Query) -> Result<Marku
         ["feed"] => feed::list(dashboard, query),
         ["feed", seq] => feed::entry(dashboard, parse(seq, "entry")?, query),
         ["plans"] => plans::list(dashboard, query),
-        ["plans", id] => plans::plan(dashboard, &plan(id)?),
+        ["plans", id] => plans::plan(dashboard, &plan(id)?, query),
         ["plans", id, "diff"] => plans::changes(dashboard, &plan(id)?, query),
-        ["plans", id, "undo"] => undo::page(dashboard, &plan(id)?, query),
+        ["plans", id, "undo"] => undo::of_plan(dashboard, &plan(id)?, query),
+        ["sessions"] => sessions::list(dashboard, query),
+        ["sessions", id] => sessions::session(dashboard, &session(id)?, query),
+        ["sessions", id, "diff"] => sessions::changes(dashboard, &session(id)?, query),
+        ["sessions", id, "undo"] => undo::of_session(dashboard, &session(id)?),
         ["counts"] => counts::page(dashboard),
         ["ledger"] => ledger::page(dashboard),
         _ => Err(Error::input("there is no such page")),
@@ -48,9 +56,11 @@ pub fn nav(dashboard: &Dashboard) -> Result<Markup> {
     let waiting = proposals.len() + dashboard.pending().map_or(0, |items| items.len());
     let status = dashboard.verifier.status();
     let verified = status.last.as_ref().map(|pass| pass.time);
-    // Charts move on and plans expire with no entry to say so.
+    // Sessions are killed, charts move on and plans expire with no entry to say so.
+    let sessions: Vec<_> = running(workspace)?.into_iter().map(|session| session.id).collect();
     let minute = Timestamp::now().as_second() / 60;
-    let stamp = Digest::of(format!("{:?}", (end, proposals, verified, status.percent, minute)));
+    let state = (end, proposals, verified, status.percent, sessions, minute);
+    let stamp = Digest::of(format!("{state:?}"));
     let root = &workspace.site.root;
     let name = root.file_name().unwrap_or(root.as_os_str()).as_encoded_bytes();
     Ok(html! {
@@ -63,6 +73,7 @@ pub fn nav(dashboard: &Dashboard) -> Result<Markup> {
             a href="#/feed" data-key="3" { "Feed" }
             a href="#/plans" data-key="4" { "Plans" }
             a href="#/counts" data-key="5" { "Counts" }
+            a href="#/sessions" data-key="7" { "Sessions" }
             a.state href="#/ledger" data-key="6" { "Ledger " (ledger::verdict(&status)) }
         }
     })

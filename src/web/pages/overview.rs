@@ -2,13 +2,13 @@
 
 use maud::{Markup, html};
 
-use super::{feed, waiting};
+use super::{feed, sessions, waiting};
 use crate::history;
 use crate::ledger::Filter;
+use crate::ops::history::sessions::Sessions;
 use crate::ops::plans::proposal;
-use crate::ops::status;
 use crate::types::Result;
-use crate::web::parts::{self, amount, live, number};
+use crate::web::parts::{self, amount, figure, live, number};
 use crate::web::text::text;
 use crate::web::{Dashboard, chart};
 
@@ -22,7 +22,7 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
     let proposals = proposal::unanswered(workspace)?;
     let pending = dashboard.pending()?;
     let waiting = waiting::all(&proposals, &pending);
-    let sessions = status::running(workspace)?;
+    let running = Sessions::new(workspace, &pending)?.running()?;
     let mut plans: Vec<_> = context.state.open_tasks(jiff::Timestamp::now()).collect();
     plans.sort_by_key(|standing| std::cmp::Reverse(standing.approval.time));
     let latest = feed::newest(workspace, Filter { last: Some(LATEST), ..Filter::default() })?;
@@ -32,15 +32,15 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
             @if let Some(fault) = &context.fault { (parts::problem(&fault.clone().into())) }
             div.figures {
                 a.figure.warn[!waiting.is_empty()] href="#/waiting" {
-                    b { (number(waiting.len() as u64)) } "waiting for you"
+                    b { (number(waiting.len() as u64)) } " waiting for you"
                 }
                 a.figure href="#/feed?result=ok" {
-                    b { (number(counts.total.changes)) } "changes landed"
+                    (figure(counts.total.changes, "change")) " landed"
                 }
                 a.figure href="#/feed?result=refused" {
-                    b { (number(counts.total.refusals)) } "refused"
+                    b { (number(counts.total.refusals)) } " refused"
                 }
-                a.figure href="#/plans" { b { (number(plans.len() as u64)) } "open tasks" }
+                a.figure href="#/plans" { (figure(plans.len() as u64, "open task")) }
             }
             div.columns {
                 div {
@@ -54,7 +54,7 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
                     }
                     section.card {
                         h2 { "Latest" a href="#/feed" { "Feed" } }
-                        (feed::table(&context.state, &latest, false))
+                        (feed::table(workspace, &latest, false)?)
                     }
                 }
                 div {
@@ -88,18 +88,9 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
                         @if plans.is_empty() { p.empty { "None is open." } }
                     }
                     section.card {
-                        h2 { "Sessions" }
-                        table {
-                            @for session in &sessions {
-                                tr {
-                                    td { code { (text(&session.id)) } }
-                                    td.wide { (session.mounted.role) }
-                                    td { span.tag { (session.mounted.protection) } }
-                                    td.quiet { (parts::time(session.mounted.started)) }
-                                }
-                            }
-                        }
-                        @if sessions.is_empty() {
+                        h2 { "Running" a href="#/sessions" { "Sessions" } }
+                        (sessions::table(&running, false))
+                        @if running.is_empty() {
                             p.empty { "None is running, so nothing is gated." }
                         }
                     }

@@ -16,6 +16,7 @@ use crate::web::parts::{self, amount, fixed, live, number, paged};
 use crate::web::query::{Query, escape};
 use crate::web::text::{document, text};
 
+/// How many files a plan's page lists until more are asked for.
 const FILES: u32 = 200;
 const LATEST: usize = 8;
 /// The number of changes above which a page asks before it reads them.
@@ -25,7 +26,9 @@ pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
     let workspace = &dashboard.workspace;
     let now = Timestamp::now();
     let context = workspace.context()?;
-    let mut plans: Vec<_> = context.state.plans.values().collect();
+    // A plan that was extended is one row, and its page leads to the earlier ones.
+    let is_current = |it: &&Standing| it.status(now) != Status::Superseded;
+    let mut plans: Vec<_> = context.state.plans.values().filter(is_current).collect();
     plans.sort_by_key(|it| std::cmp::Reverse((it.status(now) == Status::Active, it.approval.time)));
     let (shown, links) = paged(&plans, "/plans", query)?;
     let index = workspace.ledger.index()?;
@@ -36,10 +39,10 @@ pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
                 table {
                     tr {
                         th { "Status" } th { "Purpose" } th.spare { "Scope" }
-                        th.number { "Changes" } th.number { "Refusals" } th { "Approved" }
+                        th.number { "Changes" } th.number.end { "Refusals" } th.spare { "Approved" }
                     }
                     @for standing in shown {
-                        @let tally = index.total(Some(&[standing.id()]))?;
+                        @let tally = index.total(Some(&context.state.lineage(standing.id())))?;
                         tr {
                             td { (parts::status(standing.status(now))) }
                             td.wide {
@@ -49,8 +52,8 @@ pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
                             }
                             td.spare { span.brief { (parts::scope(&standing.plan().scope)) } }
                             td.number { (number(tally.changes)) }
-                            td.number { (number(tally.refusals)) }
-                            td.quiet { (parts::time(standing.approval.time)) }
+                            td.number.end { (number(tally.refusals)) }
+                            td.quiet.spare { (parts::time(standing.approval.time)) }
                         }
                     }
                 }
@@ -60,16 +63,17 @@ pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
     ))
 }
 
-pub fn plan(dashboard: &Dashboard, standing: &Standing) -> Result<Markup> {
+pub fn plan(dashboard: &Dashboard, standing: &Standing, query: &Query) -> Result<Markup> {
     let workspace = &dashboard.workspace;
     let about = PlanStatus::of(standing);
     let id = standing.id();
     let context = workspace.context()?;
     let plans = context.state.lineage(id);
     let total = workspace.ledger.index()?.total(Some(&plans))?;
-    let paths = history::paths_under(workspace, &plans, FILES)?;
+    let most = query.get("files")?.unwrap_or(FILES);
+    let paths = history::paths_under(workspace, &plans, most)?;
     let task = Task::of(workspace, standing)?;
-    let is_all = paths.len() < FILES as usize;
+    let is_all = paths.len() < most as usize;
     let latest =
         feed::newest(workspace, Filter { plans, last: Some(LATEST), ..Filter::default() })?;
     Ok(live(
@@ -131,10 +135,17 @@ pub fn plan(dashboard: &Dashboard, standing: &Standing) -> Result<Markup> {
                             }
                         }
                         @if paths.is_empty() { p.empty { "Nothing has been written under it." } }
+                        @if !is_all {
+                            p.entry {
+                                a href={ "#/plans/" (id) "?files=" (most.saturating_mul(5)) } {
+                                    "More"
+                                }
+                            }
+                        }
                     }
                     section.card {
                         h2 { "Latest" a href={ "#/feed?plan=" (id) } { "Feed" } }
-                        (feed::table(&context.state, &latest, false))
+                        (feed::table(workspace, &latest, false)?)
                     }
                 }
                 div {

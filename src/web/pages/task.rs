@@ -3,6 +3,7 @@
 use maud::{Markup, html};
 
 use crate::history::{PhaseState, Task};
+use crate::ledger::CheckResult;
 use crate::web::parts::{self, amount};
 use crate::web::text::text;
 
@@ -61,19 +62,7 @@ pub fn cards(task: &Task) -> Markup {
                         }
                         td.number.quiet { (parts::time(last.timestamp)) }
                     }
-                    @for check in &last.detail.checks {
-                        tr {
-                            td {
-                                @match check.status {
-                                    Some(0) => span.tag.good { "passed" },
-                                    Some(status) => span.tag.bad { "exit " (status) },
-                                    None => span.tag.bad { "timed out" },
-                                }
-                            }
-                            td.wide { code { (text(&check.command)) } }
-                            td.number.quiet { (format!("{:.1} s", check.millis as f64 / 1000.0)) }
-                        }
-                    }
+                    @for check in &last.detail.checks { (check_row(check)) }
                 }
             }
         }
@@ -82,7 +71,29 @@ pub fn cards(task: &Task) -> Markup {
             section.card #checklist {
                 h2 { "Checklist" span { (task.ticked) " of " (items) " ticked" } }
                 @for item in task.outstanding.iter().take(ITEMS) { p.entry { "☐ " (text(item)) } }
+                @if let Some(rest @ [_, ..]) = task.outstanding.get(ITEMS..) {
+                    details {
+                        summary.entry { (rest.len()) " more" }
+                        @for item in rest { p.entry { "☐ " (text(item)) } }
+                    }
+                }
             }
+        }
+    }
+}
+
+pub fn check_row(check: &CheckResult) -> Markup {
+    html! {
+        tr {
+            td {
+                @match check.status {
+                    Some(0) => span.tag.good { "passed" },
+                    Some(status) => span.tag.bad { "exit " (status) },
+                    None => span.tag.bad { "timed out" },
+                }
+            }
+            td.wide { code { (text(&check.command)) } }
+            td.number.quiet { (format!("{:.1} s", check.millis as f64 / 1000.0)) }
         }
     }
 }
