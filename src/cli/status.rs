@@ -36,6 +36,10 @@ fn write_status(out: &mut dyn Write, status: &status::Status) -> io::Result<()> 
     writeln!(out, "workspace   {}\nid          {trust}", status.workspace)?;
     writeln!(out, "protection  {meaning}")?;
     writeln!(out, "ledger      {} ({})", status.ledger, count(status.entries, "entry"))?;
+    for (name, root) in &status.worktrees {
+        let this = if status.worktree.as_ref() == Some(name) { " (this one)" } else { "" };
+        writeln!(out, "worktree    {}{this}: {root}", printable(name))?;
+    }
     for running in &status.sessions {
         let mounted = &running.mounted;
         let place = match mounted.protection {
@@ -45,7 +49,14 @@ fn write_status(out: &mut dyn Write, status: &status::Status) -> io::Result<()> 
         let this = if status.session.as_ref() == Some(&running.id) { " (this one)" } else { "" };
         let plans: String =
             mounted.plans.iter().map(|plan| format!(", plan {}", plan.short())).collect();
-        writeln!(out, "session     {}{this}: {} {place}{plans}", running.id, mounted.role)?;
+        let worktree =
+            running.worktree.as_ref().map(|name| format!(", worktree {}", printable(name)));
+        let worktree = worktree.unwrap_or_default();
+        writeln!(
+            out,
+            "session     {}{this}: {} {place}{worktree}{plans}",
+            running.id, mounted.role
+        )?;
     }
     for plan in &status.plans {
         writeln!(

@@ -35,6 +35,8 @@ pub enum Tool {
     Revert,
     /// One path's part in the work that `resume` takes over.
     Receive,
+    /// One path's part in a worktree's merge.
+    Merge,
     /// Puts back what an earlier part of a refused save had changed.
     Restore,
     // Statements.
@@ -50,6 +52,7 @@ pub enum Tool {
     Accept,
     Reject,
     Undo,
+    MergeWorktree,
     Adopt,
     #[serde(rename = "handoff")]
     HandOff,
@@ -77,6 +80,8 @@ pub enum Tool {
     GitRefs,
     /// A session changed what git's index stages.
     GitIndex,
+    /// kaizafs made, removed or brought back the worktree that the entry names.
+    Worktree,
     Gc,
     Seal,
 }

@@ -141,6 +141,11 @@ pub enum Act {
         /// The hash of the document that lists each path's step.
         steps: Digest,
     },
+    /// Brings a worktree's work into another.
+    Merge {
+        /// The hash of the document that lists each path's step.
+        steps: Digest,
+    },
     Adopt {
         /// The hash of the document that holds an [`Adoption`].
         changes: Digest,
@@ -211,6 +216,7 @@ impl Act {
             Self::Accept { .. } => Tool::Accept,
             Self::Reject { .. } => Tool::Reject,
             Self::Undo { .. } => Tool::Undo,
+            Self::Merge { .. } => Tool::MergeWorktree,
             Self::Adopt { .. } => Tool::Adopt,
             Self::HandOff { .. } => Tool::HandOff,
             Self::Resume { .. } => Tool::Resume,
@@ -258,6 +264,7 @@ impl Act {
             Self::Approve { plan, .. } => vec![plan.0],
             Self::SetPolicy { policy: document }
             | Self::Undo { steps: document }
+            | Self::Merge { steps: document }
             | Self::Adopt { changes: document }
             | Self::HandOff { record: document, .. } => vec![*document],
             _ => Vec::new(),

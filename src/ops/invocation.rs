@@ -58,8 +58,13 @@ impl Invocation {
             let name = name.map_or("the main worktree".into(), |name| format!("worktree {name}"));
             InputError::new(format!("{name} is gone"))
         })?;
+        self.at(&site.root)
+    }
+
+    /// The same invocation, as if it had been made in another directory.
+    pub(super) fn at(&self, dir: &Path) -> Result<Self> {
         let key = self.key.as_ref().map(|key| self.dir.join(key));
-        Self::new(&site.root, self.home.clone(), key)
+        Self::new(dir, self.home.clone(), key)
     }
 
     pub fn is_mounted(&self) -> bool {

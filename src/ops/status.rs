@@ -1,12 +1,15 @@
 //! How the workspace stands.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::plans::{self, proposal};
 use super::{Asked, Request, review};
 use crate::history::{self, Counts, PlanStatus, Task};
+use crate::ledger::Launch;
 use crate::state;
-use crate::types::{Digest, Protection, RelPath, Result, SessionId, shown};
+use crate::types::{Digest, Protection, RelPath, Result, SessionId, WorktreeName, shown};
 use crate::workspace::{Mounted, Workspace};
 
 #[derive(Serialize, Deserialize)]
@@ -23,7 +26,14 @@ pub struct Status {
     pub protection: Protection,
     /// The session in whose mount this was asked.
     pub session: Option<SessionId>,
+    /// The linked worktree in which this was asked.
+    #[serde(default)]
+    pub worktree: Option<WorktreeName>,
+    /// Those of every worktree.
     pub sessions: Vec<Running>,
+    /// The root of each linked worktree. Inside a run, none are told.
+    #[serde(default)]
+    pub worktrees: BTreeMap<WorktreeName, String>,
     pub entries: u64,
     /// Those that are active.
     pub plans: Vec<PlanStatus>,
@@ -48,6 +58,8 @@ pub struct Status {
 pub struct Running {
     pub id: SessionId,
     pub pid: u32,
+    #[serde(default)]
+    pub worktree: Option<WorktreeName>,
     #[serde(flatten)]
     pub mounted: Mounted,
 }
@@ -57,7 +69,12 @@ pub fn running(workspace: &Workspace) -> Result<Vec<Running>> {
     let others =
         workspace.peers.list()?.into_iter().filter(|peer| !peer.dead).map(|peer| peer.about);
     let sessions = others.filter_map(|about| {
-        Some(Running { mounted: about.mounted?, id: about.id, pid: about.pid })
+        Some(Running {
+            mounted: about.mounted?,
+            id: about.id,
+            pid: about.pid,
+            worktree: about.worktree,
+        })
     });
     Ok(sessions.collect())
 }
@@ -94,9 +111,15 @@ impl Request for Ask {
         let own = asked.session.map(|session| Running {
             id: workspace.id().clone(),
             pid: std::process::id(),
+            worktree: workspace.site.worktree_name(),
             mounted: session.mounted.clone(),
         });
-        let sessions: Vec<_> = own.into_iter().chain(running(workspace)?).collect();
+        let mut sessions: Vec<_> = own.into_iter().chain(running(workspace)?).collect();
+        sessions.retain(|it| !matches!(it.mounted.launch, Some(Launch::Guard(_))));
+        let sites =
+            if asked.session.is_some() { Vec::new() } else { workspace.site.worktrees()? };
+        let roots =
+            sites.iter().filter_map(|site| Some((site.worktree_name()?, shown(&site.root))));
         let weakest = sessions.iter().map(|running| running.mounted.protection).min();
 
         let mut plans = plans::List.answer(asked)?;
@@ -112,6 +135,8 @@ impl Request for Ask {
                 .or(weakest)
                 .unwrap_or_default(),
             session: asked.session.map(|_| workspace.id().clone()),
+            worktree: workspace.site.worktree_name(),
+            worktrees: roots.collect(),
             entries: head.seq,
             swap_files: crate::workspace::mount_only_files(workspace)?,
             proposals: proposal::unapproved(workspace)?,

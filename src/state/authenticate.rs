@@ -90,7 +90,7 @@ impl State {
             | Act::Reject { .. }
             | Act::Continue { .. } => is_approver,
             Act::Accept { path, .. } => answers_for(path),
-            Act::Undo { steps } if !term.governs(signer) => {
+            Act::Undo { steps } | Act::Merge { steps } if !term.governs(signer) => {
                 let steps = read_json::<Vec<Step>>(documents, steps);
                 is_approver && steps.is_ok_and(|steps| steps.iter().all(|it| answers_for(&it.path)))
             }

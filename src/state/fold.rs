@@ -84,7 +84,7 @@ impl State {
                     self.rejections.insert(*rejected, rejection.clone());
                 }
             }
-            Act::Adopt { .. } | Act::Undo { .. } => self.add_answer(*id, act),
+            Act::Adopt { .. } | Act::Undo { .. } | Act::Merge { .. } => self.add_answer(*id, act),
             Act::Continue { device, ended, .. } => {
                 ended.iter().try_for_each(|plan| self.end_plan(*plan, Ending::Revoked))?;
                 *self.continuations.entry(device.clone()).or_default() += 1;

@@ -66,8 +66,8 @@ impl Route {
     }
 }
 
-/// The `detail` of an `attest` entry.
-#[derive(Serialize, Deserialize)]
+/// The `detail` of an `attest` entry, or of a `merge` entry whose change had authority.
+#[derive(Default, Serialize, Deserialize)]
 pub struct Attested {
     pub class: Class,
     pub plans: BTreeSet<PlanId>,

@@ -105,6 +105,15 @@ fn last_recorded(
     db.prepare_cached(sql)?.query_row(params![worktree, path.as_bytes()], read).optional()
 }
 
+/// Forgets what a worktree held, once it is made or removed. Its root is recorded in place of that,
+/// with the time from which changes there are drift.
+pub(super) fn start_afresh(db: &Connection, entry: &Entry) -> rusqlite::Result<()> {
+    let worktree = worktree_key(entry.worktree.as_ref());
+    db.execute("DELETE FROM held WHERE worktree = ?", [worktree])?;
+    let root = params![worktree, entry.timestamp.as_millisecond()];
+    db.execute("INSERT INTO held VALUES (?, x'', NULL, NULL, ?)", root).map(drop)
+}
+
 /// Records what the entry leaves at each of its paths, and any gap before it. Doing this here, and
 /// not at landing, costs a save nothing.
 pub(super) fn record_versions(db: &Connection, seq: u64, entry: &Entry) -> rusqlite::Result<()> {

@@ -4,7 +4,7 @@ use std::io;
 
 use rusqlite::{Connection, TransactionBehavior, params};
 
-use super::paths::record_versions;
+use super::paths::{record_versions, start_afresh};
 use super::tally::PendingTallies;
 use super::{Index, head, is_rare, plan_key, worktree_key};
 use crate::ledger::database::from_sql;
@@ -77,7 +77,9 @@ fn insert(
         ])?;
     }
     tallies.count(db, &entry)?;
-    if entry.landed() || entry.tool == Tool::Drift {
+    if entry.tool == Tool::Worktree {
+        start_afresh(db, &entry)
+    } else if entry.landed() || entry.tool == Tool::Drift {
         record_versions(db, seq, &entry)
     } else {
         Ok(())

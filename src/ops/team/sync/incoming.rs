@@ -231,7 +231,9 @@ impl Reader<'_> {
 /// in.
 fn check_documents(act: &Act, state: &State, documents: Documents) -> Result<(), String> {
     match act {
-        Act::Undo { steps } => read_json::<Vec<Step>>(documents, steps).map(drop),
+        Act::Undo { steps } | Act::Merge { steps } => {
+            read_json::<Vec<Step>>(documents, steps).map(drop)
+        }
         Act::Adopt { changes } => read_json::<Adoption>(documents, changes).map(drop),
         Act::HandOff { plan, device, record } => {
             let record: Handoff = read_json(documents, record)?;
