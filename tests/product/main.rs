@@ -23,3 +23,4 @@ mod output;
 mod plans;
 mod review;
 mod sealed;
+mod sessions;
