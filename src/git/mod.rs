@@ -15,6 +15,7 @@ mod operation;
 pub mod range;
 pub mod remote;
 mod survey;
+pub mod update;
 pub mod worktree;
 
 use std::ffi::OsString;

@@ -48,7 +48,11 @@ pub fn commits(dir: &Path, base: &str, end: &str) -> Result<Vec<Commit>> {
 /// Each path below `dir` that differs, with what the two commits have there.
 pub fn between(dir: &Path, old: &str, new: &str) -> Result<Changes> {
     let options = ["-r", "-z", "--raw", "--no-renames", "--relative", "--ignore-submodules=none"];
-    let raw = output(dir, &[&["diff-tree"], &options[..], &[old, new, "--"]].concat())?;
+    parse_changes(&output(dir, &[&["diff-tree"], &options[..], &[old, new, "--"]].concat())?)
+}
+
+/// Parses what `diff-tree -z --raw` prints.
+pub(super) fn parse_changes(raw: &[u8]) -> Result<Changes> {
     let malformed = || Error::Failed("git listed its changes in a form that is not known".into());
     let mut fields = raw.split(|&byte| byte == 0);
     let mut changes = Changes::new();

@@ -19,7 +19,7 @@ mod ungated;
 
 use std::sync::Arc;
 
-pub use commit::{Reversal, promised_under};
+pub use commit::{Left, Reversal, promised_under};
 pub use managed::{CHECKLIST, GOVERNANCE, SECRET_FILE};
 pub use peers::{Mounted, Peer};
 pub use plans::ProposalFile;
@@ -111,7 +111,7 @@ impl Workspace {
             peers: Peers::new(&site.store, &storage.presence),
             marks: Marks::open(&site.store, site.worktree_name())?,
             drift_lock: DriftLock::new(&storage, &ledger, &query, &signing, &checkpoints),
-            undo: Undo::new(&storage, &ledger, &signing, &git_backup, &committer),
+            undo: Undo::new(&storage, &ledger, &signing, &git_backup, &git, &committer),
             plans: Plans::new(&storage, &ledger, &mirrors, &managed, &committer),
             site,
             storage,

@@ -1,5 +1,7 @@
 //! `undo`.
 
+mod git;
+
 use crate::support::{Project, eventually};
 use crate::{planned, session, verified};
 
@@ -35,19 +37,21 @@ fn a_run_that_changes_a_thousand_files_and_removes_git_is_undone() {
 fn a_rewritten_branch_comes_back_and_the_undo_can_be_undone() {
     let (project, options) = planned("src/");
     project.sh("git commit -qm Second --allow-empty; git gc -q").ok();
-    let before = project.sh(REPOSITORY).ok();
+    let state = &REPOSITORY.replace(" && git reflog", "");
+    let before = project.sh(state).ok();
     let rewrite =
         "git reset -q --soft HEAD~; echo x >> src/a.txt; git commit -qam Other; git branch new
         git reflog expire --expire=now --all; git gc -q --prune=now";
     session(&project, &options, rewrite);
-    let after = project.sh(REPOSITORY).ok();
+    let after = project.sh(state).ok();
     // Neither is work: one refreshes the index around the mounts, the other in a session.
     project.sh("touch src/lib.rs; git status").ok();
     session(&project, &options, "touch src/old.rs; git status");
-    project.sh("kaizafs undo --last --yes").says(".git/packed-refs").exits(0);
-    assert_eq!(project.sh(REPOSITORY).ok(), before);
+    project.sh("kaizafs undo --last --yes").says("move     branch main").exits(0);
+    assert_eq!(project.sh(state).ok(), before);
+    project.sh("git reflog").says("commit: Second").says("kaizafs undo");
     project.sh("kaizafs undo --last --yes").ok();
-    assert_eq!(project.sh(REPOSITORY).ok(), after);
+    assert_eq!(project.sh(state).ok(), after);
     assert_eq!(project.read("src/a.txt"), "one\ntwo\nx\n");
     verified(&project);
 }

@@ -18,6 +18,7 @@ use crate::ledger::{Entry, Filter, Outcome, Tool};
 use crate::ops::plans;
 use crate::plan;
 use crate::types::{InputError, Result, printable};
+use crate::workspace::git_state::GitWork;
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Wanted {
@@ -143,6 +144,10 @@ fn write_entry(out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
     }
     if let Some(path) = &entry.path {
         write!(out, " {path}")?;
+    }
+    let in_git = GitWork::of([entry]).lines();
+    if !in_git.is_empty() {
+        write!(out, " {}", in_git.join("; "))?;
     }
     if let Some(code) = entry.code {
         write!(out, "  {code}")?;

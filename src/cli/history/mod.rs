@@ -5,4 +5,5 @@ pub mod log;
 pub mod repair;
 pub mod report;
 pub mod undo;
+mod undo_listing;
 pub mod verify;

@@ -1,20 +1,21 @@
 //! `undo`.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use clap::{ArgGroup, Args};
 use serde_json::json;
 
+use super::undo_listing::Listing;
 use crate::cli::terminal::output::{count, say};
 use crate::cli::terminal::progress::Meter;
 use crate::cli::terminal::prompt::Consent;
 use crate::cli::{Context, Exit, task};
-use crate::history::{self, Preview, Target};
-use crate::ledger::Step;
+use crate::history::Target;
 use crate::ops::Invocation;
-use crate::ops::history::undo::{self, LaterWork, Undone, verb};
-use crate::types::{Error, Result};
-use crate::workspace::RecordedCheckpoint;
+use crate::ops::history::undo::{AllWorktrees, Cleared, LaterWork};
+use crate::types::{Error, Result, printable};
+use crate::workspace::{RecordedCheckpoint, Workspace};
 
 /// Put back what a session, a plan or an entry changed, or return to a checkpoint
 #[derive(Args)]
@@ -44,28 +45,9 @@ pub struct Undo {
     /// Overwrite later work too; the store keeps it
     #[arg(long)]
     force: bool,
-    /// Leave each path that has later work as it is
+    /// Leave each path, branch or tag that has later work as it is
     #[arg(long, conflicts_with = "force")]
     keep_later: bool,
-}
-
-/// Lists the steps. Of git's own files, only refs and those with later work are named.
-fn show(Preview { subject, reversal, later_work }: &Preview) {
-    say(format_args!("Undoing {subject}:"));
-    let in_git_dir = |step: &&Step| step.path.is_in_git_dir() && !later_work.contains(&step.path);
-    let (git_files, own): (Vec<_>, Vec<_>) = reversal.steps.iter().partition(in_git_dir);
-    let is_ref = |step: &&Step| {
-        [".git/refs", ".git/packed-refs", ".git/HEAD"].iter().any(|it| step.path.is_within(it))
-            && step.before.or(step.after).is_some_and(|it| !it.is_dir())
-    };
-    let (refs, git_files): (Vec<_>, Vec<_>) = git_files.into_iter().partition(is_ref);
-    for step in own.iter().chain(&refs) {
-        let note = if later_work.contains(&step.path) { "  (LATER WORK)" } else { "" };
-        say(format_args!("  {:7}  {}{note}", verb(step), step.path));
-    }
-    if !git_files.is_empty() {
-        say(format_args!("  and {} of git's own", count(git_files.len(), "path")));
-    }
 }
 
 /// The checkpoint with this id, or else the open task's last.
@@ -110,49 +92,74 @@ impl Undo {
     pub fn run(self, context: &Context) -> Result<Exit> {
         let invocation = context.invocation()?;
         let workspace = invocation.workspace()?;
-        let preview = history::preview(workspace, &self.target(&invocation)?)?;
-        let undo = undo::Undo::new(preview, self.later_work());
-        let Preview { subject, reversal, later_work } = undo.preview();
-        if self.keep_later {
-            for path in later_work {
-                say(format_args!("Keeping {path}"));
-            }
+        let target = self.target(&invocation)?;
+        let AllWorktrees { mut parts, gone } =
+            AllWorktrees::plan(&invocation, target, self.later_work())?;
+        let Some(subject) = parts.first().map(|(_, undo)| undo.preview().subject.clone()) else {
+            return Err(Error::input("its worktree is gone, so there is nothing to undo"));
+        };
+        for name in &gone {
+            say(format_args!("Worktree {} is gone, so its files are left out.", printable(name)));
         }
-        let steps: Vec<_> =
-            reversal.steps.iter().map(|it| json!({"path": it.path, "action": verb(it)})).collect();
-        let mut answer = json!({"subject": subject, "steps": steps, "later_work": later_work});
-        if steps.is_empty() {
+        let mut listing = Listing::default();
+        for (there, undo) in &parts {
+            let root = Some(&there.site.root).filter(|root| **root != workspace.site.root);
+            listing.add(undo.preview(), root.map(PathBuf::as_path));
+        }
+        if self.keep_later {
+            listing.later_work.iter().for_each(|kept| say(format_args!("Keeping {kept}")));
+        }
+        let mut answer = listing.json(&subject);
+        let is_refused = self.later_work() == LaterWork::Refuse;
+        parts.retain(|(_, undo)| {
+            !undo.preview().reversal.is_empty() || is_refused && undo.preview().has_later_work()
+        });
+        if parts.is_empty() {
             return context
                 .out
                 .report(&answer, |out| writeln!(out, "Nothing is left to undo of {subject}."));
         }
-        show(undo.preview());
+        say(format_args!("Undoing {subject}:"));
+        listing.show(self.keep_later);
         if self.consent.dry_run {
             return context.out.report(&answer, |_| Ok(()));
         }
-        let changed = count(later_work.len(), "path");
-        let cleared = undo.clear(
-            &format!("{changed} changed since, marked above. Nothing was undone."),
-            "Add --keep-later to undo the rest, or --force to overwrite it; the store keeps it.",
-        )?;
+        let changed = count(listing.later_work.len(), listing.noun());
+        let reason = format!("{changed} changed since, marked above. Nothing was undone.");
+        let hint =
+            "Add --keep-later to undo the rest, or --force to overwrite it; the store keeps it.";
+        let cleared = parts.iter().map(|(there, undo)| Ok((there, undo.clear(&reason, hint)?)));
+        let cleared = cleared.collect::<Result<Vec<_>>>()?;
         let signer = invocation.signer()?;
         if !self.consent.is_given("Undo it?")? {
             return Ok(Exit::No);
         }
 
-        let Undone { paths, left, complete } =
-            Meter::during("Undoing", |progress| cleared.carry_out(workspace, &signer, progress))?;
+        let carry_out = |(there, cleared): (&Arc<Workspace>, Cleared)| {
+            Meter::during("Undoing", |progress| cleared.carry_out(there, &signer, progress))
+        };
+        let undone = cleared.into_iter().map(carry_out).collect::<Result<Vec<_>>>()?;
+        let left: Vec<_> = undone.iter().flat_map(|it| &it.left).collect();
+        let left_in_git: Vec<_> = undone.iter().flat_map(|it| &it.left_in_git).collect();
         if let Some(answer) = answer.as_object_mut() {
             answer.insert("left".into(), json!(left));
+            answer.insert("left_in_git".into(), json!(left_in_git));
             answer.insert("session".into(), json!(workspace.id()));
         }
         context.out.report(&answer, |out| {
             for path in &left {
                 writeln!(out, "Left {path}: it holds other files, or has just changed.")?;
             }
-            let done = count(paths, "path");
+            for what in &left_in_git {
+                writeln!(out, "Left {}", printable(what))?;
+            }
+            let mut done = count(undone.iter().map(|it| it.paths).sum::<usize>(), "path");
+            let in_git = listing.changes_in_git();
+            if in_git > 0 && left_in_git.is_empty() {
+                done += &format!(" and {} in git", count(in_git, "change"));
+            }
             writeln!(out, "Put back {done}. To redo: kaizafs undo --session {}", workspace.id())
         })?;
-        Ok(if complete { Exit::Done } else { Exit::No })
+        Ok(if undone.iter().all(|it| it.complete) { Exit::Done } else { Exit::No })
     }
 }

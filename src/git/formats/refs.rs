@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::types::RelPath;
 
 pub const STASH: &str = "refs/stash";
+/// How many symbolic refs git follows.
+const MOST_HOPS: usize = 5;
 const MESSAGE_CHARS: usize = 500;
 
 /// A ref's full name, such as `refs/heads/main` or `HEAD`.
@@ -29,6 +31,18 @@ impl RefValue {
             Some(name) => RefName::new(name.trim_ascii()).ok().map(|to| Self::Symbolic { to }),
             None => object_id(text.split(u8::is_ascii_whitespace).next()?).map(Self::Id),
         }
+    }
+
+    /// The object that a value leads to, through the symbolic refs that `lookup` reads.
+    pub fn resolve<E>(
+        mut value: Option<Self>,
+        lookup: impl Fn(&RefName) -> Result<Option<Self>, E>,
+    ) -> Result<Option<String>, E> {
+        for _ in 0..MOST_HOPS {
+            let Some(Self::Symbolic { to }) = &value else { break };
+            value = lookup(to)?;
+        }
+        Ok(value.and_then(|value| value.id().map(String::from)))
     }
 
     pub fn id(&self) -> Option<&str> {

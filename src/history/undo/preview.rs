@@ -2,10 +2,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::sessions::{changes, git_backups, last_session, newest_change};
+use super::git::{Backups, GitPlan, Recorded, git_entries, merge_settings};
+use super::sessions::{changes, last_session, newest_change};
 use super::steps::{Span, is_dir, steps};
 use crate::ledger::{Entry, Filter, Outcome, Step, Tool, net_steps};
-use crate::types::{Error, InputError, PlanId, RelPath, Result, SessionId};
+use crate::types::{Error, InputError, PlanId, RelPath, Result, SessionId, WorktreeName};
 use crate::workspace::{RecordedCheckpoint, Reversal, Workspace};
 
 /// What to undo.
@@ -28,9 +29,43 @@ pub struct Preview {
     pub reversal: Reversal,
     /// The paths that someone else has changed since, or in between.
     pub later_work: BTreeSet<RelPath>,
+    /// What is done in git instead of the reversal's steps there, if later work is to stay.
+    pub careful: GitPlan,
 }
 
-/// Works out an undo. Nothing is changed.
+impl Preview {
+    /// Whether someone else has changed anything that it would put back.
+    pub fn has_later_work(&self) -> bool {
+        !(self.later_work.is_empty() && self.careful.later_work.is_empty())
+    }
+}
+
+impl Target {
+    /// The same target, which means the same in any worktree, and the worktrees that it changed.
+    pub fn locate(self, workspace: &Workspace) -> Result<(Self, BTreeSet<Option<WorktreeName>>)> {
+        let mut worktrees = BTreeSet::new();
+        let filter = match &self {
+            Self::Last => return Self::Session(last_session(workspace)?).locate(workspace),
+            Self::Session(id) => {
+                let backups = workspace.git_backup.changes_of(id)?.into_values();
+                worktrees.extend(backups.map(|backup| backup.worktree));
+                Some(Filter { session: Some(id.clone()), ..Filter::default() })
+            }
+            Self::Entry(seq) => Some(Filter::entry(*seq)),
+            Self::Plan(_) | Self::Checkpoint(_) | Self::Path(_) => None,
+        };
+        if let Some(filter) = filter {
+            let landed = workspace.query.entries(&filter)?.into_iter().filter(Entry::landed);
+            worktrees.extend(landed.chain(git_entries(workspace, &filter)?).map(|it| it.worktree));
+        }
+        if worktrees.is_empty() {
+            worktrees.insert(workspace.site.worktree_name());
+        }
+        Ok((self, worktrees))
+    }
+}
+
+/// Works out the part of an undo that lies in this worktree. Nothing is changed.
 pub fn preview(workspace: &Workspace, target: &Target) -> Result<Preview> {
     let all = Filter::default();
     let (subject, filter, session) = match target {
@@ -56,11 +91,17 @@ pub fn preview(workspace: &Workspace, target: &Target) -> Result<Preview> {
             )
         }
     };
+    let mut in_git = Vec::new();
+    if matches!(target, Target::Session(_) | Target::Entry(_)) {
+        in_git = git_entries(workspace, &filter)?;
+        in_git.retain(|entry| entry.worktree == workspace.site.worktree_name());
+    }
     let mut entries = changes(workspace, filter)?;
-    if let Target::Entry(seq) = target {
+    if let Target::Entry(seq) = target
+        && in_git.is_empty()
+    {
         let entry = entries.first().ok_or_else(|| {
-            InputError::new(format!("entry {seq} is not a change to this worktree"))
-                .hint("See `kaizafs log`.")
+            InputError::new(format!("entry {seq} is not a change")).hint("See `kaizafs log`.")
         })?;
         // A directory's move goes on in an entry for each file in it.
         if entry.tool == Tool::Rename && is_dir(entry.new_version()) {
@@ -77,13 +118,26 @@ pub fn preview(workspace: &Workspace, target: &Target) -> Result<Preview> {
         }
     }
 
-    let mut spans = spans(workspace, &entries);
-    for (path, backup) in
-        session.map(|id| git_backups(workspace, id)).transpose()?.unwrap_or_default()
-    {
-        spans.entry(path).or_insert(Span { first: backup.before, last: backup.after });
+    let mut backups =
+        session.map(|id| Backups::read(workspace, id)).transpose()?.unwrap_or_default();
+    let mut spans = std::mem::take(&mut backups.spans);
+    spans.extend(self::spans(workspace, &entries));
+    let mut preview = preview_of(workspace, subject, spans, &entries)?;
+    // Half a repository is of no use.
+    for dir in backups.made.iter().chain(&backups.destroyed) {
+        if preview.later_work.iter().any(|path| path.is_within(dir)) {
+            preview.later_work.insert(dir.clone());
+        }
     }
-    preview_of(workspace, subject, spans, &entries)
+
+    let recorded = Recorded::of(workspace, &in_git)?;
+    preview.careful = GitPlan::new(workspace, &recorded, &backups, false)?;
+    preview.reversal.git = if preview.careful.later_work.is_empty() {
+        preview.careful.steps.clone()
+    } else {
+        GitPlan::new(workspace, &recorded, &backups, true)?.steps
+    };
+    Ok(preview)
 }
 
 /// For each path, the version that these entries found and the one that they left.
@@ -141,12 +195,14 @@ fn preview_of(
     spans: BTreeMap<RelPath, Span>,
     entries: &[Entry],
 ) -> Result<Preview> {
-    let (steps, later_work) = steps(workspace, spans)?;
+    let (mut steps, mut later_work) = steps(workspace, spans)?;
+    merge_settings(workspace, entries, &mut steps, &mut later_work);
     let moves = entries.iter().filter(|entry| is_dir(entry.new_version()));
     let mut origins = BTreeMap::<RelPath, RelPath>::new();
     for (from, to) in moves.filter_map(|entry| entry.from.clone().zip(entry.path.clone())) {
         let origin = origins.remove(&from).unwrap_or(from);
         origins.insert(to, origin);
     }
-    Ok(Preview { subject, reversal: Reversal { steps, moved: origins }, later_work })
+    let reversal = Reversal { steps, moved: origins, git: Vec::new() };
+    Ok(Preview { subject, reversal, later_work, careful: GitPlan::default() })
 }

@@ -1,11 +1,13 @@
 //! Finds what sessions have changed in this worktree, git's own files included.
 
-use std::collections::BTreeMap;
+use std::collections::BTreeSet;
 
-use super::steps::is_alike;
+use super::git::{Backups, Recorded, git_entries};
+use super::steps::{Span, is_alike};
+use crate::git;
 use crate::ledger::{Entry, Filter, Outcome};
 use crate::types::{Error, RelPath, Result, SessionId};
-use crate::workspace::{GitFileChange, Workspace};
+use crate::workspace::Workspace;
 
 /// The matching entries that changed a file in this worktree.
 pub fn changes(workspace: &Workspace, filter: Filter) -> Result<Vec<Entry>> {
@@ -29,40 +31,42 @@ pub fn newest_change(workspace: &Workspace, path: Option<&RelPath>) -> Result<Op
     }
 }
 
-/// The backups of git's own files that a session made in this worktree.
-pub fn git_backups(
-    workspace: &Workspace,
-    session: &SessionId,
-) -> Result<BTreeMap<RelPath, GitFileChange>> {
-    let mut backups = workspace.git_backup.changes_of(session)?;
-    backups.retain(|_, backup| backup.worktree == workspace.site.worktree_name());
-    Ok(backups)
-}
-
-/// Whether a session's changes to git's own files amount to anything.
+/// Whether a session's changes to git amount to anything.
 pub fn changed_git(workspace: &Workspace, session: &SessionId) -> Result<bool> {
-    for (path, backup) in git_backups(workspace, session)? {
+    let filter = Filter { session: Some(session.clone()), ..Filter::default() };
+    let recorded = Recorded::of(workspace, &git_entries(workspace, &filter)?);
+    let recorded = recorded.inspect_err(|cause| log::debug!("it cannot be undone: {cause}"));
+    if recorded.is_ok_and(|recorded| !recorded.is_empty()) {
+        return Ok(true);
+    }
+    for (path, Span { first, last }) in Backups::read(workspace, session)?.spans {
         // For an object only its presence counts, and that was not recorded, so it is looked up.
-        let after = if backup.after == Some(backup.before) {
-            workspace.storage.version_at(&path)?.is_some().then_some(backup.before).flatten()
+        let last = if last == Some(first) {
+            workspace.tree.find(&path)?.and(first)
         } else {
-            backup.after.flatten()
+            last.flatten()
         };
-        if !is_alike(workspace, &path, backup.before, after)? {
+        if !is_alike(workspace, &path, first, last)? {
             return Ok(true);
         }
     }
-    Ok(false)
+    let mut backups = workspace.git_backup.changes_of(session)?.into_iter();
+    let here = workspace.site.worktree_name();
+    Ok(backups.any(|(path, backup)| backup.worktree != here && git::range::is_object(&path)))
 }
 
-/// The newest session that changed a file or the repository.
+/// The newest session that changed a file in this worktree, or the repository.
 pub fn last_session(workspace: &Workspace) -> Result<SessionId> {
     let change = newest_change(workspace, None)?;
-    for (time, session) in workspace.git_backup.sessions()? {
-        if change.as_ref().is_some_and(|it| it.timestamp > time) {
-            break;
-        }
-        if changed_git(workspace, &session)? {
+    let after_seq = change.as_ref().map(|entry| entry.seq);
+    let mut sessions = workspace.git_backup.sessions()?;
+    sessions.retain(|(time, _)| change.as_ref().is_none_or(|it| it.timestamp <= *time));
+    let recorded = git_entries(workspace, &Filter { after_seq, ..Filter::default() })?;
+    sessions.extend(recorded.into_iter().map(|entry| (entry.timestamp, entry.session)));
+    sessions.sort();
+    let mut tried = BTreeSet::new();
+    for (_, session) in sessions.into_iter().rev() {
+        if tried.insert(session.clone()) && changed_git(workspace, &session)? {
             return Ok(session);
         }
     }

@@ -10,6 +10,7 @@ use crate::history::{self, Progress};
 use crate::ledger::{Entry, GcFacts, Tool};
 use crate::ops::review;
 use crate::types::{AnyDigest, Code, PlanId, Refusal, Result, SessionId};
+use crate::workspace::git_state::GitFacts;
 use crate::workspace::{Caller, Workspace};
 
 #[derive(Serialize)]
@@ -39,12 +40,16 @@ pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
         |plan: Option<PlanId>| plan.and_then(|id| context.state.current(id)).map(|it| it.id());
     let mut tasks = HashMap::<Option<PlanId>, (Timestamp, HashSet<AnyDigest>)>::new();
     let mut sessions = HashMap::<SessionId, HashSet<PlanId>>::new();
+    let mut staged = HashMap::<SessionId, Vec<AnyDigest>>::new();
     history::walk(&workspace.ledger.path(), end, progress, |line| {
         let Ok(entry) = &line.entry else { return };
         let task = task(entry.plan_hash);
         let (last, versions) = tasks.entry(task).or_insert((Timestamp::default(), HashSet::new()));
         *last = entry.timestamp.max(*last);
         versions.extend(entry.before.iter().chain(&entry.after));
+        if let Some(list) = GitFacts::of(entry).and_then(|facts| facts.staged) {
+            staged.entry(entry.session.clone()).or_default().push(list.into());
+        }
         sessions.entry(entry.session.clone()).or_default().extend(task);
     })?;
     let retention = i64::from(context.state.policy.retention_days) * 86_400;
@@ -67,8 +72,10 @@ pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
         let is_over =
             is_old(time) && sessions.get(&session).is_none_or(|it| it.iter().all(is_over));
         let backups = workspace.git_backup.changes_of(&session)?.into_values();
-        let versions =
-            backups.flat_map(|it| [it.before, it.after.flatten()]).filter_map(|it| it?.content);
+        let versions = backups
+            .flat_map(|it| [it.before, it.removed, it.after.flatten()])
+            .filter_map(|it| it?.content);
+        let versions = versions.chain(staged.remove(&session).unwrap_or_default());
         if is_over {
             old.extend(versions);
             workspace.git_backup.forget(&session)?;
@@ -76,6 +83,7 @@ pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
             live.extend(versions);
         }
     }
+    live.extend(staged.into_values().flatten());
     let plans: BTreeSet<_> = context.state.plans.keys().copied().filter(is_over).collect();
     if old.is_empty() {
         return Ok(Collected { plans, freed_bytes: 0 });

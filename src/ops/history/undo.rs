@@ -1,16 +1,21 @@
 //! Carries out an undo that a person has seen, and guards the later work in its way.
 
-use crate::history::Preview;
+use std::sync::Arc;
+
+use crate::history::{self, Preview, Target};
 use crate::ledger::{Step, UndoFacts};
+use crate::ops::Invocation;
 use crate::sign::Signer;
-use crate::types::{Code, Refusal, RelPath, Result};
-use crate::workspace::Workspace;
+use crate::types::{Code, Refusal, RelPath, Result, WorktreeName};
+use crate::workspace::{Left, Workspace};
 
 pub struct Undone {
     /// How many paths were put back.
     pub paths: usize,
     /// The paths that were not: they hold other files, or changed after the preview.
     pub left: Vec<RelPath>,
+    /// What was not put back in git, and why.
+    pub left_in_git: Vec<String>,
     /// All that was left are directories with other files in them.
     pub complete: bool,
 }
@@ -43,12 +48,53 @@ pub struct Undo {
 /// An undo that overwrites no later work, unless the person chose that.
 pub struct Cleared<'a>(&'a Preview);
 
+/// An undo in each worktree that its target changed, the main one first.
+pub struct AllWorktrees {
+    pub parts: Vec<(Arc<Workspace>, Undo)>,
+    /// The worktrees that it changed and that no longer exist.
+    pub gone: Vec<WorktreeName>,
+}
+
+impl AllWorktrees {
+    /// Works out the undo. All its parts will be recorded as this process's one session.
+    pub fn plan(invocation: &Invocation, target: Target, later_work: LaterWork) -> Result<Self> {
+        let here = invocation.workspace()?;
+        let (target, worktrees) = target.locate(here)?;
+        let mut all = Self { parts: Vec::new(), gone: Vec::new() };
+        for name in worktrees {
+            let workspace = if name == here.site.worktree_name() {
+                here.clone()
+            } else if name.is_some() && here.site.worktree_named(name.as_ref())?.is_none() {
+                all.gone.extend(name);
+                continue;
+            } else {
+                let there = invocation.in_worktree(name.as_ref())?.workspace()?.clone();
+                there.git_backup.act_for(here.id());
+                there
+            };
+            let undo = Undo::new(history::preview(&workspace, &target)?, later_work);
+            all.parts.push((workspace, undo));
+        }
+        // A stash may hold the only copy of what a path that is not put back had before.
+        let keeps = |(_, undo): &(_, Undo)| undo.preview.has_later_work();
+        if !all.gone.is_empty() || later_work == LaterWork::Keep && all.parts.iter().any(keeps) {
+            let in_git = all.parts.iter_mut().flat_map(|(_, undo)| &mut undo.preview.reversal.git);
+            in_git.for_each(|steps| steps.stash.retain(|change| !change.dropped));
+        }
+        Ok(all)
+    }
+}
+
 impl Undo {
     pub fn new(mut preview: Preview, later_work: LaterWork) -> Self {
         if later_work == LaterWork::Keep {
             let has_later_work =
                 |step: &Step| step.path.ancestors().any(|it| preview.later_work.contains(&it));
             preview.reversal.steps.retain(|step| !has_later_work(step));
+            preview.reversal.git = std::mem::take(&mut preview.careful.steps);
+            let is_kept =
+                |dir: &RelPath| dir.ancestors().any(|it| preview.later_work.contains(&it));
+            preview.reversal.git.retain(|steps| !is_kept(&steps.git_dir));
         }
         Self { preview, later_work }
     }
@@ -60,12 +106,11 @@ impl Undo {
     /// Refuses if there is later work and no choice about it. The caller words the refusal, since
     /// the way to choose is its own.
     pub fn clear(&self, reason: &str, hint: &str) -> Result<Cleared<'_>> {
-        match self.preview.later_work.first() {
-            Some(path) if self.later_work == LaterWork::Refuse => {
-                Err(Refusal::new(Code::WriteConflict, reason, hint).at(path).into())
-            }
-            _ => Ok(Cleared(&self.preview)),
+        if self.later_work == LaterWork::Refuse && self.preview.has_later_work() {
+            let path = self.preview.later_work.first().cloned();
+            return Err(Refusal { path, ..Refusal::new(Code::WriteConflict, reason, hint) }.into());
         }
+        Ok(Cleared(&self.preview))
     }
 }
 
@@ -79,11 +124,20 @@ impl Cleared<'_> {
     ) -> Result<Undone> {
         let Preview { subject, reversal, .. } = self.0;
         let facts = UndoFacts { of: subject.clone(), paths: reversal.steps.len() };
-        let left = workspace.undo.sign_and_run(signer, reversal, facts, progress)?;
+        let Left { paths: left, in_git } =
+            workspace.undo.sign_and_run(signer, reversal, facts, progress)?;
         let is_spared =
             |step: &Step| step.after.is_none() && step.before.is_some_and(|it| it.is_dir());
-        let complete =
-            reversal.steps.iter().all(|it| is_spared(it) || left.binary_search(&it.path).is_err());
-        Ok(Undone { paths: reversal.steps.len().saturating_sub(left.len()), left, complete })
+        let complete = in_git.is_empty()
+            && reversal
+                .steps
+                .iter()
+                .all(|it| is_spared(it) || left.binary_search(&it.path).is_err());
+        Ok(Undone {
+            paths: reversal.steps.len().saturating_sub(left.len()),
+            left,
+            left_in_git: in_git,
+            complete,
+        })
     }
 }

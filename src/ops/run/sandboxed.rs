@@ -80,7 +80,9 @@ pub fn confine(
     let guard = site.worktree.as_ref().map(|(_, root)| {
         let site = Site::find(&invocation.home, root)?;
         let launch = Launch::Guard(workspace.id().clone());
-        start(Arc::new(Workspace::open(site)?), Grant { own_plan: None, ..grant }, launch)
+        let main = Workspace::open(site)?;
+        main.git_backup.act_for(workspace.id());
+        start(Arc::new(main), Grant { own_plan: None, ..grant }, launch)
     });
     let (status, guard_stopped) = match guard.transpose() {
         Ok(guard) => {

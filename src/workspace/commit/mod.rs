@@ -14,4 +14,4 @@ pub(super) use errors::{
 pub(super) use promises::promise;
 pub use promises::promised_under;
 pub use replay::Replay;
-pub use undo::{Reversal, Undo};
+pub use undo::{Left, Reversal, Undo};

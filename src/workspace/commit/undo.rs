@@ -16,6 +16,7 @@ use crate::policy::Zone;
 use crate::sign::Signer;
 use crate::tree::{Attributes, New, absent_as_none};
 use crate::types::{Code, Digest, Error, PlanId, RelPath, Result, SessionId};
+use crate::workspace::git_state::{GitRecorder, GitSteps, Place, Restorer};
 use crate::workspace::peers::Peer;
 use crate::workspace::process::Caller;
 use crate::workspace::recording::Ledger;
@@ -34,6 +35,22 @@ pub struct Reversal {
     pub steps: Vec<Step>,
     /// Directories that were moved, each with where it came from.
     pub moved: BTreeMap<RelPath, RelPath>,
+    /// What is then done to refs, stashes and indexes.
+    #[serde(default)]
+    pub git: Vec<GitSteps>,
+}
+
+impl Reversal {
+    pub fn is_empty(&self) -> bool {
+        self.steps.is_empty() && self.git.iter().all(GitSteps::is_empty)
+    }
+}
+
+/// What an undo had to leave as it was.
+pub struct Left {
+    pub paths: Vec<RelPath>,
+    /// Refs, stashes and staged paths in words, each with the reason.
+    pub in_git: Vec<String>,
 }
 
 /// On whose authority steps are taken, and how their entries are labelled.
@@ -50,6 +67,7 @@ pub struct Undo {
     ledger: Arc<Ledger>,
     signing: Arc<Signing>,
     git_backup: Arc<GitBackup>,
+    git: Arc<GitRecorder>,
     committer: Arc<Committer>,
 }
 
@@ -59,6 +77,7 @@ impl Undo {
         ledger: &Arc<Ledger>,
         signing: &Arc<Signing>,
         git_backup: &Arc<GitBackup>,
+        git: &Arc<GitRecorder>,
         committer: &Arc<Committer>,
     ) -> Self {
         Self {
@@ -66,18 +85,19 @@ impl Undo {
             ledger: ledger.clone(),
             signing: signing.clone(),
             git_backup: git_backup.clone(),
+            git: git.clone(),
             committer: committer.clone(),
         }
     }
 
-    /// Signs for the steps and takes them. Returns the paths that had to be left as they were.
+    /// Signs for the steps and takes them.
     pub fn sign_and_run(
         &self,
         signer: &Signer,
         reversal: &Reversal,
         facts: UndoFacts,
         progress: &dyn Fn(u64, u64),
-    ) -> Result<Vec<RelPath>> {
+    ) -> Result<Left> {
         // The list is published, and other devices check the undo against it.
         let conceal = |step: &Step| {
             let path = step.path.clone();
@@ -102,7 +122,7 @@ impl Undo {
             &note,
             &serde_json::to_vec(&(statement, reversal)).map_err(io::Error::from)?,
         )?;
-        let left = self.revert(reversal, statement, &self.storage.id, progress);
+        let left = self.revert(reversal, statement, &self.git_backup.session(), progress);
         fs::remove_file(note)?;
         self.signing.seal().and(left)
     }
@@ -141,15 +161,21 @@ impl Undo {
         statement: Digest,
         session: &SessionId,
         progress: &dyn Fn(u64, u64),
-    ) -> Result<Vec<RelPath>> {
+    ) -> Result<Left> {
         let warrant = &Warrant::of_undo(&*self.ledger.context()?, statement, self.storage.store())?;
-        self.reverse(reversal, By { warrant, session, tool: Tool::Revert }, progress)
+        let paths =
+            self.reverse(reversal, By { warrant, session, tool: Tool::Revert }, progress)?;
+        let mut in_git = Vec::new();
+        for steps in &reversal.git {
+            in_git.extend(Restorer::run(&self.git, &self.storage.tree, session, steps)?);
+        }
+        Ok(Left { paths, in_git })
     }
 
     /// Takes the steps in a safe order. Returns the paths that had to be left as they were.
     fn reverse(
         &self,
-        Reversal { steps, moved }: &Reversal,
+        Reversal { steps, moved, .. }: &Reversal,
         by: By,
         progress: &dyn Fn(u64, u64),
     ) -> Result<Vec<RelPath>> {
@@ -244,7 +270,9 @@ impl Undo {
         found: Option<&Snapshot>,
         wanted: Option<Version>,
     ) -> Result<()> {
-        self.git_backup.before_change(path, false)?;
+        // What these bytes mean is not recorded, so a redo must go by the bytes too.
+        let has_part = Place::of(&self.storage.tree, path).is_some_and(|it| it.part().is_some());
+        self.git_backup.before_change(path, !has_part)?;
         let dir = self.storage.tree.parent(path)?;
         let name = path.name();
         let owner = dir.stat(b"")?.owner;

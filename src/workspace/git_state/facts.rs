@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::git::formats::commit::Commit;
-use crate::git::formats::refs::{RefName, RefValue, Stash};
+use crate::git::formats::refs::{RefName, RefValue, Stash, short_id, short_name};
 use crate::ledger::{Entry, Facts, Tool};
-use crate::types::{KeyedDigest, RelPath};
+use crate::types::{KeyedDigest, RelPath, printable};
 
 /// A change to a ref. One that is absent or broken has no value.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -16,6 +16,16 @@ pub struct RefMove {
     pub new: Option<RefValue>,
 }
 
+impl RefMove {
+    /// The ref in words, such as "branch main".
+    pub fn subject(&self) -> String {
+        let kinds =
+            [("refs/heads", "branch "), ("refs/tags", "tag "), ("refs/remotes", "remote branch ")];
+        let kind = kinds.iter().find(|(dir, _)| self.name.is_within(dir)).map_or("", |it| it.1);
+        format!("{kind}{}", short_name(&self.name))
+    }
+}
+
 /// An entry that was put on the stash, or taken off it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct StashChange {
@@ -24,6 +34,13 @@ pub struct StashChange {
     pub dropped: bool,
     /// How many older entries lay below it.
     pub position: usize,
+}
+
+impl StashChange {
+    /// The entry in words.
+    pub fn subject(&self) -> String {
+        format!("stash {} \"{}\"", short_id(&self.entry.id), printable(&self.entry.message))
+    }
 }
 
 /// What one change did to a git directory.

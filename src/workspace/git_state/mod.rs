@@ -3,12 +3,19 @@
 
 mod facts;
 mod history;
+mod moves;
 mod place;
 mod recorder;
 mod repository;
+mod restore;
+mod work;
 
 pub use facts::{GitFacts, RefMove, StashChange};
 pub use history::RefHistory;
-pub use place::{Part, Place};
-pub use recorder::{GitChange, GitRecorder};
+pub use moves::Moves;
+pub use place::{Part, Place, common_dir};
+pub use recorder::{GitChange, GitRecorder, stash_changes};
 pub use repository::{Edits, Repositories, Repository};
+pub use restore::GitSteps;
+pub(super) use restore::Restorer;
+pub use work::{GitWork, in_git_dir};

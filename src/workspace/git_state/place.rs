@@ -13,6 +13,16 @@ pub fn is_recorded(name: &RefName) -> bool {
     name.is_within("refs") || ROOT_REFS.iter().any(|root| root.as_bytes() == name.as_bytes())
 }
 
+/// The directory with the branches that the HEAD in `git_dir` can name.
+pub fn common_dir(git_dir: &RelPath) -> RelPath {
+    let above = git_dir.parent();
+    if above.name() == b"worktrees" && above.is_in_git_dir() {
+        above.parent()
+    } else {
+        git_dir.clone()
+    }
+}
+
 /// The kinds of file, and of directory above them, whose meaning is recorded.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Part {

@@ -11,7 +11,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::facts::{GitFacts, RefMove, StashChange};
 use super::history::RefHistory;
-use super::place::{Part, Place, is_recorded};
+use super::place::{Part, Place, common_dir, is_recorded};
 use super::repository::{Edits, LARGEST_FILE, Repositories, Repository};
 use crate::git::formats::commit::{self, Commit};
 use crate::git::formats::index::StagedChange;
@@ -94,7 +94,7 @@ impl GitRecorder {
             let mut change = compare(&before, &after, parts)?;
             let GitFacts { refs, stash, .. } = &change.facts;
             if !(refs.is_empty() && stash.is_empty() && change.staged.is_empty()) {
-                change.facts.commits = self.commits_reached(&before.common_dir(), refs)?;
+                change.facts.commits = self.commits_reached(&common_dir(&git_dir), refs)?;
                 change.facts.git_dir = git_dir;
                 changes.push(change);
             }
@@ -156,6 +156,11 @@ impl GitRecorder {
         Ok(entries)
     }
 
+    /// Adds the entries of a change that has been made.
+    pub(in crate::workspace) fn append(&self, mut entries: Vec<Entry>) -> Result<()> {
+        if entries.is_empty() { Ok(()) } else { self.ledger.lock()?.append(&mut entries) }
+    }
+
     /// Adds the entries and makes their change to the file at `path`, both or neither.
     pub(in crate::workspace) fn record(
         &self,
@@ -204,7 +209,7 @@ fn compare(
 }
 
 /// The entries that only one of two stashes has: those dropped, newest first, then those added.
-pub(super) fn stash_changes(old: Vec<Stash>, new: Vec<Stash>) -> Vec<StashChange> {
+pub fn stash_changes(old: Vec<Stash>, new: Vec<Stash>) -> Vec<StashChange> {
     let only_in = |list: &[Stash], other: &[Stash], dropped| {
         let others: HashSet<_> = other.iter().map(|entry| &entry.id).collect();
         let own = list.iter().enumerate().filter(|(_, entry)| !others.contains(&entry.id));

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::place::STASH_LOG;
+use super::place::{STASH_LOG, common_dir};
 use crate::git::formats::index::Index;
 use crate::git::formats::refs::{RefName, RefValue, STASH, Stash, Table};
 use crate::git::formats::reftable;
@@ -16,8 +16,6 @@ use crate::types::RelPath;
 /// The most that is read of one of git's files.
 pub const LARGEST_FILE: u64 = 1 << 30;
 const MOST_CACHED: usize = 32;
-/// How many symbolic refs git follows.
-const MOST_HOPS: usize = 5;
 
 /// The content that some files are about to have, or `None` where one is about to go.
 pub type Edits = BTreeMap<RelPath, Option<Vec<u8>>>;
@@ -119,7 +117,12 @@ impl Repository<'_> {
         // With reftables, the HEAD file names a branch that cannot exist.
         let lacks_tables =
             matches!(&head, Some(RefValue::Symbolic { to }) if to.name() == b".invalid");
-        Ok(has_head && head.is_some() && !lacks_tables && self.tables.iter().all(Option::is_some))
+        let has_refs = self.all.tree.has_dir(&common_dir(&self.dir).join("refs"))?;
+        Ok(has_head
+            && has_refs
+            && head.is_some()
+            && !lacks_tables
+            && self.tables.iter().all(Option::is_some))
     }
 
     /// A ref's value in this directory.
@@ -133,25 +136,10 @@ impl Repository<'_> {
         Ok(newest.cloned().flatten())
     }
 
-    /// The directory with the branches that this one's HEAD can name.
-    pub fn common_dir(&self) -> RelPath {
-        let above = self.dir.parent();
-        if above.name() == b"worktrees" && above.is_in_git_dir() {
-            above.parent()
-        } else {
-            self.dir.clone()
-        }
-    }
-
     /// The commit that HEAD leads to.
     pub fn head(&self) -> io::Result<Option<String>> {
-        let common = self.all.open_with(&self.common_dir(), self.edits)?;
-        let mut value = self.value(&RefName::ROOT.join("HEAD"))?;
-        for _ in 0..MOST_HOPS {
-            let Some(RefValue::Symbolic { to }) = &value else { break };
-            value = common.value(to)?;
-        }
-        Ok(value.and_then(|value| value.id().map(String::from)))
+        let common = self.all.open_with(&common_dir(&self.dir), self.edits)?;
+        RefValue::resolve(self.value(&RefName::ROOT.join("HEAD"))?, |name| common.value(name))
     }
 
     /// The stash, the oldest entry first.

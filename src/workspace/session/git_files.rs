@@ -116,9 +116,9 @@ impl GitFiles {
         if !self.workspace.tree.has_dir(from)? {
             return Err(Errno::XDEV.into());
         }
-        let mut entries = self.admit(caller, &self.edits_of_rename(from, to, flags)?)?;
+        let entries = self.admit(caller, &self.edits_of_rename(from, to, flags)?)?;
         call()?;
-        if entries.is_empty() { Ok(()) } else { self.workspace.ledger.lock()?.append(&mut entries) }
+        self.workspace.git.append(entries)
     }
 
     fn edits_of_rename(&self, from: &RelPath, to: &RelPath, flags: RenameFlags) -> Result<Edits> {

@@ -36,7 +36,8 @@ impl Parts {
     /// `roots` are the absolute paths at which the session's programs see the workspace.
     pub fn new(workspace: Arc<Workspace>, writer: Writer, roots: Vec<PathBuf>) -> Self {
         let ws = || workspace.clone();
-        let session = writer.session.clone();
+        // A guard's changes are those of the run that it serves.
+        let session = workspace.git_backup.acts_for().unwrap_or_else(|| writer.session.clone());
         let zones = Arc::new(Zones::new(ws(), roots));
         let view = Arc::new(View::new(ws()));
         let repair = Arc::new(Repair::new(ws(), view.clone(), zones.clone()));

@@ -106,9 +106,14 @@ impl GitBackup {
         *self.seen.lock() = Seen { session: Some(session.to_owned()), ..Seen::default() };
     }
 
+    /// The session that was given to `act_for`, if that is not this process's own.
+    pub fn acts_for(&self) -> Option<SessionId> {
+        self.seen.lock().session.clone().filter(|session| *session != self.storage.id)
+    }
+
     /// The session whose changes these are.
     pub fn session(&self) -> SessionId {
-        self.seen.lock().session.as_ref().unwrap_or(&self.storage.id).clone()
+        self.acts_for().unwrap_or_else(|| self.storage.id.clone())
     }
 
     /// Removes a path by `remove`, after `before_change`. Someone else may have changed it since
