@@ -14,6 +14,7 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use rustix::fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags, ResolveFlags};
 use rustix::io::Errno;
@@ -27,13 +28,41 @@ use crate::types::RelPath;
 /// A directory tree, reached through an open descriptor of its root.
 pub struct Tree {
     root: OwnedFd,
+    /// Where the paths below `.git` lead, if that is a file which points out of the tree.
+    git_dir: Option<OwnedFd>,
+    /// Whether `.git` itself is then that directory, and not the file.
+    shows_git_dir: AtomicBool,
 }
 
 impl Tree {
     /// Opens the tree that `via` leads to. It stays in reach even once something is mounted over it.
     pub fn open(via: &Path) -> io::Result<Self> {
         let flags = OFlags::RDONLY | OFlags::DIRECTORY | OFlags::CLOEXEC;
-        Ok(Self { root: fs::open(via, flags, Mode::empty())? })
+        let root = fs::open(via, flags, Mode::empty())?;
+        Ok(Self { root, git_dir: None, shows_git_dir: false.into() })
+    }
+
+    /// The same tree, with the paths below `.git` leading into `git_dir`, if there is one.
+    pub fn with_git_dir(self, git_dir: Option<&Path>) -> io::Result<Self> {
+        Ok(Self { git_dir: git_dir.map(Self::open).transpose()?.map(|it| it.root), ..self })
+    }
+
+    pub fn has_separate_git_dir(&self) -> bool {
+        self.git_dir.is_some()
+    }
+
+    /// Shows a separate git directory in the place of the `.git` file, so that a mount can serve it.
+    pub fn show_git_dir(&self) {
+        self.shows_git_dir.store(true, Ordering::Relaxed);
+    }
+
+    /// The separate git directory and the path from there, if opening `path` so leads into it.
+    fn in_git_dir(&self, path: &RelPath, flags: OFlags) -> Option<(&OwnedFd, RelPath)> {
+        let git_dir = self.git_dir.as_ref()?;
+        let rest = path.relative_to(".git")?;
+        let is_dir =
+            flags.contains(OFlags::DIRECTORY) || self.shows_git_dir.load(Ordering::Relaxed);
+        (is_dir || !rest.is_root()).then_some((git_dir, rest))
     }
 
     /// A path that leads this process to the real root, whatever is mounted over it.
@@ -43,10 +72,13 @@ impl Tree {
 
     /// Opens a path below the root, and fails at any symlink on the way.
     fn resolve(&self, path: &RelPath, flags: OFlags) -> io::Result<OwnedFd> {
+        let in_git_dir = self.in_git_dir(path, flags);
+        let (root, path) =
+            in_git_dir.as_ref().map_or((&self.root, path), |(dir, rest)| (dir, rest));
         let path = if path.is_root() { Path::new(".") } else { path.as_path() };
         let resolve = ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS;
         let flags = flags | OFlags::CLOEXEC | OFlags::NOFOLLOW;
-        Ok(fs::openat2(&self.root, path, flags, Mode::empty(), resolve)?)
+        Ok(fs::openat2(root, path, flags, Mode::empty(), resolve)?)
     }
 
     pub fn dir(&self, path: &RelPath) -> io::Result<Dir<'_>> {
@@ -83,6 +115,9 @@ impl Tree {
     }
 
     pub fn stat(&self, path: &RelPath) -> io::Result<Stat> {
+        if self.in_git_dir(path, OFlags::PATH).is_some() {
+            return self.inode(path)?.stat();
+        }
         self.parent(path)?.stat(path.name())
     }
 

@@ -27,7 +27,7 @@ impl<'a> GitDir<'a> {
             let found = tree.find(&root.join(".git")).ok()??;
             Some((root, found))
         })?;
-        if found.is_dir() {
+        if found.is_dir() || root.is_root() && tree.has_separate_git_dir() {
             return Some(Self { tree, dir: root.join(".git") });
         }
         if let Some(name) = workspace.site.worktree_name().filter(|_| root.is_root()) {

@@ -24,7 +24,7 @@ use self::journal::{Journal, Slot};
 use self::staging::{Hidden, Place, Staging};
 use super::peers::Presence;
 use crate::gate;
-use crate::git::Ignored;
+use crate::git::{self, Ignored};
 use crate::ledger::{Store, Version, Versions};
 use crate::sign;
 use crate::tree::Tree;
@@ -56,9 +56,14 @@ impl Trees {
     pub fn open(site: &Site) -> Result<Self> {
         let tree =
             Tree::open(&site.via).context(format_args!("cannot open {}", site.root.display()))?;
+        // A submodule's git directory lies in its superproject's.
+        let has_pointer = site.worktree.is_none() && site.via.join(".git").is_file();
+        let git_dir = has_pointer.then(|| git::common_dir(&site.via)).flatten();
+        let git_dir = git_dir.filter(|dir| !dir.starts_with(&site.root));
+        let tree = tree.with_git_dir(git_dir.as_deref())?;
         let primary = match &site.worktree {
             Some((_, primary)) => Tree::open(&locate::way_in(primary))?,
-            None => Tree::open(&tree.via())?,
+            None => Tree::open(&tree.via())?.with_git_dir(git_dir.as_deref())?,
         };
         Ok(Self { ignored: Ignored::new(&tree.via()), tree, primary })
     }
