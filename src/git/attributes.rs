@@ -1,10 +1,10 @@
-//! Attributes that choose one of the programs in a person's config.
+//! Attributes that choose one of the programs in a person's config, and Git LFS's pointers.
 
 use std::collections::BTreeSet;
 use std::path::Path;
 
 use super::output;
-use crate::types::{Result, printable};
+use crate::types::{Digest, Result, printable};
 
 /// The first driver that `new` names and `old` does not, if the config at `dir` has a program for
 /// it. Git LFS is left out: it only stores what it is given.
@@ -35,4 +35,11 @@ fn drivers(text: &[u8]) -> BTreeSet<(&[u8], &[u8])> {
         })
         .filter(|(kind, name)| matches!(*kind, b"filter" | b"diff" | b"merge") && *name != b"lfs")
         .collect()
+}
+
+/// The SHA-256 of the file that a blob stands for, if it is a Git LFS pointer.
+pub fn lfs_object(blob: &[u8]) -> Option<Digest> {
+    let rest = blob.strip_prefix(b"version https://git-lfs.github.com/spec/v1\noid sha256:")?;
+    let (digest, size) = std::str::from_utf8(rest).ok()?.split_once("\nsize ")?;
+    size.strip_suffix('\n')?.parse::<u64>().ok().and(digest.parse().ok())
 }

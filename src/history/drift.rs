@@ -32,7 +32,8 @@ pub(super) fn drift(workspace: &Workspace, filter: Filter) -> Result<Vec<Drifted
         let entry = line.entry().map_err(io::Error::from)?;
         let hash = Digest::of(&line.text);
         let is_here = entry.worktree == workspace.site.worktree_name();
-        let Some(path) = entry.path.clone().filter(|_| is_here) else { continue };
+        let counts = is_here && !entry.facts::<DriftFacts>().by_git;
+        let Some(path) = entry.path.clone().filter(|_| counts) else { continue };
         let adopted = adopted.contains(&hash);
         let noticed = entry.timestamp;
         let is_new = entry.before_mode.is_none() && !entry.facts::<DriftFacts>().first_seen;

@@ -84,6 +84,8 @@ pub struct DriftFacts {
     pub found_by: Option<u64>,
     /// The ledger never saw what the path had before, if anything.
     pub first_seen: bool,
+    /// A pull, merge or checkout outside the mounts made it, so there is nothing to adopt.
+    pub by_git: bool,
 }
 
 impl Facts for DriftFacts {}

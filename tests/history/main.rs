@@ -8,6 +8,7 @@ mod commits;
 mod drift;
 mod format;
 mod fuzz;
+mod own_git;
 mod reading;
 mod recovery;
 mod team;

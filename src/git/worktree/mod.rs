@@ -1,6 +1,7 @@
 //! What is committed and what is not. These are for a person's own commands: git converts files
 //! here as its config says, just as when they run it themselves.
 
+pub mod head_log;
 pub mod linked;
 pub mod scratch;
 

@@ -2,6 +2,7 @@
 
 pub mod attest;
 pub mod explain;
+mod part;
 mod reach;
 mod recorded;
 pub mod route;

@@ -1,10 +1,12 @@
 //! Turns the ledger's entries for a path into edges between its versions.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::hash_map::Entry;
+use std::collections::{BTreeMap, HashMap, HashSet};
 
 use super::reach::Edge;
 use super::route::{Attested, Class, Route};
 use super::search::Edges;
+use crate::git::worktree::head_log;
 use crate::history::Chains;
 use crate::history::chain::query::ChainEntry;
 use crate::ledger::{ChangeFacts, DriftFacts, Filter, Outcome, Step, Tool, Version};
@@ -24,6 +26,8 @@ pub struct RecordedChanges<'a> {
     pub chains: Chains<'a>,
     /// Of each chain, the lines from nested worktrees, by their path within those.
     nested: Vec<HashMap<RelPath, Vec<ChainEntry>>>,
+    /// By commit, the former names of its files.
+    renames: HashMap<String, BTreeMap<RelPath, Vec<RelPath>>>,
 }
 
 /// A version as git sees it: no directories, and only the executable bit of the mode.
@@ -50,32 +54,64 @@ impl<'a> RecordedChanges<'a> {
         let filter = Filter { nested: true, result: Some(Outcome::Ok), ..Filter::default() };
         let nested = chains.find(&filter)?.into_iter().map(by_path).collect();
         let adopted = adoptions.drift.into_iter().collect();
-        Ok(Self { workspace, adopted, committed: adoptions.committed, chains, nested })
+        Ok(Self {
+            workspace,
+            adopted,
+            committed: adoptions.committed,
+            chains,
+            nested,
+            renames: HashMap::new(),
+        })
     }
 
     /// The edges that the changes to one path make.
     pub fn at(&mut self, path: &RelPath) -> Result<Edges<'a>> {
+        self.under_names(std::slice::from_ref(path))
+    }
+
+    /// As `at`, with the changes that the file had under the names that it has lost in the history
+    /// of `base`, if any. A rebase or a merge carries those over.
+    pub fn across_renames(&mut self, path: &RelPath, base: &str) -> Result<Option<Edges<'a>>> {
+        let renames = match self.renames.entry(base.into()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(new) => {
+                new.insert(head_log::former_names(&self.workspace.tree.via(), base)?)
+            }
+        };
+        let Some(former) = renames.get(path) else { return Ok(None) };
+        let former = former.iter().filter(|name| *name != path);
+        let names: Vec<_> = [path].into_iter().chain(former).cloned().collect();
+        self.under_names(&names).map(Some)
+    }
+
+    /// The edges of one file, whose present name is the first.
+    fn under_names(&mut self, names: &[RelPath]) -> Result<Edges<'a>> {
         let context = self.workspace.context()?;
-        let mut chains = Vec::new();
-        for (mut lines, nested) in self.chains.at(path)?.into_iter().zip(&self.nested) {
-            lines.extend(nested.get(path).into_iter().flatten().cloned());
+        let mut chains = vec![Vec::new(); self.nested.len()];
+        for name in names {
+            let found = self.chains.at(name)?.into_iter().zip(&self.nested);
+            for (lines, (own, nested)) in chains.iter_mut().zip(found) {
+                lines
+                    .extend(own.into_iter().chain(nested.get(name).into_iter().flatten().cloned()));
+            }
+        }
+        for lines in &mut chains {
             lines.sort_by_key(|ChainEntry { entry, .. }| {
                 (entry.found_by().unwrap_or(entry.seq), entry.landed())
             });
-            chains.push(lines);
         }
         let of_changes =
-            chains.iter().flat_map(|lines| self.edges_of(&context.state, path, lines, &[]));
+            chains.iter().flat_map(|lines| self.edges_of(&context.state, names, lines, &[]));
         let mut routes: Vec<_> = of_changes.map(|edge| edge.route).collect();
         routes.dedup_by(|a, b| (a.class, &a.plans) == (b.class, &b.plans));
         let mut chains: Vec<_> = chains
             .iter()
-            .map(|lines| self.edges_of(&context.state, path, lines, &routes))
+            .map(|lines| self.edges_of(&context.state, names, lines, &routes))
             .collect();
         chains.retain(|edges| !edges.is_empty());
         // An adopted commit has no place in the order, so it may come first or last.
         let committed = || {
-            let steps = self.committed.iter().filter(|step| step.path == *path);
+            let steps = self.committed.iter().filter(|step| names.contains(&step.path));
             steps.map(|step| Edge {
                 from: Some(step.before),
                 to: step.after,
@@ -94,10 +130,13 @@ impl<'a> RecordedChanges<'a> {
     fn edges_of(
         &self,
         state: &State,
-        path: &RelPath,
+        names: &[RelPath],
         chain: &[ChainEntry],
         routes: &[Route],
     ) -> Vec<Edge> {
+        let is_ungated = |path: &RelPath| {
+            state.policy.zone(path, false) == Zone::Free || GitFile::at(path, false).is_some()
+        };
         let mut edges = Vec::<Edge>::new();
         for ChainEntry { hash, entry, late } in chain {
             let kind = entry.plan_hash.and_then(|id| state.plans.get(&id)).map(|it| it.plan().kind);
@@ -108,7 +147,7 @@ impl<'a> RecordedChanges<'a> {
                 // authority.
                 (Tool::Attest, _) => {
                     let said = entry.try_facts::<Attested>();
-                    let Some(said) = said.filter(|_| entry.path.as_ref() == Some(path)) else {
+                    let Some(said) = said.filter(|_| entry.path.as_ref() == names.first()) else {
                         continue;
                     };
                     let best = routes.iter().map(|route| route.class).min();
@@ -124,13 +163,13 @@ impl<'a> RecordedChanges<'a> {
                 (Tool::Receive, _) => continue,
                 (Tool::Revert, _) | (_, Some(Kind::Operator | Kind::Observe)) => Class::Operator,
                 // The gates let anything into a free zone, and a commit is no place for that.
-                (_, None) if state.policy.zone(path, false) == Zone::Free => continue,
-                (_, None) if GitFile::at(path, false).is_some() => continue,
+                (_, None) if names.iter().any(is_ungated) => continue,
                 _ => Class::Planned,
             };
             let class = if *late && class != Class::Adopted { Class::Late } else { class };
             let route = Route { class, plans, private: entry.keyed };
-            for step in entry.steps().filter(|step| entry.in_worktree(&step.path) == *path) {
+            for step in entry.steps().filter(|step| names.contains(&entry.in_worktree(&step.path)))
+            {
                 let from =
                     (!entry.facts::<DriftFacts>().first_seen).then(|| self.plain(step.before));
                 edges.push(Edge { from, to: self.plain(step.after), route: route.clone() });

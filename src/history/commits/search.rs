@@ -3,11 +3,12 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::part;
 use super::reach::{Edge, reach};
 use super::route::{Class, Route};
-use crate::git::range;
+use crate::git::{attributes, range};
 use crate::ledger::{FileMode, Version};
-use crate::types::{Content, Digest, Result};
+use crate::types::{Content, Result};
 use crate::workspace::Workspace;
 
 /// The size of the largest file that is converted or merged.
@@ -31,7 +32,7 @@ pub struct Edges<'a> {
 }
 
 /// Turns each CRLF into LF.
-fn without_cr(text: &[u8]) -> Vec<u8> {
+pub fn without_cr(text: &[u8]) -> Vec<u8> {
     let lines = text.split_inclusive(|&byte| byte == b'\n');
     let parts =
         lines.flat_map(|line| line.strip_suffix(b"\r\n").map_or([line, b""], |it| [it, b"\n"]));
@@ -41,13 +42,19 @@ fn without_cr(text: &[u8]) -> Vec<u8> {
 impl Edges<'_> {
     /// A version's text with its line ends as git would store them. `None` if it is large, binary
     /// or missing.
-    fn text(&self, version: Option<Version>) -> Option<Vec<u8>> {
+    pub fn text(&self, version: Option<Version>) -> Option<Vec<u8>> {
         let stored = self.workspace.versions.get(&version?.content?).ok()?;
         let text = stored.read(
             0,
             usize::try_from(stored.size()).ok().filter(|_| stored.size() <= LARGEST_TEXT)?,
         );
         text.ok().filter(|text| !text.contains(&0)).map(|text| without_cr(&text))
+    }
+
+    /// The newest edges of each chain, among which merges are looked for.
+    pub fn newest(&self) -> Vec<&[Edge]> {
+        let chains = self.chains.iter();
+        chains.filter_map(|edges| edges.get(edges.len().saturating_sub(MERGE_RECALL)..)).collect()
     }
 
     /// The best route between two sides. `matches` says whether a version counts as a side's.
@@ -63,10 +70,11 @@ impl Edges<'_> {
         ends.map(|(_, route)| route).min_by_key(Route::rank)
     }
 
-    /// Looks for a route: exactly, then with line ends converted, and then through a merge.
+    /// Looks for a route: exactly, then with line ends converted, then through a merge, and
+    /// then as a part of a change.
     pub fn explain(&self, old: &Side, new: &Side) -> Result<Option<Route>> {
         let is_exactly = |side: &Side, version: Option<Version>| {
-            let as_in_lfs = side.version.zip(side.lfs_object());
+            let as_in_lfs = side.version.zip(side.text.as_deref().and_then(attributes::lfs_object));
             self.workspace.versions.same(side.version, version)
                 || as_in_lfs.is_some_and(|(it, content)| {
                     version == Some(Version { content: Some(content.into()), ..it })
@@ -86,6 +94,7 @@ impl Edges<'_> {
             None => self.replayed(old, new)?,
             found => found,
         };
+        let route = if route.is_some() { route } else { part::route(self, old, new)? };
         Ok(route.map(|route| Route { private: true, ..route }))
     }
 
@@ -93,11 +102,7 @@ impl Edges<'_> {
     /// gives `new`.
     fn replayed(&self, old: &Side, new: &Side) -> Result<Option<Route>> {
         let (Some(ours), Some(merged)) = (&old.text, &new.text) else { return Ok(None) };
-        let newest = self
-            .chains
-            .iter()
-            .filter_map(|edges| edges.get(edges.len().saturating_sub(MERGE_RECALL)..));
-        let chains: Vec<_> = newest.collect();
+        let chains = self.newest();
         let known = |edge: &&Edge| edge.from.is_some();
         let versions = chains
             .iter()
@@ -142,14 +147,6 @@ pub fn merge_whole<T: PartialEq>([base, ours, theirs]: [T; 3]) -> Option<T> {
 }
 
 impl Side {
-    /// The file's SHA-256, if this is a Git LFS pointer.
-    fn lfs_object(&self) -> Option<Digest> {
-        let text = std::str::from_utf8(self.text.as_ref()?).ok()?;
-        let rest = text.strip_prefix("version https://git-lfs.github.com/spec/v1\noid sha256:")?;
-        let (digest, size) = rest.split_once("\nsize ")?;
-        size.strip_suffix('\n')?.parse::<u64>().ok().and(digest.parse().ok())
-    }
-
     pub fn mode(&self) -> Option<FileMode> {
         self.version.map(|version| version.mode)
     }

@@ -6,7 +6,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use super::checkpoints::Checkpoints;
-use crate::ledger::{Adoption, Filter, Occasion, Tool};
+use crate::ledger::{Adoption, DriftFacts, Filter, Occasion, Tool};
 use crate::state::Standing;
 use crate::types::{Code, Digest, Level, PlanId, Refusal, RelPath, Result};
 use crate::workspace::recording::{Ledger, Query};
@@ -100,6 +100,7 @@ impl DriftLock {
                 let line = line?;
                 let entry = line.entry().map_err(std::io::Error::from)?;
                 if entry.worktree == self.storage.site.worktree_name()
+                    && !entry.facts::<DriftFacts>().by_git
                     && !adopted.contains(&Digest::of(&line.text))
                 {
                     paths.extend(entry.path.filter(|path| standing.approval.scope.covers(path)));

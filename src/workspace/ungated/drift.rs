@@ -4,14 +4,16 @@
 //! the last one left (the index finds those), a mount's watcher, and a scan that a command asks
 //! for.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io;
 
 use parking_lot::Mutex;
 
+use super::by_git::{self, Found};
 use crate::gate::{self, GateContext};
+use crate::git;
 use crate::inspect::find_secret;
-use crate::ledger::{Detail, DriftFacts, Entry, LastRecorded, Tool};
+use crate::ledger::{Detail, DriftFacts, Entry, LastRecorded, Step, Tool, Version};
 use crate::policy::{GitFile, Zone, task_of_note};
 use crate::tree::{Stat, Time};
 use crate::types::{Content, RelPath, Result, Scope};
@@ -25,6 +27,9 @@ use std::sync::Arc;
 const LARGEST_STORED: u64 = 16 << 20;
 /// How long after its entry's timestamp a landing may set a file's change time, in milliseconds.
 const LANDING: i64 = 50;
+/// For how long a watcher's news waits for git's index lock to go, and then for HEAD to move.
+const LONGEST_CHECKOUT: i64 = 30_000;
+const HEAD_FOLLOWS: i64 = 1000;
 
 /// A drift entry, with the record and the stamp that must not change before it is appended.
 struct Difference {
@@ -43,6 +48,11 @@ fn is_watched(context: &GateContext, path: &RelPath, is_dir: bool) -> bool {
         && GitFile::at(path, is_dir) != Some(GitFile::Operation)
         && !gate::is_proposal(path)
         && task_of_note(path).is_none()
+}
+
+/// When the workspace was set up, in milliseconds since 1970.
+fn began(context: &GateContext) -> i64 {
+    context.state.trust.map_or(0, |trust| trust.since.as_millisecond())
 }
 
 /// Compares the real tree with what the ledger says that it holds.
@@ -91,14 +101,24 @@ impl Drift {
             return Ok(());
         }
         self.record_gaps()?;
-        self.record_differences(suspects, None)
+        let (later, now): (BTreeSet<_>, _) =
+            suspects.into_iter().partition(|path| self.may_be_checking_out(path));
+        later.into_iter().for_each(|path| self.suspect(path));
+        self.record_differences(now, None)
     }
 
     /// Records each change that did not start from what the one before it left.
     fn record_gaps(&self) -> Result<()> {
-        if self.ledger.index()?.gaps()?.is_empty() {
+        let gaps = self.ledger.index()?.gaps()?;
+        if gaps.is_empty() {
             return Ok(());
         }
+        let found =
+            |step: &Step| Found { path: step.path.clone(), version: step.after, recorded: None };
+        let found: Vec<_> = gaps.iter().map(|gap| found(&gap.step)).collect();
+        let brought =
+            by_git::once_checked_out(&self.storage, &found, began(&*self.ledger.context()?));
+        let brought = brought.or_log("ask git what it has checked out").unwrap_or_default();
         let mut locked = self.ledger.lock()?;
         let index = self.ledger.indexed(locked.end())?;
         let context = locked.context();
@@ -112,7 +132,8 @@ impl Drift {
                 continue;
             }
             // Each hash stays as the ledger has it already, keyed or plain.
-            let facts = DriftFacts { found_by: Some(gap.seq), first_seen: false };
+            let by_git = brought.contains(&step.path) || self.is_tracking_change(step);
+            let facts = DriftFacts { found_by: Some(gap.seq), first_seen: false, by_git };
             let entry =
                 Entry { worktree: gap.worktree, ..Entry::at(Tool::Drift, &step.path) }.with(facts);
             entries.push(entry.between(step.before, step.after));
@@ -131,7 +152,7 @@ impl Drift {
         let context = self.ledger.context()?;
         let end = self.ledger.end()?;
         let worktree = self.storage.site.worktree_name();
-        let since = context.state.trust.map_or(0, |trust| trust.since.as_millisecond());
+        let since = began(&context);
         let mut found = Vec::new();
         drop(self.ledger.indexed(end)?);
         // What is below a path sorts after it, so none is looked at twice.
@@ -176,6 +197,7 @@ impl Drift {
         if found.is_empty() {
             return Ok(());
         }
+        let brought = self.checked_out(&found, since);
 
         let mut locked = self.ledger.lock()?;
         let index = self.ledger.indexed(locked.end())?;
@@ -183,14 +205,57 @@ impl Drift {
         for Difference { entry, recorded, stamp } in found {
             let path = entry.path.clone().unwrap_or_default();
             let now = self.storage.tree.find(&path)?.filter(|stat| !stat.is_dir());
+            let by_git = brought.contains(&path);
+            // Of a path that the ledger has never named, it need not know what git has.
             if index.last_recorded(worktree.as_ref(), &path)? == recorded
                 && now.map(|stat| stat.stamp()) == stamp
+                && !(by_git && recorded.is_none())
             {
-                entries.push(entry);
+                let facts = DriftFacts { by_git, ..DriftFacts::default() };
+                entries.push(if by_git { entry.with(facts) } else { entry });
             }
         }
         drop(index);
         if entries.is_empty() { Ok(()) } else { locked.append(&mut entries) }
+    }
+
+    /// The paths, of those that differ, whose changes are git's own.
+    fn checked_out(&self, differences: &[Difference], since: i64) -> HashSet<RelPath> {
+        let mut found = Vec::new();
+        let mut brought = HashSet::new();
+        for Difference { entry, recorded, .. } in differences {
+            for step in entry.steps() {
+                brought.extend(self.is_tracking_change(&step).then(|| step.path.clone()));
+                let recorded = recorded.map(|recorded| recorded.time);
+                found.push(Found { path: step.path, version: step.after, recorded });
+            }
+        }
+        let checked_out = by_git::as_checked_out(&self.storage, &found, since);
+        brought.extend(checked_out.or_log("ask git what it has checked out").into_iter().flatten());
+        brought
+    }
+
+    /// Whether it is an inert change to git's config, as checking out a remote's branch makes.
+    fn is_tracking_change(&self, step: &Step) -> bool {
+        let read = |version: Option<Version>| match version.and_then(|it| it.content) {
+            Some(content) => self.storage.versions.read(&content).ok(),
+            None => Some(Vec::new()),
+        };
+        let roots = [self.storage.site.root.as_path()];
+        step.path.is_in_git_dir()
+            && GitFile::at(&step.path, false) == Some(GitFile::Config)
+            && (read(step.before).zip(read(step.after)))
+                .is_some_and(|(old, new)| git::is_inert(&step.path, &old, &new, &roots))
+    }
+
+    /// Whether git may be in the middle of changing this file, and has yet to say where HEAD is.
+    fn may_be_checking_out(&self, path: &RelPath) -> bool {
+        let changed = |path: &RelPath| Some(millis(self.storage.tree.find(path).ok()??.ctime));
+        let of_git = |name| changed(&RelPath::ROOT.join(name));
+        let now = millis(Time::now());
+        let own = changed(path).or_else(|| changed(&path.parent())).unwrap_or(0);
+        of_git(".git/index.lock").is_some_and(|lock| lock <= own && now - lock < LONGEST_CHECKOUT)
+            || of_git(".git/index").is_some_and(|index| own <= index && now - own < HEAD_FOLLOWS)
     }
 
     fn difference(
@@ -222,8 +287,9 @@ impl Drift {
             has_secret = find_secret(&bytes).is_some();
         }
         // The ledger never saw what was at such a path before, if anything.
-        let detail =
-            recorded.is_none().then(|| Detail::of(DriftFacts { found_by: None, first_seen: true }));
+        let detail = recorded
+            .is_none()
+            .then(|| Detail::of(DriftFacts { first_seen: true, ..DriftFacts::default() }));
         let entry = Entry { detail, keyed: has_secret, ..Entry::at(Tool::Drift, path) };
         let entry = self.recorder.complete(entry.between(None, after))?;
         let before_mode = before.map(|it| it.mode);

@@ -1,5 +1,6 @@
 //! Keeping track of changes that no gate sees.
 
+mod by_git;
 mod drift;
 mod git_backup;
 

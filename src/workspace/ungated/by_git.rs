@@ -1,0 +1,117 @@
+//! Tells the changes that a person's own pull, merge or checkout has made from other drift.
+//!
+//! The answer only spares them an `adopt`. It gives no authority, since anyone can write a reflog.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use crate::git::attributes::lfs_object;
+use crate::git::changes::Blobs;
+use crate::git::range::{self, Blob};
+use crate::git::worktree::head_log::{self, Move};
+use crate::ledger::{FileMode, Version};
+use crate::types::{Digest, RelPath, Result};
+use crate::workspace::storage::Storage;
+
+/// A path that has changed around the mounts.
+pub struct Found {
+    pub path: RelPath,
+    /// What it has been found to hold.
+    pub version: Option<Version>,
+    /// When the ledger last recorded it, in milliseconds since 1970, if ever.
+    pub recorded: Option<i64>,
+}
+
+/// Those of the paths that hold what HEAD has, and not by a commit made here: git has brought
+/// their content or, for one that the ledger has never recorded, it has not changed since `began`.
+pub fn as_checked_out(storage: &Storage, found: &[Found], began: i64) -> Result<HashSet<RelPath>> {
+    let dir = storage.tree.via();
+    let paths: Vec<_> = found.iter().map(|found| &found.path).collect();
+    let Some(head) = head_log::in_head(&dir, &paths) else { return Ok(HashSet::new()) };
+    let mut blobs = Blobs::open(&dir)?;
+    let mut open = HashMap::new();
+    for found in found {
+        if holds(storage, &mut blobs, found.version, head.get(&found.path))? {
+            open.insert(&found.path, found.recorded);
+        }
+    }
+    let mut settled = HashSet::new();
+    let moves = if open.is_empty() { Vec::new() } else { head_log::moves(&dir) };
+    for step in moves.iter().take_while(|step| step.is_since(began)) {
+        if open.is_empty() {
+            break;
+        }
+        let changes = range::between(&dir, &step.from, &step.to)?;
+        let merged = merged_in(&dir, step)?;
+        for path in changes.keys() {
+            let Some(recorded) = open.remove(path) else { continue };
+            let is_brought = !step.is_commit || merged.get(path) == changes.get(path);
+            if is_brought && recorded.is_none_or(|time| step.is_since(time)) {
+                settled.insert(path.clone());
+            }
+        }
+    }
+    let unchanged = open.into_iter().filter(|(_, recorded)| recorded.is_none());
+    settled.extend(unchanged.map(|(path, _)| path.clone()));
+    Ok(settled)
+}
+
+/// Those of the paths to which git has brought the version that they held for a time.
+pub fn once_checked_out(
+    storage: &Storage,
+    found: &[Found],
+    began: i64,
+) -> Result<HashSet<RelPath>> {
+    let dir = storage.tree.via();
+    let mut blobs = Blobs::open(&dir)?;
+    let mut settled = HashSet::new();
+    let moves = head_log::moves(&dir);
+    for step in moves.iter().take_while(|step| step.is_since(began)) {
+        if settled.len() == found.len() {
+            break;
+        }
+        let changes = match step.is_commit {
+            true => merged_in(&dir, step)?,
+            false => range::between(&dir, &step.from, &step.to)?,
+        };
+        for Found { path, version, .. } in found {
+            if let Some([_, new]) = changes.get(path)
+                && holds(storage, &mut blobs, *version, new.as_ref())?
+            {
+                settled.insert(path.clone());
+            }
+        }
+    }
+    Ok(settled)
+}
+
+/// What the other side differed in, if the move is the commit that ends a stopped merge.
+fn merged_in(dir: &Path, step: &Move) -> Result<range::Changes> {
+    let other = step.merged.as_ref().filter(|_| step.is_commit);
+    other.map_or(Ok(range::Changes::new()), |other| range::between(dir, &step.from, other))
+}
+
+/// Whether a version is what git checks a blob out as: as it is, with CRLF, or from Git LFS.
+fn holds(
+    storage: &Storage,
+    blobs: &mut Blobs,
+    version: Option<Version>,
+    blob: Option<&Blob>,
+) -> Result<bool> {
+    let (Some(version), Some(blob)) = (version, blob) else {
+        return Ok(version.is_none() && blob.is_none());
+    };
+    if version.mode.in_git() != FileMode(blob.mode) {
+        return Ok(false);
+    }
+    let bytes = blobs.read(&blob.id)?;
+    let is = |digest: Digest| {
+        storage
+            .versions
+            .same(Some(version), Some(Version { content: Some(digest.into()), ..version }))
+    };
+    let with_cr = |text: &str| Digest::of(text.replace('\n', "\r\n"));
+    Ok(is(Digest::of(&bytes))
+        || lfs_object(&bytes).is_some_and(is)
+        || std::str::from_utf8(&bytes).map(with_cr).is_ok_and(is))
+}
