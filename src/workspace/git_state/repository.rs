@@ -15,6 +15,8 @@ use crate::types::RelPath;
 
 /// The most that is read of one of git's files.
 pub const LARGEST_FILE: u64 = 1 << 30;
+/// What the HEAD file has where the refs are in reftables.
+const HEAD_STUB: &[u8] = b"ref: refs/heads/.invalid\n";
 const MOST_CACHED: usize = 32;
 
 /// The content that some files are about to have, or `None` where one is about to go.
@@ -52,21 +54,21 @@ impl Repositories {
             tables: Vec::new(),
             is_reftable: false,
         };
+        let packed = it.table(&git_dir.join("packed-refs"), Table::parse_packed)?;
+        it.tables.extend(packed);
         if let Some(list) = it.read("reftable/tables.list")? {
             it.is_reftable = true;
             for name in list.split(|&byte| byte == b'\n').filter(|name| !name.is_empty()) {
                 let table = it.table(&git_dir.join("reftable").join(name), reftable::parse)?;
                 it.tables.push(table.flatten());
             }
-        } else {
-            let packed = it.table(&git_dir.join("packed-refs"), Table::parse_packed)?;
-            it.tables.extend(packed);
         }
         Ok(it)
     }
 }
 
-/// One git directory.
+/// One git directory. Both formats of refs are read, whatever its config says, so that no ref can
+/// change unseen while the other format is in use.
 pub struct Repository<'a> {
     all: &'a Repositories,
     dir: RelPath,
@@ -113,23 +115,14 @@ impl Repository<'_> {
     /// Whether git can read its refs.
     pub fn is_intact(&self) -> io::Result<bool> {
         let has_head = self.read("HEAD")?.is_some_and(|text| RefValue::parse(&text).is_some());
-        let head = self.value(&RefName::ROOT.join("HEAD"))?;
-        // With reftables, the HEAD file names a branch that cannot exist.
-        let lacks_tables =
-            matches!(&head, Some(RefValue::Symbolic { to }) if to.name() == b".invalid");
         let has_refs = self.all.tree.has_dir(&common_dir(&self.dir).join("refs"))?;
-        Ok(has_head
-            && has_refs
-            && head.is_some()
-            && !lacks_tables
-            && self.tables.iter().all(Option::is_some))
+        let head = self.value(&RefName::ROOT.join("HEAD"))?;
+        Ok(has_head && has_refs && head.is_some() && self.tables.iter().all(Option::is_some))
     }
 
     /// A ref's value in this directory.
     pub fn value(&self, name: &RefName) -> io::Result<Option<RefValue>> {
-        if !self.is_reftable
-            && let Some(text) = self.read(name.as_bytes())?
-        {
+        if let Some(text) = self.read(name.as_bytes())?.filter(|text| text != HEAD_STUB) {
             return Ok(RefValue::parse(&text));
         }
         let newest = self.tables.iter().flatten().rev().find_map(|table| table.refs.get(name));

@@ -43,6 +43,7 @@ impl GitFiles {
     pub(super) fn is_recorded(&self, path: &RelPath) -> bool {
         Place::of(&self.workspace.tree, path).is_some_and(|it| it.part().is_some())
             && self.is_in_recorded_repository(path)
+            && self.zones.is_free(path, FileType::RegularFile)
     }
 
     pub(super) fn is_in_recorded_repository(&self, path: &RelPath) -> bool {
@@ -101,8 +102,9 @@ impl GitFiles {
         self.workspace.git.record(entries, to, call)
     }
 
-    /// Does a rename that must pass the gates by `call`. A file that holds refs fails with EXDEV, so
-    /// that `mv` copies it. A directory is recorded once it has moved.
+    /// Does a rename that must pass the gates by `call`. Where refs are concerned, all but a
+    /// directory's move within `.git` fail with EXDEV, so that `mv` copies. That one is recorded
+    /// once it has moved.
     pub(super) fn rename_gated(
         &self,
         caller: &Caller,
@@ -113,7 +115,7 @@ impl GitFiles {
         if !(self.is_recorded(from) || self.is_recorded(to)) {
             return call();
         }
-        if !self.workspace.tree.has_dir(from)? {
+        if !(from.is_in_git_dir() && to.is_in_git_dir() && self.workspace.tree.has_dir(from)?) {
             return Err(Errno::XDEV.into());
         }
         let entries = self.admit(caller, &self.edits_of_rename(from, to, flags)?)?;

@@ -104,6 +104,25 @@ fn each_form_of_index_is_put_back() {
 }
 
 #[test]
+fn a_submodules_refs_and_index_are_put_back() {
+    let (project, options) = crate::planned("src/");
+    project
+        .sh("set -e; git clone -q . ../library; git -c protocol.file.allow=always submodule add -q ../library src/deep/library
+            git commit -qm Library; cd src/deep/library; git branch keepsake")
+        .ok();
+    let id = session(
+        &project,
+        &options,
+        "cd src/deep/library; git branch -D keepsake; git rm -q --cached src/a.txt",
+    );
+    project.sh("cd src/deep/library; git branch mine; git pack-refs --all").ok();
+    undo(&project, &id, "").says("branch keepsake (in .git/modules/src/deep/library)").ok();
+    let state =
+        project.sh("cd src/deep/library; git status -s; git branch --format='%(refname:short)'");
+    assert_eq!(state.ok(), "keepsake\nmain\nmine");
+}
+
+#[test]
 fn a_stopped_rebase_is_taken_back() {
     in_each_format(|project, options| {
         project

@@ -81,7 +81,9 @@ impl Backups {
                 let is_lost = change.removed.is_some()
                     || is_damaged
                     || !emptied.contains(&place.git_dir) && is_missing()?;
-                (is_destroyed && is_lost).then_some(Span { first, ..whole })
+                // Left in place, it would hide the refs that come back as files.
+                let is_new_list = name == b"reftable/tables.list" && first.is_none();
+                (is_destroyed && (is_lost || is_new_list)).then_some(Span { first, ..whole })
             } else if place.name.is_within("logs") && !is_dir(change.before) {
                 lost_log_lines(workspace, &path, &change)?
             } else if place.name.is_within("logs")
