@@ -28,7 +28,7 @@ pub use requests::notice::send_text as send_notice;
 pub use served::{Served, ServedFile};
 
 use self::files::{FileCalls, FileTable, ReleaseQueue};
-use self::kernel::{Warmer, device};
+use self::kernel::{Echoes, Warmer, device};
 use self::nodes::Watcher;
 use self::parts::Parts;
 use self::requests::Adapter;
@@ -64,6 +64,7 @@ impl Mount {
         session.observe(Box::new(MountObserver {
             watcher: Arc::downgrade(&parts.watcher),
             warmer: warmer.clone(),
+            echoes: parts.echoes.clone(),
         }));
 
         let adapter = Adapter::new(&parts, table, releases.clone(), files.clone());
@@ -113,6 +114,7 @@ impl Mount {
     pub fn stop(&self) -> Result<()> {
         let mountpoint = &self.parts.session.mounted.mountpoint;
         self.warmer.stop();
+        self.parts.echoes.make_way();
         let in_use = is_kaizafs(mountpoint)
             && unmount(mountpoint).inspect_err(|error| log::debug!("{error}")).is_err();
         self.stop_serving();
@@ -129,13 +131,16 @@ impl Mount {
     pub fn at_rest(&self, work: &dyn Fn()) {
         // A thread that waits for the mount would keep this process from stopping.
         self.warmer.stop();
-        self.parts.session.worker.settle();
-        let _no_requests = self.parts.serving.pause();
-        self.parts.session.worker.at_rest(work);
+        self.parts.echoes.paused(|| {
+            self.parts.session.worker.settle();
+            let _no_requests = self.parts.serving.pause();
+            self.parts.session.worker.at_rest(work);
+        });
     }
 
     /// Waits for the requests that are under way, and fails all later ones.
     pub fn stop_serving(&self) {
+        self.parts.echoes.stop();
         self.parts.serving.stop();
     }
 }
@@ -167,6 +172,7 @@ struct MountObserver {
     /// Weak, since the session owns this observer, and the watcher holds the session.
     watcher: Weak<Watcher>,
     warmer: Arc<Warmer>,
+    echoes: Arc<Echoes>,
 }
 
 impl Observer for MountObserver {
@@ -178,5 +184,6 @@ impl Observer for MountObserver {
 
     fn unmounting(&self) {
         self.warmer.stop();
+        self.echoes.make_way();
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::kernel::{Features, KernelCache, ListenerPool};
+use super::kernel::{Echoes, Features, KernelCache, ListenerPool};
 use super::nodes::{Nodes, Resolver, Watcher, Watches};
 use super::served::{Served, ServedFiles};
 use super::serving::Serving;
@@ -15,6 +15,7 @@ pub struct Parts {
     pub serving: Arc<Serving>,
     pub features: Arc<Features>,
     pub cache: Arc<KernelCache>,
+    pub echoes: Arc<Echoes>,
     pub pool: Arc<ListenerPool>,
     pub served: Arc<ServedFiles>,
     pub nodes: Arc<Nodes>,
@@ -36,8 +37,10 @@ impl Parts {
             nodes.clone(),
             watches.clone(),
         ));
+        let echoes = Arc::new(Echoes::default());
         let watcher = Arc::new(Watcher::new(
-            workspace.clone(),
+            session.clone(),
+            echoes.clone(),
             cache.clone(),
             nodes.clone(),
             watches.clone(),
@@ -48,6 +51,7 @@ impl Parts {
             serving: Arc::new(Serving::new()),
             features: Arc::default(),
             cache,
+            echoes,
             pool: Arc::default(),
             served,
             nodes,

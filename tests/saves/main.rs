@@ -17,4 +17,5 @@ mod refused_git;
 mod suites;
 mod temporary;
 mod together;
+mod watchers;
 mod worktrees;

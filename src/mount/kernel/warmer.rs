@@ -100,7 +100,7 @@ impl Warmer {
 /// Gives this thread a table of descriptors of its own, with none in it. A thread that waits for the
 /// mount cannot be killed until the device is closed, so it must not be what keeps that open.
 #[expect(unsafe_code, reason = "no safe call parts a thread from its process's descriptors")]
-fn unshare_descriptors() -> io::Result<()> {
+pub(super) fn unshare_descriptors() -> io::Result<()> {
     // SAFETY: this thread owns no descriptor, and afterwards uses only those that it opens itself.
     unsafe {
         rustix::thread::unshare_unsafe(UnshareFlags::FILES)?;

@@ -4,6 +4,7 @@
 //! use, so that git finds its index valid both inside and outside the mount.
 
 mod node;
+mod outside;
 mod resolver;
 mod shared;
 mod table;

@@ -1,5 +1,6 @@
 //! One inode, as the kernel has been told of it.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use crate::mount::kernel::Backing;
@@ -28,6 +29,8 @@ pub struct Node {
     /// invalidation, so it may have the size of either: reads go around its cache, and the next
     /// lookup makes a new node.
     pub mixed: bool,
+    /// It is a free file that has been opened for writing, so the real tree reports our own writes.
+    pub is_written_here: bool,
     pub dir: Option<Box<DirState>>,
     pub open: Option<Box<OpenState>>,
 }
@@ -40,6 +43,19 @@ pub struct DirState {
     pub watch: Option<i32>,
     /// How many changes the watcher has seen in it.
     pub changes: u64,
+    /// The names that requests have made or removed, until the real tree reports that.
+    pub named_here: HashSet<Name>,
+}
+
+impl DirState {
+    pub fn note_named(&mut self, name: &[u8]) {
+        // A temporary file's name is never reported. Forgetting one costs a needless event at most.
+        const MOST_NAMES: usize = 4096;
+        if self.named_here.len() >= MOST_NAMES {
+            self.named_here.clear();
+        }
+        self.named_here.insert(name.into());
+    }
 }
 
 /// What a node has only while it is open, or after it has lost its last name.
@@ -95,6 +111,7 @@ impl Node {
         let pages_current = self.pages_stamp == stamp;
         self.mixed |= self.identity != stat.identity;
         self.identity = stat.identity;
+        self.is_written_here |= handle.is_free() && handle.writes();
 
         let open = self.open.get_or_insert_default();
         if passes_through && open.handles.is_empty() {

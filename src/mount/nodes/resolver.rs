@@ -111,6 +111,9 @@ impl Resolver {
         let parent = self.directory(parent)?;
         let path = parent.path.join(name);
         self.served.require_changeable(caller, &path, tool)?;
+        if let Some(dir) = self.nodes.lock().dir(parent.id) {
+            dir.note_named(name);
+        }
         Ok((parent, path))
     }
 

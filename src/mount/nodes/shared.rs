@@ -105,4 +105,12 @@ impl Nodes {
             node.pages_stamp = stamp;
         }
     }
+
+    /// Whether the kernel may not be told that a name is absent. That would cut off a working
+    /// directory, a mount or an open file that has it.
+    pub fn is_in_use(&self, parent: u64, name: &[u8]) -> bool {
+        let mut table = self.lock();
+        let node = table.child(parent, name).and_then(|id| table.get(id));
+        node.is_some_and(|node| node.dir.is_some() || node.open.is_some())
+    }
 }

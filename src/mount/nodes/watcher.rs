@@ -12,19 +12,21 @@ use std::{io, thread};
 use parking_lot::Mutex;
 use rustix::event::{EventfdFlags, PollFd, PollFlags};
 
+use super::outside;
 use super::resolver::{PROBED_NAMES, Resolver};
 use super::shared::Nodes;
-use super::watches::{DirChanges, Watches};
-use crate::mount::kernel::KernelCache;
+use super::watches::{DirChanges, NameChanges, Watches};
+use crate::mount::kernel::{Echo, Echoes, KernelCache};
 use crate::mount::serving::Serving;
 use crate::types::RelPath;
-use crate::workspace::Workspace;
+use crate::workspace::Session;
 
 /// How long events are gathered, since one save makes several.
 const BATCH_TIME: Duration = Duration::from_millis(10);
 
 pub struct Watcher {
-    workspace: Arc<Workspace>,
+    session: Arc<Session>,
+    echoes: Arc<Echoes>,
     cache: Arc<KernelCache>,
     nodes: Arc<Nodes>,
     watches: Arc<Watches>,
@@ -37,14 +39,24 @@ pub struct Watcher {
 
 impl Watcher {
     pub fn new(
-        workspace: Arc<Workspace>,
+        session: Arc<Session>,
+        echoes: Arc<Echoes>,
         cache: Arc<KernelCache>,
         nodes: Arc<Nodes>,
         watches: Arc<Watches>,
         resolver: Arc<Resolver>,
     ) -> io::Result<Self> {
         let wakeup = rustix::event::eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
-        Ok(Self { workspace, cache, nodes, watches, resolver, queued: Mutex::default(), wakeup })
+        Ok(Self {
+            session,
+            echoes,
+            cache,
+            nodes,
+            watches,
+            resolver,
+            queued: Mutex::default(),
+            wakeup,
+        })
     }
 
     /// Invalidates what the kernel has cached of a path that the session has changed. Any thread
@@ -118,16 +130,34 @@ impl Watcher {
         let Some(dir) = table.dir(id) else { return };
         dir.changes += 1;
         if changes.everything {
-            changes.names.extend(dir.children.keys().map(|name| name.to_vec()));
-            changes.names.extend(PROBED_NAMES.map(Vec::from));
+            for name in dir.children.keys().map(|name| &**name).chain(PROBED_NAMES) {
+                changes.names.entry(name.into()).or_default();
+            }
         }
         drop(table);
         if changes.listing || changes.everything {
             self.cache.invalidate_pages(id);
         }
-        for name in changes.names {
+        let mut echoes = Vec::new();
+        for (name, changes) in changes.names {
+            echoes.extend(self.echoes_of(id, &name, changes));
             self.refresh_name(id, &name);
         }
+        if let Err(error) = self.echoes.send(&self.session.mounted.mountpoint, echoes) {
+            log::warn!("watchers in the mount will not hear of outside changes: {error}");
+        }
+    }
+
+    /// What the mount's own watchers have yet to hear of one name.
+    fn echoes_of(&self, dir: u64, name: &[u8], changes: NameChanges) -> Vec<Echo> {
+        let path = self.nodes.lock().path(dir).map(|dir| dir.join(name));
+        let Some(path) = path.filter(|_| !name.starts_with(b".kaiza")) else { return Vec::new() };
+        let now = self.resolver.stat(&path).ok();
+        let mut table = self.nodes.lock();
+        let is_named_here = table.dir(dir).is_some_and(|dir| dir.named_here.remove(name));
+        let node = table.child(dir, name).and_then(|id| table.get(id));
+        let events = outside::events(changes, node, now.as_ref(), is_named_here);
+        events.into_iter().map(|event| Echo { path: path.clone(), event }).collect()
     }
 
     /// Invalidates one name's attributes, and the name itself unless its file is as the kernel was
@@ -138,7 +168,7 @@ impl Watcher {
         let dir_path = table.path(dir);
         drop(table);
         if let Some(dir_path) = &dir_path {
-            self.workspace.drift.suspect(dir_path.join(name));
+            self.session.workspace.drift.suspect(dir_path.join(name));
         }
         let Some(child) = child else {
             if PROBED_NAMES.contains(&name) {

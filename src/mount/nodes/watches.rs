@@ -2,7 +2,7 @@
 //!
 //! What lies in a directory that has none is not cached, so the limit on watches costs only speed.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeMap, HashSet};
 use std::ffi::CStr;
 use std::fs;
 use std::mem::MaybeUninit;
@@ -41,11 +41,31 @@ pub struct Watches {
 /// What has happened in one directory.
 #[derive(Default)]
 pub struct DirChanges {
-    pub names: BTreeSet<Vec<u8>>,
+    pub names: BTreeMap<Vec<u8>, NameChanges>,
     /// Names may have come or gone.
     pub listing: bool,
     /// It is no longer watched, or events were lost.
     pub everything: bool,
+}
+
+/// What has happened to one name, in any order.
+#[derive(Clone, Copy, Default)]
+pub struct NameChanges {
+    pub came: bool,
+    pub went: bool,
+    pub written: bool,
+    pub touched: bool,
+    pub is_dir: bool,
+}
+
+impl NameChanges {
+    fn add(&mut self, flags: ReadFlags) {
+        self.came |= flags.intersects(ReadFlags::CREATE | ReadFlags::MOVED_TO);
+        self.went |= flags.intersects(ReadFlags::DELETE | ReadFlags::MOVED_FROM);
+        self.written |= flags.contains(ReadFlags::MODIFY);
+        self.touched |= flags.contains(ReadFlags::ATTRIB);
+        self.is_dir = flags.contains(ReadFlags::ISDIR);
+    }
 }
 
 struct Event {
@@ -132,7 +152,9 @@ impl Watches {
                 changes.everything = true;
             }
             changes.listing |= event.name.is_none() || !event.flags.intersects(FILE_EVENTS);
-            changes.names.extend(event.name);
+            if let Some(name) = event.name {
+                changes.names.entry(name).or_default().add(event.flags);
+            }
         }
         dirs
     }

@@ -16,6 +16,7 @@ use rustix::fs::{FallocateFlags, OFlags, RenameFlags};
 
 use super::answers::{add, attr, created, data, entry, ok, opened, removed, sized, statfs};
 use super::dispatch::Dispatcher;
+use super::echoes::EchoCalls;
 use crate::mount::files::{FileCalls, FileLocks, FileTable, LockRequest, Opener, ReleaseQueue};
 use crate::mount::kernel::Features;
 use crate::mount::namespace::{AttributeCalls, Listings, NameCalls, Truncation, XattrCalls};
@@ -29,6 +30,7 @@ pub struct Adapter {
     workspace: Arc<Workspace>,
     features: Arc<Features>,
     resolver: Arc<Resolver>,
+    echoes: EchoCalls,
     listings: Listings,
     names: NameCalls,
     attributes: AttributeCalls,
@@ -50,6 +52,7 @@ impl Adapter {
             workspace: parts.session.workspace.clone(),
             features: parts.features.clone(),
             resolver: parts.resolver.clone(),
+            echoes: EchoCalls::new(parts),
             listings: Listings::new(parts),
             names: NameCalls::new(parts, releases.clone()),
             attributes: AttributeCalls::new(parts, table.clone(), releases),
@@ -58,6 +61,29 @@ impl Adapter {
             files,
             locks: Arc::new(FileLocks::new(parts, table)),
         }
+    }
+
+    fn make(&self, req: &Request, parent: INodeNo, name: &OsStr, new: &New, reply: ReplyEntry) {
+        let make = |caller: &Caller| match self.echoes.of(caller) {
+            Some(echo) => Ok(echo.stand_in(new.mode() & libc::S_IFMT)),
+            None => self.names.make(caller, parent.0, name.as_bytes(), new),
+        };
+        self.dispatch.on_path(req, reply, child(parent, name), make, entry);
+    }
+
+    fn remove(
+        &self,
+        req: &Request,
+        parent: INodeNo,
+        name: &OsStr,
+        is_dir: bool,
+        reply: ReplyEmpty,
+    ) {
+        let remove = |caller: &Caller| match self.echoes.of(caller) {
+            Some(echo) => echo.remove(),
+            None => self.names.remove(caller, parent.0, name.as_bytes(), is_dir),
+        };
+        self.dispatch.on_path(req, reply, child(parent, name), remove, removed(req.pid()));
     }
 
     fn set_lock(&self, req: &Request, reply: ReplyEmpty, wanted: LockRequest) {
@@ -92,7 +118,10 @@ impl fuser::Filesystem for Adapter {
     }
 
     fn lookup(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEntry) {
-        let look_up = |_: &Caller| self.resolver.lookup(parent.0, name.as_bytes());
+        let look_up = |caller: &Caller| match self.echoes.of(caller) {
+            Some(echo) => echo.lookup(parent.0, name.as_bytes()),
+            None => self.resolver.lookup(parent.0, name.as_bytes()),
+        };
         self.dispatch.on_path(req, reply, child(parent, name), look_up, entry);
     }
 
@@ -127,6 +156,9 @@ impl fuser::Filesystem for Adapter {
         let mtime = mtime.filter(|_| size.is_none());
         let wanted = Attributes { mode, uid, gid, atime: atime.map(time), mtime: mtime.map(time) };
         let set = |caller: &Caller| {
+            if self.echoes.of(caller).is_some() {
+                return self.resolver.attributes(ino.0);
+            }
             let truncation = size.map(|size| Truncation { size, file: fh.map(|fh| fh.0) });
             self.attributes.set(caller, ino.0, wanted, truncation, kill_suid_gid)
         };
@@ -149,8 +181,7 @@ impl fuser::Filesystem for Adapter {
         reply: ReplyEntry,
     ) {
         let new = New::Special { mode, device: rdev.into() };
-        let make = |caller: &Caller| self.names.make(caller, parent.0, name.as_bytes(), &new);
-        self.dispatch.on_path(req, reply, child(parent, name), make, entry);
+        self.make(req, parent, name, &new, reply);
     }
 
     fn mkdir(
@@ -164,8 +195,7 @@ impl fuser::Filesystem for Adapter {
         reply: ReplyEntry,
     ) {
         let new = New::Dir { mode };
-        let make = |caller: &Caller| self.names.make(caller, parent.0, name.as_bytes(), &new);
-        self.dispatch.on_path(req, reply, child(parent, name), make, entry);
+        self.make(req, parent, name, &new, reply);
     }
 
     fn symlink(
@@ -178,18 +208,15 @@ impl fuser::Filesystem for Adapter {
         reply: ReplyEntry,
     ) {
         let new = New::Link { target: target.as_os_str().as_bytes().to_vec() };
-        let make = |caller: &Caller| self.names.make(caller, parent.0, name.as_bytes(), &new);
-        self.dispatch.on_path(req, reply, child(parent, name), make, entry);
+        self.make(req, parent, name, &new, reply);
     }
 
     fn unlink(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        let remove = |caller: &Caller| self.names.remove(caller, parent.0, name.as_bytes(), false);
-        self.dispatch.on_path(req, reply, child(parent, name), remove, removed(req.pid()));
+        self.remove(req, parent, name, false, reply);
     }
 
     fn rmdir(&self, req: &Request, parent: INodeNo, name: &OsStr, reply: ReplyEmpty) {
-        let remove = |caller: &Caller| self.names.remove(caller, parent.0, name.as_bytes(), true);
-        self.dispatch.on_path(req, reply, child(parent, name), remove, removed(req.pid()));
+        self.remove(req, parent, name, true, reply);
     }
 
     fn rename(
@@ -225,8 +252,10 @@ impl fuser::Filesystem for Adapter {
         kill_suid_gid: bool,
         reply: ReplyOpen,
     ) {
-        let open =
-            |caller: &Caller| self.opener.open(caller, ino.0, open_flags(flags.0), kill_suid_gid);
+        let open = |caller: &Caller| match self.echoes.of(caller) {
+            Some(echo) => Ok(echo.open()),
+            None => self.opener.open(caller, ino.0, open_flags(flags.0), kill_suid_gid),
+        };
         self.dispatch.on_path(req, reply, node(ino), open, opened);
     }
 

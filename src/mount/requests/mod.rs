@@ -3,6 +3,7 @@
 mod adapter;
 mod answers;
 mod dispatch;
+mod echoes;
 pub mod notice;
 
 pub use adapter::Adapter;
