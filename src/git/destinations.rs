@@ -33,12 +33,14 @@ struct Destinations {
 impl Destinations {
     fn of(text: &[u8]) -> Option<Self> {
         let mut all = Self::default();
+        let mut paths = Vec::new();
         for Setting { section, subsection, key, value } in config::parse(text)? {
             let value = value.unwrap_or_else(|| b"true".into());
             match (section.as_str(), subsection, key.as_str()) {
                 ("remote" | "submodule", Some(name), "url" | "pushurl" | "lfsurl") => {
                     all.urls.entry((section, name)).or_default().push((key, value));
                 }
+                ("submodule", Some(name), "path") => paths.push(((section, name), value)),
                 ("branch", Some(_), "remote") => drop(all.upstreams.insert(value)),
                 ("branch", Some(_), "pushremote") | ("remote", None, "pushdefault") => {
                     all.push_remotes.insert(value);
@@ -48,6 +50,13 @@ impl Destinations {
                     all.widening.insert((format!("{section}.{key}"), value));
                 }
                 _ => {}
+            }
+        }
+        // A submodule could otherwise get another URL along with another name.
+        for (name, path) in paths {
+            let urls = all.urls.get(&name).cloned().unwrap_or_default();
+            if !urls.is_empty() {
+                all.urls.entry(("submodule at".into(), path)).or_default().extend(urls);
             }
         }
         Some(all)

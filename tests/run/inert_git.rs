@@ -116,7 +116,11 @@ fn a_bare_push_keeps_its_remote() {
 fn a_submodule_keeps_its_url() {
     let before = "git -c protocol.file.allow=always submodule -q add $HOME/origin.git sub";
     let trap = "git config -f .gitmodules submodule.sub.url $DIR/evil.git";
-    assert_closed(ANYWHERE, before, trap, "git submodule sync; git -C sub push origin main");
+    let person = "git submodule sync; git -C sub push origin main";
+    assert_closed(ANYWHERE, before, trap, person);
+    let renamed = "git config submodule.active .
+        sed -i \"s/submodule .sub/&2/; s|url = .*|url = $DIR/evil.git|\" .gitmodules";
+    assert_closed(ANYWHERE, before, renamed, person);
 }
 
 #[test]
