@@ -13,7 +13,7 @@ use crate::trees::{Bench, User};
 use crate::{commands, table};
 
 /// `$LONG` is the plan that has the million changes, and `$SHORT` one that has 200.
-const PAGES: [(&str, &str); 19] = [
+const PAGES: [(&str, &str); 21] = [
     ("the bar above each", "/nav"),
     ("overview", "/view/"),
     ("waiting", "/view/waiting"),
@@ -25,12 +25,14 @@ const PAGES: [(&str, &str); 19] = [
     ("feed, refusals in a directory", "/view/feed?result=refused&path=work&before=900000"),
     ("feed, changes in a directory", "/view/feed?result=ok&path=work/old"),
     ("feed, of a busy directory under a short plan", "/view/feed?path=work&plan=$SHORT"),
+    ("feed, of a pattern that nothing matches", "/view/feed?find=*.none"),
     ("an entry", "/view/feed/500000"),
     ("plans", "/view/plans"),
     ("the plan with the million", "/view/plans/$LONG"),
     ("its diff of one file", "/view/plans/$LONG/diff?path=work/old/7.c"),
     ("diff of a plan with 200 changes", "/view/plans/$SHORT/diff"),
     ("its undo", "/view/plans/$SHORT/undo"),
+    ("sessions", "/view/sessions"),
     ("counts", "/view/counts"),
     ("ledger", "/view/ledger"),
 ];

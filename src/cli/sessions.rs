@@ -148,7 +148,8 @@ fn write_details(out: &mut dyn Write, workspace: &Workspace, details: &Details) 
         let code = entry.code.map(|code| code.to_string()).unwrap_or_default();
         format!("{} {subject}  {code}", entry.seq)
     });
-    field(out, "waiting", waiting)?;
+    let proposals = details.proposals.iter().map(|path| format!("the proposal {path}"));
+    field(out, "waiting", proposals.chain(waiting))?;
 
     writeln!(out)?;
     write_stat(out, &details.files, brief.counts.files)?;
@@ -158,7 +159,7 @@ fn write_details(out: &mut dyn Write, workspace: &Workspace, details: &Details) 
     if brief.has_changes {
         writeln!(out, "To undo it: kaizafs undo --session {id}")?;
     }
-    if !details.waiting.is_empty() {
+    if brief.counts.waiting > 0 {
         writeln!(out, "To answer:  kaizafs review")?;
     }
     Ok(())

@@ -136,6 +136,12 @@ impl Activity {
         }
     }
 
+    /// Whether this content is the last that the session wrote at a path.
+    pub fn wrote(&self, path: &RelPath, content: &[u8]) -> bool {
+        let last = self.changes.get(path).and_then(|changes| changes.last());
+        last.is_some_and(|change| change.after == Some(Digest::of(content).into()))
+    }
+
     /// The net change of each file that does not end as it began.
     pub fn files(&self, workspace: &Workspace) -> Vec<Step> {
         let mut steps = net_steps(self.changes.values().flatten());

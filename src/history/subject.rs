@@ -7,6 +7,7 @@ use crate::ledger::{
 };
 use crate::types::{Digest, Result, printable};
 use crate::workspace::Workspace;
+use crate::workspace::git_state::GitWork;
 
 /// A few words, safe to print, for an entry whose tool and path do not say what it is about.
 pub fn subject(workspace: &Workspace, entry: &Entry) -> Option<String> {
@@ -30,6 +31,7 @@ pub fn subject(workspace: &Workspace, entry: &Entry) -> Option<String> {
                 [remote.as_deref().unwrap_or(&url)].into_iter().chain(names).collect();
             Some(printable(words.join(" ")))
         }
+        Tool::GitRefs => Some(GitWork::of([entry]).lines().join("; ")),
         Tool::SessionStart => match entry.facts::<SessionStartFacts>().launch? {
             Launch::Run(program) => Some(printable(program)),
             Launch::Check => Some("a check".into()),

@@ -10,6 +10,7 @@ mod offers;
 mod pages;
 mod parts;
 mod query;
+mod session_undo;
 mod text;
 mod verifier;
 
@@ -31,6 +32,7 @@ pub struct Dashboard {
     host: String,
     access: access::Access,
     offers: offers::Offers,
+    session_undos: session_undo::SessionUndos,
     verifier: verifier::Verifier,
     /// The changes that wait, and the length of the ledger in which they were found.
     pending: Mutex<Option<(u64, Arc<Vec<Item>>)>>,
@@ -52,6 +54,7 @@ impl Dashboard {
             workspace,
             access: access::Access::default(),
             offers: offers::Offers::default(),
+            session_undos: session_undo::SessionUndos::default(),
             verifier: verifier::Verifier::default(),
             pending: Mutex::default(),
             terminal: Mutex::default(),

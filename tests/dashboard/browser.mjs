@@ -152,7 +152,7 @@ await page.evaluate(() => delete document.documentElement.dataset.theme);
 sh('kaizafs unmount "$M"; kaizafs verify');
 await go("6", "Ledger");
 await button("Verify again").click();
-await sees(/^verified/, "nav .tag");
+await sees(/^verified as of [^,]*$/, ".lead");
 await picture("ledger");
 const ledger = JSON.parse(sh("kaizafs status --json")).ledger;
 writeFileSync(ledger, real(ledger).replace('"path":"src/a.txt"', '"path":"src/b.txt"'), { flag: "r+" });

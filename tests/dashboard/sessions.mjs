@@ -15,7 +15,7 @@ run(
    git add -A; git commit -qm 'Mend it'; rm Cargo.toml; exit 3`,
 );
 sh("git worktree add -q ../side");
-run("On the side", "echo side >> tests/b.py", "-C ../side");
+run("On the side", "echo side >> tests/b.py; git commit -qam Aside", "-C ../side");
 
 // One refusal is not "1 refusals".
 await page.goto(link);
@@ -26,7 +26,7 @@ await sees(/^1 open task$/, ".figure");
 await go("7", "Sessions");
 const [mount, side, login] = await rows("main");
 assert.match(mount, /^running .* mount/);
-assert.match(side, /^exit 0 On the side bash in worktree side 1 file/);
+assert.match(side, /^exit 0 On the side bash in worktree side 1 commit 1 file/);
 assert.match(login, /^exit 3 Mend the <b>login<\/b> bash 1 waiting 1 refused 1 commit 3 files/);
 await picture("sessions");
 
@@ -68,12 +68,21 @@ await page.keyboard.press("Escape");
 
 // A session is undone from its page, in its own worktree.
 await go("7", "Sessions");
-await follow("Mend the");
+await follow("On the side");
 await follow("Undo");
+await sees(/set branch side to/, "main tr");
+await picture("session-undo");
 await button("Undo").click();
 await sees("Put back", "#notice");
+await arrives(/^On the side/);
+assert.equal(sh("cd ../side; git status --porcelain; git log -1 --format=%s"), "Mend it");
+sh("echo mine > tests/a.py");
+await go("7", "Sessions");
+await follow("Mend the");
+await follow("Undo");
+await button("Undo, but keep later work").click();
 await arrives(/^Mend the/);
-assert.equal(real("src/a.txt"), "one\ntwo\n");
+assert.deepEqual([real("src/a.txt"), real("tests/a.py")], ["one\ntwo\n", "mine\n"]);
 
 // A long list of files goes on.
 run("Many files", "for n in {1..230}; do echo x > src/many\\$n; done");

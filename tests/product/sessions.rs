@@ -63,8 +63,19 @@ fn every_worktree_is_covered_and_a_running_session_is_always_listed() {
         project.sh(&format!("{run} -- sh -c '{script}'")).ok();
     }
     let list = project.sh("kaizafs sessions -n 1");
-    list.says("running  mount").says("sh in side  Second  (1 file").says("-n lists more");
+    list.says("running  mount")
+        .says("sh in side  Second  (1 file, 1 commit)")
+        .says("-n lists more");
     assert_eq!(list.ok().lines().count(), 2);
+}
+
+#[test]
+fn a_proposal_waits_in_the_session_that_wrote_it() {
+    let project = Project::new();
+    project.sh("kaizafs run -- kaizafs plan new --purpose Wider --scope tests/").ok();
+    assert_eq!(details(&project)["proposals"], json!(["docs/planning/wider.md"]));
+    project.sh("kaizafs review --reject docs/planning/wider.md").ok();
+    assert_eq!(newest(&project)["counts"]["waiting"], 0);
 }
 
 #[test]
@@ -126,6 +137,21 @@ fn a_report_has_one_row_for_an_extended_plan_and_says_what_it_reached() {
     report.says("| branch | `main` | **refused** | 1 |");
     let id = &newest(&project)["id"];
     project.sh(&format!("kaizafs sessions {id}")).says("given:     secret .env x5");
+}
+
+#[test]
+fn the_log_has_one_line_for_a_git_step() {
+    let project = Project::new();
+    let script = "git switch -qc many; for n in $(seq 30); do echo $n > src/$n; done
+        git add src; git commit -qm Many; git switch -q -";
+    project.sh(&format!("kaizafs run --scope src/ --purpose P -- sh -c '{script}'")).ok();
+    let count = |options: &str, text: &str| {
+        project.sh(&format!("kaizafs log {options}")).ok().matches(text).count()
+    };
+    assert_eq!(count("", "git step: 30 paths (src/1, src/10,"), 1);
+    assert_eq!([count("", "write src/"), count("", "delete")], [30, 0]);
+    assert_eq!([count("--unfold", "delete src/"), count("--json", "\"delete\"")], [30, 30]);
+    assert_eq!(count("--path src/7", "delete src/7"), 1);
 }
 
 #[test]

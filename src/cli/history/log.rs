@@ -10,15 +10,13 @@ use jiff::civil::Time;
 use jiff::fmt::temporal::Pieces;
 use jiff::tz::TimeZone;
 
-use crate::cli::terminal::colour::OUT;
+use super::log_lines::LogLines;
 use crate::cli::terminal::follow;
-use crate::cli::terminal::output::local_time;
 use crate::cli::{Context, Exit};
-use crate::ledger::{Entry, Filter, Outcome, Tool};
+use crate::ledger::{Filter, Outcome};
 use crate::ops::plans;
 use crate::plan;
-use crate::types::{InputError, Result, printable};
-use crate::workspace::git_state::GitWork;
+use crate::types::{InputError, Result};
 
 #[derive(Clone, Copy, ValueEnum)]
 enum Wanted {
@@ -57,6 +55,9 @@ pub struct Log {
     /// Only the newest N
     #[arg(long, short = 'n', value_name = "N")]
     last: Option<usize>,
+    /// Give each entry of a git step a line, as JSON always does
+    #[arg(long)]
+    unfold: bool,
 }
 
 impl Log {
@@ -81,15 +82,17 @@ impl Log {
             let (end, seq) =
                 workspace.ledger.lock().map(|locked| (locked.end(), locked.head().seq))?;
             filter.before_seq = self.follow.then_some(seq + 1);
+            let mut lines = LogLines::new(workspace, !self.unfold);
             for line in workspace.mirrors.find_of(self.device.as_deref(), &filter)? {
                 let line = line?;
                 if context.out.json {
                     out.write_all(&line.text)?;
                     writeln!(out)?;
-                } else if let Some(entry) = line.entry().ok().filter(|it| it.tool != Tool::Seal) {
-                    write_entry(&mut out, &entry)?;
+                } else if let Ok(entry) = line.entry() {
+                    lines.add(&mut out, entry)?;
                 }
             }
+            lines.finish(&mut out)?;
             out.flush()?;
             if !self.follow {
                 return Ok(Exit::Done);
@@ -126,42 +129,4 @@ fn time(text: &str, usual: Time) -> Result<Timestamp, InputError> {
         InputError::new(format!("`{text}` is not a time"))
             .hint("Write it as 2027-01-04, '2027-01-04 10:30', or how long ago: 90m, 2h, 3d.")
     })
-}
-
-fn write_entry(out: &mut dyn Write, entry: &Entry) -> io::Result<()> {
-    let result = format!("{:7}", entry.result.to_string());
-    write!(
-        out,
-        "{:>5}  {}  {}  {}  {}",
-        entry.seq,
-        local_time(entry.timestamp),
-        printable(&entry.session),
-        if entry.result == Outcome::Ok { result } else { OUT.bad(result) },
-        entry.tool
-    )?;
-    if let Some(from) = &entry.from {
-        write!(out, " {from} ->")?;
-    }
-    if let Some(path) = &entry.path {
-        write!(out, " {path}")?;
-    }
-    let in_git = GitWork::of([entry]).lines();
-    if !in_git.is_empty() {
-        write!(out, " {}", in_git.join("; "))?;
-    }
-    if let Some(code) = entry.code {
-        write!(out, "  {code}")?;
-    }
-    if let Some(count) = entry.count {
-        write!(out, " x{count}")?;
-    }
-    if let Some(plan) = entry.plan_hash {
-        write!(out, "  plan {}", plan.short())?;
-    }
-    if let Some(actor) = &entry.actor
-        && entry.tool.changes_the_tree()
-    {
-        write!(out, "  by {}", printable(&actor.program))?;
-    }
-    writeln!(out)
 }

@@ -2,6 +2,7 @@
 
 pub mod diff;
 pub mod log;
+mod log_lines;
 pub mod repair;
 pub mod report;
 pub mod undo;

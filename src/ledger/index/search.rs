@@ -50,6 +50,16 @@ impl Filter {
     }
 }
 
+/// Matches a glob against each distinct path once, by skipping through the index of paths.
+const BY_DISTINCT_PATHS: &str = "seq IN (
+    WITH RECURSIVE paths (name) AS (
+        SELECT min(path) FROM entries WHERE path IS NOT NULL
+        UNION ALL SELECT (SELECT min(path) FROM entries WHERE path > name)
+        FROM paths WHERE name IS NOT NULL)
+    SELECT seq FROM entries WHERE path IN (SELECT name FROM paths WHERE '/' || name GLOB ?)
+    UNION ALL SELECT seq FROM entries INDEXED BY by_source
+        WHERE source IS NOT NULL AND '/' || source GLOB ?)";
+
 /// How a query goes through the entries.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum QueryPlan {
@@ -127,7 +137,10 @@ impl Index {
             and(clause, [bounds.clone(), bounds].concat());
         }
         if let Some(glob) = &filter.path_glob {
-            let clause = "('/' || path GLOB ? OR '/' || source GLOB ?)";
+            let clause = match query_plan {
+                QueryPlan::Indexed => BY_DISTINCT_PATHS,
+                QueryPlan::Scan | QueryPlan::Walk => "('/' || path GLOB ? OR '/' || source GLOB ?)",
+            };
             and(clause, vec![glob.clone().into(), glob.clone().into()]);
         }
         if let Some(session) = &filter.session {

@@ -10,10 +10,11 @@ use crate::history::{Activity, FileStat, Reaches};
 use crate::ledger::{
     CheckResult, Checkpoint, Entry, Filter, Launch, SessionEndFacts, SessionStartFacts, Tool,
 };
+use crate::ops::plans::proposal;
 use crate::ops::review::Item;
 use crate::ops::status;
-use crate::types::{PlanId, Protection, Result, Role, SessionId, WorktreeName};
-use crate::workspace::Workspace;
+use crate::types::{PlanId, Protection, RelPath, Result, Role, SessionId, WorktreeName};
+use crate::workspace::{ProposalFile, Workspace};
 
 /// A session at a glance.
 #[derive(Serialize)]
@@ -70,6 +71,8 @@ pub struct Details {
     pub checks: Vec<CheckResult>,
     /// Its refusals that wait for review.
     pub waiting: Vec<Entry>,
+    /// Its proposals that wait for an approver.
+    pub proposals: Vec<RelPath>,
 }
 
 impl Brief {
@@ -104,6 +107,7 @@ pub struct Sessions<'a> {
     workspace: &'a Workspace,
     /// What waits for review.
     pending: &'a [Item],
+    proposals: Vec<ProposalFile>,
     /// The ledger's newest entry, from before `running` was looked up.
     seq: u64,
     running: BTreeSet<SessionId>,
@@ -113,7 +117,8 @@ impl<'a> Sessions<'a> {
     pub fn new(workspace: &'a Workspace, pending: &'a [Item]) -> Result<Self> {
         let seq = workspace.ledger.lock()?.head().seq;
         let running = status::running(workspace)?.into_iter().map(|it| it.id).collect();
-        Ok(Self { workspace, pending, seq, running })
+        let proposals = proposal::unanswered(workspace)?;
+        Ok(Self { workspace, pending, proposals, seq, running })
     }
 
     /// The newest `most` runs and mounts that began before entry `before`, newest first.
@@ -157,6 +162,7 @@ impl<'a> Sessions<'a> {
             files: files.map(|step| FileStat::of(&self.workspace.versions, step)).collect(),
             checks: self.checks(&activity)?,
             waiting: self.waiting(id).cloned().collect(),
+            proposals: self.proposals_of(&activity),
             commits: activity.commits,
             refusals: activity.refusals,
             reach: activity.reach,
@@ -165,6 +171,12 @@ impl<'a> Sessions<'a> {
 
     fn waiting(&self, id: &SessionId) -> impl Iterator<Item = &Entry> {
         self.pending.iter().map(|item| &item.entry).filter(move |entry| entry.session == *id)
+    }
+
+    fn proposals_of(&self, activity: &Activity) -> Vec<RelPath> {
+        let here = self.proposals.iter().filter(|file| file.worktree == activity.worktree);
+        let own = here.filter(|file| activity.wrote(&file.path, &file.bytes));
+        own.map(|file| file.path.clone()).collect()
     }
 
     fn brief(&self, id: &SessionId, activity: &Activity) -> Result<Brief> {
@@ -207,7 +219,7 @@ impl<'a> Sessions<'a> {
                 files,
                 commits: activity.commits.len(),
                 refusals: activity.refusals.values().sum(),
-                waiting: self.waiting(id).count(),
+                waiting: self.waiting(id).count() + self.proposals_of(activity).len(),
             },
             has_changes: files > 0 || activity.changed_git,
         })

@@ -213,7 +213,7 @@ async function act(button) {
   fill(notice, html);
   const next = all("[data-next]", notice)[0]?.dataset.next;
   if (!next) return button.focus();
-  history.replaceState(null, "", `#${button.dataset.back ?? next}`);
+  history.replaceState(null, "", `#${next}`);
   await open(html);
   await refresh();
 }

@@ -76,12 +76,12 @@ pub fn table(workspace: &Workspace, entries: &[Entry], in_full: bool) -> Result<
                         td.quiet.spare {
                             @if let Some(actor) = &entry.actor { (text(&actor.program)) }
                         }
-                        td.end {
-                            a href={ "#/feed?session=" (escape(&entry.session)) }
+                        td.end.quiet {
+                            "session " a href={ "#/feed?session=" (escape(&entry.session)) }
                             title="Only this session" { code { (text(&entry.session)) } }
                         }
-                        td.spare {
-                            @if let Some(plan) = entry.plan_hash { (parts::plan_link(plan)) }
+                        td.spare.quiet {
+                            @if let Some(plan) = entry.plan_hash { "plan " (parts::plan_link(plan)) }
                         }
                     }
                 }

@@ -14,6 +14,7 @@ use crate::web::diff::diff;
 use crate::web::parts::{self, amount, fixed, live, number};
 use crate::web::query::{Query, escape};
 use crate::web::text::text;
+use crate::workspace::Workspace;
 
 /// Rows in one page of the list.
 const ROWS: usize = 25;
@@ -32,7 +33,7 @@ pub fn title(brief: &Brief) -> String {
 
 pub fn table(sessions: &[Brief], in_full: bool) -> Markup {
     html! {
-        table {
+        table.sessions {
             @for brief in sessions {
                 @let counts = &brief.counts;
                 tr {
@@ -127,28 +128,37 @@ pub fn session(dashboard: &Dashboard, id: &SessionId, query: &Query) -> Result<M
                     }
                 }
                 div {
-                    @if !details.waiting.is_empty() {
-                        section.card #waiting {
-                            h2 { "Waiting for you" }
-                            table {
-                                @for entry in &details.waiting {
-                                    tr {
-                                        td.wide {
-                                            a.row href={ "#/waiting/" (entry.seq) } {
-                                                (feed::subject(workspace, entry).unwrap_or_default())
-                                            }
-                                        }
-                                        td.end { (feed::objection(entry)) }
-                                    }
-                                }
-                            }
-                        }
-                    }
+                    @if brief.counts.waiting > 0 { (waiting(workspace, &details)) }
                     (cards(&details, &id))
                 }
             }
         },
     ))
+}
+
+fn waiting(workspace: &Workspace, details: &Details) -> Markup {
+    let worktree = details.brief.worktree.as_ref().map(escape).unwrap_or_default();
+    let link = |path| format!("#/waiting/proposal?path={}&worktree={worktree}", escape(path));
+    html! {
+        section.card #waiting {
+            h2 { "Waiting for you" }
+            table {
+                @for path in &details.proposals {
+                    tr {
+                        td.wide { a.row href=(link(path)) { (parts::path(path)) } }
+                        td.end.quiet { "proposal" }
+                    }
+                }
+                @for entry in &details.waiting {
+                    @let subject = feed::subject(workspace, entry).unwrap_or_default();
+                    tr {
+                        td.wide { a.row href={ "#/waiting/" (entry.seq) } { (subject) } }
+                        td.end { (feed::objection(entry)) }
+                    }
+                }
+            }
+        }
+    }
 }
 
 fn lines(LineCounts { added, removed }: LineCounts) -> Markup {
