@@ -6,6 +6,7 @@ mod authority;
 mod permit;
 mod scope;
 mod team;
+mod trusted;
 mod warrant;
 
 use std::sync::Arc;
@@ -16,6 +17,7 @@ pub use authority::{usable, usable_plans};
 pub use permit::{Admission, Permit, Receipt, end_is_final, mark, review_mark};
 pub use scope::{PROPOSALS, is_proposal, names_protected, reach, require_plain_note, zone};
 pub use team::{require_admitted, require_lock};
+pub use trusted::admit_move;
 pub use warrant::{Warrant, redeem};
 
 use crate::git;

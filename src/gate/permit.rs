@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::GateContext;
 use crate::inspect::{Action, Finding};
-use crate::ledger::{ChangeFacts, Entry, Warning};
+use crate::ledger::{ChangeFacts, Entry, UpstreamFacts, Version, Warning};
 use crate::plan::Kind;
 use crate::policy::{Zone, task_of_note};
 use crate::state::{Ending, Standing};
@@ -35,6 +35,9 @@ pub struct Receipt {
     pub(super) root: Option<RelPath>,
     /// It is part of making or removing that worktree.
     pub(super) checkout: bool,
+    /// What it owes to trusted trees. Only a git step's changes do, and those are not journalled.
+    #[serde(skip)]
+    pub(super) upstream: Option<UpstreamFacts>,
     pub(super) plan: Option<PlanId>,
     pub(super) authority: Vec<Digest>,
     pub(super) warnings: Vec<Warning>,
@@ -96,6 +99,7 @@ impl Admission {
             path: path.clone(),
             root: Some(root.clone()).filter(|root| !root.is_root()),
             checkout: false,
+            upstream: None,
             plan: plan.map(|plan| plan.id),
             authority,
             warnings: Vec::new(),
@@ -116,6 +120,11 @@ impl Admission {
 
     pub(super) fn of_checkout(mut self) -> Self {
         self.receipt.checkout = true;
+        self
+    }
+
+    pub(super) fn of_move(mut self, facts: UpstreamFacts) -> Self {
+        self.receipt.upstream = Some(facts);
         self
     }
 
@@ -204,6 +213,7 @@ impl Receipt {
             warnings: self.warnings.clone(),
             ..entry
         };
+        let entry = self.upstream.iter().fold(entry, Entry::with);
         if self.checkout {
             entry.with(ChangeFacts { checkout: true, ..ChangeFacts::default() })
         } else {
@@ -252,6 +262,16 @@ impl Permit {
 
     pub fn plan(&self) -> Option<PlanId> {
         self.0.plan
+    }
+
+    /// Whether it needs no review, and its path is not merely let through by `--observe`.
+    pub fn is_plain(&self) -> bool {
+        !self.0.needs_review && self.0.warnings.iter().all(|it| it.code != Code::OutOfScope)
+    }
+
+    /// Adds upstream's changes to its path, for its entry to tell.
+    pub fn note_upstream(&mut self, upstream: Vec<[Option<Version>; 2]>) {
+        self.0.upstream.get_or_insert_default().upstream = upstream;
     }
 
     pub fn is_free(&self) -> bool {

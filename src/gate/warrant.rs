@@ -87,7 +87,7 @@ pub fn redeem(context: &GateContext, receipt: Receipt) -> Result<Permit, Refusal
         None => {
             is_proposal(path)
                 || GitFile::at(path, false).is_some()
-                || receipt.checkout && within.is_some()
+                || receipt.checkout && (within.is_some() || state.policy.is_regenerated(path))
         }
     };
     let is_known = receipt.authority.iter().all(|statement| state.graph.contains(statement));

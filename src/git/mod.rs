@@ -1,6 +1,7 @@
 //! What kaizafs needs from git. Everything here also works in a directory that is no repository,
 //! and nothing lets a repository's config run a program.
 
+pub mod ancestry;
 pub mod attributes;
 pub mod changes;
 mod config;
@@ -11,6 +12,7 @@ pub mod hooks;
 mod ignored;
 mod inert;
 mod locate;
+pub mod objects;
 mod operation;
 pub mod range;
 pub mod remote;
@@ -18,7 +20,6 @@ mod survey;
 pub mod update;
 pub mod worktree;
 
-use std::ffi::OsString;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
@@ -29,17 +30,7 @@ pub use locate::{common_dir, gitdir_target, toplevel};
 pub use operation::guard_commands;
 pub use survey::survey;
 
-use crate::types::{Context, Error, RelPath, Result};
-
-/// What the current commit has at `path`.
-pub fn committed(dir: &Path, path: &RelPath) -> Option<Vec<u8>> {
-    let arguments = ["cat-file", "blob"];
-    let mut name = OsString::from("HEAD:./");
-    name.push(path.as_path());
-    let mut git = command(dir, &arguments);
-    git.arg(name);
-    run(git, &arguments).ok()
-}
+use crate::types::{Context, Error, Result};
 
 /// What a read-only git command prints in `dir`.
 fn output(dir: &Path, arguments: &[&str]) -> Result<Vec<u8>> {

@@ -29,6 +29,7 @@ mod source;
 mod text;
 mod utf16;
 
+pub use baseline::MAX_FINDINGS_PER_RULE;
 pub use finding::{Action, Change, Finding};
 pub use language::is_test;
 pub use progress::Progress;

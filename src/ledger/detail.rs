@@ -65,6 +65,8 @@ pub struct ChangeFacts {
     pub checkout: bool,
     /// It was refused as part of a git step.
     pub git_step: bool,
+    /// That step met someone's uncommitted edit at this path, which is outside the scope.
+    pub uncommitted: bool,
     /// It was refused after its `close` had returned 0.
     pub acknowledged: bool,
     /// It waits for review, and builds on the waiting change whose line has this hash.

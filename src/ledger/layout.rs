@@ -154,6 +154,11 @@ impl Store {
         self.path("remote")
     }
 
+    /// The list of the tips that sessions have trusted as their base's.
+    pub fn base_tips_file(&self) -> PathBuf {
+        self.path("base-tips")
+    }
+
     /// The file that is locked during a sync.
     pub fn sync_lock_file(&self) -> PathBuf {
         self.path("sync.lock")

@@ -15,6 +15,7 @@ mod pack;
 mod statement;
 mod store;
 mod transfer;
+mod upstream;
 mod versions;
 
 pub use chain::{Chain, Head, Line, Lines, open_private};
@@ -32,4 +33,5 @@ pub use mirror::{ChainName, Mirror};
 pub use statement::{Act, Adoption, Heads, Rejection, Seal, Signed, Statement};
 pub use store::{Binding, Home, Store, write_atomically};
 pub use transfer::{FetchedRemote, RemoteRefMove, TransferFacts};
+pub use upstream::UpstreamFacts;
 pub use versions::{Stored, Versions};

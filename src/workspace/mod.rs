@@ -27,7 +27,7 @@ pub use process::{Caller, ExitWatch, Process, processes_inside};
 pub use recording::Locked;
 pub use session::{
     Access, Closing, Conversation, Edit, Handle, Lock, LockKind, Locks, MOST_WAITERS, Observer,
-    Session, SessionReach, Subject, is_git, mount_only_files,
+    Session, SessionReach, Subject, TrustSettings, is_git, mount_only_files,
 };
 
 pub use signing::{LedgerRecovery, signed};

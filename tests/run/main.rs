@@ -9,6 +9,7 @@ mod native;
 mod sessions;
 mod system;
 mod tasks;
+mod trusted_trees;
 mod ways_around;
 
 use support::{Project, Ran};

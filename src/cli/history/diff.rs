@@ -46,7 +46,7 @@ impl Diff {
             Subject::Session(history::last_session(workspace)?)
         };
         let path = self.path.map(|path| invocation.locate(&path)).transpose()?;
-        let entries = diff::changes(workspace, subject, path)?;
+        let entries = diff::own_changes(workspace, subject, path)?;
         let versions = &workspace.versions;
         let mut out = BufWriter::new(io::stdout().lock());
         if io::stdout().is_terminal() {

@@ -15,6 +15,7 @@ use crate::ops::plans::Options;
 use crate::ops::run::sandboxed;
 use crate::ops::run::summary::Summary;
 use crate::types::{Result, Role, printable};
+use crate::workspace::TrustSettings;
 
 #[derive(Args)]
 pub struct SessionArgs {
@@ -49,6 +50,9 @@ pub struct Run {
     session: SessionArgs,
     #[command(flatten)]
     reach: ReachArgs,
+    /// The branch that the work will join, in place of the remote's default one
+    #[arg(long, value_name = "REF")]
+    base: Option<String>,
     /// Only warn of scope and content, and end with the scope that would have sufficed
     #[arg(long)]
     observe: bool,
@@ -80,7 +84,9 @@ impl Run {
         if let Some(warning) = agent::equip(&mut self.command) {
             say(warning);
         }
-        let options = Options { reach: self.reach.read()?, ..self.session.options(self.observe) };
+        let trust = TrustSettings { base: self.base, ..TrustSettings::default() };
+        let options =
+            Options { reach: self.reach.read()?, trust, ..self.session.options(self.observe) };
         let summary = sandboxed::run(&invocation, &options, self.command)?;
         // Standard output is the command's.
         if context.out.json {

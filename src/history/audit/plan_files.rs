@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::io::{self, Write};
 
 use super::status::{PlanStatus, changes};
-use crate::history::write_patch;
+use crate::history::{own_work, write_patch};
 use crate::ledger::{Entry, net_steps};
 use crate::state::Standing;
 use crate::types::{PlanId, Result};
@@ -93,6 +93,7 @@ fn write_net_change(
         let private: HashSet<_> = keyed.map(|step| step.path).collect();
         landed.retain(|entry| entry.steps().all(|step| !private.contains(&step.path)));
     }
+    let landed = own_work(&workspace.versions, &landed);
     let versions = net_steps(&landed).into_iter().flat_map(|it| [it.before, it.after]);
     if versions.filter_map(|it| it?.content).all(|it| workspace.versions.get(&it).is_ok()) {
         write_patch(&workspace.versions, &landed, out)?;

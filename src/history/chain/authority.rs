@@ -179,7 +179,10 @@ impl<'a> Replay<'a> {
         };
         let kind = entry.mode.or(entry.before_mode).map(|mode| mode.kind());
         let root = &entry.root.clone().unwrap_or_default();
-        let is_plain = expired.is_none() && entry.root.is_none() && entry.from.is_none();
+        let is_plain = expired.is_none()
+            && entry.root.is_none()
+            && entry.from.is_none()
+            && !entry.is_trusted_move();
         let question = (context.state.generation, entry.plan_hash, writer.role, entry.tool, kind);
         let asked_before = is_plain && self.passed.get(path) == Some(&question);
         let mut always_passes = false;
@@ -196,7 +199,12 @@ impl<'a> Replay<'a> {
                     damage: &|_| None,
                     now,
                 };
-                gate::admit(context, &writer, &request)
+                let moved = entry.plan_hash.filter(|_| entry.is_trusted_move());
+                moved
+                    .and_then(|plan| {
+                        gate::admit_move(context, &writer, &request, plan, entry.facts())
+                    })
+                    .map_or_else(|| gate::admit(context, &writer, &request), Ok)
             };
             // An entry for a change of times does not say what kind of file it was.
             let admission = match kind {
@@ -244,7 +252,9 @@ impl<'a> Replay<'a> {
         if entry.facts::<ChangeFacts>().checkout {
             // A worktree's own directory, and those above it, lie in no worktree.
             let is_dir = matches!(entry.tool, Tool::Mkdir | Tool::Rmdir);
-            let root = entry.root.clone().or_else(|| is_dir.then_some(RelPath::ROOT));
+            let is_installed =
+                entry.worktree.is_some() && context.state.policy.is_regenerated(path);
+            let root = entry.root.clone().or((is_dir || is_installed).then_some(RelPath::ROOT));
             return root.is_some_and(|root| {
                 path.is_within(&root)
                     && gate::admit_checkout(context, writer, (&root, path)).is_some()

@@ -161,6 +161,8 @@ impl<'a> RecordedChanges<'a> {
                 }
                 _ if !entry.landed() || entry.facts::<ChangeFacts>().checkout => continue,
                 (Tool::Receive, _) => continue,
+                // What came from a trusted tree is no reason for a branch to have it as its own.
+                _ if entry.is_trusted_move() => continue,
                 (Tool::Revert, _) | (_, Some(Kind::Operator | Kind::Observe)) => Class::Operator,
                 // The gates let anything into a free zone, and a commit is no place for that.
                 (_, None) if names.iter().any(is_ungated) => continue,

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
-use super::binary;
+use super::{binary, lines};
 use crate::ledger::{Entry, Step, Stored, Version, Versions, net_steps};
 use crate::policy::task_of_note;
 use crate::types::{Content, RelPath};
@@ -116,8 +116,8 @@ fn write_file(
 
 /// Writes the unified diff of two texts, after `header` if they differ.
 fn write_hunks(header: &str, old: &[u8], new: &[u8], out: &mut dyn Write) -> io::Result<()> {
-    let old: Vec<_> = lines(old).collect();
-    let new: Vec<_> = lines(new).collect();
+    let old = lines::split(old);
+    let new = lines::split(new);
     let diff = similar::TextDiff::configure()
         .timeout(Duration::from_secs(2))
         .newline_terminated(true)
@@ -137,9 +137,4 @@ fn write_hunks(header: &str, old: &[u8], new: &[u8], out: &mut dyn Write) -> io:
         }
     }
     Ok(())
-}
-
-/// Splits a text into lines as git does, at `\n` only.
-fn lines(text: &[u8]) -> impl Iterator<Item = &[u8]> {
-    text.split_inclusive(|&byte| byte == b'\n')
 }

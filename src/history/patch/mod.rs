@@ -2,3 +2,4 @@
 
 mod binary;
 pub mod diff;
+pub mod lines;

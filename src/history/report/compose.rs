@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::history::commits::search::LARGEST_TEXT;
 use crate::history::drift::{Drifted, drift};
 use crate::history::lost_tests::{tests_lost, was_moved};
-use crate::history::{Chains, Class, PlanStatus, Range, Reaches, Task};
+use crate::history::{Chains, Class, PlanStatus, Range, Reaches, Task, own_work, with_undos};
 use crate::ledger::{
     CheckResult, Checkpoint, Entry, Filter, Outcome, SessionStartFacts, Step, Tool, Version,
     net_steps,
@@ -207,7 +207,7 @@ pub fn report_plan(workspace: &Workspace, id: PlanId) -> Result<Report> {
     let lineage = context.state.lineage(id);
     let (report, entries) = of_plans(workspace, lineage.clone(), &mut tests)?;
     let landed = entries.iter().filter(|entry| entry.landed()).cloned().collect();
-    let mut steps = net_steps(&crate::history::with_undos(workspace, landed)?);
+    let mut steps = net_steps(&own_work(versions, &with_undos(workspace, landed)?));
     for step in &mut steps {
         [step.before, step.after] =
             [step.before, step.after].map(|it| it.filter(|it| !it.is_dir()));

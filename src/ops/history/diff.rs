@@ -14,7 +14,8 @@ pub enum Subject {
     Entry(u64),
 }
 
-/// The subject's changes to one worktree, at or below `path` if that is given.
+/// The subject's changes to one worktree, at or below `path` if that is given. Those of a plan or a
+/// session may have others' lines in them, which [`own_changes`] leaves out.
 pub fn changes(
     workspace: &Workspace,
     subject: Subject,
@@ -39,4 +40,15 @@ pub fn changes(
         }
     };
     Ok(history::landed_in_one_tree(entries, workspace.site.worktree_name()))
+}
+
+/// As [`changes`], with only the subject's own work in them.
+pub fn own_changes(
+    workspace: &Workspace,
+    subject: Subject,
+    path: Option<RelPath>,
+) -> Result<Vec<Entry>> {
+    let is_one_entry = matches!(subject, Subject::Entry(_));
+    let entries = changes(workspace, subject, path)?;
+    Ok(if is_one_entry { entries } else { history::own_work(&workspace.versions, &entries) })
 }

@@ -8,6 +8,7 @@ use crate::ops::{Grant, Invocation};
 use crate::plan::{self, Kind, Wanted};
 use crate::types::reach::Reach;
 use crate::types::{Error, InputError, Result, Role};
+use crate::workspace::TrustSettings;
 
 /// What the person asked for on the command line.
 #[derive(Default, serde::Serialize, serde::Deserialize)]
@@ -20,6 +21,8 @@ pub struct Options {
     pub purpose: Option<String>,
     pub role: Role,
     pub observe: bool,
+    #[serde(default)]
+    pub trust: TrustSettings,
 }
 
 impl Options {
@@ -29,6 +32,8 @@ impl Options {
         let now = Timestamp::now();
         let role = self.role;
         invocation.check_scope(&self.scope)?;
+        let trust = self.trust.clone();
+        trust.check(workspace)?;
         let mut plans = Vec::new();
         for text in &self.plans {
             let id = workspace.plans.named(text)?.id();
@@ -48,7 +53,9 @@ impl Options {
             (purpose, Kind::Ordinary, true) if !self.reach.is_empty() => {
                 purpose.unwrap_or("Reach what the command line allows").to_owned()
             }
-            (None, Kind::Ordinary, true) => return Ok(Grant { role, plans, own_plan: None }),
+            (None, Kind::Ordinary, true) => {
+                return Ok(Grant { role, plans, own_plan: None, trust });
+            }
             (Some(_), Kind::Ordinary, true) => return Err(Error::input("--purpose needs --scope")),
             (None, Kind::Ordinary, false) => return Err(Error::input("--scope needs --purpose")),
             (None, Kind::Operator, _) => {
@@ -81,6 +88,6 @@ impl Options {
             .sign(workspace, &invocation.signer()?)?;
         // A refusal is put down to the first plan, which should be one with a scope.
         plans.insert(if only_reads { plans.len() } else { 0 }, id);
-        Ok(Grant { role, plans, own_plan: Some(id) })
+        Ok(Grant { role, plans, own_plan: Some(id), trust })
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::item::{Subject, is_for_its_plan};
 use super::queue::{is_allowed_now, is_covered_now};
-use crate::ledger::{Filter, Outcome, ReachFacts, Tool};
+use crate::ledger::{ChangeFacts, Filter, Outcome, ReachFacts, Tool};
 use crate::plan::Wanted;
 use crate::types::{Code, Digest, Result, SessionId};
 use crate::workspace::Workspace;
@@ -27,6 +27,7 @@ pub fn lacking(workspace: &Workspace, session: &SessionId) -> Result<Wanted> {
         let entry = line.entry().map_err(std::io::Error::from)?;
         let counts = match entry.tool {
             Tool::Reach => entry.facts::<ReachFacts>().waits,
+            _ if entry.facts::<ChangeFacts>().uncommitted => false,
             _ => is_for_its_plan(&entry) || entry.code == Some(Code::PlanCitationMissing),
         };
         let subject = Subject::of(&entry, || workspace.query.refusal(&entry));

@@ -23,6 +23,7 @@ fn start(workspace: Arc<Workspace>, grant: Grant, launch: Launch) -> Result<Moun
     fs::DirBuilder::new().recursive(true).mode(0o700).create(&mountpoint)?;
     let mounted = grant.start_at(mountpoint.canonicalize()?, Protection::Sandbox);
     let live = MountedSession::start(workspace, Mounted { launch: Some(launch), ..mounted }, false);
+    let live = live.inspect(|live| live.session.trust.configure(grant.trust));
     if live.is_err()
         && let Err(cause) = fs::remove_dir(&mountpoint)
     {

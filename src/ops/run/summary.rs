@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::Serialize;
 
-use crate::ledger::{Entry, Filter, Outcome, Tool, Version, net_steps};
+use crate::ledger::{Entry, Filter, Outcome, Version, net_steps};
 use crate::ops::plans::proposal;
 use crate::ops::review;
 use crate::types::reach::Reach;
@@ -57,7 +57,7 @@ impl Summary {
             .query
             .entries(&Filter { session: Some(summary.session.clone()), ..Filter::default() })?;
         entries.iter().for_each(|entry| summary.add(entry));
-        summary.changed = net_changes(&entries);
+        summary.changed = net_changes(workspace, &entries);
         summary.swap_files = crate::workspace::mount_only_files(workspace)?;
         summary.reach = history::Reaches::of(&entries);
         let steps = net_steps(entries.iter().filter(|entry| entry.landed()));
@@ -99,13 +99,13 @@ impl Summary {
     }
 }
 
-/// The files that do not end as they began.
-fn net_changes(entries: &[Entry]) -> BTreeSet<RelPath> {
-    let steps =
-        net_steps(entries.iter().filter(|entry| entry.landed() && entry.tool != Tool::Drift));
+/// The files that the run's own work has changed.
+fn net_changes(workspace: &Workspace, entries: &[Entry]) -> BTreeSet<RelPath> {
+    let landed = entries.iter().filter(|entry| entry.landed());
+    let steps = net_steps(&history::own_work(&workspace.versions, landed));
     let is_file = |version: Option<Version>| version.is_some_and(|version| !version.is_dir());
-    let changed = steps.into_iter().filter(|step| step.before != step.after);
-    changed
+    steps
+        .into_iter()
         .filter(|step| is_file(step.before) || is_file(step.after))
         .map(|step| step.path)
         .collect()
@@ -115,6 +115,7 @@ fn net_changes(entries: &[Entry]) -> BTreeSet<RelPath> {
 /// directory.
 fn sufficient_scope(entries: &[Entry]) -> Vec<String> {
     let changed = entries.iter().filter(|entry| entry.landed() && entry.plan_hash.is_some());
+    let changed = changed.filter(|entry| !entry.is_trusted_move());
     let paths: BTreeSet<_> =
         changed.flat_map(|entry| entry.path.iter().chain(&entry.from)).collect();
     // A directory that leads to something in scope needs no entry of its own.

@@ -88,7 +88,7 @@ pub fn run(
     is_cancelled: &dyn Fn() -> bool,
 ) -> Result<(CheckResult, SessionId)> {
     let role = standing.plan().cited_by.unwrap_or(Role::Executor);
-    let grant = Grant { role, plans: vec![standing.id()], own_plan: None };
+    let grant = Grant { role, plans: vec![standing.id()], ..Grant::default() };
     let parent = rustix::process::getpid().as_raw_pid();
     let file = tempfile::NamedTempFile::new_in(workspace.storage.scratch()?)?;
     let order = Order { parent, grant, command: command.into() };

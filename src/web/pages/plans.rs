@@ -194,7 +194,8 @@ pub fn changes(dashboard: &Dashboard, standing: &Standing, query: &Query) -> Res
     }
     let entries = ops::history::diff::changes(workspace, Subject::Plan(id), path)?;
     let changes = diff(&format!("/plans/{id}/diff"), query, |out| {
-        history::write_diff(&workspace.versions, &entries, out)
+        let versions = &workspace.versions;
+        history::write_diff(versions, &history::own_work(versions, &entries), out)
     })?;
     Ok(fixed(
         &standing.plan().purpose,

@@ -29,10 +29,14 @@ impl RefHistory {
             let Some(facts) = GitFacts::of(&entry) else { continue };
             self.made.extend(facts.commits.into_iter().map(|commit| commit.id));
             let is_shared = entry.worktree.is_none() && facts.git_dir.as_bytes() == b".git";
+            let linked = facts.git_dir.relative_to(".git");
+            let linked = linked.filter(|dir| dir.parent().as_bytes() == b"worktrees");
             for moved in facts.refs {
                 self.pointed_at.extend(moved.new.as_ref().and_then(RefValue::id).map(String::from));
-                if is_shared {
-                    let moves = self.moves.entry(moved.name.clone()).or_default();
+                let is_linked_head = linked.is_some() && moved.name.as_bytes() == b"HEAD";
+                if is_shared || entry.worktree.is_none() && is_linked_head {
+                    let name = linked.as_ref().map_or(moved.name.clone(), |dir| dir.join("HEAD"));
+                    let moves = self.moves.entry(name).or_default();
                     moves.push((entry.session.clone(), moved));
                 }
             }
@@ -40,7 +44,8 @@ impl RefHistory {
         Ok(())
     }
 
-    /// The moves that sessions made of a ref in the main `.git`, oldest first.
+    /// The moves that sessions made of a ref in the main `.git`, oldest first. A linked worktree's
+    /// HEAD is named `worktrees/NAME/HEAD`.
     pub fn moves(&self, name: &RefName) -> &[(SessionId, RefMove)] {
         self.moves.get(name).map_or(&[], Vec::as_slice)
     }

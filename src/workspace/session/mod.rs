@@ -26,6 +26,7 @@ mod save;
 mod temporary;
 #[cfg(test)]
 mod tests;
+mod trust;
 mod txn;
 mod view;
 mod worker;
@@ -48,6 +49,7 @@ pub use quirks::is_git;
 pub use reach::SessionReach;
 pub use refusal::Observer;
 pub use temporary::mount_only_files;
+pub use trust::TrustSettings;
 pub use txn::MOST_WAITERS;
 
 use self::holds::Busy;
@@ -85,6 +87,7 @@ pub struct Session {
     pub renames: namespace::Renames,
     pub attributes: namespace::AttributeCalls,
     pub transactions: Arc<txn::Transactions>,
+    pub trust: Arc<trust::Trust>,
     pub edits: edits::Edits,
     pub reach: Arc<reach::SessionReach>,
     pub worker: Arc<worker::Worker>,
@@ -120,6 +123,7 @@ impl Session {
             zones: parts.zones.clone(),
             view: parts.view.clone(),
             free: parts.free.clone(),
+            trust: parts.trust.clone(),
             renames: namespace::Renames::new(&parts, names.clone(), moves, transactions.clone()),
             attributes: namespace::AttributeCalls::new(&parts),
             edits: edits::Edits::new(&parts, files.clone(), writes.clone(), names.clone()),

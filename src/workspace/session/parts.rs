@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use super::free::FreeZones;
 use super::gates::{Admitter, Judge};
-use super::landing::{HeldLander, Lander};
+use super::landing::{HeldLander, Lander, Upstream};
 use super::refusal::{RefusalLog, Repair, Runner};
 use super::save::{Delivery, Endings};
 use super::temporary::Temporaries;
+use super::trust::Trust;
 use super::view::View;
 use super::zones::Zones;
 use crate::gate::Writer;
@@ -22,6 +23,7 @@ pub struct Parts {
     pub view: Arc<View>,
     pub repair: Arc<Repair>,
     pub runner: Arc<Runner>,
+    pub trust: Arc<Trust>,
     pub admitter: Arc<Admitter>,
     pub judge: Arc<Judge>,
     pub lander: Arc<Lander>,
@@ -43,13 +45,16 @@ impl Parts {
         let repair = Arc::new(Repair::new(ws(), view.clone(), zones.clone()));
         let log = RefusalLog::new(ws(), session.clone());
         let runner = Arc::new(Runner::new(view.clone(), repair.clone(), log));
-        let admitter = Arc::new(Admitter::new(ws(), zones.clone(), writer));
+        let trust = Arc::new(Trust::new(ws(), zones.clone()));
+        let admitter =
+            Arc::new(Admitter::new(ws(), zones.clone(), view.clone(), trust.clone(), writer));
         let judge = Arc::new(Judge::new(
             ws(),
             zones.clone(),
             view.clone(),
             admitter.clone(),
             repair.clone(),
+            trust.clone(),
         ));
         let lander = Arc::new(Lander::new(
             ws(),
@@ -59,12 +64,19 @@ impl Parts {
             judge.clone(),
             repair.clone(),
         ));
+        let upstream = Upstream {
+            workspace: ws(),
+            zones: zones.clone(),
+            admitter: admitter.clone(),
+            trust: trust.clone(),
+        };
         let held = Arc::new(HeldLander::new(
             ws(),
             view.clone(),
             admitter.clone(),
             judge.clone(),
             lander.clone(),
+            upstream,
         ));
         let free = Arc::new(FreeZones::new(
             ws(),
@@ -98,6 +110,7 @@ impl Parts {
             view,
             repair,
             runner,
+            trust,
             admitter,
             judge,
             lander,

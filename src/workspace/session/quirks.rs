@@ -65,6 +65,12 @@ const GIT: Quirk = programs(&["git", "git-*"]);
 /// Test: `a_sandboxs_placeholders_need_no_plan`.
 pub const MAKES_MOUNT_POINTS: Quirk = programs(&["bwrap"]);
 
+/// pre-commit sets all unstaged edits aside before it runs hooks, so its notice has advice of its
+/// own. Test: `pre_commit_is_told_whose_edit_is_in_its_way`.
+pub fn is_pre_commit(process: &Process) -> bool {
+    process.program == "pre-commit" || process.has_argument("-mpre_commit")
+}
+
 pub fn is_git(process: &Process) -> bool {
     GIT.applies_to(process)
 }

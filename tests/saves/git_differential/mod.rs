@@ -61,14 +61,20 @@ fn try_to_lose_work(repository: &Repository, command: &str, interruption: Option
         kept = &kept & &repository.on_bare_disk(&command).state.work;
     }
     let gated = repository.in_run(&command);
-    let Outcome { ran, state, refusals } = &gated;
+    let Outcome { ran, state, refusals, .. } = &gated;
 
     let existed = |work: &&String| {
         before.work.contains(*work) || ran.stdout.contains(&format!("added {work}"))
     };
     let lost: Vec<_> = kept.difference(&state.work).filter(existed).collect();
     assert!(lost.is_empty(), "work was lost: {lost:?} {ran:#?}");
-    assert_eq!(state.outside_src(), before.outside_src(), "the scope was left: {ran:#?}");
+    // Outside the scope only a move to a trusted tree changes anything. The branch `wide` is no such
+    // tree until the person has checked it out.
+    if state.outside_src() != before.outside_src() {
+        assert!(gated.moves > 0, "the scope was left: {ran:#?}");
+        let has_wide = state.has("locked/wide.txt -");
+        assert!(!has_wide || repository.person_ran("git switch wide"), "{ran:#?}");
+    }
     assert!(!state.has("index.lock"), "a lock was left: {ran:#?}");
     if ran.stdout.contains("-> origin/main") && !ran.stdout.contains("unable to update") {
         let fetched = bare.state.facts.iter().find(|fact| fact.ends_with("remotes/origin/main"));

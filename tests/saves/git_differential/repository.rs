@@ -13,6 +13,9 @@ const ENVIRONMENT: &str =
     export GIT_{AUTHOR,COMMITTER}_NAME=Test GIT_{AUTHOR,COMMITTER}_EMAIL=test@example.invalid
     add() { echo \"$1\" >> $2 && echo added $1; }; export -f add";
 
+const REFUSAL: &str = r#""result":"refused""#;
+const MOVE: &str = r#""trusted":"#;
+
 pub struct Repository {
     project: Project,
     plan: String,
@@ -32,6 +35,8 @@ pub struct Outcome {
     pub ran: Ran,
     pub state: State,
     pub refusals: usize,
+    /// How many paths moved to a trusted tree.
+    pub moves: usize,
 }
 
 impl State {
@@ -94,24 +99,29 @@ impl Repository {
         let within = "bwrap --dev-bind / / --bind $DIR/copy $ROOT --chdir $ROOT";
         self.project.sh("rm -rf $DIR/copy && cp -a $ROOT $DIR/copy").ok();
         let ran = self.run_within(within, command);
-        Outcome { ran, state: self.state_within(within), refusals: 0 }
+        Outcome { ran, state: self.state_within(within), refusals: 0, moves: 0 }
     }
 
     pub fn in_run(&self, command: &str) -> Outcome {
-        let earlier = self.refusals();
+        let earlier = (self.count(REFUSAL), self.count(MOVE));
         let ran = self.run_within(&format!("kaizafs run --plan {} --", self.plan), command);
-        let refusals = self.refusals() - earlier;
+        let refusals = self.count(REFUSAL) - earlier.0;
         let told = format!("agent:  {command} -> {}, {refusals} refusals", ran.status);
         self.story.borrow_mut().push(told);
-        Outcome { ran, state: self.state(), refusals }
+        Outcome { ran, state: self.state(), refusals, moves: self.count(MOVE) - earlier.1 }
     }
 
     pub fn verify(&self) {
         self.project.sh("git fsck && kaizafs verify").ok();
     }
 
-    fn refusals(&self) -> usize {
-        fs::read_to_string(&self.ledger).unwrap().matches(r#""result":"refused""#).count()
+    pub fn person_ran(&self, command: &str) -> bool {
+        self.story.borrow().iter().any(|line| line.starts_with("person") && line.contains(command))
+    }
+
+    /// How often the ledger has this text.
+    fn count(&self, text: &str) -> usize {
+        fs::read_to_string(&self.ledger).unwrap().matches(text).count()
     }
 
     /// Runs a command in a process group of its own, and waits for all of that group to end.

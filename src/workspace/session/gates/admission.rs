@@ -9,11 +9,11 @@ use rustix::io::Errno;
 use super::citations::Citations;
 use super::git_settings::{self, is_read_by_git};
 use crate::gate::{self, Act, Admission, GateContext, Request, Writer};
-use crate::git;
-use crate::policy::{GitFile, Zone, task_of_note};
+use crate::policy::{GitFile, Zone, is_placeholder, task_of_note};
 use crate::types::{Code, Content, Error, Level, Refusal, RelPath, Result};
 use crate::workspace::session::quirks;
-use crate::workspace::session::view::is_hidden;
+use crate::workspace::session::trust::Trust;
+use crate::workspace::session::view::{View, is_hidden};
 use crate::workspace::session::zones::Zones;
 use crate::workspace::storage::body;
 use crate::workspace::{Body, Caller, Snapshot, Workspace};
@@ -22,6 +22,8 @@ use crate::workspace::{Body, Caller, Snapshot, Workspace};
 pub struct Admitter {
     workspace: Arc<Workspace>,
     zones: Arc<Zones>,
+    view: Arc<View>,
+    trust: Arc<Trust>,
     pub writer: Writer,
     pub citations: Citations,
 }
@@ -36,9 +38,15 @@ pub fn is_for_want_of_a_plan(refusal: &Refusal) -> bool {
 }
 
 impl Admitter {
-    pub fn new(workspace: Arc<Workspace>, zones: Arc<Zones>, writer: Writer) -> Self {
+    pub fn new(
+        workspace: Arc<Workspace>,
+        zones: Arc<Zones>,
+        view: Arc<View>,
+        trust: Arc<Trust>,
+        writer: Writer,
+    ) -> Self {
         let citations = Citations::new(workspace.clone(), writer.clone());
-        Self { workspace, zones, writer, citations }
+        Self { workspace, zones, view, trust, writer, citations }
     }
 
     /// Fails with EROFS for a session that may not even change free zones and temporary files.
@@ -117,7 +125,7 @@ impl Admitter {
             || if exists {
                 in_step || self.zones.is_regenerated(path)
             } else {
-                self.may_be_nested_checkout(author, path)
+                self.may_be_checkout(author, path) || in_step && self.could_move(author, path)
             };
         if may_wait && self.require_may_change().is_ok() {
             Ok(Err(refusal))
@@ -199,22 +207,37 @@ impl Admitter {
         real: &Snapshot,
     ) -> Result<Admission> {
         let kind = real.stat.kind();
-        self.admit_change(path, kind, Act::Remove, (&real.body, &Body::default()))
-            .or_else(|error| self.or_checkout(Err(error), author, (path, kind), &real.body))
+        self.admit_change(path, kind, Act::Remove, (&real.body, &Body::default())).or_else(
+            |error| self.or_checkout(Err(error), (author, Act::Remove), (path, kind), &real.body),
+        )
     }
 
-    /// Whether git could be checking this path out in a nested worktree, or clearing it away.
-    pub fn may_be_nested_checkout(&self, author: &Caller, path: &RelPath) -> bool {
-        quirks::is_git(author.process()) && !self.zones.split(path).0.is_root()
+    /// Whether the caller's change to a path could be a part of a git step's move to a trusted tree,
+    /// so that only the step's end can tell whether it passes.
+    pub fn could_move(&self, author: &Caller, path: &RelPath) -> bool {
+        let step = self.view.holds.step_of(author, path);
+        step.is_some_and(|step| self.trust.could_move(&step, path))
     }
 
-    /// Admits git's making or removing of `content` as a nested worktree's checkout, or else
-    /// returns `answer`. That goes before a plan, under which the commit's old findings would count
-    /// as new.
+    /// Whether a new file could be a part of setting a worktree up, which only its content can tell.
+    pub fn may_be_checkout(&self, author: &Caller, path: &RelPath) -> bool {
+        let is_nested = || !self.zones.split(path).0.is_root();
+        quirks::is_git(author.process()) && is_nested() || self.is_installed_in_worktree(path)
+    }
+
+    /// Whether tools regenerate this file, as husky does its hooks, and it is in a linked worktree.
+    fn is_installed_in_worktree(&self, path: &RelPath) -> bool {
+        self.zones.is_regenerated(path)
+            && (self.workspace.site.worktree.is_some() || !self.zones.split(path).0.is_root())
+    }
+
+    /// Admits the making or removing of `content` as a part of setting a worktree up or clearing it
+    /// away, or else returns `answer`. Git's checkout goes before a plan, under which the commit's
+    /// old findings would count as new.
     pub fn or_checkout(
         &self,
         answer: Result<Admission>,
-        author: &Caller,
+        (author, act): (&Caller, Act),
         (path, kind): (&RelPath, FileType),
         content: &Body,
     ) -> Result<Admission> {
@@ -223,38 +246,46 @@ impl Admitter {
             Err(Error::Refused(refusal)) => is_for_want_of_a_plan(refusal),
             Err(_) => false,
         };
-        if !could_be || !quirks::is_git(author.process()) {
+        let is_installed = || {
+            let file = if kind.is_dir() { &path.join("any") } else { path };
+            answer.is_err() && act == Act::Write && self.is_installed_in_worktree(file)
+        };
+        if !could_be || !(quirks::is_git(author.process()) || is_installed()) {
             return answer;
         }
         let (root, inner) = self.zones.split(path);
-        let is_governed = || self.zones.zone(path, kind).is_ok_and(|zone| zone == Zone::Governed);
         let passes = match (kind.is_dir(), root.is_root()) {
-            (true, true) => is_governed() && self.zones.is_for_a_worktree(author, path),
+            _ if is_installed() && self.is_as_in_main(&inner, kind, content)? => true,
+            _ if !quirks::is_git(author.process()) => false,
+            (true, true) => {
+                // An agent keeps its worktrees below its own directory, which may not exist yet.
+                let is_governed = self.zones.zone(path, kind)? == Zone::Governed;
+                (is_governed || is_placeholder(path, true))
+                    && self.zones.is_for_a_worktree(author, path)
+            }
             (true, false) => true,
             (false, true) => false,
-            (false, false) => self.is_as_in_main(&inner, kind, content, is_governed())?,
+            (false, false) => {
+                let step = self.view.holds.step_of(author, path);
+                self.is_as_in_main(&inner, kind, content)?
+                    || self.trust.is_in_head(
+                        step.as_ref(),
+                        path,
+                        (kind, content),
+                        act == Act::Remove,
+                    )
+            }
         };
         let context = self.workspace.context()?;
         let checkout = passes.then(|| gate::admit_checkout(&context, &self.writer, (&root, path)));
         checkout.flatten().map_or(answer, Ok)
     }
 
-    /// Whether the main worktree has this content at `path`, or with `or_committed` its HEAD has. A
-    /// commit is made in a free zone, so it cannot vouch for a hook or for text that needs review.
-    fn is_as_in_main(
-        &self,
-        path: &RelPath,
-        kind: FileType,
-        content: &Body,
-        or_committed: bool,
-    ) -> Result<bool> {
-        let tree = &self.workspace.tree;
-        let original = Snapshot::take(tree, path)?.filter(|original| original.stat.kind() == kind);
-        if original.map_or(Ok(false), |original| body::same(&original.body, content))? {
-            return Ok(true);
-        }
-        let committed = or_committed.then(|| git::committed(&tree.via(), path)).flatten();
-        Ok(committed.map_or(Ok(false), |committed| body::same(&committed, content))?)
+    /// Whether the main worktree has this content at `path`.
+    fn is_as_in_main(&self, path: &RelPath, kind: FileType, content: &Body) -> Result<bool> {
+        let original = Snapshot::take(&self.workspace.storage.primary, path)?;
+        let original = original.filter(|original| original.stat.kind() == kind);
+        Ok(original.map_or(Ok(false), |original| body::same(&original.body, content))?)
     }
 }
 

@@ -8,16 +8,18 @@ use rustix::fs::FileType;
 
 use super::admission::{Admitter, is_for_want_of_a_plan};
 use super::git_settings::{is_judged_by_line, is_read_by_git};
+use super::known::only_new;
 use super::symlinks::Resolver;
 use crate::gate::{Act, Admission, GateContext, Permit};
 use crate::inspect::{Change, Finding, Progress};
 use crate::policy::staging_target;
 use crate::tree::Stat;
 use crate::types::{AnyDigest, Code, Content, Digest, Error, Refusal, RelPath, Result};
-use crate::workspace::session::holds::Shows;
+use crate::workspace::session::holds::{Shows, Transaction};
 use crate::workspace::session::open_file::Draft;
 use crate::workspace::session::quirks;
 use crate::workspace::session::refusal::Repair;
+use crate::workspace::session::trust::Trust;
 use crate::workspace::session::view::View;
 use crate::workspace::session::zones::Zones;
 use crate::workspace::storage::body;
@@ -38,6 +40,7 @@ pub struct Judge {
     view: Arc<View>,
     admitter: Arc<Admitter>,
     repair: Arc<Repair>,
+    pub trust: Arc<Trust>,
     /// The stamp of each file as the session last saw it, where a rule asks for that.
     seen: Mutex<HashMap<RelPath, u64>>,
     /// The files that were last opened for reading, the newest first.
@@ -51,6 +54,7 @@ impl Judge {
         view: Arc<View>,
         admitter: Arc<Admitter>,
         repair: Arc<Repair>,
+        trust: Arc<Trust>,
     ) -> Self {
         Self {
             workspace,
@@ -58,6 +62,7 @@ impl Judge {
             view,
             admitter,
             repair,
+            trust,
             seen: Mutex::default(),
             read: Mutex::default(),
         }
@@ -81,8 +86,7 @@ impl Judge {
             None => self.admitter.admit_save(path, &draft.author, exists, in_step)?,
         };
         draft.admission = Some(admission.clone());
-        draft.scan.waits_for_close |=
-            !exists && self.admitter.may_be_nested_checkout(&draft.author, path);
+        draft.scan.waits_for_close |= !exists && self.admitter.may_be_checkout(&draft.author, path);
         // A shell ignores the error from `close`, so whole lines are judged as they come.
         if data.ends_with(b"\n")
             && !(in_step || draft.scan.waits_for_close)
@@ -98,7 +102,8 @@ impl Judge {
             }
             (Err(refusal), Some(base))
                 if self.may_rewrite(path, draft)
-                    && !body::contains_at(&base.body, offset, &data)? =>
+                    && !body::contains_at(&base.body, offset, &data)?
+                    && !self.admitter.could_move(&draft.author, path) =>
             {
                 Err(refusal.into())
             }
@@ -133,7 +138,8 @@ impl Judge {
             }
         };
         if draft.base.is_none() {
-            answer = self.admitter.or_checkout(answer, &draft.author, (path, kind), new);
+            answer =
+                self.admitter.or_checkout(answer, (&draft.author, Act::Write), (path, kind), new);
         }
         let admission = match answer {
             Err(Error::Refused(refusal))
@@ -158,7 +164,8 @@ impl Judge {
     }
 
     /// Puts a draft to gate 4. If it is refused against its base, it may still pass as an earlier
-    /// version of the path or, if the file is new, as a file that is being moved here by copying.
+    /// version of the path, as a file that is being moved here by copying, or because the path or a
+    /// trusted tree has had each of its findings.
     fn content(
         &self,
         context: &GateContext,
@@ -175,7 +182,7 @@ impl Judge {
             draft.scan.baseline = real.map(|real| (meant.clone(), real.body));
         }
         let new = draft.image.body();
-        let judge = |old_path: &RelPath, old: &Body, progress: &mut Progress| {
+        let find = |old_path: &RelPath, old: &Body, progress: &mut Progress| {
             let change = Change { path: meant.as_ref().unwrap_or(path), old_path, old, new };
             let mut findings = match extent {
                 _ if !admission.judges_content() => Vec::new(),
@@ -183,7 +190,7 @@ impl Judge {
                 Extent::Whole => context.rules.judge(&change, progress)?,
             };
             findings.extend(unread.clone());
-            Ok::<_, Error>(admission.judge(context, &findings))
+            Ok::<_, Error>(findings)
         };
 
         let nothing = Body::default();
@@ -192,34 +199,53 @@ impl Judge {
             Some((old_path, old)) => (old_path, old),
             None => (path, base.map_or(&nothing, |base| &base.body)),
         };
-        let mut refusal = match judge(old_path, old, &mut draft.scan.progress)? {
-            Ok(permit) => return Ok(permit),
-            Err(refusal) => refusal,
-        };
+        let mut findings = find(old_path, old, &mut draft.scan.progress)?;
+        // What git brings from upstream is not even warned of.
+        let is_settled = findings.is_empty() || draft.step.is_none() || extent == Extent::SoFar;
+        if is_settled && let Ok(permit) = admission.judge(context, &findings) {
+            return Ok(permit);
+        }
 
         let earlier = self.workspace.query.earlier_versions(path, FileType::RegularFile)?;
         if unread.is_none() && self.returns_to(&earlier, new, extent)? {
             draft.scan.waits_for_close = true;
             return Ok(admission.clone().without_content());
         }
-        if base.is_some() {
-            return Err(refusal.into());
-        }
-        let last = earlier.first().and_then(|last| Some((path.clone(), self.stored(last)?)));
-        for (old_path, old) in last.into_iter().chain(self.files_on_the_move(draft)) {
-            let mut progress = Progress::default();
-            match judge(&old_path, &old, &mut progress)? {
-                Ok(permit) => {
+        if base.is_none() && admission.judge(context, &findings).is_err() {
+            let last = earlier.first().and_then(|last| Some((path.clone(), self.stored(last)?)));
+            for (old_path, old) in last.into_iter().chain(self.files_on_the_move(draft)) {
+                let mut progress = Progress::default();
+                if let Ok(permit) = admission.judge(context, &find(&old_path, &old, &mut progress)?)
+                {
                     draft.scan.progress = progress;
                     draft.scan.baseline = Some((old_path, old));
                     return Ok(permit);
                 }
-                // The refusal against the path's last version names what is really new.
-                Err(against_last) if old_path == *path => refusal = against_last,
-                Err(_) => {}
             }
         }
-        Err(refusal.into())
+        if unread.is_none() {
+            let known = self.known_contents(draft.step.as_ref(), path, &earlier);
+            findings =
+                only_new(findings, new, known, |old| find(path, old, &mut Progress::default()))?;
+        }
+        let permit = admission.judge(context, &findings)?;
+        // Each further write would have to ask again.
+        draft.scan.waits_for_close = true;
+        Ok(permit)
+    }
+
+    /// The contents whose findings are not new at a path: what it held lately and at first, of the
+    /// `earlier` ones, and what trusted trees have there.
+    fn known_contents(
+        &self,
+        step: Option<&Arc<Transaction>>,
+        path: &RelPath,
+        earlier: &[AnyDigest],
+    ) -> impl Iterator<Item = Body> {
+        const MOST_RECENT: usize = 16;
+        let (recent, older) = earlier.split_at(earlier.len().min(MOST_RECENT));
+        let held = recent.iter().chain(older.last()).filter_map(|digest| self.stored(digest));
+        held.chain(std::iter::once_with(move || self.trust.contents(step, path)).flatten())
     }
 
     /// The files that a new one may be a moved copy of: those just removed, or just read.
@@ -289,24 +315,28 @@ impl Judge {
             return Ok(admission.without_content());
         }
         let context = self.workspace.context()?;
-        let judge = |old_path, old| {
+        let find = |old_path: &RelPath, old: &Body| {
             let change = Change { path, old_path, old, new };
-            Ok::<_, Error>(
-                admission.judge(&context, &context.rules.judge(&change, &mut Progress::default())?),
-            )
+            Ok::<_, Error>(context.rules.judge(&change, &mut Progress::default())?)
         };
-        if let Some(Ok(permit)) = from.map(|from| judge(from, new)).transpose()? {
+        if let Some(from) = from
+            && let Ok(permit) = admission.judge(&context, &find(from, new)?)
+        {
             return Ok(permit);
         }
-        match judge(path, replaced)? {
-            Err(_) if self.has_contained(path, FileType::RegularFile, new)? => {
-                Ok(admission.without_content())
-            }
-            answer => Ok(answer?),
+        let findings = find(path, replaced)?;
+        if let Ok(permit) = admission.judge(&context, &findings) {
+            return Ok(permit);
         }
+        let earlier = self.workspace.query.earlier_versions(path, FileType::RegularFile)?;
+        if self.returns_to(&earlier, new, Extent::Whole)? {
+            return Ok(admission.without_content());
+        }
+        let known = self.known_contents(None, path, &earlier);
+        Ok(admission.judge(&context, &only_new(findings, new, known, |old| find(path, old))?)?)
     }
 
-    /// Refuses a symlink to content that no gate sees, unless the path has had this link before.
+    /// Refuses a symlink to content that no gate sees, unless the path or a trusted tree has had it.
     fn require_gated_target(
         &self,
         admission: &Admission,
@@ -319,7 +349,8 @@ impl Judge {
         match resolver.objection(path, &link.read(0, usize::MAX)?, moved) {
             Some(refusal)
                 if admission.judges_content()
-                    && !self.has_contained(path, FileType::Symlink, link)? =>
+                    && !self.has_contained(path, FileType::Symlink, link)?
+                    && !self.trust.has_link(path, link) =>
             {
                 Err(Refusal { plan: admission.plan(), ..refusal }.into())
             }

@@ -4,6 +4,7 @@ mod admission;
 mod citations;
 mod content;
 mod git_settings;
+mod known;
 mod symlinks;
 
 pub use admission::{Admitter, is_for_want_of_a_plan};

@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 
 use super::change::Change;
 use super::lander::{Lander, LandingKind};
+use super::upstream::Upstream;
 use crate::gate::Permit;
 use crate::ledger::{Entry, Tool};
 use crate::types::{Error, Refusal, RelPath, Result};
@@ -28,6 +29,7 @@ pub struct HeldLander {
     admitter: Arc<Admitter>,
     judge: Arc<Judge>,
     lander: Arc<Lander>,
+    upstream: Upstream,
     /// Keeps two threads from landing the same hold.
     one_at_a_time: Mutex<()>,
 }
@@ -70,8 +72,9 @@ impl HeldLander {
         admitter: Arc<Admitter>,
         judge: Arc<Judge>,
         lander: Arc<Lander>,
+        upstream: Upstream,
     ) -> Self {
-        Self { workspace, view, admitter, judge, lander, one_at_a_time: Mutex::default() }
+        Self { workspace, view, admitter, judge, lander, upstream, one_at_a_time: Mutex::default() }
     }
 
     /// Lands the holds that `select` gives as one batch. If `refused` is not empty, or the gates
@@ -87,11 +90,16 @@ impl HeldLander {
         let _alone = self.one_at_a_time.lock();
         let holds = select();
         let known: HashSet<_> = refused.iter().filter_map(|(_, it)| it.path.clone()).collect();
+        let step = holds.first().and_then(|(_, held)| held.transaction());
+        let step = step.filter(|_| how == LandingKind::GitStep);
+        let moved = step.map(|step| self.upstream.moves(step, &holds)).transpose()?;
+        let moved = moved.unwrap_or_default();
         let mut judged = Vec::new();
         for (path, held) in holds.iter().filter(|(path, _)| !known.contains(path)) {
-            match self.net_change(op, path, held) {
+            match self.net_change(op, path, held, moved.permits.get(path)) {
                 Ok(net) => judged.push((path, &**held, net)),
-                Err(Error::Refused(refusal)) => {
+                Err(Error::Refused(mut refusal)) => {
+                    moved.explain(&mut refusal);
                     let tried = std::mem::take(&mut op.tried);
                     refused.push((Entry { actor: Some(held.author.actor()), ..tried }, *refusal));
                 }
@@ -100,6 +108,14 @@ impl HeldLander {
         }
         if !refused.is_empty() {
             return Ok(refused);
+        }
+
+        if let Some(step) = step {
+            let own = judged.iter_mut().filter(|(path, ..)| !moved.permits.contains_key(*path));
+            let permits = own.filter_map(|(_, held, net)| {
+                Some((net.arrival.as_mut().or(net.removal.as_mut())?, *held))
+            });
+            self.upstream.note_changes(step, permits);
         }
 
         // A directory goes after what was in it, and comes before.
@@ -124,7 +140,14 @@ impl HeldLander {
     }
 
     /// Puts a path's hold to the gates. After a refusal `op.tried` says what was refused.
-    fn net_change(&self, op: &mut Operation, path: &RelPath, held: &Held) -> Result<NetChange> {
+    /// `moved` is the permit that it has as a part of a move to a trusted tree.
+    fn net_change(
+        &self,
+        op: &mut Operation,
+        path: &RelPath,
+        held: &Held,
+        moved: Option<&Permit>,
+    ) -> Result<NetChange> {
         let workspace = &self.workspace;
         let image = image_of(held);
         let mut net = NetChange::default();
@@ -147,7 +170,10 @@ impl HeldLander {
         let kind = image.map(|image| image.stat.kind());
         if let Some(base) = held.base.as_ref().filter(|base| Some(base.stat.kind()) != kind) {
             op.tried = Entry::at(tool_that_removes(&base.stat), path);
-            let permit = self.admitter.admit_removal(&held.author, path, base)?.without_content();
+            let permit = match moved {
+                Some(permit) => permit.clone(),
+                None => self.admitter.admit_removal(&held.author, path, base)?.without_content(),
+            };
             let is_replaced = kind.is_some_and(|kind| !kind.is_dir()) && !base.stat.is_dir();
             net.removal = (!is_replaced).then_some(permit);
         }
@@ -155,8 +181,9 @@ impl HeldLander {
             op.tried = Entry::at(tool_that_makes(&image.stat), path);
             // Where a symlink leads depends on the other changes.
             let context = workspace.context()?;
-            net.arrival =
-                held.permit.clone().filter(|it| it.is_current(&context) && !image.stat.is_link());
+            let own = held.permit.as_ref();
+            let own = own.filter(|it| it.is_current(&context) && !image.stat.is_link());
+            net.arrival = moved.or(own).cloned();
             if net.arrival.is_none() {
                 let base = held.base.clone().filter(|_| net.removal.is_none());
                 let mut draft = Draft::whole(image.clone(), base, &held.author);

@@ -164,6 +164,9 @@ impl Lander {
         let path = change.path();
         self.zones.note_change(path, staged.is_some());
         self.repair.forget(path);
+        if path.name() == b".git" && change.base.is_none() {
+            self.judge.trust.note_new_worktree(path.parent());
+        }
         if let Some(base) = change.base {
             self.view.aliases.remove(base.stat.identity);
             workspace.storage.staging.dir_times.forget(&base.stat);

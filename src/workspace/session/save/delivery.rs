@@ -8,7 +8,7 @@ use crate::ledger::{ChangeFacts, Entry};
 use crate::tree::Inode;
 use crate::types::{AnyDigest, Content, Digest, Error, Refusal, RelPath, Result};
 use crate::workspace::commit::{conflict, promise};
-use crate::workspace::session::gates::Judge;
+use crate::workspace::session::gates::{Judge, is_for_want_of_a_plan};
 use crate::workspace::session::holds::{Held, Shows, Until};
 use crate::workspace::session::image::{Image, tool_that_makes};
 use crate::workspace::session::landing::{Change, HeldLander, Lander, LandingKind};
@@ -109,7 +109,19 @@ impl Delivery {
         if draft.step.is_none() {
             self.reapply_appends(op, path, draft)?;
         }
-        let permit = self.judge.whole(path, draft)?;
+        let permit = match self.judge.whole(path, draft) {
+            // It is held without a permit, and judged when the step ends.
+            Err(Error::Refused(refusal))
+                if is_for_want_of_a_plan(&refusal)
+                    && draft
+                        .step
+                        .as_ref()
+                        .is_some_and(|it| self.judge.trust.could_move(it, path)) =>
+            {
+                self.require_room(path, draft).map(|()| None)?
+            }
+            permit => permit?,
+        };
         if permit.as_ref().is_some_and(|permit| !permit.is_free()) {
             self.require_room(path, draft)?;
         }

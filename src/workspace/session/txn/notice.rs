@@ -4,6 +4,7 @@ use crate::types::{Code, Refusal, Scope};
 use crate::workspace::Process;
 use crate::workspace::session::git_dir::GitDir;
 use crate::workspace::session::holds::Renamed;
+use crate::workspace::session::quirks;
 use crate::workspace::session::refusal::stash;
 
 /// How many further paths a notice names.
@@ -15,16 +16,31 @@ pub const MERGE_AUTOSTASH: &str = "MERGE_AUTOSTASH";
 pub struct Dropped<'a> {
     pub git: GitDir<'a>,
     pub holder: &'a Process,
+    /// The first refusal is of a path outside the scope that has an uncommitted edit.
+    pub meets_an_edit: bool,
     /// The renames that were not reversed.
     pub lasting_renames: Vec<Renamed>,
     /// The id of the autostash that its program had stopped keeping track of.
     pub removed_autostash: Option<String>,
 }
 
+/// Whether a plan that covered the path would have avoided the refusal.
+pub fn lacks_scope(refusal: &Refusal) -> bool {
+    matches!(refusal.code, Code::OutOfScope | Code::ProtectedPath)
+}
+
 /// Makes one refusal of all of a step's. `first` leads it, and `others` are named after.
 pub fn for_step(first: &Refusal, others: &[&Refusal], step: &Dropped) -> Refusal {
     let (named, more) = others.split_at(others.len().min(MOST_NAMED));
-    let mut reason = first.reason.clone();
+    let is_pre_commit = || step.holder.ancestry().any(|it| quirks::is_pre_commit(&it));
+    let mut reason = match step.meets_an_edit {
+        false => first.reason.clone(),
+        true => format!(
+            "This file is outside the scope, and has someone else's uncommitted edit. {} cannot \
+             set that aside or overwrite it.",
+            if is_pre_commit() { "pre-commit" } else { "Git" }
+        ),
+    };
     if !named.is_empty() {
         let name = |it: &&Refusal| format!("{} ({})", it.path.clone().unwrap_or_default(), it.code);
         reason +=
@@ -38,6 +54,17 @@ pub fn for_step(first: &Refusal, others: &[&Refusal], step: &Dropped) -> Refusal
     reason += ".";
 
     let mut hint = match first.code {
+        _ if step.meets_an_edit => {
+            let meanwhile = if is_pre_commit() {
+                " Until then `pre-commit run --files FILE...` checks your own files."
+            } else {
+                ""
+            };
+            format!(
+                "Leave the file alone: its owner must commit or stash the edit first, or give \
+                 you a tree of your own with `kaizafs run --worktree NAME`.{meanwhile}"
+            )
+        }
         Code::StubDetected | Code::SecretDetected | Code::RuleViolation => {
             "To bring this content in, mend its commit, or have it accepted in `kaizafs review`."
                 .into()
@@ -45,8 +72,7 @@ pub fn for_step(first: &Refusal, others: &[&Refusal], step: &Dropped) -> Refusal
         _ => first.hint.clone(),
     };
     if hint.contains("kaizafs plan extend") {
-        let lacking =
-            named.iter().filter(|it| matches!(it.code, Code::OutOfScope | Code::ProtectedPath));
+        let lacking = named.iter().filter(|it| lacks_scope(it));
         for entry in lacking.filter_map(|it| it.path.as_ref().map(Scope::entry_for)) {
             hint += &format!(" {}", shlex::try_quote(&entry).unwrap_or_default());
         }

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use rustix::fs::{FileType, RenameFlags};
 use rustix::io::Errno;
 
-use super::notice;
+use super::notice::{self, lacks_scope};
 use crate::ledger::{ChangeFacts, Entry, Tool};
 use crate::types::{Code, Error, Refusal, RelPath, Result};
 use crate::workspace::commit::{is_outdated, refusal_of};
@@ -20,10 +20,12 @@ use crate::workspace::session::moves::Moves;
 use crate::workspace::session::parts::Parts;
 use crate::workspace::session::refusal::{Operation, Repair, Runner};
 use crate::workspace::session::save::Endings;
+use crate::workspace::session::trust::{File, Trust};
 use crate::workspace::session::view::View;
 use crate::workspace::session::zones::Zones;
+use crate::workspace::threads::health::OrLog;
 use crate::workspace::threads::lock_order::{OrderCheck, Rank};
-use crate::workspace::{Caller, Process, Workspace};
+use crate::workspace::{Caller, Process, Snapshot, Workspace};
 
 /// How long a writer waits for a git step, which may be suspended.
 const LONGEST_WAIT: Duration = Duration::from_secs(30);
@@ -43,6 +45,7 @@ pub struct Transactions {
     held: Arc<HeldLander>,
     endings: Arc<Endings>,
     moves: Arc<Moves>,
+    trust: Arc<Trust>,
     /// The linked worktree's transactions, if this session serves only its `.git`.
     delegate: OnceLock<Arc<Transactions>>,
     waiters: AtomicUsize,
@@ -57,7 +60,8 @@ fn is_index_lock(path: &RelPath) -> bool {
 
 impl Transactions {
     pub(in crate::workspace::session) fn new(parts: &Parts, moves: Arc<Moves>) -> Self {
-        let Parts { workspace, zones, view, repair, runner, held, endings, .. } = parts.clone();
+        let Parts { workspace, zones, view, repair, runner, held, endings, trust, .. } =
+            parts.clone();
         let (delegate, waiters, removed_autostash) = Default::default();
         Self {
             workspace,
@@ -68,6 +72,7 @@ impl Transactions {
             held,
             endings,
             moves,
+            trust,
             delegate,
             waiters,
             removed_autostash,
@@ -159,6 +164,7 @@ impl Transactions {
             self.runner.changed(path);
         }
         let notice = (!refused.is_empty()).then(|| self.drop_with(transaction, refused));
+        self.trust.forget(transaction);
         *is_over = true;
         notice.flatten()
     }
@@ -223,7 +229,7 @@ impl Transactions {
     /// refusals, one for each path, under the notice that it returns.
     fn drop_with(
         &self,
-        transaction: &Transaction,
+        transaction: &Arc<Transaction>,
         mut refused: Vec<(Entry, Refusal)>,
     ) -> Option<Refusal> {
         let Some(lock) = transaction.index_lock() else {
@@ -240,10 +246,18 @@ impl Transactions {
         let mut seen: HashSet<_> =
             paths.flat_map(|path| path.ancestors().skip(1)).map(Some).collect();
         refused.retain(|(_, refusal)| seen.insert(refusal.path.clone()));
-        // A wider plan is what an approver is asked for first.
-        refused.sort_by_key(|(_, it)| {
-            (!matches!(it.code, Code::OutOfScope | Code::ProtectedPath), it.path.clone())
-        });
+        let edited: HashSet<_> =
+            refused.iter().filter_map(|(_, it)| self.edit_in_the_way(transaction, it)).collect();
+        let is_edited = |it: &Refusal| it.path.as_ref().is_some_and(|path| edited.contains(path));
+        if !edited.is_empty() {
+            // Upstream's other paths are refused only because these cannot move with them.
+            let could_move = |it: &Refusal| {
+                it.path.as_ref().is_some_and(|path| self.trust.could_move(transaction, path))
+            };
+            refused.retain(|(_, it)| is_edited(it) || !(lacks_scope(it) && could_move(it)));
+        }
+        // Nothing helps while an edit is in the way. A wider plan is what is asked for next.
+        refused.sort_by_key(|(_, it)| (!is_edited(it), !lacks_scope(it), it.path.clone()));
         let refusals: Vec<_> = refused.iter().map(|(_, refusal)| refusal).collect();
         let (first, others) = refusals.split_first()?;
         let holder = transaction.holder.process();
@@ -251,6 +265,7 @@ impl Transactions {
         let step = notice::Dropped {
             git: GitDir::at(&self.workspace, lock.parent()),
             holder,
+            meets_an_edit: !edited.is_empty(),
             lasting_renames,
             removed_autostash: autostash.map(|(_, id)| id),
         };
@@ -259,12 +274,24 @@ impl Transactions {
             let path = refusal.path.clone();
             let actor = Some(transaction.holder.actor());
             let from = entry.from.clone().filter(|from| Some(from) != path.as_ref());
-            *entry = Entry { path, from, actor, ..entry.clone() }
-                .with(ChangeFacts { git_step: true, ..ChangeFacts::default() });
+            let uncommitted = is_edited(refusal);
+            *entry = Entry { path, from, actor, ..entry.clone() }.with(ChangeFacts {
+                git_step: true,
+                uncommitted,
+                ..ChangeFacts::default()
+            });
         }
         let recorded = self.runner.log.record_now(refused, &notice).map(drop);
         self.workspace.health.check("record a refusal", recorded);
         Some(notice)
+    }
+
+    /// The path of a step's refusal, if it is outside the scope and has an uncommitted edit.
+    fn edit_in_the_way(&self, step: &Arc<Transaction>, refusal: &Refusal) -> Option<RelPath> {
+        let path = refusal.path.as_ref().filter(|_| lacks_scope(refusal))?;
+        let real =
+            Snapshot::take(&self.workspace.tree, path).or_log(format_args!("read {path}"))?;
+        self.trust.is_uncommitted(step, path, &File::of(real.as_ref())?).then(|| path.clone())
     }
 
     /// Waits for the transaction that holds a path which the caller wants to change.

@@ -1,0 +1,273 @@
+//! Trusted trees: the commits whose content a session may bring in without a plan that covers it.
+//!
+//! A run can write any ref and any object. So `refs` takes back what sessions did to refs, `tips`
+//! finds where trust starts, `commits` says which commits count, and every object has its hash
+//! checked. An error here never admits anything.
+
+mod commits;
+mod files;
+mod moves;
+mod refs;
+mod tips;
+mod trees;
+
+use std::collections::{BTreeSet, VecDeque};
+use std::sync::{Arc, OnceLock, Weak};
+
+use parking_lot::Mutex;
+use rustix::fs::FileType;
+use serde::{Deserialize, Serialize};
+
+pub(super) use files::File;
+pub(super) use moves::{Changes, Finding};
+
+use self::commits::Commits;
+use self::refs::Refs;
+use self::tips::TipFinder;
+use self::trees::Trees;
+use super::holds::Transaction;
+use super::zones::Zones;
+use crate::git;
+use crate::git::objects::Objects;
+use crate::ledger::FileMode;
+use crate::types::{Content, InputError, RelPath, Result};
+use crate::workspace::{Body, Workspace};
+
+/// How many of the commits that HEAD has been at are remembered.
+const MOST_HEADS: usize = 16;
+
+/// What the person says of the trees that a run trusts.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct TrustSettings {
+    /// The branch that the work will join, in place of the default ones.
+    pub base: Option<String>,
+    /// The worktree is the run's own, so any commit that counts is trusted there.
+    pub owns_worktree: bool,
+}
+
+impl TrustSettings {
+    /// Fails unless the base names a commit that can be trusted.
+    pub fn check(&self, workspace: &Arc<Workspace>) -> Result<()> {
+        let Some(base) = &self.base else { return Ok(()) };
+        let refs = Refs::open(workspace.clone())?;
+        let objects = Objects::open(&workspace.storage.primary.via())?;
+        let finder = TipFinder::new(workspace, &refs, &objects)?;
+        for name in finder.names_meant_by(base) {
+            if !finder.values(&name)?.is_empty() {
+                return Ok(());
+            }
+        }
+        let cause = format!("`{base}` is no branch, tag or commit that you or a remote made");
+        let hint =
+            "Name a branch such as `develop` or `origin/develop`, or give a whole commit id.";
+        Err(InputError::new(cause).hint(hint).into())
+    }
+}
+
+/// The trees that were found for a git step, in the worktree at a root.
+struct OfStep {
+    step: Weak<Transaction>,
+    root: RelPath,
+    trees: Option<Arc<Mutex<Trees>>>,
+}
+
+/// Answers a session's questions about trusted trees. Nothing is read until one is asked.
+pub struct Trust {
+    workspace: Arc<Workspace>,
+    zones: Arc<Zones>,
+    settings: OnceLock<TrustSettings>,
+    refs: Mutex<Option<Arc<Refs>>>,
+    steps: Mutex<Vec<OfStep>>,
+    /// The commits that HEAD has been at, the newest first.
+    heads: Mutex<VecDeque<String>>,
+    /// The roots of the nested worktrees that this session has made.
+    made: Mutex<BTreeSet<RelPath>>,
+}
+
+impl Trust {
+    pub(super) fn new(workspace: Arc<Workspace>, zones: Arc<Zones>) -> Self {
+        let (settings, refs, steps, heads, made) = Default::default();
+        Self { workspace, zones, settings, refs, steps, heads, made }
+    }
+
+    /// Takes the person's settings. It must be called before the session's first request.
+    pub fn configure(&self, settings: TrustSettings) {
+        self.settings.get_or_init(|| settings);
+    }
+
+    /// Whether a trusted commit holds this content at a path. It starts git, so it takes a moment.
+    pub fn holds(&self, path: &RelPath, content: &dyn Content) -> bool {
+        self.has(path, FileType::RegularFile, content)
+    }
+
+    /// Whether a trusted commit has a symlink with this text at a path.
+    pub(super) fn has_link(&self, path: &RelPath, text: &dyn Content) -> bool {
+        self.has(path, FileType::Symlink, text)
+    }
+
+    fn has(&self, path: &RelPath, kind: FileType, content: &dyn Content) -> bool {
+        let holds = self.ask(None, path, |trees, path| {
+            for file in trees.files_at(path)? {
+                if FileMode(file.mode).kind() == kind
+                    && trees.commits.files.has_content(&file, content)?
+                {
+                    return Ok(true);
+                }
+            }
+            Ok(false)
+        });
+        holds == Some(true)
+    }
+
+    /// What trusted commits hold at a path. Large files are left out.
+    pub(super) fn contents(&self, step: Option<&Arc<Transaction>>, path: &RelPath) -> Vec<Body> {
+        let contents = self.ask(step, path, |trees, path| {
+            let files = trees.files_at(path)?;
+            let bytes = files.iter().filter_map(|it| trees.commits.files.bytes(it).transpose());
+            bytes.map(|bytes| bytes.map(Body::from)).collect()
+        });
+        contents.unwrap_or_default()
+    }
+
+    /// Whether a step's change to a path could be a part of a move to a trusted tree.
+    pub(super) fn could_move(&self, step: &Arc<Transaction>, path: &RelPath) -> bool {
+        self.ask(Some(step), path, Trees::differ_at) == Some(true)
+    }
+
+    /// Whether a file is not what HEAD has at its path, where HEAD has one.
+    pub(super) fn is_uncommitted(
+        &self,
+        step: &Arc<Transaction>,
+        path: &RelPath,
+        file: &File,
+    ) -> bool {
+        let differs = self.ask(Some(step), path, |trees, path| {
+            let files = &trees.commits.files;
+            let committed = trees.head.as_ref().map(|head| files.objects.file(head, path));
+            let Some(committed) = committed.transpose()?.flatten() else { return Ok(false) };
+            // A merge that has stopped leaves upstream's files, which are nobody's edits.
+            for known in std::iter::once(committed).chain(trees.files_at(path)?) {
+                if files.is_checkout(Some(file), Some(&known))? {
+                    return Ok(false);
+                }
+            }
+            Ok(true)
+        });
+        differs == Some(true)
+    }
+
+    /// Whether a nested worktree's HEAD counts and has this file, which git is removing or else
+    /// checking out. Only a new worktree can be checked out at a commit of any branch.
+    pub(super) fn is_in_head(
+        &self,
+        step: Option<&Arc<Transaction>>,
+        path: &RelPath,
+        file: (FileType, &Body),
+        is_removal: bool,
+    ) -> bool {
+        self.ask(step, path, |trees, path| trees.head_has(path, file, is_removal)) == Some(true)
+    }
+
+    /// Takes note that a `.git` file has been made in an empty directory.
+    pub(super) fn note_new_worktree(&self, root: RelPath) {
+        self.made.lock().insert(root);
+    }
+
+    /// Lets go of what was found for a step that has ended.
+    pub(super) fn forget(&self, step: &Arc<Transaction>) {
+        self.steps.lock().retain(|it| it.step.strong_count() > 0 && !is_of(it, step));
+    }
+
+    /// Asks the trees of the worktree that a path is in, about the path from that worktree's root.
+    /// There is no answer outside a repository, or after an error.
+    pub(super) fn ask<T>(
+        &self,
+        step: Option<&Arc<Transaction>>,
+        path: &RelPath,
+        question: impl FnOnce(&Trees, &RelPath) -> Result<T>,
+    ) -> Option<T> {
+        let (root, inner) = self.zones.split(path);
+        let trees = self.trees(step, &root)?;
+        let answer = question(&trees.lock(), &inner);
+        answer.inspect_err(|error| log::info!("no tree is trusted for {path}: {error}")).ok()
+    }
+
+    fn trees(&self, step: Option<&Arc<Transaction>>, root: &RelPath) -> Option<Arc<Mutex<Trees>>> {
+        let find = || {
+            let found = self.find(step, root);
+            let found = found.inspect_err(|error| log::info!("no tree is trusted: {error}"));
+            found.ok().flatten().map(|trees| Arc::new(Mutex::new(trees)))
+        };
+        let Some(step) = step else { return find() };
+        let mut steps = self.steps.lock();
+        if let Some(known) = steps.iter().find(|it| is_of(it, step) && it.root == *root) {
+            return known.trees.clone();
+        }
+        let trees = find();
+        steps.push(OfStep { step: Arc::downgrade(step), root: root.clone(), trees: trees.clone() });
+        trees
+    }
+
+    fn find(&self, step: Option<&Arc<Transaction>>, root: &RelPath) -> Result<Option<Trees>> {
+        let workspace = &self.workspace;
+        let Some(prefix) = self.prefix_of(root)? else { return Ok(None) };
+        let settings = self.settings.get().cloned().unwrap_or_default();
+        let anywhere =
+            if root.is_root() { settings.owns_worktree } else { self.made.lock().contains(root) };
+        let mut revisions = Vec::from(self.heads.lock().clone());
+        if let Some(step) = step.filter(|_| anywhere) {
+            let arguments = step.holder.process().arguments().into_iter().skip(1).take(32);
+            revisions.extend(arguments.filter_map(|it| as_revision(&it, &prefix)));
+        }
+        let place = (root.clone(), &*format!("{prefix}HEAD"));
+        let commits =
+            Commits::open(workspace.clone(), self.refs()?, place, settings.base.as_deref())?;
+        let trees = Trees::new(commits, &prefix, &revisions, anywhere)?;
+        if let Some(head) = &trees.head {
+            let mut heads = self.heads.lock();
+            heads.retain(|other| other != head);
+            heads.truncate(MOST_HEADS - 1);
+            heads.push_front(head.clone());
+        }
+        Ok(Some(trees))
+    }
+
+    /// What makes a name such as HEAD that of the worktree at `root`, if it is one.
+    fn prefix_of(&self, root: &RelPath) -> Result<Option<String>> {
+        let workspace = &self.workspace;
+        let dot_git = RelPath::ROOT.join(".git");
+        if !workspace.storage.primary.has_dir(&dot_git)? {
+            return Ok(None);
+        }
+        if root.is_root() {
+            let name = workspace.site.worktree_name();
+            return Ok(Some(name.map(|name| format!("worktrees/{name}/")).unwrap_or_default()));
+        }
+        let pointer = workspace.tree.read(&root.join(".git"), libc::PATH_MAX as u64)?;
+        let name = || git::gitdir_target(pointer.as_ref()?)?.file_name()?.to_str();
+        Ok(name().map(|name| format!("worktrees/{name}/")))
+    }
+
+    fn refs(&self) -> Result<Arc<Refs>> {
+        let mut refs = self.refs.lock();
+        match &*refs {
+            Some(known) => Ok(known.clone()),
+            None => Ok(refs.insert(Arc::new(Refs::open(self.workspace.clone())?)).clone()),
+        }
+    }
+}
+
+fn is_of(found: &OfStep, step: &Arc<Transaction>) -> bool {
+    std::ptr::eq(found.step.as_ptr(), Arc::as_ptr(step))
+}
+
+/// One of git's arguments as a revision that means the same in the main worktree.
+fn as_revision(argument: &str, prefix: &str) -> Option<String> {
+    let is_plain =
+        !argument.is_empty() && !argument.starts_with('-') && !argument.contains([':', '{', ' ']);
+    let is_own = argument
+        .split(['~', '^'])
+        .next()
+        .is_some_and(|name| name.ends_with("HEAD") && !name.contains('/'));
+    is_plain.then(|| if is_own { format!("{prefix}{argument}") } else { argument.into() })
+}
