@@ -79,7 +79,7 @@ fn each_way_of_catching_up_needs_no_answer_and_leaves_only_own_work_in_the_diff(
         assert_eq!(own_lines(&project), "+mine", "{command}");
         let write = project.ledger().into_iter().rfind(|it| it["tool"] == "write").unwrap();
         let plan = write["plan_hash"].as_str().unwrap();
-        let report = project.sh(&format!("kaizafs report --json --plan {plan}")).json();
+        let report = project.sh(&format!("kaizafs report --json {plan}")).json();
         assert_eq!(report["files"].as_array().unwrap().len(), 1, "{report:#}");
         project.sh("git commit -qam Rest; kaizafs verify --git origin/main..HEAD").ok();
     }
@@ -312,7 +312,8 @@ fn a_new_worktree_can_be_at_any_commit_that_counts() {
     let script = "git worktree add -qb task .claude/worktrees/task origin/main; cd .claude/worktrees/task
         test -f .github/workflows/ci.yml; git switch -q --detach work
         git bisect start HEAD main~ --; git bisect run sh -c '! grep -q 3 locked/a.txt'; git bisect reset";
-    agent(&project, script).says("changed 0 files").says("Step3").ok();
+    agent(&project, script).says("Step3").ok();
+    assert_eq!(own_lines(&project), "");
     agent(&project, "git worktree remove .claude/worktrees/task").ok();
     assert_eq!(project.refusals(), [""; 0]);
     let script = format!("{PLUMBING}; git worktree add --detach .claude/worktrees/evil $evil");

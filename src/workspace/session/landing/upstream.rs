@@ -100,7 +100,8 @@ impl Upstream {
     pub fn moves(&self, step: &Arc<Transaction>, holds: &[(RelPath, Arc<Held>)]) -> Result<Moved> {
         let mut worktrees = BTreeMap::<RelPath, Vec<Outside>>::new();
         for (path, held) in holds {
-            if held.permit.as_ref().is_some_and(Permit::is_plain) || cannot_be_moved(held)? {
+            let is_planned = |permit: &Permit| permit.plan().is_some() && permit.is_plain();
+            if held.permit.as_ref().is_some_and(is_planned) || cannot_be_moved(held)? {
                 continue;
             }
             let is_dir = sides(held).iter().all(Option::is_none);
