@@ -55,8 +55,9 @@ fn a_command_that_reaches_outside_the_scope_fails_whole() {
         refused_whole(command);
     }
     project.sh("git switch -q other").ok();
-    // Its first step checks out `main`.
-    refused_whole("git rebase main");
+    // Its first step checks out a commit that is not trusted.
+    project.sh("git branch side $(git commit-tree -p main~ -m Side main^{tree})").ok();
+    refused_whole("git rebase side");
     project.sh("echo work | tee -a locked/a.txt src/a.txt").ok();
     refused_whole("git stash");
     project.inside("git fsck && git commit -qam After && kaizafs verify").ok();
@@ -83,7 +84,7 @@ fn clean_removes_what_is_in_scope_and_passes_over_the_plans() {
 fn proposals_and_tracked_backups_come_and_go() {
     let (project, _) = Project::mounted("src/");
     project.sh("git switch -qc other; echo x > src/fix~; git add -A; git commit -qm More; git switch -q main").ok();
-    project.inside("kaizafs plan new --purpose Try --scope src/ && git stash -uq && git stash pop -q && git switch -q other").ok();
+    project.inside("kaizafs plan new --purpose Try --scope src/ && git add -f docs/planning && git stash -q && git stash pop -q && git switch -q other").ok();
     assert_eq!(project.read("src/fix~"), "x\n");
 }
 

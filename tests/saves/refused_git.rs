@@ -139,8 +139,11 @@ fn a_stash_that_is_refused_while_it_cleans_says_how_to_get_the_files_back() {
 fn the_notice_of_an_autostash_that_cannot_come_back_reaches_gits_user() {
     let (project, _) = Project::mounted("src/");
     project.sh("seq 20 > src/n.py; git add src; git commit -qm Long").ok();
-    diverge(&project, "src/n.py", "src/a.txt");
+    // The finding would come back at a path that never held it.
+    project
+        .sh("git switch -qc other; git mv src/n.py src/m.py; git commit -qm Move; git switch -q -")
+        .ok();
     project.sh("sed -i '1i # TODO' src/n.py").ok();
-    project.inside("git rebase --autostash other").says("kaizafs: refused src/n.py");
+    project.inside("git rebase --autostash other").says("kaizafs: refused src/m.py");
     project.sh("git stash show -p").says("+# TODO");
 }
