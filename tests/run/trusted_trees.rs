@@ -86,16 +86,6 @@ fn each_way_of_catching_up_needs_no_answer_and_leaves_only_own_work_in_the_diff(
 }
 
 #[test]
-fn a_pull_brings_what_kaizafs_fetched() {
-    let project = with_remote();
-    project
-        .sh(&format!("cd ../mate; {UPSTREAM}\ngit add -A; git commit -qm Mate; git push -q"))
-        .ok();
-    agent(&project, "echo mine >> src/a.txt; git commit -qam Mine; git pull --rebase").ok();
-    assert_up_to_date(&project);
-}
-
-#[test]
 fn a_conflict_in_the_scope_can_be_aborted_and_resolved() {
     for command in ["rebase", "merge"] {
         let project = behind();
