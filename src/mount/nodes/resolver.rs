@@ -25,6 +25,13 @@ const HELD_TTL: Duration = Duration::from_millis(100);
 pub const PROBED_NAMES: [&[u8]; 6] =
     [b".gitignore", b".gitattributes", b".ignore", b".rgignore", b".git", b".jj"];
 
+/// Whether the kernel may cache a path's attributes until the watcher reports a change. Git tells by
+/// a `stat` of these two files whether another git has moved a ref, and would overwrite that move.
+fn is_cacheable(path: &RelPath) -> bool {
+    let lists_refs = matches!(path.name(), b"packed-refs" | b"tables.list") && path.is_in_git_dir();
+    !(lists_refs || path.is_within(KAIZA_DIR))
+}
+
 /// What the kernel is told of one node, and for how long it may cache that.
 pub struct NodeEntry {
     pub id: u64,
@@ -138,7 +145,7 @@ impl Resolver {
         // A held directory cannot be watched yet. The session reports it when it lands or is dropped.
         let is_followed =
             || !needs_watch || self.watches.add(id, path) || self.session.view.is_held(path);
-        NodeEntry::new(id, stat, !path.is_within(KAIZA_DIR) && is_followed() && is_current)
+        NodeEntry::new(id, stat, is_cacheable(path) && is_followed() && is_current)
             .held_if(|| self.session.view.is_held(path))
     }
 
@@ -233,7 +240,7 @@ impl Resolver {
         }
         let entry = match located {
             Ok((Location::At(path), stat)) => {
-                NodeEntry::new(id, stat, node.watched && node.named && !path.is_within(KAIZA_DIR))
+                NodeEntry::new(id, stat, node.watched && node.named && is_cacheable(&path))
             }
             Ok((Location::Open(_), stat)) => NodeEntry::new(id, stat, false),
             // A removed directory can still be someone's working directory, and a FIFO be open.

@@ -217,6 +217,33 @@ fn a_killed_sessions_moves_are_undone() {
     });
 }
 
+#[test]
+fn moves_at_the_same_moment_are_told_apart() {
+    in_each_format(|project, options| {
+        start(project, options);
+        project
+            .sh("add() { for n in $(seq 25); do until old=$(git rev-parse main) &&
+                    git update-ref refs/heads/main $(git commit-tree -p $old -m \"$1 $n\" $old^{tree}) $old
+                do :; done; done 2>/dev/null; }
+                add person & (cd $M; add agent); wait")
+            .ok();
+        project.unmount();
+        let recorded = "kaizafs log --json | jq -r '.detail.refs[]? | .new + \" \" + .old'";
+        let made = "git log --reverse --grep agent --format='%H %P'";
+        assert_eq!(project.sh(recorded).ok(), project.sh(made).ok());
+    });
+}
+
+#[test]
+fn a_secret_in_a_message_stays_out_of_the_ledger() {
+    let (project, options) = crate::planned("src/");
+    let script = "token=ghp_$(echo 1 | sha1sum | base64 | head -c 36); echo x >> src/a.txt
+        git stash push -qm $token; git commit -q --allow-empty -m \"Use $token\"";
+    session(&project, &options, script);
+    let log = project.sh("kaizafs log --json").ok();
+    assert!(log.contains("with a secret") && !log.contains("ghp_"), "{log}");
+}
+
 /// What the person does. Each leaves something named `KIND-N`, where `N` is the step's number.
 const PERSON: [&str; 8] = [
     "echo $N > locked/c$N; git add locked/c$N; git commit -qm commit-$N locked/c$N",
