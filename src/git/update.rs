@@ -4,8 +4,6 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::io::{Seek, Write};
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::MetadataExt;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
@@ -23,23 +21,18 @@ pub struct GitCommands<'a> {
 }
 
 impl GitCommands<'_> {
-    fn git(&self, arguments: &[&str]) -> Result<Command> {
+    fn git(&self, arguments: &[&str]) -> Command {
         let waits = ["-c", "core.filesRefLockTimeout=3000", "-c", "reftable.lockTimeout=3000"];
         let mut git = command(&self.root, &waits);
         git.arg("--git-dir").arg(self.git_dir.as_path()).arg("--work-tree=.").args(arguments);
-        // What root makes in another user's repository must be that user's.
-        if rustix::process::geteuid().is_root() {
-            let dir = std::fs::symlink_metadata(self.root.join(self.git_dir.as_path()))?;
-            git.uid(dir.uid()).gid(dir.gid());
-        }
-        Ok(git)
+        git
     }
 
     fn run_with_input(&self, arguments: &[&str], input: &[u8]) -> Result<Vec<u8>> {
         let mut file = tempfile::tempfile()?;
         file.write_all(input)?;
         file.rewind()?;
-        let mut git = self.git(arguments)?;
+        let mut git = self.git(arguments);
         git.stdin(file);
         run(git, arguments)
     }
@@ -62,7 +55,7 @@ impl GitCommands<'_> {
     }
 
     pub fn set_symbolic(&self, name: &RefName, to: &RefName) -> Result<()> {
-        let mut git = self.git(&["symbolic-ref", "-m", REASON, "--"])?;
+        let mut git = self.git(&["symbolic-ref", "-m", REASON, "--"]);
         git.arg(name.as_path()).arg(to.as_path());
         run(git, &["symbolic-ref"]).map(drop)
     }
@@ -70,14 +63,14 @@ impl GitCommands<'_> {
     /// Puts an entry on top of the stash.
     pub fn push_stash(&self, Stash { id, message }: &Stash) -> Result<()> {
         let message = Some(message.as_str()).filter(|it| !it.is_empty()).unwrap_or(REASON);
-        let git = self.git(&["update-ref", "--create-reflog", "-m", message, STASH, id])?;
+        let git = self.git(&["update-ref", "--create-reflog", "-m", message, STASH, id]);
         run(git, &["update-ref", STASH]).map(drop)
     }
 
     /// Drops the stash's entry that has `depth` newer ones.
     pub fn drop_stash(&self, depth: usize) -> Result<()> {
         let arguments = ["stash", "drop", "--quiet", &format!("stash@{{{depth}}}")];
-        run(self.git(&arguments)?, &arguments).map(drop)
+        run(self.git(&arguments), &arguments).map(drop)
     }
 
     /// Whether the repository has each of these objects.
@@ -91,7 +84,7 @@ impl GitCommands<'_> {
     pub fn between(&self, old: &str, new: &str) -> Result<super::range::Changes> {
         let options =
             ["diff-tree", "-r", "-z", "--raw", "--no-renames", "--ignore-submodules=none"];
-        let git = self.git(&[&options[..], &[old, new, "--"]].concat())?;
+        let git = self.git(&[&options[..], &[old, new, "--"]].concat());
         super::range::parse_changes(&run(git, &options)?)
     }
 }

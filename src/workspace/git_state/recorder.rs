@@ -16,6 +16,7 @@ use super::repository::{Edits, LARGEST_FILE, Repositories, Repository};
 use crate::git::formats::commit::{self, Commit};
 use crate::git::formats::index::StagedChange;
 use crate::git::formats::refs::{RefName, RefValue, STASH, Stash, object_id};
+use crate::inspect::find_secret;
 use crate::ledger::{Entry, Tool};
 use crate::types::{RelPath, Result, SessionId};
 use crate::workspace::process::Caller;
@@ -136,6 +137,13 @@ impl GitRecorder {
         };
         let mut entries = Vec::new();
         for GitChange { mut facts, staged } in changes {
+            // The ledger is published.
+            let subjects = facts.commits.iter_mut().map(|commit| &mut commit.subject);
+            for text in subjects.chain(facts.stash.iter_mut().map(|it| &mut it.entry.message)) {
+                if find_secret(text.as_bytes()).is_some() {
+                    *text = "(a message with a secret)".into();
+                }
+            }
             let bare = GitFacts { git_dir: facts.git_dir.clone(), ..GitFacts::default() };
             if !staged.is_empty() {
                 let versions = &self.storage.versions;

@@ -5,6 +5,7 @@ use std::io::{self, Write};
 use std::time::{Duration, Instant};
 
 use rustix::fs::{OFlags, RenameFlags};
+use rustix::process::geteuid;
 use serde::{Deserialize, Serialize};
 
 use super::facts::{GitFacts, RefMove, StashChange};
@@ -14,7 +15,7 @@ use super::repository::Repository;
 use crate::git::formats::index::StagedChange;
 use crate::git::formats::refs::{RefValue, STASH, Stash};
 use crate::git::update::GitCommands;
-use crate::tree::{Dir, Tree, absent_as_none};
+use crate::tree::{Attributes, Dir, Tree, absent_as_none};
 use crate::types::{Error, RelPath, Result, SessionId};
 use crate::workspace::process::Caller;
 
@@ -72,7 +73,32 @@ impl<'a> Restorer<'a> {
         if let Err(error) = this.index() {
             this.left.push(format!("the index: {error}"));
         }
+        this.hand_back()?;
         Ok(this.left)
+    }
+
+    /// Gives the refs and logs that root's git has written to the owner of the git directory.
+    fn hand_back(&self) -> io::Result<()> {
+        let git_dir = &self.steps.git_dir;
+        let owner = self.tree.find(git_dir)?.map(|dir| dir.owner);
+        let Some(owner) = owner.filter(|it| it.uid != 0 && geteuid().is_root()) else {
+            return Ok(());
+        };
+        let chown =
+            Attributes { uid: Some(owner.uid), gid: Some(owner.gid), ..Attributes::default() };
+        let names = ["HEAD", "packed-refs", "refs", "logs", "reftable"];
+        let mut paths = Vec::from(names.map(|name| git_dir.join(name)));
+        while let Some(path) = paths.pop() {
+            let Some(inode) = absent_as_none(self.tree.inode(&path))? else { continue };
+            let stat = inode.stat()?;
+            if stat.owner.uid == 0 && (stat.is_dir() || stat.links == 1) {
+                inode.set(&chown)?;
+            }
+            if stat.is_dir() {
+                paths.extend(self.tree.list(&path)?.iter().map(|name| path.join(name)));
+            }
+        }
+        Ok(())
     }
 
     fn open(&self) -> io::Result<Repository<'a>> {
