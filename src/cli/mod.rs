@@ -2,6 +2,7 @@
 
 mod agent;
 mod content_check;
+mod git_remote;
 mod history;
 mod plan;
 mod policy;
@@ -78,6 +79,8 @@ enum Command {
     Checkpoint(task::Checkpoint),
     #[command(hide = true)]
     RunCheck(task::RunCheck),
+    #[command(hide = true)]
+    GitRemote(git_remote::GitRemote),
     Review(review::Review),
     Ui(review::ui::Ui),
     Sessions(sessions::Sessions),
@@ -153,6 +156,7 @@ pub fn main() -> ExitCode {
         Command::Check(command) => command.run(&context),
         Command::Checkpoint(command) => command.run(&context),
         Command::RunCheck(command) => command.run(&context),
+        Command::GitRemote(command) => command.run(&context),
         Command::Review(command) => command.run(&context),
         Command::Ui(command) => command.run(&context),
         Command::Sessions(command) => command.run(&context),

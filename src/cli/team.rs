@@ -36,11 +36,15 @@ pub struct Sync {
     /// Publish again what the remote has lost, and replace its copy if that cannot be accepted
     #[arg(long)]
     repair: bool,
+    /// Use the remote although its URL has changed since the last sync, and remember the new one
+    #[arg(long)]
+    accept_url: bool,
 }
 
 impl Sync {
     pub(super) fn run(self, context: &Context) -> Result<Exit> {
-        let done = sync::sync(&context.invocation()?, self.remote.as_deref(), self.repair)?;
+        let options = sync::Options { repair: self.repair, accept_url: self.accept_url };
+        let done = sync::sync(&context.invocation()?, self.remote.as_deref(), options)?;
         context.out.report(&done, |out| write_synced(out, &done))
     }
 }

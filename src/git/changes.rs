@@ -40,7 +40,12 @@ pub fn of_range(dir: &Path, range: &str) -> Result<Vec<FileChange>> {
             .hint("In a shallow clone, run `git fetch --unshallow` first.")
     })?;
     let base = String::from_utf8_lossy(&base);
-    parse(&output(dir, &[&["diff-tree"], &RAW[..], &[base.trim(), &end, "--"]].concat())?)
+    between(dir, base.trim(), &end)
+}
+
+/// What differs between two commits.
+pub fn between(dir: &Path, old: &str, new: &str) -> Result<Vec<FileChange>> {
+    parse(&output(dir, &[&["diff-tree"], &RAW[..], &[old, new, "--"]].concat())?)
 }
 
 /// What the next commit would change.

@@ -17,6 +17,7 @@ mod operation;
 pub mod range;
 pub mod remote;
 mod survey;
+pub mod transport;
 pub mod update;
 pub mod worktree;
 

@@ -4,19 +4,17 @@
 //! and none of the project's hooks run.
 
 use std::collections::BTreeMap;
-use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, BufWriter, Read, Write};
-use std::os::unix::ffi::OsStringExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::changes::Blobs;
 use super::locate::entries;
+use super::transport::Settings;
+use super::transport::url::without_credentials;
 use super::{command, output, plain_command, run, text};
 use crate::types::{Content, Context, Digest, Error, InputError, Result, printable};
 
-/// What the project's own config may say about reaching and logging in to a host.
-const TRANSPORT: &str = r"^(http\.|credential\.|core\.(sshcommand|askpass|gitproxy)$)";
 const FETCHED: &str = "refs/fetched";
 const NEXT: &str = "refs/next";
 const MAX_FILES: usize = 1_000_000;
@@ -24,13 +22,19 @@ const MAX_FILES: usize = 1_000_000;
 pub struct Remote {
     /// The remote's name or URL as the user knows it, without any password.
     pub name: String,
-    fetch_url: OsString,
-    push_url: OsString,
+    fetch_url: String,
+    push_url: String,
     reference: String,
     /// Where a relative URL counts from.
     project: PathBuf,
-    transport: Vec<(OsString, OsString)>,
+    settings: Settings,
     cache: PathBuf,
+}
+
+/// Where git fetches from and pushes to, with its rules for rewriting applied.
+pub struct Urls {
+    pub fetch: String,
+    pub push: String,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -67,27 +71,15 @@ fn remove_locks(cache: &Path) {
 }
 
 impl Remote {
-    /// Prepares to use `reference` on a remote. `name` is one of the project's remotes, or a URL.
-    /// One who `pushes` reads where they push to. The caller sees to it that nobody else is using
-    /// `cache`.
+    /// Prepares to use `reference` on the remote that the user knows as `name`. One who `pushes`
+    /// reads where they push to. The caller sees to it that nobody else is using `cache`.
     pub fn open(
-        project: &Path,
+        (project, settings): (&Path, &Settings),
         cache: &Path,
-        (name, pushes): (&str, bool),
+        (name, urls, pushes): (&str, &Urls, bool),
         reference: String,
     ) -> Result<Self> {
-        if !is_url(name) && !names(project)?.iter().any(|known| known == name) {
-            let fault = InputError::new(format!("`{name}` is not a remote of this repository"));
-            return Err(fault
-                .hint("See `git remote`, or give a URL or a path with a `/` in it.")
-                .into());
-        }
         remove_locks(cache);
-        let url = |options: &[&str]| {
-            let arguments = [&["remote", "get-url"], options, &["--", name]].concat();
-            let url = output(project, &arguments).map(|url| url.trim_ascii_end().to_vec());
-            url.map_or(name.into(), OsString::from_vec)
-        };
         if !cache.join("HEAD").exists() {
             let format = text(output(project, &["rev-parse", "--show-object-format"])?);
             let arguments =
@@ -95,20 +87,13 @@ impl Remote {
             std::fs::create_dir_all(cache)?;
             output(cache, &arguments)?;
         }
-        let query = ["config", "--local", "--includes", "-z", "--get-regexp", TRANSPORT];
-        let settings = output(project, &query).unwrap_or_default();
-        let setting = |line: &[u8]| {
-            let mut parts = line.splitn(2, |&byte| byte == b'\n').map(<[u8]>::to_vec);
-            let key = parts.next().filter(|key| !key.is_empty())?;
-            Some((OsString::from_vec(key), parts.next().map_or("true".into(), OsString::from_vec)))
-        };
         Ok(Self {
-            name: printable(without_password(name)),
-            fetch_url: url(if pushes { &["--push"] } else { &[] }),
-            push_url: url(&["--push"]),
+            name: printable(without_credentials(name)),
+            fetch_url: if pushes { &urls.push } else { &urls.fetch }.clone(),
+            push_url: urls.push.clone(),
             reference,
             project: super::toplevel(project).unwrap_or(project.into()),
-            transport: settings.split(|&byte| byte == 0).filter_map(setting).collect(),
+            settings: settings.for_connecting(),
             cache: cache.into(),
         })
     }
@@ -125,22 +110,17 @@ impl Remote {
     }
 
     /// Runs a git command that reaches the remote, with the project's transport settings.
-    fn connect(&self, arguments: &[&str], url: &OsString, refspec: &str) -> Result<String> {
+    fn connect(&self, arguments: &[&str], url: &str, refspec: &str) -> Result<String> {
         let mut git = plain_command(&self.project);
-        // In the environment, since other users can read a process's arguments.
-        let first = std::env::var("GIT_CONFIG_COUNT").ok().and_then(|count| count.parse().ok());
-        let first: usize = first.unwrap_or(0);
-        for (number, (key, value)) in (first..).zip(&self.transport) {
-            git.env(format!("GIT_CONFIG_KEY_{number}"), key);
-            git.env(format!("GIT_CONFIG_VALUE_{number}"), value);
-        }
-        git.env("GIT_CONFIG_COUNT", (first + self.transport.len()).to_string());
+        let _settings = self.settings.impose(&mut git, &self.cache)?;
         git.args(["-c", "transfer.fsckObjects=true", "-c", "gc.autoDetach=false"]);
         git.args(["-c", "maintenance.autoDetach=false"]).env("GIT_DIR", &self.cache);
         git.args(arguments).arg("--").arg(url).arg(refspec);
         let said = run(git, arguments.get(..1).unwrap_or_default());
         // The host's words are in it.
-        let safe = |error: Error| error.to_string().lines().map(printable).collect::<Vec<_>>();
+        let safe = |error: Error| -> Vec<_> {
+            without_credentials(&error.to_string()).lines().map(printable).collect()
+        };
         said.map(text).map_err(|error| Error::Failed(safe(error).join("\n  ")))
     }
 
@@ -173,7 +153,7 @@ impl Remote {
     }
 
     fn seen_ref(&self) -> String {
-        format!("refs/seen/{}", Digest::of(self.fetch_url.as_encoded_bytes()).short())
+        format!("refs/seen/{}", Digest::of(&self.fetch_url).short())
     }
 
     /// The newest commit of this remote that was accepted or pushed.
@@ -241,13 +221,6 @@ impl Remote {
             Err(error) if self.tip()?.as_deref() == expected => Err(error),
             Err(_) => Ok(false),
         }
-    }
-}
-
-fn without_password(url: &str) -> String {
-    match url.split_once("://").and_then(|(scheme, rest)| Some((scheme, rest.split_once('@')?))) {
-        Some((scheme, (_, host))) => format!("{scheme}://{host}"),
-        None => url.to_owned(),
     }
 }
 

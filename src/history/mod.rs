@@ -29,7 +29,7 @@ pub use chain::verification::Verification;
 pub use chain::verify::verify;
 pub(crate) use chain::verify::verify_with;
 pub(crate) use commits::attest::{attest, attest_uncommitted};
-pub(crate) use commits::explain::{Range, explain, plans_between};
+pub(crate) use commits::explain::{Range, explain, first_unexplained, plans_between};
 pub(crate) use commits::route::Class;
 pub(crate) use counts::{ByPath, Counts, Period, counts, paths_under};
 pub(crate) use drift::unadopted;

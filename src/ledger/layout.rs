@@ -159,6 +159,11 @@ impl Store {
         self.path("base-tips")
     }
 
+    /// Has the URLs at which each remote was last synced with.
+    pub fn remote_urls_file(&self) -> PathBuf {
+        self.path("remote-urls")
+    }
+
     /// The file that is locked during a sync.
     pub fn sync_lock_file(&self) -> PathBuf {
         self.path("sync.lock")

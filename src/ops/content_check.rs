@@ -194,7 +194,7 @@ fn on_disk(file: File) -> Result<Body> {
     Ok(Body::Borrowed(Arc::new(file), size))
 }
 
-fn blob(blobs: &mut Blobs, id: &str) -> Result<Body> {
+pub(super) fn blob(blobs: &mut Blobs, id: &str) -> Result<Body> {
     let mut spool = SpooledTempFile::new(IN_MEMORY);
     blobs.copy(id, &mut spool)?;
     match spool.into_inner() {

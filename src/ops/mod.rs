@@ -9,6 +9,7 @@ pub(crate) mod history;
 mod invocation;
 pub mod plans;
 pub(crate) mod policy;
+pub(crate) mod remote;
 mod request;
 pub mod review;
 pub(crate) mod run;

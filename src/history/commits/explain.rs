@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, Write};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
@@ -113,6 +113,32 @@ pub fn explain(workspace: &Workspace, range: &str, progress: Progress) -> Result
     Ok(Range { base, end, paths, private: repository.private })
 }
 
+/// The first of these commits with a change that no recorded one explains, and that change's path.
+/// They are read in the repository at `dir`, whose files the workspace has below `root`.
+pub fn first_unexplained(
+    workspace: &Workspace,
+    dir: &Path,
+    root: &RelPath,
+    commits: &[Commit],
+) -> Result<Option<(String, RelPath)>> {
+    let mut recorded = RecordedChanges::new(workspace)?;
+    let mut repository = Repository::open_at(workspace, dir.into(), Vec::new())?;
+    for commit in commits {
+        let mut paths = BTreeSet::new();
+        for parent in &commit.parents {
+            paths.extend(range::between(dir, parent, &commit.id)?.into_keys());
+        }
+        for path in paths {
+            let in_workspace = root.join(path.as_bytes());
+            let route = repository.commit(commit, &path, &recorded.at(&in_workspace)?)?;
+            if !route.is_some_and(|route| route.class.passes()) {
+                return Ok(Some((commit.id.clone(), in_workspace)));
+            }
+        }
+    }
+    Ok(None)
+}
+
 /// The plans under which recorded changes lead from one of git's trees to the other.
 pub fn plans_between(workspace: &Workspace, [old, new]: &[String; 2]) -> Result<BTreeSet<PlanId>> {
     let mut recorded = RecordedChanges::new(workspace)?;
@@ -128,7 +154,10 @@ pub fn plans_between(workspace: &Workspace, [old, new]: &[String; 2]) -> Result<
 
 impl Repository {
     fn open(workspace: &Workspace, commits: Vec<Commit>) -> Result<Self> {
-        let dir = workspace.tree.via();
+        Self::open_at(workspace, workspace.tree.via(), commits)
+    }
+
+    fn open_at(workspace: &Workspace, dir: PathBuf, commits: Vec<Commit>) -> Result<Self> {
         let trusted = workspace.context()?.state.policy.trusted_commit_keys.clone();
 
         Ok(Self {

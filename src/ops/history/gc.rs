@@ -47,6 +47,10 @@ pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
         let (last, versions) = tasks.entry(task).or_insert((Timestamp::default(), HashSet::new()));
         *last = entry.timestamp.max(*last);
         versions.extend(entry.before.iter().chain(&entry.after));
+        // These versions say which remotes a run has added.
+        if entry.path.as_ref().is_some_and(|it| it.is_in_git_dir() || it.name() == b".gitmodules") {
+            tasks.entry(None).or_default().1.extend(entry.before.iter().chain(&entry.after));
+        }
         if let Some(list) = GitFacts::of(entry).and_then(|facts| facts.staged) {
             staged.entry(entry.session.clone()).or_default().push(list.into());
         }

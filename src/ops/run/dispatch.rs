@@ -5,6 +5,7 @@ use serde_json::Value;
 use crate::ops::agent::{briefing, edit};
 use crate::ops::history::audit;
 use crate::ops::plans::{self, cite, proposal};
+use crate::ops::remote::relay;
 use crate::ops::request::Failure;
 use crate::ops::review::why;
 use crate::ops::task::{self, checkpoint, jobs};
@@ -47,6 +48,8 @@ pub fn answer(asked: &Asked, request: &[u8]) -> Vec<u8> {
             git_hooks::Trailers,
             proposal::Approval,
             proposal::Submit,
+            relay::Poll,
+            relay::Start,
             status::Ask,
             why::Why,
             cite::Cite,

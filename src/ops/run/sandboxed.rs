@@ -11,6 +11,7 @@ use super::session::MountedSession;
 use super::summary::Summary;
 use crate::ledger::Launch;
 use crate::ops::plans::Options;
+use crate::ops::remote::relay::Relay;
 use crate::ops::{Grant, Invocation};
 use crate::sandbox::{self, Bind, Spec};
 use crate::types::{Error, Protection, RelPath, Result, printable};
@@ -113,7 +114,8 @@ fn supervise(
     let suspend = |stop: &dyn Fn()| {
         live.mount.at_rest(&|| main.map_or_else(stop, |main| main.mount.at_rest(stop)))
     };
-    let spec = spec(invocation, live, main, command)?;
+    let mut spec = spec(invocation, live, main, command)?;
+    let _relay = Relay::start(&live.session, &mut spec)?;
     // The terminal is the command's while it runs.
     let _redirection = crate::diagnostics::log_to_file(&live.session.workspace.store().error_log());
     sandbox::run(&spec, &suspend)

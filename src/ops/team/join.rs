@@ -86,7 +86,7 @@ fn enrol(
         );
     }
     let owner = if own.is_some() { invocation.own_signer() } else { invocation.first_signer() }?;
-    let mut connection = Connection::for_workspace(invocation, remote, trust)?;
+    let mut connection = Connection::for_workspace(invocation, remote, trust, Default::default())?;
     connection.receive()?;
     if workspace.context()?.state.trust.is_none() {
         let reason = format!("{} has nothing of the workspace {trust}.", connection.done.remote);

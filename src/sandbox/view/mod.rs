@@ -1,6 +1,7 @@
 //! Decides the layout: from the host as it is now, the catalog, and the caller's paths.
 
 mod exposure;
+mod git;
 mod hidden;
 mod variables;
 mod writable;
@@ -103,6 +104,7 @@ impl View {
             view.hide_secret(secret)?;
         }
         view.layout.set(PROGRAM, Rule::File(program.to_owned()));
+        view.add_git(spec);
         let layout = &view.layout;
         view.tools
             .retain(|(_, at)| matches!(layout.nearest(at), Some((p, Rule::Private(_))) if p == at));

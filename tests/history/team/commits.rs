@@ -121,6 +121,6 @@ fn a_push_syncs_only_with_the_usual_remote() {
         .ok();
     first.sh("git push -q fork main").says("not its usual remote").ok();
     assert_eq!(first.sh("git -C ~/fork.git for-each-ref refs/kaiza").ok(), "");
-    first.sh("git remote rename origin team; git remote remove fork; git remote set-url --push team ~/fork.git; kaizafs sync").ok();
+    first.sh("git remote rename origin team; git remote remove fork; git remote set-url --push team ~/fork.git; kaizafs sync --accept-url").ok();
     assert_ne!(first.sh("git -C ~/fork.git for-each-ref refs/kaiza").ok(), "");
 }

@@ -4,18 +4,20 @@ use std::fs::File;
 
 use serde::Serialize;
 
+use super::address::{self, usual_remote};
 use super::fault::{Fault, refusal};
 use super::incoming::Reader;
 use super::layout::Published;
 use super::outgoing::Outgoing;
 use super::{notes, race};
-use crate::git::remote::{self, Remote};
+use crate::git::remote::{Remote, Urls};
 use crate::git::worktree;
 use crate::ledger::{Act, Signed, open_private};
 use crate::ops::Invocation;
+use crate::ops::remote::Repository;
 use crate::sign::Signer;
 use crate::state::Signatures;
-use crate::types::{AnyDigest, Digest, Error, InputError, PlanId, Result};
+use crate::types::{AnyDigest, Digest, Error, PlanId, Result};
 use crate::workspace::{Workspace, signed};
 use crate::{gate, history};
 
@@ -52,6 +54,7 @@ pub struct Connection<'a> {
     trust: Digest,
     /// The remote's name or URL, as it was given.
     given: String,
+    urls: Urls,
     remote: Remote,
     /// What the remote had when it was last read.
     published: Published,
@@ -63,9 +66,18 @@ pub struct Connection<'a> {
     _lock: File,
 }
 
+/// What a sync may do that it otherwise refuses.
+#[derive(Clone, Copy, Default)]
+pub struct Options {
+    /// Replace whatever the remote has that cannot be accepted.
+    pub repair: bool,
+    /// Use the remote's URL although it has changed.
+    pub accept_url: bool,
+}
+
 /// Takes in what the remote has, attests this device's commits, and publishes the rest.
-pub fn sync(invocation: &Invocation, remote: Option<&str>, repair: bool) -> Result<Synced> {
-    let mut connection = Connection { repair, ..Connection::open(invocation, remote)? };
+pub fn sync(invocation: &Invocation, remote: Option<&str>, options: Options) -> Result<Synced> {
+    let mut connection = Connection::open_with(invocation, remote, options)?;
     connection.receive()?;
     if connection.done.admitted {
         let workspace = connection.workspace;
@@ -77,29 +89,21 @@ pub fn sync(invocation: &Invocation, remote: Option<&str>, repair: bool) -> Resu
     Ok(connection.done)
 }
 
-/// The remote to use when none is named: the first that was synced with, or else `origin`, or else
-/// the only one.
-pub fn usual_remote(workspace: &Workspace) -> Result<String> {
-    let names = remote::names(&workspace.tree.via())?;
-    let remembered =
-        workspace.mirrors.usual_remote().filter(|it| names.contains(it) || remote::is_url(it));
-    let origin = names.iter().find(|name| *name == "origin" || names.len() == 1).cloned();
-    remembered.or(origin).ok_or_else(|| {
-        let hint = "Name a remote or a URL, or add one with `git remote add origin URL`.";
-        InputError::new("this repository has no remote called origin").hint(hint).into()
-    })
-}
-
 impl<'a> Connection<'a> {
     /// Connects a workspace that is in working order.
     pub fn open(invocation: &'a Invocation, remote: Option<&str>) -> Result<Self> {
+        Self::open_with(invocation, remote, Options::default())
+    }
+
+    fn open_with(
+        invocation: &'a Invocation,
+        remote: Option<&str>,
+        options: Options,
+    ) -> Result<Self> {
         let context = invocation.workspace()?.context()?;
         gate::open_for_writes(&context)?;
-        Self::for_workspace(
-            invocation,
-            remote,
-            context.state.trust.map(|it| it.workspace).unwrap_or_default(),
-        )
+        let trust = context.state.trust.map(|it| it.workspace).unwrap_or_default();
+        Self::for_workspace(invocation, remote, trust, options)
     }
 
     /// Connects to what the remote has of the workspace with the id `trust`, which this store
@@ -108,6 +112,7 @@ impl<'a> Connection<'a> {
         invocation: &'a Invocation,
         remote: Option<&str>,
         trust: Digest,
+        options: Options,
     ) -> Result<Self> {
         let workspace = invocation.workspace()?;
         let store = workspace.store();
@@ -115,14 +120,20 @@ impl<'a> Connection<'a> {
             Some(name) => name.to_owned(),
             None => usual_remote(workspace)?,
         };
+        let settings = Repository::of(workspace)?.map(|it| it.settings()).transpose()?;
+        let settings = settings.unwrap_or_default();
+        let urls = address::urls(workspace, &settings, &given)?;
+        if !options.accept_url {
+            address::require_unchanged(workspace, &given, &urls)?;
+        }
         let lock = open_private(&store.sync_lock_file())?;
         lock.lock()?;
         let reference = format!("refs/kaiza/{trust}");
         let pushes = workspace.context()?.state.term.is_device(workspace.device());
         let remote = Remote::open(
-            &workspace.tree.via(),
+            (&workspace.tree.via(), &settings),
             &store.sync_repository_dir(),
-            (&given, pushes),
+            (&given, &urls, pushes),
             reference,
         )?;
         Ok(Self {
@@ -130,10 +141,11 @@ impl<'a> Connection<'a> {
             workspace,
             trust,
             given,
+            urls,
             done: Synced { remote: remote.name.clone(), ..Synced::default() },
             remote,
             published: Published::default(),
-            repair: false,
+            repair: options.repair,
             tip: None,
             _lock: lock,
         })
@@ -305,8 +317,9 @@ impl<'a> Connection<'a> {
         Ok(true)
     }
 
-    /// Makes this the workspace's usual remote, if it has none yet.
+    /// Remembers the remote's URLs, and makes it the workspace's usual remote if that has none yet.
     pub fn remember(&self) -> Result<()> {
+        address::remember(self.workspace.store(), &self.given, &self.urls)?;
         if self.workspace.mirrors.is_shared() {
             Ok(())
         } else {

@@ -1,6 +1,7 @@
 //! Exchanges statements and ledgers with a git remote. The remote is trusted with nothing: all
 //! that comes from it is checked before any of it is stored.
 
+mod address;
 mod connection;
 mod fault;
 mod incoming;
@@ -9,6 +10,8 @@ mod notes;
 mod outgoing;
 mod race;
 
-pub(super) use connection::{Connection, usual_remote};
+pub(super) use address::usual_remote;
+pub(super) use connection::Connection;
+pub use connection::Options;
 pub use connection::{Synced, sync};
 pub(super) use layout::CONTENT;
