@@ -74,6 +74,10 @@ fn write_status(out: &mut dyn Write, status: &status::Status) -> io::Result<()> 
         .iter()
         .try_for_each(|path| writeln!(out, "held        {path} (in mounts only)"))?;
     status.proposals.iter().try_for_each(|path| writeln!(out, "proposal    {path}"))?;
+    status.proposals_elsewhere.iter().try_for_each(|path| writeln!(out, "proposal    {path}"))?;
+    if let Some(waiting) = status.waiting.filter(|waiting| *waiting > 0) {
+        writeln!(out, "waiting     {}; see `kaizafs review`", count(waiting, "change"))?;
+    }
     for failure in &status.failures {
         writeln!(out, "FAILING     {}", printable(failure))?;
     }

@@ -38,9 +38,11 @@ impl Warrant {
         Ok(Self { statement, plan, paths: Some([path.clone()].into()) })
     }
 
-    /// The warrant to take the steps of the undo that this statement signs for.
+    /// The warrant to take the steps of the undo or the merge that this statement signs for.
     pub fn of_undo(context: &GateContext, statement: Digest, store: &Store) -> Result<Self> {
-        let Some(Act::Undo { steps }) = context.state.answer_with_id(statement) else {
+        let Some(Act::Undo { steps } | Act::Merge { steps }) =
+            context.state.answer_with_id(statement)
+        else {
             return Err(not_signed_for().into());
         };
         let paths = store.json::<Vec<Step>>(steps)?.into_iter().map(|step| step.path).collect();

@@ -17,6 +17,7 @@ mod store;
 mod transfer;
 mod upstream;
 mod versions;
+mod worktree;
 
 pub use chain::{Chain, Head, Line, Lines, open_private};
 pub use checkpoint::{CheckResult, Checkpoint, Occasion};
@@ -35,3 +36,4 @@ pub use store::{Binding, Home, Store, write_atomically};
 pub use transfer::{FetchedRemote, RemoteRefMove, TransferFacts};
 pub use upstream::UpstreamFacts;
 pub use versions::{Stored, Versions};
+pub use worktree::{WorktreeEvent, WorktreeFacts, WorktreeOrigin};

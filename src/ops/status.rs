@@ -10,7 +10,7 @@ use crate::history::{self, Counts, PlanStatus, Task};
 use crate::ledger::Launch;
 use crate::state;
 use crate::types::{Digest, Protection, RelPath, Result, SessionId, WorktreeName, shown};
-use crate::workspace::{Mounted, Workspace};
+use crate::workspace::{Mounted, ProposalFile, Workspace};
 
 #[derive(Serialize, Deserialize)]
 pub struct Ask;
@@ -39,8 +39,11 @@ pub struct Status {
     pub plans: Vec<PlanStatus>,
     /// Those that are open, with their progress.
     pub tasks: Vec<Task>,
-    /// Those that wait for an approver.
+    /// Those that wait for an approver in this worktree.
     pub proposals: Vec<RelPath>,
+    /// Those that wait in the others, each by its whole path.
+    #[serde(default)]
+    pub proposals_elsewhere: Vec<String>,
     /// How many changes wait for review. Absent where the ledger is too damaged to tell.
     pub waiting: Option<usize>,
     pub counts: Counts,
@@ -122,6 +125,9 @@ impl Request for Ask {
             sites.iter().filter_map(|site| Some((site.worktree_name()?, shown(&site.root))));
         let weakest = sessions.iter().map(|running| running.mounted.protection).min();
 
+        let is_here = |file: &ProposalFile| file.worktree == workspace.site.worktree_name();
+        let (here, elsewhere): (Vec<_>, Vec<_>) =
+            proposal::unanswered(workspace)?.into_iter().partition(is_here);
         let mut plans = plans::List.answer(asked)?;
         plans.retain(|plan| plan.status == state::Status::Active);
         Ok(Status {
@@ -139,7 +145,8 @@ impl Request for Ask {
             worktrees: roots.collect(),
             entries: head.seq,
             swap_files: crate::workspace::mount_only_files(workspace)?,
-            proposals: proposal::unapproved(workspace)?,
+            proposals: here.into_iter().map(|file| file.path).collect(),
+            proposals_elsewhere: elsewhere.iter().map(|file| shown(&file.location)).collect(),
             waiting: review::pending(workspace).ok().map(|items| items.len()),
             counts: history::counts(workspace)?,
             problems: context

@@ -20,6 +20,7 @@ mod ungated;
 use std::sync::Arc;
 
 pub use commit::{Left, Reversal, promised_under};
+pub use commit::{MergeFacts, MergeStep, SignedMerge};
 pub use managed::{CHECKLIST, GOVERNANCE, SECRET_FILE};
 pub use peers::{Mounted, Peer};
 pub use plans::ProposalFile;
@@ -29,6 +30,7 @@ pub use session::{
     Access, Closing, Conversation, Edit, Handle, Lock, LockKind, Locks, MOST_WAITERS, Observer,
     Session, SessionReach, Subject, TrustSettings, is_git, mount_only_files,
 };
+pub use session::{OwnWorktree, base_tips};
 
 pub use signing::{LedgerRecovery, signed};
 pub use storage::{Body, MountInfo, SESSION_FILE, Site, Snapshot};

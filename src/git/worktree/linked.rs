@@ -33,6 +33,47 @@ pub fn add(main: &Path, at: &Path, branch: &str, start: Option<&str>) -> Result<
     run(git, &["worktree", "add"]).map(drop)
 }
 
+/// Checks out, in the worktree at `to`, each submodule that the tree at `from` has checked out. They
+/// are cloned from there, so no remote is asked. Returns those for which that failed.
+pub fn add_submodules(from: &Path, to: &Path, git_dir: &Path) -> Result<Vec<RelPath>> {
+    let mut failed = Vec::new();
+    if !to.join(".gitmodules").exists() {
+        return Ok(failed);
+    }
+    for entry in fields(&output(to, &["ls-files", "-z", "--stage"])?) {
+        let Some(entry) = entry.strip_prefix(b"160000 ") else { continue };
+        let commit = entry.split(|&byte| byte == b' ').next().unwrap_or_default();
+        let path = RelPath::new(entry.splitn(2, |&byte| byte == b'\t').nth(1).unwrap_or_default())?;
+        let [source, target, own_dir] =
+            [from, to, &git_dir.join("modules")].map(|it| it.join(path.as_path()));
+        if !source.join(".git").exists() {
+            continue;
+        }
+        let cloned = clone(&source, &target, &own_dir, &text(commit.into()));
+        match cloned.and_then(|()| add_submodules(&source, &target, &own_dir)) {
+            Ok(inner) => failed.extend(inner.into_iter().map(|inner| path.join(inner))),
+            Err(cause) => {
+                log::debug!("cannot check out {path}: {cause}");
+                failed.push(path);
+            }
+        }
+    }
+    Ok(failed)
+}
+
+/// Clones a repository on this disk, with the same origin, and checks out a commit.
+fn clone(source: &Path, target: &Path, git_dir: &Path, commit: &str) -> Result<()> {
+    fs::create_dir_all(git_dir.parent().unwrap_or(git_dir))?;
+    let mut git =
+        command(target, &["-c", "protocol.file.allow=always", "clone", "-qn", "--template="]);
+    git.arg("--separate-git-dir").args([git_dir, source, target]);
+    run(git, &["clone"])?;
+    if let Ok(url) = output(source, &["config", "remote.origin.url"]) {
+        output(target, &["config", "--", "remote.origin.url", &text(url)])?;
+    }
+    output(target, &["checkout", "-q", "--detach", commit]).map(drop)
+}
+
 /// The outermost paths below `root` that git does not track: those that it ignores, or the others.
 pub fn untracked(root: &Path, ignored: bool) -> Result<BTreeSet<RelPath>> {
     let mut arguments = vec!["ls-files", "-z", "--others", "--directory", "--exclude-standard"];

@@ -93,7 +93,7 @@ impl<'a> Replay<'a> {
             Act::Accept { path, .. } => {
                 self.signed_for.insert((id, path), SignedFor::Accepted);
             }
-            Act::Undo { steps } => {
+            Act::Undo { steps } | Act::Merge { steps } => {
                 let steps: Vec<Step> = read_json(self.documents, &steps)?;
                 let signed = |step: Step| ((id, step.path), SignedFor::Undone { to: step.after });
                 self.signed_for.extend(steps.into_iter().map(signed));

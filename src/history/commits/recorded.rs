@@ -145,7 +145,7 @@ impl<'a> RecordedChanges<'a> {
                 (Tool::Drift, _) if self.adopted.contains(hash) => Class::Adopted,
                 // A device can speak only for a path that it has changed, and for no more
                 // authority.
-                (Tool::Attest, _) => {
+                (Tool::Attest | Tool::Merge, _) => {
                     let said = entry.try_facts::<Attested>();
                     let Some(said) = said.filter(|_| entry.path.as_ref() == names.first()) else {
                         continue;

@@ -5,26 +5,39 @@ use std::collections::BTreeSet;
 use super::git::{Backups, Recorded, git_entries};
 use super::steps::{Span, is_alike};
 use crate::git;
-use crate::ledger::{Entry, Filter, Outcome};
+use crate::ledger::{Entry, Filter, Outcome, WorktreeEvent};
 use crate::types::{Error, RelPath, Result, SessionId};
-use crate::workspace::Workspace;
+use crate::workspace::{Site, Workspace};
 
 /// The matching entries that changed a file in this worktree.
 pub fn changes(workspace: &Workspace, filter: Filter) -> Result<Vec<Entry>> {
     let mut entries = workspace.query.entries(&Filter { result: Some(Outcome::Ok), ..filter })?;
     let worktree = workspace.site.worktree_name();
-    entries.retain(|it| it.landed() && it.worktree == worktree && it.steps().next().is_some());
+    entries.retain(|it| is_change(it) && it.worktree == worktree);
     Ok(entries)
+}
+
+fn is_change(entry: &Entry) -> bool {
+    entry.landed() && entry.steps().next().is_some()
 }
 
 /// The newest such entry, at or below `path` if that is given.
 pub fn newest_change(workspace: &Workspace, path: Option<&RelPath>) -> Result<Option<Entry>> {
+    let here = workspace.site.worktree_name();
+    newest(workspace, path, |entry| is_change(entry) && entry.worktree == here)
+}
+
+fn newest(
+    workspace: &Workspace,
+    path: Option<&RelPath>,
+    is_wanted: impl Fn(&Entry) -> bool,
+) -> Result<Option<Entry>> {
     const PAGE: usize = 256;
     let mut filter = Filter { path: path.cloned(), last: Some(PAGE), ..Filter::default() };
     loop {
-        let oldest = workspace.query.entries(&filter)?.first().map(|entry| entry.seq);
-        let page = Filter { after_seq: oldest.map(|seq| seq - 1), ..filter.clone() };
-        match changes(workspace, page)?.pop() {
+        let page = workspace.query.entries(&filter)?;
+        let oldest = page.first().map(|entry| entry.seq);
+        match page.into_iter().rfind(&is_wanted) {
             None if oldest.is_some() => filter.before_seq = oldest,
             found => return Ok(found),
         }
@@ -55,9 +68,15 @@ pub fn changed_git(workspace: &Workspace, session: &SessionId) -> Result<bool> {
     Ok(backups.any(|(path, backup)| backup.worktree != here && git::range::is_object(&path)))
 }
 
-/// The newest session that changed a file in this worktree, or the repository.
+/// The newest session that changed a file in any worktree or the repository, or that removed a
+/// worktree or brought one back.
 pub fn last_session(workspace: &Workspace) -> Result<SessionId> {
-    let change = newest_change(workspace, None)?;
+    let existing: BTreeSet<_> =
+        workspace.site.worktrees()?.iter().map(Site::worktree_name).collect();
+    let change = newest(workspace, None, |entry| {
+        is_change(entry) && existing.contains(&entry.worktree)
+            || WorktreeEvent::of(entry).is_some_and(WorktreeEvent::can_be_undone)
+    })?;
     let after_seq = change.as_ref().map(|entry| entry.seq);
     let mut sessions = workspace.git_backup.sessions()?;
     sessions.retain(|(time, _)| change.as_ref().is_none_or(|it| it.timestamp <= *time));

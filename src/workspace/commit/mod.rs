@@ -2,6 +2,7 @@
 
 mod batch;
 mod errors;
+mod merge;
 mod promises;
 mod replay;
 mod undo;
@@ -11,6 +12,7 @@ pub use batch::Committer;
 pub(super) use errors::{
     conflict, is_conflict, is_outdated, outdated, refusal_if_lasting, refusal_of,
 };
+pub use merge::{MergeFacts, MergeStep, SignedMerge};
 pub(super) use promises::promise;
 pub use promises::promised_under;
 pub use replay::Replay;

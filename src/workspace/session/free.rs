@@ -76,12 +76,14 @@ impl FreeZones {
     /// Checks that the session may change a free path, and backs it up if it is one of git's.
     pub(super) fn before_change(&self, path: &RelPath) -> Result<()> {
         self.admitter.require_may_change()?;
+        self.zones.git_limits.admit_path(path)?;
         self.workspace.git_backup.before_change(path, self.git.is_in_recorded_repository(path))
     }
 
     /// Removes a name.
     pub(super) fn remove(&self, caller: &Caller, path: &RelPath, is_dir: bool) -> Result<()> {
         self.change_name(caller, path, |dir| {
+            self.zones.git_limits.admit_removal(path)?;
             let remove = || self.git.remove(caller, path, || dir.remove(path.name(), is_dir));
             self.workspace.git_backup.removing(path, remove)
         })

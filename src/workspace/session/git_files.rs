@@ -63,6 +63,7 @@ impl GitFiles {
     fn admit(&self, caller: &Caller, edits: &Edits) -> Result<Vec<Entry>> {
         let git = &self.workspace.git;
         let changes = git.foresee(edits)?;
+        self.zones.git_limits.admit(&changes)?;
         let entries = git.entries(changes, &self.workspace.git_backup.session(), caller)?;
         if !entries.is_empty() {
             self.workspace.quota.require_room_to_record()?;

@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::git_limits::GitLimits;
 use parking_lot::Mutex;
 use rustix::fs::FileType;
 
@@ -30,6 +31,7 @@ pub struct Zones {
     /// The absolute paths at which programs see the workspace's root.
     roots: Vec<PathBuf>,
     worktrees: Mutex<Worktrees>,
+    pub git_limits: GitLimits,
 }
 
 #[derive(Default)]
@@ -75,7 +77,8 @@ fn worktree_name(text: &[u8]) -> Option<&[u8]> {
 
 impl Zones {
     pub(super) fn new(workspace: Arc<Workspace>, roots: Vec<PathBuf>) -> Self {
-        let zones = Self { workspace, roots, worktrees: Mutex::default() };
+        let git_limits = GitLimits::new(workspace.clone());
+        let zones = Self { workspace, roots, git_limits, worktrees: Mutex::default() };
         zones.find_worktrees();
         zones
     }

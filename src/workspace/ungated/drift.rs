@@ -154,7 +154,9 @@ impl Drift {
         let worktree = self.storage.site.worktree_name();
         let since = began(&context);
         let mut found = Vec::new();
-        drop(self.ledger.indexed(end)?);
+        // A worktree that kaizafs made has its root recorded, with the time of its checkout.
+        let made = self.ledger.indexed(end)?.last_recorded(worktree.as_ref(), &RelPath::ROOT)?;
+        let since = made.filter(|it| it.version.is_none()).map_or(since, |it| it.time);
         // What is below a path sorts after it, so none is looked at twice.
         while let Some(path) = paths.pop_first() {
             if scan.is_some_and(|wanted| !wanted(&path)) {

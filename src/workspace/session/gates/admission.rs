@@ -148,6 +148,7 @@ impl Admitter {
         act: Act,
         (old, new): (&Body, &Body),
     ) -> Result<Admission> {
+        self.zones.git_limits.admit_path(path)?;
         let answer = self.admit(path, kind, act);
         if kind.is_dir() || !is_read_by_git(path) {
             return answer;

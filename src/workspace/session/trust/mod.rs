@@ -30,7 +30,7 @@ use super::zones::Zones;
 use crate::git;
 use crate::git::objects::Objects;
 use crate::ledger::FileMode;
-use crate::types::{Content, InputError, RelPath, Result};
+use crate::types::{Content, InputError, RelPath, Result, WorktreeName};
 use crate::workspace::{Body, Workspace};
 
 /// How many of the commits that HEAD has been at are remembered.
@@ -62,6 +62,16 @@ impl TrustSettings {
             "Name a branch such as `develop` or `origin/develop`, or give a whole commit id.";
         Err(InputError::new(cause).hint(hint).into())
     }
+}
+
+/// The tips of the branch that a linked worktree's work will join, now and at its earlier git steps.
+pub fn base_tips(workspace: &Arc<Workspace>, worktree: &WorktreeName) -> Result<Vec<String>> {
+    let refs = Refs::open(workspace.clone())?;
+    let objects = Objects::open(&workspace.storage.primary.via())?;
+    let tips = TipFinder::new(workspace, &refs, &objects)?
+        .find(&format!("worktrees/{worktree}/HEAD"), None)?;
+    // Where there is no base, the branch's own tips stand for one.
+    Ok(tips.base.into_iter().chain(tips.former).filter(|tip| !tips.own.contains(tip)).collect())
 }
 
 /// The trees that were found for a git step, in the worktree at a root.

@@ -57,18 +57,26 @@ impl Refs {
         })
     }
 
-    /// A ref's last value that no session set. An operator's session is the person's own work.
+    /// A ref's last value that no session set. An operator's session is the person's own work, and
+    /// so is a worktree's merge, and the undo of one.
     pub fn settled(&self, name: &str) -> Result<Option<RefValue>> {
         // A move is recorded before it is made, so none can come between these two.
         let mut value = self.now(name)?;
         let name = RefName::ROOT.join(name);
         let moves = self.workspace.git.history()?.moves(&name).to_vec();
-        for (session, moved) in moves.into_iter().rev() {
+        let merges = Filter { tool: Some(Tool::MergeWorktree), ..Filter::default() };
+        let merges =
+            if moves.is_empty() { Vec::new() } else { self.workspace.query.entries(&merges)? };
+        let merged =
+            moves.iter().filter(|(session, _)| merges.iter().any(|it| it.session == *session));
+        let merged: Vec<_> = merged.map(|(_, moved)| (&moved.old, &moved.new)).collect();
+        for (session, moved) in moves.iter().rev() {
             if moved.new == value {
-                if self.is_operator(&session)? {
+                let ends = [(&moved.old, &moved.new), (&moved.new, &moved.old)];
+                if ends.iter().any(|it| merged.contains(it)) || self.is_operator(session)? {
                     return Ok(value);
                 }
-                value = moved.old;
+                value.clone_from(&moved.old);
             }
         }
         for moved in self.old_moves.get(&name).into_iter().flatten().rev() {
