@@ -1,12 +1,10 @@
 //! What kaizafs fetched from a git remote, and pushed to it, on behalf of runs.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use super::detail::{Facts, is_default};
-use crate::types::printable;
 
 /// The facts of a `fetch` or a `push` entry.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -25,23 +23,6 @@ pub struct TransferFacts {
 }
 
 impl Facts for TransferFacts {}
-
-/// The URL and the first few refs, on one line.
-impl fmt::Display for TransferFacts {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        const SHOWN: usize = 3;
-        f.write_str(&printable(&self.url))?;
-        for RemoteRefMove { name, old, new } in self.refs.iter().take(SHOWN) {
-            let name = printable(name.strip_prefix("refs/heads/").unwrap_or(name));
-            let [old, new] = [old, new].map(|id| printable(id.as_deref().unwrap_or("none")));
-            write!(f, ", {name} {old:.8}..{new:.8}")?;
-        }
-        match self.refs.len().saturating_sub(SHOWN) {
-            0 => Ok(()),
-            more => write!(f, " and {more} more"),
-        }
-    }
-}
 
 /// A change to one of a remote's refs, by its full name there. A ref that is absent has no id.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
