@@ -16,6 +16,7 @@ use crate::policy::task_of_note;
 use crate::state::{Standing, State};
 use crate::types::{Content, Digest, Error, PlanId, Protection, RelPath, Result};
 use crate::workspace::Workspace;
+use crate::workspace::git_state::GitWork;
 
 #[derive(Default, Serialize)]
 pub struct Report {
@@ -32,6 +33,8 @@ pub struct Report {
     /// The protection of each session that wrote under the plans.
     pub protection: BTreeSet<Protection>,
     pub files: Vec<File>,
+    /// What the sessions under the plans did in git.
+    pub git: GitWork,
     /// The hosts, secrets and branches that were reached or refused.
     pub reach: Reaches,
     pub refusals: Vec<Noted>,
@@ -188,6 +191,15 @@ fn of_plans(
     let writers: BTreeSet<_> =
         entries.iter().filter(|it| it.path.is_some()).map(|it| &it.session).collect();
     let starts = of_all(Filter { tool: Some(Tool::SessionStart), ..Filter::default() })?;
+    let has_a_plan = |start: &&Entry| {
+        let plans = start.facts::<SessionStartFacts>().plans;
+        report.plans.iter().any(|approved| plans.contains(&approved.plan.id))
+    };
+    let mut sessions = writers.clone();
+    sessions.extend(starts.iter().filter(has_a_plan).map(|start| &start.session));
+    let moves = of_all(Filter { tool: Some(Tool::GitRefs), ..Filter::default() })?;
+    let moves = moves.iter().filter(|entry| sessions.contains(&entry.session));
+    report.git = GitWork::of(moves).without_tracking();
     let starts = starts.iter().filter(|start| writers.contains(&start.session));
     let protection = |start: &Entry| start.facts::<SessionStartFacts>().protection;
     report.protection = starts.filter_map(protection).collect();

@@ -122,6 +122,7 @@ pub fn write_markdown(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         format!("{} | {} | {outcome} | {}", it.kind, code(&it.name), it.count)
     });
     table(out, "Hosts, secrets and branches", "kind | name | what | times", reach.collect())?;
+    table(out, "In git", "what was done", report.git.lines().iter().map(code).collect())?;
     noted(out, "Refusals", &report.refusals)?;
     noted(out, "Waivers", &report.waivers)?;
     noted(out, "Warnings", &report.warnings)?;

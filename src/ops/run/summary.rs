@@ -10,6 +10,7 @@ use crate::ops::review;
 use crate::types::reach::Reach;
 use crate::types::{Code, RelPath, Result, Scope, SessionId};
 use crate::workspace::Workspace;
+use crate::workspace::git_state::GitWork;
 use crate::{gate, history};
 
 /// What a run did.
@@ -18,6 +19,8 @@ pub struct Summary {
     pub session: SessionId,
     pub status: u8,
     pub changed: BTreeSet<RelPath>,
+    /// Its commits, and the branches, tags and stashes that it moved or dropped.
+    pub git: GitWork,
     /// How often each code was given.
     pub refusals: BTreeMap<String, u64>,
     /// The hosts, secrets and branches that it reached or was refused.
@@ -58,6 +61,7 @@ impl Summary {
             .entries(&Filter { session: Some(summary.session.clone()), ..Filter::default() })?;
         entries.iter().for_each(|entry| summary.add(entry));
         summary.changed = net_changes(workspace, &entries);
+        summary.git = GitWork::of(&entries).without_tracking();
         summary.swap_files = crate::workspace::mount_only_files(workspace)?;
         summary.reach = history::Reaches::of(&entries);
         let steps = net_steps(entries.iter().filter(|entry| entry.landed()));
