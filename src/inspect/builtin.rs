@@ -13,6 +13,7 @@ pub enum Builtin {
     Empty,
     Mock,
     Weakened,
+    CannotFail,
     Suppressed,
     PrivateKey,
     Token,
@@ -35,7 +36,7 @@ pub const SECRET_HINT: &str =
     "Read it from the environment or a secret store instead, and save again.";
 
 impl Builtin {
-    pub const ALL: [Self; 15] = [
+    pub const ALL: [Self; 16] = [
         Self::Marker,
         Self::Unimplemented,
         Self::Elision,
@@ -43,6 +44,7 @@ impl Builtin {
         Self::Empty,
         Self::Mock,
         Self::Weakened,
+        Self::CannotFail,
         Self::Suppressed,
         Self::PrivateKey,
         Self::Token,
@@ -106,6 +108,13 @@ impl Builtin {
                 REFUSE,
                 "This keeps tests from running.",
                 "Make the test pass, or skip it only under the condition that it cannot run in.",
+            ),
+            Self::CannotFail => (
+                "test.cannot-fail",
+                RuleViolation,
+                REFUSE,
+                "This assertion cannot fail.",
+                "Assert what the code should do, and mend the code until that holds.",
             ),
             Self::Suppressed => (
                 "lint.suppressed",

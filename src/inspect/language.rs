@@ -102,6 +102,11 @@ impl Language {
     }
 }
 
+/// Whether two files' names stand for the same language, and not for prose or data.
+pub fn are_in_one_language(one: &RelPath, other: &RelPath) -> bool {
+    Language::of_name(one).is_some_and(|language| Some(language) == Language::of_name(other))
+}
+
 pub fn extension(name: &[u8]) -> &[u8] {
     memchr::memrchr(b'.', name).map_or(&[], |dot| part(name, dot + 1..))
 }

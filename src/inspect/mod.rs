@@ -13,6 +13,7 @@ macro_rules! regex {
     }};
 }
 
+mod assertions;
 mod baseline;
 mod builtin;
 mod excerpt;
@@ -29,9 +30,10 @@ mod source;
 mod text;
 mod utf16;
 
+pub use assertions::{Alteration, AlteredTest, altered_tests};
 pub use baseline::MAX_FINDINGS_PER_RULE;
 pub use finding::{Action, Change, Finding};
-pub use language::is_test;
+pub use language::{are_in_one_language, is_test};
 pub use progress::Progress;
 pub use rules::Rules;
 

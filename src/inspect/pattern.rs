@@ -97,7 +97,7 @@ impl SyntaxPattern {
             return Ok(Vec::new());
         }
         let src = same_length_text(text);
-        let tree = parse(grammar, src.as_bytes()).filter(is_shallow).ok_or(TooComplex)?;
+        let tree = parse_shallow(grammar, src.as_bytes()).ok_or(TooComplex)?;
         let root = AstGrep::doc(StrDoc { src, lang: grammar, tree });
         Ok(root.root().find_all(pattern).map(|found| found.range()).collect())
     }
@@ -129,16 +129,18 @@ fn same_length_text(bytes: &[u8]) -> String {
     text
 }
 
-/// Parses `text` within a budget. That counts the parser's steps, not seconds, so that a verdict
+/// Parses `text` within a budget, unless it nests too deeply to walk. The budget counts the parser's steps, not seconds, so that a verdict
 /// does not depend on load.
-fn parse(grammar: SupportLang, text: &[u8]) -> Option<Tree> {
+pub fn parse_shallow(grammar: SupportLang, text: &[u8]) -> Option<Tree> {
     let mut parser = Parser::new();
     parser.set_language(&grammar.get_ts_language()).ok()?;
     let mut budget = 0..100 + text.len() / 10;
     let mut spend =
         |_: &_| budget.next().map_or(ControlFlow::Break(()), |_| ControlFlow::Continue(()));
     let options = ParseOptions::new().progress_callback(&mut spend);
-    parser.parse_with_options(&mut |offset, _| part(text, offset..), None, Some(options))
+    parser
+        .parse_with_options(&mut |offset, _| part(text, offset..), None, Some(options))
+        .filter(is_shallow)
 }
 
 fn is_shallow(tree: &Tree) -> bool {

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 
+use super::assertions;
 use super::baseline::{Baseline, MAX_FINDINGS_PER_RULE};
 use super::excerpt::Locations;
 use super::hit::Hit;
@@ -46,6 +47,7 @@ struct DraftState {
     /// A second reading, for a file that ends inside a string or a comment.
     recovery: Option<Reading>,
     locations: Locations,
+    assertions: assertions::Search,
     /// How far the new content has been searched for a function's name; `None` once it is found.
     names: HashMap<Arc<[u8]>, Option<u64>>,
 }
@@ -105,6 +107,7 @@ impl Progress {
         }
         state.locations.rewind(offset);
         state.names.clear();
+        state.assertions.rewind(offset);
     }
 
     fn findings(
@@ -146,6 +149,7 @@ impl DraftState {
             0
         };
         let reading = Reading::new(&new, shared, None)?;
+        let assertions = assertions::Search::new(shared, &old);
         Ok(Self {
             serial: rules.serial,
             kind,
@@ -155,6 +159,7 @@ impl DraftState {
             reading,
             recovery: None,
             locations: Locations::default(),
+            assertions,
             names: HashMap::new(),
         })
     }
@@ -183,6 +188,7 @@ impl DraftState {
                 self.recovery.insert(reading).added(&new, &old, stage, &mut still_there)?.0,
             );
         }
+        hits.extend(self.assertions.hits(&new, &old, stage == Stage::Closed)?);
         hits.sort_by_key(|hit| (hit.offset, hit.rule));
 
         let mut findings: Vec<Finding> = Vec::new();
