@@ -122,6 +122,13 @@ fn staged_for<'a>(name: &'a [u8], exclusive: bool, exists: Exists) -> Option<&'a
     {
         return Some(target);
     }
+    // Gemini CLI, and many libraries: NAME.UUID.tmp, or another long run of random hex digits.
+    if let Some((target, random)) = split_extension(stem).filter(|_| end == b"tmp")
+        && random.len() >= 12
+        && random.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-')
+    {
+        return Some(target);
+    }
     if end == b"vsctmp" || (end == b"tmp" && (exclusive || exists(stem))) {
         return Some(stem);
     }

@@ -19,32 +19,6 @@ const CAPITAL_FILES: &str = "AUTHORS BUCK BUGS BUILD CHANGELOG CHANGES CITATION 
     HISTORY INSTALL LICENCE LICENSE LICENSES MAINTAINERS MANIFEST METADATA NAMESPACE NEWS NOTES \
     NOTICE OWNERS PATENTS PKGBUILD README RELEASE THANKS TODO UNLICENSE VERSION WORKSPACE";
 
-/// Lock files, each with the manifest that it is derived from.
-const LOCKS: [(&str, &str); 22] = [
-    ("Cargo.lock", "Cargo.toml"),
-    ("package-lock.json", "package.json"),
-    ("npm-shrinkwrap.json", "package.json"),
-    ("pnpm-lock.yaml", "package.json"),
-    ("yarn.lock", "package.json"),
-    ("bun.lock", "package.json"),
-    ("bun.lockb", "package.json"),
-    ("deno.lock", "deno.json"),
-    ("uv.lock", "pyproject.toml"),
-    ("poetry.lock", "pyproject.toml"),
-    ("pdm.lock", "pyproject.toml"),
-    ("Pipfile.lock", "Pipfile"),
-    ("pixi.lock", "pixi.toml"),
-    ("go.sum", "go.mod"),
-    ("go.work.sum", "go.work"),
-    ("Gemfile.lock", "Gemfile"),
-    ("composer.lock", "composer.json"),
-    ("mix.lock", "mix.exs"),
-    ("pubspec.lock", "pubspec.yaml"),
-    ("Package.resolved", "Package.swift"),
-    ("Podfile.lock", "Podfile"),
-    ("flake.lock", "flake.nix"),
-];
-
 /// Scope entries, ready to be asked about paths. The default covers nothing.
 #[derive(Clone, Debug, Default)]
 pub struct Scope {
@@ -57,6 +31,33 @@ pub struct Scope {
 
 impl Scope {
     /// The most entries in one list: a plan's, a phase's or a domain's.
+
+    /// Lock files, each with the manifest that it is derived from.
+    pub const LOCKS: [(&str, &str); 22] = [
+        ("Cargo.lock", "Cargo.toml"),
+        ("package-lock.json", "package.json"),
+        ("npm-shrinkwrap.json", "package.json"),
+        ("pnpm-lock.yaml", "package.json"),
+        ("yarn.lock", "package.json"),
+        ("bun.lock", "package.json"),
+        ("bun.lockb", "package.json"),
+        ("deno.lock", "deno.json"),
+        ("uv.lock", "pyproject.toml"),
+        ("poetry.lock", "pyproject.toml"),
+        ("pdm.lock", "pyproject.toml"),
+        ("Pipfile.lock", "Pipfile"),
+        ("pixi.lock", "pixi.toml"),
+        ("go.sum", "go.mod"),
+        ("go.work.sum", "go.work"),
+        ("Gemfile.lock", "Gemfile"),
+        ("composer.lock", "composer.json"),
+        ("mix.lock", "mix.exs"),
+        ("pubspec.lock", "pubspec.yaml"),
+        ("Package.resolved", "Package.swift"),
+        ("Podfile.lock", "Podfile"),
+        ("flake.lock", "flake.nix"),
+    ];
+
     pub const MAX_ENTRIES: usize = 1000;
 
     pub fn compile(entries: &[String], domains: &Domains) -> Result<Self, InputError> {
@@ -204,7 +205,8 @@ impl Scope {
     /// brings the lock files above it. A mere directory does not: it may hold no manifest at all.
     fn covers_as_lock(&self, path: &RelPath) -> bool {
         let name = path.name();
-        let Some((_, manifest)) = LOCKS.iter().find(|(lock, _)| lock.as_bytes() == name) else {
+        let Some((_, manifest)) = Self::LOCKS.iter().find(|(lock, _)| lock.as_bytes() == name)
+        else {
             return false;
         };
         let dir = path.parent();

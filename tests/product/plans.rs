@@ -153,3 +153,26 @@ fn a_domain_means_what_it_did_when_the_plan_was_approved() {
     project.inside("echo x >> src/a.txt").ok();
     project.inside("echo x >> locked/a.txt").refused("OUT_OF_SCOPE");
 }
+
+#[test]
+fn a_workspaces_package_brings_the_lock_file_above_it() {
+    let project = Project::new();
+    project.sh("mkdir -p packages/ui; echo {} | tee package.json packages/ui/package.json").ok();
+    project.sh("echo old > pnpm-lock.yaml").ok();
+    let lock = |scope| {
+        project.sh(&format!(
+            "kaizafs run --scope {scope} --purpose Add -- sed -i '$a x' pnpm-lock.yaml"
+        ))
+    };
+    lock("src/").refused("OUT_OF_SCOPE");
+    lock("packages/ui/").ok();
+    lock("packages").ok();
+}
+
+#[test]
+fn a_save_through_a_name_with_a_uuid_needs_only_the_files_own_scope() {
+    let (project, _) = Project::mounted("src/a.txt");
+    let staged = "src/a.txt.3b241101-e2bb-4255-8caf-4136c566a962.tmp";
+    project.inside(&format!("echo new > {staged} && mv {staged} src/a.txt")).ok();
+    assert_eq!(project.landed(), ["write src/a.txt"]);
+}

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use super::approve::{self, Prepared};
 use super::extension;
+use super::lock_files::with_lock_files;
 use crate::history::PlanStatus;
 use crate::ledger::Act;
 use crate::ops::{Asked, Request};
@@ -82,7 +83,9 @@ impl Request for Propose {
     const NAME: &'static str = "plan new";
     type Answer = RelPath;
 
-    fn answer(self, asked: &Asked) -> Result<RelPath> {
+    fn answer(mut self, asked: &Asked) -> Result<RelPath> {
+        let domains = &asked.workspace.context()?.state.policy.domains;
+        self.wanted.scope = with_lock_files(&asked.workspace.tree, domains, &self.wanted.scope)?;
         let text = plan::propose_wanted(
             &self.purpose,
             &self.wanted,

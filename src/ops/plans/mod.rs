@@ -3,6 +3,7 @@
 pub mod approve;
 pub(crate) mod cite;
 mod extension;
+mod lock_files;
 mod manage;
 mod options;
 pub(crate) mod proposal;

@@ -3,6 +3,7 @@
 use jiff::Timestamp;
 
 use super::approve;
+use super::lock_files::with_lock_files;
 use crate::gate::{self, Writer};
 use crate::ops::{Grant, Invocation};
 use crate::plan::{self, Kind, Wanted};
@@ -78,7 +79,9 @@ impl Options {
         }
         // Where nothing is in scope, every change is recorded as one that a plan would have to
         // cover.
-        let mut wanted = Wanted { scope: self.scope.clone(), reach: self.reach.clone() };
+        let policy = workspace.context()?.state.policy.clone();
+        let scope = with_lock_files(&workspace.tree, &policy.domains, &self.scope)?;
+        let mut wanted = Wanted { scope, reach: self.reach.clone() };
         if kind == Kind::Observe && wanted.scope.is_empty() {
             wanted.scope.push(plan::NO_PATH.into());
         }
