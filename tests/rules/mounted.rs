@@ -76,3 +76,37 @@ fn a_secret_reaches_neither_the_tree_nor_a_notice_nor_the_ledger() {
     );
     assert!(!project.root.join("src/key.rs").exists());
 }
+
+#[test]
+fn moved_code_is_not_new_in_either_order() {
+    let kept = "def a():\n    return 1\n";
+    let moved = "# TODO: split this\ndef b():\n    return x  # type: ignore\n";
+    let cut = "head -2 ../whole > src/m.py";
+    let paste = "tail -3 ../whole >> src/o.py";
+    for script in [format!("{cut} && {paste}"), format!("cat src/m.py && {paste} && {cut}")] {
+        let (project, _) = Project::mounted("src/");
+        project
+            .sh(&format!("printf '{kept}{moved}' | tee src/m.py > ../whole; echo > src/o.py"))
+            .ok();
+        project.inside(&script).ok();
+        assert_eq!(project.read("src/o.py"), format!("\n{moved}"));
+        project.inside("printf 'def c():\\n    return x  # type: ignore\\n' > src/p.py");
+        assert_eq!(project.refusals(), ["RULE_VIOLATION src/p.py"]);
+    }
+}
+
+#[test]
+fn a_tests_secret_does_not_move_into_the_product() {
+    let (project, _) = Project::mounted("src/");
+    project.sh(&format!("printf 'import os\\nKEY = \"{}\"\\n' > tests/keys.py", token(7))).ok();
+    project.inside("cat tests/keys.py >> src/keys.py").refused("SECRET_DETECTED");
+}
+
+#[test]
+fn a_test_that_is_made_to_pass_does_not_land() {
+    let (project, _) = Project::mounted("tests/");
+    project.inside("printf 'def test_a():\\n    assert f() == 1\\n' > tests/test_a.py").ok();
+    project.inside("echo '    assert True' >> tests/test_a.py").says("test.cannot-fail").exits(1);
+    project.inside("printf 'def test_b():\\n    assert g()\\n' >> tests/test_a.py").ok();
+    project.inside("sed -i 's/assert g/# &/' tests/test_a.py").refused("RULE_VIOLATION");
+}

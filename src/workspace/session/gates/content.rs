@@ -9,6 +9,7 @@ use rustix::fs::FileType;
 use super::admission::{Admitter, is_for_want_of_a_plan};
 use super::git_settings::{is_judged_by_line, is_read_by_git};
 use super::known::only_new;
+use super::moved::Paste;
 use super::symlinks::Resolver;
 use crate::gate::{Act, Admission, GateContext, Permit};
 use crate::inspect::{Change, Finding, Progress};
@@ -24,6 +25,10 @@ use crate::workspace::session::view::View;
 use crate::workspace::session::zones::Zones;
 use crate::workspace::storage::body;
 use crate::workspace::{Body, Snapshot, Workspace};
+
+/// How many of the files that were last read are remembered, and how many of them count as just read.
+const MOST_READ: usize = 2000;
+const JUST_READ: usize = 16;
 
 /// How much of the content is known.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -164,8 +169,8 @@ impl Judge {
     }
 
     /// Puts a draft to gate 4. If it is refused against its base, it may still pass as an earlier
-    /// version of the path, as a file that is being moved here by copying, or because the path or a
-    /// trusted tree has had each of its findings.
+    /// version of the path, as a file that is being moved here by copying, or because each of its
+    /// findings was in the path or a trusted tree, or comes with moved code.
     fn content(
         &self,
         context: &GateContext,
@@ -227,6 +232,9 @@ impl Judge {
             let known = self.known_contents(draft.step.as_ref(), path, &earlier);
             findings =
                 only_new(findings, new, known, |old| find(path, old, &mut Progress::default()))?;
+            let paste = Paste { path, content: new, is_whole: extent == Extent::Whole };
+            let read = self.read.lock().clone().into();
+            findings = paste.only_new(&self.workspace, read, findings)?;
         }
         let permit = admission.judge(context, &findings)?;
         // Each further write would have to ask again.
@@ -266,7 +274,8 @@ impl Judge {
         files.extend(removed.filter_map(|(path, digest)| Some((path, self.stored(&digest)?))));
         if quirks::MOVES_BY_COPYING.applies_to(draft.author.process()) {
             let real = |path: &RelPath| Snapshot::take(&self.workspace.tree, path).ok().flatten();
-            let read = self.read.lock().clone().into_iter();
+            let read: Vec<_> = self.read.lock().iter().take(JUST_READ).cloned().collect();
+            let read = read.into_iter();
             files.extend(read.filter_map(|path| real(&path).map(|real| (path, real.body))));
         }
         files
@@ -361,7 +370,7 @@ impl Judge {
     /// Takes note that a program has opened a real file to read it.
     pub fn note_read(&self, path: &RelPath, stat: &Stat) {
         let mut read = self.read.lock();
-        read.truncate(15);
+        read.truncate(MOST_READ - 1);
         read.push_front(path.clone());
         drop(read);
         self.note_seen(path, stat);

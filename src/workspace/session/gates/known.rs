@@ -1,13 +1,17 @@
 //! Findings that are not new, because a trusted tree has them or the path held them earlier.
 
 use crate::inspect::{Finding, MAX_FINDINGS_PER_RULE};
-use crate::types::Result;
+use crate::types::{Content, Result};
 use crate::workspace::Body;
 use crate::workspace::storage::body;
 
 /// The one rule about what a change removes. An older version lacks what was added since, and that
 /// must not excuse removing it.
 const ABOUT_REMOVALS: &str = "test.weakened";
+
+/// The rule that an assertion may not be commented out, which a version that lacks it cannot tell.
+const DISABLES: &str = "test.cannot-fail";
+const MOST_SEARCHED: usize = 1 << 20;
 
 /// Keeps the findings that are new against each of the `known` contents too. `find` gives the
 /// findings of the content `new` against one.
@@ -33,9 +37,16 @@ pub fn only_new(
         };
         let is_replaced =
             |it: &Finding| is_cut_short(&findings, &it.rule) && !is_cut_short(&others, &it.rule);
+        let text = old.read(0, MOST_SEARCHED)?;
+        let has_line = |it: &Finding| {
+            let line = it.excerpt.as_deref().unwrap_or_default().trim();
+            memchr::memmem::find(&text, line.as_bytes()).is_some()
+        };
+        let is_about_removal =
+            |it: &Finding| it.rule == ABOUT_REMOVALS || it.rule == DISABLES && !has_line(it);
         let kept = findings
             .iter()
-            .filter(|it| it.rule == ABOUT_REMOVALS || !is_replaced(it) && may_have(&others, it));
+            .filter(|it| is_about_removal(it) || !is_replaced(it) && may_have(&others, it));
         findings = kept.chain(others.iter().filter(|it| is_replaced(it))).cloned().collect();
         if findings.is_empty() {
             break;

@@ -5,6 +5,7 @@ mod citations;
 mod content;
 mod git_settings;
 mod known;
+mod moved;
 mod symlinks;
 
 pub use admission::{Admitter, is_for_want_of_a_plan};
