@@ -9,6 +9,7 @@ mod git;
 pub mod history;
 pub mod inspect;
 pub mod ledger;
+mod mask;
 pub mod mount;
 pub mod ops;
 pub mod plan;

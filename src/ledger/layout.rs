@@ -134,6 +134,11 @@ impl Store {
         self.path(if role == Role::Operator { "sandbox-operator" } else { "sandbox" })
     }
 
+    /// Holds an empty file, named by a keyed hash, for each secret-looking content that a run wrote.
+    pub fn own_content_dir(&self) -> PathBuf {
+        self.path("own-content")
+    }
+
     /// Has the path of the key that signs when none is named.
     pub fn approver_path_file(&self) -> PathBuf {
         self.path("approver")

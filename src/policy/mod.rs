@@ -23,7 +23,7 @@ pub use network::Network;
 pub use starting::{Survey, starting};
 pub use temporary::{Temporary, is_placeholder, staging_target};
 
-use crate::types::{Domains, PlanId, RelPath};
+use crate::types::{Domains, InputError, PlanId, RelPath};
 
 /// The largest policy file.
 pub const MAX_BYTES: usize = 1 << 20;
@@ -52,6 +52,8 @@ pub struct Policy {
     pub auto_register_plans: bool,
     pub approvers: approvers::Approvers,
     pub sandbox: SandboxSettings,
+    /// The entries of `sandbox.hidden` that lie in the workspace, whose files a run sees masked.
+    pub hidden: List,
     /// The directories that `sandbox.native` names, each wholly free.
     pub native: Vec<RelPath>,
     /// For how long `gc` keeps the versions of a plan that has ended.
@@ -80,6 +82,8 @@ pub struct SandboxSettings {
     #[serde(deserialize_with = "yaml::or_default")]
     pub writable: Vec<String>,
     #[serde(deserialize_with = "yaml::or_default")]
+    pub readable: Vec<String>,
+    #[serde(deserialize_with = "yaml::or_default")]
     pub hidden: Vec<String>,
     #[serde(deserialize_with = "yaml::or_default")]
     native: Vec<String>,
@@ -87,6 +91,26 @@ pub struct SandboxSettings {
     /// The usual ports of databases and model servers that a run may open on the machine.
     #[serde(deserialize_with = "yaml::or_default")]
     pub ports: Vec<u16>,
+}
+
+impl SandboxSettings {
+    /// The entries of `hidden` that lie outside the workspace.
+    pub fn hidden_outside(&self) -> Vec<String> {
+        self.hidden.iter().filter(|entry| leaves_workspace(entry)).cloned().collect()
+    }
+
+    /// The other entries of `hidden`, compiled, and the fault of the first that is no path or glob.
+    /// An earlier release may have signed one, so a fault does not make the policy unreadable.
+    pub fn hidden_inside(&self) -> (List, Option<InputError>) {
+        let mut list = List::default();
+        let inside = self.hidden.iter().filter(|entry| !leaves_workspace(entry));
+        let faults: Vec<_> = inside.filter_map(|entry| list.add(entry).err()).collect();
+        (list, faults.into_iter().next())
+    }
+}
+
+fn leaves_workspace(entry: &str) -> bool {
+    entry.starts_with(['/', '~', '$']) || entry.split('/').any(|name| name == "..")
 }
 
 /// What a policy with no keys means.
@@ -99,6 +123,7 @@ impl Default for Policy {
             auto_register_plans: true,
             approvers: approvers::Approvers::default(),
             sandbox: SandboxSettings::default(),
+            hidden: List::default(),
             native: Vec::new(),
             retention_days: 90,
             trusted_commit_keys: Vec::new(),

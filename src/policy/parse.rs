@@ -89,6 +89,7 @@ fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
             limited: written.approvers.into_iter().map(approver_paths).collect::<Result<_, _>>()?,
             independent: written.independent_approval.unwrap_or_default(),
         },
+        hidden: written.sandbox.hidden_inside().0,
         sandbox: written.sandbox,
         native: Vec::new(),
         retention_days: written.retention_days.unwrap_or(standard.retention_days),

@@ -27,8 +27,8 @@ pub use plans::ProposalFile;
 pub use process::{Caller, ExitWatch, Process, processes_inside};
 pub use recording::Locked;
 pub use session::{
-    Access, Closing, Conversation, Edit, Handle, Lock, LockKind, Locks, MOST_WAITERS, Observer,
-    Session, SessionReach, Subject, TrustSettings, is_git, mount_only_files,
+    Access, Closing, Conversation, Edit, Handle, LeftOut, Lock, LockKind, Locks, MOST_WAITERS,
+    Observer, Session, SessionReach, Subject, TrustSettings, is_git, mount_only_files,
 };
 pub use session::{OwnWorktree, base_tips};
 

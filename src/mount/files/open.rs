@@ -255,11 +255,16 @@ impl Opener {
 
         let only_writes = flags.contains(OFlags::WRONLY);
         let is_huge = stat.size > LARGEST_CACHED && !handle.writes() && self.features.maps_direct();
+        if handle.is_masked {
+            // A plan may give the file before its next open, which must not find these pages.
+            self.nodes.set_pages_stamp(id, 0);
+        }
+        let is_uncached = is_huge || handle.is_masked && self.features.maps_direct();
         let mut answer = FopenFlags::empty();
-        answer.set(FopenFlags::FOPEN_KEEP_CACHE, added.pages_current);
+        answer.set(FopenFlags::FOPEN_KEEP_CACHE, added.pages_current && !handle.is_masked);
         answer.set(FopenFlags::FOPEN_NOFLUSH, !handle.writes() || handle.is_free() && only_writes);
         // Bytes that go around the page cache cannot stay in it after a refusal.
-        answer.set(FopenFlags::FOPEN_DIRECT_IO, added.mixed || is_huge || only_writes);
+        answer.set(FopenFlags::FOPEN_DIRECT_IO, added.mixed || is_uncached || only_writes);
 
         let backing = added.backing.map(|backing| (backing, Backing::flags_for(&handle)));
         let number = self.table.add(File {

@@ -26,7 +26,7 @@ impl Backing {
 
     /// Whether a file that has just been opened may pass through, and would gain by it.
     pub fn suits(handle: &Handle, stat: &Stat) -> bool {
-        handle.is_free() && !handle.writes() && stat.size >= SMALLEST
+        handle.is_free() && !handle.writes() && !handle.is_masked && stat.size >= SMALLEST
     }
 
     /// The flags with which `handle` is opened on a node that has a backing.

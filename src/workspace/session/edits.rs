@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::file_calls::{Closing, Files, Writes};
 use super::gates::{Admitter, Judge};
 use super::image::Image;
+use super::masks::Masks;
 use super::namespace::Names;
 use super::open_file::{Draft, Subject, TemporaryKind};
 use super::parts::Parts;
@@ -39,6 +40,7 @@ pub struct Edits {
     workspace: Arc<Workspace>,
     zones: Arc<Zones>,
     view: Arc<View>,
+    masks: Arc<Masks>,
     runner: Arc<Runner>,
     admitter: Arc<Admitter>,
     judge: Arc<Judge>,
@@ -63,6 +65,7 @@ impl Edits {
             workspace,
             zones,
             view,
+            masks: parts.masks.clone(),
             runner,
             admitter,
             judge,
@@ -102,6 +105,7 @@ impl Edits {
         record: bool,
     ) -> Result<Option<Admission>> {
         let tool = if edit == Edit::Remove { Tool::Delete } else { Tool::Write };
+        self.masks.changes.foresee(path, record)?;
         let mut draft = None;
         let verdict = self.judge_edit(caller, path, edit, &mut draft);
         if let Err(Error::Refused(refusal)) = &verdict

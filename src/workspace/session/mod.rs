@@ -15,6 +15,7 @@ mod holds;
 mod image;
 mod landing;
 mod leftovers;
+mod masks;
 mod moves;
 mod namespace;
 mod native;
@@ -46,6 +47,7 @@ pub use claims::Access;
 pub use edits::Edit;
 pub use file_calls::{Closing, Lock, LockKind, Locks};
 pub use git_limits::OwnWorktree;
+pub use masks::LeftOut;
 pub use open_file::{Handle, Subject};
 pub use quirks::is_git;
 pub use reach::SessionReach;
@@ -83,6 +85,7 @@ pub struct Session {
     pub exit_status: Mutex<Option<u8>>,
     pub zones: Arc<zones::Zones>,
     pub view: Arc<view::View>,
+    pub masks: Arc<masks::Masks>,
     pub free: Arc<free::FreeZones>,
     pub files: Arc<file_calls::Files>,
     pub writes: Arc<file_calls::Writes>,
@@ -108,7 +111,6 @@ impl Session {
         };
         let mut roots = vec![workspace.site.root.clone()];
         roots.extend((!writer.confined).then(|| mounted.mountpoint.clone()));
-        let reach = Arc::new(reach::SessionReach::new(workspace.clone(), writer.clone()));
         let parts = Parts::new(workspace.clone(), writer, roots);
         let moves = Arc::new(moves::Moves::new(&parts));
         let transactions = Arc::new(txn::Transactions::new(&parts, moves.clone()));
@@ -125,6 +127,7 @@ impl Session {
             exit_status: Mutex::default(),
             zones: parts.zones.clone(),
             view: parts.view.clone(),
+            masks: parts.masks.clone(),
             free: parts.free.clone(),
             trust: parts.trust.clone(),
             renames: namespace::Renames::new(&parts, names.clone(), moves, transactions.clone()),
@@ -138,7 +141,7 @@ impl Session {
             writes,
             names,
             transactions,
-            reach,
+            reach: parts.reach.clone(),
             parts,
         }
     }

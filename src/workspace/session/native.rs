@@ -49,7 +49,8 @@ impl NativeDirs<'_> {
         Ok(is_there)
     }
 
-    /// Gives an inode of its own to each file that also has a name outside `top`.
+    /// Gives an inode of its own to each file that also has a name outside `top`. Fails at a masked
+    /// file, which only the mount can serve.
     fn unshare_below(&self, top: &RelPath) -> Result<()> {
         let tree = &self.0.workspace.tree;
         let mut linked = HashMap::<Identity, (u32, Vec<RelPath>)>::new();
@@ -61,6 +62,9 @@ impl NativeDirs<'_> {
                 listed => listed?,
             };
             for name in names {
+                if self.0.masks.is_evidently_masked(&path.join(&name))? {
+                    return Err(Error::Failed(format!("{} holds secrets", path.join(name))));
+                }
                 match dir.find(&name)? {
                     Some(stat) if stat.is_dir() => dirs.push(path.join(name)),
                     Some(stat) if self.0.free.is_shared(&stat) => {

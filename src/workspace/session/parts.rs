@@ -6,6 +6,8 @@ use std::sync::Arc;
 use super::free::FreeZones;
 use super::gates::{Admitter, Judge};
 use super::landing::{HeldLander, Lander, Upstream};
+use super::masks::Masks;
+use super::reach::SessionReach;
 use super::refusal::{RefusalLog, Repair, Runner};
 use super::save::{Delivery, Endings};
 use super::temporary::Temporaries;
@@ -21,6 +23,8 @@ pub struct Parts {
     pub workspace: Arc<Workspace>,
     pub zones: Arc<Zones>,
     pub view: Arc<View>,
+    pub reach: Arc<SessionReach>,
+    pub masks: Arc<Masks>,
     pub repair: Arc<Repair>,
     pub runner: Arc<Runner>,
     pub trust: Arc<Trust>,
@@ -48,6 +52,10 @@ impl Parts {
         let trust = Arc::new(Trust::new(ws(), zones.clone()));
         let admitter =
             Arc::new(Admitter::new(ws(), zones.clone(), view.clone(), trust.clone(), writer));
+        let reach = Arc::new(SessionReach::new(ws(), admitter.writer.clone()));
+        let is_confined = admitter.writer.confined;
+        let masks =
+            Arc::new(Masks::new(ws(), view.clone(), reach.clone(), trust.clone(), is_confined));
         let judge = Arc::new(Judge::new(
             ws(),
             zones.clone(),
@@ -108,6 +116,8 @@ impl Parts {
             workspace,
             zones,
             view,
+            reach,
+            masks,
             repair,
             runner,
             trust,

@@ -61,6 +61,10 @@ pub const LEAVES_A_TEMPORARY_FILE: Quirk =
 /// `checkout_workers_share_the_step`.
 const GIT: Quirk = programs(&["git", "git-*"]);
 
+/// jj commits every file that it reads, so it is refused a masked one, as `git add` is.
+/// Test: `git_never_stores_a_mask`, in `tests/run`.
+pub const STORES_ALL_IT_READS: Quirk = programs(&["jj"]);
+
 /// bubblewrap makes empty files to mount over, and fails if it cannot.
 /// Test: `a_sandboxs_placeholders_need_no_plan`.
 pub const MAKES_MOUNT_POINTS: Quirk = programs(&["bwrap"]);

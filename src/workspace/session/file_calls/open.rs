@@ -14,8 +14,9 @@ use crate::types::{Content, RelPath, Result};
 use crate::workspace::session::free::{FreeZones, stand_in};
 use crate::workspace::session::gates::{Admitter, Judge};
 use crate::workspace::session::landing::HeldLander;
+use crate::workspace::session::masks::Masks;
 use crate::workspace::session::open_file::{
-    Draft, FileGuard, FreeFile, Handle, Name, OpenFile, Source, Target, TemporaryFile,
+    Draft, FileGuard, FreeFile, Handle, Name, OpenFile, Source, Subject, Target, TemporaryFile,
     TemporaryKind,
 };
 use crate::workspace::session::parts::Parts;
@@ -36,6 +37,7 @@ pub struct Files {
     workspace: Arc<Workspace>,
     zones: Arc<Zones>,
     view: Arc<View>,
+    masks: Arc<Masks>,
     runner: Arc<Runner>,
     admitter: Arc<Admitter>,
     judge: Arc<Judge>,
@@ -66,6 +68,7 @@ impl Files {
             workspace: parts.workspace.clone(),
             zones: parts.zones.clone(),
             view: parts.view.clone(),
+            masks: parts.masks.clone(),
             runner: parts.runner.clone(),
             admitter: parts.admitter.clone(),
             judge: parts.judge.clone(),
@@ -80,6 +83,27 @@ impl Files {
     }
 
     pub fn open(&self, caller: &Caller, path: &RelPath, flags: OFlags) -> Result<Handle> {
+        self.with_masks(caller, Subject::At(path), flags, || self.open_path(caller, path, flags))
+    }
+
+    /// Opens a file with `open`, as far as its secrets allow.
+    fn with_masks(
+        &self,
+        caller: &Caller,
+        subject: Subject,
+        flags: OFlags,
+        open: impl FnOnce() -> Result<Handle>,
+    ) -> Result<Handle> {
+        if changes(flags) {
+            return self.masks.open_to_change(caller, subject, flags, open);
+        }
+        let mut handle = open()?;
+        let is_masked = self.masks.admit_reader(caller, &self.view.path_of(subject), &handle);
+        handle.is_masked = is_masked.inspect_err(|_| self.writes.release(&handle))?;
+        Ok(handle)
+    }
+
+    fn open_path(&self, caller: &Caller, path: &RelPath, flags: OFlags) -> Result<Handle> {
         if is_hidden(path) {
             return Err(Errno::NOENT.into());
         }
@@ -184,6 +208,11 @@ impl Files {
 
     /// Another handle on the file that `handle` has open, whatever has become of its name.
     pub fn reopen(&self, caller: &Caller, handle: &Handle, flags: OFlags) -> Result<Handle> {
+        let open = || self.open_again(caller, handle, flags);
+        self.with_masks(caller, Subject::Open(handle), flags, open)
+    }
+
+    fn open_again(&self, caller: &Caller, handle: &Handle, flags: OFlags) -> Result<Handle> {
         let file = match &handle.target {
             Target::Governed(file) => file,
             Target::Free(free) => {
@@ -226,7 +255,7 @@ impl Files {
             Err(error) if error.errno() == Some(Errno::EXIST) && !flags.contains(OFlags::EXCL) => {
                 Err(Errno::STALE.into())
             }
-            created => created,
+            created => created.inspect(|handle| self.masks.note_created(handle, path)),
         }
     }
 
@@ -318,6 +347,9 @@ impl Files {
     }
 
     pub fn read(&self, handle: &Handle, offset: u64, len: usize) -> Result<Vec<u8>> {
+        if let Some(bytes) = self.masks.read(handle, offset, len)? {
+            return Ok(bytes);
+        }
         let file = match &handle.target {
             Target::Free(free) => return Ok(body::read_at(&free.file, offset, len)?),
             Target::Governed(file) => self.view.files.lock(file),

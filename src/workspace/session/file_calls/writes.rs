@@ -12,6 +12,7 @@ use crate::workspace::session::free::FreeZones;
 use crate::workspace::session::gates::{Admitter, Judge};
 use crate::workspace::session::holds::Transaction;
 use crate::workspace::session::landing::{HeldLander, Lander, LandingKind};
+use crate::workspace::session::masks::Masks;
 use crate::workspace::session::open_file::{
     FileGuard, Handle, Name, SharedFile, Target, TemporaryKind, Verdict,
 };
@@ -48,6 +49,7 @@ pub enum Closing {
 pub struct Writes {
     workspace: Arc<Workspace>,
     view: Arc<View>,
+    masks: Arc<Masks>,
     runner: Arc<Runner>,
     admitter: Arc<Admitter>,
     judge: Arc<Judge>,
@@ -74,6 +76,7 @@ impl Writes {
         Self {
             workspace: parts.workspace.clone(),
             view: parts.view.clone(),
+            masks: parts.masks.clone(),
             runner: parts.runner.clone(),
             admitter: parts.admitter.clone(),
             judge: parts.judge.clone(),
@@ -138,6 +141,7 @@ impl Writes {
         offset: Option<u64>,
         data: &[u8],
     ) -> Result<usize> {
+        self.masks.before_write(caller, handle, offset, data)?;
         let file = match &handle.target {
             Target::Free(free) => return self.free.write(caller, free, offset, data),
             Target::Governed(file) => file,
@@ -173,6 +177,7 @@ impl Writes {
     }
 
     pub fn resize(&self, caller: &Caller, handle: &Handle, size: u64) -> Result<()> {
+        self.masks.before_resize(caller, handle, size)?;
         let file = match &handle.target {
             Target::Free(free) => return self.free.resize(caller, free, size),
             Target::Governed(file) => file,
@@ -406,6 +411,7 @@ impl Writes {
 
     /// Ends a handle whose last descriptor is gone. No one is left to hear an error.
     pub fn release(&self, handle: &Handle) {
+        self.masks.note_released(handle);
         let (Target::Governed(file), handle) = (&handle.target, handle.id) else { return };
         let mut guard = self.view.files.lock(file);
         guard.handles -= 1;

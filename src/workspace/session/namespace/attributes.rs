@@ -16,6 +16,7 @@ use crate::workspace::session::gates::Admitter;
 use crate::workspace::session::holds::{Held, Shows};
 use crate::workspace::session::image::Image;
 use crate::workspace::session::landing::attributes_hash;
+use crate::workspace::session::masks::Masks;
 use crate::workspace::session::open_file::{Draft, FileGuard, Name, Source, Subject, Target};
 use crate::workspace::session::parts::Parts;
 use crate::workspace::session::refusal::{Operation, Runner};
@@ -33,6 +34,7 @@ pub struct AttributeCalls {
     workspace: Arc<Workspace>,
     zones: Arc<Zones>,
     view: Arc<View>,
+    masks: Arc<Masks>,
     runner: Arc<Runner>,
     admitter: Arc<Admitter>,
     free: Arc<FreeZones>,
@@ -47,6 +49,7 @@ impl AttributeCalls {
             workspace: parts.workspace.clone(),
             zones: parts.zones.clone(),
             view: parts.view.clone(),
+            masks: parts.masks.clone(),
             runner: parts.runner.clone(),
             admitter: parts.admitter.clone(),
             free: parts.free.clone(),
@@ -118,6 +121,9 @@ impl AttributeCalls {
 
     fn alter(&self, caller: &Caller, subject: Subject, alteration: &Alteration) -> Result<()> {
         let tool = alteration.tool();
+        if tool != Tool::Times {
+            self.masks.changes.require_unmasked(caller, subject)?;
+        }
         match subject {
             Subject::Open(handle) => match &handle.target {
                 Target::Free(free) => Ok(alteration.apply(&Inode(self.free.alterable(

@@ -17,6 +17,7 @@ use crate::workspace::session::gates::{Admitter, is_for_want_of_a_plan};
 use crate::workspace::session::holds::{Held, Shows, Transaction, Until};
 use crate::workspace::session::image::{tool_that_makes, tool_that_removes};
 use crate::workspace::session::landing::{Change, Lander, LandingKind};
+use crate::workspace::session::masks::Masks;
 use crate::workspace::session::open_file::{FileGuard, Name, Subject, TemporaryFile};
 use crate::workspace::session::parts::Parts;
 use crate::workspace::session::quirks::REWRITES_ITS_HOOKS;
@@ -33,6 +34,7 @@ pub struct Names {
     workspace: Arc<Workspace>,
     zones: Arc<Zones>,
     view: Arc<View>,
+    masks: Arc<Masks>,
     repair: Arc<Repair>,
     runner: Arc<Runner>,
     admitter: Arc<Admitter>,
@@ -57,6 +59,7 @@ impl Names {
             workspace: parts.workspace.clone(),
             zones: parts.zones.clone(),
             view: parts.view.clone(),
+            masks: parts.masks.clone(),
             repair: parts.repair.clone(),
             runner: parts.runner.clone(),
             admitter: parts.admitter.clone(),
@@ -146,6 +149,7 @@ impl Names {
         if stat.is_dir() != is_dir {
             return Err(if is_dir { Errno::NOTDIR } else { Errno::ISDIR }.into());
         }
+        self.masks.changes.require_unmasked(caller, Subject::At(path))?;
         if is_dir {
             self.require_empty(caller, path)?;
             if self.zones.policy().native.contains(path) {

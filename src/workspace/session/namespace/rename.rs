@@ -18,6 +18,7 @@ use crate::workspace::session::free::FreeZones;
 use crate::workspace::session::gates::Admitter;
 use crate::workspace::session::holds::{Held, Shows};
 use crate::workspace::session::image::Image;
+use crate::workspace::session::masks::Masks;
 use crate::workspace::session::moves::Moves;
 use crate::workspace::session::open_file::{
     Draft, FileGuard, FreeFile, Name, OpenFile, Source, Subject, Target, TemporaryFile,
@@ -38,6 +39,7 @@ pub struct Renames {
     workspace: Arc<Workspace>,
     zones: Arc<Zones>,
     view: Arc<View>,
+    masks: Arc<Masks>,
     repair: Arc<Repair>,
     runner: Arc<Runner>,
     admitter: Arc<Admitter>,
@@ -61,6 +63,7 @@ impl Renames {
             workspace: parts.workspace.clone(),
             zones: parts.zones.clone(),
             view: parts.view.clone(),
+            masks: parts.masks.clone(),
             repair: parts.repair.clone(),
             runner: parts.runner.clone(),
             admitter: parts.admitter.clone(),
@@ -102,6 +105,12 @@ impl Renames {
             }
             _ => {}
         }
+        self.masks.changes.before_rename(
+            caller,
+            (from, &source),
+            (to, target.as_ref()),
+            is_exchange,
+        )?;
         let ends = || [Some(source), target].into_iter().flatten();
         if ends().any(|end| end.is_dir()) {
             self.zones.require_unbound(from).and(self.zones.require_unbound(to))?;
@@ -357,6 +366,7 @@ impl Renames {
     /// the other, so a governed path takes only the first name of an O_TMPFILE.
     pub fn link(&self, caller: &Caller, source: Subject, to: &RelPath) -> Result<()> {
         let stat = self.view.stat(source)?;
+        self.masks.changes.before_link(caller, source, to)?;
         self.free.git.require_unrecorded(to)?;
         if let Subject::At(from) = source {
             self.free.git.require_unrecorded(from)?;

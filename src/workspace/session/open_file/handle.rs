@@ -14,6 +14,8 @@ pub struct Handle {
     pub(in crate::workspace::session) target: Target,
     pub(in crate::workspace::session) id: u64,
     writes: bool,
+    /// Its file was masked when it was opened, so the kernel must keep nothing that it reads.
+    pub is_masked: bool,
 }
 
 pub enum Target {
@@ -49,7 +51,7 @@ pub enum Subject<'a> {
 impl Handle {
     pub(in crate::workspace::session) fn new(target: Target, writes: bool) -> Self {
         static NEXT: AtomicU64 = AtomicU64::new(1);
-        Self { target, id: NEXT.fetch_add(1, Ordering::Relaxed), writes }
+        Self { target, id: NEXT.fetch_add(1, Ordering::Relaxed), writes, is_masked: false }
     }
 
     pub fn is_free(&self) -> bool {

@@ -1,6 +1,7 @@
 //! The tree as the session shows it: drafts over held changes over the real files.
 
 mod aliases;
+mod small;
 
 use std::collections::BTreeSet;
 use std::io;
@@ -9,6 +10,8 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use rustix::io::Errno;
+
+pub(super) use small::Loaded;
 
 use super::holds::{Holds, Shows};
 use super::image::Image;

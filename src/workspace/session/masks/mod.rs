@@ -1,0 +1,199 @@
+//! What a run is not shown: the secrets in the workspace's files.
+//!
+//! Each read of a file that could hold one is judged by the bytes that the file has then. So a
+//! descriptor gains nothing by being older than the secret.
+
+mod changes;
+mod finder;
+mod objects;
+mod own;
+mod survey;
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use rustix::fs::OFlags;
+
+use self::changes::MaskedChanges;
+use self::finder::{Finder, Verdict};
+use self::objects::Objects;
+use super::open_file::{Handle, Subject};
+use super::quirks;
+use super::reach::SessionReach;
+use super::trust::Trust;
+use super::view::{Loaded, View};
+use crate::mask::{FILL, Format};
+use crate::types::{Content, Error, RelPath, Result};
+use crate::workspace::{Caller, Process, Workspace};
+
+/// The secrets outside the workspace that a run was started without, by name.
+#[derive(Clone, Default, serde::Serialize, serde::Deserialize)]
+pub struct LeftOut {
+    pub variables: Vec<String>,
+    /// The files that have a registry's token.
+    pub registries: Vec<String>,
+}
+
+/// Serves the files that hold secrets masked, and refuses to change them.
+pub struct Masks {
+    view: Arc<View>,
+    finder: Arc<Finder>,
+    objects: Arc<Objects>,
+    pub(super) changes: MaskedChanges,
+    pub left_out: Mutex<LeftOut>,
+}
+
+impl Masks {
+    /// Only a confined session masks anything: elsewhere the real tree is within reach.
+    pub(super) fn new(
+        workspace: Arc<Workspace>,
+        view: Arc<View>,
+        reach: Arc<SessionReach>,
+        trust: Arc<Trust>,
+        is_confined: bool,
+    ) -> Self {
+        let finder =
+            Arc::new(Finder::new(workspace.clone(), view.clone(), reach, trust, is_confined));
+        let objects = Arc::new(Objects::new(workspace.clone(), finder.clone()));
+        let changes = MaskedChanges::new(workspace, view.clone(), finder.clone(), objects.clone());
+        Self { view, finder, objects, changes, left_out: Mutex::default() }
+    }
+
+    /// Opens a file with `open` in order to change it, unless it is masked.
+    pub(super) fn open_to_change(
+        &self,
+        caller: &Caller,
+        subject: Subject,
+        flags: OFlags,
+        open: impl FnOnce() -> Result<Handle>,
+    ) -> Result<Handle> {
+        let path = &*self.view.path_of(subject);
+        self.objects.require_shown(path)?;
+        let Some(format) = self.finder.format(path) else { return open() };
+        let start = match self.view.load(subject, format.largest())? {
+            Some(loaded) if self.finder.reveal(path, format, &loaded)?.is_masked() => {
+                return Err(self.changes.refuse(caller, path));
+            }
+            _ if flags.contains(OFlags::TRUNC) => Some(Vec::new()),
+            Some(Loaded::Whole(bytes)) => Some(bytes),
+            _ => None,
+        };
+        open().inspect(|handle| self.finder.own.begin(handle.id, path, format, start))
+    }
+
+    /// Whether a file that has just been opened for reading is masked. It refuses a reader that
+    /// would store the masks.
+    pub(super) fn admit_reader(
+        &self,
+        caller: &Caller,
+        path: &RelPath,
+        handle: &Handle,
+    ) -> Result<bool> {
+        self.objects.require_shown(path)?;
+        let Some(format) = self.finder.format(path) else { return Ok(false) };
+        let Some(loaded) = self.view.load(Subject::Open(handle), format.largest())? else {
+            return Ok(false);
+        };
+        let is_masked = self.finder.reveal(path, format, &loaded)?.is_masked();
+        if is_masked && format != Format::GitConfig && stores_files(caller.process()) {
+            return Err(self.refuse_to_store(path));
+        }
+        Ok(is_masked)
+    }
+
+    fn refuse_to_store(&self, path: &RelPath) -> Error {
+        let why = "It holds secrets, and git would store the masks in their place. Leave it out, \
+                   as in `git add -A -- . ':!PATH'`, or have git ignore it.";
+        self.finder.refuse(path, why).into()
+    }
+
+    /// Takes note of a file that the run has created.
+    pub(super) fn note_created(&self, handle: &Handle, path: &RelPath) {
+        if let Some(format) = self.finder.format(path) {
+            self.finder.own.begin(handle.id, path, format, Some(Vec::new()));
+        }
+    }
+
+    /// Takes note of bytes that the run is writing at `offset`, or at the end.
+    pub(super) fn before_write(
+        &self,
+        caller: &Caller,
+        handle: &Handle,
+        offset: Option<u64>,
+        data: &[u8],
+    ) -> Result<()> {
+        self.require_still_unmasked(caller, handle)?;
+        self.finder.own.write(handle.id, offset, data);
+        Ok(())
+    }
+
+    pub(super) fn before_resize(&self, caller: &Caller, handle: &Handle, size: u64) -> Result<()> {
+        self.require_still_unmasked(caller, handle)?;
+        self.finder.own.resize(handle.id, size);
+        Ok(())
+    }
+
+    /// Refuses a free file into which someone has put a secret since the run opened it. A governed
+    /// file's writer has a draft, which does not have that secret.
+    fn require_still_unmasked(&self, caller: &Caller, handle: &Handle) -> Result<()> {
+        let format = self.finder.own.format_of(handle.id).filter(|it| *it != Format::MaybeKey);
+        if format.is_none() || !handle.is_free() {
+            return Ok(());
+        }
+        self.changes.require_unmasked(caller, Subject::Open(handle))
+    }
+
+    pub(super) fn note_released(&self, handle: &Handle) {
+        if handle.writes() {
+            self.finder.own.end(handle.id, !self.finder.has_given());
+        }
+    }
+
+    /// Reads from a file that could hold secrets. `None` means that it is to be read as usual.
+    pub(super) fn read(&self, handle: &Handle, offset: u64, len: usize) -> Result<Option<Vec<u8>>> {
+        if !self.finder.is_on {
+            return Ok(None);
+        }
+        let path = self.view.path_of(Subject::Open(handle));
+        let Some(format) = self.finder.format(&path) else { return Ok(None) };
+        let Some(loaded) = self.view.load(Subject::Open(handle), format.largest())? else {
+            return Ok(None);
+        };
+        // The bytes that were judged are the ones that are served.
+        Ok(match (self.finder.reveal(&path, format, &loaded)?, loaded) {
+            (Verdict::Masked(Some(text)), _) | (_, Loaded::Whole(text)) => {
+                Some(Content::read(&text, offset, len)?.into_owned())
+            }
+            (Verdict::Masked(None), Loaded::TooLarge(size)) => {
+                Some(vec![FILL; size.saturating_sub(offset).min(len as u64) as usize])
+            }
+            (_, Loaded::TooLarge(_)) => None,
+        })
+    }
+
+    /// Whether the run must not be shown that a path had this content, as in a diff.
+    pub fn withholds(&self, path: &RelPath, content: &dyn Content) -> Result<bool> {
+        let Some(format) = self.finder.format(path) else { return Ok(false) };
+        let loaded = Loaded::of(content, format.largest())?;
+        Ok(self.finder.reveal(path, format, &loaded)?.is_masked())
+    }
+
+    /// Whether a file is masked, if its name makes that likely. This is quick enough for a walk.
+    pub(super) fn is_evidently_masked(&self, path: &RelPath) -> Result<bool> {
+        Ok(self.finder.is_likely(path) && self.finder.masked(path)?.is_some())
+    }
+
+    /// The masked files that are known. With `anew`, or the first time, it walks the tree for them.
+    pub fn list(&self, anew: bool) -> Result<Vec<RelPath>> {
+        Ok(survey::masked(&self.finder, anew)?.into_iter().map(|(path, _)| path).collect())
+    }
+}
+
+/// Whether a process reads files in order to put them into a repository.
+fn stores_files(process: &Process) -> bool {
+    let commands = ["add", "commit", "hash-object", "stage", "stash", "update-index"];
+    // `git add -p` has another git read for it.
+    let gits = process.ancestry().take(2).take_while(quirks::is_git);
+    quirks::STORES_ALL_IT_READS.applies_to(process)
+        || gits.flat_map(|git| git.arguments()).any(|word| commands.contains(&word.as_str()))
+}
