@@ -6,6 +6,25 @@ use crate::{planned, session, verified};
 const LINES: &str = "seq 30 > src/n.py; git add -A; git commit -qm Lines";
 
 #[test]
+fn a_change_follows_its_file_through_renames_in_the_base() {
+    for join in ["git rebase -q main", "git merge -q --no-edit main"] {
+        let (project, options) = planned("src/");
+        project.sh(&format!("{LINES}; git switch -qc work")).ok();
+        session(&project, &options, "sed -i s/^2$/two/ src/n.py; git commit -qam Work");
+        project
+            .sh(&format!(
+                "git switch -q main; git mv src/n.py src/m.py; git commit -qm One
+            git mv src/m.py locked/k.py; sed -i s/^20$/twenty/ locked/k.py; git commit -qam Two
+            git switch -q work; {join}"
+            ))
+            .ok();
+        project.sh("kaizafs verify --git main..work").says("locked/k.py").ok();
+        project.sh("echo more >> locked/k.py; git commit -qam More").ok();
+        project.sh("kaizafs verify --git main..work").exits(1);
+    }
+}
+
+#[test]
 fn hunks_of_a_planned_change_are_explained_and_no_other_lines() {
     let (project, options) = planned("src/");
     project.sh(&format!("{LINES}; git switch -qc work")).ok();

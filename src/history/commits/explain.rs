@@ -94,11 +94,12 @@ pub fn explain(workspace: &Workspace, range: &str, progress: Progress) -> Result
         progress(paths.len() as u64, net.len() as u64);
         let old = repository.side(old)?;
         let new = repository.side(new)?;
-        let edges = recorded.at(path)?;
-        let route = match repository.route(path, &edges, &old, &new)? {
-            None => repository.commit_by_commit(path, &edges)?,
-            route => route,
-        };
+        let mut route = repository.whole_route(path, &recorded.at(path)?, &old, &new)?;
+        if route.is_none()
+            && let Some(edges) = recorded.across_renames(path, &base)?
+        {
+            route = repository.whole_route(path, &edges, &old, &new)?;
+        }
         let Route { class, plans, .. } = match route {
             Some(route) => route,
             None if repository.is_ahead(path, workspace, &recorded.chains)? => {
@@ -123,6 +124,10 @@ pub fn first_unexplained(
 ) -> Result<Option<(String, RelPath)>> {
     let mut recorded = RecordedChanges::new(workspace)?;
     let mut repository = Repository::open_at(workspace, dir.into(), Vec::new())?;
+    // Renames are looked up in the workspace's own repository, before these commits.
+    let own: BTreeSet<_> = commits.iter().map(|commit| &commit.id).collect();
+    let parents = commits.iter().flat_map(|commit| &commit.parents);
+    let bases: BTreeSet<_> = parents.filter(|id| root.is_root() && !own.contains(id)).collect();
     for commit in commits {
         let mut paths = BTreeSet::new();
         for parent in &commit.parents {
@@ -130,7 +135,14 @@ pub fn first_unexplained(
         }
         for path in paths {
             let in_workspace = root.join(path.as_bytes());
-            let route = repository.commit(commit, &path, &recorded.at(&in_workspace)?)?;
+            let mut route = repository.commit(commit, &path, &recorded.at(&in_workspace)?)?;
+            for base in &bases {
+                if route.is_none()
+                    && let Some(edges) = recorded.across_renames(&path, base)?
+                {
+                    route = repository.commit(commit, &path, &edges)?;
+                }
+            }
             if !route.is_some_and(|route| route.class.passes()) {
                 return Ok(Some((commit.id.clone(), in_workspace)));
             }
@@ -189,6 +201,23 @@ impl Repository {
             ));
         }
         Ok(route)
+    }
+
+    /// Looks for a route for the range's net change, or else for each commit's part in it.
+    fn whole_route(
+        &mut self,
+        path: &RelPath,
+        edges: &Edges,
+        old: &Side,
+        new: &Side,
+    ) -> Result<Option<Route>> {
+        if let Some(route) = self.route(path, edges, old, new)? {
+            return Ok(Some(route));
+        }
+        let commits = std::mem::take(&mut self.commits);
+        let whole = self.each_commit(&commits, path, edges);
+        self.commits = commits;
+        whole
     }
 
     /// Whether a commit that changes the path names a plan or a line that this clone lacks. Anyone
@@ -259,15 +288,7 @@ impl Repository {
         Ok(self.signed.get(commit) == Some(&true))
     }
 
-    /// Explains each commit's change to the path in turn, for a net change that has no route of its
-    /// own.
-    fn commit_by_commit(&mut self, path: &RelPath, edges: &Edges) -> Result<Option<Route>> {
-        let commits = std::mem::take(&mut self.commits);
-        let whole = self.each_commit(&commits, path, edges);
-        self.commits = commits;
-        whole
-    }
-
+    /// Explains each commit's change to the path in turn.
     fn each_commit(
         &mut self,
         commits: &[Commit],
