@@ -16,7 +16,7 @@ use crate::ops::{Grant, Invocation};
 use crate::sandbox::{self, Bind, Spec};
 use crate::types::{Error, Protection, RelPath, Result, printable};
 use crate::workspace::{Mounted, Site, Workspace};
-use crate::{gate, mount};
+use crate::{gate, git, mount};
 
 /// Starts a session whose mount is in the home, to be bound into a sandbox.
 fn start(workspace: Arc<Workspace>, grant: Grant, launch: Launch) -> Result<MountedSession> {
@@ -77,13 +77,15 @@ pub fn confine(
         // The sandbox starts first, and a command that ends at once pays nothing.
         live.mount.warm(std::time::Duration::from_millis(40));
     }
-    // A linked worktree keeps its index and refs in the main one's `.git`, whose hooks and config
-    // need a guard too. A second session is that guard.
-    let guard = site.worktree.as_ref().map(|(_, root)| {
+    // A linked worktree keeps its index and refs in the main one's `.git`, and a submodule in its
+    // superproject's. Their hooks and config need a guard too. A second session is that guard.
+    let own_root = workspace.tree.has_separate_git_dir().then_some(&site.root);
+    let guard = site.worktree.as_ref().map(|(_, root)| root).or(own_root).map(|root| {
         let site = Site::find(&invocation.home, root)?;
         let launch = Launch::Guard(workspace.id().clone());
         let main = Workspace::open(site)?;
         main.git_backup.act_for(workspace.id());
+        main.tree.show_git_dir();
         start(Arc::new(main), Grant { own_plan: None, ..grant }, launch)
     });
     let (status, guard_stopped) = match guard.transpose() {
@@ -144,12 +146,10 @@ fn spec(
     let native = live.session.claim_native(&warn)?.into_iter();
     let native = native.map(|dir| workspace.site.root.join(dir.as_path()));
     binds.extend(native.map(|dir| Bind { source: dir.clone(), at: dir }));
-    binds.extend(
-        main.zip(main_root.as_ref()).map(|(main, root)| Bind {
-            source: mountpoint(main).join(".git"),
-            at: root.join(".git"),
-        }),
-    );
+    binds.extend(main.zip(main_root.as_ref()).map(|(main, root)| Bind {
+        source: mountpoint(main).join(".git"),
+        at: git::common_dir(root).unwrap_or_else(|| root.join(".git")),
+    }));
 
     let approver =
         fs::read_to_string(workspace.store().approver_path_file()).ok().map(PathBuf::from);
@@ -164,18 +164,23 @@ fn spec(
         .iter()
         .map(|root| root.join(crate::workspace::SECRET_FILE))
         .filter(|file| file.exists());
+    let mut env = vec![("KAIZA_SESSION".into(), workspace.id().as_str().into())];
+    if gate::may_change_anything(live.session.mounted.role).is_err() {
+        // Git LFS stores each file that `git status` has it hash, which in `.git` would be refused.
+        env.push(("GIT_CONFIG_PARAMETERS".into(), "'lfs.storage=/tmp/git-lfs'".into()));
+    }
     Ok(Spec {
         secret: [invocation.home.path().to_owned()]
             .into_iter()
             .chain(keys)
             .chain(main_secret)
             .collect(),
-        read_only: main_root.into_iter().collect(),
+        read_only: main_root.into_iter().filter(|root| *root != workspace.site.root).collect(),
         writable: settings.writable,
         hidden: settings.hidden,
         network: settings.network != crate::policy::Network::Closed,
         state: workspace.store().sandbox_dir(live.session.mounted.role),
-        env: vec![("KAIZA_SESSION".into(), workspace.id().as_str().into())],
+        env,
         cwd: invocation.dir.clone(),
         binds,
         command,
