@@ -8,12 +8,13 @@ use std::{fs, io};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use super::own_work::own_work;
 use super::reached::Reaches;
-use super::stat::changes_a_file;
+use super::stat::changed_files;
 use crate::git::formats::commit::Commit;
 use crate::ledger::{
-    CheckResult, Checkpoint, Entry, Filter, Outcome, SessionStartFacts, Step, Tool, net_steps,
-    write_atomically,
+    CheckResult, Checkpoint, Entry, Filter, Outcome, SessionStartFacts, Step, Tool, Versions,
+    net_steps, write_atomically,
 };
 use crate::types::{Digest, PlanId, RelPath, Result, SessionId, WorktreeName};
 use crate::workspace::Workspace;
@@ -38,7 +39,7 @@ pub struct Activity {
     /// Each path's changes. Plain ones that follow from each other are joined into one.
     changes: BTreeMap<RelPath, Vec<Entry>>,
     /// Whether it moved a ref, or changed the stash or the index.
-    pub changed_git: bool,
+    changed_git: bool,
     pub commits: Vec<Commit>,
     /// How often each code was given.
     pub refusals: BTreeMap<String, u64>,
@@ -142,10 +143,19 @@ impl Activity {
         last.is_some_and(|change| change.after == Some(Digest::of(content).into()))
     }
 
-    /// The net change of each file that does not end as it began.
-    pub fn files(&self, workspace: &Workspace) -> Vec<Step> {
-        let mut steps = net_steps(self.changes.values().flatten());
-        steps.retain(|step| changes_a_file(&workspace.versions, step));
-        steps
+    /// Its own work, as one entry for each path.
+    pub fn work(&self, versions: &Versions) -> Vec<Entry> {
+        own_work(versions, self.changes.values().flatten())
+    }
+
+    /// The net change of each file in its own work.
+    pub fn files(&self, versions: &Versions) -> Vec<Step> {
+        changed_files(versions, &self.work(versions))
+    }
+
+    /// Whether it leaves a path or the repository changed, by its own work or by following a branch.
+    pub fn has_changes(&self, versions: &Versions) -> bool {
+        let steps = net_steps(self.changes.values().flatten());
+        self.changed_git || steps.iter().any(|step| !versions.same(step.before, step.after))
     }
 }

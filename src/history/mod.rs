@@ -39,7 +39,7 @@ pub(crate) use patch::diff::{write_diff, write_patch};
 pub(crate) use reached::Reaches;
 pub(crate) use report::compose::{Report, report_plan, report_range};
 pub(crate) use report::markdown::write_markdown;
-pub(crate) use stat::{FileStat, LineCounts};
+pub(crate) use stat::{FileStat, LineCounts, changed_files};
 pub(crate) use subject::subject;
 pub(crate) use task::{CheckpointStatus, PhaseState, Task};
 pub(crate) use undo::preview::{Preview, Target, preview};

@@ -8,10 +8,7 @@ use std::collections::BTreeMap;
 
 use super::patch::lines;
 use crate::ledger::{ChangeFacts, Entry, Step, Tool, UpstreamFacts, Version, Versions};
-use crate::types::{Content, RelPath};
-
-/// The size of the largest file whose lines are told apart.
-const LARGEST: u64 = 8 << 20;
+use crate::types::RelPath;
 
 type Change = [Option<Version>; 2];
 
@@ -77,10 +74,7 @@ impl Texts<'_> {
 
     /// The text of a version. That of a file which does not exist is empty.
     fn read(&self, version: Option<Version>) -> Option<Vec<u8>> {
-        let Some(version) = version else { return Some(Vec::new()) };
-        let content = version.content.filter(|_| version.mode.kind().is_file())?;
-        let stored = self.0.get(&content).ok().filter(|it| it.size() <= LARGEST)?;
-        stored.read(0, usize::MAX).ok().map(Vec::from).filter(|text| !text.contains(&0))
+        lines::read(self.0, version).filter(|_| version.is_none_or(|it| it.mode.kind().is_file()))
     }
 
     fn store(&self, like: Version, text: &[u8]) -> Option<Version> {

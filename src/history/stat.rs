@@ -1,13 +1,10 @@
 //! How many lines a change adds to a file, and how many it removes.
 
 use serde::Serialize;
-use similar::ChangeTag;
 
-use crate::ledger::{Step, Version, Versions};
-use crate::types::{Content, RelPath};
-
-/// Larger files count as binary.
-const LARGEST: u64 = 8 << 20;
+use super::patch::lines;
+use crate::ledger::{Entry, Step, Version, Versions, net_steps};
+use crate::types::RelPath;
 
 #[derive(Serialize)]
 pub struct FileStat {
@@ -37,31 +34,25 @@ fn in_git(step: &Step) -> [Option<Version>; 2] {
     [step.before, step.after].map(|it| it.filter(|it| it.content.is_some()).map(in_git))
 }
 
-/// Whether a diff shows anything for this step.
-pub fn changes_a_file(versions: &Versions, step: &Step) -> bool {
-    let [before, after] = in_git(step);
-    !versions.same(before, after)
+/// The net change of each file for which a diff of these entries shows anything.
+pub fn changed_files(versions: &Versions, entries: &[Entry]) -> Vec<Step> {
+    let mut steps = net_steps(entries);
+    steps.retain(|step| {
+        let [before, after] = in_git(step);
+        !versions.same(before, after)
+    });
+    steps
 }
 
 impl FileStat {
     pub fn of(versions: &Versions, step: &Step) -> Self {
         let [before, after] = in_git(step);
-        let text = |version: Option<Version>| {
-            let Some(content) = version.and_then(|it| it.content) else { return Some(Vec::new()) };
-            let stored = versions.get(&content).ok().filter(|it| it.size() <= LARGEST)?;
-            stored.read(0, usize::MAX).ok().map(Vec::from).filter(|text| !text.contains(&0))
-        };
-        let lines = text(before).zip(text(after)).map(|(old, new)| count_lines(&old, &new));
+        let texts = lines::read(versions, before).zip(lines::read(versions, after));
+        let lines = texts.map(|(old, new)| {
+            let (removed, added) = lines::count(&old, &new);
+            LineCounts { added: added as u64, removed: removed as u64 }
+        });
         let what = Step { before, after, ..step.clone() }.what();
         Self { path: step.path.clone(), what, lines }
     }
-}
-
-fn count_lines(old: &[u8], new: &[u8]) -> LineCounts {
-    let [old, new] = [old, new].map(|it| Vec::from_iter(it.split_inclusive(|&byte| byte == b'\n')));
-    let diff = similar::TextDiff::configure()
-        .timeout(std::time::Duration::from_secs(2))
-        .diff_slices(&old, &new);
-    let count = |tag| diff.iter_all_changes().filter(|change| change.tag() == tag).count() as u64;
-    LineCounts { added: count(ChangeTag::Insert), removed: count(ChangeTag::Delete) }
 }

@@ -15,11 +15,15 @@ pub fn subject(workspace: &Workspace, entry: &Entry) -> Option<String> {
         Tool::Reach => Reached::of(entry).map(|it| format!("{} {}", it.kind, it.name)),
         Tool::Accept | Tool::Reject => match Signed::of(entry)?.read().ok()?.act {
             Act::Accept { path, .. } => Some(path.to_string()),
+            Act::Reject { rejection, .. } if !rejection.about.is_empty() => {
+                Some(printable(rejection.about))
+            }
+            // Version 0.1.0 named only the refusal's line.
             Act::Reject { entry: line, .. } => {
                 let refused = refusal_before(workspace, entry.seq, line)
                     .inspect_err(|cause| log::debug!("cannot find what was rejected: {cause}"))
                     .ok()??;
-                refused.path.as_ref().map(ToString::to_string).or(subject(workspace, &refused))
+                refused.path.as_ref().map(ToString::to_string)
             }
             _ => None,
         },

@@ -98,7 +98,7 @@ await picture("counts");
 // The filter narrows the feed.
 await go("3", "Feed");
 await sees(/accept\s*src\/lib\.rs/, "main tr");
-await sees(/reject\s*locked\/a\.txt/, "main tr");
+await sees(/reject\s*write locked\/a\.txt/, "main tr");
 await picture("feed");
 await page.keyboard.press("/");
 await page.keyboard.type("locked/\n");

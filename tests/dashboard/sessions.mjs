@@ -40,6 +40,7 @@ await picture("session");
 await follow("Diff");
 await sees("src/naïve plan.txt", "h2");
 assert.deepEqual(await page.locator(".added:has(mark)").allTextContents(), ["+one\\r", "+two\\r"]);
+await sees("line ends change from LF to CRLF");
 await picture("session-diff");
 await page.goBack();
 

@@ -248,6 +248,21 @@ fn a_long_ledger_gives_the_right_entries_by_every_route_and_asks_before_reading_
         }
     }
 
+    for (glob, plans) in [("*/old/3", vec![]), ("*ld/?", vec![short]), ("*none*", vec![])] {
+        let matching = all.iter().rev().filter(|entry| {
+            let path = entry.path.as_ref().unwrap();
+            glob == "*/old/3" && path.is_within("old/3")
+                || path.is_within("old") && plans.contains(&entry.plan_hash.unwrap())
+        });
+        let path_glob = Some(glob.into());
+        let filter =
+            Filter { path_glob, plans: plans.clone(), last: Some(10), ..Filter::default() };
+        assert!(
+            workspace.query.entries(&filter).unwrap().iter().rev().eq(matching.take(10)),
+            "{glob}"
+        );
+    }
+
     let ui = Ui::start(&project);
     let page = |path: &str| project.sh(&ui.get(&format!("/view/{path}")));
     page("counts").says("26,973 changes and 27 refusals");

@@ -155,6 +155,26 @@ fn the_log_has_one_line_for_a_git_step() {
 }
 
 #[test]
+fn line_counts_are_of_a_sessions_own_work_and_a_diff_takes_several_paths() {
+    let (project, _) = Project::mounted("src/, tests/");
+    project.inside("echo agent >> src/a.txt; mv tests/a.py tests/moved.py; rm src/old.rs").ok();
+    project.settle();
+    project.sh("sed -i '1i person' src/a.txt").ok();
+    project.inside("echo again >> src/a.txt").ok();
+    project.unmount();
+    let stat = |paths: &str| project.sh(&format!("kaizafs diff --last --stat {paths}"));
+    assert_eq!(stat("--json").json(), details(&project)["files"]);
+    assert_eq!(
+        stat("src/a.txt tests/moved.py").ok().trim(),
+        "src/a.txt      | +2 -0\n tests/moved.py | +1 -0 (added)\n 2 files changed, +3 -0"
+    );
+    let patch = project.sh("cd src; kaizafs diff --last old.rs ../tests").ok();
+    assert_eq!(patch.matches("diff --git").count(), 3, "{patch}");
+    stat("docs").says("0 files changed");
+    stat("src /etc").exits(2).says("outside the workspace");
+}
+
+#[test]
 fn a_run_that_changed_nothing_offers_no_undo() {
     let project = Project::new();
     let run =

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use clap::{ArgGroup, Args};
 
 use crate::cli::terminal::colour::OUT;
+use crate::cli::terminal::stat::write_stat;
 use crate::cli::{Context, Exit};
-use crate::history;
+use crate::history::{self, FileStat};
 use crate::ops::history::diff::{self, Subject};
 use crate::types::Result;
 
@@ -28,8 +29,12 @@ pub struct Diff {
     /// In this entry, which may be drift or a refusal
     #[arg(long, value_name = "SEQ", group = "subject")]
     entry: Option<u64>,
-    /// Only at or below this path
-    path: Option<PathBuf>,
+    /// List the files, with the number of lines added and removed
+    #[arg(long)]
+    stat: bool,
+    /// Only at or below these paths
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
 }
 
 impl Diff {
@@ -45,9 +50,14 @@ impl Diff {
         } else {
             Subject::Session(history::last_session(workspace)?)
         };
-        let path = self.path.map(|path| invocation.locate(&path)).transpose()?;
-        let entries = diff::own_changes(workspace, subject, path)?;
+        let paths = self.paths.iter().map(|path| invocation.locate(path));
+        let entries = diff::own_changes(workspace, subject, &paths.collect::<Result<Vec<_>>>()?)?;
         let versions = &workspace.versions;
+        if self.stat {
+            let steps = history::changed_files(versions, &entries);
+            let files: Vec<_> = steps.iter().map(|step| FileStat::of(versions, step)).collect();
+            return context.out.report(&files, |out| write_stat(out, &files, files.len()));
+        }
         let mut out = BufWriter::new(io::stdout().lock());
         if io::stdout().is_terminal() {
             let mut diff = Vec::new();

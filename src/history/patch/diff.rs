@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::{binary, lines};
 use crate::ledger::{Entry, Step, Stored, Version, Versions, net_steps};
 use crate::policy::task_of_note;
-use crate::types::{Content, RelPath};
+use crate::types::{Content, RelPath, printable};
 
 /// Larger files count as binary.
 const LARGEST: u64 = 8 << 20;
@@ -44,17 +44,19 @@ fn git_mode(version: Version) -> String {
     format!("{:o}", version.mode.in_git().0)
 }
 
-/// The path under `a/` or `b/`, quoted as git does if it is not plain ASCII.
-fn quoted(side: &str, path: &RelPath) -> String {
-    let is_plain = |byte: &u8| byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\\');
-    let escape = |byte: &u8| {
-        if is_plain(byte) || *byte == b' ' {
-            char::from(*byte).to_string()
-        } else {
-            format!("\\{byte:03o}")
-        }
+/// The path under `a/` or `b/`, quoted as git does if it is not plain ASCII. For a person, the
+/// letters of other scripts are plain too.
+fn quoted(side: &str, path: &RelPath, for_git_apply: bool) -> String {
+    let keeps_letters = !for_git_apply && printable(path).as_bytes() == path.as_bytes();
+    let is_plain = |byte: &u8| {
+        byte.is_ascii_graphic() && !matches!(byte, b'"' | b'\\')
+            || keeps_letters && !byte.is_ascii()
     };
-    let name: String = path.as_bytes().iter().map(escape).collect();
+    let escape = |byte: &u8| {
+        if is_plain(byte) || *byte == b' ' { vec![*byte] } else { format!("\\{byte:03o}").into() }
+    };
+    let name: Vec<_> = path.as_bytes().iter().flat_map(escape).collect();
+    let name = String::from_utf8_lossy(&name);
     if path.as_bytes().iter().all(is_plain) {
         format!("{side}/{name}")
     } else {
@@ -80,8 +82,8 @@ fn write_file(
     if old_digest == new_digest && modes.0 == modes.1 {
         return Ok(());
     }
-    let a = quoted("a", path);
-    let b = quoted("b", path);
+    let a = quoted("a", path, for_git_apply);
+    let b = quoted("b", path, for_git_apply);
     writeln!(out, "diff --git {a} {b}")?;
     match modes {
         (None, Some(mode)) => writeln!(out, "new file mode {mode}")?,
@@ -110,8 +112,23 @@ fn write_file(
             [new, old].iter().try_for_each(|it| binary::write_literal(it.unwrap_or(&nothing), out))
         }
         None => writeln!(out, "Binary files {a} and {b} differ"),
-        Some((old, new)) => write_hunks(&format!("--- {a}\n+++ {b}"), &old, &new, out),
+        Some((old, new)) => {
+            if let Some((from, to)) = line_ends(&old).zip(line_ends(&new))
+                && from != to
+                && !for_git_apply
+            {
+                writeln!(out, "line ends change from {from} to {to}")?;
+            }
+            write_hunks(&format!("--- {a}\n+++ {b}"), &old, &new, out)
+        }
     }
+}
+
+/// How a text's lines end, if any does.
+fn line_ends(text: &[u8]) -> Option<&'static str> {
+    let ended = lines::split(text).into_iter().filter(|line| line.ends_with(b"\n"));
+    let kinds = ended.map(|line| if line.ends_with(b"\r\n") { "CRLF" } else { "LF" });
+    kinds.reduce(|all, next| if all == next { all } else { "both" })
 }
 
 /// Writes the unified diff of two texts, after `header` if they differ.

@@ -5,6 +5,20 @@ use std::time::{Duration, Instant};
 
 use similar::{Algorithm, DiffOp, DiffTag};
 
+use crate::ledger::{Version, Versions};
+use crate::types::Content;
+
+/// The size of the largest file whose lines are told apart.
+const LARGEST: u64 = 8 << 20;
+
+/// The text of a version, unless it is binary, too large or not stored. That of a file which does
+/// not exist is empty.
+pub fn read(versions: &Versions, version: Option<Version>) -> Option<Vec<u8>> {
+    let Some(version) = version else { return Some(Vec::new()) };
+    let stored = versions.get(&version.content?).ok().filter(|it| it.size() <= LARGEST)?;
+    stored.read(0, usize::MAX).ok().map(Vec::from).filter(|text| !text.contains(&0))
+}
+
 /// Splits a text into lines as git does, at `\n` only.
 pub fn split(text: &[u8]) -> Vec<&[u8]> {
     text.split_inclusive(|&byte| byte == b'\n').collect()
@@ -16,9 +30,17 @@ fn changes(old: &[&[u8]], new: &[&[u8]]) -> impl Iterator<Item = DiffOp> + use<>
     all.into_iter().filter(|change| change.tag() != DiffTag::Equal)
 }
 
+/// How many lines a diff of the two removes, and how many it adds.
+pub fn count(old: &[u8], new: &[u8]) -> (usize, usize) {
+    changes(&split(old), &split(new)).fold((0, 0), |(removed, added), change| {
+        (removed + change.old_range().len(), added + change.new_range().len())
+    })
+}
+
 /// How many lines a diff of the two adds and removes.
 pub fn distance(old: &[u8], new: &[u8]) -> usize {
-    changes(&split(old), &split(new)).map(|it| it.old_range().len() + it.new_range().len()).sum()
+    let (removed, added) = count(old, new);
+    removed + added
 }
 
 /// Makes both sides' changes to a base. It never conflicts: a line goes if either side removes it,

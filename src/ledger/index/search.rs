@@ -137,9 +137,11 @@ impl Index {
             and(clause, [bounds.clone(), bounds].concat());
         }
         if let Some(glob) = &filter.path_glob {
-            let clause = match query_plan {
-                QueryPlan::Indexed => BY_DISTINCT_PATHS,
-                QueryPlan::Scan | QueryPlan::Walk => "('/' || path GLOB ? OR '/' || source GLOB ?)",
+            let is_alone = filter.session.is_none() && filter.plans.is_empty();
+            let clause = if is_alone && query_plan == QueryPlan::Indexed {
+                BY_DISTINCT_PATHS
+            } else {
+                "('/' || path GLOB ? OR '/' || source GLOB ?)"
             };
             and(clause, vec![glob.clone().into(), glob.clone().into()]);
         }

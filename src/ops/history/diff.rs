@@ -1,7 +1,7 @@
 //! Chooses the entries whose net effect a diff shows.
 
 use crate::history;
-use crate::ledger::{Entry, Filter, Outcome};
+use crate::ledger::{Entry, Filter, Outcome, Step};
 use crate::types::{InputError, PlanId, RelPath, Result, SessionId};
 use crate::workspace::Workspace;
 
@@ -42,13 +42,21 @@ pub fn changes(
     Ok(history::landed_in_one_tree(entries, workspace.site.worktree_name()))
 }
 
-/// As [`changes`], with only the subject's own work in them.
+/// As [`changes`], with only the subject's own work in them, at or below any of `paths` if there are
+/// some.
 pub fn own_changes(
     workspace: &Workspace,
     subject: Subject,
-    path: Option<RelPath>,
+    paths: &[RelPath],
 ) -> Result<Vec<Entry>> {
     let is_one_entry = matches!(subject, Subject::Entry(_));
-    let entries = changes(workspace, subject, path)?;
-    Ok(if is_one_entry { entries } else { history::own_work(&workspace.versions, &entries) })
+    let has_all = |dir: &RelPath| paths.iter().all(|path| path.is_within(dir));
+    let common = paths.first().and_then(|first| first.ancestors().find(has_all));
+    let mut entries = changes(workspace, subject, common)?;
+    if !is_one_entry {
+        entries = history::own_work(&workspace.versions, &entries);
+    }
+    let is_wanted = |step: Step| paths.iter().any(|path| step.path.is_within(path));
+    entries.retain(|entry| paths.is_empty() || entry.steps().any(is_wanted));
+    Ok(entries)
 }

@@ -155,7 +155,7 @@ impl<'a> Sessions<'a> {
     /// One session in full, with the lines of its first `most_files` files counted.
     pub fn details(&self, id: &SessionId, most_files: usize) -> Result<Details> {
         let activity = Activity::of(self.workspace, id)?;
-        let steps = activity.files(self.workspace);
+        let steps = activity.files(&self.workspace.versions);
         let files = steps.iter().take(most_files);
         Ok(Details {
             brief: self.brief(id, &activity)?,
@@ -198,7 +198,7 @@ impl<'a> Sessions<'a> {
             State::Ended => Some(activity.end.as_ref().map_or(last, |end| end.timestamp)),
         };
         let plan = activity.plans.iter().find_map(|plan| context.state.current(*plan));
-        let files = activity.files(self.workspace).len();
+        let files = activity.files(&self.workspace.versions).len();
         Ok(Brief {
             id: id.clone(),
             seq: activity.start.as_ref().map(|start| start.seq),
@@ -221,7 +221,7 @@ impl<'a> Sessions<'a> {
                 refusals: activity.refusals.values().sum(),
                 waiting: self.waiting(id).count() + self.proposals_of(activity).len(),
             },
-            has_changes: files > 0 || activity.changed_git,
+            has_changes: activity.has_changes(&self.workspace.versions),
         })
     }
 

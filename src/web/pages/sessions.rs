@@ -3,10 +3,8 @@
 use maud::{Markup, html};
 
 use super::{feed, task};
-use crate::history::{self, FileStat, LineCounts};
+use crate::history::{self, Activity, FileStat, LineCounts};
 use crate::ledger::Filter;
-use crate::ops;
-use crate::ops::history::diff::Subject;
 use crate::ops::history::sessions::{Brief, Details, Sessions, State};
 use crate::types::{Result, SessionId};
 use crate::web::Dashboard;
@@ -247,8 +245,9 @@ fn cards(details: &Details, id: &str) -> Markup {
 pub fn changes(dashboard: &Dashboard, id: &SessionId, query: &Query) -> Result<Markup> {
     let workspace = &dashboard.workspace;
     let brief = Sessions::new(workspace, &[])?.brief_of(id)?;
-    let entries =
-        ops::history::diff::changes(workspace, Subject::Session(id.clone()), query.path()?)?;
+    let path = query.path()?.unwrap_or_default();
+    let mut entries = Activity::of(workspace, id)?.work(&workspace.versions);
+    entries.retain(|entry| entry.steps().any(|step| step.path.is_within(&path)));
     let changes = diff(&format!("/sessions/{}/diff", escape(id)), query, |out| {
         history::write_diff(&workspace.versions, &entries, out)
     })?;
@@ -256,8 +255,7 @@ pub fn changes(dashboard: &Dashboard, id: &SessionId, query: &Query) -> Result<M
         title(&brief),
         html! {
             p.lead {
-                "The net effect of " (amount(entries.len(), "change"))
-                " in session " (parts::session_link(id))
+                "The net effect of session " (parts::session_link(id))
             }
             (changes)
         },
