@@ -4,20 +4,13 @@ use std::collections::HashSet;
 
 use crate::git::transport::Settings;
 use crate::ledger::{Filter, Outcome, Version};
-use crate::tree::Tree;
 use crate::types::{RelPath, Result};
 use crate::workspace::Workspace;
 
-const LARGEST_CONFIG: u64 = 4 << 20;
-
-/// The settings in one of a tree's config files, less those that first came there through a mount.
-pub fn persons_settings(workspace: &Workspace, tree: &Tree, path: &RelPath) -> Result<Settings> {
-    // A change is in the ledger before it is in the tree, so the file is read first.
-    let text = tree.read(path, LARGEST_CONFIG).unwrap_or_else(|cause| {
-        log::debug!("cannot read {path}: {cause}");
-        None
-    });
-    let mut settings = Settings::parse(&text.unwrap_or_default())?;
+/// The settings in a config file's text, less those that first came there through a mount. A change
+/// is in the ledger before it is in the file, so none of those that the text has is missed.
+pub fn persons_settings(workspace: &Workspace, path: &RelPath, text: &[u8]) -> Result<Settings> {
+    let mut settings = Settings::parse(text)?;
     if !settings.0.is_empty() {
         let added = added_by_sessions(workspace, path)?;
         settings.0.retain(|it| !added.contains(&(it.key.clone(), it.value.clone())));

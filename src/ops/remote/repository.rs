@@ -1,6 +1,6 @@
 //! The workspace's git repository, and which of its settings are the person's own.
 
-use std::collections::HashMap;
+use std::collections::hash_map::{Entry, HashMap};
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
@@ -14,12 +14,14 @@ use crate::tree::Tree;
 use crate::types::{RelPath, Result};
 use crate::workspace::Workspace;
 
+const LARGEST_CONFIG: u64 = 4 << 20;
+
 pub struct Repository {
     pub workspace: Arc<Workspace>,
     /// The root of the worktree that holds the workspace.
     pub toplevel: PathBuf,
     pub common_dir: PathBuf,
-    /// The trees whose changes the ledger has, the innermost first.
+    /// The workspace's root, and then the main worktree's if that is another.
     trees: Vec<PathBuf>,
     /// All the directories in which a run can write.
     writable: Vec<PathBuf>,
@@ -36,7 +38,7 @@ impl Repository {
         let opened = &workspace.context()?.state.policy.sandbox.writable;
         let mut writable = Spec::expand_paths(opened, &site.root)?;
         writable.push(site.store.home().path().to_owned());
-        writable.extend(trees.clone());
+        writable.extend(trees.iter().chain([&common_dir]).cloned());
         writable.extend(writable.clone().iter().filter_map(|path| path.canonicalize().ok()));
         Ok(Some(Self { workspace: workspace.clone(), toplevel, common_dir, trees, writable }))
     }
@@ -87,7 +89,7 @@ impl Repository {
 
         let mut by_file = HashMap::new();
         for file in all.iter().filter_map(|it| it.file.clone()) {
-            if let std::collections::hash_map::Entry::Vacant(place) = by_file.entry(file) {
+            if let Entry::Vacant(place) = by_file.entry(file) {
                 let is_writable = self.is_writable(place.key());
                 let persons =
                     is_writable.then(|| self.settings_of_file(place.key())).transpose()?;
@@ -116,12 +118,20 @@ impl Repository {
     /// The person's settings in a file that a run can write. Where the ledger would not show a
     /// run's changes, there are none.
     pub(super) fn settings_of_file(&self, file: &Path) -> Result<Settings> {
-        let place = self.trees.iter().find_map(|root| Some((root, file.strip_prefix(root).ok()?)));
-        let Some((root, path)) = place else { return Ok(Settings::default()) };
-        let path = RelPath::new(path.as_os_str().as_encoded_bytes())?;
+        // The ledger has the git directory as `.git`, also where that lies in a superproject's.
+        let trees = self.trees.iter().map(|root| (root, ""));
+        let mut dirs = [(&self.common_dir, ".git")].into_iter().chain(trees);
+        let place = dirs.find_map(|(dir, name)| Some((dir, name, file.strip_prefix(dir).ok()?)));
+        let Some((dir, name, below)) = place else { return Ok(Settings::default()) };
+        let below = RelPath::new(below.as_os_str().as_encoded_bytes())?;
+        let path = RelPath::ROOT.join(name).join(below.as_bytes());
         if self.workspace.context()?.state.policy.zone(&path, false) == Zone::Free {
             return Ok(Settings::default());
         }
-        persons_settings(&self.workspace, &Tree::open(root)?, &path)
+        let text = Tree::open(dir)?.read(&below, LARGEST_CONFIG).unwrap_or_else(|cause| {
+            log::debug!("cannot read {path}: {cause}");
+            None
+        });
+        persons_settings(&self.workspace, &path, &text.unwrap_or_default())
     }
 }
