@@ -15,6 +15,7 @@ mod status;
 mod task;
 mod team;
 mod terminal;
+mod worktree;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -70,6 +71,9 @@ enum Command {
     #[command(subcommand, after_help = "Example:\n  kaizafs key list")]
     Key(setup::key::Command),
     Run(run::sandboxed::Run),
+    /// Look at, merge or discard the worktrees of `run --worktree`
+    #[command(subcommand, after_help = "Example:\n  kaizafs worktree list")]
+    Worktree(worktree::Command),
     Mount(run::mount::Mount),
     Unmount(run::mount::Unmount),
     Cite(plan::cite::Cite),
@@ -148,6 +152,7 @@ pub fn main() -> ExitCode {
         Command::Policy(command) => command.run(&context),
         Command::Key(command) => command.run(&context),
         Command::Run(command) => command.run(&context),
+        Command::Worktree(command) => command.run(&context),
         Command::Mount(command) => command.run(&context),
         Command::Unmount(command) => command.run(&context),
         Command::Cite(command) => command.run(&context),

@@ -189,6 +189,12 @@ impl Store {
         self.path("diverged")
     }
 
+    /// Holds the worktrees that `run --worktree` makes. It is outside the store, which is small
+    /// enough to back up.
+    pub fn worktrees_dir(&self) -> PathBuf {
+        self.home().path().join("worktrees").join(self.name())
+    }
+
     /// The log of processes that have no terminal to write to.
     pub fn error_log(&self) -> PathBuf {
         self.path("errors.log")

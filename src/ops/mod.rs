@@ -17,6 +17,7 @@ pub(crate) mod setup;
 pub(crate) mod status;
 pub(crate) mod task;
 pub(crate) mod team;
+pub(crate) mod worktree;
 
 pub(crate) use grant::Grant;
 pub use invocation::Invocation;

@@ -4,6 +4,7 @@ use maud::{Markup, html};
 
 use super::Dashboard;
 use super::offers::Offer;
+use super::pages::worktrees;
 use super::query::{Query, parse};
 use crate::history::Preview;
 use crate::ops::history::undo::{LaterWork, Undo};
@@ -35,6 +36,8 @@ pub fn act(dashboard: &Dashboard, action: &[&str], query: &Query) -> Result<Mark
             review::reject(workspace, signer, &item, reason)?;
             Ok(done("/waiting", "Rejected."))
         }
+        ["worktree", "merge", name, stamp] => worktrees::merge(invocation, name, stamp),
+        ["worktree", "discard", name, stamp] => worktrees::discard(invocation, name, stamp),
         [how, number] => {
             let number = parse(number, "number")?;
             let offer = dashboard.offers.take(number).ok_or_else(|| {

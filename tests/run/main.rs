@@ -11,6 +11,7 @@ mod system;
 mod tasks;
 mod trusted_trees;
 mod ways_around;
+mod worktrees;
 
 use support::{Project, Ran};
 

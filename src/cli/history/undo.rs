@@ -93,7 +93,7 @@ impl Undo {
         let invocation = context.invocation()?;
         let workspace = invocation.workspace()?;
         let target = self.target(&invocation)?;
-        let AllWorktrees { mut parts, gone } =
+        let AllWorktrees { mut parts, gone, worktree } =
             AllWorktrees::plan(&invocation, target, self.later_work())?;
         let Some(subject) = parts.first().map(|(_, undo)| undo.preview().subject.clone()) else {
             return Err(Error::input("its worktree is gone, so there is nothing to undo"));
@@ -106,6 +106,7 @@ impl Undo {
             let root = Some(&there.site.root).filter(|root| **root != workspace.site.root);
             listing.add(undo.preview(), root.map(PathBuf::as_path));
         }
+        worktree.iter().for_each(|it| listing.add_worktree(it));
         if self.keep_later {
             listing.later_work.iter().for_each(|kept| say(format_args!("Keeping {kept}")));
         }
@@ -114,7 +115,7 @@ impl Undo {
         parts.retain(|(_, undo)| {
             !undo.preview().reversal.is_empty() || is_refused && undo.preview().has_later_work()
         });
-        if parts.is_empty() {
+        if parts.is_empty() && worktree.is_none() {
             return context
                 .out
                 .report(&answer, |out| writeln!(out, "Nothing is left to undo of {subject}."));
@@ -139,6 +140,7 @@ impl Undo {
             Meter::during("Undoing", |progress| cleared.carry_out(there, &signer, progress))
         };
         let undone = cleared.into_iter().map(carry_out).collect::<Result<Vec<_>>>()?;
+        worktree.iter().try_for_each(|it| it.carry_out(&invocation))?;
         let left: Vec<_> = undone.iter().flat_map(|it| &it.left).collect();
         let left_in_git: Vec<_> = undone.iter().flat_map(|it| &it.left_in_git).collect();
         if let Some(answer) = answer.as_object_mut() {

@@ -10,7 +10,8 @@ use crate::cli::terminal::output::{count, say};
 use crate::history::Preview;
 use crate::ledger::Step;
 use crate::ops::history::undo::verb;
-use crate::types::shown;
+use crate::ops::worktree::WorktreeUndo;
+use crate::types::{printable, shown};
 use crate::workspace::git_state::{GitSteps, in_git_dir};
 
 /// How many staged paths are named, besides those with later work.
@@ -61,6 +62,16 @@ impl Listing {
         self.later_work.extend(preview.later_work.iter().map(|path| format!("{prefix}{path}")));
         self.later_work.extend(preview.careful.later_work.iter().cloned());
         self.has_later_work_in_git |= !preview.careful.later_work.is_empty();
+    }
+
+    pub fn add_worktree(&mut self, undo: &WorktreeUndo) {
+        let what = format!("worktree {}", printable(&undo.name));
+        self.git.push(GitRow {
+            action: undo.verb(),
+            what,
+            values: String::new(),
+            is_staged: false,
+        });
     }
 
     fn add_git(&mut self, GitSteps { git_dir, refs, stash, staged, .. }: &GitSteps) {

@@ -10,7 +10,7 @@ use crate::agent;
 use crate::cli::plan::ReachArgs;
 use crate::cli::terminal::colour::ERR;
 use crate::cli::terminal::output::{count, say};
-use crate::cli::{Context, Exit};
+use crate::cli::{Context, Exit, worktree};
 use crate::ops::plans::Options;
 use crate::ops::run::sandboxed;
 use crate::ops::run::summary::Summary;
@@ -53,6 +53,9 @@ pub struct Run {
     /// The branch that the work will join, in place of the remote's default one
     #[arg(long, value_name = "REF")]
     base: Option<String>,
+    /// Work in the git worktree and on the branch of this name, which are made if need be
+    #[arg(long, value_name = "NAME")]
+    worktree: Option<String>,
     /// Only warn of scope and content, and end with the scope that would have sufficed
     #[arg(long)]
     observe: bool,
@@ -87,12 +90,20 @@ impl Run {
         let trust = TrustSettings { base: self.base, ..TrustSettings::default() };
         let options =
             Options { reach: self.reach.read()?, trust, ..self.session.options(self.observe) };
-        let summary = sandboxed::run(&invocation, &options, self.command)?;
+        let summary = match &self.worktree {
+            Some(name) => worktree::run(&invocation, name, &options, self.command)?,
+            None => sandboxed::run(&invocation, &options, self.command)?,
+        };
         // Standard output is the command's.
         if context.out.json {
             say(serde_json::json!(summary))
         } else {
-            print_summary(&summary)
+            print_summary(&summary);
+            if let Some(name) = &self.worktree {
+                say(format_args!(
+                    "  then:      kaizafs worktree diff {name}, merge {name} or discard {name}"
+                ));
+            }
         }
         if i32::from(summary.status) == 128 + libc::SIGINT {
             // A shell leaves its loop only if the command died of the signal.

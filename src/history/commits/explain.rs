@@ -84,11 +84,21 @@ impl Write for BlobSink {
 
 /// Looks for recorded changes that lead to what the range leaves at each path.
 pub fn explain(workspace: &Workspace, range: &str, progress: Progress) -> Result<Range> {
-    let dir = workspace.tree.via();
-    let (base, end) = range::base_and_end(&dir, range)?;
-    let net = range::between(&dir, &base, &end)?;
+    explain_in(workspace, &workspace.tree.via(), range, progress)
+}
+
+/// As [`explain`], for commits that are read in the repository at `dir`.
+pub fn explain_in(
+    workspace: &Workspace,
+    dir: &Path,
+    range: &str,
+    progress: Progress,
+) -> Result<Range> {
+    let (base, end) = range::base_and_end(dir, range)?;
+    let net = range::between(dir, &base, &end)?;
     let mut recorded = RecordedChanges::new(workspace)?;
-    let mut repository = Repository::open(workspace, range::commits(&dir, &base, &end)?)?;
+    let mut repository =
+        Repository::open_at(workspace, dir.into(), range::commits(dir, &base, &end)?)?;
     let mut paths = Vec::new();
     for (path, [old, new]) in &net {
         progress(paths.len() as u64, net.len() as u64);

@@ -24,6 +24,7 @@ pub struct Collected {
 /// read after this.
 pub fn collect(workspace: &Workspace, progress: Progress) -> Result<Collected> {
     workspace.signing.seal()?;
+    crate::ops::worktree::drop_old(workspace)?;
     let waiting = review::pending(workspace)?;
     let mut locked = workspace.ledger.lock()?;
     let context = locked.context();

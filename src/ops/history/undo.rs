@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::history::{self, Preview, Target};
 use crate::ledger::{Step, UndoFacts};
 use crate::ops::Invocation;
+use crate::ops::worktree::WorktreeUndo;
 use crate::sign::Signer;
 use crate::types::{Code, Refusal, RelPath, Result, WorktreeName};
 use crate::workspace::{Left, Workspace};
@@ -53,6 +54,8 @@ pub struct AllWorktrees {
     pub parts: Vec<(Arc<Workspace>, Undo)>,
     /// The worktrees that it changed and that no longer exist.
     pub gone: Vec<WorktreeName>,
+    /// The worktree that it brings back or removes, after all the parts.
+    pub worktree: Option<WorktreeUndo>,
 }
 
 impl AllWorktrees {
@@ -60,7 +63,11 @@ impl AllWorktrees {
     pub fn plan(invocation: &Invocation, target: Target, later_work: LaterWork) -> Result<Self> {
         let here = invocation.workspace()?;
         let (target, worktrees) = target.locate(here)?;
-        let mut all = Self { parts: Vec::new(), gone: Vec::new() };
+        let worktree = match &target {
+            Target::Session(id) => WorktreeUndo::of(invocation, id)?,
+            _ => None,
+        };
+        let mut all = Self { parts: Vec::new(), gone: Vec::new(), worktree };
         for name in worktrees {
             let workspace = if name == here.site.worktree_name() {
                 here.clone()

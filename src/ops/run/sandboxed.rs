@@ -12,9 +12,9 @@ use super::summary::Summary;
 use crate::ledger::Launch;
 use crate::ops::plans::Options;
 use crate::ops::remote::relay::Relay;
-use crate::ops::{Grant, Invocation};
+use crate::ops::{Grant, Invocation, worktree};
 use crate::sandbox::{self, Bind, Spec};
-use crate::types::{Error, Protection, RelPath, Result, printable};
+use crate::types::{Error, Protection, RelPath, Result, Role, printable};
 use crate::workspace::{Mounted, Site, Workspace};
 use crate::{gate, git, mount};
 
@@ -66,12 +66,15 @@ pub fn run(invocation: &Invocation, options: &Options, command: Vec<OsString>) -
 /// temporary files that it left and the gates refused.
 pub fn confine(
     invocation: &Invocation,
-    grant: Grant,
+    mut grant: Grant,
     command: Vec<OsString>,
     launch: Launch,
 ) -> Result<(u8, Vec<RelPath>)> {
     let workspace = invocation.workspace()?;
     let site = &workspace.site;
+    let own_worktree = worktree::own_worktree(workspace)?;
+    grant.trust.owns_worktree = own_worktree.is_some();
+    let limits = own_worktree.filter(|_| grant.role != Role::Operator);
     let live = start(workspace.clone(), grant.clone(), launch.clone())?;
     if launch != Launch::Check {
         // The sandbox starts first, and a command that ends at once pays nothing.
@@ -90,6 +93,9 @@ pub fn confine(
     });
     let (status, guard_stopped) = match guard.transpose() {
         Ok(guard) => {
+            if let Some((guard, limits)) = guard.as_ref().zip(limits) {
+                guard.session.zones.git_limits.keep_to(limits);
+            }
             let status = supervise(invocation, &live, guard.as_ref(), command);
             (status, guard.as_ref().map(stop).transpose())
         }
@@ -169,6 +175,7 @@ fn spec(
         // Git LFS stores each file that `git status` has it hash, which in `.git` would be refused.
         env.push(("GIT_CONFIG_PARAMETERS".into(), "'lfs.storage=/tmp/git-lfs'".into()));
     }
+    env.extend(worktree::variables(&workspace.site));
     Ok(Spec {
         secret: [invocation.home.path().to_owned()]
             .into_iter()

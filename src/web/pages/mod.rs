@@ -11,6 +11,7 @@ mod sessions;
 mod task;
 mod undo;
 mod waiting;
+pub mod worktrees;
 
 use jiff::Timestamp;
 use maud::{Markup, html};
@@ -41,6 +42,8 @@ pub fn view(dashboard: &Dashboard, page: &[&str], query: &Query) -> Result<Marku
         ["sessions", id] => sessions::session(dashboard, &session(id)?, query),
         ["sessions", id, "diff"] => sessions::changes(dashboard, &session(id)?, query),
         ["sessions", id, "undo"] => undo::of_session(dashboard, &session(id)?),
+        ["worktrees"] => worktrees::list(dashboard),
+        ["worktrees", name] => worktrees::page(dashboard, name, query),
         ["counts"] => counts::page(dashboard),
         ["ledger"] => ledger::page(dashboard),
         _ => Err(Error::input("there is no such page")),
@@ -74,6 +77,7 @@ pub fn nav(dashboard: &Dashboard) -> Result<Markup> {
             a href="#/plans" data-key="4" { "Plans" }
             a href="#/counts" data-key="5" { "Counts" }
             a href="#/sessions" data-key="7" { "Sessions" }
+            a href="#/worktrees" data-key="8" { "Worktrees" }
             a.state href="#/ledger" data-key="6" { "Ledger " (ledger::verdict(&status)) }
         }
     })
