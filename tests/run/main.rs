@@ -6,6 +6,7 @@ mod support;
 
 mod inert_git;
 mod native;
+mod remotes;
 mod sessions;
 mod system;
 mod tasks;
