@@ -4,6 +4,7 @@
 #[path = "../support/mod.rs"]
 mod support;
 
+mod git_setups;
 mod inert_git;
 mod native;
 mod remotes;
