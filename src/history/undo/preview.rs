@@ -52,7 +52,14 @@ impl Target {
                 Some(Filter { session: Some(id.clone()), ..Filter::default() })
             }
             Self::Entry(seq) => Some(Filter::entry(*seq)),
-            Self::Plan(_) | Self::Checkpoint(_) | Self::Path(_) => None,
+            Self::Plan(id) => {
+                Some(Filter { plans: workspace.context()?.state.lineage(*id), ..Filter::default() })
+            }
+            Self::Checkpoint(recorded) => {
+                worktrees.insert(recorded.entry.worktree.clone());
+                None
+            }
+            Self::Path(_) => None,
         };
         if let Some(filter) = filter {
             let landed = workspace.query.entries(&filter)?.into_iter().filter(Entry::landed);

@@ -65,13 +65,16 @@ impl<'a> Restorer<'a> {
         let git = GitCommands { root: tree.via(), git_dir: &steps.git_dir };
         let mut this = Self { recorder, tree, session, steps, git, left: Vec::new() };
         this.refs()?;
-        for change in &steps.stash {
-            if let Err(error) = this.stash(change) {
-                this.left.push(format!("{}: {error}", change.subject()));
-            }
-        }
         if let Err(error) = this.index() {
             this.left.push(format!("the index: {error}"));
+        }
+        let is_whole = this.left.is_empty();
+        for change in &steps.stash {
+            if change.dropped && !is_whole {
+                this.left.push(format!("{}: it may hold what was not put back", change.subject()));
+            } else if let Err(error) = this.stash(change) {
+                this.left.push(format!("{}: {error}", change.subject()));
+            }
         }
         this.hand_back()?;
         Ok(this.left)

@@ -235,6 +235,27 @@ fn moves_at_the_same_moment_are_told_apart() {
 }
 
 #[test]
+fn a_plan_is_undone_in_the_worktree_where_it_was_used() {
+    let (project, options) = crate::planned("src/");
+    project.sh("git worktree add -q ../w").ok();
+    project.sh(&format!("cd ../w; kaizafs run {options} -- sh -c 'echo x >> src/a.txt'")).ok();
+    project.sh(&format!("kaizafs undo --yes {options}")).says("/w/src/a.txt").ok();
+    assert_eq!(project.sh("git -C ../w status -s").ok(), "");
+}
+
+#[test]
+fn a_locked_index_is_left_and_a_second_undo_finishes() {
+    let (project, options) = crate::planned("src/");
+    project.sh("echo mine >> src/a.txt; git add src").ok();
+    let before = project.sh(STATE).ok();
+    let id = session(&project, &options, "git stash -q; touch .git/index.lock");
+    undo(&project, &id, "").exits(1).says("index.lock exists");
+    assert_eq!(project.sh("git stash list | wc -l; rm .git/index.lock").ok(), "1");
+    undo(&project, &id, "").ok();
+    assert_eq!(project.sh(STATE).ok(), before);
+}
+
+#[test]
 fn a_secret_in_a_message_stays_out_of_the_ledger() {
     let (project, options) = crate::planned("src/");
     let script = "token=ghp_$(echo 1 | sha1sum | base64 | head -c 36); echo x >> src/a.txt
