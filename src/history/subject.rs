@@ -3,7 +3,7 @@
 use super::reached::Reached;
 use crate::ledger::{
     Act, Entry, Filter, Launch, Outcome, SessionEndFacts, SessionStartFacts, Signed, Tool,
-    TransferFacts,
+    TransferFacts, WorktreeFacts,
 };
 use crate::types::{Digest, Result, printable};
 use crate::workspace::Workspace;
@@ -35,6 +35,7 @@ pub fn subject(workspace: &Workspace, entry: &Entry) -> Option<String> {
                 [remote.as_deref().unwrap_or(&url)].into_iter().chain(names).collect();
             Some(printable(words.join(" ")))
         }
+        Tool::Worktree => entry.try_facts().map(|facts: WorktreeFacts| facts.event.to_string()),
         Tool::GitRefs => Some(GitWork::of([entry]).lines().join("; ")),
         Tool::SessionStart => match entry.facts::<SessionStartFacts>().launch? {
             Launch::Run(program) => Some(printable(program)),

@@ -90,6 +90,9 @@ await sees("The dashboard has stopped answering");
 await page.unrouteAll();
 await arrives("Plans");
 
+// A tab that cannot give notice stores no token.
 ui.kill();
 await sees("The dashboard has stopped");
+await page.evaluate("dispatchEvent(new Event('pagehide'))");
+assert.equal(await page.evaluate(() => sessionStorage.length), 0);
 await finish();

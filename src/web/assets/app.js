@@ -39,6 +39,8 @@ function halt(why) {
   document.title = "kaizafs";
 }
 
+const isGone = () => contents.get(main) === byId("gone").innerHTML;
+
 /**
  * @param {"GET" | "POST"} method
  * @param {string} path
@@ -74,7 +76,7 @@ async function reconnect() {
     .catch(() => "");
   if (!proofs.includes(await sha256(`${challenge} ${await sha256(token)}`))) return halt("gone");
   isCutOff = false;
-  if (main.ariaBusy || contents.get(main) === byId("gone").innerHTML) await open();
+  if (main.ariaBusy || isGone()) await open();
 }
 
 /**
@@ -279,6 +281,10 @@ byId("theme").addEventListener("click", () => {
 addEventListener("hashchange", () => void (location.hash.startsWith("#code=") ? enter() : open()));
 addEventListener("pageshow", () => void enter());
 addEventListener("pagehide", () => {
+  // A token is stored only if the server can be told to end its use. One failed request does not
+  // rule that out, since leaving a page drops its requests.
+  if (isGone()) token = "";
+  isCutOff = false;
   if (token || pass) sessionStorage.setItem("pass", token || pass);
   void ask("POST", "/leave");
   token = pass = "";
