@@ -157,6 +157,35 @@ fn converted_files_and_review_zones_follow_upstream_too() {
 }
 
 #[test]
+fn a_wide_plan_needs_no_name_for_upstreams_workflows_and_drivers() {
+    let project = behind();
+    teammate(&project, "echo '*.bin filter=other' > .gitattributes");
+    run(&project, "--scope . --purpose All", "git merge origin/main").says("changed 0 files").ok();
+    assert_up_to_date(&project);
+}
+
+#[test]
+fn upstream_can_add_a_directory_with_a_free_file_in_it() {
+    let project = with_remote();
+    teammate(&project, "mkdir -p new/node_modules; echo x | tee new/node_modules/a.js > new/z.js");
+    agent(&project, "git merge origin/main").ok();
+    assert_up_to_date(&project);
+}
+
+#[test]
+fn a_branch_is_the_works_own_by_what_the_person_did_and_not_by_its_name() {
+    let project = behind();
+    let side = "git switch -qc side; echo side >> locked/a.txt; git commit -qam Side; git push -q origin side";
+    project.sh(&format!("(cd ../mate; {side}); git fetch -q; git branch next")).ok();
+    let named_alike = "git switch -qc side; git reset --hard origin/side";
+    assert_gains_nothing(&project, named_alike).refused("OUT_OF_SCOPE");
+    agent(&project, "git switch next").ok();
+    let later = "GIT_COMMITTER_DATE=@$(($(date +%s) + 5))";
+    project.sh(&format!("echo person >> tests/a.py; {later} git commit -qam Person")).ok();
+    agent(&project, "git rebase origin/main; grep person tests/a.py").ok();
+}
+
+#[test]
 fn refs_that_a_run_set_give_nothing_then_or_later() {
     for forge in [
         "git update-ref refs/remotes/origin/main $evil",
@@ -299,9 +328,10 @@ fn a_new_worktree_can_be_at_any_commit_that_counts() {
     for line in 1..5 {
         project.sh(&format!("echo {line} >> locked/a.txt; git commit -qam Step{line}")).ok();
     }
-    let script = "git worktree add -qb task .claude/worktrees/task origin/main; cd .claude/worktrees/task
+    let script = "mkdir -p .claude/worktrees
+        git worktree add -qb task .claude/worktrees/task origin/main; cd .claude/worktrees/task
         test -f .github/workflows/ci.yml; git switch -q --detach work
-        git bisect start HEAD main~ --; git bisect run sh -c '! grep -q 3 locked/a.txt'; git bisect reset";
+        git bisect start HEAD main~ --; git bisect run sh -c '! grep -q 3 locked/a.txt'; git bisect reset task";
     agent(&project, script).says("Step3").ok();
     assert_eq!(own_lines(&project), "");
     agent(&project, "git worktree remove .claude/worktrees/task").ok();

@@ -56,7 +56,7 @@ fn a_command_that_reaches_outside_the_scope_fails_whole() {
     }
     project.sh("git switch -q other").ok();
     // Its first step checks out a commit that is not trusted.
-    project.sh("git branch side $(git commit-tree -p main~ -m Side main^{tree})").ok();
+    project.sh("git switch -qc side main; echo y >> locked/a.txt; git commit -qam Side; git switch -q -").ok();
     refused_whole("git rebase side");
     project.sh("echo work | tee -a locked/a.txt src/a.txt").ok();
     refused_whole("git stash");

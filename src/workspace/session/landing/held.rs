@@ -12,7 +12,7 @@ use crate::gate::Permit;
 use crate::ledger::{Entry, Tool};
 use crate::types::{Error, Refusal, RelPath, Result};
 use crate::workspace::session::gates::{Admitter, Judge};
-use crate::workspace::session::holds::{Held, Shows};
+use crate::workspace::session::holds::{Held, Shows, Until};
 use crate::workspace::session::image::{Image, tool_that_makes, tool_that_removes};
 use crate::workspace::session::open_file::Draft;
 use crate::workspace::session::refusal::{Effects, Operation};
@@ -91,7 +91,7 @@ impl HeldLander {
         let holds = select();
         let known: HashSet<_> = refused.iter().filter_map(|(_, it)| it.path.clone()).collect();
         let step = holds.first().and_then(|(_, held)| held.transaction());
-        let step = step.filter(|_| how == LandingKind::GitStep);
+        let step = step.filter(|step| step.index_lock().is_some());
         let moved = step.map(|step| self.upstream.moves(step, &holds)).transpose()?;
         let moved = moved.unwrap_or_default();
         let mut judged = Vec::new();
@@ -186,7 +186,10 @@ impl HeldLander {
             net.arrival = moved.or(own).cloned();
             if net.arrival.is_none() {
                 let base = held.base.clone().filter(|_| net.removal.is_none());
-                let mut draft = Draft::whole(image.clone(), base, &held.author);
+                // A placeholder is made for whoever needs it, as git does for a worktree below.
+                let is_needed = matches!(held.until, Until::Needed);
+                let author = if is_needed { op.caller } else { &held.author };
+                let mut draft = Draft::whole(image.clone(), base, author);
                 draft.step = held.transaction().cloned();
                 net.arrival = self.judge.whole(path, &mut draft)?;
                 net.same = draft.base.filter(|_| net.arrival.is_none());

@@ -11,12 +11,12 @@ use crate::ledger::UpstreamFacts;
 use crate::policy::Zone;
 use crate::tree::Stat;
 use crate::types::{Code, Error, PlanId, Refusal, RelPath, Result};
-use crate::workspace::Workspace;
 use crate::workspace::session::gates::Admitter;
 use crate::workspace::session::holds::{Held, Shows, Transaction};
 use crate::workspace::session::trust::{Changes, File, Finding, Trust};
 use crate::workspace::session::zones::Zones;
 use crate::workspace::storage::body;
+use crate::workspace::{Body, Workspace};
 
 /// Looks for trusted trees behind the changes of git steps.
 pub struct Upstream {
@@ -77,8 +77,15 @@ fn cannot_be_moved(held: &Held) -> Result<bool> {
 impl Upstream {
     /// The session's plan, if a change to this path would need more than that: a wider one, or a
     /// person's review. Under `--observe` it would only be warned of.
-    fn plan_short_of(&self, path: &RelPath, kind: FileType) -> Option<PlanId> {
-        match self.admitter.admit(path, kind, Act::Write) {
+    fn plan_short_of(
+        &self,
+        path: &RelPath,
+        kind: FileType,
+        sides: &[Option<File>; 2],
+    ) -> Option<PlanId> {
+        let nothing = Body::default();
+        let [old, new] = sides.each_ref().map(|it| it.as_ref().map_or(&nothing, File::body));
+        match self.admitter.admit_change(path, kind, Act::Write, (old, new)) {
             Ok(admission) => {
                 let plan = admission.plan();
                 plan.filter(|_| !admission.without_content().is_plain())
@@ -104,9 +111,10 @@ impl Upstream {
             if held.permit.as_ref().is_some_and(is_planned) || cannot_be_moved(held)? {
                 continue;
             }
-            let is_dir = sides(held).iter().all(Option::is_none);
+            let sides = sides(held);
+            let is_dir = sides.iter().all(Option::is_none);
             let kind = if is_dir { FileType::Directory } else { FileType::RegularFile };
-            if let Some(plan) = self.plan_short_of(path, kind) {
+            if let Some(plan) = self.plan_short_of(path, kind, &sides) {
                 let (root, inner) = self.zones.split(path);
                 worktrees.entry(root).or_default().push(Outside { path, inner, held, plan });
             }
@@ -133,7 +141,7 @@ impl Upstream {
             let zone = self.zones.zone(&path, FileType::RegularFile);
             changes.contains_key(inner)
                 || !matches!(zone, Ok(Zone::Free | Zone::Sealed))
-                    && self.plan_short_of(&path, FileType::RegularFile).is_some()
+                    && self.plan_short_of(&path, FileType::RegularFile, &[None, None]).is_some()
         };
         let find = self
             .trust

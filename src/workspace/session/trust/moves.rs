@@ -116,6 +116,10 @@ impl Trees {
         inquiry: &Inquiry,
     ) -> Result<Option<RelPath>> {
         let files = &self.commits.files;
+        // Directories land early for a free file in them, and hold nothing themselves.
+        if changes.values().flatten().all(Option::is_none) {
+            return Ok(None);
+        }
         let is_left = |path: &RelPath| !changes.contains_key(path) && (inquiry.paths)(path);
         let mut others = Vec::new();
         for commit in self.head.iter().chain(&self.commits.tips.own) {

@@ -63,19 +63,18 @@ impl<'a> TipFinder<'a> {
 
     /// The tips for the worktree whose HEAD has this name. `base` is what `run --base` said.
     pub fn find(&self, head: &str, base: Option<&str>) -> Result<Tips> {
-        // A worktree that a session made goes on from where the main one was.
-        let settled = self.refs.settled(head)?.map_or(self.refs.settled("HEAD")?, Some);
+        let settled = self.checked_out(head)?;
         let mut own = Vec::from_iter(settled.as_ref().and_then(RefValue::id).map(String::from));
         let branch = branch_of(settled, BRANCHES);
         let mut branches = Vec::from_iter(branch.clone());
+        for name in branches.iter().flat_map(|branch| self.names_of(branch)) {
+            own.extend(self.values(&name)?);
+        }
         if let Some(current) = branch_of(self.refs.now(head)?, BRANCHES)
             && self.refs.was_created(&format!("{BRANCHES}{current}"))?
         {
+            own.extend(self.added_to(&current)?);
             branches.push(current);
-        }
-        let branches = without_repeats(branches);
-        for name in branches.iter().flat_map(|branch| self.names_of(branch)) {
-            own.extend(self.values(&name)?);
         }
         let own = without_repeats(own);
 
@@ -94,6 +93,38 @@ impl<'a> TipFinder<'a> {
         // With no base, as on the main branch of a repository with no remote, history ends here.
         let base = if named.is_empty() { own.clone() } else { without_repeats(ids.collect()) };
         Ok(Tips { base, former, own, branches })
+    }
+
+    /// What the person last had a worktree's HEAD at. A branch that a session switched to becomes
+    /// theirs when they commit on it. A worktree that a session made goes on from the main one.
+    fn checked_out(&self, head: &str) -> Result<Option<RefValue>> {
+        let now = self.refs.now(head)?;
+        if let Some(branch) = branch_of(now.clone(), "")
+            && let Some(left_at) = self.refs.left_at(head)?
+            && let Some(tip) = self.refs.settled_id(&branch)?
+            && self.objects.commit(&tip)?.is_some_and(|commit| commit.time > left_at)
+        {
+            return Ok(now);
+        }
+        self.refs.settled(head)?.map_or_else(|| self.refs.settled("HEAD"), |it| Ok(Some(it)))
+    }
+
+    /// The tips that others have given to a branch that a session made. A run can give its branch
+    /// the name of any on the remote, so one there must have a session's commit in common with it.
+    fn added_to(&self, branch: &str) -> Result<Vec<String>> {
+        let local = format!("{BRANCHES}{branch}");
+        let mut tips = self.values(&local)?;
+        let Some(here) = self.objects.resolve(&local)? else { return Ok(tips) };
+        for name in self.names_of(branch).iter().filter(|name| **name != local) {
+            for there in self.values(name)? {
+                if let Some(fork) = fork_point(self.objects, &here, &there)?
+                    && self.workspace.git.history()?.was_made(&fork)
+                {
+                    tips.push(there);
+                }
+            }
+        }
+        Ok(tips)
     }
 
     /// A branch's full name here, and on each remote.
