@@ -86,6 +86,27 @@ fn each_way_of_catching_up_needs_no_answer_and_leaves_only_own_work_in_the_diff(
 }
 
 #[test]
+fn a_pull_brings_what_kaizafs_fetched() {
+    let project = with_remote();
+    project
+        .sh(&format!("cd ../mate; {UPSTREAM}\ngit add -A; git commit -qm Mate; git push -q"))
+        .ok();
+    agent(&project, "echo mine >> src/a.txt; git commit -qam Mine; git pull --rebase").ok();
+    assert_up_to_date(&project);
+}
+
+#[test]
+fn a_workspace_that_is_a_submodule_has_a_base_too() {
+    let project = Project::bare();
+    let script = "set -e; git init -q ../outer; cd ../outer
+        git -c protocol.file.allow=always submodule -q add ../project inner; cd inner; git switch -qc work
+        (cd $ROOT; echo theirs >> locked/a.txt; git commit -qam Mate); git fetch -q; kaizafs init";
+    project.sh(script).ok();
+    let merge = format!("cd ../outer/inner; kaizafs run {SCOPE} -- git merge origin/main");
+    project.sh(&format!("{merge} && grep theirs locked/a.txt")).ok();
+}
+
+#[test]
 fn a_conflict_in_the_scope_can_be_aborted_and_resolved() {
     for command in ["rebase", "merge"] {
         let project = behind();

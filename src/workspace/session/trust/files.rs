@@ -29,6 +29,10 @@ impl File {
         real.and_then(|real| Self::new(&real.stat, &real.body))
     }
 
+    pub fn mode(&self) -> FileMode {
+        FileMode(self.mode)
+    }
+
     pub fn body(&self) -> &Body {
         &self.body
     }

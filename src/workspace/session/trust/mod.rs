@@ -12,6 +12,7 @@ mod tips;
 mod trees;
 
 use std::collections::{BTreeSet, VecDeque};
+use std::os::unix::ffi::OsStrExt;
 use std::sync::{Arc, OnceLock, Weak};
 
 use parking_lot::Mutex;
@@ -22,6 +23,7 @@ pub(super) use files::File;
 pub(super) use moves::{Changes, Finding};
 
 use self::commits::Commits;
+use self::files::Files;
 use self::refs::Refs;
 use self::tips::TipFinder;
 use self::trees::Trees;
@@ -31,6 +33,7 @@ use crate::git;
 use crate::git::objects::Objects;
 use crate::ledger::FileMode;
 use crate::types::{Content, InputError, RelPath, Result, WorktreeName};
+use crate::workspace::threads::health::OrLog;
 use crate::workspace::{Body, Workspace};
 
 /// How many of the commits that HEAD has been at are remembered.
@@ -107,7 +110,24 @@ impl Trust {
 
     /// Whether a trusted commit holds this content at a path. It starts git, so it takes a moment.
     pub fn holds(&self, path: &RelPath, content: &dyn Content) -> bool {
-        self.has(path, FileType::RegularFile, content)
+        let in_outer =
+            || self.is_in_outer_head(path, content).or_log(format_args!("look {path} up"));
+        self.has(path, FileType::RegularFile, content) || in_outer() == Some(true)
+    }
+
+    /// Whether the workspace lies below its repository's root, and HEAD has this content at a path.
+    /// A run cannot write to that repository.
+    fn is_in_outer_head(&self, path: &RelPath, content: &dyn Content) -> Result<bool> {
+        let root = &self.workspace.site.root;
+        if self.workspace.tree.find(&RelPath::ROOT.join(".git"))?.is_some() {
+            return Ok(false);
+        }
+        let Some(top) = git::toplevel(root).filter(|top| top != root) else { return Ok(false) };
+        let below = root.strip_prefix(&top).unwrap_or(root).as_os_str().as_bytes();
+        let files = Files::new(Objects::open(&top)?);
+        let Some(head) = files.objects.resolve("HEAD")? else { return Ok(false) };
+        let file = files.objects.file(&head, &RelPath::ROOT.join(below).join(path))?;
+        file.map_or(Ok(false), |file| files.has_content(&file, content))
     }
 
     /// Whether a trusted commit has a symlink with this text at a path.
@@ -246,7 +266,8 @@ impl Trust {
     fn prefix_of(&self, root: &RelPath) -> Result<Option<String>> {
         let workspace = &self.workspace;
         let dot_git = RelPath::ROOT.join(".git");
-        if !workspace.storage.primary.has_dir(&dot_git)? {
+        let primary = &workspace.storage.primary;
+        if !primary.has_separate_git_dir() && !primary.has_dir(&dot_git)? {
             return Ok(None);
         }
         if root.is_root() {

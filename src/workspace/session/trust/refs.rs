@@ -22,6 +22,14 @@ struct OldMove {
     time: i64,
 }
 
+/// A session that has moved a ref.
+#[derive(Clone, Copy)]
+struct Mover {
+    is_operator: bool,
+    /// When it ended, in seconds, if it had when it was first asked about.
+    ended: Option<i64>,
+}
+
 type OldMoves = HashMap<RefName, Vec<OldMove>>;
 
 /// Reads refs by their names in the main `.git`. A linked worktree's HEAD is `worktrees/NAME/HEAD`.
@@ -29,17 +37,20 @@ pub struct Refs {
     workspace: Arc<Workspace>,
     repositories: Repositories,
     old_moves: OldMoves,
-    /// Whether each session that has been asked about was an operator's.
-    operators: Mutex<HashMap<SessionId, bool>>,
+    /// The sessions that have been asked about.
+    sessions: Mutex<HashMap<SessionId, Mover>>,
 }
 
 impl Refs {
     pub fn open(workspace: Arc<Workspace>) -> Result<Self> {
-        let primary = Tree::open(&workspace.storage.primary.via())?;
+        let primary = match workspace.site.worktree {
+            Some(_) => Arc::new(Tree::open(&workspace.storage.primary.via())?),
+            None => workspace.tree.clone(),
+        };
         Ok(Self {
-            repositories: Repositories::new(Arc::new(primary)),
+            repositories: Repositories::new(primary),
             old_moves: old_moves(&workspace)?,
-            operators: Mutex::default(),
+            sessions: Mutex::default(),
             workspace,
         })
     }
@@ -73,18 +84,14 @@ impl Refs {
         for (session, moved) in moves.iter().rev() {
             if moved.new == value {
                 let ends = [(&moved.old, &moved.new), (&moved.new, &moved.old)];
-                if ends.iter().any(|it| merged.contains(it)) || self.is_operator(session)? {
+                if ends.iter().any(|it| merged.contains(it)) || self.session(session)?.is_operator {
                     return Ok(value);
                 }
                 value.clone_from(&moved.old);
             }
         }
         for moved in self.old_moves.get(&name).into_iter().flatten().rev() {
-            let is_its = match &moved.new {
-                Some(new) => *new == value,
-                None => !self.was_written_after(&name, moved.time)?,
-            };
-            if is_its {
+            if self.has_set(moved, &name, &value)? {
                 value.clone_from(&moved.old);
             }
         }
@@ -103,27 +110,62 @@ impl Refs {
         Ok(history.moves(&name).first().is_some_and(|(_, moved)| moved.old.is_none()))
     }
 
+    /// The values that sessions took a HEAD through since the person last moved it, from `now` back.
+    /// With each comes the time, in seconds, at which the session that moved on from it ended.
+    pub fn trail(
+        &self,
+        name: &str,
+        now: &Option<RefValue>,
+    ) -> Result<Vec<(Option<RefValue>, Option<i64>)>> {
+        let name = RefName::ROOT.join(name);
+        let moves = self.workspace.git.history()?.moves(&name).to_vec();
+        let mut trail = Vec::new();
+        let mut value = now;
+        for (session, moved) in moves.iter().rev() {
+            if moved.new != *value || self.session(session)?.is_operator {
+                return Ok(trail);
+            }
+            value = &moved.old;
+            trail.push((value.clone(), self.session(session)?.ended));
+        }
+        for moved in self.old_moves.get(&name).into_iter().flatten().rev() {
+            if !self.has_set(moved, &name, value)? {
+                break;
+            }
+            value = &moved.old;
+            trail.push((value.clone(), Some(moved.time)));
+        }
+        Ok(trail)
+    }
+
     /// The branches, tags and remote-tracking branches that exist now.
     pub fn names(&self) -> Vec<String> {
         crate::git::ancestry::ref_names(&self.workspace.storage.primary.via())
     }
 
-    fn was_written_after(&self, name: &RefName, time: i64) -> Result<bool> {
+    /// Whether this move may have given a ref its value.
+    fn has_set(&self, moved: &OldMove, name: &RefName, value: &Option<RefValue>) -> Result<bool> {
+        if let Some(new) = &moved.new {
+            return Ok(new == value);
+        }
         let file = self.workspace.storage.primary.find(&RelPath::ROOT.join(".git").join(name))?;
-        Ok(file.is_some_and(|file| file.ctime.secs > time + 2))
+        Ok(file.is_none_or(|file| file.ctime.secs <= moved.time + 2))
     }
 
-    fn is_operator(&self, session: &SessionId) -> Result<bool> {
-        if let Some(known) = self.operators.lock().get(session) {
+    fn session(&self, id: &SessionId) -> Result<Mover> {
+        if let Some(known) = self.sessions.lock().get(id) {
             return Ok(*known);
         }
-        let tool = Some(Tool::SessionStart);
-        let filter = Filter { session: Some(session.clone()), tool, ..Filter::default() };
-        let start = self.workspace.query.entries(&filter)?.pop();
-        let is_operator =
-            start.is_some_and(|start| start.facts::<SessionStartFacts>().role == Role::Operator);
-        self.operators.lock().insert(session.clone(), is_operator);
-        Ok(is_operator)
+        let entry = |tool| {
+            let filter =
+                Filter { session: Some(id.clone()), tool: Some(tool), ..Filter::default() };
+            self.workspace.query.entries(&filter).map(|mut found| found.pop())
+        };
+        let role = entry(Tool::SessionStart)?.map(|start| start.facts::<SessionStartFacts>().role);
+        let ended = entry(Tool::SessionEnd)?.map(|end| end.timestamp.as_second());
+        let mover = Mover { is_operator: role == Some(Role::Operator), ended };
+        self.sessions.lock().insert(id.clone(), mover);
+        Ok(mover)
     }
 }
 

@@ -63,14 +63,14 @@ impl<'a> TipFinder<'a> {
 
     /// The tips for the worktree whose HEAD has this name. `base` is what `run --base` said.
     pub fn find(&self, head: &str, base: Option<&str>) -> Result<Tips> {
-        let settled = self.checked_out(head)?;
+        let (settled, latest) = self.checked_out(head)?;
         let mut own = Vec::from_iter(settled.as_ref().and_then(RefValue::id).map(String::from));
         let branch = branch_of(settled, BRANCHES);
         let mut branches = Vec::from_iter(branch.clone());
         for name in branches.iter().flat_map(|branch| self.names_of(branch)) {
             own.extend(self.values(&name)?);
         }
-        if let Some(current) = branch_of(self.refs.now(head)?, BRANCHES)
+        if let Some(current) = latest
             && self.refs.was_created(&format!("{BRANCHES}{current}"))?
         {
             own.extend(self.added_to(&current)?);
@@ -95,18 +95,26 @@ impl<'a> TipFinder<'a> {
         Ok(Tips { base, former, own, branches })
     }
 
-    /// What the person last had a worktree's HEAD at. A branch that a session switched to becomes
-    /// theirs when they commit on it. A worktree that a session made goes on from the main one.
-    fn checked_out(&self, head: &str) -> Result<Option<RefValue>> {
-        let now = self.refs.now(head)?;
-        if let Some(branch) = branch_of(now.clone(), "")
-            && let Some(left_at) = self.refs.left_at(head)?
-            && let Some(tip) = self.refs.settled_id(&branch)?
-            && self.objects.commit(&tip)?.is_some_and(|commit| commit.time > left_at)
-        {
-            return Ok(now);
+    /// What the person last had a worktree's HEAD at, and the last branch that it has been on at all.
+    /// A branch that a session switched to becomes the person's when they commit on it.
+    fn checked_out(&self, head: &str) -> Result<(Option<RefValue>, Option<String>)> {
+        let mut value = self.refs.now(head)?;
+        let mut latest = branch_of(value.clone(), BRANCHES);
+        for (earlier, ended) in self.refs.trail(head, &value)? {
+            if let Some((branch, ended)) = branch_of(value.clone(), "").zip(ended)
+                && let Some(tip) = self.refs.settled_id(&branch)?
+                && self.objects.commit(&tip)?.is_some_and(|commit| commit.time > ended)
+            {
+                break;
+            }
+            value = earlier;
+            latest = latest.or(branch_of(value.clone(), BRANCHES));
         }
-        self.refs.settled(head)?.map_or_else(|| self.refs.settled("HEAD"), |it| Ok(Some(it)))
+        // A worktree that a session made goes on from the main one.
+        if value.is_none() && head != "HEAD" {
+            value = self.checked_out("HEAD")?.0;
+        }
+        Ok((value, latest))
     }
 
     /// The tips that others have given to a branch that a session made. A run can give its branch

@@ -203,9 +203,9 @@ impl Trees {
         let Some(blob) = blob else { return Ok(None) };
         let files = &self.commits.files;
         let versions = &self.commits.workspace.versions;
-        let version = |digest: Digest| {
-            Some(Version { mode: FileMode(blob.mode), content: Some(digest.into()) })
-        };
+        let mut modes = sides.into_iter().rev().flatten().map(File::mode);
+        let mode = modes.find(|mode| mode.in_git().0 == blob.mode).unwrap_or(FileMode(blob.mode));
+        let version = |digest: Digest| Some(Version { mode, content: Some(digest.into()) });
         let mut has_crlf = false;
         for side in sides.into_iter().flatten() {
             if files.is_checkout(Some(side), Some(&blob))? {
