@@ -64,10 +64,10 @@ impl Texts<'_> {
                 }
             }
         }
-        if is_new && without.is_some() && !self.0.same(without, current) {
+        if is_new && without.and(current).is_some() && !self.0.same(without, current) {
             // The work made the file, so others' lines are taken out of it instead.
             let emptied = current.and_then(|it| self.store(it, &[]));
-            return Some([None, current.and(self.with_change(current, [without, emptied]))]);
+            return Some([None, self.with_change(current, [without, emptied])]);
         }
         Some([without, current])
     }
