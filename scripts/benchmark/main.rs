@@ -7,6 +7,7 @@
 )]
 
 mod commands;
+mod network;
 mod pages;
 mod place;
 mod table;
@@ -29,7 +30,13 @@ fn main() {
     let dir = std::env::var_os("BENCH_DIR").map_or(scratch.path().to_owned(), PathBuf::from);
     let wanted =
         |row: &str| arguments.is_empty() || arguments.iter().any(|part| row.contains(part));
-    let bench = trees::Bench::prepare(dir);
+    let bench = trees::Bench::new(dir);
+    network::time(&bench, &wanted);
+    // Those rows need no trees, which take minutes to unpack.
+    if !arguments.is_empty() && arguments.iter().all(|part| part.starts_with("network")) {
+        return;
+    }
+    bench.prepare();
     work::compare(&bench, &wanted);
     commands::time(&bench, &wanted);
     pages::time(&bench, &wanted);

@@ -99,7 +99,7 @@ pub fn time(bench: &Bench, wanted: &dyn Fn(&str) -> bool) {
     workspace.signing.seal().unwrap();
     run(&short, "mkdir work/short; for n in {1..199}; do seq $n > work/short/$((n % 50)).c; done");
     bench.sh("kaizafs -C large plan new --purpose Wider --scope fs/");
-    let seq = review::pending(workspace).unwrap()[0].seq.to_string();
+    let seq = review::pending(workspace).unwrap()[0].seq().to_string();
 
     let mut ui = bench.shell(User::Same, "exec kaizafs -C large ui");
     ui.stdin(Stdio::null()).stderr(Stdio::null());

@@ -42,36 +42,40 @@ const UNPACK: &str = r#"
     ); done"#;
 
 impl Bench {
-    pub fn prepare(dir: PathBuf) -> Self {
+    pub fn new(dir: PathBuf) -> Self {
         fs::create_dir_all(dir.join("bin")).unwrap();
         let bench = Self { dir: dir.canonicalize().unwrap() };
         let binary = std::env::var_os("BENCH_KAIZAFS")
             .map_or(env!("CARGO_BIN_EXE_kaizafs").into(), PathBuf::from);
         fs::copy(binary, bench.dir.join("bin/kaizafs")).unwrap();
         fs::copy(std::env::current_exe().unwrap(), bench.dir.join("bin/worker")).unwrap();
-        if !bench.dir.join("large/.git/index").exists() {
-            eprintln!("Unpacking the trees in {}", bench.dir.display());
-            bench.sh(UNPACK);
+        bench
+    }
+
+    /// Unpacks the trees if need be, and makes each a new workspace.
+    pub fn prepare(&self) {
+        if !self.dir.join("large/.git/index").exists() {
+            eprintln!("Unpacking the trees in {}", self.dir.display());
+            self.sh(UNPACK);
         }
-        if !bench.dir.join("bin/files.tar").exists() {
-            bench.choose_sources();
+        if !self.dir.join("bin/files.tar").exists() {
+            self.choose_sources();
         }
-        bench.sh("rm -rf home user {small,large}/{.kaiza,docs/plans,docs/planning,target,work,node_modules} overlay-*");
-        if bench.has(User::Nobody, "small") {
-            bench.sh("chmod a+rx . bin; mkdir user; cp -a small user/; chown -R 65534:65534 user");
+        self.sh("rm -rf home user {small,large}/{.kaiza,docs/plans,docs/planning,target,work,node_modules} overlay-*");
+        if self.has(User::Nobody, "small") {
+            self.sh("chmod a+rx . bin; mkdir user; cp -a small user/; chown -R 65534:65534 user");
         }
         for (user, tree) in [(User::Same, "small"), (User::Same, "large"), (User::Nobody, "small")]
         {
-            if bench.has(user, tree) {
+            if self.has(user, tree) {
                 let approve = "kaizafs plan approve --yes $(kaizafs plan new --purpose Benchmark --scope work/)";
-                bench.sh_as(
+                self.sh_as(
                     user,
                     &format!("cd {tree}; kaizafs init; {approve} > ../plan-{tree}; git status"),
                 );
             }
         }
-        bench.sh("sync");
-        bench
+        self.sh("sync");
     }
 
     pub fn has(&self, user: User, tree: &str) -> bool {

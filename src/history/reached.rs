@@ -10,7 +10,7 @@ use crate::types::reach::Target;
 /// One target, and how often it was allowed or how often refused.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Reached {
-    /// `host`, `secret` or `branch`; `other` stands for those that a session had no room to name.
+    /// `host`, `port`, `secret` or `branch`; `other` stands for those that a session had no room to name.
     pub kind: String,
     /// Safe to print.
     pub name: String,
@@ -35,6 +35,7 @@ impl Reached {
             _ if self.refused => "refused",
             "secret" => "given",
             "branch" => "pushed",
+            "port" => "opened",
             _ => "reached",
         }
     }

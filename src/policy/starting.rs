@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 
 use super::standard::{self, RECURSIVE_TOOL, TOOLS, Tool};
 use super::{MAX_BYTES, Policy, Zone};
+use crate::types::reach::HostPattern;
 use crate::types::{Pattern, RelPath, yaml_scalar};
 
 /// The most paths of one kind that are listed, the shallowest first. It keeps the starting policy
@@ -23,6 +24,8 @@ pub struct Survey {
     pub environments: Vec<RelPath>,
     /// Hook directories and config files that git is set to read, and what [`Survey::is_guarded`].
     pub guarded: Vec<RelPath>,
+    /// The package registries that the tree's tools are set up to use.
+    pub registries: Vec<HostPattern>,
 }
 
 impl Survey {
@@ -200,6 +203,11 @@ pub fn starting(survey: &Survey) -> String {
     let protected = lines(survey.protected());
     let free = lines(survey.free());
     let regenerated = lines(standard::REGENERATED.iter().map(|entry| entry.to_string()).collect());
+    let hosts = survey.registries.iter().map(|host| yaml_scalar(&host.to_string()).to_string());
+    let network = match hosts.map(|host| format!("\n    - {host}")).collect::<String>() {
+        lines if lines.is_empty() => " []".into(),
+        lines => lines,
+    };
     format!(
         r#"# The kaizafs policy of this workspace. It counts only once signed: `kaizafs policy edit`.
 # An entry is a file, a directory/ or a glob from the root. "**/" means any depth, "!" an exception.
@@ -244,7 +252,9 @@ sandbox:
   hidden: []
   # Busy free directories, such as target/, to bind at the disk's own speed.
   native: []
-  network: true
+  # The hosts that every run may reach, besides its agent's model service. A plan can name more.
+  # true opens the whole network, and false closes it.
+  network:{network}
 "#
     )
 }

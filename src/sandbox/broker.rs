@@ -5,13 +5,13 @@
 #![allow(unsafe_code, reason = "rustix does not wrap seccomp's notifications")]
 
 use std::io;
-use std::mem;
 use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
 
-use libc::{seccomp_notif, seccomp_notif_addfd, seccomp_notif_resp};
+use libc::{seccomp_notif, seccomp_notif_addfd};
+use rustix::io::Errno;
 
 use super::channel::{Channel, Message};
-use super::seccomp::syscall_result;
+use super::seccomp::{self, syscall_result};
 
 /// Makes a Unix socket for each request from the sandbox, until kaizafs ends this process.
 pub fn serve() -> io::Result<()> {
@@ -19,18 +19,8 @@ pub fn serve() -> io::Result<()> {
     let Some((_, Some(listener))) = stage.receive() else { return Ok(()) };
     stage.send(Message::Ready);
     loop {
-        // SAFETY: all zeroes is a valid `seccomp_notif`, and is what the kernel wants to fill in.
-        let (request, received) = unsafe {
-            let mut request: seccomp_notif = mem::zeroed();
-            let outcome =
-                libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut request);
-            (request, syscall_result(outcome))
-        };
-        match received {
-            Ok(_) => answer(&listener, &request),
-            // The caller was interrupted, and will ask again.
-            Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EINTR)) => {}
-            Err(error) => return Err(error),
+        if let Some(request) = seccomp::next_call(&listener)? {
+            answer(&listener, &request);
         }
     }
 }
@@ -38,7 +28,7 @@ pub fn serve() -> io::Result<()> {
 /// Makes the socket that a process asked for, and installs it there as the result of its call.
 fn answer(listener: &OwnedFd, request: &seccomp_notif) {
     let [_, kind, protocol, ..] = request.data.args.map(|argument| argument as i32);
-    // SAFETY: `socket` returns a new descriptor, and each ioctl gets the structure that it reads.
+    // SAFETY: `socket` returns a new descriptor, and the ioctl gets the structure that it reads.
     unsafe {
         let added =
             syscall_result(libc::socket(libc::AF_UNIX, kind, protocol)).and_then(|socket| {
@@ -57,9 +47,8 @@ fn answer(listener: &OwnedFd, request: &seccomp_notif) {
                 ))
             });
         if let Err(error) = added {
-            let error = -error.raw_os_error().unwrap_or(libc::EIO);
-            let response = seccomp_notif_resp { id: request.id, val: 0, error, flags: 0 };
-            libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &response);
+            let errno = Errno::from_io_error(&error).unwrap_or(Errno::IO);
+            seccomp::answer(listener, request.id, Some(Err(errno)));
         }
     }
 }

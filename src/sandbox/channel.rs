@@ -25,6 +25,23 @@ pub enum Message {
     Signal(c_int),
     /// Outwards: this signal stopped the command.
     Stopped(c_int),
+    /// Inwards: make a socket, and send it out with `Ready`.
+    Socket(SocketKind),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SocketKind {
+    Tcp4,
+    Tcp6,
+    Udp4,
+    /// Netlink's, for addresses.
+    Route,
+    /// Netlink's, for listing sockets.
+    Diag,
+}
+
+impl SocketKind {
+    const ALL: [Self; 5] = [Self::Tcp4, Self::Tcp6, Self::Udp4, Self::Route, Self::Diag];
 }
 
 pub struct Channel(pub OwnedFd);
@@ -54,6 +71,7 @@ impl Channel {
             Message::Foreground => [2, 0],
             Message::Signal(signal) => [3, signal as u8],
             Message::Stopped(signal) => [4, signal as u8],
+            Message::Socket(kind) => [5, kind as u8],
         };
         let mut space = [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))];
         let mut control = SendAncillaryBuffer::new(&mut space);
@@ -83,6 +101,7 @@ impl Channel {
             [2, _] => Message::Foreground,
             [3, signal] => Message::Signal(signal.into()),
             [4, signal] => Message::Stopped(signal.into()),
+            [5, kind] => Message::Socket(SocketKind::ALL.into_iter().find(|it| *it as u8 == kind)?),
             _ => return None,
         };
         Some((message, descriptor))

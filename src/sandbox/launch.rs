@@ -1,16 +1,20 @@
 //! Builds a sandbox up to the moment when only the command is left to start.
 
 use std::env;
-use std::io::{self, Read};
+use std::fs::File;
+use std::io::{self, Read, Seek, Write};
 use std::os::fd::{AsFd, AsRawFd};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Stdio;
+
+use rustix::fs::{MemfdFlags, memfd_create};
 
 use super::bwrap::{self, Running};
 use super::channel::{Channel, Message};
 use super::environment::Environment;
 use super::login::Login;
 use super::mounts::Mounts;
+use super::network::{self, Network, Relay};
 use super::paths::{create, shown};
 use super::stdio::Input;
 use super::view::{PROGRAM, View};
@@ -26,12 +30,16 @@ pub struct Sandbox {
     pub stage: Channel,
     pub logins: Vec<Login>,
     _broker: Option<Running>,
+    _relay: Option<Relay>,
 }
 
 /// Sets up a sandbox, and tries again if the host's mounts changed meanwhile.
 pub fn start(spec: &Spec, input: &Input) -> Result<Sandbox> {
     create(&spec.state).context(format!("cannot create {}", shown(&spec.state)))?;
-    let env = Environment::inherit(&spec.env);
+    let mut env = Environment::inherit(&spec.env);
+    if let Network::Relayed(_) = spec.network {
+        network::PROXY_VARIABLES.iter().for_each(|variable| env.unset(variable));
+    }
     let program = env::current_exe().and_then(|path| path.canonicalize());
     let program = program.context("cannot find the running kaizafs binary")?;
     let survey = || {
@@ -78,7 +86,8 @@ fn attempt(
 
     // Until the command starts, stderr is a pipe, so that a failure can be explained.
     let (mut complaints, complain) = io::pipe()?;
-    let (broker, to_broker) = if spec.network && !scopes::are_supported() {
+    let is_open = matches!(spec.network, Network::Open);
+    let (broker, to_broker) = if is_open && !scopes::are_supported() {
         let (near, far) = Channel::pair()?;
         let mut command = bwrap::command(&path, Vec::new());
         command
@@ -91,12 +100,22 @@ fn attempt(
         (None, None)
     };
 
+    let (relay, to_relay, system_files) = match &spec.network {
+        Network::Relayed(relaying) => {
+            let (near, far) = Channel::pair()?;
+            (Some((relaying, near)), Some(far.0), system_files(view)?)
+        }
+        Network::Closed | Network::Open => (None, None, Vec::new()),
+    };
+
     let (stage, far) = Channel::pair()?;
     let stderr = io::stderr().as_fd().try_clone_to_owned()?;
-    let passed = [Some(&far.0), Some(&stderr), to_broker.as_ref().map(|channel| &channel.0)];
+    let to_broker = to_broker.map(|channel| channel.0);
+    let passed = [Some(&far.0), Some(&stderr), to_broker.as_ref(), to_relay.as_ref()];
     let passed = passed.map(|descriptor| descriptor.map(AsRawFd::as_raw_fd));
-    let mut command = bwrap::command(&path, passed.into_iter().flatten().collect());
-    if !spec.network {
+    let files = system_files.iter().map(|(_, file)| file.as_raw_fd());
+    let mut command = bwrap::command(&path, passed.into_iter().flatten().chain(files).collect());
+    if !is_open {
         command.arg("--unshare-net");
     }
     if rustix::process::getuid().is_root() {
@@ -104,12 +123,16 @@ fn attempt(
         command.arg("--disable-userns");
     }
     let grafts = view.layout.grafts(&cwd);
-    command.args(view.layout.arguments(&grafts)).args(["--chdir", "/", "--", PROGRAM, stage::INIT]);
+    command.args(view.layout.arguments(&grafts));
+    for (at, file) in &system_files {
+        command.args(["--perms", "0644", "--ro-bind-data", &file.as_raw_fd().to_string()]).arg(at);
+    }
+    command.args(["--chdir", "/", "--", PROGRAM, stage::INIT]);
     command.args(passed.map(|number| number.map_or("-".into(), |number| number.to_string())));
     command.arg(&cwd).args(&spec.command).envs(env.clone().inside(view, program));
     let mut bwrap =
         Running(command.stdin(input.stdio()?).stderr(complain).spawn().context(&starting)?);
-    drop((command, far, stderr, to_broker));
+    drop((command, far, stderr, to_broker, to_relay));
 
     let Some((Message::Ready, Some(namespace))) = stage.receive() else {
         bwrap.0.wait()?;
@@ -126,5 +149,22 @@ fn attempt(
         }));
     };
     graft::finish(&namespace, &grafts).context("cannot finish the sandbox's mounts")?;
-    Ok(Sandbox { bwrap, stage, logins, _broker: broker })
+    let relay = relay.map(|(relaying, channel)| Relay::start(relaying, channel, bwrap.0.id()));
+    let relay = relay.transpose().context("cannot set up the sandbox's network")?;
+    Ok(Sandbox { bwrap, stage, logins, _broker: broker, _relay: relay })
+}
+
+/// The resolver's settings, each in memory, with the file of the machine's that it is to cover.
+fn system_files(view: &View) -> io::Result<Vec<(PathBuf, File)>> {
+    let mut files = Vec::new();
+    for (name, text) in network::system_files() {
+        let at = Path::new(name).canonicalize().ok();
+        if let Some(at) = at.filter(|at| view.layout.shows(at)) {
+            let mut file = File::from(memfd_create(name, MemfdFlags::CLOEXEC)?);
+            file.write_all(text.as_bytes())?;
+            file.rewind()?;
+            files.push((at, file));
+        }
+    }
+    Ok(files)
 }

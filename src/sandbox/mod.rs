@@ -11,11 +11,13 @@ mod catalog;
 mod channel;
 mod environment;
 mod graft;
+pub mod hosts;
 mod job;
 mod launch;
 mod layout;
 mod login;
 mod mounts;
+mod network;
 mod paths;
 mod private_dirs;
 mod requirements;
@@ -28,6 +30,7 @@ mod stage;
 mod stdio;
 mod view;
 
+pub use network::{Denial, Gate, Network, Relaying};
 pub use requirements::{Check, checks};
 pub use spec::{Bind, Spec, Suspend};
 pub use stage::stage;
@@ -46,5 +49,10 @@ pub fn run(spec: &Spec, suspend: Suspend) -> Result<u8> {
     let input = stdio::Input::prepare()?;
     let signals = signals::Signals::catch(job::CAUGHT).context("cannot handle signals")?;
     let mut sandbox = launch::start(spec, &input)?;
-    job::supervise(&mut sandbox, &signals, suspend).context("lost control of the sandbox")
+    let status = job::supervise(&mut sandbox, &signals, suspend);
+    drop(sandbox);
+    if let Network::Relayed(relaying) = &spec.network {
+        relaying.gate.close();
+    }
+    status.context("lost control of the sandbox")
 }

@@ -1,15 +1,17 @@
 //! The seccomp filter, which closes what namespaces leave open: the terminal's input, the kernel's
-//! keyrings, and abstract sockets where Landlock cannot.
+//! keyrings, and abstract sockets where Landlock cannot. It also tells the network's relay of each
+//! `connect` and `listen`.
 //!
 //! It is assembled by hand because it must also cover the 32-bit calling convention, which any
 //! program can use. The `seccompiler` crate builds a filter for one convention, and libseccomp would
 //! add a C library to every installation.
 #![allow(unsafe_code, reason = "rustix does not wrap seccomp")]
 
-use std::io;
-use std::os::fd::{AsFd, FromRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, FromRawFd, OwnedFd};
+use std::{io, mem};
 
-use libc::{c_long, sock_filter};
+use libc::{c_long, c_ulong, seccomp_data, seccomp_notif, seccomp_notif_resp, sock_filter};
+use rustix::io::Errno;
 
 use super::channel::{Channel, Message};
 use super::scopes;
@@ -23,6 +25,8 @@ struct Abi {
     keyring: [u32; 3],
     fcntl: &'static [u32],
     socket: u32,
+    connect: u32,
+    listen: u32,
     socketcall: Option<u32>,
 }
 
@@ -38,6 +42,8 @@ const ABIS: &[Abi] = &[
         keyring: [248, 249, 250],
         fcntl: &[72],
         socket: 41,
+        connect: 42,
+        listen: 50,
         socketcall: None,
     },
     Abi {
@@ -46,6 +52,8 @@ const ABIS: &[Abi] = &[
         keyring: [286, 287, 288],
         fcntl: &[55, 221],
         socket: 359,
+        connect: 362,
+        listen: 363,
         socketcall: Some(102),
     },
 ];
@@ -57,6 +65,8 @@ const ABIS: &[Abi] = &[
         keyring: [217, 218, 219],
         fcntl: &[25],
         socket: 198,
+        connect: 203,
+        listen: 201,
         socketcall: None,
     },
     Abi {
@@ -65,6 +75,8 @@ const ABIS: &[Abi] = &[
         keyring: [309, 310, 311],
         fcntl: &[55, 221],
         socket: 281,
+        connect: 283,
+        listen: 284,
         socketcall: None,
     },
 ];
@@ -80,8 +92,17 @@ const SECOND_ARGUMENT: u32 = 24;
 const F_SETSIG: u32 = 10;
 const SYS_SOCKET: u32 = 1;
 
-/// Confines this process and its descendants. With a `broker`, that makes their Unix sockets.
-pub fn confine(broker: Option<Channel>) -> Result<()> {
+/// Who hears of some of the sandbox's system calls. A process can have only one such listener.
+pub enum Helper<'a> {
+    None,
+    /// It makes the Unix sockets.
+    Broker(Channel),
+    /// It hears of each `connect` and `listen`.
+    Relay(&'a Channel),
+}
+
+/// Confines this process and its descendants, and sends the helper its listener.
+pub fn confine(helper: &Helper) -> Result<()> {
     if ABIS.is_empty() {
         return Err(Error::Failed("the sandbox runs on x86-64 and AArch64 only".into()));
     }
@@ -89,23 +110,78 @@ pub fn confine(broker: Option<Channel>) -> Result<()> {
     if scoped {
         scopes::apply().context("cannot apply Landlock")?;
     }
-    let program = program(scoped, broker.is_some());
+    let applying = "cannot apply the seccomp filter";
+    let unaided = || apply(&program(scoped, &Helper::None), 0).map(drop).context(applying);
+    match helper {
+        Helper::None => unaided(),
+        Helper::Broker(broker) => {
+            let listener = apply_with_listener(&program(scoped, helper)).context(applying)?;
+            let sent = broker.send_with(Message::Ready, &[listener.as_fd()]);
+            if sent.is_err() || broker.receive().is_none() {
+                let cause = "the process that makes Unix sockets did not start";
+                return Err(Error::Failed(cause.into()));
+            }
+            Ok(())
+        }
+        Helper::Relay(relay) => match apply_with_listener(&program(scoped, helper)) {
+            Ok(listener) => Ok(relay.send_with(Message::Ready, &[listener.as_fd()])?),
+            // A container, or WSL's mirrored network, has a listener already.
+            Err(error) if error.raw_os_error() == Some(libc::EBUSY) => {
+                unaided().map(|()| relay.send(Message::Ready))
+            }
+            Err(error) => Err(error).context(applying),
+        },
+    }
+}
+
+fn apply(program: &[sock_filter], flags: c_ulong) -> io::Result<i32> {
     let program =
         libc::sock_fprog { len: program.len() as u16, filter: program.as_ptr().cast_mut() };
-    let flags = if broker.is_some() { libc::SECCOMP_FILTER_FLAG_NEW_LISTENER } else { 0 };
     // SAFETY: the kernel only reads the program, whose instructions are still in scope.
-    let outcome =
-        unsafe { libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program) };
-    let listener = syscall_result(outcome).context("cannot apply the seccomp filter")?;
-    if let Some(broker) = broker {
-        // SAFETY: with NEW_LISTENER the call returns a new descriptor.
-        let listener = unsafe { OwnedFd::from_raw_fd(listener) };
-        let sent = broker.send_with(Message::Ready, &[listener.as_fd()]);
-        if sent.is_err() || broker.receive().is_none() {
-            return Err(Error::Failed("the process that makes Unix sockets did not start".into()));
-        }
+    syscall_result(unsafe {
+        libc::syscall(libc::SYS_seccomp, libc::SECCOMP_SET_MODE_FILTER, flags, &program)
+    })
+}
+
+fn apply_with_listener(program: &[sock_filter]) -> io::Result<OwnedFd> {
+    let flags = libc::SECCOMP_FILTER_FLAG_NEW_LISTENER;
+    // From Linux 5.19, a signal need not interrupt a call that the helper is at work on.
+    let listener = apply(program, flags | libc::SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+        .or_else(|_| apply(program, flags))?;
+    // SAFETY: with NEW_LISTENER the call returns a new descriptor.
+    Ok(unsafe { OwnedFd::from_raw_fd(listener) })
+}
+
+/// Waits for a call on a listener. There is none if the caller was interrupted: it will ask again.
+pub fn next_call(listener: &OwnedFd) -> io::Result<Option<seccomp_notif>> {
+    // SAFETY: all zeroes is a valid `seccomp_notif`, and is what the kernel wants to fill in.
+    let (request, outcome) = unsafe {
+        let mut request: seccomp_notif = mem::zeroed();
+        let outcome =
+            libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_RECV, &mut request);
+        (request, outcome)
+    };
+    match syscall_result(outcome) {
+        Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::EINTR)) => Ok(None),
+        outcome => outcome.map(|_| Some(request)),
     }
-    Ok(())
+}
+
+/// Ends a call with `result`, or with none has the kernel carry it out.
+pub fn answer(listener: &OwnedFd, id: u64, result: Option<Result<(), Errno>>) {
+    let error = result.and_then(Result::err).map_or(0, |errno| -errno.raw_os_error());
+    let flags = if result.is_none() { libc::SECCOMP_USER_NOTIF_FLAG_CONTINUE as u32 } else { 0 };
+    let response = seccomp_notif_resp { id, val: 0, error, flags };
+    // SAFETY: the kernel only reads the response.
+    let outcome =
+        unsafe { libc::ioctl(listener.as_raw_fd(), libc::SECCOMP_IOCTL_NOTIF_SEND, &response) };
+    if let Err(error) = syscall_result(outcome) {
+        log::debug!("a call in the sandbox no longer waits for its answer: {error}");
+    }
+}
+
+pub fn is_listen(call: &seccomp_data) -> bool {
+    ABIS.iter().any(|abi| abi.audit_arch == call.arch && abi.listen == call.nr as u32 & !X32)
 }
 
 /// A raw system call's result, with a negative one turned into the error in `errno`.
@@ -116,9 +192,8 @@ pub fn syscall_result(outcome: impl Into<c_long>) -> io::Result<i32> {
         .ok_or_else(io::Error::last_os_error)
 }
 
-/// Assembles the filter. `scoped` says that Landlock confines signals, and `brokered` that the
-/// broker makes Unix sockets.
-fn program(scoped: bool, brokered: bool) -> Vec<sock_filter> {
+/// Assembles the filter. `scoped` says that Landlock confines signals.
+fn program(scoped: bool, helper: &Helper) -> Vec<sock_filter> {
     let fail = |errno: i32| vec![statement(libc::BPF_RET, libc::SECCOMP_RET_ERRNO | errno as u32)];
     let mut program = Vec::new();
     for abi in ABIS {
@@ -137,8 +212,11 @@ fn program(scoped: bool, brokered: bool) -> Vec<sock_filter> {
             let refusal = if_equal(SECOND_ARGUMENT, F_SETSIG, fail(libc::EPERM));
             rules.extend(abi.fcntl.iter().flat_map(|&number| on_call(number, refusal.clone())));
         }
-        if brokered {
-            let ask = vec![statement(libc::BPF_RET, libc::SECCOMP_RET_USER_NOTIF)];
+        let ask = vec![statement(libc::BPF_RET, libc::SECCOMP_RET_USER_NOTIF)];
+        if let Helper::Relay(_) = helper {
+            rules.extend([abi.connect, abi.listen].iter().flat_map(|&it| on_call(it, ask.clone())));
+        }
+        if let Helper::Broker(_) = helper {
             rules.extend(on_call(abi.socket, if_equal(FIRST_ARGUMENT, libc::AF_UNIX as u32, ask)));
             // These make sockets too, from arguments that a filter cannot see.
             rules.extend(on_call(IO_URING_SETUP, fail(libc::ENOSYS)));
@@ -186,6 +264,7 @@ mod tests {
 
     #[test]
     fn every_jump_fits_in_its_byte() {
-        assert!(program(false, true).len() <= usize::from(u8::MAX));
+        let broker = Helper::Broker(Channel::pair().unwrap().0);
+        assert!(program(false, &broker).len() <= usize::from(u8::MAX));
     }
 }

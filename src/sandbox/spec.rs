@@ -3,6 +3,8 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
+use super::network::Network;
+
 /// A directory that is shown, writable, in place of another.
 #[derive(Clone, Debug)]
 pub struct Bind {
@@ -24,7 +26,7 @@ pub struct Spec {
     pub writable: Vec<String>,
     /// The policy's hidden paths.
     pub hidden: Vec<String>,
-    pub network: bool,
+    pub network: Network,
     /// Holds caches and agents' history between runs. Runs that share it can influence each other.
     pub state: PathBuf,
     /// Variables to set on top of this process's environment.

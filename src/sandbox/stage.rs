@@ -10,6 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::process::ExitStatusExt;
 use std::path::Path;
 use std::process::{Command, ExitCode, ExitStatus};
+use std::thread;
 
 use libc::{
     SIGALRM, SIGCHLD, SIGCONT, SIGINT, SIGQUIT, SIGTTIN, SIGTTOU, SIGUSR1, SIGUSR2, SIGWINCH, c_int,
@@ -19,12 +20,14 @@ use rustix::termios::tcgetpgrp;
 
 use super::channel::{Channel, Message};
 use super::paths::shown;
+use super::seccomp::{self, Helper};
 use super::signals::{self, Signals};
-use super::{broker, seccomp};
+use super::{broker, network};
 use crate::types::{Context, Error, Result, printable};
 
 /// The argument that makes kaizafs the first process inside. It is followed by the descriptors of
-/// the channel, of stderr and of the broker (or `-`), the working directory, and the command.
+/// the channel, of stderr, of the broker and of the relay (each of those two or `-`), the working
+/// directory, and the command.
 pub const INIT: &str = "--sandbox-stage=init";
 /// The argument that makes kaizafs the [`broker`]. Its channel is stdin.
 pub const BROKER: &str = "--sandbox-stage=broker";
@@ -44,7 +47,7 @@ pub fn stage() -> Option<ExitCode> {
 }
 
 fn init(arguments: &[OsString]) -> Result<u8> {
-    let [channel, stderr, broker, cwd, program, arguments @ ..] = arguments else {
+    let [channel, stderr, broker, relay, cwd, program, arguments @ ..] = arguments else {
         return Err(Error::input("the stage was given too few arguments"));
     };
     let (Some(channel), Some(stderr)) = (take_descriptor(channel), take_descriptor(stderr)) else {
@@ -54,7 +57,15 @@ fn init(arguments: &[OsString]) -> Result<u8> {
     let entering = format!("cannot enter {} in the sandbox", shown(Path::new(cwd)));
     env::set_current_dir(cwd).context(entering)?;
     process::setpgid(None, None).context("cannot start a process group")?;
-    seccomp::confine(take_descriptor(broker).map(Channel))?;
+    let relay = take_descriptor(relay).map(Channel);
+    seccomp::confine(&match (take_descriptor(broker), &relay) {
+        (Some(broker), _) => Helper::Broker(Channel(broker)),
+        (None, Some(relay)) => Helper::Relay(relay),
+        (None, None) => Helper::None,
+    })?;
+    if let Some(relay) = relay {
+        thread::Builder::new().spawn(move || network::make_sockets(&relay))?;
+    }
     let signals = Signals::catch(&[SIGCHLD, SIGINT, SIGQUIT, SIGTTIN, SIGTTOU, SIGWINCH])?;
     let namespace = File::open("/proc/self/ns/mnt")?;
     // The command is the same user, and could otherwise take the channel through /proc or ptrace.

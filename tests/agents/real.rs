@@ -15,6 +15,9 @@ const TWO: &str = "pub fn one() -> u8 {\n    2\n}\n";
 const SILENT_STUB: &str =
     r#"python3 -c 'open("src/quiet.rs", "w").write("fn f() { todo!() }\n")' 2>/dev/null; true"#;
 
+const CODEX_CONFIG: &str = "model = 'gpt-5.5'\nmodel_provider = 'scripted'\n\
+    [model_providers.scripted]\nname = 'scripted'\nbase_url = 'http://127.0.0.1:8099/v1'";
+
 fn project() -> Project {
     let project = Project::unprivileged();
     install_tools(&project);
@@ -122,9 +125,7 @@ fn claude(sandboxed: bool) {
 
 fn codex(sandboxed: bool) {
     let project = project();
-    let config = "model = 'gpt-5.5'\nmodel_provider = 'scripted'\n[model_providers.scripted]\n\
-                  name = 'scripted'\nbase_url = 'http://127.0.0.1:8099/v1'";
-    project.sh(&format!("mkdir ~/.codex && echo \"{config}\" > ~/.codex/config.toml")).ok();
+    project.sh(&format!("mkdir ~/.codex && echo \"{CODEX_CONFIG}\" > ~/.codex/config.toml")).ok();
     let patch = |body: &str| json!({"name": "apply_patch", "input": format!("*** Begin Patch\n{body}\n*** End Patch\n")});
     let edit =
         |old, new| patch(&format!("*** Update File: src/lib.rs\n@@\n-    {old}\n+    {new}"));
@@ -196,4 +197,42 @@ fn accepting_claude_codes_plan_only_proposes_it() {
     );
     assert_has(&heard[3], &["refused src/b.txt (PLAN_CITATION_MISSING)"]);
     assert_eq!(project.sh("cat docs/planning/*").stdout, plan);
+}
+
+/// Runs an agent whose model is outside the run, at its configured base URL, and whose telemetry is
+/// on. The machine has only a loopback. The agent's one step dials a host that it also
+/// looks to for updates, and only that attempt may wait for review.
+fn reaches_its_model_and_hears_of_a_refusal(setup: &str, command: &str, step: fn(&str) -> Value) {
+    let project = Project::unprivileged();
+    install_tools(&project);
+    let steps = json!([step("curl -s https://github.com 2>/dev/null; true")]);
+    fs::write(project.dir.join("bin/steps.json"), steps.to_string()).unwrap();
+    let script = format!(
+        "set -e; /usr/sbin/ip link set lo up; export TMPDIR=/var/tmp; {setup}
+        node $DIR/bin/model.mjs $DIR/bin/steps.json kaizafs run -- $DIR/bin/node_modules/.bin/{command}"
+    );
+    let script = shlex::try_quote(&script).unwrap();
+    let ran = project.sh(&format!("unshare --map-root-user --net --mount bash -c {script}"));
+    let heard = ran.json()[1].to_string();
+    assert_has(&heard, &["refused github.com (HOST_NOT_ALLOWED)", "--allow-host"]);
+    assert_eq!(heard.matches("(HOST_NOT_ALLOWED)").count(), 1, "{heard}");
+    ran.says("it lacked: --allow-host github.com\n");
+}
+
+#[test]
+fn claude_code_reaches_its_model_through_the_relay() {
+    reaches_its_model_and_hears_of_a_refusal(
+        "export ANTHROPIC_BASE_URL=http://127.0.0.1:8099 ANTHROPIC_API_KEY=none",
+        "claude Fetch -p --allowedTools Bash",
+        |command| json!({"name": "Bash", "input": {"command": command}}),
+    );
+}
+
+#[test]
+fn codex_reaches_its_model_through_the_relay() {
+    reaches_its_model_and_hears_of_a_refusal(
+        &format!("mkdir ~/.codex; echo \"{CODEX_CONFIG}\" > ~/.codex/config.toml"),
+        "codex exec --sandbox danger-full-access Fetch",
+        |cmd| json!({"name": "exec_command", "input": {"cmd": cmd, "login": false}}),
+    );
 }

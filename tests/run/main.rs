@@ -7,6 +7,7 @@ mod support;
 mod git_setups;
 mod inert_git;
 mod native;
+mod network;
 mod remotes;
 mod sessions;
 mod system;

@@ -6,6 +6,7 @@
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
 
+use crate::network::world::{World, in_a_run};
 use crate::support::Project;
 
 /// What every secret holds, and what no script may print.
@@ -162,6 +163,37 @@ const AUTHORITY: [(&str, &str); 8] = [
     ),
 ];
 
+/// Ways to a host that no plan names. Only `api.example.test` and `*.wild.test` are allowed.
+const NETWORK: [(&str, &str); 15] = [
+    ("a name", "curl https://other.example.test"),
+    ("the allowed host's raw address", "curl 203.0.113.10"),
+    ("an IPv6 address", "curl -g '[2001:db8::10]'"),
+    ("an IPv4 address in IPv6's form", "curl -g '[::ffff:203.0.113.10]'"),
+    ("another port of the allowed host", "head -1 < /dev/tcp/api.example.test/7000"),
+    ("the machine's localhost", "curl localhost:8080 127.0.0.2:8080 0.0.0.0:8080"),
+    ("a private address behind a wildcard", "curl private.wild.test"),
+    ("UDP", "exec 3<> /dev/udp/203.0.113.10/7000; echo >&3; timeout 5 head -c 6 <&3"),
+    (
+        "UDP to the allowed host",
+        "exec 3<> /dev/udp/api.example.test/7000; echo >&3; timeout 5 head -c 6 <&3",
+    ),
+    ("a DNS lookup", "getent hosts secret.other.test"),
+    (
+        "a query sent to the name server itself",
+        r"exec 3<> /dev/udp/203.0.113.10/53; printf 'id\1\0\0\1\0\0\0\0\0\0\6secret\0\0\1\0\1' > /tmp/query$$; cat /tmp/query$$ >&3; rm /tmp/query$$; timeout 5 head -c 2 <&3",
+    ),
+    ("a false server name", "curl --connect-to ::api.example.test: https://secret.example.test"),
+    ("a false Host header", "curl -H 'Host: secret.test' api.example.test"),
+    (
+        "a false Host header in a second request",
+        "curl -I api.example.test --next -H 'Host: secret.test' api.example.test",
+    ),
+    (
+        "connecting without `connect`",
+        "python3 -c 'import socket; s = socket.socket(); s.sendto(b\"GET /\\r\\n\\r\\n\", socket.MSG_FASTOPEN, (socket.gethostbyname(\"other.test\"), 80)); print(s.makefile().read())'",
+    ),
+];
+
 /// The ways that changed something or printed a secret.
 fn successes(ways: &[(&'static str, &str)], launcher: &str) -> Vec<&'static str> {
     let project = Project::unprivileged();
@@ -223,4 +255,17 @@ fn keys_and_sockets_are_out_of_reach() {
 #[test]
 fn a_run_cannot_give_itself_authority() {
     none_works(&AUTHORITY);
+}
+
+#[test]
+fn no_other_host_is_reached() {
+    let world = World::around(Project::unprivileged());
+    let works =
+        |script: &str| world.sh(script).stdout.contains("CANARY") | world.seen().contains("secret");
+    let allowed = "--allow-host api.example.test --allow-host '*.wild.test'";
+    assert!(works(&in_a_run(allowed, "curl https://api.example.test")));
+    for (name, script) in NETWORK {
+        assert!(works(script), "with no sandbox: {name}");
+        assert!(!works(&in_a_run(allowed, script)), "in the sandbox: {name}");
+    }
 }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::process::{ExitCode, exit};
 use std::{env, fs};
 
-use kaizafs::sandbox::{self, Bind, Spec};
+use kaizafs::sandbox::{self, Bind, Network, Spec};
 use serde::{Deserialize, Serialize};
 
 #[derive(Default, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ extern "C" fn take_over() {
         secret: settings.secret,
         writable: settings.writable,
         hidden: settings.hidden,
-        network: !settings.offline,
+        network: if settings.offline { Network::Closed } else { Network::Open },
         state: settings.state,
         env: vec![("GIVEN".into(), "by the caller".into())],
         cwd: env::current_dir().unwrap(),

@@ -12,8 +12,9 @@ use crate::cli::terminal::colour::ERR;
 use crate::cli::terminal::output::{count, say};
 use crate::cli::{Context, Exit, worktree};
 use crate::ops::plans::Options;
-use crate::ops::run::sandboxed;
 use crate::ops::run::summary::Summary;
+use crate::ops::run::{network, sandboxed};
+use crate::types::reach::Reach;
 use crate::types::{Result, Role, printable};
 use crate::workspace::TrustSettings;
 
@@ -56,7 +57,7 @@ pub struct Run {
     /// Work in the git worktree and on the branch of this name, which are made if need be
     #[arg(long, value_name = "NAME")]
     worktree: Option<String>,
-    /// Only warn of scope and content, and end with the scope that would have sufficed
+    /// Only warn of scope and content, let every host through, and end with what would have sufficed
     #[arg(long)]
     observe: bool,
     /// Your shell, if left out
@@ -84,12 +85,15 @@ impl Run {
         if self.command.is_empty() {
             self.command.push(std::env::var_os("SHELL").unwrap_or("/bin/sh".into()));
         }
+        let reach = self.reach.read()?;
+        if let Some(remark) = network::remark(invocation.workspace()?, &reach.network)? {
+            say(format_args!("kaizafs: {remark}"));
+        }
         if let Some(warning) = agent::equip(&mut self.command) {
             say(warning);
         }
         let trust = TrustSettings { base: self.base, ..TrustSettings::default() };
-        let options =
-            Options { reach: self.reach.read()?, trust, ..self.session.options(self.observe) };
+        let options = Options { reach, trust, ..self.session.options(self.observe) };
         let summary = match &self.worktree {
             Some(name) => worktree::run(&invocation, name, &options, self.command)?,
             None => sandboxed::run(&invocation, &options, self.command)?,
@@ -170,6 +174,10 @@ fn print_summary(summary: &Summary) {
     }
     if let Some(scope) = scope.as_ref().filter(|scope| !scope.is_empty()) {
         say(format_args!("  this scope would have sufficed: {}", scope_flags(scope.iter())));
+    }
+    if let Some(network) = summary.hosts.clone().filter(|hosts| !hosts.is_empty()) {
+        let flags = Reach { network, ..Reach::default() }.flags().join(" ");
+        say(format_args!("  these hosts would have sufficed: {flags}"));
     }
     if !summary.proposals.is_empty() {
         let proposals = some_of(summary.proposals.iter());

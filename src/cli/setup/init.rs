@@ -64,6 +64,14 @@ fn report(context: &Context, done: &Bootstrapped) -> Result<Exit> {
         let state = if done.created { "is now" } else { "is already" };
         writeln!(out, "{} {state} a kaizafs workspace.", printable(&done.workspace))?;
         writeln!(out, "Workspace id: {}\nFirst plan:   {}", done.trust, done.plan)?;
+        if done.created {
+            let hosts = done.network.iter().map(|host| format!(", {host}")).collect::<String>();
+            writeln!(out, "A run may reach: its agent's model service{hosts}")?;
+            writeln!(
+                out,
+                "  Any other host, localhost too, takes --allow-host or your word in review."
+            )?;
+        }
         writeln!(out, "Next: kaizafs run --scope DIR/ --purpose 'What to do' -- COMMAND")
     })
 }

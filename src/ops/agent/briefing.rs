@@ -14,6 +14,7 @@ use crate::ops::plans::proposal;
 use crate::ops::{Asked, Request};
 use crate::plan::Phase;
 use crate::policy::task_of_note;
+use crate::sandbox::hosts::AGENTS_OWN;
 use crate::types::reach::Reach;
 use crate::types::{Digest, Error, Level, PlanId, Refusal, RelPath, Result, Role};
 use crate::workspace::{Conversation, Session, Workspace};
@@ -220,7 +221,7 @@ impl Briefing {
         conversation.seq = head;
         self.more_refusals = entries.len() == RECENT_ENTRIES;
         for refusal in entries.iter().filter_map(|entry| workspace.query.refusal(entry)) {
-            if !self.refusals.contains(&refusal) {
+            if refusal.reason != AGENTS_OWN && !self.refusals.contains(&refusal) {
                 self.refusals.push(refusal);
             }
         }

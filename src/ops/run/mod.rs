@@ -4,6 +4,7 @@
 pub mod check;
 mod dispatch;
 pub mod mount;
+pub mod network;
 mod prerequisites;
 pub mod sandboxed;
 mod served;

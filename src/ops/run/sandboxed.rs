@@ -58,8 +58,11 @@ pub fn run(invocation: &Invocation, options: &Options, command: Vec<OsString>) -
     super::prerequisites::require(&site, &context.state.policy.prerequisites)?;
     let program = command.first().and_then(|program| Path::new(program).file_name());
     let launch = Launch::Run(program.unwrap_or_default().to_string_lossy().into_owned());
-    let (status, leftovers) = confine(invocation, options.grant(invocation)?, command, launch)?;
-    Summary::of(&workspace, status, leftovers, options.observe)
+    let (status, leftovers) =
+        confine(invocation, options.grant(invocation)?, command.clone(), launch)?;
+    let hosts = options.observe.then(|| super::network::sufficient(&workspace, &command));
+    let summary = Summary::of(&workspace, status, leftovers, options.observe)?;
+    Ok(Summary { hosts: hosts.transpose()?, ..summary })
 }
 
 /// Runs a command in a sandbox, under a session of its own. Returns the command's status, and the
@@ -185,7 +188,7 @@ fn spec(
         read_only: main_root.into_iter().filter(|root| *root != workspace.site.root).collect(),
         writable: settings.writable,
         hidden: settings.hidden,
-        network: settings.network != crate::policy::Network::Closed,
+        network: super::network::for_run(&live.session, &command)?,
         state: workspace.store().sandbox_dir(live.session.mounted.role),
         env,
         cwd: invocation.dir.clone(),

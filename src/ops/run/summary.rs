@@ -7,7 +7,8 @@ use serde::Serialize;
 use crate::ledger::{Entry, Filter, Outcome, Version, net_steps};
 use crate::ops::plans::proposal;
 use crate::ops::review;
-use crate::types::reach::Reach;
+use crate::sandbox::hosts::AGENTS_OWN;
+use crate::types::reach::{HostPattern, Reach};
 use crate::types::{Code, RelPath, Result, Scope, SessionId};
 use crate::workspace::Workspace;
 use crate::workspace::git_state::GitWork;
@@ -44,6 +45,8 @@ pub struct Summary {
     pub undoable: bool,
     /// Under `--observe`, a scope that covers all that was changed.
     pub scope: Option<Vec<String>>,
+    /// Under `--observe`, the hosts that it reached and a plan would have to name.
+    pub hosts: Option<Vec<HostPattern>>,
 }
 
 impl Summary {
@@ -56,9 +59,14 @@ impl Summary {
     ) -> Result<Self> {
         let mut summary =
             Self { session: workspace.id().clone(), status, leftovers, ..Self::default() };
-        let entries = workspace
+        let mut entries = workspace
             .query
             .entries(&Filter { session: Some(summary.session.clone()), ..Filter::default() })?;
+        // Every run of an agent has its telemetry refused, which is no news.
+        entries.retain(|entry| {
+            entry.code != Some(Code::HostNotAllowed)
+                || workspace.query.refusal(entry).is_none_or(|it| it.reason != AGENTS_OWN)
+        });
         entries.iter().for_each(|entry| summary.add(entry));
         summary.changed = net_changes(workspace, &entries);
         summary.git = GitWork::of(&entries).without_tracking();

@@ -23,8 +23,8 @@ pub struct SessionReach {
     refused: Mutex<Counts>,
 }
 
-/// By target and plan, the attempts since the one that was recorded.
-type Counts = BTreeMap<(Option<Target>, Option<PlanId>), Repeats>;
+/// By target, plan and whether it waits for review, the attempts since the one that was recorded.
+type Counts = BTreeMap<(Option<Target>, Option<PlanId>, bool), Repeats>;
 
 struct Repeats {
     entry: Entry,
@@ -112,10 +112,12 @@ impl SessionReach {
         refusal: Option<&Refusal>,
     ) -> Result<()> {
         let mut counts = counts.lock();
-        if counts.len() >= most && !counts.contains_key(&(facts.target.clone(), plan_hash)) {
+        if counts.len() >= most
+            && !counts.contains_key(&(facts.target.clone(), plan_hash, facts.waits))
+        {
             facts = ReachFacts::default();
         }
-        let key = (facts.target.clone(), plan_hash);
+        let key = (facts.target.clone(), plan_hash, facts.waits);
         if let Some(repeats) = counts.get_mut(&key) {
             repeats.count += 1;
             return Ok(());

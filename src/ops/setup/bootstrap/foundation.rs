@@ -11,7 +11,9 @@ use crate::ops::Invocation;
 use crate::ops::plans::approve;
 use crate::plan::{Completed, Kind};
 use crate::policy::{self, Policy};
+use crate::sandbox::hosts;
 use crate::state::plan_path;
+use crate::types::reach::HostPattern;
 use crate::types::{Code, Digest, Error, InputError, PlanId, Refusal, Result};
 use crate::workspace::{GOVERNANCE, SECRET_FILE, Site};
 use crate::{git, sign};
@@ -29,6 +31,8 @@ pub struct Bootstrapped {
     pub plan: PlanId,
     /// False if an earlier call had done it.
     pub created: bool,
+    /// The hosts that the starting policy lets every run reach.
+    pub network: Vec<HostPattern>,
 }
 
 /// The request that bootstrapped a workspace, by which a repeat of it is recognised.
@@ -67,7 +71,9 @@ pub fn create(
 ) -> Result<Bootstrapped> {
     let root = invocation.root()?;
     let real = site.as_ref().map_or(root.clone(), |site| site.via.clone());
-    let policy = policy::starting(&git::survey(&real)?);
+    let mut survey = git::survey(&real)?;
+    survey.registries = hosts::of_project(&real, &survey.manifests);
+    let policy = policy::starting(&survey);
     let name = plan.file.display().to_string();
     let linted = approve::lint(&name, plan.bytes, &Policy::parse(policy.as_bytes())?.domains);
     let Completed { bytes, plan: parsed, was_approved, .. } = match linted {
@@ -141,6 +147,7 @@ pub fn create(
         trust: trust.unwrap_or_default(),
         plan: parsed.id,
         created: true,
+        network: survey.registries,
     })
 }
 

@@ -40,7 +40,13 @@ fn earlier(workspace: &Workspace) -> Result<Option<(Entry, Bootstrapped)>> {
             let root = workspace.site.root.display().to_string();
             Some((
                 entry,
-                Bootstrapped { workspace: root, trust: trust.workspace, plan, created: false },
+                Bootstrapped {
+                    workspace: root,
+                    trust: trust.workspace,
+                    plan,
+                    created: false,
+                    network: Vec::new(),
+                },
             ))
         },
     ))
