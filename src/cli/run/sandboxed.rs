@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::io::{self, IsTerminal};
+use std::iter::{once, repeat};
 
 use clap::Args;
 
@@ -136,6 +137,9 @@ fn scope_flags<'a>(entries: impl Iterator<Item = &'a String>) -> String {
     entries.map(flag).collect::<Vec<_>>().join(" ")
 }
 
+/// How many commits, moves and stashes a summary names.
+const MOST_GIT_LINES: usize = 12;
+
 fn print_summary(summary: &Summary) {
     let Summary {
         session, changed, refusals, warnings, leftovers, swap_files, lacking, scope, ..
@@ -145,6 +149,14 @@ fn print_summary(summary: &Summary) {
     say(ERR.strong(format_args!("kaizafs: session {session} changed {files}, with {refused}")));
     if !changed.is_empty() {
         say(format_args!("  changed:   {}", some_of(changed.iter())));
+    }
+    let in_git = summary.git.lines();
+    for (line, label) in in_git.iter().take(MOST_GIT_LINES).zip(once("in git:").chain(repeat(""))) {
+        say(format_args!("  {label:10} {line}"));
+    }
+    if in_git.len() > MOST_GIT_LINES {
+        let more = in_git.len() - MOST_GIT_LINES;
+        say(format_args!("{:12} and {more} more; see `kaizafs log --session {session}`", ""));
     }
     if !refusals.is_empty() {
         let next = if summary.to_review > 0 { "review" } else { "log --result refused" };

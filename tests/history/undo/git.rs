@@ -235,6 +235,37 @@ fn moves_at_the_same_moment_are_told_apart() {
 }
 
 #[test]
+fn a_run_in_a_worktree_is_named_and_undone_from_any_other() {
+    in_each_format(|project, _| {
+        project.sh(BELONGINGS).ok();
+        project.sh("git worktree add -q ../w -b w; git worktree add -q ../third").ok();
+        let state = format!("{STATE} && cd ../w && {STATE}");
+        let before = project.sh(&state).ok();
+        let ran = project.sh(
+            "cd ../w; kaizafs run --scope src/ --purpose Work -- bash -ec 'echo x >> src/a.txt
+                git commit -qam \"Add x\"; git tag -d v1; git config user.name Agent; echo y >> src/a.txt; git stash -q'",
+        );
+        let log = project.sh("kaizafs log");
+        let report = project
+            .sh("kaizafs report $(kaizafs log --json | jq -r '.plan_hash // empty' | tail -1)");
+        for output in [&ran, &log, &report] {
+            output
+                .says("Add x")
+                .says("moved branch w")
+                .says("deleted tag v1")
+                .says("made stash")
+                .ok();
+        }
+        let after = project.sh(&state).ok();
+        let command = ran.stderr.lines().last().unwrap().split_once(": ").unwrap().1;
+        let undone = project.sh(&format!("{command} --yes")).ok();
+        assert_eq!(project.sh(&state).ok(), before);
+        project.sh(&format!("cd ../third; {} --yes", undone.split_once("redo: ").unwrap().1)).ok();
+        assert_eq!(project.sh(&state).ok(), after);
+    });
+}
+
+#[test]
 fn a_plan_is_undone_in_the_worktree_where_it_was_used() {
     let (project, options) = crate::planned("src/");
     project.sh("git worktree add -q ../w").ok();

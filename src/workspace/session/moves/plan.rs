@@ -289,7 +289,8 @@ impl Planner {
             arrivals.chain(removals).collect()
         };
         for (permit, entry) in entries {
-            let entry = Entry { actor: Some(op.caller.actor()), ..entry };
+            let session = self.workspace.git_backup.session();
+            let entry = Entry { actor: Some(op.caller.actor()), session, ..entry };
             op.require_review(&self.workspace, permit, &entry)?;
             batch.record(permit, entry)?;
         }
