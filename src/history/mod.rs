@@ -34,7 +34,7 @@ pub(crate) use commits::explain::{Range, explain, first_unexplained, plans_betwe
 pub(crate) use commits::route::{Attested, Class};
 pub(crate) use counts::{ByPath, Counts, Period, counts, paths_under};
 pub(crate) use drift::unadopted;
-pub(crate) use net_changes::{landed_in_one_tree, with_undos};
+pub(crate) use net_changes::{by_worktree, with_undos};
 pub(crate) use own_work::own_work;
 pub(crate) use patch::diff::{write_diff, write_patch};
 pub(crate) use reached::Reaches;

@@ -49,12 +49,11 @@ fn in_order(mut entries: Vec<Entry>) -> Vec<Entry> {
     timed.into_iter().map(|(_, entry)| entry).collect()
 }
 
-/// Keeps the landed changes of one worktree: `own` if it has any, or else the one that changed
-/// last.
-pub fn landed_in_one_tree(mut entries: Vec<Entry>, own: Option<WorktreeName>) -> Vec<Entry> {
-    entries.retain(Entry::landed);
-    let elsewhere = entries.iter().all(|entry| entry.worktree != own);
-    let tree = entries.last().filter(|_| elsewhere).map_or(own, |it| it.worktree.clone());
-    entries.retain(|entry| entry.worktree == tree);
-    entries
+/// Sorts entries by the worktree that they are of, the main one first.
+pub fn by_worktree(entries: Vec<Entry>) -> BTreeMap<Option<WorktreeName>, Vec<Entry>> {
+    let mut trees = BTreeMap::<_, Vec<_>>::new();
+    for entry in entries {
+        trees.entry(entry.worktree.clone()).or_default().push(entry);
+    }
+    trees
 }

@@ -80,6 +80,30 @@ fn a_person_looks_through_sessions_in_a_browser() {
 }
 
 #[test]
+fn a_worktree_is_merged_or_discarded_only_as_it_was_shown() {
+    let project = Project::new();
+    let work = |name: &str, text: &str| {
+        let run = format!("kaizafs run --worktree {name} --scope src/ --purpose '<b>Job'");
+        project.sh(&format!("{run} -- sh -c 'echo {text} >> src/a.txt'")).ok();
+    };
+    work("a", "first");
+    work("b", "other");
+    let ui = Ui::start(&project);
+    project.sh(&ui.get("/view/worktrees")).says("with b").says("&lt;b&gt;Job");
+    let button = |name: &str, action: &str| {
+        let page = ui.get(&format!("/view/worktrees/{name}"));
+        let act = project.sh(&format!("{page} | grep -o 'worktree/{action}/[^\"]*'")).ok();
+        ui.post(&format!("/act/{act}"))
+    };
+    let outdated = button("a", "merge");
+    work("a", "second");
+    project.sh(&outdated).says("has changed since it was shown");
+    project.sh(&button("a", "merge")).says("Merged a");
+    project.sh(&button("b", "discard")).says("Discarded b");
+    assert_eq!(project.read("src/a.txt"), "one\ntwo\nfirst\nsecond\n");
+}
+
+#[test]
 fn it_answers_only_its_own_page_with_a_token() {
     let project = Project::new();
     project.sh(PROPOSE).ok();

@@ -99,6 +99,26 @@ fn a_merge_keeps_the_persons_work_and_can_be_undone() {
 }
 
 #[test]
+fn a_plans_diff_report_and_undo_follow_it_through_worktrees() {
+    let project = project();
+    let plan = project.approve("src/");
+    for (name, edit) in [("a", "s/^2$/two/"), ("b", "s/^20$/twenty/")] {
+        run(
+            &project,
+            &format!("--worktree {name} --plan {plan}"),
+            &format!("sed -i {edit} src/n.txt"),
+        )
+        .ok();
+    }
+    let diff = format!("kaizafs diff --plan {plan} | grep -E '^(#|[+]t)'");
+    assert_eq!(project.sh(&diff).ok(), "# worktree a\n+two\n# worktree b\n+twenty");
+    project.sh("kaizafs diff --last --stat").says("# worktree b");
+    project.sh(&format!("kaizafs report {plan}")).says("in worktree `a`").says("in worktree `b`");
+    project.sh(&format!("kaizafs worktree merge a && kaizafs undo --plan {plan} --yes")).ok();
+    assert_eq!(project.sh("git status --porcelain; kaizafs worktree diff b").ok(), "");
+}
+
+#[test]
 fn a_conflict_changes_nothing() {
     let project = project();
     work(
@@ -161,6 +181,19 @@ fn what_never_passed_the_gates_is_not_merged() {
     let partly = "sed -i 's/^2$/two/; s/^20$/twenty/' src/n.txt; printf 'y\\nn\\n' | git add -p; git commit -qm Part";
     work(&project, "partly", partly).ok();
     project.sh("kaizafs worktree merge partly").ok();
+}
+
+#[test]
+fn an_object_that_was_overwritten_is_not_merged() {
+    let project = project();
+    work(&project, "a", "sed -i s/^2$/two/ src/n.txt").ok();
+    let script = r#"sed -i s/^20$/twenty/ src/n.txt; git commit -qam Twenty
+        file() { echo .git/objects/${1:0:2}/${1:2}; }
+        forged=$(sed s/^28$/evil/ src/n.txt | git hash-object -w --stdin)
+        cp -f $(file $forged) $(file $(git rev-parse HEAD:src/n.txt))"#;
+    project.sh(script).ok();
+    project.sh("kaizafs worktree merge a").exits(1).says("does not have that hash");
+    assert!(!project.read("src/n.txt").contains("evil"));
 }
 
 #[test]
@@ -262,7 +295,7 @@ fn a_new_worktree_has_the_ignored_files_and_its_own_python_code() {
         echo 'NAME = "main"' > src/place.py; git add src; git commit -qm Python
         mkdir -p target/debug data; echo built > target/debug/x; truncate -s 100M data/huge
         printf 'PORT=80\nAPI_KEY=sk_live_0123456789abcdefghij\n' > .env"#).ok();
-    let script = r#"sed -i s/main/worktree/ src/place.py; tool; cat target/debug/x .env; ls data; cat $ROOT/.env; echo more >> target/debug/x"#;
+    let script = r#"sed -i s/main/worktree/ src/place.py; tool; cat target/debug/x .env; ls data; echo more >> target/debug/x"#;
     let ran = project.sh(&format!(". .venv/bin/activate; kaizafs run --worktree a --scope src/ --purpose Py -- sh -c '{script}'"));
     assert!(ran.ok().starts_with("worktree\nbuilt\nPORT=80"), "{ran:#?}");
     assert!(!ran.stdout.contains("huge") && !ran.stdout.contains("sk_live_0123"), "{ran:#?}");

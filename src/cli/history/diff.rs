@@ -4,13 +4,14 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::PathBuf;
 
 use clap::{ArgGroup, Args};
+use serde::Serialize;
 
 use crate::cli::terminal::colour::OUT;
 use crate::cli::terminal::stat::write_stat;
 use crate::cli::{Context, Exit};
 use crate::history::{self, FileStat};
 use crate::ops::history::diff::{self, Subject};
-use crate::types::Result;
+use crate::types::{Result, WorktreeName, printable};
 
 /// Print what changed, as a patch that `git apply` takes
 #[derive(Args)]
@@ -51,22 +52,52 @@ impl Diff {
             Subject::Session(history::last_session(workspace)?)
         };
         let paths = self.paths.iter().map(|path| invocation.locate(path));
-        let entries = diff::own_changes(workspace, subject, &paths.collect::<Result<Vec<_>>>()?)?;
+        let trees = diff::own_changes(workspace, subject, &paths.collect::<Result<Vec<_>>>()?)?;
         let versions = &workspace.versions;
+        // `git apply` passes over such a line.
+        let name = |out: &mut dyn Write, worktree: &Option<WorktreeName>| {
+            worktree.iter().try_for_each(|name| writeln!(out, "# worktree {}", printable(name)))
+        };
         if self.stat {
-            let steps = history::changed_files(versions, &entries);
-            let files: Vec<_> = steps.iter().map(|step| FileStat::of(versions, step)).collect();
-            return context.out.report(&files, |out| write_stat(out, &files, files.len()));
+            let stats = |entries: &Vec<_>| -> Vec<_> {
+                let steps = history::changed_files(versions, entries);
+                steps.iter().map(|step| FileStat::of(versions, step)).collect()
+            };
+            let mut trees: Vec<_> =
+                trees.iter().map(|(it, entries)| (it, stats(entries))).collect();
+            if trees.is_empty() {
+                trees.push((&None, Vec::new()));
+            }
+            let rows = trees.iter().flat_map(|(worktree, files)| {
+                files.iter().map(|file| StatRow { worktree: worktree.as_ref(), file })
+            });
+            return context.out.report(&rows.collect::<Vec<_>>(), |out| {
+                trees.iter().try_for_each(|(worktree, files)| {
+                    name(out, worktree)?;
+                    write_stat(out, files, files.len())
+                })
+            });
         }
         let mut out = BufWriter::new(io::stdout().lock());
-        if io::stdout().is_terminal() {
-            let mut diff = Vec::new();
-            history::write_diff(versions, &entries, &mut diff)?;
-            out.write_all(OUT.diff(&diff).as_bytes())?;
-        } else {
-            history::write_patch(versions, &entries, &mut out)?;
+        for (worktree, entries) in &trees {
+            name(&mut out, worktree)?;
+            if io::stdout().is_terminal() {
+                let mut diff = Vec::new();
+                history::write_diff(versions, entries, &mut diff)?;
+                out.write_all(OUT.diff(&diff).as_bytes())?;
+            } else {
+                history::write_patch(versions, entries, &mut out)?;
+            }
         }
         out.flush()?;
         Ok(Exit::Done)
     }
+}
+
+#[derive(Serialize)]
+struct StatRow<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    worktree: Option<&'a WorktreeName>,
+    #[serde(flatten)]
+    file: &'a FileStat,
 }

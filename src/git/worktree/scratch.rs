@@ -74,6 +74,8 @@ impl Scratch {
         let scratch = Self { dir: tempfile::tempdir_in(parent)?, settings };
         scratch.output(&["init", "-q", "--template=", &format!("--object-format={format}")])?;
 
+        // A run could write a graph that gives a commit other parents, or another tree.
+        scratch.output(&["config", "core.commitGraph", "false"])?;
         let own = scratch.path().join(".git");
         fs::write(
             own.join("objects/info/alternates"),

@@ -14,7 +14,7 @@ use crate::ledger::{
 };
 use crate::policy::task_of_note;
 use crate::state::{Standing, State};
-use crate::types::{Content, Digest, Error, PlanId, Protection, RelPath, Result};
+use crate::types::{Content, Digest, Error, PlanId, Protection, RelPath, Result, WorktreeName};
 use crate::workspace::Workspace;
 use crate::workspace::git_state::GitWork;
 
@@ -93,6 +93,9 @@ pub struct File {
     /// `added`, `changed` or `removed`.
     pub what: &'static str,
     pub class: Option<Class>,
+    /// The linked worktree that it is in.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub worktree: Option<WorktreeName>,
 }
 
 /// Something that happened to a path, and how often.
@@ -117,7 +120,7 @@ impl Counter {
 }
 
 fn file(step: &Step, class: Option<Class>) -> File {
-    File { path: step.path.clone(), what: step.what(), class }
+    File { path: step.path.clone(), what: step.what(), class, worktree: None }
 }
 
 fn approved(standing: &Standing) -> Approved {
@@ -211,15 +214,10 @@ fn of_plans(
     Ok((report, entries))
 }
 
-/// Reports on a plan, with those that it replaced or that replaced it.
-pub fn report_plan(workspace: &Workspace, id: PlanId) -> Result<Report> {
-    let context = workspace.context()?;
+/// What these entries did to the files of one worktree. The tests that they lost are added to `tests`.
+fn net_change(workspace: &Workspace, entries: &[Entry], tests: &mut Counter) -> Vec<Step> {
     let versions = &workspace.versions;
-    let mut tests = Counter::default();
-    let lineage = context.state.lineage(id);
-    let (report, entries) = of_plans(workspace, lineage.clone(), &mut tests)?;
-    let landed = entries.iter().filter(|entry| entry.landed()).cloned().collect();
-    let mut steps = net_steps(&own_work(versions, &with_undos(workspace, landed)?));
+    let mut steps = net_steps(&own_work(versions, entries));
     for step in &mut steps {
         [step.before, step.after] =
             [step.before, step.after].map(|it| it.filter(|it| !it.is_dir()));
@@ -240,6 +238,23 @@ pub fn report_plan(workspace: &Workspace, id: PlanId) -> Result<Report> {
             tests.add(&step.path, lost, 1);
         }
     }
+    steps
+}
+
+/// Reports on a plan, with those that it replaced or that replaced it.
+pub fn report_plan(workspace: &Workspace, id: PlanId) -> Result<Report> {
+    let context = workspace.context()?;
+    let mut tests = Counter::default();
+    let lineage = context.state.lineage(id);
+    let (report, entries) = of_plans(workspace, lineage.clone(), &mut tests)?;
+    let landed = entries.iter().filter(|entry| entry.landed()).cloned().collect();
+    let mut files = Vec::new();
+    for (worktree, entries) in crate::history::by_worktree(with_undos(workspace, landed)?) {
+        let steps = net_change(workspace, &entries, &mut tests);
+        files.extend(
+            steps.iter().map(|step| File { worktree: worktree.clone(), ..file(step, None) }),
+        );
+    }
 
     // Drift is noticed some time after it happens, so the plan's end is no bound.
     let mut drift = drift(
@@ -251,7 +266,6 @@ pub fn report_plan(workspace: &Workspace, id: PlanId) -> Result<Report> {
     )?;
     let scopes = || lineage.iter().filter_map(|id| context.state.plans.get(id));
     drift.retain(|drifted| scopes().any(|plan| plan.approval.scope.covers(&drifted.path)));
-    let files = steps.iter().map(|step| file(step, None)).collect();
     Ok(Report { files, drift, tests: tests.list(), ..report })
 }
 

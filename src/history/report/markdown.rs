@@ -111,7 +111,8 @@ pub fn write_markdown(report: &Report, out: &mut dyn Write) -> io::Result<()> {
     files.sort_by_key(|file| std::cmp::Reverse(file.class));
     let files = files.iter().map(|file| {
         let class = file.class.map(|class| format!(", {class}")).unwrap_or_default();
-        format!("{} | {}{class}", code(&file.path), file.what)
+        let worktree = file.worktree.as_ref().map(|name| format!(" in worktree {}", code(name)));
+        format!("{} | {}{}{class}", code(&file.path), file.what, worktree.unwrap_or_default())
     });
     table(out, "Files changed", "path | what", files.collect())?;
     // A long table is cut, so the hosts that were allowed come last.

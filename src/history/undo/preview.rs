@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::git::{Backups, GitPlan, Recorded, git_entries, merge_settings};
-use super::sessions::{changes, last_session, newest_change};
+use super::sessions::{changes, last_session, merged_under, newest_change};
 use super::steps::{Span, is_dir, steps};
 use crate::ledger::{Entry, Filter, Outcome, Step, Tool, net_steps};
 use crate::types::{Error, InputError, PlanId, RelPath, Result, SessionId, WorktreeName};
@@ -53,7 +53,10 @@ impl Target {
             }
             Self::Entry(seq) => Some(Filter::entry(*seq)),
             Self::Plan(id) => {
-                Some(Filter { plans: workspace.context()?.state.lineage(*id), ..Filter::default() })
+                let plans = workspace.context()?.state.lineage(*id);
+                worktrees
+                    .extend(merged_under(workspace, &plans)?.into_iter().map(|it| it.worktree));
+                Some(Filter { plans, ..Filter::default() })
             }
             Self::Checkpoint(recorded) => {
                 worktrees.insert(recorded.entry.worktree.clone());
@@ -103,7 +106,12 @@ pub fn preview(workspace: &Workspace, target: &Target) -> Result<Preview> {
         in_git = git_entries(workspace, &filter)?;
         in_git.retain(|entry| entry.worktree == workspace.site.worktree_name());
     }
-    let mut entries = changes(workspace, filter)?;
+    let mut entries = changes(workspace, filter.clone())?;
+    if !filter.plans.is_empty() {
+        let merged = merged_under(workspace, &filter.plans)?.into_iter();
+        entries.extend(merged.filter(|entry| entry.worktree == workspace.site.worktree_name()));
+        entries.sort_by_key(|entry| entry.seq);
+    }
     if let Target::Entry(seq) = target
         && in_git.is_empty()
     {

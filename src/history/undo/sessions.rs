@@ -5,8 +5,9 @@ use std::collections::BTreeSet;
 use super::git::{Backups, Recorded, git_entries};
 use super::steps::{Span, is_alike};
 use crate::git;
-use crate::ledger::{Entry, Filter, Outcome, WorktreeEvent};
-use crate::types::{Error, RelPath, Result, SessionId};
+use crate::history::commits::route::Attested;
+use crate::ledger::{Entry, Filter, Outcome, Tool, WorktreeEvent};
+use crate::types::{Error, PlanId, RelPath, Result, SessionId};
 use crate::workspace::{Site, Workspace};
 
 /// The matching entries that changed a file in this worktree.
@@ -15,6 +16,21 @@ pub fn changes(workspace: &Workspace, filter: Filter) -> Result<Vec<Entry>> {
     let worktree = workspace.site.worktree_name();
     entries.retain(|it| is_change(it) && it.worktree == worktree);
     Ok(entries)
+}
+
+/// The changes by which merges brought these plans' work, and no other's, into any worktree.
+pub fn merged_under(workspace: &Workspace, plans: &[PlanId]) -> Result<Vec<Entry>> {
+    let is_theirs = |entry: &Entry| {
+        let said = entry.try_facts::<Attested>().map(|it| it.plans).unwrap_or_default();
+        entry.landed() && !said.is_empty() && said.iter().all(|plan| plans.contains(plan))
+    };
+    let mut merged = Vec::new();
+    let merges = Filter { tool: Some(Tool::MergeWorktree), ..Filter::default() };
+    for merge in workspace.query.entries(&merges)? {
+        let of_merge = Filter { session: Some(merge.session), ..Filter::default() };
+        merged.extend(workspace.query.entries(&of_merge)?.into_iter().filter(is_theirs));
+    }
+    Ok(merged)
 }
 
 fn is_change(entry: &Entry) -> bool {

@@ -1,8 +1,10 @@
 //! Chooses the entries whose net effect a diff shows.
 
+use std::collections::BTreeMap;
+
 use crate::history;
 use crate::ledger::{Entry, Filter, Outcome, Step};
-use crate::types::{InputError, PlanId, RelPath, Result, SessionId};
+use crate::types::{InputError, PlanId, RelPath, Result, SessionId, WorktreeName};
 use crate::workspace::Workspace;
 
 /// What a diff is of.
@@ -14,7 +16,7 @@ pub enum Subject {
     Entry(u64),
 }
 
-/// The subject's changes to one worktree, at or below `path` if that is given. Those of a plan or a
+/// The subject's changes in all worktrees, at or below `path` if that is given. Those of a plan or a
 /// session may have others' lines in them, which [`own_changes`] leaves out.
 pub fn changes(
     workspace: &Workspace,
@@ -22,7 +24,7 @@ pub fn changes(
     path: Option<RelPath>,
 ) -> Result<Vec<Entry>> {
     let passed = Filter { path: path.clone(), result: Some(Outcome::Ok), ..Filter::default() };
-    let entries = match subject {
+    let mut entries = match subject {
         Subject::Plan(id) => {
             let plans = workspace.context()?.state.lineage(id);
             let mut entries = workspace.query.entries(&Filter { plans, ..passed })?;
@@ -39,24 +41,28 @@ pub fn changes(
             return Ok(entries);
         }
     };
-    Ok(history::landed_in_one_tree(entries, workspace.site.worktree_name()))
+    entries.retain(Entry::landed);
+    Ok(entries)
 }
 
 /// As [`changes`], with only the subject's own work in them, at or below any of `paths` if there are
-/// some.
+/// some. Each worktree has its own.
 pub fn own_changes(
     workspace: &Workspace,
     subject: Subject,
     paths: &[RelPath],
-) -> Result<Vec<Entry>> {
+) -> Result<BTreeMap<Option<WorktreeName>, Vec<Entry>>> {
     let is_one_entry = matches!(subject, Subject::Entry(_));
     let has_all = |dir: &RelPath| paths.iter().all(|path| path.is_within(dir));
     let common = paths.first().and_then(|first| first.ancestors().find(has_all));
-    let mut entries = changes(workspace, subject, common)?;
-    if !is_one_entry {
-        entries = history::own_work(&workspace.versions, &entries);
-    }
     let is_wanted = |step: Step| paths.iter().any(|path| step.path.is_within(path));
-    entries.retain(|entry| paths.is_empty() || entry.steps().any(is_wanted));
-    Ok(entries)
+    let mut trees = history::by_worktree(changes(workspace, subject, common)?);
+    for entries in trees.values_mut() {
+        if !is_one_entry {
+            *entries = history::own_work(&workspace.versions, &*entries);
+        }
+        entries.retain(|entry| paths.is_empty() || entry.steps().any(is_wanted));
+    }
+    trees.retain(|_, entries| !entries.is_empty());
+    Ok(trees)
 }

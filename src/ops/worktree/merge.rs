@@ -14,6 +14,7 @@ use super::work::{Outcome, Work};
 use super::worktrees::{Worktree, Worktrees};
 use crate::git::formats::index::{Staged, StagedChange};
 use crate::git::formats::refs::{RefValue, short_id};
+use crate::git::objects::Objects;
 use crate::git::range::{self, Blob, Changes};
 use crate::history::{Attested, Class};
 use crate::ledger::Detail;
@@ -81,11 +82,18 @@ pub fn merge(invocation: &Invocation, name: &str, options: &MergeOptions) -> Res
     let mut trusted = vec![comparison.ours.head.clone()];
     trusted.extend(history.origin.fork.clone());
     trusted.extend(base_tips(workspace, &worktree.name)?);
-    let vetted = Vetter { workspace, scratch, history }.vet(&theirs, &trusted)?;
+    let vetter = Vetter { workspace, scratch, history, objects: Objects::open(scratch.path())? };
+    vetter.require_intact(&fork, &theirs.files)?;
+    let vetted = vetter.vet(&theirs, &trusted)?;
     require_explained(worktree, &fork, &vetted)?;
 
     let outcome = comparison.ours.merge(scratch, &theirs)?;
     require_no_conflict(worktree, &outcome.conflicts)?;
+    for (old, tree) in
+        [(&outcome.ours, &outcome.files), (&comparison.ours.head, &outcome.committed)]
+    {
+        vetter.require_intact(old, &scratch.commit(tree, &[])?)?;
+    }
     let changes = range::between(scratch.path(), &outcome.ours, &outcome.files)?;
     let uncommitted = range::between(scratch.path(), &theirs.head, &theirs.files)?.len();
     let merge = Merge { workspace, worktrees, worktree, comparison, theirs, outcome, changes };

@@ -7,11 +7,12 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 
 use super::history::History;
 use super::work::Work;
+use crate::git::objects::Objects;
 use crate::git::range::{self, Commit};
 use crate::git::worktree::scratch::Scratch;
 use crate::history::{self, Attested, Class};
 use crate::ledger::{Filter, Tool};
-use crate::types::{RelPath, Result};
+use crate::types::{Code, Error, Refusal, RelPath, Result};
 use crate::workspace::Workspace;
 
 /// The authority behind a worktree's changes.
@@ -31,6 +32,8 @@ pub struct Vetter<'a> {
     pub workspace: &'a Workspace,
     pub scratch: &'a Scratch,
     pub history: &'a History<'a>,
+    /// Those of the scratch repository.
+    pub objects: Objects,
 }
 
 impl Vetter<'_> {
@@ -42,6 +45,7 @@ impl Vetter<'_> {
         let own: HashSet<_> = own.into_iter().map(|commit| commit.id).collect();
         let mut vetted = Vetted::default();
         for commit in self.scratch.commits(&work.files, trusted)? {
+            commit.parents.iter().try_for_each(|parent| self.require_intact(parent, &commit.id))?;
             for (path, verdict) in self.commit(&commit)? {
                 let at_path = Filter { path: Some(path.clone()), ..Filter::default() };
                 let entries = self.history.entries(at_path)?;
@@ -61,6 +65,27 @@ impl Vetter<'_> {
             }
         }
         Ok(vetted)
+    }
+
+    /// Checks the hash of each object in which two commits differ. A run can overwrite an object's
+    /// file, and git would merge whatever it finds there.
+    pub fn require_intact(&self, old: &str, new: &str) -> Result<()> {
+        let check = || {
+            for path in self.objects.differences(old, new)? {
+                for commit in [old, new] {
+                    self.objects
+                        .file(commit, &path)?
+                        .map(|it| self.objects.blob(&it.id))
+                        .transpose()?;
+                }
+            }
+            Ok(())
+        };
+        check().map_err(|cause: Error| {
+            let reason = format!("The repository is damaged, so nothing was merged: {cause}.");
+            let hint = "See `git fsck`. If a run did it, undo that run's session.";
+            Refusal::new(Code::IoError, reason, hint).into()
+        })
     }
 
     /// The verdicts on the way from one commit to another's tree.

@@ -193,10 +193,16 @@ pub fn changes(dashboard: &Dashboard, standing: &Standing, query: &Query) -> Res
         return Ok(question);
     }
     let entries = ops::history::diff::changes(workspace, Subject::Plan(id), path)?;
-    let changes = diff(&format!("/plans/{id}/diff"), query, |out| {
-        let versions = &workspace.versions;
-        history::write_diff(versions, &history::own_work(versions, &entries), out)
-    })?;
+    let versions = &workspace.versions;
+    let changes = html! {
+        @for (worktree, entries) in history::by_worktree(entries.clone()) {
+            @if worktree.is_some() { p { "Changed" (parts::worktree(worktree.as_ref())) ":" } }
+            (diff(&format!("/plans/{id}/diff"), query, |out| {
+                history::write_diff(versions, &history::own_work(versions, &entries), out)
+            })?)
+        }
+        @if entries.is_empty() { p.empty { "No file's content differs." } }
+    };
     Ok(fixed(
         &standing.plan().purpose,
         html! {
