@@ -6,7 +6,8 @@ use super::{Asked, Request};
 use crate::gate;
 use crate::inspect::{self, Rules};
 use crate::ledger::Act;
-use crate::policy::Policy;
+use crate::policy::{Policy, SandboxSettings};
+use crate::sandbox::{self, Spec};
 use crate::sign::Signer;
 use crate::types::{InputError, Result};
 use crate::workspace::Workspace;
@@ -36,9 +37,30 @@ pub fn parse(name: &str, bytes: &[u8]) -> Result<(Policy, Rules), InputError> {
     parsed.map_err(|fault| fault.in_file(name))
 }
 
+/// Refuses the sandbox settings that `run` would refuse on this machine.
+fn check_sandbox(workspace: &Workspace, settings: SandboxSettings) -> Result<(), InputError> {
+    if let (_, Some(fault)) = settings.hidden_inside() {
+        return Err(fault);
+    }
+    let spec = Spec {
+        secret: vec![workspace.store().home().path().to_owned()],
+        hidden: settings.hidden_outside(),
+        writable: settings.writable,
+        readable: settings.readable,
+        ..Spec::default()
+    };
+    sandbox::check_paths(&spec, &workspace.site.root).map_err(|error| {
+        let text = error.to_string();
+        let (cause, hint) = text.split_once("\n  ").unwrap_or((&text, "Correct it"));
+        let hint = hint.trim_end_matches(": kaizafs policy edit");
+        InputError::new(cause).hint(format!("{hint}."))
+    })
+}
+
 /// Checks a policy and signs it. False if it is in force already.
 pub fn set(workspace: &Workspace, signer: &Signer, name: &str, bytes: &[u8]) -> Result<bool> {
-    parse(name, bytes)?;
+    let (parsed, _) = parse(name, bytes)?;
+    check_sandbox(workspace, parsed.sandbox).map_err(|fault| fault.in_file(name))?;
     if let Some(secret) = inspect::find_secret(bytes) {
         let fault = InputError::new(format!("it holds a credential ({})", secret.rule));
         return Err(fault

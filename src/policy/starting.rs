@@ -24,6 +24,8 @@ pub struct Survey {
     pub environments: Vec<RelPath>,
     /// Hook directories and config files that git is set to read, and what [`Survey::is_guarded`].
     pub guarded: Vec<RelPath>,
+    /// The projects outside the tree that its manifests name by path.
+    pub dependencies: Vec<String>,
     /// The package registries that the tree's tools are set up to use.
     pub registries: Vec<HostPattern>,
 }
@@ -201,6 +203,9 @@ pub fn starting(survey: &Survey) -> String {
         entries.iter().map(|entry| format!("  - {}\n", yaml_scalar(entry))).collect()
     };
     let protected = lines(survey.protected());
+    let readable = within_limits(survey.dependencies.iter().cloned());
+    let readable: Vec<_> = readable.iter().map(|path| format!("{path:?}")).collect();
+    let readable = readable.join(", ");
     let free = lines(survey.free());
     let regenerated = lines(standard::REGENERATED.iter().map(|entry| entry.to_string()).collect());
     let hosts = survey.registries.iter().map(|host| yaml_scalar(&host.to_string()).to_string());
@@ -246,9 +251,12 @@ auto_register_plans: true
 # The most that one session may add to the store, in MiB.
 # session_store_mb: 32768
 
-# What `kaizafs run` may write and cannot see outside the workspace.
+# What `kaizafs run` may write, read and reach.
 sandbox:
   writable: []
+  # Other projects and documents in your home directory, which are otherwise hidden.
+  readable: [{readable}]
+  # More files to mask, such as "**/*.tfvars", and paths outside the workspace to hide.
   hidden: []
   # Busy free directories, such as target/, to bind at the disk's own speed.
   native: []

@@ -1,5 +1,8 @@
 //! What is known about other programs: where they keep keys, sockets, caches and settings.
 
+use std::path::PathBuf;
+
+use super::environment::Environment;
 use super::scratch::Use;
 
 /// The directories that are empty and private in every run. `/run` holds most of the sockets that
@@ -57,8 +60,7 @@ pub const HOME_HIDDEN: &[&str] = &[
     ".local/share/jupyter/runtime",
     ".local/share/wezterm",
     ".screen",
-    // Browsers' sessions, and what was once typed at a prompt.
-    ".bash_history",
+    // Browsers' sessions.
     ".config/BraveSoftware",
     ".config/chromium",
     ".config/google-chrome",
@@ -71,12 +73,6 @@ pub const HOME_HIDDEN: &[&str] = &[
     ".librewolf",
     ".local/share/epiphany",
     ".mozilla",
-    ".var/app/com.brave.Browser",
-    ".var/app/com.google.Chrome",
-    ".var/app/com.microsoft.Edge",
-    ".var/app/org.chromium.Chromium",
-    ".var/app/org.mozilla.firefox",
-    ".zsh_history",
     "snap/brave",
     "snap/chromium",
     "snap/firefox",
@@ -108,9 +104,32 @@ pub const HANDLES: &[&str] = &[
     "VSCODE_GIT_IPC_HANDLE",
     "VSCODE_IPC_HOOK",
     "VSCODE_IPC_HOOK_CLI",
+    "WAYLAND_DISPLAY",
     "WEZTERM_UNIX_SOCKET",
     "WSL_INTEROP",
     "XAUTHORITY",
+];
+
+/// Variables that lead to a tool's installation or certificates, which may lie among documents.
+pub const TOOL_VARIABLES: &[&str] = &[
+    "ANDROID_HOME",
+    "CONDA_PREFIX",
+    "CURL_CA_BUNDLE",
+    "DOTNET_ROOT",
+    "GIT_SSL_CAINFO",
+    "GOROOT",
+    "JAVA_HOME",
+    "NODE_EXTRA_CA_CERTS",
+    "NVM_DIR",
+    "PIP_CERT",
+    "PYENV_ROOT",
+    "REQUESTS_CA_BUNDLE",
+    "RUSTUP_HOME",
+    "SSL_CERT_DIR",
+    "SSL_CERT_FILE",
+    "VIRTUAL_ENV",
+    "XDG_CONFIG_HOME",
+    "XDG_DATA_HOME",
 ];
 
 /// Variables that are always unset.
@@ -123,7 +142,6 @@ pub const UNSET: &[&str] = &[
     "SSH_AGENT_PID",
     "STY",
     "TMUX_PANE",
-    "WAYLAND_DISPLAY",
 ];
 
 /// A directory that a tool must write to, and whose content later runs. The sandbox has its own.
@@ -141,11 +159,13 @@ pub struct Tool {
     pub scripts: bool,
     /// Settings that the tool insists on writing: copied in whenever the user's are newer.
     pub copied: &'static [&'static str],
+    /// One of those that lies beside the directory, unless the directory was moved.
+    pub beside: Option<&'static str>,
     /// Tokens, which go both ways: renewing one ends the old one.
     pub login: Option<&'static str>,
 }
 
-const fn cache(name: &'static str, path: &'static str, variable: Option<&'static str>) -> Tool {
+pub const fn cache(name: &'static str, path: &'static str, variable: Option<&'static str>) -> Tool {
     Tool {
         name,
         path,
@@ -154,42 +174,23 @@ const fn cache(name: &'static str, path: &'static str, variable: Option<&'static
         shown: &[],
         scripts: false,
         copied: &[],
+        beside: None,
         login: None,
     }
 }
 
-const fn agent(name: &'static str, path: &'static str, variable: Option<&'static str>) -> Tool {
-    Tool { always: true, scripts: true, ..cache(name, path, variable) }
+impl Tool {
+    /// Where the user has it.
+    pub fn directory(&self, env: &Environment) -> Option<PathBuf> {
+        let moved = self.variable.and_then(|variable| env.path(variable));
+        moved.or_else(|| Some(env.path("HOME")?.join(self.path)))
+    }
 }
 
 pub const CARGO: Tool = Tool {
     always: true,
-    shown: &["bin", "config", "config.toml", "credentials.toml", "env", "env.fish"],
+    shown: &["bin", "config", "config.toml", "env", "env.fish"],
     ..cache("cargo", ".cargo", Some("CARGO_HOME"))
-};
-
-/// The file that Claude Code keeps beside its directory, unless the directory was moved.
-pub const CLAUDE_STATE: &str = ".claude.json";
-
-pub const CLAUDE: Tool = Tool {
-    shown: &[
-        "agents",
-        "bin",
-        "commands",
-        "hooks",
-        "keybindings.json",
-        "local",
-        "output-styles",
-        "plugins",
-        "rules",
-        "scripts",
-        "settings.json",
-        "settings.local.json",
-        "skills",
-    ],
-    copied: &[CLAUDE_STATE],
-    login: Some(".credentials.json"),
-    ..agent("claude", ".claude", Some("CLAUDE_CONFIG_DIR"))
 };
 
 /// The tools that get a private directory. A directory comes before those that may lie in it.
@@ -217,24 +218,5 @@ pub const TOOLS: &[Tool] = &[
     Tool {
         shown: &["gradle.properties", "init.d", "init.gradle"],
         ..cache("gradle", ".gradle", Some("GRADLE_USER_HOME"))
-    },
-    CLAUDE,
-    Tool {
-        shown: &["agents", "hooks", "hooks.json", "packages", "prompts", "rules"],
-        copied: &["config.toml", "skills"],
-        login: Some("auth.json"),
-        ..agent("codex", ".codex", Some("CODEX_HOME"))
-    },
-    Tool {
-        shown: &[".env", "commands", "extensions", "hooks", "policies", "skills"],
-        copied: &["google_accounts.json", "settings.json", "trustedFolders.json"],
-        login: Some("oauth_creds.json"),
-        ..agent("gemini", ".gemini", None)
-    },
-    Tool {
-        always: false,
-        shown: &["commands", "hooks", "hooks.json", "mcp.json", "rules", "skills"],
-        copied: &["cli-config.json"],
-        ..agent("cursor", ".cursor", None)
     },
 ];

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::env;
 use std::ffi::{OsStr, OsString};
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 
 use super::paths::join;
 use crate::types::{Error, Result, printable};
@@ -24,8 +24,8 @@ impl Environment {
         self.0.insert(variable.into(), value.into());
     }
 
-    pub fn unset(&mut self, variable: &str) {
-        self.0.remove(OsStr::new(variable));
+    pub fn unset(&mut self, variable: impl AsRef<OsStr>) {
+        self.0.remove(variable.as_ref());
     }
 
     pub fn into_variables(self) -> BTreeMap<OsString, OsString> {
@@ -41,6 +41,9 @@ impl Environment {
     /// The path in a value such as `/a/b`, `unix:///a/b` or `unix:path=/a/b,guid=1`.
     pub fn handle(&self, variable: &str) -> Option<PathBuf> {
         let value = self.get(variable)?.to_str()?;
+        if variable == "WAYLAND_DISPLAY" && !value.is_empty() && !value.starts_with('/') {
+            return Some(self.path("XDG_RUNTIME_DIR")?.join(value));
+        }
         let prefixes = ["unix:path=", "unix://", "unix:"];
         let address = prefixes.iter().find_map(|p| value.strip_prefix(p)).unwrap_or(value);
         address.split([',', ':']).next().map(PathBuf::from).filter(|path| path.is_absolute())
@@ -66,9 +69,23 @@ impl Environment {
         let base = match first.strip_prefix('$') {
             Some(variable) => self.handle(variable.trim_matches(['{', '}'])),
             None if first == "~" => self.path("HOME"),
-            None => return Ok(Some(workspace.join(entry).components().collect())),
+            None => {
+                // The workspace's path has no links, so a leading `..` is its parent.
+                let parts = Path::new(entry).components();
+                let steps_up =
+                    parts.clone().take_while(|part| *part == Component::ParentDir).count();
+                let above = workspace.ancestors().nth(steps_up).unwrap_or(Path::new("/"));
+                return Ok(Some(
+                    above.join(parts.skip(steps_up).collect::<PathBuf>()).components().collect(),
+                ));
+            }
         };
         Ok(base.map(|base| join(&base, Path::new(rest.trim_start_matches('/')))))
+    }
+
+    /// The paths that a policy's entries mean here.
+    pub fn expand_all(&self, entries: &[String], workspace: &Path) -> Result<Vec<PathBuf>> {
+        entries.iter().filter_map(|entry| self.expand(entry, workspace).transpose()).collect()
     }
 
     pub fn configure_git(&mut self, key: &str, value: &str) {

@@ -18,10 +18,12 @@ use rustix::mount::{self, MountPropagationFlags, MoveMountFlags, OpenTreeFlags};
 use rustix::process::{Pid, WaitOptions, waitpid};
 use rustix::thread::{UnshareFlags, move_into_link_name_space, unshare_unsafe};
 
+use super::overlay::Overlays;
 use super::seccomp::syscall_result;
 
-/// Shows each of `paths` read-only in the mount namespace `sandbox`, and cuts that off from the host's.
-pub fn finish(sandbox: &OwnedFd, paths: &[&Path]) -> io::Result<()> {
+/// Shows each of `paths` read-only in the mount namespace `sandbox`, cuts that off from the host's,
+/// and mounts the overlays.
+pub fn finish(sandbox: &OwnedFd, paths: &[&Path], overlays: &Overlays) -> io::Result<()> {
     let paths = paths.iter().map(|path| CString::new(path.as_os_str().as_bytes()));
     let paths = paths.collect::<Result<Vec<_>, _>>()?;
     // SAFETY: the ioctl takes no argument and returns a new descriptor.
@@ -31,10 +33,12 @@ pub fn finish(sandbox: &OwnedFd, paths: &[&Path]) -> io::Result<()> {
     // SAFETY: the child makes only system calls, and never returns.
     let child = unsafe {
         match syscall_result(libc::fork())? {
-            0 => libc::_exit(match in_child(&owner, sandbox, &paths) {
-                Ok(()) => 0,
-                Err(error) => error.raw_os_error().unwrap_or(libc::EIO),
-            }),
+            0 => libc::_exit(
+                match in_child(&owner, sandbox, &paths).and_then(|()| overlays.mount()) {
+                    Ok(()) => 0,
+                    Err(error) => error.raw_os_error().unwrap_or(libc::EIO),
+                },
+            ),
             child => Pid::from_raw(child),
         }
     };

@@ -15,6 +15,7 @@ use super::environment::Environment;
 use super::login::Login;
 use super::mounts::Mounts;
 use super::network::{self, Network, Relay};
+use super::overlay::Overlays;
 use super::paths::{create, shown};
 use super::stdio::Input;
 use super::view::{PROGRAM, View};
@@ -37,6 +38,7 @@ pub struct Sandbox {
 pub fn start(spec: &Spec, input: &Input) -> Result<Sandbox> {
     create(&spec.state).context(format!("cannot create {}", shown(&spec.state)))?;
     let mut env = Environment::inherit(&spec.env);
+    spec.unset.iter().for_each(|variable| env.unset(variable));
     if let Network::Relayed(_) = spec.network {
         network::PROXY_VARIABLES.iter().for_each(|variable| env.unset(variable));
     }
@@ -148,7 +150,8 @@ fn attempt(
             ))
         }));
     };
-    graft::finish(&namespace, &grafts).context("cannot finish the sandbox's mounts")?;
+    let overlays = Overlays::of(&view.layout, view.home.as_deref())?;
+    graft::finish(&namespace, &grafts, &overlays).context("cannot finish the sandbox's mounts")?;
     let relay = relay.map(|(relaying, channel)| Relay::start(relaying, channel, bwrap.0.id()));
     let relay = relay.transpose().context("cannot set up the sandbox's network")?;
     Ok(Sandbox { bwrap, stage, logins, _broker: broker, _relay: relay })

@@ -20,7 +20,7 @@ pub enum Rule {
     Tree(PathBuf),
     /// A lasting directory of the sandbox's own, in place of the user's.
     Private(PathBuf),
-    /// Another file of the host's, read-only.
+    /// Another file or directory of the host's, read-only.
     File(PathBuf),
     /// Empty, writable, and gone when the run ends.
     Scratch(Use),
@@ -48,6 +48,25 @@ impl Layout {
     pub fn replace(&mut self, path: &Path, rule: Rule) {
         self.clear(path, |_, _| false);
         self.set(path, rule);
+    }
+
+    /// Shows the host's `path`. The rules below it stay, but for those that it makes needless.
+    pub fn show(&mut self, path: &Path) {
+        self.clear(path, |_, rule| !matches!(rule, Rule::Shown | Rule::Link(_)));
+        self.set(path, Rule::Shown);
+    }
+
+    /// The outermost mounts below a directory.
+    pub fn mounts_in(&self, directory: &Path) -> Vec<&Path> {
+        let from = self.0.range::<Path, _>((Bound::Excluded(directory), Bound::Unbounded));
+        let mut found: Vec<&Path> = Vec::new();
+        for (path, rule) in from.take_while(|(path, _)| path.starts_with(directory)) {
+            let is_outermost = !found.last().is_some_and(|last| path.starts_with(last));
+            if is_outermost && !matches!(rule, Rule::Link(_)) {
+                found.push(path);
+            }
+        }
+        found
     }
 
     fn clear(&mut self, path: &Path, keep: impl Fn(&Path, &Rule) -> bool) {
@@ -98,7 +117,9 @@ impl Layout {
     pub fn origin(&self, path: &Path) -> Option<PathBuf> {
         match self.nearest(path)? {
             (_, Rule::Shown | Rule::Required | Rule::Writable) => Some(path.to_owned()),
-            (at, Rule::Tree(source)) => Some(join(source, path.strip_prefix(at).ok()?)),
+            (at, Rule::Tree(source) | Rule::File(source)) => {
+                Some(join(source, path.strip_prefix(at).ok()?))
+            }
             _ => None,
         }
     }

@@ -4,11 +4,13 @@
 //! process inside, the [`stage()`]. Only the command's parent can see it stop, so the stage tells
 //! the [`job`] outside, which stands in for the command before the user's shell.
 
+mod agents;
 mod broker;
 mod bwrap;
 mod cargo;
 mod catalog;
 mod channel;
+mod credentials;
 mod environment;
 mod graft;
 pub mod hosts;
@@ -18,6 +20,7 @@ mod layout;
 mod login;
 mod mounts;
 mod network;
+mod overlay;
 mod paths;
 mod private_dirs;
 mod requirements;
@@ -30,6 +33,8 @@ mod stage;
 mod stdio;
 mod view;
 
+pub use agents::Agent;
+pub use credentials::{credential_stores, registry_tokens};
 pub use network::{Denial, Gate, Network, Relaying};
 pub use requirements::{Check, checks};
 pub use spec::{Bind, Spec, Suspend};
@@ -55,4 +60,9 @@ pub fn run(spec: &Spec, suspend: Suspend) -> Result<u8> {
         relaying.gate.close();
     }
     status.context("lost control of the sandbox")
+}
+
+/// Fails if the policy's paths in `spec` would keep a sandbox on `workspace` from starting.
+pub fn check_paths(spec: &Spec, workspace: &std::path::Path) -> Result<()> {
+    view::View::check_paths(spec, workspace)
 }

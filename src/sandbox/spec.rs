@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use super::network::Network;
 
-/// A directory that is shown, writable, in place of another.
+/// A directory that is shown in place of another.
 #[derive(Clone, Debug)]
 pub struct Bind {
     pub source: PathBuf,
@@ -19,11 +19,17 @@ pub struct Spec {
     pub binds: Vec<Bind>,
     /// Paths that are visible even below `/tmp` or a hidden path.
     pub read_only: Vec<PathBuf>,
+    /// More mounts in place of real trees, which cannot be written.
+    pub read_only_binds: Vec<Bind>,
     /// Paths that are out of sight, whatever else is set.
     pub secret: Vec<PathBuf>,
     /// The policy's writable paths. Naming a socket, or a path that is hidden by default, reveals
     /// it.
     pub writable: Vec<String>,
+    /// The policy's readable paths.
+    pub readable: Vec<String>,
+    /// The secret paths that the session's plans give.
+    pub given: Vec<PathBuf>,
     /// The policy's hidden paths.
     pub hidden: Vec<String>,
     pub network: Network,
@@ -31,6 +37,8 @@ pub struct Spec {
     pub state: PathBuf,
     /// Variables to set on top of this process's environment.
     pub env: Vec<(OsString, OsString)>,
+    /// Variables to leave out of it.
+    pub unset: Vec<OsString>,
     pub cwd: PathBuf,
     pub command: Vec<OsString>,
 }

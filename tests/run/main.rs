@@ -9,11 +9,13 @@ mod inert_git;
 mod native;
 mod network;
 mod remotes;
+mod secrets;
 mod sessions;
 mod system;
 mod tasks;
 mod trusted_trees;
 mod ways_around;
+mod ways_to_secrets;
 mod worktrees;
 
 use support::{Project, Ran};

@@ -33,9 +33,9 @@ fn it_needs_init_and_a_sandbox() {
     let project = Project::unprivileged();
     project.sh("kaizafs run --scope src/ -- true").exits(2).says("--purpose");
     project.sh("kaizafs run -- ./no-such-program").exits(127);
-    project.set_policy("sandbox: {writable: [~/, $KAIZA_HOME]}");
+    project.set_policy("sandbox: {writable: [~/, $OUT]}");
     let before = project.tree().len();
-    run(&project, "", "touch src/ran").exits(3);
+    project.sh("OUT=$KAIZA_HOME kaizafs run -- touch src/ran").exits(3);
     assert_eq!(project.tree().len(), before);
 }
 

@@ -1,6 +1,6 @@
 //! A scratch home with a workspace, a store and a stand-in for the mount.
 //!
-//! All that a guard must hide is below `~/work`, which is otherwise visible: below `/tmp` it would
+//! All that a guard must hide is below `~/work`, which is made readable: below `/tmp` it would
 //! be out of sight with no guard at all.
 
 use std::os::unix::fs::PermissionsExt;
@@ -43,6 +43,8 @@ impl Fixture {
             binds: vec![(top.path().join("mount"), home.join("work/app"))],
             secret: vec![home.join("work/store")],
             state: home.join("work/store/sandbox"),
+            readable: vec!["~/".into()],
+            given: [".claude", ".codex", ".gemini", "work/claude"].map(|it| home.join(it)).into(),
             ..Settings::default()
         };
         let fixture = Self { top, home, settings, drop_root: is_root() };

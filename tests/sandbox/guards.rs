@@ -65,6 +65,7 @@ fn keys_and_secrets_are_out_of_sight() {
     f.outside("ln -s ../work/linked ~/.ssh/id_linked");
     f.settings.secret.push(f.home.join("work/approver"));
     f.settings.read_only = vec![f.home.join("work/store/key"), f.home.join("work/approver")];
+    f.settings.given = f.settings.read_only.clone();
     let tries = [
         "cat ~/.ssh/id",
         "cat ~/.gnupg/key",

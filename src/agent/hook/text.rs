@@ -67,6 +67,7 @@ fn terms(terms: &Terms, progress: Option<&WorkSoFar>) -> Vec<String> {
         Role::Executor => Some("No plan applies, and you may not propose one.".into()),
         Role::Agent | Role::Operator => Some(format!("No plan applies. {propose}")),
     });
+    lines.extend(secrets(terms));
     if let Some(WorkSoFar { tasks, changed, more, waiting }) = progress {
         lines.extend(tasks.iter().take(MOST_PLANS).map(task));
         let label = if *more { "Changed most recently" } else { "Changed so far" };
@@ -74,6 +75,27 @@ fn terms(terms: &Terms, progress: Option<&WorkSoFar>) -> Vec<String> {
             lines.extend((!paths.is_empty()).then(|| format!("{label}: {}", list(paths, 25))));
         }
     }
+    lines
+}
+
+/// Says what is masked or left out, by name, and how to ask for it.
+fn secrets(terms: &Terms) -> Vec<String> {
+    let variables: Vec<_> =
+        terms.left_out.variables.iter().map(|name| format!("${name}")).collect();
+    let flag = |file: &String| format!("--allow-secret '{file}'");
+    let flags: Vec<_> = terms.left_out.registries.iter().map(flag).collect();
+    let lists = [
+        (
+            "Files whose secret values read as ***, and which you cannot change",
+            list(&terms.masked, 12),
+        ),
+        ("Secret variables that are left out", list(&variables, 12)),
+        ("Registries' tokens are masked. A private registry takes a new run with", list(&flags, 4)),
+    ];
+    let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+    let mut lines: Vec<_> = lists.map(|(title, names)| format!("{title}: {names}")).collect();
+    let ask = "If the work needs one, ask with `kaizafs plan extend ID --allow-secret NAME`.";
+    lines.extend((!lines.is_empty()).then(|| ask.into()));
     lines
 }
 

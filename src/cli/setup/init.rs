@@ -9,6 +9,7 @@ use crate::cli::{Context, Exit};
 use crate::ops::read_input;
 use crate::ops::setup::bootstrap::{self, Bootstrapped, Foundation};
 use crate::ops::setup::deinit;
+use crate::ops::setup::hidden::Hidden;
 use crate::plan;
 use crate::types::{Result, printable, shown};
 
@@ -72,8 +73,29 @@ fn report(context: &Context, done: &Bootstrapped) -> Result<Exit> {
                 "  Any other host, localhost too, takes --allow-host or your word in review."
             )?;
         }
+        done.hidden.iter().flat_map(hidden_lines).try_for_each(|line| writeln!(out, "{line}"))?;
         writeln!(out, "Next: kaizafs run --scope DIR/ --purpose 'What to do' -- COMMAND")
     })
+}
+
+/// Says what runs will not see.
+fn hidden_lines(hidden: &Hidden) -> Vec<String> {
+    const MOST: usize = 5;
+    let line = |title: &str, names: Vec<String>| {
+        let more = (names.len() > MOST).then(|| format!("{} more", names.len() - MOST));
+        let names: Vec<_> = names.iter().take(MOST).map(printable).chain(more).collect();
+        (!names.is_empty()).then(|| format!("{title}: {}", names.join(", ")))
+    };
+    let variables = hidden.variables.iter().map(|name| format!("${name}"));
+    let documents = ["other projects and documents in ~".to_owned()].into_iter();
+    let lines = [
+        line("Masked in a run", [hidden.files.clone(), hidden.registry_tokens.clone()].concat()),
+        line("Variables left out", variables.collect()),
+        line("Hidden", documents.chain(hidden.credential_stores.clone()).collect()),
+        line("Readable, as path dependencies", hidden.readable.clone()),
+        Some("  --allow-secret gives a run a file, a '$VARIABLE' or a '~/PATH'.".into()),
+    ];
+    lines.into_iter().flatten().collect()
 }
 
 /// Take kaizafs's files out of the project, and keep its history in the store

@@ -8,7 +8,7 @@ use crate::history::{own_work, write_patch};
 use crate::ledger::{Entry, net_steps};
 use crate::state::Standing;
 use crate::types::{PlanId, Result};
-use crate::workspace::Workspace;
+use crate::workspace::{Session, Workspace};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum PlanFile {
@@ -20,10 +20,10 @@ pub enum PlanFile {
 }
 
 /// Who reads a plan's files.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Audience {
-    /// Someone on this machine, who can read the tree too.
-    Local,
+#[derive(Clone, Copy)]
+pub enum Audience<'a> {
+    /// A program in a session, whose patch leaves out every file that it would see masked.
+    Local(&'a Session),
     /// Someone elsewhere, whose patch leaves out every file that has a keyed hash.
     Outside,
 }
@@ -78,6 +78,21 @@ impl PlanFile {
     }
 }
 
+/// Drops the entries of each file whose diff would show a session what it sees masked.
+fn without_masked(session: &Session, mut landed: Vec<Entry>) -> Result<Vec<Entry>> {
+    let mut masked = HashSet::new();
+    for step in net_steps(&landed) {
+        let digests = [step.before, step.after].into_iter().filter_map(|it| it?.content);
+        for content in digests.filter_map(|it| session.workspace.versions.get(&it).ok()) {
+            if session.masks.withholds(&step.path, &content)? {
+                masked.insert(step.path.clone());
+            }
+        }
+    }
+    landed.retain(|entry| entry.steps().all(|step| !masked.contains(&step.path)));
+    Ok(landed)
+}
+
 /// Writes what landed under a plan as one patch, or says that its versions are gone.
 fn write_net_change(
     workspace: &Workspace,
@@ -88,12 +103,16 @@ fn write_net_change(
     let lines = changes(workspace, plan)?;
     let mut landed: Vec<_> =
         lines.iter().flat_map(|line| line.entry()).filter(Entry::landed).collect();
-    if audience == Audience::Outside {
+    if matches!(audience, Audience::Outside) {
         let keyed = landed.iter().filter(|it| it.keyed).flat_map(Entry::steps);
         let private: HashSet<_> = keyed.map(|step| step.path).collect();
         landed.retain(|entry| entry.steps().all(|step| !private.contains(&step.path)));
     }
     let landed = own_work(&workspace.versions, &landed);
+    let landed = match audience {
+        Audience::Local(session) => without_masked(session, landed)?,
+        Audience::Outside => landed,
+    };
     let versions = net_steps(&landed).into_iter().flat_map(|it| [it.before, it.after]);
     if versions.filter_map(|it| it?.content).all(|it| workspace.versions.get(&it).is_ok()) {
         write_patch(&workspace.versions, &landed, out)?;

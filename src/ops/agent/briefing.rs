@@ -17,7 +17,7 @@ use crate::policy::task_of_note;
 use crate::sandbox::hosts::AGENTS_OWN;
 use crate::types::reach::Reach;
 use crate::types::{Digest, Error, Level, PlanId, Refusal, RelPath, Result, Role};
-use crate::workspace::{Conversation, Session, Workspace};
+use crate::workspace::{Conversation, LeftOut, Session, Workspace};
 
 /// How many conversations a session remembers.
 const MOST_CONVERSATIONS: usize = 1024;
@@ -79,6 +79,10 @@ pub struct Terms {
     /// Those that apply come first, and then the newest.
     pub plans: Vec<UsablePlan>,
     pub rules: Vec<String>,
+    /// The files whose secrets are masked.
+    pub masked: Vec<RelPath>,
+    /// The secret variables that are left out, and the registries' tokens that are.
+    pub left_out: LeftOut,
     /// Why nothing can be written.
     pub fault: Option<Refusal>,
 }
@@ -145,7 +149,7 @@ impl Request for Brief {
         }
 
         let context = asked.workspace.context()?;
-        let terms = terms(session, &context)?;
+        let terms = terms(session, &context, self.moment == Moment::Start)?;
         let digest = Digest::of(serde_json::to_vec(&terms).map_err(std::io::Error::from)?);
         let interval =
             Duration::from_secs(u64::from(context.state.policy.agents.remind_minutes) * 60);
@@ -229,7 +233,7 @@ impl Briefing {
     }
 }
 
-fn terms(session: &Session, context: &GateContext) -> Result<Terms> {
+fn terms(session: &Session, context: &GateContext, is_start: bool) -> Result<Terms> {
     let state = &context.state;
     let writer = session.writer();
     let now = Timestamp::now();
@@ -269,6 +273,8 @@ fn terms(session: &Session, context: &GateContext) -> Result<Terms> {
         mounted: session.has_mount(),
         plans: plans.filter(|_| writer.role.may_write()).collect(),
         rules: state.policy.agents.rules.iter().cloned().chain(enforced).collect(),
+        masked: session.masks.list(is_start)?,
+        left_out: session.masks.left_out.lock().clone(),
         fault: gate::open_for_writes(context).err(),
     })
 }

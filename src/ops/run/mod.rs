@@ -7,6 +7,7 @@ pub mod mount;
 pub mod network;
 mod prerequisites;
 pub mod sandboxed;
+pub mod secrets;
 mod served;
 pub mod session;
 pub mod summary;

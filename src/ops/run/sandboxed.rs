@@ -127,6 +127,7 @@ fn supervise(
     };
     let mut spec = spec(invocation, live, main, command)?;
     let _relay = Relay::start(&live.session, &mut spec)?;
+    super::secrets::settle(&live.session, &mut spec)?;
     // The terminal is the command's while it runs.
     let _redirection = crate::diagnostics::log_to_file(&live.session.workspace.store().error_log());
     sandbox::run(&spec, &suspend)
@@ -169,25 +170,23 @@ fn spec(
         .chain(named)
         .flat_map(|key| [key.with_extension(""), key])
         .filter(|key| key.is_file());
-    let main_secret = main_root
-        .iter()
-        .map(|root| root.join(crate::workspace::SECRET_FILE))
-        .filter(|file| file.exists());
     let mut env = vec![("KAIZA_SESSION".into(), workspace.id().as_str().into())];
     if gate::may_change_anything(live.session.mounted.role).is_err() {
         // Git LFS stores each file that `git status` has it hash, which in `.git` would be refused.
         env.push(("GIT_CONFIG_PARAMETERS".into(), "'lfs.storage=/tmp/git-lfs'".into()));
     }
     env.extend(worktree::variables(&workspace.site));
+    let main_checkout = main.zip(main_root).filter(|(_, root)| *root != workspace.site.root);
+    let main_checkout = main_checkout.map(|(main, at)| Bind { source: mountpoint(main), at });
     Ok(Spec {
-        secret: [invocation.home.path().to_owned()]
-            .into_iter()
-            .chain(keys)
-            .chain(main_secret)
-            .collect(),
-        read_only: main_root.into_iter().filter(|root| *root != workspace.site.root).collect(),
+        secret: [invocation.home.path().to_owned()].into_iter().chain(keys).collect(),
+        read_only: Vec::new(),
+        read_only_binds: main_checkout.into_iter().collect(),
+        hidden: settings.hidden_outside(),
         writable: settings.writable,
-        hidden: settings.hidden,
+        readable: settings.readable,
+        given: Vec::new(),
+        unset: Vec::new(),
         network: super::network::for_run(&live.session, &command)?,
         state: workspace.store().sandbox_dir(live.session.mounted.role),
         env,

@@ -81,7 +81,7 @@ impl Views {
         let workspace = &self.session.workspace;
         let make = || -> Result<Body> {
             let mut text = Vec::new();
-            file.write(workspace, standing, Audience::Local, &mut text)?;
+            file.write(workspace, standing, Audience::Local(&self.session), &mut text)?;
             Ok(text.into())
         };
         if !file.lists_changes() {

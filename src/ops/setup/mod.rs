@@ -4,4 +4,5 @@ pub mod bootstrap;
 pub mod deinit;
 pub mod demo;
 pub mod doctor;
+pub mod hidden;
 pub mod key;

@@ -8,12 +8,16 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use super::View;
-use crate::sandbox::catalog;
+use crate::sandbox::agents::AGENTS;
 use crate::sandbox::environment::Environment;
 use crate::sandbox::layout::Rule;
 use crate::sandbox::mounts::Mounts;
 use crate::sandbox::paths::{entries, name, shown};
+use crate::sandbox::{catalog, credentials};
 use crate::types::{Error, Result};
+
+/// How many entries of a tool's directory are looked at for credentials.
+const MOST_LISTED: usize = 500;
 
 impl View {
     /// Hides the well-known keys and every socket, but for what the policy reveals.
@@ -22,8 +26,17 @@ impl View {
         let homes: BTreeSet<_> = self.home.clone().into_iter().chain(account_home()).collect();
         let mut paths: Vec<_> = catalog::SYSTEM_HIDDEN.iter().map(PathBuf::from).collect();
         let mut public = Vec::new();
+        let logins = AGENTS.iter().flat_map(|agent| agent.logins);
+        let known = catalog::HOME_HIDDEN.iter().chain(credentials::STORES).chain(logins);
+        for (variable, usual) in
+            [("XDG_CONFIG_HOME", ".config/"), ("XDG_DATA_HOME", ".local/share/")]
+        {
+            let moved = |entry: &&str| Some(env.path(variable)?.join(entry.strip_prefix(usual)?));
+            paths.extend(known.clone().filter_map(moved).filter(|path| path.exists()));
+        }
         for home in &homes {
-            paths.extend(catalog::HOME_HIDDEN.iter().map(|entry| home.join(entry)));
+            paths.extend(known.clone().map(|entry| home.join(entry)).filter(|path| path.exists()));
+            paths.extend(self.named_like_stores(home));
             let ssh = home.join(".ssh").canonicalize().map(|ssh| entries(&ssh)).unwrap_or_default();
             let (harmless, keys): (Vec<_>, Vec<_>) =
                 ssh.into_iter().partition(|path| catalog::is_public_ssh_file(&name(path)));
@@ -31,6 +44,9 @@ impl View {
             // A key may be a link to somewhere else.
             paths.extend(keys.into_iter().filter(|path| path.is_symlink()));
         }
+        let stores = credentials::STORE_VARIABLES.iter().filter_map(|variable| env.path(variable));
+        paths.extend(stores.filter(|path| self.trusts(path)));
+        paths.retain(|path| !path.canonicalize().is_ok_and(|real| self.is_given(&real)));
         paths.extend(catalog::HANDLES.iter().filter_map(|variable| env.handle(variable)));
         // A read-only mount does not stop `connect`. A project's own sockets are the mount's affair.
         let sockets = bound_sockets().into_iter();
@@ -47,7 +63,7 @@ impl View {
         });
         for path in paths {
             self.layout.hide(&path, |_, rule| {
-                matches!(rule, Rule::Tree(_) | Rule::Required | Rule::Writable)
+                matches!(rule, Rule::Tree(_) | Rule::File(_) | Rule::Required | Rule::Writable)
             });
         }
         for path in public {
@@ -57,10 +73,30 @@ impl View {
         }
     }
 
+    /// The shells' histories in a home directory, and the files that are named like credential
+    /// stores there and at the top of each tool's directory.
+    fn named_like_stores(&self, home: &Path) -> Vec<PathBuf> {
+        let mut found = entries(home);
+        found.retain(|path| name(path).starts_with('.'));
+        let directories = found.iter().cloned().chain(entries(&home.join(".config")));
+        let directories = directories.filter(|path| self.layout.rule(path) == Some(&Rule::Shown));
+        let listings = directories.filter_map(|directory| fs::read_dir(directory).ok());
+        let inner: Vec<_> = (listings.flat_map(|listing| listing.flatten().take(MOST_LISTED)))
+            .filter(|entry| credentials::is_store_name(&entry.file_name().to_string_lossy()))
+            .map(|entry| entry.path())
+            .filter(|path| path.is_file())
+            .collect();
+        found.retain(|path| {
+            credentials::is_store_name(&name(path)) || name(path).contains("history")
+        });
+        found.extend(inner);
+        found
+    }
+
     /// Hides one of kaizafs's own secrets. It fails if that lies in the workspace.
     pub(super) fn hide_secret(&mut self, secret: PathBuf) -> Result<()> {
         // The kernel drops a mount whose name the filesystem below it invalidates.
-        let in_tree = matches!(self.layout.rule(&secret), Some(Rule::Tree(_)));
+        let in_tree = matches!(self.layout.rule(&secret), Some(Rule::Tree(_) | Rule::File(_)));
         if in_tree && self.layout.origin(&secret).is_some_and(|origin| origin.exists()) {
             return Err(Error::Failed(format!(
                 "{} is secret, but lies in the workspace, where the sandbox cannot hide it\n  \

@@ -3,30 +3,26 @@
 mod exposure;
 mod git;
 mod hidden;
+mod home;
+mod settings;
+mod tools;
 mod variables;
 mod writable;
 
-use std::ffi::OsStr;
-use std::fs;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
+use super::agents::Agent;
 use super::catalog::{self, Tool};
 use super::environment::Environment;
 use super::layout::{Layout, Rule};
 use super::mounts::Mounts;
-use super::paths::{entries, existing, name, shown};
+use super::paths::{entries, existing};
 use super::scratch::Use;
 use super::{Bind, Spec};
 use crate::types::{Error, Result};
 
 /// Where the running binary is found inside.
 pub const PROGRAM: &str = "/run/kaizafs/bin/kaizafs";
-
-/// The most entries that a home directory may have, since each is a mount.
-const MAX_HOME_ENTRIES: usize = 5000;
-/// Past this many entries, files whose names have no leading dot are left out.
-const CROWDED_HOME: usize = 500;
 
 /// What one sandbox shows of the host.
 pub struct View {
@@ -38,18 +34,42 @@ pub struct View {
     pub untrusted: Vec<PathBuf>,
     /// What the caller wants out of sight, and so must not be copied in either.
     pub withheld: Vec<PathBuf>,
+    /// The secrets that the command is given, which are neither hidden nor masked.
+    given: Vec<PathBuf>,
+    /// What has been brought back into sight from a vacant directory.
+    revealed: Vec<PathBuf>,
 }
 
 impl View {
-    pub fn new(spec: &Spec, env: &Environment, mounts: &Mounts, program: &Path) -> Result<Self> {
+    fn empty(env: &Environment) -> Self {
         let home = env.path("HOME").and_then(|home| home.canonicalize().ok());
-        let mut view = Self {
+        Self {
             layout: Layout::default(),
             home: home.filter(|home| home.parent().is_some()),
             tools: Vec::new(),
             untrusted: Vec::new(),
             withheld: Vec::new(),
-        };
+            given: Vec::new(),
+            revealed: Vec::new(),
+        }
+    }
+
+    /// Fails if the policy's paths in `spec` would keep a sandbox from starting. It changes nothing.
+    pub fn check_paths(spec: &Spec, workspace: &Path) -> Result<()> {
+        let env = &Environment::inherit(&[]);
+        let mounts = Mounts::read()?;
+        let mut view = Self::empty(env);
+        view.untrusted.push(workspace.to_owned());
+        let trees = mounts.with_aliases(&view.untrusted);
+        let secrets = mounts.with_aliases(&spec.secret);
+        env.expand_all(&spec.readable, workspace)?;
+        env.expand_all(&spec.hidden, workspace)?;
+        let mut writable = view.writable(&spec.writable, env, workspace)?.into_iter();
+        writable.try_for_each(|(_, path)| exposure::check(&path, &secrets, &trees, &mounts))
+    }
+
+    pub fn new(spec: &Spec, env: &Environment, mounts: &Mounts, program: &Path) -> Result<Self> {
+        let mut view = Self::empty(env);
         let binds = spec
             .binds
             .iter()
@@ -58,16 +78,35 @@ impl View {
         let trees: Vec<_> = binds.iter().map(|bind| bind.at.clone()).collect();
         view.untrusted.extend(spec.binds.iter().map(|bind| bind.at.clone()).chain(trees.clone()));
         let workspace = trees.first().ok_or_else(|| Error::input("there is no workspace"))?;
+        view.create_writable(&spec.writable, env, workspace)?;
         let writable = view.writable(&spec.writable, env, workspace)?;
+        let mut readable = env.expand_all(&spec.readable, workspace)?;
+        let given = spec.given.iter().cloned();
+        let given = given.filter(|path| view.trusts(path));
+        view.given = given.map(|path| path.canonicalize().unwrap_or(path)).collect();
+        let state = existing(&spec.state)?;
 
         view.add_system(env);
-        view.add_home(env)?;
-        view.add_tools(env, &existing(&spec.state)?);
+        let mut named = readable.iter().chain(&view.given).flat_map(|path| path.canonicalize());
+        let shows_home = named.any(|path| Some(&path) == view.home.as_ref());
+        view.add_home(env, shows_home)?;
+        let command = spec.command.first().map(|program| spec.cwd.join(program));
+        view.add_installations(env, command.as_deref());
+        readable.iter().for_each(|path| view.reveal(path));
+        let settings = view.add_settings(env);
+        view.add_tools(env, &state, Agent::started_by(&spec.command));
+        // Some lie in the private directories that have just been placed.
+        readable.extend(view.given.clone());
+        readable.iter().for_each(|path| view.reveal(path));
         for directory in env.search_path() {
             view.show(&directory);
         }
         for path in &spec.read_only {
             view.place(path, existing(path)?, Rule::Required);
+        }
+        for Bind { source, at } in &spec.read_only_binds {
+            view.untrusted.push(existing(at)?);
+            view.place(at, existing(at)?, Rule::File(existing(source)?));
         }
 
         let secrets = mounts.with_aliases(spec.secret.iter().chain([&spec.state]));
@@ -88,15 +127,18 @@ impl View {
         }
 
         view.hide_defaults(env, mounts);
-        let hidden = spec.hidden.iter().map(|entry| env.expand(entry, workspace));
-        let hidden = hidden.collect::<Result<Vec<_>>>()?;
-        for path in mounts.with_aliases(hidden.iter().flatten()) {
+        let mut hidden = mounts.with_aliases(&env.expand_all(&spec.hidden, workspace)?);
+        hidden.retain(|path| !view.is_given(path));
+        for path in hidden {
             view.layout.hide(&path, |at, rule| match rule {
                 Rule::Writable => at != path,
-                _ => matches!(rule, Rule::Tree(_) | Rule::Required),
+                _ => matches!(rule, Rule::Tree(_) | Rule::File(_) | Rule::Required),
             });
             view.withheld.push(path);
         }
+        // What is given may lie in a directory that has just been hidden.
+        view.given.clone().iter().for_each(|path| view.reveal(path));
+        view.mask_settings(settings, &state)?;
         for alias in guarded.iter().filter(|path| !trees.iter().any(|at| path.starts_with(at))) {
             view.layout.hide(alias, |_, rule| matches!(rule, Rule::Tree(_)));
         }
@@ -116,6 +158,10 @@ impl View {
         let inside = |path: &Path| self.untrusted.iter().any(|top| path.starts_with(top));
         !inside(path)
             && !path.ancestors().filter_map(|at| at.canonicalize().ok()).any(|at| inside(&at))
+    }
+
+    fn is_given(&self, path: &Path) -> bool {
+        self.given.iter().any(|given| path.starts_with(given))
     }
 
     /// Shows the system read-only, with fresh devices, processes and scratch directories.
@@ -145,76 +191,6 @@ impl View {
         }
         for path in catalog::SYSTEM_SHOWN {
             self.show(Path::new(path));
-        }
-    }
-
-    /// Shows each entry of the home directory. The directory itself is scratch, so that a tool can
-    /// create its dot directory.
-    fn add_home(&mut self, env: &Environment) -> Result<()> {
-        let (Some(home), Some(named)) = (self.home.clone(), env.path("HOME")) else {
-            return Ok(());
-        };
-        if catalog::SCRATCH.iter().any(|(scratch, _)| home == Path::new(scratch)) {
-            return Ok(());
-        }
-        let mut found = entries(&home);
-        if found.len() > CROWDED_HOME {
-            found.retain(|path| name(path).starts_with('.') || path.is_dir());
-        }
-        if found.len() > MAX_HOME_ENTRIES {
-            return Err(Error::Failed(format!(
-                "{} has {} directories and dot files, and the sandbox can show {MAX_HOME_ENTRIES}\n  \
-                 Move some into a directory of their own.",
-                shown(&home),
-                found.len()
-            )));
-        }
-        self.place(&named, home, Rule::Scratch(Use::Data));
-        for entry in found {
-            self.mirror(&entry);
-        }
-        Ok(())
-    }
-
-    /// Puts a private directory from `state` in place of each known tool's.
-    fn add_tools(&mut self, env: &Environment, state: &Path) {
-        for tool in catalog::TOOLS {
-            let moved = tool.variable.and_then(|variable| env.path(variable));
-            let usual = self.home.as_ref().map(|home| home.join(tool.path));
-            let Some(named) = moved.clone().or(usual).filter(|path| self.trusts(path)) else {
-                continue;
-            };
-            let wanted = tool.always || moved.is_some();
-            if wanted && !self.layout.is_vacant(&named) {
-                // A mount point cannot be made in a read-only directory. Without one the tool
-                // fails inside as it would outside.
-                if let Err(error) = fs::create_dir_all(&named) {
-                    log::debug!("cannot create {}: {error}", named.display());
-                }
-            }
-            let at = match named.canonicalize() {
-                Ok(at) => at,
-                Err(_) if wanted && self.layout.is_vacant(&named) => named.clone(),
-                Err(_) => continue,
-            };
-            let holds_home = self.home.as_ref().is_some_and(|home| home.starts_with(&at));
-            if holds_home || matches!(self.layout.rule(&at), Some(Rule::Private(_))) {
-                continue;
-            }
-            self.place(&named, at.clone(), Rule::Private(state.join(tool.name)));
-            let scripts = if tool.scripts { entries(&at) } else { Vec::new() };
-            let scripts = scripts.into_iter().filter(|path| is_script(path));
-            for entry in tool.shown.iter().map(|entry| at.join(entry)).chain(scripts) {
-                self.mirror(&entry);
-            }
-            if tool.name == catalog::CLAUDE.name
-                && moved.is_none()
-                && let Some(home) = &self.home
-            {
-                let link = Rule::Link(at.join(catalog::CLAUDE_STATE));
-                self.layout.set(home.join(catalog::CLAUDE_STATE), link);
-            }
-            self.tools.push((tool, at));
         }
     }
 
@@ -255,12 +231,4 @@ impl View {
             self.layout.set(named, Rule::Link(path.to_owned()));
         }
     }
-}
-
-fn is_script(path: &Path) -> bool {
-    let known = |extension: &OsStr| ["js", "md", "mjs", "py", "sh"].iter().any(|e| extension == *e);
-    path.metadata().is_ok_and(|found| {
-        found.is_file()
-            && (found.permissions().mode() & 0o100 != 0 || path.extension().is_some_and(known))
-    })
 }

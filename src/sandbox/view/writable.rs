@@ -9,6 +9,21 @@ use crate::sandbox::paths::shown;
 use crate::types::{Context, Error, Result};
 
 impl View {
+    /// Makes the policy's writable paths that end in a slash.
+    pub(super) fn create_writable(
+        &self,
+        entries: &[String],
+        env: &Environment,
+        workspace: &Path,
+    ) -> Result<()> {
+        for entry in entries.iter().filter(|entry| entry.ends_with('/')) {
+            if let Some(named) = env.expand(entry, workspace)?.filter(|path| self.trusts(path)) {
+                fs::create_dir_all(&named).context(format!("cannot create {}", shown(&named)))?;
+            }
+        }
+        Ok(())
+    }
+
     /// The policy's writable paths that exist, as named and as they really are.
     pub(super) fn writable(
         &mut self,
@@ -22,9 +37,6 @@ impl View {
             let Some(named) = env.expand(entry, workspace)?.filter(|path| self.trusts(path)) else {
                 continue;
             };
-            if entry.ends_with('/') {
-                fs::create_dir_all(&named).context(format!("cannot create {}", shown(&named)))?;
-            }
             if let Some(path) = named.canonicalize().ok().filter(|path| self.trusts(path)) {
                 found.push((named, path));
             }

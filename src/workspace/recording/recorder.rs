@@ -10,7 +10,8 @@ use parking_lot::Mutex;
 use super::ledger_lock::Ledger;
 use crate::gate::is_proposal;
 use crate::ledger::{Entry, Facts, Outcome, ReachFacts, Tool};
-use crate::types::{Code, Digest, PlanId, Refusal, RelPath, Result};
+use crate::mask::{self, Format};
+use crate::types::{Code, Content, Digest, PlanId, Refusal, RelPath, Result};
 use crate::workspace::process::Caller;
 use crate::workspace::storage::Storage;
 
@@ -39,7 +40,10 @@ impl Recorder {
             || entry.warnings.iter().any(|warning| warning.code == Code::SecretDetected);
         let has_content = entry.before.is_some() || entry.after.is_some();
         if has_content
-            && (entry.keyed || secret || entry.path.iter().chain(&entry.from).any(is_private))
+            && (entry.keyed
+                || secret
+                || entry.path.iter().chain(&entry.from).any(is_private)
+                || self.would_be_masked(&entry))
         {
             entry.keyed = true;
             for digest in entry.before.iter_mut().chain(&mut entry.after) {
@@ -47,6 +51,24 @@ impl Recorder {
             }
         }
         Ok(entry)
+    }
+
+    /// Whether a version in the entry is one that runs see masked, with only its secrets to guess.
+    fn would_be_masked(&self, entry: &Entry) -> bool {
+        let context = self.ledger.known_context();
+        let versions = &self.storage.versions;
+        entry.path.iter().chain(&entry.from).any(|path| {
+            let has_secret = |digest| {
+                let is_small =
+                    versions.get(digest).is_ok_and(|it| it.size() <= Format::Env.largest());
+                is_small
+                    && versions.read(digest).is_ok_and(|text| Format::Env.apply(&text).is_some())
+            };
+            context.state.policy.hidden.guards(path)
+                || Format::of(path) == Some(Format::Env)
+                    && !mask::is_template(path)
+                    && entry.before.iter().chain(&entry.after).any(has_secret)
+        })
     }
 
     /// Records a refusal, and returns the hash of its line. `entry` says what was tried.

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::ledger::{Act, Detail, Facts, write_atomically};
 use crate::ops::Invocation;
 use crate::ops::plans::approve;
+use crate::ops::setup::hidden::{self, Hidden};
 use crate::plan::{Completed, Kind};
 use crate::policy::{self, Policy};
 use crate::sandbox::hosts;
@@ -31,6 +32,8 @@ pub struct Bootstrapped {
     pub plan: PlanId,
     /// False if an earlier call had done it.
     pub created: bool,
+    /// What runs will not see, if this call made the workspace.
+    pub hidden: Option<Hidden>,
     /// The hosts that the starting policy lets every run reach.
     pub network: Vec<HostPattern>,
 }
@@ -73,6 +76,7 @@ pub fn create(
     let real = site.as_ref().map_or(root.clone(), |site| site.via.clone());
     let mut survey = git::survey(&real)?;
     survey.registries = hosts::of_project(&real, &survey.manifests);
+    survey.dependencies = hidden::path_dependencies(&root, &survey);
     let policy = policy::starting(&survey);
     let name = plan.file.display().to_string();
     let linted = approve::lint(&name, plan.bytes, &Policy::parse(policy.as_bytes())?.domains);
@@ -147,6 +151,7 @@ pub fn create(
         trust: trust.unwrap_or_default(),
         plan: parsed.id,
         created: true,
+        hidden: Some(Hidden::of(&real, &workspace.context()?.state.policy, &survey.tracked)),
         network: survey.registries,
     })
 }

@@ -45,6 +45,7 @@ fn earlier(workspace: &Workspace) -> Result<Option<(Entry, Bootstrapped)>> {
                     trust: trust.workspace,
                     plan,
                     created: false,
+                    hidden: None,
                     network: Vec::new(),
                 },
             ))

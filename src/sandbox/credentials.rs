@@ -1,0 +1,190 @@
+//! Where programs keep credentials below the home directory.
+
+use std::fs;
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+
+use super::environment::Environment;
+use crate::mask::Format;
+
+/// The credential stores, which are hidden unless a plan gives them.
+pub(super) const STORES: &[&str] = &[
+    // Clouds and hosting.
+    ".aliyun",
+    ".aws",
+    ".azure",
+    ".boto",
+    ".config/.wrangler",
+    ".config/configstore/firebase-tools.json",
+    ".config/doctl",
+    ".config/gcloud",
+    ".config/hcloud",
+    ".config/helm/registry",
+    ".config/helm/repositories.yaml",
+    ".config/netlify",
+    ".config/rclone",
+    ".config/stripe",
+    ".databrickscfg",
+    ".dbt",
+    ".fly/config.yml",
+    ".gsutil",
+    ".local/share/com.vercel.cli",
+    ".mc",
+    ".oci",
+    ".railway",
+    ".s3cfg",
+    ".snowflake",
+    ".terraform.d/credentials.tfrc.json",
+    ".terraformrc",
+    ".wrangler",
+    // Code hosts and registries.
+    ".bundle/config",
+    ".config/containers/auth.json",
+    ".config/gh",
+    ".config/github-copilot",
+    ".config/glab-cli",
+    ".config/hub",
+    ".git-credentials",
+    ".hex/hex.config",
+    ".kaggle",
+    ".local/share/gem/credentials",
+    ".local/share/uv/credentials",
+    ".netrc",
+    ".pypirc",
+    ".subversion/auth",
+    // Databases.
+    ".my.cnf",
+    ".mylogin.cnf",
+    ".pg_service.conf",
+    ".pgpass",
+    // Password managers, and keys for files.
+    ".authinfo",
+    ".config/1Password",
+    ".config/Bitwarden",
+    ".config/Bitwarden CLI",
+    ".config/age",
+    ".config/op",
+    ".config/sops",
+    ".doppler",
+    ".local/share/python_keyring",
+    ".vault-token",
+    // Desktop programs' sessions, mail, and documents that were thrown away or edited.
+    ".config/Claude",
+    ".config/Code",
+    ".config/Cursor",
+    ".config/Signal",
+    ".config/Slack",
+    ".config/discord",
+    ".local/share/Trash",
+    ".local/share/atuin",
+    ".thunderbird",
+    ".var",
+    ".viminfo",
+];
+
+/// Variables that name a credential store.
+pub(super) const STORE_VARIABLES: &[&str] = &[
+    "AWS_CONFIG_FILE",
+    "AWS_SHARED_CREDENTIALS_FILE",
+    "AZURE_CONFIG_DIR",
+    "CLOUDSDK_CONFIG",
+    "DOCKER_CONFIG",
+    "GH_CONFIG_DIR",
+    "GOOGLE_APPLICATION_CREDENTIALS",
+    "KUBECONFIG",
+    "NETRC",
+    "PGPASSFILE",
+];
+
+/// The settings of package managers, which name a registry and may hold its token.
+const REGISTRY_SETTINGS: &[&str] = &[
+    ".bunfig.toml",
+    ".cargo/config",
+    ".cargo/config.toml",
+    ".condarc",
+    ".config/go/env",
+    ".config/pip/pip.conf",
+    ".config/pnpm/rc",
+    ".config/uv/uv.toml",
+    ".gemrc",
+    ".gradle/gradle.properties",
+    ".m2/settings.xml",
+    ".npmrc",
+    ".nuget/NuGet/NuGet.Config",
+    ".pip/pip.conf",
+    ".yarnrc",
+    ".yarnrc.yml",
+];
+
+/// Variables that move one of those, and the path below the variable's value.
+const MOVED_SETTINGS: &[(&str, &str)] = &[
+    ("CARGO_HOME", "config.toml"),
+    ("GRADLE_USER_HOME", "gradle.properties"),
+    ("NPM_CONFIG_USERCONFIG", ""),
+    ("PIP_CONFIG_FILE", ""),
+    ("UV_CONFIG_FILE", ""),
+    ("XDG_CONFIG_HOME", "pip/pip.conf"),
+    ("XDG_CONFIG_HOME", "uv/uv.toml"),
+    ("npm_config_userconfig", ""),
+];
+
+/// The largest file of settings that is read for secrets.
+const LARGEST_SETTINGS: u64 = 128 << 10;
+
+/// Whether a file in a tool's directory is named like a credential store.
+pub(super) fn is_store_name(name: &str) -> bool {
+    let (stem, extension) = name.trim_start_matches('.').split_once('.').unwrap_or((name, ""));
+    let last_word = stem.rsplit(['_', '-', '.']).next().unwrap_or(stem);
+    let words = ["apikey", "auth", "credentials", "creds", "secret", "secrets", "token", "tokens"];
+    let is_data = ["", "db", "ini", "json", "toml", "txt", "yaml", "yml"].contains(&extension);
+    is_data && (words.contains(&last_word) || stem.ends_with("api_key"))
+}
+
+/// The package managers' settings for this user, existing or not.
+pub(super) fn registry_settings(env: &Environment) -> Vec<PathBuf> {
+    let in_home = REGISTRY_SETTINGS.iter().map(|path| ("HOME", *path));
+    let all = in_home.chain(MOVED_SETTINGS.iter().copied());
+    all.filter_map(|(variable, rest)| Some(super::paths::join(&env.path(variable)?, rest.as_ref())))
+        .collect()
+}
+
+/// A file of settings with its secrets masked, or `None` if it has none.
+pub(super) fn masked(path: &Path) -> Option<Vec<u8>> {
+    let name = path.file_name()?.to_string_lossy();
+    let shells = ["aliases", "bash", "cshrc", "exports", "fish", "profile", "zlog", "zsh"];
+    let format = match Format::of_name(path.file_name()?.as_bytes()) {
+        _ if shells.iter().any(|shell| name.contains(shell)) => Format::Shell,
+        _ if name.contains("npmrc") || name == "rc" => Format::Npm,
+        None | Some(Format::MaybeKey) => Format::Settings,
+        Some(format) => format,
+    };
+    path.metadata().ok().filter(|found| found.is_file() && found.len() <= LARGEST_SETTINGS)?;
+    let text = fs::read(path).inspect_err(|error| log::debug!("{}: {error}", path.display()));
+    format.apply(&text.ok()?)
+}
+
+/// The files in which this user has a registry's token, each named as a plan would name it.
+pub fn registry_tokens() -> Vec<String> {
+    let env = Environment::inherit(&[]);
+    let home = env.path("HOME").unwrap_or_default();
+    let mut files = registry_settings(&env);
+    files.retain(|path| masked(path).is_some());
+    let stores = [".cargo/credentials.toml", ".netrc"].map(|store| home.join(store));
+    files.extend(stores.into_iter().filter(|store| store.is_file()));
+    let mut names: Vec<_> = files.iter().map(|path| from_home(path, &home)).collect();
+    names.sort();
+    names.dedup();
+    names
+}
+
+/// The well-known credential stores that this user has, each named as a plan would name it.
+pub fn credential_stores() -> Vec<String> {
+    let home = Environment::inherit(&[]).path("HOME").unwrap_or_default();
+    let all = [".ssh", ".gnupg", ".kube", ".docker"].iter().chain(STORES);
+    all.filter(|store| home.join(store).exists()).map(|store| format!("~/{store}")).collect()
+}
+
+fn from_home(path: &Path, home: &Path) -> String {
+    let inside = path.strip_prefix(home).ok().filter(|_| home.is_absolute());
+    inside.map_or_else(|| path.display().to_string(), |rest| format!("~/{}", rest.display()))
+}

@@ -1,0 +1,73 @@
+//! The user's settings, each shown with its secrets masked.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::time::SystemTime;
+
+use super::View;
+use crate::mask::Format;
+use crate::sandbox::credentials;
+use crate::sandbox::environment::Environment;
+use crate::sandbox::layout::Rule;
+use crate::sandbox::paths::{create, entries, name, replace, shown};
+use crate::types::{Context, Digest, Result};
+
+/// The keys of git's settings that name a file which git reads.
+const READ_BY_GIT: &[&str] = &["attributesfile", "excludesfile", "hookspath", "path", "template"];
+
+impl View {
+    /// Finds the user's files of settings, and shows those that lie among hidden documents.
+    pub(super) fn add_settings(&mut self, env: &Environment) -> Vec<PathBuf> {
+        let mut files = credentials::registry_settings(env);
+        if let Some(home) = self.home.clone() {
+            let of_git = [".gitconfig", ".config/git/config"].map(|path| home.join(path));
+            let of_git: Vec<_> = of_git.into_iter().chain(env.path("GIT_CONFIG_GLOBAL")).collect();
+            files.extend(of_git.iter().flat_map(|config| read_by_git(config, &home)));
+            files.extend(of_git);
+            files.push(home.join(".config/fish/config.fish"));
+            files.extend(entries(&home).into_iter().filter(|path| name(path).starts_with('.')));
+        }
+        files.retain(|path| path.exists());
+        files.sort();
+        files.dedup();
+        files.iter().for_each(|path| self.reveal_in_home(path));
+        files
+    }
+
+    /// Puts a masked copy, which is kept in `state`, in the place of each of `files` that has a
+    /// secret. So it does for the `.env` files and keys at the top of each revealed directory.
+    pub(super) fn mask_settings(&mut self, mut files: Vec<PathBuf>, state: &Path) -> Result<()> {
+        let holds_secrets = |path: &PathBuf| {
+            Format::of_name(name(path).as_bytes()).is_some_and(|it| it != Format::MaybeKey)
+        };
+        let revealed = self.revealed.iter().filter(|path| path.is_dir());
+        files.extend(revealed.flat_map(|directory| entries(directory)).filter(holds_secrets));
+        for named in files.iter().filter(|path| path.is_file()) {
+            let Ok(path) = named.canonicalize() else { continue };
+            let is_shown = self.layout.rule(&path) == Some(&Rule::Shown) && !self.is_given(&path);
+            let Some(masked) = is_shown.then(|| credentials::masked(named)).flatten() else {
+                continue;
+            };
+            let copies = state.join("masked");
+            let copy = copies.join(Digest::of(&masked).to_string());
+            if !copy.exists() {
+                let made = create(&copies)
+                    .and_then(|()| replace(&copy, &mut masked.as_slice(), SystemTime::now()));
+                made.context(format!("cannot mask {}", shown(named)))?;
+            }
+            self.layout.set(path, Rule::File(copy));
+        }
+        Ok(())
+    }
+}
+
+/// The files in the home directory that a config of git's names, such as those that it includes.
+fn read_by_git(config: &Path, home: &Path) -> Vec<PathBuf> {
+    let text = fs::read_to_string(config).unwrap_or_default();
+    let settings = text.lines().filter_map(|line| line.split_once('='));
+    let named = settings.filter(|(key, _)| READ_BY_GIT.contains(&&*key.trim().to_lowercase()));
+    let paths = named.map(|(_, value)| value.trim().trim_matches('"'));
+    paths
+        .map(|path| path.strip_prefix("~/").map_or(config.with_file_name(path), |it| home.join(it)))
+        .collect()
+}
