@@ -142,6 +142,7 @@ fn directories_above_guarded_paths() {
 #[test]
 fn the_starting_policy_frees_build_output_and_no_source() {
     let survey = Survey {
+        dependencies: Vec::new(),
         registries: Vec::new(),
         manifests: paths(
             "Cargo.toml web/package.json web/pnpm-lock.yaml py/pyproject.toml a*b/package.json \
