@@ -42,10 +42,10 @@ pub struct Dialling {
 }
 
 impl Dialling {
-    pub fn new(gate: Arc<dyn Gate>, proxies: Proxies) -> io::Result<Self> {
+    pub fn new(gate: Arc<dyn Gate>, proxies: Arc<Proxies>) -> io::Result<Self> {
         Ok(Self {
             gate,
-            proxies: Arc::new(proxies),
+            proxies,
             resolver: Resolver::default(),
             local_names: resolver::local_names(),
             machine: namespace::socket(SocketKind::Diag)?,

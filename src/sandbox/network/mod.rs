@@ -42,7 +42,7 @@ pub enum Network {
 #[derive(Clone)]
 pub struct Relaying {
     pub gate: Arc<dyn Gate>,
-    pub proxies: Proxies,
+    pub proxies: Arc<Proxies>,
     /// The ports of the machine that a server inside may not appear on.
     pub reserved_ports: Vec<u16>,
 }

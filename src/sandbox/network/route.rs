@@ -105,13 +105,13 @@ pub fn dial(addresses: &[SocketAddr], limit: &Timespec) -> io::Result<TcpStream>
     // The families take turns, since it is mostly a whole one that does not work.
     let is_first_family =
         |it: &&SocketAddr| Some(it.is_ipv4()) == addresses.first().map(SocketAddr::is_ipv4);
-    let (first, second): (Vec<_>, Vec<_>) = addresses.iter().partition(is_first_family);
+    let (first, second): (Vec<SocketAddr>, Vec<_>) = addresses.iter().partition(is_first_family);
     let turns = (0..addresses.len()).flat_map(|turn| [first.get(turn), second.get(turn)]);
     let mut untried = turns.flatten().take(MOST_ADDRESSES).peekable();
     let mut pending = Vec::new();
     let mut failure = None;
     loop {
-        match untried.next().map(|address| begin_connecting(address)) {
+        match untried.next().map(begin_connecting) {
             Some(Ok(stream)) => pending.push(stream),
             Some(Err(error)) => {
                 failure.get_or_insert(error);

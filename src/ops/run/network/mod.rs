@@ -34,7 +34,7 @@ pub fn for_run(session: &Session, command: &[OsString]) -> Result<Network> {
         policy::Network::Hosts(_) | policy::Network::Registries => {}
     }
     let defaults = defaults(&session.workspace, command)?;
-    let proxies = defaults.proxies.clone();
+    let proxies = Arc::new(defaults.proxies.clone());
 
     // A run must not pose as a local model, mirror or proxy that happens to be down, either.
     let mut local = defaults.hosts(&sandbox.network);
