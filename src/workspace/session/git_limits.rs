@@ -132,8 +132,8 @@ impl GitLimits {
 
     /// The value that runs in this worktree last gave a ref.
     fn last_set(&self, own: &OwnWorktree, name: &RefName) -> Result<Option<RefValue>> {
-        let moves = self.own_changes(own)?.into_iter().flat_map(|facts| facts.refs);
-        Ok(moves.filter(|moved| moved.name == *name).next_back().and_then(|moved| moved.new))
+        let mut moves = self.own_changes(own)?.into_iter().flat_map(|facts| facts.refs);
+        Ok(moves.rfind(|moved| moved.name == *name).and_then(|moved| moved.new))
     }
 
     fn is_checked_out_by_another(&self, own: &OwnWorktree, name: &RefName) -> Result<bool> {
