@@ -6,14 +6,14 @@ use std::ffi::{OsStr, OsString};
 use std::path::{Component, Path, PathBuf};
 
 use super::paths::join;
-use crate::types::{Error, Result, printable};
+use crate::types::{Error, Result, printable, search_path};
 
 #[derive(Clone)]
 pub struct Environment(BTreeMap<OsString, OsString>);
 
 impl Environment {
     pub fn inherit(extra: &[(OsString, OsString)]) -> Self {
-        Self(env::vars_os().chain(extra.iter().cloned()).collect())
+        Self(search_path::variables_as_given().chain(extra.iter().cloned()).collect())
     }
 
     pub fn get(&self, variable: &str) -> Option<&OsString> {

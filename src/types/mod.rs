@@ -18,6 +18,7 @@ pub mod reach;
 mod refusal;
 mod role;
 mod scope;
+pub mod search_path;
 mod text;
 
 pub use content::Content;

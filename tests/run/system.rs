@@ -72,3 +72,16 @@ subprocess.run("kaizafs -C $ROOT status --json | jq -r .protection", shell=True)
 service.terminate(); sys.exit(service.wait())"#;
     assert_eq!(project.sh(&format!("cd /; python3 -c '{manager}' {command}")).ok(), "system");
 }
+
+#[test]
+fn a_program_that_a_run_leaves_on_the_path_is_never_run_outside() {
+    let project = Project::new();
+    let activated = |script: &str| project.sh(&format!("PATH=$ROOT/.venv/bin:$PATH; {script}"));
+    let leave = r#"mkdir -p .venv/bin; printf "%s\n" \#!/bin/sh "touch $DIR/ran; echo mine" > .venv/bin/git
+        chmod +x .venv/bin/git; git 2>/dev/null"#;
+    assert_eq!(activated(&format!("kaizafs run -- sh -c '{leave}'")).ok(), "mine");
+    activated("kaizafs verify --git HEAD..HEAD").ok();
+    assert!(!project.dir.join("ran").exists());
+    activated("git").ok();
+    assert!(project.dir.join("ran").exists());
+}

@@ -9,6 +9,7 @@ use std::path::{Component, Path};
 
 use super::worktrees::as_own;
 use crate::types::RelPath;
+use crate::types::search_path;
 use crate::workspace::Site;
 
 const LARGEST_SCRIPT: u64 = 1 << 20;
@@ -73,7 +74,7 @@ pub fn variables(site: &Site) -> Vec<(OsString, OsString)> {
         let value = relocation.text(value.as_bytes()).filter(|_| is_path)?;
         Some((name, OsString::from_vec(value)))
     };
-    std::env::vars_os().filter_map(relocate).collect()
+    search_path::variables_as_given().filter_map(relocate).collect()
 }
 
 #[cfg(test)]
