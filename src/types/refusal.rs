@@ -85,7 +85,7 @@ pub struct Refusal {
     pub path: Option<RelPath>,
     /// The host, secret or branch that was refused.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub target: Option<Target>,
+    pub target: Option<Box<Target>>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub plan: Option<PlanId>,
     /// The id of the content rule that was broken.

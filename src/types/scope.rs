@@ -30,8 +30,6 @@ pub struct Scope {
 }
 
 impl Scope {
-    /// The most entries in one list: a plan's, a phase's or a domain's.
-
     /// Lock files, each with the manifest that it is derived from.
     pub const LOCKS: [(&str, &str); 22] = [
         ("Cargo.lock", "Cargo.toml"),
@@ -58,6 +56,7 @@ impl Scope {
         ("flake.lock", "flake.nix"),
     ];
 
+    /// The most entries in one list: a plan's, a phase's or a domain's.
     pub const MAX_ENTRIES: usize = 1000;
 
     pub fn compile(entries: &[String], domains: &Domains) -> Result<Self, InputError> {

@@ -3,6 +3,7 @@
 //! File versions stay on their device. So where a commit follows from a device's changes only by a
 //! rebase, a conversion of line ends or a keyed hash, that device says so in an `attest` entry.
 
+use super::part::whole_or_part;
 use super::recorded::RecordedChanges;
 use super::route::{Attested, Route};
 use super::search::Side;
@@ -27,7 +28,7 @@ pub fn attest_uncommitted(
             Version { mode: FileMode(mode).in_git(), content: Some(Digest::of(&bytes).into()) };
         Side { version: Some(version), text: Some(bytes) }
     });
-    let route = RecordedChanges::new(workspace)?.at(path)?.explain(&old, &new)?;
+    let route = whole_or_part(&RecordedChanges::new(workspace)?.at(path)?, &old, &new)?;
     let Some(route) = route.filter(|route| route.class.passes()) else { return Ok(false) };
     let step = Step { path: path.clone(), before: old.version, after: new.version };
     record(workspace, vec![(step, route)]).map(|()| true)

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 
+use super::part::whole_or_part;
 use super::recorded::RecordedChanges;
 use super::route::{Class, Route};
 use super::search::{Edges, LARGEST_TEXT, Side, merge_whole};
@@ -168,7 +169,7 @@ pub fn plans_between(workspace: &Workspace, [old, new]: &[String; 2]) -> Result<
     let mut plans = BTreeSet::new();
     for (path, [old, new]) in range::between(&workspace.tree.via(), old, new)? {
         let route =
-            recorded.at(&path)?.explain(&repository.side(&old)?, &repository.side(&new)?)?;
+            whole_or_part(&recorded.at(&path)?, &repository.side(&old)?, &repository.side(&new)?)?;
         plans.extend(route.into_iter().flat_map(|route| route.plans));
     }
     Ok(plans)
@@ -203,7 +204,7 @@ impl Repository {
         old: &Side,
         new: &Side,
     ) -> Result<Option<Route>> {
-        let route = edges.explain(old, new)?;
+        let route = whole_or_part(edges, old, new)?;
         if let Some(route) = route.clone().filter(|route| route.private && route.class.passes()) {
             self.private.push((
                 Step { path: path.clone(), before: old.version, after: new.version },

@@ -26,8 +26,16 @@ fn is_part([start, part, end]: [&[u8]; 3], merges_left: &mut usize) -> Result<bo
     Ok(range::merge(start, part, end)?.is_some_and(|merged| merged == end))
 }
 
+/// The route of recorded changes from `old` to `new`: of whole ones, or else of a part of one.
+pub fn whole_or_part(edges: &Edges, old: &Side, new: &Side) -> Result<Option<Route>> {
+    match edges.whole_route(old, new)? {
+        None => Ok(route(edges, old, new)?.map(|route| Route { private: true, ..route })),
+        whole => Ok(whole),
+    }
+}
+
 /// Looks for a run of recorded changes that `old` has some hunks of, or none, and `new` more.
-pub fn route(edges: &Edges, old: &Side, new: &Side) -> Result<Option<Route>> {
+fn route(edges: &Edges, old: &Side, new: &Side) -> Result<Option<Route>> {
     let (Some(before), Some(after)) = (&old.text, &new.text) else { return Ok(None) };
     let [before, after] = [before, after].map(|text| without_cr(text));
     let chains = edges.newest();

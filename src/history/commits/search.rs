@@ -3,7 +3,6 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::part;
 use super::reach::{Edge, reach};
 use super::route::{Class, Route};
 use crate::git::{attributes, range};
@@ -72,7 +71,7 @@ impl Edges<'_> {
 
     /// Looks for a route: exactly, then with line ends converted, then through a merge, and
     /// then as a part of a change.
-    pub fn explain(&self, old: &Side, new: &Side) -> Result<Option<Route>> {
+    pub fn whole_route(&self, old: &Side, new: &Side) -> Result<Option<Route>> {
         let is_exactly = |side: &Side, version: Option<Version>| {
             let as_in_lfs = side.version.zip(side.text.as_deref().and_then(attributes::lfs_object));
             self.workspace.versions.same(side.version, version)
@@ -94,7 +93,6 @@ impl Edges<'_> {
             None => self.replayed(old, new)?,
             found => found,
         };
-        let route = if route.is_some() { route } else { part::route(self, old, new)? };
         Ok(route.map(|route| Route { private: true, ..route }))
     }
 

@@ -74,7 +74,8 @@ impl Options {
             (Some(purpose), ..) => purpose.to_owned(),
         };
         let only_reads = kind == Kind::Ordinary && self.scope.is_empty();
-        if !role.may_write() && !(only_reads && self.reach.push.is_empty()) {
+        let needs_to_write = !only_reads || !self.reach.push.is_empty();
+        if needs_to_write && !role.may_write() {
             return Err(InputError::new(format!("the {role} role writes under no plan")).into());
         }
         // Where nothing is in scope, every change is recorded as one that a plan would have to

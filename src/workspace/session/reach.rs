@@ -93,7 +93,7 @@ impl SessionReach {
         let plan = self.plan_for(&target);
         let refusal = Refusal {
             plan,
-            target: Some(target.clone()),
+            target: Some(Box::new(target.clone())),
             ..Refusal::new(Code::of(&target), why, hint)
         };
         let facts = ReachFacts { target: Some(target), waits };

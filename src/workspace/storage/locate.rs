@@ -132,7 +132,7 @@ impl Site {
     pub fn worktrees(&self) -> Result<Vec<Self>> {
         let home = self.store.home();
         let main_root = self.worktree.as_ref().map_or(&self.root, |(_, root)| root);
-        let mut sites = Vec::from_iter(Self::at(&home, main_root)?);
+        let mut sites = Vec::from_iter(Self::at(home, main_root)?);
         let listed = match fs::read_dir(way_in(main_root).join(".git/worktrees")) {
             Ok(listed) => listed.collect::<Result<Vec<_>, _>>()?,
             Err(cause) => {
@@ -147,7 +147,7 @@ impl Site {
                     .read(&RelPath::ROOT.join("gitdir"), 4096)?
                     .unwrap_or_default();
                 let pointer = entry.path().join(OsStr::from_bytes(pointer.trim_ascii_end()));
-                pointer.parent().map_or(Ok(None), |root| Self::at(&home, &root.canonicalize()?))
+                pointer.parent().map_or(Ok(None), |root| Self::at(home, &root.canonicalize()?))
             };
             let site = site().inspect_err(|cause| log::debug!("no worktree {name}: {cause}"));
             sites.extend(site.ok().flatten().filter(|site| {
