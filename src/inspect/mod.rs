@@ -37,6 +37,12 @@ pub use language::{are_in_one_language, is_test};
 pub use progress::Progress;
 pub use rules::Rules;
 
+/// Why a built-in rule objects, and what to do about it.
+pub fn advice(rule: &str) -> Option<String> {
+    let mut all = builtin::Builtin::ALL.into_iter().map(builtin::Builtin::describe);
+    all.find(|about| about.id == rule).map(|about| format!("{} {}", about.reason, about.hint))
+}
+
 /// The first private key or provider's token in `text`.
 pub fn find_secret(text: &[u8]) -> Option<Finding> {
     let secret = secrets::find(text).next()?;

@@ -4,7 +4,7 @@ use std::fmt::Display;
 
 use crate::history::Task;
 use crate::ledger::Rejection;
-use crate::ops::agent::briefing::{Briefing, Terms, UsablePlan, WorkSoFar};
+use crate::ops::agent::briefing::{Briefing, Terms, UsablePlan, Warned, WorkSoFar};
 use crate::ops::plans::proposal::Submitted;
 use crate::types::{Level, Role, printable};
 
@@ -18,7 +18,7 @@ pub(super) fn briefing(briefing: &Briefing) -> String {
     let parts = [
         briefing.terms.as_ref().map(|it| terms(it, briefing.progress.as_ref())),
         briefing.terms.as_ref().map(rules),
-        Some([rejections(briefing), refusals(briefing)].concat()),
+        Some([rejections(briefing), refusals(briefing), warnings(briefing)].concat()),
     ];
     let parts = parts.into_iter().flatten().filter(|lines| !lines.is_empty());
     parts.map(|lines| cut(lines.join("\n"), LONGEST_PART)).collect::<Vec<_>>().join("\n")
@@ -179,6 +179,18 @@ fn refusals(briefing: &Briefing) -> Vec<String> {
         lines.push("A refused change is not saved, whatever the tool reported.".into());
     }
     lines
+}
+
+fn warnings(briefing: &Briefing) -> Vec<String> {
+    let line = |Warned { path, line, rule, advice }: &Warned| {
+        let line = line.map(|line| format!(":{line}")).unwrap_or_default();
+        let advice = advice.as_deref().unwrap_or("`kaizafs policy show` has the rule.");
+        format!(
+            "kaizafs: saved with a warning, which the person will see: {path}{line} ({}). {advice}",
+            printable(rule)
+        )
+    };
+    briefing.warnings.iter().map(line).collect()
 }
 
 pub(super) fn proposal(Submitted { path, problem }: &Submitted) -> String {

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::edit::Edit;
 use crate::gate::{self, GateContext};
 use crate::history::Task;
+use crate::inspect;
 use crate::ledger::{Act, Entry, Filter, Outcome, Rejection, Signed, Tool};
 use crate::ops::plans::proposal;
 use crate::ops::{Asked, Request};
@@ -23,6 +24,10 @@ use crate::workspace::{Conversation, LeftOut, Session, Workspace};
 const MOST_CONVERSATIONS: usize = 1024;
 /// How many of the newest entries are read for changed files, and for refusals.
 const RECENT_ENTRIES: usize = 100;
+/// How many are read for warnings, which few changes have.
+const RECENT_CHANGES: usize = 2000;
+/// How many warnings are told at once.
+const MOST_WARNINGS: usize = 8;
 
 /// Asks for the session's role.
 #[derive(Serialize, Deserialize)]
@@ -67,8 +72,19 @@ pub struct Briefing {
     pub refusals: Vec<Refusal>,
     /// There were older ones too.
     pub more_refusals: bool,
+    /// What a content rule objected to in changes that were saved, newest first, each once.
+    pub warnings: Vec<Warned>,
     /// What an approver has said no to, oldest first.
     pub rejections: Vec<Rejection>,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+pub struct Warned {
+    pub path: RelPath,
+    pub line: Option<u64>,
+    pub rule: String,
+    /// The rule's reason and hint, if it is built in.
+    pub advice: Option<String>,
 }
 
 /// What the session works under.
@@ -194,7 +210,8 @@ fn conversation(
 }
 
 impl Briefing {
-    /// Adds the session's refusals and rejections that this listener has not heard, and marks them as heard.
+    /// Adds the session's refusals, warnings and rejections that this listener has not heard, and
+    /// marks them as heard.
     fn add_refusals(
         &mut self,
         workspace: &Workspace,
@@ -220,6 +237,13 @@ impl Briefing {
                 self.rejections.push(rejection);
             }
         }
+        let saved = Filter {
+            session: session.clone(),
+            result: Some(Outcome::Ok),
+            last: Some(RECENT_CHANGES),
+            ..unheard.clone()
+        };
+        self.add_warnings(&workspace.query.entries(&saved)?);
         let refused = Filter { session, result: Some(Outcome::Refused), ..unheard };
         let entries = workspace.query.entries(&refused)?;
         conversation.seq = head;
@@ -230,6 +254,21 @@ impl Briefing {
             }
         }
         Ok(())
+    }
+
+    fn add_warnings(&mut self, entries: &[Entry]) {
+        for entry in entries.iter().rev().filter(|entry| entry.landed()) {
+            for warning in entry.warnings.iter().filter(|warning| !warning.waived) {
+                let Some((path, rule)) = entry.path.clone().zip(warning.rule.clone()) else {
+                    continue;
+                };
+                let warned =
+                    Warned { path, line: warning.line, advice: inspect::advice(&rule), rule };
+                if self.warnings.len() < MOST_WARNINGS && !self.warnings.contains(&warned) {
+                    self.warnings.push(warned);
+                }
+            }
+        }
     }
 }
 
