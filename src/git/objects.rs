@@ -223,6 +223,24 @@ impl Objects {
         Ok(self.entry(commit, path)?.filter(is_file))
     }
 
+    /// The submodule of a commit that a path lies below, if any, and the commit that it is at.
+    pub fn submodule_above(
+        &self,
+        commit: &str,
+        path: &RelPath,
+    ) -> Result<Option<(RelPath, String)>> {
+        let mut place = RelPath::ROOT;
+        let mut found = self.entry(commit, &place)?;
+        for name in path.parent().names() {
+            place = place.join(name);
+            found = self.entries(found.as_ref())?.get(name).cloned();
+            if let Some(submodule) = found.take_if(|entry| entry.mode == SUBMODULE) {
+                return Ok(Some((place, submodule.id)));
+            }
+        }
+        Ok(None)
+    }
+
     /// The paths at which two commits have different files or symlinks.
     pub fn differences(&self, old: &str, new: &str) -> Result<BTreeSet<RelPath>> {
         // A few trees that name each other many times can stand for billions of paths.

@@ -378,3 +378,55 @@ fn hooks_can_be_installed_in_a_fresh_worktree_as_the_main_one_has_them() {
     in_linked("/bin/echo evil > .husky/_/pre-commit").refused("PROTECTED_PATH");
     project.sh("test -s nested/.husky/_/h -a -s ../linked/.husky/_/h && kaizafs verify").ok();
 }
+
+/// A project with the submodule `libs/sub` checked out, which has `inner` in it. Upstream has moved
+/// both on, and also `libs/new`, which is not checked out.
+fn with_submodules_behind() -> Project {
+    let project = with_remote();
+    let make = "set -e; git config --global protocol.file.allow always
+        for name in inner sub; do
+            git init -q ~/$name; cd ~/$name; echo 1 | tee a.py b.txt > gone.txt; git add -A; git commit -qm One
+        done; git submodule -q add ~/inner; git commit -qm Inner";
+    project.sh(make).ok();
+    teammate(
+        &project,
+        "git submodule -q add ~/sub libs/sub; git submodule -q add ~/inner libs/new",
+    );
+    let move_on = "set -e; git merge -q; git submodule -q update --init --recursive libs/sub
+        for name in inner sub; do
+            cd ~/$name; git submodule -q update --remote; echo '# TODO: theirs' | tee -a a.py > b.txt
+            git rm -q gone.txt; mkdir dir; ln -s ../a.py dir/link; git add -A; git commit -qm Two
+        done";
+    project.sh(move_on).ok();
+    teammate(&project, "git -C libs/sub pull -q; git -C libs/new pull -q");
+    project
+}
+
+#[test]
+fn submodules_follow_upstream_inside_the_scope_and_outside_it() {
+    for scope in ["src/", "libs/"] {
+        let project = with_submodules_behind();
+        let update = "git pull -q --rebase && git submodule -q update --init --recursive";
+        run(&project, &format!("--scope {scope} --purpose Work"), update).ok();
+        assert_eq!(project.sh("git status --porcelain").ok(), "");
+        project.sh("test -L libs/sub/inner/dir/link -a -L libs/new/dir/link").ok();
+        assert_eq!(project.refusals(), [""; 0]);
+    }
+}
+
+#[test]
+fn a_submodule_outside_the_scope_takes_only_the_whole_of_upstreams_commit() {
+    let project = with_submodules_behind();
+    agent(&project, "git pull -q --rebase; git -C libs/sub fetch -q").ok();
+    let forged = "cd libs/sub; export GIT_INDEX_FILE=$PWD/../../.git/other; git read-tree HEAD
+        git update-index --cacheinfo 100644,$(echo evil | git hash-object -w --stdin),b.txt
+        evil=$(git commit-tree -p HEAD -m Evil $(git write-tree)); unset GIT_INDEX_FILE; cd ../..
+        git update-index --cacheinfo 160000,$evil,libs/sub; git commit -qm Pin; git submodule update";
+    for script in ["git -C libs/sub checkout origin/HEAD -- b.txt", forged] {
+        agent(&project, script).refused("OUT_OF_SCOPE");
+        assert_eq!(project.read("libs/sub/b.txt"), "1\n");
+    }
+    project.sh("git reset -q origin/main; echo mine > libs/sub/b.txt").ok();
+    agent(&project, "git submodule update --force libs/sub").refused("OUT_OF_SCOPE");
+    assert_eq!(project.read("libs/sub/b.txt"), "mine\n");
+}

@@ -1,8 +1,9 @@
 //! Comparing what is in a worktree with what a commit has, and merging the latter.
 
 use std::cell::RefCell;
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
+use crate::git::attributes::lfs_object;
 use crate::git::objects::{Objects, blob_id};
 use crate::git::range::{self, Blob};
 use crate::ledger::FileMode;
@@ -37,6 +38,9 @@ impl File {
         &self.body
     }
 }
+
+/// By its path in the worktree, each file before a step and after it.
+pub type Changes = BTreeMap<RelPath, [Option<File>; 2]>;
 
 /// The tree of a commit, with the change from one commit to another merged into it, if any.
 #[derive(Clone, PartialEq)]
@@ -80,12 +84,6 @@ pub fn with_crlf(text: &[u8]) -> Vec<u8> {
         _ => [line, b""],
     });
     parts.flatten().copied().collect()
-}
-
-/// The SHA-256 of the file that a Git LFS pointer stands for.
-fn lfs_object(pointer: &[u8]) -> Option<Digest> {
-    let rest = pointer.strip_prefix(b"version https://git-lfs.github.com/spec/v1\noid sha256:")?;
-    std::str::from_utf8(rest.get(..64)?).ok()?.parse().ok()
 }
 
 impl Files {
@@ -143,6 +141,35 @@ impl Files {
             At::Clean(blob) => self.is_checkout(file, blob.as_ref()),
             At::Conflict => Ok(false),
         }
+    }
+
+    /// Whether a tree has one side of every change.
+    pub fn has_all(
+        &self,
+        tree: &Tree,
+        changes: &Changes,
+        side: fn(&[Option<File>; 2]) -> &Option<File>,
+    ) -> Result<bool> {
+        for (path, sides) in changes {
+            if !self.has(tree, path, side(sides).as_ref())? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Whether each directory that is made or removed is in one of these trees.
+    pub fn account_for_directories(&self, trees: [&Tree; 2], changes: &Changes) -> Result<bool> {
+        let objects = &self.objects;
+        let merged = trees.into_iter().flat_map(|tree| &tree.change).flatten();
+        let commits: Vec<_> = trees.map(|tree| &tree.commit).into_iter().chain(merged).collect();
+        for (path, _) in changes.iter().filter(|(_, sides)| matches!(sides, [None, None])) {
+            let mut entries = commits.iter().filter_map(|it| objects.entry(it, path).transpose());
+            if entries.next().transpose()?.is_none() {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     pub fn at(&self, tree: &Tree, path: &RelPath) -> Result<At> {

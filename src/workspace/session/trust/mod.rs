@@ -8,6 +8,7 @@ mod commits;
 mod files;
 mod moves;
 mod refs;
+mod submodules;
 mod tips;
 mod trees;
 
@@ -19,8 +20,8 @@ use parking_lot::Mutex;
 use rustix::fs::FileType;
 use serde::{Deserialize, Serialize};
 
-pub(super) use files::File;
-pub(super) use moves::{Changes, Finding};
+pub(super) use files::{Changes, File};
+pub(super) use moves::Finding;
 
 use self::commits::Commits;
 use self::files::Files;
@@ -31,6 +32,7 @@ use super::holds::Transaction;
 use super::zones::Zones;
 use crate::git;
 use crate::git::objects::Objects;
+use crate::git::range::Blob;
 use crate::ledger::FileMode;
 use crate::types::{Content, InputError, RelPath, Result, WorktreeName};
 use crate::workspace::threads::health::OrLog;
@@ -136,27 +138,24 @@ impl Trust {
     }
 
     fn has(&self, path: &RelPath, kind: FileType, content: &dyn Content) -> bool {
-        let holds = self.ask(None, path, |trees, path| {
-            for file in trees.files_at(path)? {
-                if FileMode(file.mode).kind() == kind
-                    && trees.commits.files.has_content(&file, content)?
-                {
+        let has_it = |files: &Files, trusted: Vec<Blob>| {
+            for file in trusted {
+                if FileMode(file.mode).kind() == kind && files.has_content(&file, content)? {
                     return Ok(true);
                 }
             }
             Ok(false)
-        });
-        holds == Some(true)
+        };
+        self.ask(None, path, |trees, path| trees.about_files_at(path, has_it)) == Some(true)
     }
 
     /// What trusted commits hold at a path. Large files are left out.
     pub(super) fn contents(&self, step: Option<&Arc<Transaction>>, path: &RelPath) -> Vec<Body> {
-        let contents = self.ask(step, path, |trees, path| {
-            let files = trees.files_at(path)?;
-            let bytes = files.iter().filter_map(|it| trees.commits.files.bytes(it).transpose());
+        let read = |files: &Files, trusted: Vec<Blob>| -> Result<Vec<Body>> {
+            let bytes = trusted.iter().filter_map(|it| files.bytes(it).transpose());
             bytes.map(|bytes| bytes.map(Body::from)).collect()
-        });
-        contents.unwrap_or_default()
+        };
+        self.ask(step, path, |trees, path| trees.about_files_at(path, read)).unwrap_or_default()
     }
 
     /// Whether a step's change to a path could be a part of a move to a trusted tree.

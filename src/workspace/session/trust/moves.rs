@@ -1,19 +1,14 @@
 //! Whether a git step's changes outside the scope take those paths, all together, from one trusted
 //! tree to another.
 
-use std::collections::BTreeMap;
-
 use super::commits::Inquiry;
-use super::files::{At, File, Tree};
+use super::files::{At, Changes, File, Tree};
 use super::trees::{Candidate, Trees};
 use crate::types::{RelPath, Result};
 use crate::workspace::Snapshot;
 
 /// How many trees are tried as a move's start. It is HEAD's, unless a command is being aborted.
 const MOST_STARTS: usize = 8;
-
-/// By its path in the worktree, each file before a step and after it.
-pub type Changes = BTreeMap<RelPath, [Option<File>; 2]>;
 
 /// What a step's changes outside the scope come to.
 pub enum Finding {
@@ -41,12 +36,21 @@ impl Trees {
         changes: &Changes,
         is_outside: &dyn Fn(&RelPath) -> bool,
     ) -> Result<Finding> {
+        let place = (&*self.commits.workspace, &self.commits.root);
+        if let Some(first) = changes.keys().next()
+            && let Some(found) = self
+                .in_submodule(first, |it, _| it.find_move(place, changes, is_outside))?
+                .flatten()
+        {
+            return Ok(Finding::Move { commit: found, is_pick: false });
+        }
+        let files = &self.commits.files;
         let inquiry = Inquiry::new(is_outside, self.anywhere);
         let candidates = self.candidates()?;
         let mut starts = Vec::new();
         for Candidate { tree, .. } in &candidates {
             if starts.len() < MOST_STARTS
-                && self.has_all(tree, changes, |[before, _]| before)?
+                && files.has_all(tree, changes, |[before, _]| before)?
                 && self.is_trusted(tree, &inquiry)?
             {
                 starts.push(tree);
@@ -55,13 +59,13 @@ impl Trees {
         let mut partial = None;
         for Candidate { tree: end, is_pick } in &candidates {
             if starts.is_empty()
-                || !self.has_all(end, changes, |[_, after]| after)?
+                || !files.has_all(end, changes, |[_, after]| after)?
                 || !self.is_trusted(end, &inquiry)?
             {
                 continue;
             }
             for start in &starts {
-                if !self.account_for_directories([start, end], changes)? {
+                if !files.account_for_directories([start, end], changes)? {
                     continue;
                 }
                 let Some(left) = self.left_behind([start, end], changes, &inquiry)? else {
@@ -74,35 +78,6 @@ impl Trees {
         let unexplained = inquiry.unexplained.take().filter(|(_, path)| changes.contains_key(path));
         let unexplained = unexplained.map(|(commit, path)| Finding::Unexplained { commit, path });
         Ok(unexplained.or(partial).unwrap_or(Finding::Other))
-    }
-
-    /// Whether a tree has one side of every change.
-    fn has_all(
-        &self,
-        tree: &Tree,
-        changes: &Changes,
-        side: fn(&[Option<File>; 2]) -> &Option<File>,
-    ) -> Result<bool> {
-        for (path, sides) in changes {
-            if !self.commits.files.has(tree, path, side(sides).as_ref())? {
-                return Ok(false);
-            }
-        }
-        Ok(true)
-    }
-
-    /// Whether each directory that is made or removed is in one of these trees.
-    fn account_for_directories(&self, trees: [&Tree; 2], changes: &Changes) -> Result<bool> {
-        let objects = &self.commits.files.objects;
-        let merged = trees.into_iter().flat_map(|tree| &tree.change).flatten();
-        let commits: Vec<_> = trees.map(|tree| &tree.commit).into_iter().chain(merged).collect();
-        for (path, _) in changes.iter().filter(|(_, sides)| matches!(sides, [None, None])) {
-            let mut entries = commits.iter().filter_map(|it| objects.entry(it, path).transpose());
-            if entries.next().transpose()?.is_none() {
-                return Ok(false);
-            }
-        }
-        Ok(true)
     }
 
     /// A path that a move between these trees changes, and that the step leaves as it was.

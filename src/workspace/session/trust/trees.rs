@@ -1,13 +1,14 @@
 //! The trusted trees of one worktree. Refs and command lines only suggest trees, and `commits` says
 //! whether one counts.
 
-use std::cell::OnceCell;
-use std::collections::HashSet;
+use std::cell::{OnceCell, RefCell};
+use std::collections::{HashMap, HashSet};
 
 use rustix::fs::FileType;
 
 use super::commits::{Commits, Inquiry};
-use super::files::{File, Tree, with_crlf};
+use super::files::{File, Files, Tree, with_crlf};
+use super::submodules::Submodule;
 use crate::git::ancestry::fork_point;
 use crate::git::range::Blob;
 use crate::ledger::{FileMode, Version};
@@ -36,6 +37,8 @@ pub struct Trees {
     /// Any commit that counts is trusted.
     pub anywhere: bool,
     plain: OnceCell<Vec<String>>,
+    /// The submodules that have been asked about, by their paths.
+    pub(super) submodules: RefCell<HashMap<RelPath, Submodule>>,
 }
 
 impl Trees {
@@ -54,7 +57,8 @@ impl Trees {
         for revision in revisions.iter().chain(&noted).chain(&commits.tips.branches) {
             suggested.extend(objects.resolve(revision)?);
         }
-        Ok(Self { commits, head, previous, suggested, anywhere, plain: OnceCell::new() })
+        let (plain, submodules) = Default::default();
+        Ok(Self { commits, head, previous, suggested, anywhere, plain, submodules })
     }
 
     /// The commits whose trees are candidates, the likeliest first.
@@ -117,18 +121,31 @@ impl Trees {
     /// Whether the candidates disagree about a path, so that a move could change it.
     pub fn differ_at(&self, path: &RelPath) -> Result<bool> {
         let objects = &self.commits.files.objects;
-        let mut commits = self.plain()?.to_vec();
+        let mut parents = Vec::new();
         for id in self.suggested.iter().filter(|_| self.anywhere) {
-            commits.extend(objects.commit(id)?.into_iter().flat_map(|it| it.parents.clone()));
+            parents.extend(objects.commit(id)?.into_iter().flat_map(|it| it.parents.clone()));
         }
-        let mut files = commits.iter().map(|commit| objects.file(commit, path));
+        let commits = self.plain()?.iter().chain(&parents);
+        let mut files = commits.map(|commit| objects.file(commit, path));
         let first = files.next().transpose()?.flatten();
         for file in files {
             if file? != first {
                 return Ok(true);
             }
         }
-        Ok(false)
+        Ok(self.in_submodule(path, |_, _| Ok(()))?.is_some())
+    }
+
+    /// Asks about the trusted files at a path, with the repository that has them.
+    pub fn about_files_at<T>(
+        &self,
+        path: &RelPath,
+        question: impl Fn(&Files, Vec<Blob>) -> Result<T>,
+    ) -> Result<T> {
+        match self.in_submodule(path, |it, inner| question(&it.files, it.files_at(inner)?))? {
+            Some(answer) => Ok(answer),
+            None => question(&self.commits.files, self.files_at(path)?),
+        }
     }
 
     /// The files that trusted commits have at a path.
