@@ -18,12 +18,7 @@ const INSTRUCTIONS: [&str; 5] =
 /// to something protected, and anywhere in a git directory, where git would write through it.
 pub fn zone(policy: &Policy, path: &RelPath, kind: FileType) -> Zone {
     let zone = policy.zone(path, kind.is_dir());
-    let redirects = || {
-        let in_git: Vec<_> = path.names_in_git().collect();
-        // `git init` makes `tXXXXXX` to learn whether symlinks work, and never follows it.
-        let is_probe = matches!(in_git[..], [[b't', _, _, _, _, _, _]]);
-        policy.guards_below(path) || !(in_git.is_empty() || is_probe)
-    };
+    let redirects = || policy.guards_below(path) || path.names_in_git().next().is_some();
     if zone != Zone::Sealed && kind.is_symlink() && redirects() { Zone::Protected } else { zone }
 }
 

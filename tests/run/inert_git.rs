@@ -89,6 +89,8 @@ fn a_repository_cannot_be_moved_out_of_its_guard() {
 #[test]
 fn git_writes_through_no_symlink() {
     assert_closed(WORK, "", "ln -sf $DIR/ran .git/COMMIT_EDITMSG", "git commit --allow-empty -m a");
+    let probe = "ln -s $DIR/ran .git/tAb3xY9; mv -f .git/tAb3xY9 .git/COMMIT_EDITMSG";
+    assert_closed(WORK, "", probe, "git commit --allow-empty -m a");
 }
 
 #[test]

@@ -19,7 +19,7 @@ use super::quirks;
 use super::view::{View, is_hidden};
 use super::zones::Zones;
 use crate::gate::Act;
-use crate::policy::{self, Temporary, Zone};
+use crate::policy::{self, GitFile, Temporary, Zone};
 use crate::tree::{Stat, Xattrs};
 use crate::types::{Code, Content, Error, Refusal, RelPath, Result};
 use crate::workspace::storage::journal::ClosedTemporary;
@@ -71,6 +71,8 @@ impl Temporaries {
         let of_a_tool = self.zones.policy().temporary(path, exclusive, &exists);
         let kind = if file_type.is_file() && sidecar_target(path).is_some() {
             TemporaryKind::Sidecar(None)
+        } else if file_type.is_symlink() && is_gits_probe(path) && exists(b"config") {
+            TemporaryKind::OfATool(Temporary::Lock)
         } else if let Some(kind) =
             of_a_tool.filter(|it| !file_type.is_dir() && (*it == Temporary::Staging || !is_git()))
         {
@@ -272,4 +274,11 @@ pub fn after_refusal(mut draft: Draft, temporary: TemporaryFile) -> Option<(Draf
     draft.image.stat.size = text.len() as u64;
     *draft.image.body_mut() = text.into_bytes().into();
     Some((draft, temporary))
+}
+
+/// Whether it is named like the `tXXXXXX` that git makes in a new repository, to learn whether
+/// symlinks work.
+fn is_gits_probe(path: &RelPath) -> bool {
+    matches!(path.name(), [b't', _, _, _, _, _, _])
+        && GitFile::at(&path.parent().join("config"), false) == Some(GitFile::Config)
 }
