@@ -47,3 +47,11 @@ fn an_auditor_can_read_a_repository_that_uses_lfs() {
     assert_eq!(status.ok(), "M src/b.bin\nsrc/b.bin");
     assert_eq!(project.sh(files).ok(), before);
 }
+
+#[test]
+fn a_repository_whose_objects_are_hard_linked_can_be_cloned() {
+    let project = Project::new();
+    project.sh("git clone -q . ../linked").ok();
+    let clone = "git clone -q . target/clone && git -C target/clone fsck";
+    run(&project, "--scope src/ --purpose Work", clone).ok();
+}

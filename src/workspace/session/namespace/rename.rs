@@ -379,6 +379,11 @@ impl Renames {
             Ok(())
         };
         match source {
+            // The new name would show another inode number, at which `git clone` gives up. Refused,
+            // it copies the object.
+            Subject::At(from) if from.is_in_git_dir() && self.free.is_shared(&stat) => {
+                Err(Errno::XDEV.into())
+            }
             Subject::At(from) if is_direct && self.free.is_direct(caller, from, stat.kind()) => {
                 link(&Inode(&self.workspace.tree.inode(from)?.0))
             }
