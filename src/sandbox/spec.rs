@@ -33,6 +33,8 @@ pub struct Spec {
     /// The policy's hidden paths.
     pub hidden: Vec<String>,
     pub network: Network,
+    /// The directory to show, read-only, at [`Self::GIT_DIR`].
+    pub for_git: Option<PathBuf>,
     /// Holds caches and agents' history between runs. Runs that share it can influence each other.
     pub state: PathBuf,
     /// Variables to set on top of this process's environment.

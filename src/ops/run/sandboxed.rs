@@ -186,6 +186,7 @@ fn spec(
         writable: settings.writable,
         readable: settings.readable,
         given: Vec::new(),
+        for_git: None,
         unset: Vec::new(),
         network: super::network::for_run(&live.session, &command)?,
         state: workspace.store().sandbox_dir(live.session.mounted.role),
