@@ -264,7 +264,7 @@ fn a_run_keeps_to_its_own_branches_and_stash_entries() {
         "echo 'ref: refs/heads/mine' > $ROOT/.git/HEAD",
         "rm -r $ROOT/.git/worktrees/other",
     ] {
-        work(&project, "a", script).says("ROLE_VIOLATION");
+        work(&project, "a", script).says(" ROLE_VIOLATION").says("(ROLE_VIOLATION");
         assert_eq!(project.sh(look).ok(), before, "{script}");
     }
     work(&project, "a", "set -e; git stash pop -q; git commit -qam More; git branch -f spare; git gc -q; git branch -D spare; git tag -d own").ok();

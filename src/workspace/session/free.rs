@@ -60,7 +60,7 @@ impl FreeZones {
         held: Arc<HeldLander>,
     ) -> Self {
         let (shared_memory, linked) = Default::default();
-        let git = GitFiles::new(workspace.clone(), zones.clone());
+        let git = GitFiles::new(workspace.clone(), zones.clone(), runner.clone());
         Self { workspace, zones, view, runner, admitter, held, git, shared_memory, linked }
     }
 
@@ -76,14 +76,14 @@ impl FreeZones {
     /// Checks that the session may change a free path, and backs it up if it is one of git's.
     pub(super) fn before_change(&self, path: &RelPath) -> Result<()> {
         self.admitter.require_may_change()?;
-        self.zones.git_limits.admit_path(path)?;
+        self.git.recording_refusal(None, self.zones.git_limits.admit_path(path))?;
         self.workspace.git_backup.before_change(path, self.git.is_in_recorded_repository(path))
     }
 
     /// Removes a name.
     pub(super) fn remove(&self, caller: &Caller, path: &RelPath, is_dir: bool) -> Result<()> {
         self.change_name(caller, path, |dir| {
-            self.zones.git_limits.admit_removal(path)?;
+            self.git.recording_refusal(Some(caller), self.zones.git_limits.admit_removal(path))?;
             let remove = || self.git.remove(caller, path, || dir.remove(path.name(), is_dir));
             self.workspace.git_backup.removing(path, remove)
         })

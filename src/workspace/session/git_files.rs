@@ -9,9 +9,10 @@ use parking_lot::Mutex;
 use rustix::fs::{FileType, OFlags, RenameFlags};
 use rustix::io::Errno;
 
+use super::refusal::Runner;
 use super::zones::Zones;
-use crate::ledger::Entry;
-use crate::types::{RelPath, Result};
+use crate::ledger::{Entry, Tool};
+use crate::types::{Error, RelPath, Result};
 use crate::workspace::git_state::{Edits, Place};
 use crate::workspace::{Caller, Workspace};
 
@@ -30,13 +31,14 @@ pub enum InPlace<'a> {
 pub struct GitFiles {
     workspace: Arc<Workspace>,
     zones: Arc<Zones>,
+    runner: Arc<Runner>,
     /// Held from reading the old values until the change is made.
     turn: Mutex<()>,
 }
 
 impl GitFiles {
-    pub(super) fn new(workspace: Arc<Workspace>, zones: Arc<Zones>) -> Self {
-        Self { workspace, zones, turn: Mutex::default() }
+    pub(super) fn new(workspace: Arc<Workspace>, zones: Arc<Zones>, runner: Arc<Runner>) -> Self {
+        Self { workspace, zones, runner, turn: Mutex::default() }
     }
 
     /// Whether the path's meaning is recorded. That of a repository in a free zone is not.
@@ -63,12 +65,27 @@ impl GitFiles {
     fn admit(&self, caller: &Caller, edits: &Edits) -> Result<Vec<Entry>> {
         let git = &self.workspace.git;
         let changes = git.foresee(edits)?;
-        self.zones.git_limits.admit(&changes)?;
+        self.recording_refusal(Some(caller), self.zones.git_limits.admit(&changes))?;
         let entries = git.entries(changes, &self.workspace.git_backup.session(), caller)?;
         if !entries.is_empty() {
             self.workspace.quota.require_room_to_record()?;
         }
         Ok(entries)
+    }
+
+    /// Passes on an answer of git's limits, and records it if it is a refusal. Calls on free files
+    /// are no operations of the runner's, which would do that.
+    pub(super) fn recording_refusal(
+        &self,
+        caller: Option<&Caller>,
+        answer: Result<()>,
+    ) -> Result<()> {
+        if let Err(Error::Refused(refusal)) = &answer {
+            let path = refusal.path.clone();
+            let tried = Entry { path, actor: caller.map(Caller::actor), ..Entry::new(Tool::Write) };
+            self.runner.log.record(tried, refusal);
+        }
+        answer
     }
 
     /// Removes a file by `call`.
