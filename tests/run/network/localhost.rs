@@ -83,3 +83,43 @@ fn a_taken_port_and_a_databases_port_appear_elsewhere() {
     world.project.set_policy("sandbox: {ports: [5432]}");
     assert_eq!(while_serving(&world, addresses, script), "CANARY\ninside\ninside");
 }
+
+#[test]
+fn a_login_by_browser_completes() {
+    // As agents do, it listens on any free port, and then trades the code at its service.
+    let login = r#"
+import http.server, subprocess
+class Callback(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        token = subprocess.check_output(["curl", "-sS", "https://api.anthropic.com" + self.path])
+        self.send_response(200); self.end_headers(); self.wfile.write(token)
+server = http.server.HTTPServer(("localhost", 0), Callback)
+print(f"http://localhost:{server.server_port}/", flush=True); server.handle_request()
+"#;
+    let world = World::around(Project::unprivileged());
+    let ran = world.sh(&format!(
+        "printf '#!/usr/bin/env python3%s' {} > $DIR/bin/claude; chmod +x $DIR/bin/claude
+        coproc kaizafs run -- claude; read url <&$COPROC; curl -sS $url?code=1; wait",
+        quote(login)
+    ));
+    assert_eq!(ran.ok(), "CANARY");
+    assert!(world.seen().contains("web api.anthropic.com /?code=1"));
+}
+
+#[test]
+fn the_network_closes_when_the_relay_is_killed() {
+    let inside = format!(
+        "exec 3<>/dev/tcp/localhost/7000; head -1 <&3; python3 -c {} 127.0.0.1:3000",
+        quote(SERVER)
+    );
+    let world = World::new();
+    // The relay is a thread of kaizafs. The server notes the end of the connection that it carried.
+    let ran = world.sh(&format!(
+        "coproc {{ exec {}; }}; run=$COPROC_PID; exec 5<&$COPROC 6>&${{COPROC[1]}}; head -1 <&5
+        until head -1 < /dev/tcp/localhost/3000; do sleep 0.05; done 2>/dev/null
+        kill -KILL $run; wait $run; cat <&5 > /dev/null
+        until grep '^echo' $DIR/seen; do sleep 0.05; done; ! true < /dev/tcp/localhost/3000",
+        in_a_run("--allow-host localhost:7000", &inside)
+    ));
+    assert_eq!(ran.ok(), "CANARY\ninside\necho 0");
+}
