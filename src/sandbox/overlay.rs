@@ -2,16 +2,18 @@
 //!
 //! bubblewrap can do this only from 0.10 on, and then with no limit on that memory.
 
+use std::collections::BTreeSet;
 use std::ffi::{CStr, CString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use rustix::fs::{self, CWD, Mode, OFlags};
+use rustix::fs::{self, CWD, FileType, Mode, OFlags};
 use rustix::mount::{self, MountFlags, MoveMountFlags, UnmountFlags};
 
 use super::layout::{Layout, Rule};
 use super::paths::name;
+use super::{catalog, credentials};
 
 /// Where the home's own filesystem is shown for a moment, without what is mounted in it. Each
 /// overlay keeps its changes there, in the directory that it covers.
@@ -26,7 +28,10 @@ pub struct Overlays {
 
 struct Overlay {
     at: CString,
-    directories: [CString; 2],
+    /// Those of the upper layer and the work directory, each after its parent.
+    directories: Vec<CString>,
+    /// The upper layer's whiteouts.
+    whiteouts: Vec<CString>,
     options: CString,
     /// The mounts in it, each from the directory and from the root. They move on top of the overlay.
     nested: Vec<(CString, CString)>,
@@ -34,6 +39,25 @@ struct Overlay {
 
 fn c_path(path: &Path) -> io::Result<CString> {
     Ok(CString::new(path.as_os_str().as_bytes())?)
+}
+
+/// Where a dot-directory lacks a known credential store, or a directory on the way to one. Nothing
+/// can be mounted there, so a whiteout hides what the person's next login would put in that place.
+fn absent_stores(home: &Path, directory: &Path) -> BTreeSet<PathBuf> {
+    let first_absent = |store: &Path| {
+        let mut way = PathBuf::new();
+        for name in store {
+            way.push(name);
+            match directory.join(&way).symlink_metadata() {
+                Ok(found) if found.is_dir() => {}
+                found => return found.is_err().then_some(way),
+            }
+        }
+        None
+    };
+    let Ok(top) = directory.strip_prefix(home) else { return BTreeSet::new() };
+    let stores = catalog::HOME_HIDDEN.iter().chain(credentials::STORES);
+    stores.flat_map(|store| Path::new(store).strip_prefix(top)).filter_map(first_absent).collect()
 }
 
 impl Overlays {
@@ -57,9 +81,19 @@ impl Overlays {
                 .mounts_in(at)
                 .into_iter()
                 .map(|path| Ok((c_path(path.strip_prefix(at).unwrap_or(path))?, c_path(path)?)));
+            let absent = absent_stores(home, at);
+            let in_upper = |path: &Path| c_path(&Path::new(&upper).join(path));
+            let parents: BTreeSet<_> =
+                absent.iter().flat_map(|it| it.ancestors().skip(1)).collect();
+            let parents = parents.into_iter().filter(|parent| parent.parent().is_some());
+            let tops = [&upper, &work].map(|dir| c_path(Path::new(dir)));
             all.push(Overlay {
                 at: c_path(at)?,
-                directories: [CString::new(upper)?, CString::new(work)?],
+                directories: tops
+                    .into_iter()
+                    .chain(parents.map(in_upper))
+                    .collect::<io::Result<_>>()?,
+                whiteouts: absent.iter().map(|it| in_upper(it)).collect::<io::Result<_>>()?,
                 options: CString::new(options)?,
                 nested: nested.collect::<io::Result<_>>()?,
             });
@@ -86,6 +120,9 @@ impl Overlay {
             let lower = fs::open(&*self.at, OFlags::PATH | OFlags::DIRECTORY, Mode::empty())?;
             rustix::process::fchdir(&lower)?;
             self.directories.iter().try_for_each(|dir| fs::mkdir(&**dir, Mode::RWXU))?;
+            for path in &self.whiteouts {
+                fs::mknodat(CWD, &**path, FileType::CharacterDevice, Mode::empty(), 0)?;
+            }
             let flags = MountFlags::NOSUID | MountFlags::NODEV;
             mount::mount(c"overlay", &*self.at, c"overlay", flags, &*self.options).map(|()| lower)
         };

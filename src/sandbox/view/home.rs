@@ -131,7 +131,7 @@ fn is_for_programs(directory: &Path) -> bool {
     PROGRAM_DIRECTORIES.contains(&name(directory).as_str())
 }
 
-fn links_in(directory: &Path) -> Vec<PathBuf> {
+pub(super) fn links_in(directory: &Path) -> Vec<PathBuf> {
     let all = fs::read_dir(directory).into_iter().flatten().flatten();
     let links = all.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_symlink()));
     links.map(|link| link.path()).collect()

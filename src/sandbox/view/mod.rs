@@ -1,9 +1,11 @@
 //! Decides the layout: from the host as it is now, the catalog, and the caller's paths.
 
+mod certificates;
 mod exposure;
 mod git;
 mod hidden;
 mod home;
+mod neighbours;
 mod settings;
 mod tools;
 mod variables;
@@ -92,6 +94,10 @@ impl View {
         view.add_home(env, shows_home)?;
         let command = spec.command.first().map(|program| spec.cwd.join(program));
         view.add_installations(env, command.as_deref());
+        let mut projects: Vec<_> = spec.read_only_binds.iter().map(|it| it.at.as_path()).collect();
+        projects.push(workspace);
+        let needed = readable.iter().chain(&view.given).chain(&command).cloned().collect();
+        view.hide_neighbours(env, &projects, needed);
         readable.iter().for_each(|path| view.reveal(path));
         let settings = view.add_settings(env);
         view.add_tools(env, &state, Agent::started_by(&spec.command));
@@ -127,6 +133,7 @@ impl View {
         }
 
         view.hide_defaults(env, mounts);
+        view.add_certificates(env, &settings);
         let mut hidden = mounts.with_aliases(&env.expand_all(&spec.hidden, workspace)?);
         hidden.retain(|path| !view.is_given(path));
         for path in hidden {
