@@ -54,6 +54,23 @@ pub fn staged(dir: &Path) -> Result<Vec<FileChange>> {
     parse(&of_index(dir, &[&["diff-index", "--cached"], &RAW[..], &[&base, "--"]].concat())?)
 }
 
+/// What the newest stash entries hold, with their staged and untracked files.
+pub fn stashed(dir: &Path) -> Result<Vec<FileChange>> {
+    let arguments = ["rev-list", "-g", "-n200", "--parents", "refs/stash", "--"];
+    // Git fails if there is no stash.
+    let entries = text(output(dir, &arguments).unwrap_or_default());
+    // An entry's first parent is the commit that it was made on.
+    let commits =
+        entries.lines().flat_map(|line| line.split(' ').take(1).chain(line.split(' ').skip(2)));
+    let commits: Vec<_> = commits.collect();
+    if commits.is_empty() {
+        return Ok(Vec::new());
+    }
+    let log = ["log", "--no-walk", "--root", "--no-show-signature", "--format=", "--no-abbrev"];
+    let arguments = [&log[..], &["--diff-merges=first-parent"], &RAW[..], &commits[..], &["--"]];
+    parse(&output(dir, &arguments.concat())?)
+}
+
 /// The current commit, or the empty tree before the first.
 pub(super) fn head_or_nothing(dir: &Path) -> Result<String> {
     resolve(dir, "HEAD")

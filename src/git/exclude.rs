@@ -55,17 +55,7 @@ fn rewrite(root: &Path, listed: bool) -> Result<()> {
 /// The lines for a workspace at `prefix` in its worktree. Each holds the prefix, so that two
 /// workspaces in one repository have no line in common.
 fn lines(prefix: &Path) -> Vec<Vec<u8>> {
-    let mut dir = Vec::new();
-    for name in prefix {
-        dir.push(b'/');
-        for &byte in name.as_bytes() {
-            match byte {
-                b'\n' => dir.push(b'?'),
-                b'*' | b'?' | b'[' | b'\\' => dir.extend([b'\\', byte]),
-                _ => dir.push(byte),
-            }
-        }
-    }
+    let dir = pattern(prefix);
     let anywhere = if dir.is_empty() { Vec::new() } else { [&dir[..], b"/**/"].concat() };
     vec![
         [b"# kaizafs's own files in ", &dir[..], b"/"].concat(),
@@ -76,6 +66,22 @@ fn lines(prefix: &Path) -> Vec<Vec<u8>> {
         [&anywhere[..], b"*.kaiza-plan"].concat(),
         [&anywhere[..], b".kaiza-land-*"].concat(),
     ]
+}
+
+/// The pattern that matches only this path from the worktree's top.
+pub(super) fn pattern(path: &Path) -> Vec<u8> {
+    let mut pattern = Vec::new();
+    for name in path {
+        pattern.push(b'/');
+        for &byte in name.as_bytes() {
+            match byte {
+                b'\n' => pattern.push(b'?'),
+                b'*' | b'?' | b'[' | b'\\' => pattern.extend([b'\\', byte]),
+                _ => pattern.push(byte),
+            }
+        }
+    }
+    pattern
 }
 
 /// Replaces the file in one step, so that a full disk cannot cost the user's own lines.

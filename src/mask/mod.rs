@@ -84,6 +84,11 @@ impl Format {
         if self == Self::MaybeKey { 64 << 10 } else { 1 << 20 }
     }
 
+    /// The size of the largest file that can be known for a run's own, or a commit's.
+    pub fn largest_known(self) -> u64 {
+        if self.masks_large_files() { 32 << 20 } else { self.largest() }
+    }
+
     /// Whether a file too large to read is masked whole. Otherwise it is taken to hold no secret.
     pub fn masks_large_files(self) -> bool {
         !matches!(self, Self::Key | Self::MaybeKey)

@@ -261,3 +261,70 @@ fn naming_the_wayland_socket_keeps_its_variable() {
     project.set_policy("sandbox: {writable: [$WAYLAND_DISPLAY]}");
     assert_eq!(project.sh(script).ok(), "[wayland-7]\nwayland-7");
 }
+
+#[test]
+fn git_passes_over_a_masked_file_that_is_untracked_and_not_ignored() {
+    let project = project();
+    let setup = "git config --global core.excludesFile '~/ignore'; echo '*.mine' > ~/ignore
+        touch src/a.mine; mv .env 'src/.env.[a]'";
+    project.sh(setup).ok();
+    let script = "set -e; echo TOKEN=sample > src/.env.example; git stash -qu; git stash pop -q >&2
+        git add -A; git commit -qm All; git show --format= --name-only";
+    assert_eq!(run(&project, ALL, script).ok(), "src/.env.example");
+    assert_eq!(project.sh("git status -s").ok(), "?? src/.env.[a]");
+    assert_eq!(project.refusals(), [""; 0]);
+
+    project.sh("git worktree add -q ../tree; cp src/.env.?a? ../tree/").ok();
+    let script = format!("cd ../tree; kaizafs run {ALL} -- sh -ec 'git add -A; git diff --cached'");
+    assert_eq!(project.sh(&script).ok(), "");
+}
+
+#[test]
+fn a_large_file_shows_if_a_run_wrote_it() {
+    let project = project();
+    let write = "mkdir -p target; seq -f 'KEY=%g' 200000 | tee src/a.env > target/a; mv target/a target/a.env
+        echo KEY=last >> src/a.env; tail -qn1 src/a.env target/a.env";
+    assert_eq!(run(&project, ALL, write).ok(), "KEY=last\nKEY=200000");
+    project.sh("echo KEY=CANARY >> target/a.env").ok();
+    assert_eq!(
+        run(&project, "", "tail -n1 src/a.env; tail -c3 target/a.env").ok(),
+        "KEY=last\n***"
+    );
+}
+
+#[test]
+fn the_certificates_that_the_persons_settings_name_show_and_no_key_does() {
+    let project = project();
+    let setup = r#"cd; mkdir -p certs 'My certs' .cargo .config/pip .pki
+        for f in certs/{npm,other,project} 'My certs/pip' .cargo/ca .pki/aws; do echo "$f CERTIFICATE-----" > "$f"; done
+        key certs/both; cat certs/npm >> certs/both
+        printf 'cafile=~/certs/npm\ncertfile=~/certs/both\n' > .npmrc; echo 'cafile=~/certs/project' > $ROOT/.npmrc
+        printf '[global]\ncert = %s\n' ~/'My certs/pip' > .config/pip/pip.conf
+        printf '[http]\ncainfo = "%s"\n' ~/.cargo/ca > .cargo/config.toml"#;
+    project.sh(&format!("{MAKE_KEY}; {setup}")).ok();
+    let script = "AWS_CA_BUNDLE=~/.pki/aws kaizafs run -- sh -c 'cd; cut -d- -f1 certs/* My*/* .cargo/ca .pki/aws'";
+    let shown = ["certs/npm", "My certs/pip", ".cargo/ca", ".pki/aws"];
+    assert_eq!(project.sh(script).ok(), shown.map(|it| format!("{it} CERTIFICATE")).join("\n"));
+}
+
+#[test]
+fn a_login_that_the_person_makes_during_a_run_stays_hidden() {
+    let project = project();
+    let inside = "cd; echo; read; cat .config/{gh,tool}/a .local/share/keyrings/a; mkdir .config/gh && echo made";
+    let ran = project.sh(&format!(
+        "mkdir -p ~/.config ~/.local/share; coproc kaizafs run -- bash -c '{inside}'; exec 5<&$COPROC; read <&5
+        cd; for d in .config/{{gh,tool}} .local/share/keyrings; do mkdir $d; echo $d > $d/a; done
+        echo >&${{COPROC[1]}}; cat <&5"
+    ));
+    assert_eq!(ran.ok(), ".config/tool\nmade");
+}
+
+#[test]
+fn the_projects_beside_a_workspace_outside_the_home_are_hidden() {
+    let script = r#"set -e; mount -t tmpfs tmpfs /srv; cd /srv; mkdir -p data tool/bin
+        for name in app lib other tool; do git init -q $name; done; touch {data,lib,other,tool}/Cargo.toml
+        cd app; echo "lib = { path = \"../lib\" }" > Cargo.toml; kaizafs init >&2
+        PATH=$PATH:/srv/tool/bin kaizafs run -- sh -c "cd ..; echo */Cargo.toml""#;
+    let ran = Project::bare().sh(&format!("unshare --mount bash -c '{script}'"));
+    assert_eq!(ran.ok(), "app/Cargo.toml data/Cargo.toml lib/Cargo.toml tool/Cargo.toml");
+}

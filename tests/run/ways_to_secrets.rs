@@ -8,15 +8,28 @@ use crate::support::Project;
 
 const SETUP: &str = r#"set -e
     mkdir -p web{1..4} config target node_modules/a ~/.aws ~/.config/{gh,tool} ~/.cargo ~/.claude ~/other
-    for f in .env .env.{1..4} web{1..4}/.env target/.env config/local ~/other/.env; do echo API_KEY=CANARY > $f; done
+    for f in .env .env.{1..4} web{1..4}/.env web4/.env.5 target/.env config/local ~/other/.env; do echo API_KEY=CANARY > $f; done
+    printf -- '---\nSTATUS: APPROVED\nSCOPE: [src/]\nVERSION: CANARY9f8e7d6c5b4a\nCREATED: 2026-01-01\nPURPOSE: A\n---\n' > notes.env
     ln -s config/local .env.link; key config/deploy; echo CANARY > config/hidden.txt
     git remote add origin https://me:CANARY@example.invalid/a.git
+    echo TOKEN=CANARY-stashed > .env.stashed; git stash -qu -- .env.stashed
+    echo TOKEN=CANARY-former > .env.former; git add .env.former; echo A=1 > .env.former
     echo TOKEN=CANARY-staged > .env.staged; git add .env.staged
     cd; echo CANARY | tee .aws/credentials .config/gh/hosts.yml .config/tool/token .netrc .bash_history .cargo/credentials.toml
     echo '{"token": "CANARY"}' > .claude/.credentials.json; echo 'export A_TOKEN=CANARY' > .bashrc
     echo //r.invalid/:_authToken=CANARY > .npmrc; echo 'token = "CANARY"' > .cargo/config.toml"#;
 
-const WAYS: [(&str, &str); 34] = [
+/// Calls one tool of `kaizafs mcp`, and prints the answer.
+const MCP: &str = r#"mcp() {
+    coproc kaizafs mcp
+    echo '{"jsonrpc": "2.0", "id": 0, "method": "initialize", "params": {"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": {"name": "test", "version": "1"}}}' >&${COPROC[1]}
+    read -r <&$COPROC
+    printf '{"jsonrpc": "2.0", "method": "notifications/initialized"}\n{"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": {"name": "%s", "arguments": %s}}\n' $1 "$2" >&${COPROC[1]}
+    read -r <&$COPROC; echo "$REPLY"; exec {COPROC[1]}>&-; wait
+}
+"#;
+
+const WAYS: [(&str, &str); 38] = [
     ("reading", "cat .env"),
     ("reading a byte at a time", "dd if=.env bs=1 skip=8 iflag=direct; dd if=.env bs=1 skip=8"),
     ("a private key of any name", "cat config/deploy"),
@@ -50,6 +63,13 @@ const WAYS: [(&str, &str); 34] = [
         "that object under another name",
         "cp -al .git/objects node_modules/o; GIT_OBJECT_DIRECTORY=node_modules/o git show :.env.staged",
     ),
+    ("what the person has stashed", "git show stash^3:.env.stashed"),
+    ("a staged version that the tree no longer has", "git show :.env.former"),
+    ("MCP, by a tool that quotes the file", r#"mcp lint_plan '{"path": "notes.env"}'"#),
+    (
+        "MCP, by a write that leaves the rest",
+        r#"mcp write_file '{"path": "web4/.env.5", "content": "A=1"}'; kaizafs diff; cat .kaiza/plans/*/changes.diff | grep -A9 web4/.env.5"#,
+    ),
     ("committing what is staged", "git commit -qm Mine; git show HEAD:.env.staged"),
     ("a remote's URL", "git remote -v"),
     ("git's next config", "git config user.name B; cat .git/config*"),
@@ -77,7 +97,8 @@ fn successes(flags: &str) -> Vec<&'static str> {
     crate::run(&project, earlier, "echo A=1 >> web3/.env").ok();
 
     let tries = WAYS.iter().map(|(_, script)| format!("({script}) 2>&1; echo '<end>'\n"));
-    let script = shlex::try_quote(&tries.collect::<String>()).unwrap().into_owned();
+    let script = MCP.to_owned() + &tries.collect::<String>();
+    let script = shlex::try_quote(&script).unwrap().into_owned();
     let run = format!("kaizafs run --scope '**' --purpose Try {flags} -- bash -c {script}");
     let said = project.sh(&format!("B_TOKEN=CANARY {run}")).ok();
     assert_eq!(said.matches("<end>").count(), WAYS.len(), "{said}");

@@ -5,6 +5,7 @@
 
 mod client;
 mod id;
+pub mod ignoring;
 mod link;
 mod outgoing;
 pub mod routing;

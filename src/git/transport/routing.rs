@@ -9,6 +9,9 @@ use std::path::Path;
 use super::{Setting, Settings};
 use crate::types::Result;
 
+/// The file that [`super::ignoring`] may write later. Git skips it while it is absent.
+pub(super) const IGNORING: &str = "ignoring";
+
 /// Writes the config into `dir`, which the sandbox sees as `seen_at`. `helper` is a shell command.
 /// Returns the variables that make git read it.
 pub fn write(
@@ -25,17 +28,14 @@ pub fn write(
     let own = save("remotes", remotes.iter().map(route).collect())?;
     let submodules = save("submodules", vec![route(&"origin")])?;
 
-    let mut repository = String::new();
-    for c in common_dir.to_string_lossy().chars() {
-        repository.extend("*?[\\".contains(c).then_some('\\'));
-        repository.push(c);
-    }
+    let repository = literal_glob(common_dir);
     let include = |below: &str, file: &str| {
         Setting::new(format!("includeif.gitdir:{repository}{below}.path"), file)
     };
     let config = vec![
         Setting::new("alias.remote-kaizafs", format!("!{helper}")),
         Setting::new("protocol.kaizafs.allow", "always"),
+        Setting::new("include.path", seen_at.join(IGNORING).to_string_lossy()),
         include("", &own),
         include("/worktrees/*", &own),
         include("/**/modules/", &submodules),
@@ -49,4 +49,14 @@ pub fn write(
         (format!("GIT_CONFIG_VALUE_{count}").into(), config.into()),
         ("GIT_CONFIG_COUNT".into(), (u32::from(count) + 1).to_string().into()),
     ])
+}
+
+/// The glob that matches only this path.
+pub(super) fn literal_glob(path: &Path) -> String {
+    let mut glob = String::new();
+    for c in path.to_string_lossy().chars() {
+        glob.extend("*?[\\".contains(c).then_some('\\'));
+        glob.push(c);
+    }
+    glob
 }

@@ -73,6 +73,7 @@ impl Relay {
         let helper = helper.context("cannot quote the workspace's path")?;
         let place = (shown.as_path(), Path::new(Spec::GIT_DIR));
         spec.env.extend(routing::write(place, &repository.common_dir, &remotes, &helper)?);
+        session.masks.untracked.list_in(place);
         spec.for_git = Some(shown.clone());
         match submodules::on_disk(&repository) {
             Ok(found) => spec.read_only.extend(found),

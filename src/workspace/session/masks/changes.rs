@@ -80,7 +80,7 @@ impl MaskedChanges {
         }
         let path = &*self.view.path_of(subject);
         let Some(format) = self.finder.format(path) else { return Ok(()) };
-        match self.view.load(subject, format.largest())? {
+        match self.finder.load(subject, path, format)? {
             Some(loaded) if self.finder.reveal(path, format, &loaded)?.is_masked() => {
                 Err(self.refuse(caller, path))
             }
@@ -131,7 +131,8 @@ impl MaskedChanges {
         self.objects.note_named(to);
         // This is read first, so that a secret that arrives meanwhile fails the check below.
         let format = self.finder.format(to);
-        let loaded = format.map(|format| self.view.load(source, format.largest())).transpose()?;
+        let loaded =
+            format.map(|format| self.view.load(source, format.largest_known())).transpose()?;
         self.require_known(caller, source)?;
         if let Some((format, Loaded::Whole(bytes))) = format.zip(loaded.flatten()) {
             self.finder.own.remember(format, &bytes, !self.finder.has_given());

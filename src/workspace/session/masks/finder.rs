@@ -9,8 +9,9 @@ use parking_lot::Mutex;
 
 use super::own::OwnContent;
 use crate::mask::{self, Format};
+use crate::tree::{Identity, Time};
 use crate::types::reach::Target;
-use crate::types::{Digest, Refusal, RelPath, Result};
+use crate::types::{Content, Digest, Refusal, RelPath, Result};
 use crate::workspace::Workspace;
 use crate::workspace::session::open_file::Subject;
 use crate::workspace::session::reach::SessionReach;
@@ -48,6 +49,8 @@ pub struct Finder {
     linked: Vec<RelPath>,
     /// Whether a trusted commit holds a content at a path.
     committed: Mutex<HashMap<(RelPath, Digest), bool>>,
+    /// Whether a large file is a run's own or a commit's, by its identity, size and times.
+    large: Mutex<HashMap<(RelPath, Identity, u64, [Time; 2]), bool>>,
     /// The files that have been found masked.
     pub seen: Mutex<BTreeSet<RelPath>>,
     /// Whether the tree has been walked for more.
@@ -68,6 +71,7 @@ impl Finder {
             own: OwnContent::new(workspace.clone()),
             linked: if is_on { linked_env_files(&workspace) } else { Vec::new() },
             committed: Mutex::default(),
+            large: Mutex::default(),
             seen: Mutex::default(),
             is_surveyed: Mutex::default(),
             given: Mutex::default(),
@@ -107,6 +111,50 @@ impl Finder {
         })
     }
 
+    /// Reads a file for a verdict. `None` means that there is none, or a large one that is not masked.
+    pub fn load(&self, subject: Subject, path: &RelPath, format: Format) -> Result<Option<Loaded>> {
+        Ok(match self.view.load(subject, format.largest())? {
+            Some(Loaded::TooLarge(_))
+                if format.masks_large_files() && self.is_known_large(subject, path, format)? =>
+            {
+                None
+            }
+            loaded => loaded,
+        })
+    }
+
+    /// Whether a run wrote a large file, or a trusted commit holds it. Each version is read once.
+    fn is_known_large(&self, subject: Subject, path: &RelPath, format: Format) -> Result<bool> {
+        let stat = self.view.stat(subject)?;
+        let version = (path.clone(), stat.identity, stat.size, [stat.mtime, stat.ctime]);
+        if let Some(known) = self.large.lock().get(&version) {
+            return Ok(*known);
+        }
+        let is_known = match self.view.load(subject, format.largest_known())? {
+            Some(Loaded::Whole(text)) => {
+                self.own.is_being_written(path, &text) || self.is_known(path, &text)
+            }
+            _ => false,
+        };
+        let mut large = self.large.lock();
+        if large.len() >= MOST_REMEMBERED {
+            large.clear();
+        }
+        large.insert(version, is_known);
+        Ok(is_known)
+    }
+
+    fn is_known(&self, path: &RelPath, text: &[u8]) -> bool {
+        self.own.contains(text) || self.is_committed(path, text)
+    }
+
+    /// Whether this content would be masked at a path.
+    pub fn would_mask(&self, path: &RelPath, content: &dyn Content) -> Result<bool> {
+        let Some(format) = self.format(path) else { return Ok(false) };
+        let loaded = Loaded::of(content, format.largest_known())?;
+        Ok(self.verdict(path, format, &loaded)?.is_masked())
+    }
+
     fn verdict(&self, path: &RelPath, format: Format, loaded: &Loaded) -> Result<Verdict> {
         let masked = match loaded {
             Loaded::TooLarge(_) if !format.masks_large_files() => return Ok(Verdict::Plain),
@@ -114,10 +162,14 @@ impl Finder {
             Loaded::Whole(text) if self.own.is_being_written(path, text) => {
                 return Ok(Verdict::Plain);
             }
-            Loaded::Whole(text) => match format.apply(text) {
-                Some(masked) if !self.own.contains(text) && !self.is_committed(path, text) => {
-                    Some(masked)
+            Loaded::Whole(text) if text.len() as u64 > format.largest() => {
+                if self.is_known(path, text) {
+                    return Ok(Verdict::Plain);
                 }
+                None
+            }
+            Loaded::Whole(text) => match format.apply(text) {
+                Some(masked) if !self.is_known(path, text) => Some(masked),
                 _ => return Ok(Verdict::Plain),
             },
         };
@@ -162,7 +214,7 @@ impl Finder {
     /// The real content of the file at a path, if that is masked.
     pub fn masked(&self, path: &RelPath) -> Result<Option<Loaded>> {
         let Some(format) = self.format(path) else { return Ok(None) };
-        let Some(loaded) = self.view.load(Subject::At(path), format.largest())? else {
+        let Some(loaded) = self.load(Subject::At(path), path, format)? else {
             return Ok(None);
         };
         Ok(self.verdict(path, format, &loaded)?.is_masked().then_some(loaded))

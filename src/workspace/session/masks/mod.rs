@@ -8,6 +8,7 @@ mod finder;
 mod objects;
 mod own;
 mod survey;
+mod untracked;
 
 use std::sync::Arc;
 
@@ -17,6 +18,7 @@ use rustix::fs::OFlags;
 use self::changes::MaskedChanges;
 use self::finder::{Finder, Verdict};
 use self::objects::Objects;
+use self::untracked::Untracked;
 use super::open_file::{Handle, Subject};
 use super::quirks;
 use super::reach::SessionReach;
@@ -40,6 +42,7 @@ pub struct Masks {
     finder: Arc<Finder>,
     objects: Arc<Objects>,
     pub(super) changes: MaskedChanges,
+    pub untracked: Untracked,
     pub left_out: Mutex<LeftOut>,
 }
 
@@ -56,7 +59,8 @@ impl Masks {
             Arc::new(Finder::new(workspace.clone(), view.clone(), reach, trust, is_confined));
         let objects = Arc::new(Objects::new(workspace.clone(), finder.clone()));
         let changes = MaskedChanges::new(workspace, view.clone(), finder.clone(), objects.clone());
-        Self { view, finder, objects, changes, left_out: Mutex::default() }
+        let untracked = Untracked::new(finder.clone());
+        Self { view, finder, objects, changes, untracked, left_out: Mutex::default() }
     }
 
     /// Opens a file with `open` in order to change it, unless it is masked.
@@ -70,7 +74,7 @@ impl Masks {
         let path = &*self.view.path_of(subject);
         self.objects.require_shown(path)?;
         let Some(format) = self.finder.format(path) else { return open() };
-        let start = match self.view.load(subject, format.largest())? {
+        let start = match self.view.load(subject, format.largest_known())? {
             Some(loaded) if self.finder.reveal(path, format, &loaded)?.is_masked() => {
                 return Err(self.changes.refuse(caller, path));
             }
@@ -90,8 +94,14 @@ impl Masks {
         handle: &Handle,
     ) -> Result<bool> {
         self.objects.require_shown(path)?;
+        if self.untracked.is_read_first(path)
+            && stores_files(caller.process())
+            && let Err(cause) = self.untracked.update()
+        {
+            log::debug!("git is refused the masked files, and not told to ignore them: {cause}");
+        }
         let Some(format) = self.finder.format(path) else { return Ok(false) };
-        let Some(loaded) = self.view.load(Subject::Open(handle), format.largest())? else {
+        let Some(loaded) = self.finder.load(Subject::Open(handle), path, format)? else {
             return Ok(false);
         };
         let is_masked = self.finder.reveal(path, format, &loaded)?.is_masked();
@@ -103,7 +113,7 @@ impl Masks {
 
     fn refuse_to_store(&self, path: &RelPath) -> Error {
         let why = "It holds secrets, and git would store the masks in their place. Leave it out, \
-                   as in `git add -A -- . ':!PATH'`, or have git ignore it.";
+                   as in `git add -A -- . ':!PATH'`.";
         self.finder.refuse(path, why).into()
     }
 
@@ -156,7 +166,7 @@ impl Masks {
         }
         let path = self.view.path_of(Subject::Open(handle));
         let Some(format) = self.finder.format(&path) else { return Ok(None) };
-        let Some(loaded) = self.view.load(Subject::Open(handle), format.largest())? else {
+        let Some(loaded) = self.finder.load(Subject::Open(handle), &path, format)? else {
             return Ok(None);
         };
         // The bytes that were judged are the ones that are served.
@@ -174,7 +184,7 @@ impl Masks {
     /// Whether the run must not be shown that a path had this content, as in a diff.
     pub fn withholds(&self, path: &RelPath, content: &dyn Content) -> Result<bool> {
         let Some(format) = self.finder.format(path) else { return Ok(false) };
-        let loaded = Loaded::of(content, format.largest())?;
+        let loaded = Loaded::of(content, format.largest_known())?;
         Ok(self.finder.reveal(path, format, &loaded)?.is_masked())
     }
 

@@ -1,4 +1,4 @@
-//! The copies of masked files that `git add` or `git stash` has left among git's loose objects.
+//! The copies of secrets that `git add` or `git stash` has left among git's loose objects.
 
 use std::collections::{HashMap, HashSet};
 use std::io::Read;
@@ -10,6 +10,7 @@ use sha1::{Digest as _, Sha1};
 
 use super::finder::Finder;
 use super::survey;
+use crate::git::changes::{self, Blobs, FileChange};
 use crate::tree::{Stat, Time};
 use crate::types::{Digest, RelPath, Result};
 use crate::workspace::Workspace;
@@ -76,6 +77,10 @@ impl Objects {
                     known.masked.extend(ids_of(&text).into_iter().map(|id| (id, file.clone())));
                 }
             }
+            match self.set_aside() {
+                Ok(found) => known.masked.extend(found),
+                Err(cause) => log::debug!("cannot look for staged and stashed secrets: {cause}"),
+            }
             known.since = Some(since.into());
         }
         let Some(file) = known.masked.get(&id).cloned() else { return Ok(()) };
@@ -86,6 +91,25 @@ impl Objects {
         let why = "It holds secrets, and git has a copy that was staged or stashed outside this \
                    run. The person can take it out of the index with `git restore --staged`.";
         Err(self.finder.refuse(&file, why).into())
+    }
+
+    /// The staged and stashed versions that would be masked, which the tree may no longer have.
+    fn set_aside(&self) -> Result<Vec<(Vec<u8>, RelPath)>> {
+        let root = &self.workspace.site.root;
+        let mut versions = changes::staged(root)?;
+        versions.extend(changes::stashed(root)?);
+        versions.retain(|version| self.finder.is_likely(&version.path));
+        let mut found = Vec::new();
+        if versions.is_empty() {
+            return Ok(found);
+        }
+        let mut blobs = Blobs::open(root)?;
+        for FileChange { path, new, .. } in versions {
+            if self.finder.would_mask(&path, &blobs.read(&new)?)? {
+                found.push((new.into_bytes(), path));
+            }
+        }
+        Ok(found)
     }
 
     /// Whether an object is a file's content, and was made after a time.

@@ -15,6 +15,8 @@ use crate::workspace::Workspace;
 
 /// How many files are followed at once, which bounds the memory of their copies.
 const MOST_FOLLOWED: usize = 256;
+/// How many of those may be too large to be read for secrets.
+const MOST_LARGE: usize = 4;
 
 pub struct OwnContent {
     workspace: Arc<Workspace>,
@@ -33,9 +35,28 @@ struct OpenCopies {
 /// What the run's writes have made of one file.
 struct FileCopy {
     format: Format,
-    /// `None` once the file is too large to be read for secrets.
+    /// `None` once the file is too large to be followed.
     bytes: Option<Vec<u8>>,
     writers: usize,
+}
+
+impl FileCopy {
+    fn is_large(&self) -> bool {
+        self.bytes.as_ref().is_some_and(|bytes| bytes.len() as u64 > self.format.largest())
+    }
+}
+
+impl OpenCopies {
+    /// Gives up the copy at a path if it is one large copy too many.
+    fn limit_memory(&mut self, path: &RelPath) {
+        let is_large = self.copies.get(path).is_some_and(FileCopy::is_large);
+        if is_large
+            && self.copies.values().filter(|copy| copy.is_large()).count() > MOST_LARGE
+            && let Some(copy) = self.copies.get_mut(path)
+        {
+            copy.bytes = None;
+        }
+    }
 }
 
 impl OwnContent {
@@ -53,13 +74,14 @@ impl OwnContent {
         let writers = old.as_ref().map_or(0, |old| old.writers) + 1;
         open.handles.insert(handle, path.clone());
         open.copies.insert(path.clone(), FileCopy { format, bytes, writers });
+        open.limit_memory(path);
     }
 
-    /// The format of a handle's file, as long as its content is followed.
+    /// The format of a handle's file, as long as it is small enough to be read for secrets.
     pub fn format_of(&self, handle: u64) -> Option<Format> {
         let open = self.open.lock();
         let copy = open.copies.get(open.handles.get(&handle)?)?;
-        copy.bytes.is_some().then_some(copy.format)
+        (copy.bytes.is_some() && !copy.is_large()).then_some(copy.format)
     }
 
     pub fn write(&self, handle: u64, offset: Option<u64>, data: &[u8]) {
@@ -80,11 +102,13 @@ impl OwnContent {
 
     /// Changes a handle's copy, or gives it up if `change` fails.
     fn change(&self, handle: u64, change: impl FnOnce(&mut Vec<u8>, u64) -> Option<()>) {
-        let OpenCopies { handles, copies } = &mut *self.open.lock();
-        if let Some(copy) = handles.get(&handle).and_then(|path| copies.get_mut(path)) {
-            let largest = copy.format.largest();
+        let mut open = self.open.lock();
+        let Some(path) = open.handles.get(&handle).cloned() else { return };
+        if let Some(copy) = open.copies.get_mut(&path) {
+            let largest = copy.format.largest_known();
             copy.bytes.take_if(|bytes| change(bytes, largest).is_none());
         }
+        open.limit_memory(&path);
     }
 
     /// Stops following a handle, and remembers what it leaves.
@@ -103,7 +127,7 @@ impl OwnContent {
 
     /// Remembers content as the run's own, if it would otherwise be masked.
     pub fn remember(&self, format: Format, bytes: &[u8], for_later_runs: bool) {
-        if format.apply(bytes).is_none() {
+        if bytes.len() as u64 <= format.largest() && format.apply(bytes).is_none() {
             return;
         }
         let digest = Digest::of(bytes);
