@@ -53,6 +53,31 @@ fn log_takes_times_as_people_write_them_and_follows() {
 }
 
 #[test]
+fn a_report_shows_each_altered_assertion_and_each_commit_that_skipped_its_hooks() {
+    let project = Project::new();
+    let setup = r"printf 'def test_a():\n    assert f() == 1\ndef test_b():\n    assert g() == 2\n' > tests/test_x.py
+        echo 'fun check() = 1' > tests/ATest.kt; echo '{}' > tests/data.json; git add -A; git commit -qm Tests";
+    project.sh(setup).ok();
+    let plan = project.approve_with("src/, tests/", "ALLOW: [lint.suppressed]");
+    let work = r"sed -n '3,4p' tests/test_x.py > tests/test_y.py; sed -i 's/== 1/>= 1/; 3,4d' tests/test_x.py
+        git add -A; git commit -qm Plain; sed -i s/1/2/ tests/ATest.kt; git commit -qanm Hurried
+        rm tests/data.json; echo 'x = 1  # noqa' > src/a.py; git add -A; HUSKY=0 git commit -qm Quiet";
+    session(&project, &format!("--plan {plan}"), work);
+    for subject in [plan.as_str(), "--git HEAD~3"] {
+        let report = project.sh(&format!("kaizafs report {subject}"));
+        report
+            .says("Deleted or weakened tests (1)")
+            .says(
+                "`tests/test_x.py` | `test_a` | `loosened` | `assert f() == 1` | `assert f() >= 1`",
+            )
+            .says("not compared: `tests/ATest.kt`.")
+            .says("Plain` |")
+            .says("Hurried, skipping hooks (--no-verify)")
+            .says("Quiet, skipping hooks (HUSKY=0)");
+    }
+}
+
+#[test]
 fn a_report_names_lost_tests_refusals_waivers_and_drift() {
     let project = Project::new();
     project.sh("printf 'def test_a():\\n    assert 1\\ndef test_b():\\n    assert 2\\n' > tests/test_x.py; git add -A; git commit -qm Tests").ok();
@@ -70,7 +95,7 @@ fn a_report_names_lost_tests_refusals_waivers_and_drift() {
         };
         let tests = [
             "tests/a.py test file removed",
-            "tests/test_x.py 2 tests became 1",
+            "tests/test_x.py test removed",
             "tests/test_x.py test.weakened",
         ];
         assert_eq!(rows("tests"), tests);

@@ -142,8 +142,11 @@ fn a_command_under_run_reaches_the_port_and_can_do_nothing_with_it() {
     project.sh(PROPOSE).ok();
     let ui = Ui::start(&project);
     project.sh(&ui.get(PROPOSAL)).says("approve/0");
+    let origin = &ui.origin;
     let run = |script: &str| {
-        project.sh(&format!("kaizafs run --plan {plan} -- bash <<'END'\n{script}\nEND"))
+        project.sh(&format!(
+            "kaizafs run --plan {plan} --allow-host {origin} -- bash <<'END'\n{script}\nEND"
+        ))
     };
     let requests = [ui.get("/"), ui.get("/nav"), ui.get(PROPOSAL)];
     let requests = requests.into_iter().chain([ui.post("/enter"), ui.post("/act/approve/0")]);

@@ -13,7 +13,7 @@ use super::search::{Edges, LARGEST_TEXT, Side, merge_whole};
 use crate::git::changes::Blobs;
 use crate::git::hooks;
 use crate::git::range::{self, Blob, Changes, Commit};
-use crate::history::lost_tests::tests_lost;
+use crate::history::lost_tests::TestChange;
 use crate::history::{Chains, Progress};
 use crate::ledger::{FileMode, Step, Version};
 use crate::types::{Digest, Hasher, PlanId, RelPath, Result};
@@ -38,9 +38,9 @@ pub struct Explained {
     pub step: Step,
     pub class: Class,
     pub plans: BTreeSet<PlanId>,
-    /// What the report says of it, if it is a test that the range removes or cuts down.
+    /// What the range does to its tests, if it has any.
     #[serde(skip)]
-    pub(crate) tests_lost: Option<String>,
+    pub(crate) tests: Option<TestChange>,
 }
 
 /// The commits of a range, with what has been asked of git about them.
@@ -119,8 +119,8 @@ pub fn explain_in(
             None => Route::of(Class::Unexplained),
         };
         let step = Step { path: path.clone(), before: old.version, after: new.version };
-        let tests_lost = tests_lost(&step, old.text.as_deref(), new.text.as_deref());
-        paths.push(Explained { step, class, plans, tests_lost });
+        let tests = TestChange::of(&step, old.text.as_deref(), new.text.as_deref());
+        paths.push(Explained { step, class, plans, tests });
     }
     Ok(Range { base, end, paths, private: repository.private })
 }

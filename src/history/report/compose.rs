@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::history::commits::search::LARGEST_TEXT;
 use crate::history::drift::{Drifted, drift};
-use crate::history::lost_tests::{tests_lost, was_moved};
+use crate::history::lost_tests::{TestChange, Weakened};
 use crate::history::{Chains, Class, PlanStatus, Range, Reaches, Task, own_work, with_undos};
 use crate::ledger::{
     CheckResult, Checkpoint, Entry, Filter, Outcome, SessionStartFacts, Step, Tool, Version,
@@ -43,8 +43,10 @@ pub struct Report {
     /// Findings that only warn.
     pub warnings: Vec<Noted>,
     pub drift: Vec<Drifted>,
-    /// Tests that were deleted or weakened, and linters that were silenced.
-    pub tests: Vec<Noted>,
+    /// Tests that were deleted or skipped, and assertions that were removed or altered.
+    pub tests: Vec<Weakened>,
+    /// The changed files of tests whose assertions could not be read.
+    pub tests_unread: Vec<RelPath>,
 }
 
 #[derive(Serialize)]
@@ -119,6 +121,22 @@ impl Counter {
     }
 }
 
+impl Report {
+    /// Adds the findings in tests that were let through, and what the changes did to tests.
+    fn with_tests(mut self, waived: Counter, changes: &[&TestChange]) -> Self {
+        let waived = waived.list().into_iter();
+        self.tests.extend(changes.iter().flat_map(|change| change.weakened(changes)));
+        self.tests.extend(waived.map(|Noted { path, what, count }| Weakened {
+            path,
+            what,
+            count,
+            assertion: None,
+        }));
+        self.tests_unread = changes.iter().filter_map(|change| change.unread().cloned()).collect();
+        self
+    }
+}
+
 fn file(step: &Step, class: Option<Class>) -> File {
     File { path: step.path.clone(), what: step.what(), class, worktree: None }
 }
@@ -180,7 +198,7 @@ fn of_plans(
         }
         for warning in entry.warnings.iter().filter(|_| entry.landed()) {
             let rule = warning.rule.clone().unwrap_or(warning.code.to_string());
-            if matches!(rule.as_str(), "test.weakened" | "lint.suppressed") {
+            if matches!(rule.as_str(), "test.weakened" | "test.cannot-fail") {
                 tests.add(path, &rule, 1);
             }
             let counter = if warning.waived { &mut waivers } else { &mut warnings };
@@ -214,8 +232,8 @@ fn of_plans(
     Ok((report, entries))
 }
 
-/// What these entries did to the files of one worktree. The tests that they lost are added to `tests`.
-fn net_change(workspace: &Workspace, entries: &[Entry], tests: &mut Counter) -> Vec<Step> {
+/// What these entries did to the files of one worktree. What they did to tests is added to `tests`.
+fn net_change(workspace: &Workspace, entries: &[Entry], tests: &mut Vec<TestChange>) -> Vec<Step> {
     let versions = &workspace.versions;
     let mut steps = net_steps(&own_work(versions, entries));
     for step in &mut steps {
@@ -231,12 +249,8 @@ fn net_change(workspace: &Workspace, entries: &[Entry], tests: &mut Counter) -> 
         stored.read(0, usize::MAX).ok().map(|text| text.into_owned())
     };
     for step in &steps {
-        let lost = tests_lost(step, text(step.before).as_deref(), text(step.after).as_deref());
-        if let Some(lost) = lost
-            && !was_moved(step, &steps)
-        {
-            tests.add(&step.path, lost, 1);
-        }
+        let [old, new] = [step.before, step.after].map(text);
+        tests.extend(TestChange::of(step, old.as_deref(), new.as_deref()));
     }
     steps
 }
@@ -249,8 +263,9 @@ pub fn report_plan(workspace: &Workspace, id: PlanId) -> Result<Report> {
     let (report, entries) = of_plans(workspace, lineage.clone(), &mut tests)?;
     let landed = entries.iter().filter(|entry| entry.landed()).cloned().collect();
     let mut files = Vec::new();
+    let mut changes = Vec::new();
     for (worktree, entries) in crate::history::by_worktree(with_undos(workspace, landed)?) {
-        let steps = net_change(workspace, &entries, &mut tests);
+        let steps = net_change(workspace, &entries, &mut changes);
         files.extend(
             steps.iter().map(|step| File { worktree: worktree.clone(), ..file(step, None) }),
         );
@@ -266,7 +281,7 @@ pub fn report_plan(workspace: &Workspace, id: PlanId) -> Result<Report> {
     )?;
     let scopes = || lineage.iter().filter_map(|id| context.state.plans.get(id));
     drift.retain(|drifted| scopes().any(|plan| plan.approval.scope.covers(&drifted.path)));
-    Ok(Report { files, drift, tests: tests.list(), ..report })
+    Ok(Report { files, drift, ..report }.with_tests(tests, &Vec::from_iter(&changes)))
 }
 
 /// Reports on a range of commits, and on the plans that explain it.
@@ -279,20 +294,14 @@ pub fn report_range(workspace: &Workspace, range: &Range) -> Result<Report> {
         of_plans(workspace, plans.collect::<BTreeSet<_>>().into_iter().collect(), &mut tests)?;
     let changed: BTreeSet<_> = range.paths.iter().map(|path| &path.step.path).collect();
     tests.0.retain(|(path, _), _| changed.contains(path));
-    for path in &range.paths {
-        if let Some(lost) = &path.tests_lost
-            && !was_moved(&path.step, range.paths.iter().map(|other| &other.step))
-        {
-            tests.add(&path.step.path, lost, 1);
-        }
-    }
+    let changes: Vec<_> = range.paths.iter().filter_map(|path| path.tests.as_ref()).collect();
     let mut drift = drift(workspace, Filter::default())?;
     drift.retain(|drifted| changed.contains(&drifted.path));
     Ok(Report {
         range: Some((range.base.clone(), range.end.clone())),
         files: range.paths.iter().map(|path| file(&path.step, Some(path.class))).collect(),
         drift,
-        tests: tests.list(),
         ..report
-    })
+    }
+    .with_tests(tests, &changes))
 }

@@ -38,6 +38,29 @@ fn noted(out: &mut dyn Write, title: &str, all: &[Noted]) -> io::Result<()> {
     table(out, title, "path | what | times", all.iter().map(row).collect())
 }
 
+/// Writes what became of the tests, and which files that does not speak for.
+fn tests(report: &Report, out: &mut dyn Write) -> io::Result<()> {
+    let rows = report.tests.iter().map(|row| {
+        let texts =
+            row.assertion.as_ref().map(|it| [Some(&it.test), Some(&it.before), it.after.as_ref()]);
+        let cell =
+            |text: Option<&String>| text.filter(|it| !it.is_empty()).map(code).unwrap_or_default();
+        let [test, before, after] = texts.unwrap_or_default().map(cell);
+        format!("{} | {test} | {} | {before} | {after}", code(&row.path), code(&row.what))
+    });
+    let header = "path | test | what | before | after";
+    table(out, "Deleted or weakened tests", header, rows.collect())?;
+    let unread: Vec<_> = report.tests_unread.iter().take(MOST_ROWS).map(code).collect();
+    if !unread.is_empty() {
+        writeln!(
+            out,
+            "\nThe assertions in these changed tests were not compared: {}.",
+            unread.join(", ")
+        )?;
+    }
+    Ok(())
+}
+
 fn plan_row(approved: &Approved) -> String {
     let Approved { plan, key, how, earlier, .. } = approved;
     let mut scope: Vec<_> = plan.scope.iter().map(code).collect();
@@ -105,7 +128,7 @@ pub fn write_markdown(report: &Report, out: &mut dyn Write) -> io::Result<()> {
         format!("{} | {phase} | {result} | {}", code(&check.command), check.runs)
     });
     table(out, "Checks", "command | phase | last result | runs", checks.collect())?;
-    noted(out, "Deleted or weakened tests", &report.tests)?;
+    tests(report, out)?;
 
     let mut files: Vec<_> = report.files.iter().collect();
     files.sort_by_key(|file| std::cmp::Reverse(file.class));

@@ -57,6 +57,8 @@ pub struct GitFacts {
     pub stash: Vec<StashChange>,
     /// The commits that the session made, and that these moves are the first to reach.
     pub commits: Vec<Commit>,
+    /// The option or the variable by which those commits were made without hooks.
+    pub hooks_skipped: Option<String>,
     /// The keyed hash under which the store has the list of changes to the index.
     pub staged: Option<KeyedDigest>,
     /// Where HEAD or the index changes, the commit that HEAD led to before.

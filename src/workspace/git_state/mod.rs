@@ -3,6 +3,7 @@
 
 mod facts;
 mod history;
+mod hooks;
 mod moves;
 mod place;
 mod recorder;

@@ -137,6 +137,9 @@ impl GitRecorder {
         };
         let mut entries = Vec::new();
         for GitChange { mut facts, staged } in changes {
+            if !facts.commits.is_empty() {
+                facts.hooks_skipped = super::hooks::skipped_by(caller.process());
+            }
             // The ledger is published.
             let subjects = facts.commits.iter_mut().map(|commit| &mut commit.subject);
             for text in subjects.chain(facts.stash.iter_mut().map(|it| &mut it.entry.message)) {

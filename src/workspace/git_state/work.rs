@@ -14,9 +14,18 @@ use crate::types::{RelPath, printable};
 /// The commits that some entries made, and their net changes to refs and stashes.
 #[derive(Default, Serialize)]
 pub struct GitWork {
-    pub commits: Vec<InRepository<Commit>>,
+    pub commits: Vec<InRepository<MadeCommit>>,
     pub refs: Vec<InRepository<RefMove>>,
     pub stashes: Vec<InRepository<StashChange>>,
+}
+
+#[derive(Serialize)]
+pub struct MadeCommit {
+    #[serde(flatten)]
+    pub commit: Commit,
+    /// The option or the variable by which it was made without hooks.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hooks_skipped: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -41,10 +50,11 @@ impl GitWork {
     pub fn of<'a>(entries: impl IntoIterator<Item = &'a Entry>) -> Self {
         let mut work = Self::default();
         let mut refs = BTreeMap::<_, Moves<_>>::new();
-        for GitFacts { git_dir, refs: moves, stash, commits, .. } in
+        for GitFacts { git_dir, refs: moves, stash, commits, hooks_skipped, .. } in
             entries.into_iter().filter_map(GitFacts::of)
         {
-            let commits = commits.into_iter();
+            let made = |commit| MadeCommit { commit, hooks_skipped: hooks_skipped.clone() };
+            let commits = commits.into_iter().map(made);
             work.commits
                 .extend(commits.map(|what| InRepository { git_dir: git_dir.clone(), what }));
             for RefMove { name, old, new } in moves {
@@ -76,7 +86,7 @@ impl GitWork {
         self
     }
 
-    /// A line for each thing that was done. What was dropped comes first.
+    /// A line for each thing that was done. What was dropped or skipped comes first.
     pub fn lines(&self) -> Vec<String> {
         let refs = self.refs.iter().map(|it| {
             let subject = it.what.subject();
@@ -93,8 +103,11 @@ impl GitWork {
             (!it.what.dropped, it.line(format!("{verb} {}", it.what.subject())))
         });
         let commits = self.commits.iter().map(|it| {
-            let Commit { id, subject, .. } = &it.what;
-            (true, it.line(format!("committed {} {}", short_id(id), printable(subject))))
+            let Commit { id, subject, .. } = &it.what.commit;
+            let skipped = it.what.hooks_skipped.as_ref();
+            let skipped = skipped.map(|how| format!(", skipping hooks ({})", printable(how)));
+            let text = format!("committed {} {}", short_id(id), printable(subject));
+            (skipped.is_none(), it.line(text + &skipped.unwrap_or_default()))
         });
         let mut lines: Vec<_> = refs.chain(stashes).chain(commits).collect();
         lines.sort_by_key(|(stays, _)| *stays);
