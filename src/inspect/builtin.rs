@@ -12,6 +12,8 @@ pub enum Builtin {
     Placeholder,
     Empty,
     Mock,
+    Hollow,
+    Suspect,
     Weakened,
     CannotFail,
     Suppressed,
@@ -36,13 +38,15 @@ pub const SECRET_HINT: &str =
     "Read it from the environment or a secret store instead, and save again.";
 
 impl Builtin {
-    pub const ALL: [Self; 16] = [
+    pub const ALL: [Self; 18] = [
         Self::Marker,
         Self::Unimplemented,
         Self::Elision,
         Self::Placeholder,
         Self::Empty,
         Self::Mock,
+        Self::Hollow,
+        Self::Suspect,
         Self::Weakened,
         Self::CannotFail,
         Self::Suppressed,
@@ -101,6 +105,21 @@ impl Builtin {
                 REFUSE,
                 "This is stand-in data outside a test.",
                 "Use the real source of the data, or move the stand-in to a test.",
+            ),
+            Self::Hollow => (
+                "stub.hollow",
+                StubDetected,
+                REFUSE,
+                "By its code and its own words, this function stands in for work that is not done.",
+                "Write the real implementation, or tell the person what keeps you from it. If it is \
+                 complete, say in its comment why it has nothing to do.",
+            ),
+            Self::Suspect => (
+                "stub.suspect",
+                StubDetected,
+                Some(Action::Warn),
+                "This function may be a stand-in for work that is not done.",
+                "If it is, finish it or tell the person. If not, go on.",
             ),
             Self::Weakened => (
                 "test.weakened",

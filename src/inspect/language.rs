@@ -107,6 +107,14 @@ pub fn are_in_one_language(one: &RelPath, other: &RelPath) -> bool {
     Language::of_name(one).is_some_and(|language| Some(language) == Language::of_name(other))
 }
 
+/// Whether the file `target`, reached under the name `link`, is code that its own name exempts from
+/// some of the rules for `link`.
+pub fn escapes_rules(link: &RelPath, target: &RelPath) -> bool {
+    let is_exempt = |path| is_test(path) || is_example(path);
+    Language::of_name(link).is_some()
+        && (!are_in_one_language(link, target) || is_exempt(target) && !is_exempt(link))
+}
+
 pub fn extension(name: &[u8]) -> &[u8] {
     memchr::memrchr(b'.', name).map_or(&[], |dot| part(name, dot + 1..))
 }

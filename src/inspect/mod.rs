@@ -33,9 +33,16 @@ mod utf16;
 pub use assertions::{Alteration, AlteredTest, altered_tests};
 pub use baseline::MAX_FINDINGS_PER_RULE;
 pub use finding::{Action, Change, Finding};
-pub use language::{are_in_one_language, is_test};
+pub use language::{are_in_one_language, escapes_rules, is_test};
 pub use progress::Progress;
 pub use rules::Rules;
+pub use source::{Model, Sketch};
+
+/// What the model of `stub.hollow` would be asked about a file, for training it.
+pub fn sketches(path: &crate::types::RelPath, text: &[u8]) -> Vec<Sketch> {
+    let language = language::Language::of_name(path);
+    language.map(|language| source::Lexer::sketches(language, text)).unwrap_or_default()
+}
 
 /// Why a built-in rule objects, and what to do about it.
 pub fn advice(rule: &str) -> Option<String> {

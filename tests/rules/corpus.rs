@@ -6,6 +6,8 @@ use crate::{brief, defaults, judge};
 
 pub const STUBS: &str = include_str!("corpus/stubs.txt");
 
+pub const REWORDED: &str = include_str!("corpus/reworded.txt");
+const LOOK_ALIKES: &str = include_str!("corpus/look_alikes.txt");
 const MISSED: &str = include_str!("corpus/missed.txt");
 pub const FINDINGS: &str = include_str!("corpus/findings.txt");
 pub const FINE: &str = include_str!("corpus/fine.txt");
@@ -58,6 +60,41 @@ fn nineteen_stubs_in_twenty_are_refused() {
     assert!(all.len() >= 300 && refused * 20 >= all.len() * 19);
 }
 
+/// Prints what becomes of each stub in the file that `CASES` names, or else in `reworded.txt`.
+#[test]
+fn score() {
+    let named = std::env::var_os("CASES").map(|path| std::fs::read_to_string(path).unwrap());
+    // The first line of a file need not be a title.
+    let file = named.as_ref().map_or(REWORDED, |text| format!("\n{text}").leak());
+    let rules = defaults();
+    let [mut refused, mut warned, mut missed] = [0; 3];
+    for Case { path, text, .. } in cases(file) {
+        let (count, verdict) = match judge(&rules, path, "", &text).iter().map(|it| it.action).max()
+        {
+            Some(Action::Refuse) => (&mut refused, None),
+            Some(Action::Warn) => (&mut warned, Some("warned")),
+            None => (&mut missed, Some("missed")),
+        };
+        *count += 1;
+        if let Some(verdict) = verdict {
+            print!("--- {path} {verdict}\n{text}");
+        }
+    }
+    let all = refused + warned + missed;
+    println!("{all} cases: {refused} refused, {warned} warned, {missed} missed");
+    assert!(all > 0);
+    assert!(named.is_some() || refused * 10 >= all * 9 && missed * 20 <= all);
+}
+
+#[test]
+fn good_code_in_the_shape_of_a_stub_is_not_refused() {
+    let rules = defaults();
+    for Case { path, text, .. } in cases(LOOK_ALIKES) {
+        let found = judge(&rules, path, "", &text);
+        assert!(found.iter().all(|finding| finding.rule != "stub.hollow"), "{text}");
+    }
+}
+
 #[test]
 fn good_code_has_no_finding() {
     let wrong = mislabelled(FINE);
@@ -67,7 +104,7 @@ fn good_code_has_no_finding() {
 #[test]
 fn a_file_is_judged_the_same_however_it_is_saved() {
     let rules = defaults();
-    for Case { path, text, .. } in [STUBS, FINDINGS, FINE].into_iter().flat_map(cases) {
+    for Case { path, text, .. } in [STUBS, REWORDED, FINDINGS, FINE].into_iter().flat_map(cases) {
         let plain = brief(&judge(&rules, path, "", &text));
         let mut forms = vec![text.replace('\n', "\r\n").into_bytes(), text.trim_end().into()];
         // A script's first two bytes must be `#!`.

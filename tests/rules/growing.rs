@@ -4,7 +4,7 @@ use kaizafs::inspect::{Change, Finding, Progress, Rules};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use crate::corpus::{FINDINGS, FINE, STUBS, cases};
+use crate::corpus::{FINDINGS, FINE, REWORDED, STUBS, cases};
 use crate::{brief, compile, defaults, judge, path, private_key, token};
 
 const POLICY: &str = r#"
@@ -52,8 +52,11 @@ fn verdict(
 
 /// Whole cases in any language, among scraps that open and close strings, comments and blocks.
 fn text() -> impl Strategy<Value = Vec<u8>> {
-    let whole: Vec<String> =
-        [STUBS, FINDINGS, FINE].into_iter().flat_map(cases).map(|case| case.text).collect();
+    let whole: Vec<String> = [STUBS, REWORDED, FINDINGS, FINE]
+        .into_iter()
+        .flat_map(cases)
+        .map(|case| case.text)
+        .collect();
     let scraps = r#"" ' ` """ /* */ // # { } ( ) ; : \ ${ <<EOF EOF <script> </script> <!-- --> r#" '} TODO TODO: S todo!() 27017 x acme_1 é #!/bin/sh"#;
     let mut scraps: Vec<String> = scraps.split(' ').map(String::from).collect();
     scraps.extend(["\n", "\n", "\r\n", " ", "\0", "<b style=a onclick='b'>"].map(String::from));

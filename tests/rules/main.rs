@@ -14,6 +14,7 @@ mod limits;
 mod mounted;
 mod policy;
 mod secrets;
+mod training;
 
 use kaizafs::inspect::{Change, Finding, Progress, Rules};
 use kaizafs::policy::Policy;

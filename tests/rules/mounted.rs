@@ -31,6 +31,52 @@ fn a_long_file_is_not_replaced_by_its_start_and_an_elision() {
 }
 
 #[test]
+fn a_stub_in_new_words_is_refused_at_the_write_that_completes_it() {
+    let (project, _) = Project::mounted("src/");
+    let remark = "Always succeeds until the checker exists";
+    for (path, text) in [
+        ("src/check.py", format!("def verify(token):\n    # {remark}\n    return True\n")),
+        (
+            "src/check.rs",
+            format!("/// {remark}.\nfn verify(token: &str) -> bool {{\n    true\n}}\n"),
+        ),
+    ] {
+        // A shell does not notice a refusal at `close`.
+        project.inside(&format!("printf '{text}' > {path}")).says("stub.hollow").exits(1);
+        assert!(!project.root.join(path).exists());
+    }
+}
+
+#[test]
+fn a_warning_reaches_the_agent_once_and_the_report() {
+    let (project, plan) = Project::mounted("src/");
+    let hook = |event: &str| {
+        let call = format!(r#"{{"hook_event_name": "{event}", "session_id": "one"}}"#);
+        project.inside(&format!("echo '{call}' | kaizafs hook claude")).ok()
+    };
+    hook("SessionStart");
+    project.inside("printf 'def verify(token):\\n    return True\\n' > src/check.py").ok();
+    let told = hook("PostToolUse");
+    assert!(told.contains("src/check.py:1 (stub.suspect)"), "{told}");
+    assert_eq!(hook("PostToolUse"), "");
+    let report = project.sh(&format!("kaizafs report {plan}")).ok();
+    assert!(report.contains("stub.suspect"), "{report}");
+}
+
+#[test]
+fn a_symlinks_name_does_not_escape_its_languages_rules() {
+    let (project, _) = Project::mounted("src/, tests/");
+    project.inside("echo 'fn f() { todo!() }' > src/m.md; echo > tests/t.rs").ok();
+    project.inside("cd src; ln -s m.md n.md && ln -s lib.rs n.rs && ln -s lib.rs between").ok();
+    for link in
+        ["ln -s m.md", "ln -s absent.txt", "ln -s between", "ln -s ../tests/t.rs", "mv n.md"]
+    {
+        project.inside(&format!("cd src; {link} m.rs")).refused("OUT_OF_SCOPE");
+        assert!(!project.root.join("src/m.rs").is_symlink());
+    }
+}
+
+#[test]
 fn removing_an_elision_passes() {
     let project = Project::bare();
     fs::write(project.root.join("src/cut.rs"), ELIDED).unwrap();

@@ -104,10 +104,34 @@ fn unimplemented(outline: &Outline) -> impl Iterator<Item = Range<usize>> {
     let whole = first && (outline.owner().is_some() || outline.language == Language::Shell);
     let call = named.find(code).or_else(|| returned.find(code).filter(|_| whole)).or_else(|| {
         let call = fails.find(code).or_else(|| prints.find(code).filter(|_| whole));
-        call.filter(|_| says_so.is_match(message) && !asserts.is_match(code))
+        call.filter(|_| {
+            says_so.is_match(message) && !asserts.is_match(code) && !describes_an_error(outline)
+        })
     });
     let call = call.filter(|call| is_unfinished(outline, call.as_bytes()));
     to_do.chain(call).map(|call| call.range())
+}
+
+/// Whether the statement gives an error its message, and does not fail with it.
+fn describes_an_error(outline: &Outline) -> bool {
+    let code = outline.statement();
+    let raises = regex!(r"\b(?:throw|raise|panic|bail|abort|fatalError|reject)\b");
+    let defines = regex!(
+        r"#\[(?:error|fail|display)\(|^ ?(?:var \( )?(?:\w+ )*(?:[Ee]rr[A-Z]|\w*(?i:not_?(?:yet_?)?|un)(?i:impl))\w* ?[:=(]|"
+        r"(?i:not_?|un)(?i:implemented)\b.*(?:=>|->)|^ ?case .*(?:501|(?i:implemented))"
+    );
+    !raises.is_match(code)
+        && (defines.is_match(code)
+            || outline.blocks().any(|block| is_of_an_error(outline.code_of(block))))
+}
+
+/// Whether `head` opens an error type, or something that has the name of that error.
+pub fn is_of_an_error(head: &[u8]) -> bool {
+    regex!(
+        r"\b(?:class|enum|struct|impl|for) (?:[\w:]*(?:Error|Exception))\b|"
+        r"^func \(.*\) Error\(\)|(?i:not_?(?:yet_?)?implemented)"
+    )
+    .is_match(head)
 }
 
 /// Whether a "not implemented" failure marks unfinished work. Code also fails as "not implemented"

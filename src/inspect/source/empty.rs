@@ -25,18 +25,23 @@ pub fn check(outline: &Outline) -> Option<Hit> {
 
 /// Whether `function` is declared for others to supply.
 pub fn is_abstract(outline: &Outline, function: &Block) -> bool {
-    let declared =
-        regex!(r"@[\w.]*(?:abstract|overload|singledispatch)|\b(?:virtual|abstract|default) \w");
     let base = regex!(
         r"\b(?:trait|interface|abstract|protocol|module)\b|\b(?:ABC|ABCMeta|Protocol)\b|"
         r"\bclass (?:_?(?:Base|Abstract|I[A-Z])\w*|\w*(?:Base|Mixin|Interface|Protocol))\b"
     );
     let code = outline.code_of(function);
-    declared.is_match(code) && !code.starts_with(b"export default")
+    is_declared_abstract(code)
         || outline.blocks().any(|block| match outline.kind_of(block) {
             BlockKind::Type => block.excused || base.is_match(outline.code_of(block)),
             _ => outline.code_of(block).ends_with(b"TYPE_CHECKING"),
         })
+}
+
+/// Whether a function's own head says that others may supply it.
+pub fn is_declared_abstract(head: &[u8]) -> bool {
+    let declared =
+        regex!(r"@[\w.]*(?:abstract|overload|singledispatch)|\b(?:virtual|abstract|default) \w");
+    declared.is_match(head) && !head.starts_with(b"export default")
 }
 
 /// Whether an empty function's name, shape or surroundings show that it is meant to do nothing.

@@ -7,6 +7,7 @@
 use std::collections::VecDeque;
 
 use super::comment;
+use super::hollow::Sketch;
 use super::markup::{Markup, Next};
 use super::reader::Reader;
 use super::span::{self, Cursor, Delimiter, Span, SpanKind};
@@ -55,6 +56,15 @@ impl Lexer {
             distrusted,
             reader: Reader::new(language, test),
         }
+    }
+
+    /// The functions of a whole file that the model would weigh.
+    pub fn sketches(language: Language, text: &[u8]) -> Vec<Sketch> {
+        let mut lexer = Self::new(language, false, None);
+        lexer.reader.sketches = Some(Vec::new());
+        lexer.run(text, 0, text.len());
+        lexer.finish();
+        lexer.reader.sketches.unwrap_or_default()
     }
 
     /// Reads on to `limit` in `window`, which starts at `base` in the file.

@@ -54,6 +54,20 @@ pub fn is_elision(line: &Line) -> bool {
         r"(?:is|are|remains?|stays?) (?:exactly )?the same(?: as (?:above|before))?)"
         r"(?: here| below| above)?[ .)\]>]*$"
     );
+    // "The rest of the buffer is left unchanged" tells what the code does to its data.
+    let is_about_code = || {
+        let source = regex!(
+            r"(?i)^[(\[<]|^(?:the )?(?:rest|remainder|everything \w+) (?:is |stays |remains )?"
+            r"(?:unchanged|as|omitted|the same)|\b(?:omitted|here|as (?:before|above)|code|file|"
+            r"logic|implementation|setup|jsx|html|css|markup|\w+file|(?:function|method|class|"
+            r"module|script|component|import|export|handler|route|endpoint|test|member|field|prop|"
+            r"declaration|definition|helper|style|config|step|case|arm|struct|impl|type|hook|"
+            r"controller|service|reducer|template|constructor|getter|setter)(?:e?s)?)\b"
+        );
+        source.is_match(line.text)
+            && !regex!(r"(?i)\b(?:is|are|be) (?:left|kept|passed|copied|returned)\b")
+                .is_match(line.text)
+    };
     let set_phrase = regex!(
         r"(?i)^[(\[<]?(?:"
         r"(?:the )?rest of (?:the |your )?(?:existing )?(?:\w+ )?"
@@ -69,7 +83,8 @@ pub fn is_elision(line: &Line) -> bool {
     let brevity =
         regex!(r"(?i)\b(?:omitted|truncated|removed|skipped|elided|not shown) for brevity");
     dots_first.is_match(line.text)
-        || [dots_last, the_rest_stays, set_phrase].into_iter().any(|phrase| line.opens_with(phrase))
+        || [dots_last, set_phrase].into_iter().any(|phrase| line.opens_with(phrase))
+        || line.opens_with(the_rest_stays) && is_about_code()
         || line.says(brevity)
 }
 

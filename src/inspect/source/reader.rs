@@ -3,9 +3,11 @@
 use std::cell::OnceCell;
 use std::ops::Range;
 
+use super::hollow::{self, Sketch, Trail};
 use super::outline::{Block, Body, Outline};
 use super::span::SpanKind;
 use super::{code, comment, empty, words};
+use crate::inspect::builtin::Builtin;
 use crate::inspect::hit::Hit;
 use crate::inspect::language::Language;
 use crate::inspect::text::{is_word, part};
@@ -40,6 +42,9 @@ pub struct Reader {
     excuse: bool,
     /// Hits on attributes, which belong to the function that follows.
     waiting: Vec<Hit>,
+    trail: Trail,
+    /// If set, functions are collected here and not weighed.
+    pub sketches: Option<Vec<Sketch>>,
     pub hits: Vec<Hit>,
     pub cuts: Vec<u64>,
 }
@@ -57,6 +62,8 @@ impl Reader {
             last_cut: 0,
             excuse: false,
             waiting: Vec::new(),
+            trail: Trail::default(),
+            sketches: None,
             hits: Vec::new(),
             cuts: Vec::new(),
         }
@@ -84,6 +91,7 @@ impl Reader {
         let after_blank_line =
             std::mem::replace(&mut self.after_blank_line, rest.starts_with(b"\n"));
         if self.after_blank_line {
+            self.trail.end_paragraph();
             return self.outline.comment.end_paragraph();
         }
         let word = || rest.split(|&byte| !is_word(byte)).next().unwrap_or_default();
@@ -226,6 +234,7 @@ impl Reader {
             outer.body = Body::Busy;
             outer.nests = true;
         }
+        let extent = self.trail.open_block(self.outline.statement());
         if self.outline.blocks.len() < MAX_BLOCK_DEPTH {
             self.outline.blocks.push(Block {
                 code: self.outline.start..self.outline.text.len(),
@@ -238,6 +247,8 @@ impl Reader {
                 spread: false,
                 nests: false,
                 excused: self.excuse,
+                extent,
+                weighed: false,
             });
         } else {
             self.uncounted += u64::from(!self.outline.language.indents());
@@ -259,10 +270,13 @@ impl Reader {
             || self.outline.language == Language::Go
                 && code.starts_with(b"func")
                 && (code.ends_with(b"interface") || code.ends_with(b"struct"));
-        if !goes_on {
-            self.hits.extend(empty::check(&self.outline));
+        let empty = if goes_on { None } else { empty::check(&self.outline) };
+        if empty.is_none() {
+            self.weigh_block(goes_on);
         }
+        self.report(empty);
         let Some(block) = self.outline.blocks.pop() else { return false };
+        self.trail.close_block(block.extent, goes_on);
         self.outline.text.truncate(if goes_on { block.code.end } else { block.code.start });
         self.restart(block.code.start);
         self.brackets = block.outer_brackets;
@@ -285,14 +299,48 @@ impl Reader {
             return self.open_block();
         }
         self.release_waiting();
+        self.weigh(hollow::of_statement(&self.outline, &self.trail, self.head_offset));
+        self.trail.statement(self.outline.statement());
         if let Some(block) = self.outline.blocks.last_mut() {
             block.body = block.body.with(
                 self.outline.language,
                 part(&self.outline.text, self.outline.start..).trim_ascii(),
             );
         }
+        // Nothing marks the end of a Python function, but nothing after its `return` counts.
+        if self.outline.language == Language::Python
+            && self.outline.statement().starts_with(b"return ")
+            && empty::check(&self.outline).is_none()
+        {
+            self.weigh_block(false);
+        }
         self.outline.text.truncate(self.outline.start);
         self.restart(self.outline.start);
+    }
+
+    /// Weighs the innermost block, once.
+    fn weigh_block(&mut self, is_within_statement: bool) {
+        let block = self.outline.blocks.last_mut();
+        if block.is_some_and(|block| !std::mem::replace(&mut block.weighed, true)) {
+            self.weigh(hollow::of_block(&self.outline, &self.trail, is_within_statement));
+        }
+    }
+
+    fn weigh(&mut self, sketch: Option<Sketch>) {
+        match &mut self.sketches {
+            Some(sketches) => sketches.extend(sketch),
+            None => self.hits.extend(sketch.as_ref().and_then(hollow::check)),
+        }
+    }
+
+    /// Adds the hits of rules that need no model. A function that has a stub's is not weighed.
+    fn report(&mut self, hits: impl IntoIterator<Item = Hit>) {
+        for hit in hits {
+            if hit.rule != Builtin::Suppressed as usize && self.sketches.is_none() {
+                self.trail.mark_reported();
+            }
+            self.hits.push(hit);
+        }
     }
 
     fn restart(&mut self, start: usize) {
@@ -308,9 +356,10 @@ impl Reader {
     fn check(&mut self) {
         if let Some(&(_, offset)) = self.outline.marks.first() {
             self.head_offset = offset;
+            self.trail.strings(&self.outline.literals);
             if code::is_candidate(&self.outline) {
                 let found = code::check(&self.outline);
-                self.hits.extend(found.hits);
+                self.report(found.hits);
                 self.waiting.extend(found.of_next_function);
             }
         }
@@ -374,7 +423,13 @@ impl Reader {
 
     fn check_comment(&mut self) {
         self.mark_spread();
-        self.hits.extend(comment::check(&self.outline));
+        let is_inside = self.outline.line_has_code
+            || self.outline.blocks.last().is_some_and(|block| block.indent < self.indent);
+        self.trail.comment(&self.outline.comment, is_inside);
+        self.report(comment::check(&self.outline));
+        if self.outline.line_has_code && self.outline.statement().is_empty() {
+            self.trail.end_paragraph();
+        }
         if comment::excuses(&self.outline.comment) {
             self.excuse = !self.outline.comment.is_docstring();
             let indents = self.outline.language.indents() && !self.outline.line_has_code;

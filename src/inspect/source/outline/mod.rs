@@ -11,6 +11,7 @@ pub use body::Body;
 pub use comment::Comment;
 
 use super::block_kind::BlockKind;
+use super::hollow::Extent;
 use crate::inspect::language::Language;
 use crate::inspect::text::part;
 
@@ -31,6 +32,9 @@ pub struct Block {
     pub nests: bool,
     /// A comment on it or in it says that it is meant to do nothing, or to be overridden.
     pub excused: bool,
+    pub extent: Extent,
+    /// It has been weighed already, at its `return`.
+    pub weighed: bool,
 }
 
 /// The open blocks and the statement that is being read. Only the reader changes it.

@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::FileType;
 
+use crate::inspect;
 use crate::policy::TASKS_DIRECTORY;
 use crate::types::{Code, Content, Refusal, RelPath};
 use crate::workspace::Workspace;
@@ -74,7 +75,14 @@ impl Resolver<'_> {
                 || matches!((&before, &target), (Target::Inside(_), Target::Inside(_)))
                     && is_ungated(&before)
         };
-        if !is_ungated(&target) || moved.is_some_and(as_before) {
+        if !is_ungated(&target) {
+            return self.disguise(path, text).filter(|_| {
+                moved.is_none_or(|from| {
+                    from.name() != path.name() || self.disguise(from, text).is_none()
+                })
+            });
+        }
+        if moved.is_some_and(as_before) {
             return None;
         }
         let reason = match target {
@@ -93,6 +101,20 @@ impl Resolver<'_> {
             }
         };
         let hint = "Copy the file instead, or point at a governed path.";
+        Some(Refusal::new(Code::OutOfScope, reason, hint).at(path))
+    }
+
+    /// The refusal of a symlink that names as code a file which is not judged as that code.
+    fn disguise(&self, path: &RelPath, text: &[u8]) -> Option<Refusal> {
+        let Target::Inside(end) = self.resolve(path, text) else { return None };
+        // The next name may be another link, and can then be pointed at anything that it could be.
+        let next = Path::new(OsStr::from_bytes(text)).file_name();
+        let next = next.map(|name| end.parent().join(name.as_bytes()));
+        let at = [end].into_iter().chain(next).find(|at| inspect::escapes_rules(path, at))?;
+        let reason = format!(
+            "The symlink would point at {at}, whose content is not judged by the rules for the link's name."
+        );
+        let hint = "Copy the file instead, or point at one of the same kind.";
         Some(Refusal::new(Code::OutOfScope, reason, hint).at(path))
     }
 
