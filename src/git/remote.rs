@@ -9,10 +9,10 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use super::changes::Blobs;
-use super::locate::entries;
+use super::locate::{entries, read_small};
 use super::transport::Settings;
 use super::transport::url::without_credentials;
-use super::{command, output, plain_command, run, text};
+use super::{ancestry, command, config, output, plain_command, run, text};
 use crate::types::{Content, Context, Digest, Error, InputError, Result, printable};
 
 const FETCHED: &str = "refs/fetched";
@@ -52,6 +52,18 @@ pub fn names(project: &Path) -> Result<Vec<String>> {
         InputError::new("this workspace is in no git repository, so it has no remote")
     })?;
     Ok(text(listed).lines().map(String::from).collect())
+}
+
+/// As [`names`], without the time that git takes to start, unless the config has other parts.
+pub fn names_quickly(project: &Path, common_dir: &Path) -> Result<Vec<String>> {
+    let text = read_small(&common_dir.join("config"), u64::MAX).unwrap_or_default();
+    let has_other_parts = |setting: &config::Setting| {
+        setting.section.starts_with("include") || setting.key == "worktreeconfig"
+    };
+    match config::parse(&text) {
+        Some(settings) if !settings.iter().any(has_other_parts) => Ok(ancestry::remotes(&text)),
+        _ => names(project),
+    }
 }
 
 pub fn is_url(name: &str) -> bool {

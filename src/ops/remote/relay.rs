@@ -66,7 +66,8 @@ impl Relay {
         fs::create_dir(&work)?;
 
         // Git says why, when it is used, if the repository is unreadable.
-        let remotes = remote::names(&repository.toplevel).unwrap_or_default();
+        let remotes =
+            remote::names_quickly(&repository.toplevel, &repository.common_dir).unwrap_or_default();
         let remotes: Vec<_> = remotes.iter().map(String::as_str).collect();
         let root = workspace.site.root.to_string_lossy();
         let helper = shlex::try_join([Spec::PROGRAM, "-C", &root, "git-remote", "--"]);
