@@ -137,3 +137,14 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_name_counts_with_its_words_run_together_and_a_tokens_lifetime_shows() {
+    let is_masked = |line: &str| Format::Env.apply(line.as_bytes()).is_some();
+    for line in ["DBPASS=hunter", "APPKEY=hunter", "SEED_PHRASE=apple bird"] {
+        assert!(is_masked(line), "{line}");
+    }
+    for line in ["PROXY_BYPASS=local", "VALKEY_USE=cache", "REFRESH_TOKEN_LIFETIME=86400"] {
+        assert!(!is_masked(line), "{line}");
+    }
+}
