@@ -33,8 +33,8 @@ pub struct TestChange {
     counts: [usize; 2],
     /// `None` if its assertions cannot be read.
     altered: Option<Vec<AlteredTest>>,
-    /// Its new text, with single spaces.
-    words: String,
+    /// Its old text and its new, with single spaces.
+    words: [String; 2],
 }
 
 impl TestChange {
@@ -55,8 +55,10 @@ impl TestChange {
             Some((b"", _)) => Some(Vec::new()),
             texts => texts.and_then(|(old, new)| inspect::altered_tests(&step.path, old, new)),
         };
-        let text = String::from_utf8_lossy(new.unwrap_or_default());
-        let words = text.split_whitespace().collect::<Vec<_>>().join(" ");
+        let words = [old, new].map(|text| {
+            let text = String::from_utf8_lossy(text.unwrap_or_default());
+            text.split_whitespace().collect::<Vec<_>>().join(" ")
+        });
         let counts = if new.is_some() { counts } else { [0, 0] };
         Some(Self { step: step.clone(), counts, altered, words })
     }
@@ -64,6 +66,16 @@ impl TestChange {
     /// Its path, if tests that it had may have changed without that being seen.
     pub fn unread(&self) -> Option<&RelPath> {
         (self.altered.is_none() && self.step.after.is_some()).then_some(&self.step.path)
+    }
+
+    /// Whether it gains an assertion, together with the name of the test that made it.
+    fn gains(&self, lost: &AlteredTest) -> bool {
+        let name = lost.test.rsplit(" > ").next().unwrap_or_default();
+        let is_gained = |text: &str| {
+            let [old, new] = self.words.each_ref().map(|words| words.matches(text).count());
+            new > old
+        };
+        !name.is_empty() && is_gained(name) && is_gained(lost.before.trim_end_matches("..."))
     }
 
     /// What it loses, less what turns up in another of `all`.
@@ -79,10 +91,8 @@ impl TestChange {
         if after.is_none() && others().any(|other| other.step.after == *before) {
             return Vec::new();
         }
-        let has_moved = |it: &&AlteredTest| {
-            it.after.is_none()
-                && others().any(|other| other.words.contains(it.before.trim_end_matches("...")))
-        };
+        let has_moved =
+            |it: &&AlteredTest| it.after.is_none() && others().any(|other| other.gains(it));
         let (moved, mut altered): (Vec<_>, Vec<_>) =
             self.altered.iter().flatten().partition(has_moved);
         let [old, new] = self.counts;
