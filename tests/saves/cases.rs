@@ -126,11 +126,11 @@ fn a_failed_build_does_not_take_its_old_target_with_it() {
     let (project, _) = Project::mounted("src/");
     project.sh(r"echo '// TODO' | gzip > src/lib.rs.gz
         printf '.DELETE_ON_ERROR:\nsrc/lib.rs: always\n\ttouch $@; echo // TODO > $@\nalways:\n' > Makefile
-        printf '/* TODO */\nint one;\n' > one.c; echo 'int old;' > src/one.c").ok();
+        printf '/* TODO */\nint one;\n' > one.txt; echo 'int old;' > src/one.c").ok();
     all_refused(
         &project,
         "STUB_DETECTED",
-        &["gzip -df src/lib.rs.gz", "make", "gcc -E -C one.c -o src/one.c"],
+        &["gzip -df src/lib.rs.gz", "make", "gcc -E -C -xc one.txt -o src/one.c"],
     );
 }
 

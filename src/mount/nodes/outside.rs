@@ -20,6 +20,11 @@ pub fn events(
         let removed = Event::Removed { is_dir: changes.is_dir };
         return Vec::from_iter((changes.went && was_shown).then_some(removed));
     };
+    // An echo would give the name a new node, and a database would take its open file for moved.
+    let open = node.as_ref().and_then(|node| node.open.as_ref());
+    if open.is_some_and(|open| open.handles.iter().any(|handle| handle.writes())) {
+        return Vec::new();
+    }
     let is_written_here = node.as_ref().is_some_and(|node| node.is_written_here);
     if let Some(node) = node.as_mut().filter(|node| node.open.is_none()) {
         node.is_written_here = false;
