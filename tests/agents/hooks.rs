@@ -58,6 +58,17 @@ fn an_agent_is_told_its_phase_and_progress() {
 }
 
 #[test]
+fn the_work_so_far_has_nothing_that_a_merge_brought() {
+    let (project, _) = Project::mounted("src/");
+    let upstream = "git branch work; echo more >> src/a.txt; seq 120 | split -l 1 - locked/
+        git add src locked; git commit -qm Upstream; git switch -q work";
+    project.sh(upstream).ok();
+    project.inside("echo x > src/b.txt; git merge -q main").ok();
+    let told = told(&project, "SessionStart");
+    assert!(told.lines().any(|line| line == "Changed so far: src/b.txt"), "{told}");
+}
+
+#[test]
 fn a_restarted_agent_catches_up() {
     let (project, plan) = Project::mounted("src/");
     project.set_policy(

@@ -1,6 +1,6 @@
 //! What an agent should hear at each moment of its conversation, and has not heard yet.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::time::{Duration, Instant};
 
 use jiff::Timestamp;
@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::edit::Edit;
 use crate::gate::{self, GateContext};
-use crate::history::Task;
+use crate::history::{Task, own_work};
 use crate::inspect;
 use crate::ledger::{Act, Entry, Filter, Outcome, Rejection, Signed, Tool};
 use crate::ops::plans::proposal;
@@ -22,9 +22,9 @@ use crate::workspace::{Conversation, LeftOut, Session, Workspace};
 
 /// How many conversations a session remembers.
 const MOST_CONVERSATIONS: usize = 1024;
-/// How many of the newest entries are read for changed files, and for refusals.
+/// How many of the newest entries are read for refusals.
 const RECENT_ENTRIES: usize = 100;
-/// How many are read for warnings, which few changes have.
+/// How many are read for warnings and for the plan's own work, which few of a pull's changes are.
 const RECENT_CHANGES: usize = 2000;
 /// How many warnings are told at once.
 const MOST_WARNINGS: usize = 8;
@@ -325,23 +325,20 @@ fn work_so_far(workspace: &Workspace, context: &GateContext, terms: &Terms) -> R
     let tasks = tasks.collect::<Result<_>>()?;
     let plans: Vec<_> = applying.flat_map(|plan| context.state.lineage(plan.id)).collect();
     let result = Some(Outcome::Ok);
-    let last = Some(RECENT_ENTRIES);
+    let last = Some(RECENT_CHANGES);
     let entries = if plans.is_empty() {
         Vec::new()
     } else {
         workspace.query.entries(&Filter { plans, result, last, ..Filter::default() })?
     };
-    let is_of_a_file = |entry: &&Entry| {
-        entry.landed() && entry.mode.or(entry.before_mode).is_some_and(|it| !it.kind().is_dir())
-    };
-    let mut changed = Vec::new();
-    for entry in entries.iter().rev().filter(is_of_a_file) {
-        for path in entry.path.iter().chain(&entry.from) {
-            if !changed.contains(path) && task_of_note(path).is_none() {
-                changed.push(path.clone());
-            }
-        }
-    }
+    let landed = entries.iter().filter(|entry| entry.landed());
+    let is_of_a_file =
+        |entry: &Entry| entry.mode.or(entry.before_mode).is_some_and(|it| !it.kind().is_dir());
+    let work = own_work(&workspace.versions, landed.clone()).into_iter().filter(is_of_a_file);
+    let mut unlisted: HashSet<_> = work.filter_map(|entry| entry.path).collect();
+    let newest_first = landed.rev().flat_map(|entry| entry.path.iter().chain(&entry.from));
+    let changed = newest_first.filter_map(|path| unlisted.take(path));
+    let changed = changed.filter(|path| task_of_note(path).is_none()).collect();
     let waiting = proposal::unapproved(workspace)?;
-    Ok(WorkSoFar { tasks, changed, more: entries.len() == RECENT_ENTRIES, waiting })
+    Ok(WorkSoFar { tasks, changed, more: entries.len() == RECENT_CHANGES, waiting })
 }
