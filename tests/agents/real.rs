@@ -175,6 +175,20 @@ fn codex_in_its_sandbox() {
 }
 
 #[test]
+fn claude_code_in_a_worktree_that_it_makes() {
+    let project = project();
+    let ahead =
+        "git clone -q --bare . ~/remote.git; git remote add origin ~/remote.git; git fetch -q
+        git remote set-head origin main; echo more >> locked/a.txt; git commit -qam Ahead";
+    project.sh(ahead).ok();
+    let bash = |command| json!({"name": "Bash", "input": {"command": command}});
+    let steps = [bash("pwd; cat locked/a.txt; git status --porcelain")];
+    let heard = converse(&project, "claude", "Look -p --worktree task --allowedTools Bash", &steps);
+    assert_has(&heard[1], &[".claude/worktrees/task", "locked"]);
+    assert_eq!(project.refusals(), [""; 0]);
+}
+
+#[test]
 fn accepting_claude_codes_plan_only_proposes_it() {
     let project = project();
     let plan = "# Add a file\nSCOPE: [src/]\n\nWrite src/b.txt.\n";
