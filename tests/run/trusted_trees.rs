@@ -410,6 +410,7 @@ fn submodules_follow_upstream_inside_the_scope_and_outside_it() {
         run(&project, &format!("--scope {scope} --purpose Work"), update).ok();
         assert_eq!(project.sh("git status --porcelain").ok(), "");
         project.sh("test -L libs/sub/inner/dir/link -a -L libs/new/dir/link").ok();
+        assert_eq!(own_lines(&project), "");
         assert_eq!(project.refusals(), [""; 0]);
     }
 }
@@ -429,4 +430,13 @@ fn a_submodule_outside_the_scope_takes_only_the_whole_of_upstreams_commit() {
     project.sh("git reset -q origin/main; echo mine > libs/sub/b.txt").ok();
     agent(&project, "git submodule update --force libs/sub").refused("OUT_OF_SCOPE");
     assert_eq!(project.read("libs/sub/b.txt"), "mine\n");
+}
+
+#[test]
+fn a_worktree_unlike_the_main_one_is_removed_whether_its_git_file_goes_first_or_last() {
+    let project = with_remote();
+    // Git removes the names in the order of a listing.
+    teammate(&project, "seq 200 | split -l 1; echo new > src/new.txt");
+    agent(&project, "git worktree add -q nested origin/main").ok();
+    agent(&project, "git worktree remove nested; test ! -e nested").ok();
 }

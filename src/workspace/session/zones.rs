@@ -4,7 +4,7 @@
 //! That makes its `.git` file a grant of authority over the directory around it. So one can be made
 //! without a plan only in a directory that holds nothing else.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
@@ -36,9 +36,9 @@ pub struct Zones {
 
 #[derive(Default)]
 struct Worktrees {
-    /// The nested worktrees' roots. One stays after its `.git` file has gone, since git removes the
-    /// files in any order.
-    roots: BTreeSet<RelPath>,
+    /// The nested worktrees' roots and names. One stays after its `.git` file has gone, since git
+    /// removes the files in any order.
+    roots: BTreeMap<RelPath, Vec<u8>>,
     read: Option<LastRead>,
     /// The processes that have lately begun a record, and so are making a worktree.
     makers: Vec<u32>,
@@ -56,7 +56,7 @@ impl Worktrees {
     /// As [`Zones::split`], but never loosens a path's zone: a worktree at `.github` does not make
     /// its `workflows/` an ordinary directory.
     fn split(&self, policy: &Policy, path: &RelPath) -> (RelPath, RelPath) {
-        let root = self.roots.iter().rfind(|root| *root != path && path.is_within(root));
+        let root = self.roots.keys().rfind(|root| *root != path && path.is_within(root));
         let split = root.and_then(|root| Some((root.clone(), path.relative_to(root)?)));
         let is_as_guarded = |inner: &RelPath, is_dir| {
             let zone = policy.zone(path, is_dir);
@@ -142,6 +142,11 @@ impl Zones {
         self.worktrees.lock().split(&policy, path)
     }
 
+    /// The name of the nested worktree at a root that [`Self::split`] gave.
+    pub(super) fn worktree_at(&self, root: &RelPath) -> Option<String> {
+        String::from_utf8(self.worktrees.lock().roots.get(root)?.clone()).ok()
+    }
+
     fn find_worktrees(&self) {
         let Ok(Some(records)) = self.workspace.tree.find_quickly(RECORDS) else {
             let mut known = self.worktrees.lock();
@@ -162,12 +167,12 @@ impl Zones {
     }
 
     /// Reads git's records of its worktrees. Returns false if one has no worktree yet.
-    fn read_worktrees(&self, roots: &mut BTreeSet<RelPath>) -> bool {
+    fn read_worktrees(&self, roots: &mut BTreeMap<RelPath, Vec<u8>>) -> bool {
         let tree = &self.workspace.tree;
         let records = RelPath::ROOT.join(RECORDS);
         let policy = self.workspace.ledger.known_context().state.policy.clone();
         let read = |path: &RelPath| tree.read(path, libc::PATH_MAX as u64).ok().flatten();
-        let mut found = BTreeSet::new();
+        let mut found = BTreeMap::new();
         let mut complete = true;
         for name in tree.list(&records).or_log("list git's worktrees").unwrap_or_default() {
             let Some(text) = read(&records.join(&name).join("gitdir")) else {
@@ -185,10 +190,10 @@ impl Zones {
             // Anyone can write the record. The `.git` file is what has been through the gates.
             let confirmed = match read(&root.join(".git")) {
                 Some(text) => worktree_name(&text) == Some(&name),
-                None => roots.contains(&root),
+                None => roots.get(&root) == Some(&name),
             };
             complete &= confirmed;
-            found.extend(confirmed.then_some(root));
+            found.extend(confirmed.then_some((root, name)));
         }
         *roots = found;
         complete
@@ -216,7 +221,7 @@ impl Zones {
     /// Whether a directory is a nested worktree's root, or the caller is making one.
     pub(super) fn is_for_a_worktree(&self, caller: &Caller, dir: &RelPath) -> bool {
         let known = self.worktrees.lock();
-        known.roots.contains(dir) || known.makers.contains(&caller.process().pid)
+        known.roots.contains_key(dir) || known.makers.contains(&caller.process().pid)
     }
 
     /// Whether writing this would make a worktree of a directory that has files of its own.

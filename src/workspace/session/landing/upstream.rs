@@ -195,9 +195,7 @@ impl Upstream {
             let path = permit.path();
             let find = || self.trust.ask(Some(step), path, |trees, _| trees.upstream_ranges());
             let ranges = ranges.entry(self.zones.split(path).0).or_insert_with(find);
-            let Some(ranges) = ranges.as_ref().filter(|ranges| !ranges.is_empty()) else {
-                continue;
-            };
+            let Some(ranges) = ranges else { continue };
             let sides = sides(held);
             let sides = sides.each_ref().map(Option::as_ref);
             let stored = self

@@ -273,9 +273,7 @@ impl Trust {
             let name = workspace.site.worktree_name();
             return Ok(Some(name.map(|name| format!("worktrees/{name}/")).unwrap_or_default()));
         }
-        let pointer = workspace.tree.read(&root.join(".git"), libc::PATH_MAX as u64)?;
-        let name = || git::gitdir_target(pointer.as_ref()?)?.file_name()?.to_str();
-        Ok(name().map(|name| format!("worktrees/{name}/")))
+        Ok(self.zones.worktree_at(root).map(|name| format!("worktrees/{name}/")))
     }
 
     fn refs(&self) -> Result<Arc<Refs>> {

@@ -111,6 +111,22 @@ impl Submodule {
         files.filter_map(Result::transpose).collect()
     }
 
+    /// Whether a file goes from nothing, or from an earlier commit, to the trusted one that is wanted.
+    pub fn follows_upstream(
+        &self,
+        path: &RelPath,
+        [before, after]: [Option<&File>; 2],
+    ) -> Result<bool> {
+        let Pins { wanted, trusted, earlier } = &self.pins;
+        let mut was_committed = before.is_none();
+        for commit in earlier {
+            was_committed |= self.files.has(&Tree::of(commit), path, before)?;
+        }
+        Ok(was_committed
+            && trusted.contains(wanted)
+            && self.files.has(&Tree::of(wanted), path, after)?)
+    }
+
     /// The trusted commit that these changes check out, all together, if they do. They and
     /// `is_outside` go by paths in the worktree, whose root is `root`.
     pub fn find_move(

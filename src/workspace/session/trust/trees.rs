@@ -204,6 +204,14 @@ impl Trees {
         path: &RelPath,
         sides: [Option<&File>; 2],
     ) -> Result<Vec<[Option<Version>; 2]>> {
+        if self.in_submodule(path, |it, inner| it.follows_upstream(inner, sides))? == Some(true) {
+            let versions = &self.commits.workspace.versions;
+            let store = |file: &File| -> Result<_> {
+                Ok(Version { mode: file.mode(), content: Some(versions.put(file.body())?.into()) })
+            };
+            let [before, after] = sides.map(|side| side.map(store).transpose());
+            return Ok(vec![[before?, after?]]);
+        }
         let objects = &self.commits.files.objects;
         let mut changes = Vec::new();
         for [from, to] in ranges {
