@@ -1,6 +1,8 @@
 //! What the commits of a range did to each path, whatever its kind.
 
 use std::collections::BTreeMap;
+use std::fs::Permissions;
+use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 
 use super::changes::range_ends;
@@ -73,7 +75,8 @@ pub(super) fn parse_changes(raw: &[u8]) -> Result<Changes> {
 
 /// The three-way merge of text, if it has no conflict.
 pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Option<Vec<u8>>> {
-    let dir = tempfile::tempdir()?;
+    // The texts may have secrets in them.
+    let dir = tempfile::Builder::new().permissions(Permissions::from_mode(0o700)).tempdir()?;
     for (name, text) in [("base", base), ("ours", ours), ("theirs", theirs)] {
         std::fs::write(dir.path().join(name), text)?;
     }

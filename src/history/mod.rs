@@ -16,6 +16,7 @@ mod stat;
 mod subject;
 mod task;
 mod undo;
+mod undone;
 
 pub(crate) use activity::Activity;
 pub(crate) use audit::export::export;
@@ -46,6 +47,7 @@ pub(crate) use task::{CheckpointStatus, PhaseState, Task};
 pub(crate) use undo::preview::{Preview, Target, preview};
 pub(crate) use undo::sessions::{changed_git, last_session};
 pub(crate) use undo::steps::steps_to;
+pub(crate) use undone::{Extent, UndoneCounts};
 
 /// A callback for long work, given how much is done and how much there is.
 pub(crate) type Progress<'a> = &'a (dyn Fn(u64, u64) + Sync);

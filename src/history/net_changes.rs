@@ -2,18 +2,26 @@
 
 use std::collections::BTreeMap;
 
+use super::undone::Undone;
 use crate::ledger::{Entry, Filter, Step, Tool, Version};
 use crate::types::{Result, WorktreeName};
 use crate::workspace::Workspace;
 
-/// Adds to a plan's changes the undos that took any of them back or made them again. This is
+/// A plan's changes without those that are undone. An undo by 0.1.0 does not say what it took back,
+/// so it is added instead where it took any of them back or made them again. This is
 /// stricter than `Workspace::task_changes`, which has to follow a task's files and so takes every
 /// undo of a path that the task has touched.
 pub fn with_undos(workspace: &Workspace, mut entries: Vec<Entry>) -> Result<Vec<Entry>> {
     let Some(since) = entries.iter().map(|it| it.timestamp).min() else { return Ok(entries) };
     let undos = Filter { tool: Some(Tool::Revert), since: Some(since), ..Filter::default() };
-    entries.extend(workspace.query.entries(&undos)?.into_iter().filter(Entry::landed));
-    let mut entries = in_order(entries);
+    let mut undos = workspace.query.entries(&undos)?;
+    undos.retain(Entry::landed);
+    let before_undos = undos.first().map_or(0, |first| first.seq.saturating_sub(1));
+    if undos.is_empty() {
+        return Ok(in_order(entries));
+    }
+    entries.extend(undos);
+    let mut entries = in_order(Undone::since(workspace, before_undos)?.leave_out(entries));
 
     // An undo counts if it leads from the version that the plan left to one that the plan had
     // earlier.

@@ -3,15 +3,16 @@
 use maud::{Markup, html};
 
 use super::Dashboard;
-use super::offers::Offer;
+use super::offers::{Offer, UndoOffer};
 use super::pages::worktrees;
 use super::query::{Query, parse};
-use crate::history::Preview;
-use crate::ops::history::undo::{LaterWork, Undo};
+use super::text::text;
+use crate::ops::history::undo::LaterWork;
 use crate::ops::plans::approve::Prepared;
 use crate::ops::plans::proposal::Proposal;
 use crate::ops::{Invocation, review};
-use crate::types::{Error, InputError, PlanId, Result, count};
+use crate::sign::Signer;
+use crate::types::{Error, InputError, Result, count};
 
 pub fn act(dashboard: &Dashboard, action: &[&str], query: &Query) -> Result<Markup> {
     if action == ["verify"] {
@@ -52,8 +53,8 @@ pub fn act(dashboard: &Dashboard, action: &[&str], query: &Query) -> Result<Mark
                         .map(|()| done("/waiting", "Rejected."))
                 }
                 _ => match offer {
-                    // An undo that fails may have been taken in part, so it is not offered again.
-                    Offer::Undo(plan, preview) => return undo(invocation, plan, preview, how),
+                    // An undo that fails is worked out anew, so it is not offered again.
+                    Offer::Undo(offer) => return undo(*offer, signer, how),
                     _ => Err(unknown()),
                 },
             };
@@ -70,8 +71,8 @@ fn unknown() -> Error {
     Error::input("there is no such action")
 }
 
-fn done(next: &str, text: impl ToString) -> Markup {
-    html! { p.note.good data-next=(next) { (text.to_string()) } }
+fn done(next: &str, words: impl ToString) -> Markup {
+    html! { p.note.good data-next=(next) { (words.to_string()) } }
 }
 
 /// Signs the bytes that were shown, unless the proposal's author has withdrawn it since.
@@ -94,30 +95,28 @@ fn approve(invocation: &Invocation, prepared: &Prepared) -> Result<Markup> {
     Ok(done(&format!("/plans/{id}"), format!("Approved as plan {}.", id.short())))
 }
 
-fn undo(invocation: &Invocation, plan: PlanId, preview: Preview, how: &str) -> Result<Markup> {
+fn undo(offer: UndoOffer, signer: &Signer, how: &str) -> Result<Markup> {
     let later_work = match how {
         "undo" => LaterWork::Refuse,
         "undo-keeping" => LaterWork::Keep,
         "undo-overwriting" => LaterWork::Overwrite,
         _ => return Err(unknown()),
     };
-    let undo = Undo::new(preview, later_work);
+    let UndoOffer { invocation, undo, next } = offer;
+    let undo = undo.with(later_work);
     let cleared = undo.clear("It has later work.", "Choose to keep or to overwrite it.")?;
-    let workspace = invocation.workspace()?;
-    let next = format!("/plans/{plan}");
-    if undo.preview().reversal.steps.is_empty() {
+    if undo.is_empty() {
         return Ok(done(&next, "Nothing else is left to undo."));
     }
-    let undone = cleared.carry_out(workspace, &invocation.signer()?, &|_, _| {})?;
+    let undone = cleared.carry_out(&invocation, signer, &|_, _| {})?;
     Ok(html! {
-        div.note.(if undone.complete { "good" } else { "warn" }) data-next=(next) {
+        div.note.(if undone.is_complete() { "good" } else { "warn" }) data-next=(next) {
             p {
                 "Put back " (count(undone.paths, "path")) ". To redo: "
-                code { "kaizafs undo --session " (workspace.id()) }
+                code { "kaizafs undo --session " (invocation.workspace()?.id()) }
             }
-            @for path in &undone.left {
-                p { "Left " code { (path) } ": it holds other files, or has just changed." }
-            }
+            @for path in &undone.left { p { "Left " code { (path) } ": it holds other files." } }
+            @for what in &undone.left_in_git { p { "Left " (text(what)) } }
         }
     })
 }

@@ -115,10 +115,6 @@ fn answer(dashboard: &Dashboard, request: &Request) -> Answer {
             access.leave(token, now);
             Answer::plain(200, "")
         }
-        (true, ["act", "undo-session", name]) => {
-            let _terminal = dashboard.terminal.lock();
-            Answer::of(dashboard.session_undos.take(name))
-        }
         (true, ["act", action @ ..]) => Answer::of(actions::act(dashboard, action, &Query(query))),
         (false, ["nav"]) => Answer::of(pages::nav(dashboard)),
         (false, ["view", page @ ..]) => Answer::of(pages::view(dashboard, page, &Query(query))),

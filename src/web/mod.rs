@@ -10,7 +10,6 @@ mod offers;
 mod pages;
 mod parts;
 mod query;
-mod session_undo;
 mod text;
 mod verifier;
 
@@ -19,6 +18,8 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
+use crate::history::UndoneCounts;
+use crate::ledger::{Filter, Tool};
 use crate::ops::Invocation;
 use crate::ops::review::{self, Item};
 use crate::types::{Error, InputError, Result};
@@ -32,10 +33,11 @@ pub struct Dashboard {
     host: String,
     access: access::Access,
     offers: offers::Offers,
-    session_undos: session_undo::SessionUndos,
     verifier: verifier::Verifier,
     /// The changes that wait, and the length of the ledger in which they were found.
     pending: Mutex<Option<(u64, Arc<Vec<Item>>)>>,
+    /// What has been undone, and the `seq` of the newest `revert` entry when that was counted.
+    undone: Mutex<Option<(Option<u64>, Arc<UndoneCounts>)>>,
     /// Locked while something is signed, since `ssh-keygen` may be asking for a passphrase.
     pub terminal: Mutex<()>,
 }
@@ -54,7 +56,7 @@ impl Dashboard {
             workspace,
             access: access::Access::default(),
             offers: offers::Offers::default(),
-            session_undos: session_undo::SessionUndos::default(),
+            undone: Mutex::default(),
             verifier: verifier::Verifier::default(),
             pending: Mutex::default(),
             terminal: Mutex::default(),
@@ -85,6 +87,19 @@ impl Dashboard {
                 log::warn!("cannot start a thread for a request: {cause}");
             }
         }
+    }
+
+    /// What has been undone of each plan. It is counted again only after another undo.
+    fn undone(&self) -> Result<Arc<UndoneCounts>> {
+        let mut cached = self.undone.lock();
+        let newest = Filter { tool: Some(Tool::Revert), last: Some(1), ..Filter::default() };
+        let newest = self.workspace.query.entries(&newest)?.pop().map(|entry| entry.seq);
+        let counts = match cached.take() {
+            Some((counted_at, counts)) if counted_at == newest => counts,
+            _ => Arc::new(UndoneCounts::of(&self.workspace)?),
+        };
+        *cached = Some((newest, counts.clone()));
+        Ok(counts)
     }
 
     /// The changes that wait for review. They are looked for again only when the ledger has grown.

@@ -6,17 +6,27 @@ use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
-use crate::history::Preview;
+use crate::ops::Invocation;
+use crate::ops::history::undo::Undo;
 use crate::ops::plans::approve::Prepared;
 use crate::ops::plans::proposal::Proposal;
-use crate::types::PlanId;
 
 const MOST_OPEN: usize = 32;
+/// Each undo holds its worktrees open, so fewer of them are kept.
+const MOST_UNDOS: usize = 8;
 
 pub enum Offer {
     Proposal(Box<Proposal>),
     Plan(Box<Prepared>),
-    Undo(PlanId, Preview),
+    Undo(Box<UndoOffer>),
+}
+
+pub struct UndoOffer {
+    /// The session that will record it.
+    pub invocation: Invocation,
+    pub undo: Undo,
+    /// The page to go on to.
+    pub next: String,
 }
 
 #[derive(Default)]
@@ -34,6 +44,10 @@ impl Offers {
             open.pop_first();
         }
         open.insert(number, offer);
+        let undos = open.iter().rev().filter(|(_, offer)| matches!(offer, Offer::Undo(_)));
+        if let Some(oldest) = undos.map(|(number, _)| *number).nth(MOST_UNDOS) {
+            open.remove(&oldest);
+        }
         number
     }
 

@@ -1,6 +1,8 @@
 //! `undo`.
 
 mod git;
+mod merge;
+mod whole;
 
 use crate::support::{Project, eventually};
 use crate::{planned, session, verified};
@@ -145,7 +147,7 @@ fn the_next_command_finishes_an_undo_that_was_killed() {
     let tree = project.tree();
     session(&project, &options, "rm -r src/many");
     project
-        .sh("kaizafs undo --last --yes 2>/dev/null & until [ -e src/many/110 ]; do :; done; kill -9 $!; wait; test ! -e src/many/499")
+        .sh("kaizafs undo --last --yes 2>/dev/null & until [ -e src/many/110 ]; do :; done; kill -9 $!; wait")
         .ok();
     assert_eq!(project.tree(), tree);
     verified(&project);

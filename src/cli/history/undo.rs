@@ -1,7 +1,6 @@
 //! `undo`.
 
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use clap::{ArgGroup, Args};
 use serde_json::json;
@@ -13,9 +12,9 @@ use crate::cli::terminal::prompt::Consent;
 use crate::cli::{Context, Exit, task};
 use crate::history::Target;
 use crate::ops::Invocation;
-use crate::ops::history::undo::{AllWorktrees, Cleared, LaterWork};
+use crate::ops::history::undo::{self, LaterWork};
 use crate::types::{Error, Result, printable};
-use crate::workspace::{RecordedCheckpoint, Workspace};
+use crate::workspace::RecordedCheckpoint;
 
 /// Put back what a session, a plan or an entry changed, or return to a checkpoint
 #[derive(Args)]
@@ -93,35 +92,35 @@ impl Undo {
         let invocation = context.invocation()?;
         let workspace = invocation.workspace()?;
         let target = self.target(&invocation)?;
-        let AllWorktrees { mut parts, gone, worktree } =
-            AllWorktrees::plan(&invocation, target, self.later_work())?;
-        let Some(subject) = parts.first().map(|(_, undo)| undo.preview().subject.clone()) else {
+        let undo = undo::Undo::plan(&invocation, target)?.with(self.later_work());
+        let Some(subject) = undo.parts.first().map(|(_, preview)| &preview.subject) else {
             return Err(Error::input("its worktree is gone, so there is nothing to undo"));
         };
-        for name in &gone {
+        for name in &undo.gone {
             say(format_args!("Worktree {} is gone, so its files are left out.", printable(name)));
         }
         let mut listing = Listing::default();
-        for (there, undo) in &parts {
+        for (there, preview) in &undo.parts {
             let root = Some(&there.site.root).filter(|root| **root != workspace.site.root);
-            listing.add(undo.preview(), root.map(PathBuf::as_path));
+            listing.add(preview, root.map(PathBuf::as_path));
         }
-        worktree.iter().for_each(|it| listing.add_worktree(it));
+        undo.worktree.iter().for_each(|it| listing.add_worktree(it));
         if self.keep_later {
             listing.later_work.iter().for_each(|kept| say(format_args!("Keeping {kept}")));
         }
-        let mut answer = listing.json(&subject);
-        let is_refused = self.later_work() == LaterWork::Refuse;
-        parts.retain(|(_, undo)| {
-            !undo.preview().reversal.is_empty() || is_refused && undo.preview().has_later_work()
-        });
-        if parts.is_empty() && worktree.is_none() {
+        let mut answer = listing.json(subject, &undo);
+        let purpose = undo.purpose.as_ref().map(|it| format!(" ({})", printable(it)));
+        let subject = format!("{subject}{}", purpose.unwrap_or_default());
+        if undo.is_empty() {
             return context
                 .out
                 .report(&answer, |out| writeln!(out, "Nothing is left to undo of {subject}."));
         }
         say(format_args!("Undoing {subject}:"));
         listing.show(self.keep_later);
+        for id in &undo.running {
+            say(format_args!("Warning: session {id} is still running, and may write these again."));
+        }
         if self.consent.dry_run {
             return context.out.report(&answer, |_| Ok(()));
         }
@@ -129,39 +128,34 @@ impl Undo {
         let reason = format!("{changed} changed since, marked above. Nothing was undone.");
         let hint =
             "Add --keep-later to undo the rest, or --force to overwrite it; the store keeps it.";
-        let cleared = parts.iter().map(|(there, undo)| Ok((there, undo.clear(&reason, hint)?)));
-        let cleared = cleared.collect::<Result<Vec<_>>>()?;
+        let cleared = undo.clear(&reason, hint)?;
         let signer = invocation.signer()?;
         if !self.consent.is_given("Undo it?")? {
             return Ok(Exit::No);
         }
 
-        let carry_out = |(there, cleared): (&Arc<Workspace>, Cleared)| {
-            Meter::during("Undoing", |progress| cleared.carry_out(there, &signer, progress))
-        };
-        let undone = cleared.into_iter().map(carry_out).collect::<Result<Vec<_>>>()?;
-        worktree.iter().try_for_each(|it| it.carry_out(&invocation))?;
-        let left: Vec<_> = undone.iter().flat_map(|it| &it.left).collect();
-        let left_in_git: Vec<_> = undone.iter().flat_map(|it| &it.left_in_git).collect();
+        let undone =
+            Meter::during("Undoing", |progress| cleared.carry_out(&invocation, &signer, progress))?;
+        let undo::Undone { paths, left, left_in_git } = &undone;
         if let Some(answer) = answer.as_object_mut() {
             answer.insert("left".into(), json!(left));
             answer.insert("left_in_git".into(), json!(left_in_git));
             answer.insert("session".into(), json!(workspace.id()));
         }
         context.out.report(&answer, |out| {
-            for path in &left {
-                writeln!(out, "Left {path}: it holds other files, or has just changed.")?;
+            for path in left {
+                writeln!(out, "Left {path}: it holds other files.")?;
             }
-            for what in &left_in_git {
+            for what in left_in_git {
                 writeln!(out, "Left {}", printable(what))?;
             }
-            let mut done = count(undone.iter().map(|it| it.paths).sum::<usize>(), "path");
+            let mut done = count(*paths, "path");
             let in_git = listing.changes_in_git();
             if in_git > 0 && left_in_git.is_empty() {
                 done += &format!(" and {} in git", count(in_git, "change"));
             }
             writeln!(out, "Put back {done}. To redo: kaizafs undo --session {}", workspace.id())
         })?;
-        Ok(if undone.iter().all(|it| it.complete) { Exit::Done } else { Exit::No })
+        Ok(if undone.is_complete() { Exit::Done } else { Exit::No })
     }
 }

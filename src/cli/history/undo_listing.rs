@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::cli::terminal::output::{count, say};
 use crate::history::Preview;
 use crate::ledger::Step;
-use crate::ops::history::undo::verb;
+use crate::ops::history::undo::{Undo, verb};
 use crate::ops::worktree::WorktreeUndo;
 use crate::types::{printable, shown};
 use crate::workspace::git_state::{GitSteps, in_git_dir};
@@ -51,11 +51,12 @@ impl Listing {
     pub fn add(&mut self, preview: &Preview, root: Option<&Path>) {
         let prefix = root.map(|root| shown(root) + "/").unwrap_or_default();
         for step in &preview.reversal.steps {
+            let action = verb(preview, step);
             let name = format!("{prefix}{}", step.path);
-            self.paths.push((verb(step), name, step.path.is_in_git_dir() && !is_ref_file(step)));
+            self.paths.push((action, name, step.path.is_in_git_dir() && !is_ref_file(step)));
             self.steps.push(match root {
-                Some(root) => json!({"path": step.path, "action": verb(step), "root": shown(root)}),
-                None => json!({"path": step.path, "action": verb(step)}),
+                Some(root) => json!({"path": step.path, "action": action, "root": shown(root)}),
+                None => json!({"path": step.path, "action": action}),
             });
         }
         preview.reversal.git.iter().for_each(|steps| self.add_git(steps));
@@ -109,8 +110,11 @@ impl Listing {
         if self.has_later_work_in_git { "item" } else { "path" }
     }
 
-    pub fn json(&self, subject: &str) -> Value {
-        json!({"subject": subject, "steps": self.steps, "git": self.git, "later_work": self.later_work})
+    pub fn json(&self, subject: &str, undo: &Undo) -> Value {
+        json!({
+            "subject": subject, "purpose": undo.purpose, "running": undo.running,
+            "steps": self.steps, "git": self.git, "later_work": self.later_work,
+        })
     }
 
     /// Prints the steps, and marks later work unless that `is_kept`. Most of git's own files are

@@ -134,7 +134,8 @@ fn list(context: &Context, invocation: &Invocation) -> Result<Exit> {
             let status = plan.status.to_string();
             let purpose = printable(&plan.purpose);
             let scope = printable(plan.scope.join(", "));
-            writeln!(out, "{}  {status:10}  {purpose}  [{scope}]", plan.id.short())?;
+            let undone = plan.undone.map(|it| format!("  ({it})")).unwrap_or_default();
+            writeln!(out, "{}  {status:10}  {purpose}  [{scope}]{undone}", plan.id.short())?;
         }
         Ok(())
     })
@@ -156,8 +157,11 @@ fn show(context: &Context, invocation: &Invocation, id: Option<String>) -> Resul
     let id = id.unwrap_or(task.plan.to_string());
     let (status, bytes) = invocation.ask(plans::Show { id })?;
     if !context.out.json {
-        let PlanStatus { id, status, approver, .. } = &status;
+        let PlanStatus { id, status, approver, undone, .. } = &status;
         say(format_args!("Plan {id} is {status}. {approver} approved it."));
+        if let Some(undone) = undone {
+            say(format_args!("Its work was {undone}."));
+        }
         task::describe(&task);
     }
     let shown = Shown { status, task, text: String::from_utf8_lossy(&bytes) };

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
+use crate::history::undone::{Extent, UndoneCounts};
 use crate::ledger::{Filter, Line};
 use crate::plan::{self, Kind};
 use crate::state::{Ending, Standing, State, Status, plan_path};
@@ -31,6 +32,9 @@ pub struct PlanStatus {
     pub statement: String,
     pub supersedes: Option<PlanId>,
     pub superseded_by: Option<PlanId>,
+    /// How much of its work has been undone, if any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub undone: Option<Extent>,
 }
 
 impl PlanStatus {
@@ -55,7 +59,13 @@ impl PlanStatus {
                 Some(Ending::SupersededBy(next)) => Some(next),
                 _ => None,
             },
+            undone: None,
         }
+    }
+
+    /// The same, which also says whether the plan's work has been undone.
+    pub fn with_undos(self, workspace: &Workspace, undone: &UndoneCounts) -> Result<Self> {
+        Ok(Self { undone: undone.remainder(workspace, self.id)?.undone, ..self })
     }
 }
 

@@ -3,11 +3,15 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::git::{Backups, GitPlan, Recorded, git_entries, merge_settings};
+use super::merge::{merge_files, series_of};
 use super::sessions::{changes, last_session, merged_under, newest_change};
 use super::steps::{Span, is_dir, steps};
+use crate::history::undone::Undone;
 use crate::ledger::{Entry, Filter, Outcome, Step, Tool, net_steps};
 use crate::types::{Error, InputError, PlanId, RelPath, Result, SessionId, WorktreeName};
-use crate::workspace::{RecordedCheckpoint, Reversal, Workspace};
+use crate::workspace::{
+    ChangeRange, MergeFacts, RecordedCheckpoint, Reversal, RevertFacts, Workspace,
+};
 
 /// What to undo.
 pub enum Target {
@@ -29,6 +33,10 @@ pub struct Preview {
     pub reversal: Reversal,
     /// The paths that someone else has changed since, or in between.
     pub later_work: BTreeSet<RelPath>,
+    /// The paths whose other changes stay, by a three-way merge.
+    pub merged: BTreeSet<RelPath>,
+    /// The sessions whose changes it takes back.
+    pub sessions: BTreeSet<SessionId>,
     /// What is done in git instead of the reversal's steps there, if later work is to stay.
     pub careful: GitPlan,
 }
@@ -133,11 +141,19 @@ pub fn preview(workspace: &Workspace, target: &Target) -> Result<Preview> {
         }
     }
 
+    if let Some(first) = entries.first() {
+        entries = Undone::since(workspace, first.seq)?.leave_out(entries);
+    }
+
     let mut backups =
         session.map(|id| Backups::read(workspace, id)).transpose()?.unwrap_or_default();
     let mut spans = std::mem::take(&mut backups.spans);
     spans.extend(self::spans(workspace, &entries));
     let mut preview = preview_of(workspace, subject, spans, &entries)?;
+    preview.sessions.extend(session.cloned());
+    if !filter.plans.is_empty() {
+        undo_before_merges(workspace, &filter, &entries, &mut preview.reversal)?;
+    }
     // Half a repository is of no use.
     for dir in backups.made.iter().chain(&backups.destroyed) {
         if preview.later_work.iter().any(|path| path.is_within(dir)) {
@@ -153,6 +169,32 @@ pub fn preview(workspace: &Workspace, target: &Target) -> Result<Preview> {
         GitPlan::new(workspace, &recorded, &backups, true)?.steps
     };
     Ok(preview)
+}
+
+/// Notes that taking out a plan's merged files undoes its changes to them in their own worktree.
+fn undo_before_merges(
+    workspace: &Workspace,
+    of_plans: &Filter,
+    entries: &[Entry],
+    reversal: &mut Reversal,
+) -> Result<()> {
+    let merged_from =
+        |entry: &Entry| Some((Some(entry.try_facts::<MergeFacts>()?.merged), entry.path.clone()?));
+    let merges: BTreeSet<_> = entries.iter().filter_map(merged_from).collect();
+    if merges.is_empty() {
+        return Ok(());
+    }
+    let mut theirs = workspace.query.entries(of_plans)?;
+    theirs.retain(Entry::landed);
+    for (worktree, entries) in crate::history::by_worktree(theirs) {
+        for (path, series) in series_of(&workspace.versions, &entries) {
+            let is_merged = merges.contains(&(worktree.clone(), path.clone()));
+            if let Some(facts) = reversal.undoes.get_mut(&path).filter(|_| is_merged) {
+                facts.undoes.extend(series.into_iter().map(|it| it.entries));
+            }
+        }
+    }
+    Ok(())
 }
 
 /// For each path, the version that these entries found and the one that they left.
@@ -212,12 +254,28 @@ fn preview_of(
 ) -> Result<Preview> {
     let (mut steps, mut later_work) = steps(workspace, spans)?;
     merge_settings(workspace, entries, &mut steps, &mut later_work);
+    let series = series_of(&workspace.versions, entries);
+    let mut merged = merge_files(&workspace.versions, &series, &mut steps, &mut later_work)?;
+    let mut undoes = BTreeMap::new();
+    for (path, series) in series {
+        let mut ranges: Vec<_> = series.into_iter().map(|it| it.entries).collect();
+        if later_work.contains(&path) {
+            // An overwrite takes back what came between and after them too.
+            ranges.truncate(1);
+            ranges.iter_mut().for_each(|range: &mut ChangeRange| range.last = None);
+        }
+        undoes.insert(path, RevertFacts { undoes: ranges });
+    }
+    let is_file = |step: &&Step| step.after.is_some_and(|it| !it.is_dir());
+    let files: BTreeSet<_> = steps.iter().filter(is_file).map(|step| &step.path).collect();
+    merged.retain(|path| files.contains(path));
     let moves = entries.iter().filter(|entry| is_dir(entry.new_version()));
     let mut origins = BTreeMap::<RelPath, RelPath>::new();
     for (from, to) in moves.filter_map(|entry| entry.from.clone().zip(entry.path.clone())) {
         let origin = origins.remove(&from).unwrap_or(from);
         origins.insert(to, origin);
     }
-    let reversal = Reversal { steps, moved: origins, git: Vec::new() };
-    Ok(Preview { subject, reversal, later_work, careful: GitPlan::default() })
+    let reversal = Reversal { steps, moved: origins, git: Vec::new(), undoes };
+    let sessions = entries.iter().map(|entry| entry.session.clone()).collect();
+    Ok(Preview { subject, reversal, later_work, merged, sessions, careful: GitPlan::default() })
 }

@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 
 use super::git::{Backups, Recorded, git_entries};
 use super::steps::{Span, is_alike};
-use crate::git;
+use crate::history::Activity;
 use crate::history::commits::route::Attested;
 use crate::ledger::{Entry, Filter, Outcome, Tool, WorktreeEvent};
 use crate::types::{Error, PlanId, RelPath, Result, SessionId};
 use crate::workspace::{Site, Workspace};
+use crate::{gate, git};
 
 /// The matching entries that changed a file in this worktree.
 pub fn changes(workspace: &Workspace, filter: Filter) -> Result<Vec<Entry>> {
@@ -40,22 +41,24 @@ fn is_change(entry: &Entry) -> bool {
 /// The newest such entry, at or below `path` if that is given.
 pub fn newest_change(workspace: &Workspace, path: Option<&RelPath>) -> Result<Option<Entry>> {
     let here = workspace.site.worktree_name();
-    newest(workspace, path, |entry| is_change(entry) && entry.worktree == here)
+    newest(workspace, path, |entry| Ok(is_change(entry) && entry.worktree == here))
 }
 
 fn newest(
     workspace: &Workspace,
     path: Option<&RelPath>,
-    is_wanted: impl Fn(&Entry) -> bool,
+    mut is_wanted: impl FnMut(&Entry) -> Result<bool>,
 ) -> Result<Option<Entry>> {
     const PAGE: usize = 256;
     let mut filter = Filter { path: path.cloned(), last: Some(PAGE), ..Filter::default() };
     loop {
         let page = workspace.query.entries(&filter)?;
-        let oldest = page.first().map(|entry| entry.seq);
-        match page.into_iter().rfind(&is_wanted) {
-            None if oldest.is_some() => filter.before_seq = oldest,
-            found => return Ok(found),
+        let Some(oldest) = page.first() else { return Ok(None) };
+        filter.before_seq = Some(oldest.seq);
+        for entry in page.into_iter().rev() {
+            if is_wanted(&entry)? {
+                return Ok(Some(entry));
+            }
         }
     }
 }
@@ -84,14 +87,30 @@ pub fn changed_git(workspace: &Workspace, session: &SessionId) -> Result<bool> {
     Ok(backups.any(|(path, backup)| backup.worktree != here && git::range::is_object(&path)))
 }
 
+/// Whether a session leaves any path changed. A proposal and its directories do not count.
+fn leaves_work(workspace: &Workspace, session: &SessionId) -> Result<bool> {
+    let activity = Activity::of(workspace, session)?;
+    let paths = activity.work(&workspace.versions).into_iter().filter_map(|entry| entry.path);
+    let (proposals, others): (Vec<_>, Vec<_>) = paths.partition(gate::is_proposal);
+    let leads_to_one = |dir: &RelPath| proposals.iter().any(|path| path.is_within(dir));
+    let only_proposed = !proposals.is_empty() && others.iter().all(leads_to_one);
+    Ok(!only_proposed && activity.has_changes(&workspace.versions))
+}
+
 /// The newest session that changed a file in any worktree or the repository, or that removed a
 /// worktree or brought one back.
 pub fn last_session(workspace: &Workspace) -> Result<SessionId> {
     let existing: BTreeSet<_> =
         workspace.site.worktrees()?.iter().map(Site::worktree_name).collect();
+    let mut tried = BTreeSet::new();
     let change = newest(workspace, None, |entry| {
-        is_change(entry) && existing.contains(&entry.worktree)
-            || WorktreeEvent::of(entry).is_some_and(WorktreeEvent::can_be_undone)
+        if WorktreeEvent::of(entry).is_some_and(WorktreeEvent::can_be_undone) {
+            return Ok(true);
+        }
+        let is_new = is_change(entry)
+            && existing.contains(&entry.worktree)
+            && tried.insert(entry.session.clone());
+        Ok(is_new && leaves_work(workspace, &entry.session)?)
     })?;
     let after_seq = change.as_ref().map(|entry| entry.seq);
     let mut sessions = workspace.git_backup.sessions()?;

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use super::approve::{self, Prepared};
 use super::extension;
 use super::lock_files::with_lock_files;
-use crate::history::PlanStatus;
+use crate::history::{PlanStatus, UndoneCounts};
 use crate::ledger::Act;
 use crate::ops::{Asked, Request};
 use crate::plan::{self, Kind, Wanted};
@@ -27,7 +27,8 @@ impl Request for List {
         let mut plans: Vec<_> =
             asked.workspace.context()?.state.plans.values().map(PlanStatus::of).collect();
         plans.sort_by_key(|plan| plan.approved);
-        Ok(plans)
+        let undone = UndoneCounts::of(asked.workspace)?;
+        plans.into_iter().map(|plan| plan.with_undos(asked.workspace, &undone)).collect()
     }
 }
 
@@ -44,7 +45,9 @@ impl Request for Show {
 
     fn answer(self, asked: &Asked) -> Result<Self::Answer> {
         let standing = asked.workspace.plans.named(&self.id)?;
-        Ok((PlanStatus::of(&standing), asked.workspace.store().document(&standing.id().0)?))
+        let undone = UndoneCounts::of(asked.workspace)?;
+        let status = PlanStatus::of(&standing).with_undos(asked.workspace, &undone)?;
+        Ok((status, asked.workspace.store().document(&standing.id().0)?))
     }
 }
 

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 
-use super::waiting::{reject_button, worktree};
+use super::waiting::reject_button;
 use crate::ops::plans::approve::{Coverage, Prepared};
 use crate::ops::plans::proposal::Proposal;
 use crate::ops::review;
@@ -43,8 +43,7 @@ pub fn proposal(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
         @if can_be_approved { button.primary data-act={ "approve/" (number) } { "Approve" } }
         (reject_button(&format!("decline/{number}")))
     };
-    let lead =
-        html! { p.lead { "Proposed in " (parts::path(&path)) (worktree(name.as_ref())) "." } };
+    let lead = html! { p.lead { "Proposed in " (parts::path(&path)) (parts::worktree(name.as_ref())) "." } };
     Ok(fixed(title, html! { (lead) (shown) (signing(dashboard, buttons)) }))
 }
 

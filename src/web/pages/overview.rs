@@ -66,8 +66,7 @@ pub fn page(dashboard: &Dashboard) -> Result<Markup> {
                         h2 { "Open tasks" a href="#/plans" { "Plans" } }
                         table {
                             @for standing in plans.iter().take(FEW) {
-                                @let lineage = context.state.lineage(standing.id());
-                                @let changes = workspace.ledger.index()?.total(Some(&lineage))?.changes;
+                                @let changes = dashboard.undone()?.remainder(workspace, standing.id())?.changes;
                                 tr {
                                     td.wide {
                                         a.row href={ "#/plans/" (standing.id()) } {

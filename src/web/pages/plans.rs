@@ -4,7 +4,7 @@ use jiff::Timestamp;
 use maud::{Markup, html};
 
 use super::{feed, task};
-use crate::history::{self, PlanStatus, Task};
+use crate::history::{self, Extent, PlanStatus, Task};
 use crate::ledger::Filter;
 use crate::ops;
 use crate::ops::history::diff::Subject;
@@ -31,7 +31,7 @@ pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
     let mut plans: Vec<_> = context.state.plans.values().filter(is_current).collect();
     plans.sort_by_key(|it| std::cmp::Reverse((it.status(now) == Status::Active, it.approval.time)));
     let (shown, links) = paged(&plans, "/plans", query)?;
-    let index = workspace.ledger.index()?;
+    let undone = dashboard.undone()?;
     Ok(live(
         "Plans",
         html! {
@@ -42,16 +42,17 @@ pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
                         th.number { "Changes" } th.number.end { "Refusals" } th.spare { "Approved" }
                     }
                     @for standing in shown {
-                        @let tally = index.total(Some(&context.state.lineage(standing.id())))?;
+                        @let rest = undone.remainder(workspace, standing.id())?;
+                        @let tally = workspace.ledger.index()?.total(Some(&context.state.lineage(standing.id())))?;
                         tr {
-                            td { (parts::status(standing.status(now))) }
+                            td { (parts::status(standing.status(now))) (undone_tag(rest.undone)) }
                             td.wide {
                                 a.row href={ "#/plans/" (standing.id()) } {
                                     (text(&standing.plan().purpose))
                                 }
                             }
                             td.spare { span.brief { (parts::scope(&standing.plan().scope)) } }
-                            td.number { (number(tally.changes)) }
+                            td.number { (number(rest.changes)) }
                             td.number.end { (number(tally.refusals)) }
                             td.quiet.spare { (parts::time(standing.approval.time)) }
                         }
@@ -63,6 +64,10 @@ pub fn list(dashboard: &Dashboard, query: &Query) -> Result<Markup> {
     ))
 }
 
+fn undone_tag(undone: Option<Extent>) -> Markup {
+    html! { @if let Some(extent) = undone { " " span.tag.warn { (extent) } } }
+}
+
 pub fn plan(dashboard: &Dashboard, standing: &Standing, query: &Query) -> Result<Markup> {
     let workspace = &dashboard.workspace;
     let about = PlanStatus::of(standing);
@@ -71,16 +76,21 @@ pub fn plan(dashboard: &Dashboard, standing: &Standing, query: &Query) -> Result
     let plans = context.state.lineage(id);
     let total = workspace.ledger.index()?.total(Some(&plans))?;
     let most = query.get("files")?.unwrap_or(FILES);
-    let paths = history::paths_under(workspace, &plans, most)?;
+    let mut paths = history::paths_under(workspace, &plans, most)?;
     let task = Task::of(workspace, standing)?;
     let is_all = paths.len() < most as usize;
+    let rest = dashboard.undone()?.remainder(workspace, id)?;
+    paths.retain_mut(|file| {
+        file.tally.changes = rest.changes_at(&file.path, file.tally.changes);
+        file.tally.changes + file.tally.refusals > 0
+    });
     let latest =
         feed::newest(workspace, Filter { plans, last: Some(LATEST), ..Filter::default() })?;
     Ok(live(
         &about.purpose,
         html! {
             p.lead {
-                (parts::status(about.status)) " " (task.level) " plan " code title=(id) {
+                (parts::status(about.status)) (undone_tag(rest.undone)) " " (task.level) " plan " code title=(id) {
                     (id.short())
                 }
                 ", approved " (parts::time(about.approved))
@@ -95,7 +105,7 @@ pub fn plan(dashboard: &Dashboard, standing: &Standing, query: &Query) -> Result
             }
             (task::lock(&task))
             div.actions {
-                @if total.changes > 0 {
+                @if rest.changes > 0 {
                     a.button href={ "#/plans/" (id) "/diff" } { "Diff" }
                     a.button href={ "#/plans/" (id) "/undo" } { "Undo…" }
                 }
@@ -107,7 +117,7 @@ pub fn plan(dashboard: &Dashboard, standing: &Standing, query: &Query) -> Result
                         h2 {
                             @if is_all { "Files" } @else { "The busiest files" }
                             span {
-                                (amount(total.changes as usize, "change")) ", "
+                                (amount(rest.changes as usize, "change")) ", "
                                 (amount(total.refusals as usize, "refusal"))
                             }
                         }
@@ -134,7 +144,11 @@ pub fn plan(dashboard: &Dashboard, standing: &Standing, query: &Query) -> Result
                                 }
                             }
                         }
-                        @if paths.is_empty() { p.empty { "Nothing has been written under it." } }
+                        @if rest.undone == Some(Extent::Wholly) {
+                            p.empty { "All that was written under it has been undone." }
+                        } @else if paths.is_empty() {
+                            p.empty { "Nothing has been written under it." }
+                        }
                         @if !is_all {
                             p.entry {
                                 a href={ "#/plans/" (id) "?files=" (most.saturating_mul(5)) } {

@@ -5,7 +5,7 @@ use maud::{Markup, html};
 use super::feed;
 use crate::ops::plans::proposal::{self, Proposal};
 use crate::ops::review::{Change, Item};
-use crate::types::{InputError, Result, WorktreeName};
+use crate::types::{InputError, Result};
 use crate::web::Dashboard;
 use crate::web::diff::diff;
 use crate::web::parts::{self, fixed, live, paged, signing};
@@ -33,7 +33,7 @@ pub fn table(workspace: &Workspace, waiting: &[Waiting]) -> Markup {
                         td { span.tag.warn { (item.action()) } }
                         td.wide {
                             a.row href={ "#/waiting/" (item.seq()) } { code { (text(item.title())) } }
-                            (worktree(item.entry.worktree.as_ref()))
+                            (parts::worktree(item.entry.worktree.as_ref()))
                         }
                         td.end { (feed::objection(&item.entry)) }
                     },
@@ -42,10 +42,6 @@ pub fn table(workspace: &Workspace, waiting: &[Waiting]) -> Markup {
         }
         @if waiting.is_empty() { p.empty { "Nothing waits for you." } }
     }
-}
-
-pub fn worktree(name: Option<&WorktreeName>) -> Markup {
-    html! { @if let Some(name) = name { span.quiet { " in worktree " code { (text(name)) } } } }
 }
 
 /// The field for a reason, and the button that rejects with it.
@@ -69,7 +65,7 @@ fn proposal_row(Proposal { file, prepared }: &Proposal) -> Markup {
                         Err(_) => (parts::path(&file.path)),
                     }
                 }
-                (worktree(file.worktree.as_ref()))
+                (parts::worktree(file.worktree.as_ref()))
             }
             td.end.quiet {
                 @match prepared {

@@ -5,6 +5,7 @@ mod errors;
 mod merge;
 mod promises;
 mod replay;
+mod reversal;
 mod undo;
 
 pub(super) use batch::Batch;
@@ -16,4 +17,5 @@ pub use merge::{MergeFacts, MergeStep, SignedMerge};
 pub(super) use promises::promise;
 pub use promises::promised_under;
 pub use replay::Replay;
-pub use undo::{Left, Reversal, Undo};
+pub use reversal::{ChangeRange, Reversal, RevertFacts};
+pub use undo::{Left, Undo};

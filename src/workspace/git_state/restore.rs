@@ -80,6 +80,41 @@ impl<'a> Restorer<'a> {
         Ok(this.left)
     }
 
+    /// Why some of the steps could not be taken now, if there is a reason. `is_removed` says that a
+    /// lock file will be gone by then.
+    pub fn obstacle(
+        recorder: &GitRecorder,
+        tree: &Tree,
+        steps: &GitSteps,
+        is_removed: impl Fn(&RelPath) -> bool,
+    ) -> Result<Option<String>> {
+        if steps.is_rebuilt || steps.is_empty() {
+            return Ok(None);
+        }
+        let repository = recorder.repositories.open(&steps.git_dir)?;
+        let mut written = Vec::<&[u8]>::new();
+        for step in steps.refs.iter().filter(|step| step.old != step.new) {
+            let now = repository.value(&step.name)?;
+            if now != step.old && now != step.new {
+                return Ok(Some(format!("{} has just changed", step.subject())));
+            }
+            written.push(step.name.as_bytes());
+            written.extend(step.new.is_none().then_some(b"packed-refs".as_slice()));
+        }
+        written.extend((!steps.stash.is_empty()).then_some(STASH.as_bytes()));
+        written.extend((!steps.staged.is_empty()).then_some(b"index".as_slice()));
+        let began = Instant::now();
+        for lock in written.into_iter().map(|name| steps.git_dir.join([name, b".lock"].concat())) {
+            while !is_removed(&lock) && tree.find(&lock)?.is_some() {
+                if began.elapsed() > LONGEST_WAIT {
+                    return Ok(Some(format!("{lock} exists; if no git is running, remove it")));
+                }
+                std::thread::sleep(Duration::from_millis(20));
+            }
+        }
+        Ok(None)
+    }
+
     /// Gives the refs and logs that root's git has written to the owner of the git directory.
     fn hand_back(&self) -> io::Result<()> {
         let git_dir = &self.steps.git_dir;

@@ -275,12 +275,13 @@ fn a_plan_is_undone_in_the_worktree_where_it_was_used() {
 }
 
 #[test]
-fn a_locked_index_is_left_and_a_second_undo_finishes() {
+fn a_locked_index_stops_an_undo_until_it_is_free() {
     let (project, options) = crate::planned("src/");
     project.sh("echo mine >> src/a.txt; git add src").ok();
     let before = project.sh(STATE).ok();
     let id = session(&project, &options, "git stash -q; touch .git/index.lock");
     undo(&project, &id, "").exits(1).says("index.lock exists");
+    assert_eq!(project.read("src/a.txt"), "one\ntwo\n");
     assert_eq!(project.sh("git stash list | wc -l; rm .git/index.lock").ok(), "1");
     undo(&project, &id, "").ok();
     assert_eq!(project.sh(STATE).ok(), before);
