@@ -155,6 +155,9 @@ fn write_listed(out: &mut dyn Write, listed: &Listed) -> io::Result<()> {
     if !listed.ignored.is_empty() {
         writeln!(out, "  ignored   {}", some_of(&listed.ignored))?;
     }
+    if !listed.waiting.is_empty() {
+        writeln!(out, "  waiting   {}; see `kaizafs review`", some_of(&listed.waiting))?;
+    }
     for (command, state) in &listed.checks {
         let words = match state {
             CheckState::Passed => OUT.good(state.in_words()),
@@ -187,6 +190,9 @@ fn write_merged(out: &mut dyn Write, merged: &Merged) -> io::Result<()> {
     }
     if !listed.ignored.is_empty() {
         writeln!(out, "Left out, since git ignores them: {}", some_of(&listed.ignored))?;
+    }
+    if !listed.waiting.is_empty() {
+        writeln!(out, "Left out, since they were not accepted: {}", some_of(&listed.waiting))?;
     }
     merged
         .session

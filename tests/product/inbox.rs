@@ -220,3 +220,56 @@ fn a_notice_names_the_plan_or_the_proposal_that_covers_the_path() {
     write("kaizafs plan new --purpose Tests --scope tests/; echo x > tests/new")
         .says("docs/planning/tests.md covers it, and waits for approval");
 }
+
+#[test]
+fn a_number_still_names_its_item_after_the_writer_has_tried_again() {
+    let (project, plan) = Project::mounted("src/");
+    let try_twice = |script: &str| {
+        project.inside(script);
+        let first = only_seq(&project);
+        assert!(crate::support::eventually(|| {
+            project.inside(script);
+            only_seq(&project) != first
+        }));
+        first
+    };
+    let seq = try_twice("echo x >> Cargo.toml");
+    project.sh(&format!("kaizafs review --extend {plan} {seq}")).says("Cargo.toml").ok();
+    let seq = try_twice("echo x > elsewhere");
+    project.sh(&format!("kaizafs review --reject {seq}")).ok();
+    assert_eq!(items(&project).len(), 0);
+
+    // Other content is another change, which the person has not seen.
+    project.inside("echo '// TODO: one' > src/new.rs");
+    let seq = only_seq(&project);
+    project.inside("echo '// TODO: two' > src/new.rs");
+    project.sh(&format!("kaizafs review --accept {seq}")).says("does not wait").exits(2);
+}
+
+#[test]
+fn what_waits_in_a_worktree_is_named_and_goes_with_it() {
+    let project = Project::new();
+    let in_worktree = |script| run(script).replacen("run", "run --worktree w", 1);
+    project.sh(&in_worktree("echo x >> src/a.txt; echo '// TODO: later' > src/new.rs"));
+    project.sh("kaizafs worktree list").says("waiting   src/new.rs");
+    project.sh("kaizafs worktree merge w").says("not accepted: src/new.rs").ok();
+    project.sh("kaizafs undo --last --yes").ok();
+    assert_eq!(items(&project).len(), 1);
+    project.sh("kaizafs worktree discard w").ok();
+    project.sh(&in_worktree("true")).ok();
+    assert_eq!(items(&project).len(), 0);
+    assert!(!project.sh("kaizafs log").ok().contains("made made"));
+}
+
+#[test]
+fn an_extension_that_is_answered_after_its_run_becomes_a_new_plan() {
+    let project = Project::new();
+    let ask = "kaizafs plan extend $(kaizafs plan list | grep Work | cut -c-12) Cargo.toml";
+    project.sh(&run(ask)).ok();
+    let approved = project.sh("kaizafs plan approve --yes docs/planning/work.md");
+    let plan = approved.says("has closed since").ok();
+    assert_eq!(items(&project).len(), 0);
+    project
+        .sh(&format!("kaizafs run --plan {plan} -- sh -ec 'echo >> Cargo.toml; echo >> src/a.txt'"))
+        .ok();
+}

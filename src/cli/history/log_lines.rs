@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use crate::cli::terminal::colour::OUT;
 use crate::cli::terminal::output::{count, local_time};
 use crate::history;
-use crate::ledger::{Entry, Outcome, Tool, WorktreeEvent};
+use crate::ledger::{Entry, Outcome, Tool};
 use crate::types::{RelPath, printable};
 use crate::workspace::git_state::GitWork;
 use crate::workspace::{MergeFacts, Process, Workspace, is_git};
@@ -142,7 +142,6 @@ impl<'a> LogLines<'a> {
         let mut words = vec![entry.tool.to_string()];
         words.extend(entry.from.as_ref().map(|from| format!("{from} ->")));
         words.extend(entry.path.as_ref().map(ToString::to_string));
-        words.extend(WorktreeEvent::of(entry).map(|event| event.to_string()));
         let merge = entry.try_facts::<MergeFacts>();
         words.extend(merge.map(|it| format!("from {}", printable(it.merged))));
         words.extend(history::subject(self.workspace, entry));

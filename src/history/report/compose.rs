@@ -7,7 +7,9 @@ use serde::Serialize;
 use crate::history::commits::search::LARGEST_TEXT;
 use crate::history::drift::{Drifted, drift};
 use crate::history::lost_tests::{TestChange, Weakened};
-use crate::history::{Chains, Class, PlanStatus, Range, Reaches, Task, own_work, with_undos};
+use crate::history::{
+    Chains, Class, PlanStatus, Range, Reaches, Task, UndoneCounts, own_work, with_undos,
+};
 use crate::ledger::{
     CheckResult, Checkpoint, Entry, Filter, Outcome, SessionStartFacts, Step, Tool, Version,
     net_steps,
@@ -178,6 +180,10 @@ fn of_plans(
         plans: current.map(|it| with_earlier(state, it)).collect(),
         ..Report::default()
     };
+    let undone = UndoneCounts::of(workspace)?;
+    for Approved { plan, .. } in &mut report.plans {
+        plan.undone = undone.remainder(workspace, plan.id)?.undone;
+    }
     let mut chains = Chains::open(workspace)?;
     let mut of_all = |filter| {
         let chains = chains.find(&filter)?.into_iter().flatten();

@@ -81,10 +81,11 @@ fn plan_row(approved: &Approved) -> String {
             String::from_iter(others)
         );
     }
+    let undone = plan.undone.map(|it| format!(", **{it}**")).unwrap_or_default();
     let id = plan.id.short();
     let purpose = code(&plan.purpose);
     format!(
-        "`{id}` | {purpose} | {} | {}, {} | {approval}",
+        "`{id}` | {purpose} | {} | {}, {}{undone} | {approval}",
         scope.join(" "),
         plan.kind,
         plan.status

@@ -13,7 +13,7 @@ use crate::ops::{Invocation, read_input};
 use crate::plan::{self, Completed, Kind, Plan, Wanted};
 use crate::policy::Zone;
 use crate::sign::{PublicKey, Signer};
-use crate::state::{Standing, State};
+use crate::state::{Ending, Standing, State};
 use crate::types::{
     Code, Digest, Domains, Error, InputError, PlanId, Protection, Refusal, RelPath, Result, Scope,
     SessionId,
@@ -117,14 +117,22 @@ fn check_against(context: &GateContext, name: &str, plan: &Plan) -> Result<()> {
 
 /// Completes and checks a proposal. Errors call it `name`. It must be of this `kind`, or of the
 /// same kind as the plan that it supersedes. An extension of a plan that has been extended since
-/// becomes one of the newer plan.
+/// becomes one of the newer plan, and that of a plan that has closed becomes a new plan.
 pub fn prepare(workspace: &Workspace, name: &str, bytes: &[u8], kind: Kind) -> Result<Prepared> {
     let context = workspace.context()?;
     gate::open_for_writes(&context)?;
     let domains = &context.state.policy.domains;
     let mut completed = lint(name, bytes, domains)?;
-    let extension = Extension::read(workspace, bytes)?;
-    if let Some(Extension { current, adds }) = &extension
+    let mut extension = Extension::read(workspace, bytes)?;
+    if let Some(late) = extension.take_if(|it| it.current.ending == Some(Ending::Closed)) {
+        completed = lint(name, late.as_new_plan().as_bytes(), domains)?;
+        completed.notes.push(format!(
+            "Plan {} has closed since this asked to extend it, so this is a new plan. Start the \
+             next run with --plan {}.",
+            late.current.id().short(),
+            completed.plan.id.short()
+        ));
+    } else if let Some(Extension { current, adds }) = &extension
         && completed.plan.supersedes != Some(current.id())
     {
         completed =

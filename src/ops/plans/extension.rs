@@ -48,6 +48,14 @@ impl Extension {
         }
         Ok(Some(Self { current: current.clone(), adds }))
     }
+
+    /// The proposal of a plan that allows the same, and supersedes none.
+    pub fn as_new_plan(&self) -> String {
+        let earlier = self.current.plan();
+        let mut wanted = earlier.allows();
+        wanted.add(&self.adds);
+        plan::propose_wanted(&earlier.purpose, &wanted, earlier.kind, Timestamp::now(), None)
+    }
 }
 
 /// Whether an entry is a path that a plan lets its sessions change now.

@@ -59,7 +59,7 @@ impl Item {
 
     /// Whether a person means this item by its entry's number, its name or a directory above it.
     fn is_named(&self, name: &str) -> bool {
-        name == self.seq().to_string()
+        name.parse().is_ok_and(|seq| self.has_seq(seq))
             || name == self.subject.to_string()
             || match &self.subject {
                 Subject::Path(path) => RelPath::new(name).is_ok_and(|named| {

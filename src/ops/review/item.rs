@@ -26,6 +26,8 @@ pub struct Item {
     pub entry: Entry,
     /// The hash of the entry's line, by which an answer names it.
     pub(super) line: Digest,
+    /// The numbers under which the same refusal waited before its writer tried again.
+    pub(super) former_seqs: Vec<u64>,
     /// The worktree that it was made in.
     pub(super) site: Arc<Site>,
     /// Whether a wider plan would let it pass.
@@ -107,6 +109,11 @@ pub(super) fn batch_of(entry: &Entry) -> Option<Batch> {
 impl Item {
     pub fn seq(&self) -> u64 {
         self.entry.seq
+    }
+
+    /// Whether this is its number, or was when a person may have read it.
+    pub(super) fn has_seq(&self, seq: u64) -> bool {
+        self.seq() == seq || self.former_seqs.contains(&seq)
     }
 
     pub fn is_acceptable(&self) -> bool {

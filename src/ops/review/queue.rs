@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::item::{Item, Subject, batch_of, is_acceptable, is_for_its_plan, is_of_a_git_step};
 use crate::gate;
-use crate::ledger::{Entry, Filter, Outcome, ReachFacts, Tool};
+use crate::ledger::{Entry, Filter, Outcome, ReachFacts, Tool, WorktreeEvent};
 use crate::state::{Ending, State};
 use crate::types::reach::Target;
 use crate::types::{Code, Digest, InputError, PlanId, RelPath, Result, SessionId, WorktreeName};
@@ -37,6 +37,19 @@ enum Asker {
 struct Candidate {
     entry: Entry,
     line: Digest,
+    former_seqs: Vec<u64>,
+}
+
+impl Candidate {
+    /// Whether an answer to the earlier refusal at its place would be the same answer to this one.
+    fn repeats(&self, earlier: &Entry) -> bool {
+        let entry = &self.entry;
+        let is_same_content = entry.after.is_some()
+            && entry.steps().eq(earlier.steps())
+            && entry.rule == earlier.rule;
+        (entry.code, &entry.session) == (earlier.code, &earlier.session)
+            && (is_same_content || !is_acceptable(entry) && !is_acceptable(earlier))
+    }
 }
 
 /// The refusals that an approver could do something about and has not, oldest first.
@@ -62,7 +75,7 @@ pub fn pending(workspace: &Workspace) -> Result<Vec<Item>> {
     let replaced: HashSet<_> = candidates.iter().filter_map(|it| it.entry.replaces()).collect();
     let mut items: Vec<Item> = Vec::new();
     let mut batches = HashMap::new();
-    for (subject, Candidate { entry, line }) in queue.one_for_each_place(candidates) {
+    for (subject, Candidate { entry, line, former_seqs }) in queue.one_for_each_place(candidates) {
         let batch = batch_of(&entry);
         let is_settled = state.reviewed.contains(&line)
             || replaced.contains(&line)
@@ -76,7 +89,8 @@ pub fn pending(workspace: &Workspace) -> Result<Vec<Item>> {
         }
         let Some(refusal) = workspace.query.refusal(&entry) else { continue };
         let others = Vec::new();
-        let item = Item { subject, refusal, entry, line, site, needs_wider_plan, others };
+        let item =
+            Item { subject, refusal, entry, line, former_seqs, site, needs_wider_plan, others };
         let next = items.len();
         let place = batch.map_or(next, |batch| *batches.entry(batch).or_insert(next));
         match items.get_mut(place) {
@@ -88,7 +102,7 @@ pub fn pending(workspace: &Workspace) -> Result<Vec<Item>> {
 }
 
 pub fn find(workspace: &Workspace, seq: u64) -> Result<Item> {
-    let item = pending(workspace)?.into_iter().find(|item| item.seq() == seq);
+    let item = pending(workspace)?.into_iter().find(|item| item.has_seq(seq));
     Ok(item.ok_or_else(|| {
         InputError::new(format!("entry {seq} does not wait for review"))
             .hint("See `kaizafs review --list`.")
@@ -103,9 +117,17 @@ fn candidates(workspace: &Workspace) -> Result<Vec<Candidate>> {
     for line in workspace.query.find(&recent)?.chain(workspace.query.find(&waiting)?) {
         let line = line?;
         if let Some(entry) = line.entry().ok().filter(can_be_answered) {
-            found.insert(line.start, Candidate { entry, line: Digest::of(&line.text) });
+            let former_seqs = Vec::new();
+            found
+                .insert(line.start, Candidate { entry, line: Digest::of(&line.text), former_seqs });
         }
     }
+    // A new worktree does not inherit what waited in an earlier one of its name.
+    let events = Filter { tool: Some(Tool::Worktree), ..Filter::default() };
+    let mut made = workspace.query.entries(&events)?;
+    made.retain(|entry| WorktreeEvent::of(entry) == Some(WorktreeEvent::Made));
+    let made: HashMap<_, _> = made.into_iter().map(|it| (it.worktree, it.seq)).collect();
+    found.retain(|_, it| made.get(&it.entry.worktree).is_none_or(|seq| *seq < it.entry.seq));
     Ok(found.into_values().collect())
 }
 
@@ -151,7 +173,7 @@ impl Queue<'_> {
     /// neither hides one that has, nor asks again after a rejection.
     fn one_for_each_place(&self, candidates: Vec<Candidate>) -> Vec<(Subject, Candidate)> {
         let mut places = HashMap::<Place, Candidate>::new();
-        for candidate in candidates {
+        for mut candidate in candidates {
             let entry = &candidate.entry;
             let Some(subject) = Subject::of(entry, || self.workspace.query.refusal(entry)) else {
                 continue;
@@ -165,6 +187,12 @@ impl Queue<'_> {
                 is_rejected && is_same_asker || is_open && self.keeps_work(&earlier.entry)
             };
             if is_acceptable(entry) || !places.get(&place).is_some_and(stays) {
+                let earlier = places.remove(&place).filter(|it| candidate.repeats(&it.entry));
+                if let Some(earlier) = earlier.filter(|it| !self.state.reviewed.contains(&it.line))
+                {
+                    candidate.former_seqs = earlier.former_seqs;
+                    candidate.former_seqs.push(earlier.entry.seq);
+                }
                 places.insert(place, candidate);
             }
         }

@@ -11,6 +11,7 @@ use super::worktrees::{Worktree, Worktrees};
 use crate::git::range;
 use crate::git::worktree::scratch::Scratch;
 use crate::ledger::{Checkpoint, Entry, SessionStartFacts, Tool};
+use crate::ops::review::{self, Item};
 use crate::types::{
     Code, PlanId, Refusal, RelPath, Result, SessionId, WorktreeName, count, os_path,
 };
@@ -34,6 +35,8 @@ pub struct Listed {
     pub files: Vec<ChangedFile>,
     /// The files that its sessions wrote and git ignores. A merge leaves them.
     pub ignored: BTreeSet<RelPath>,
+    /// The paths whose refused changes wait for review. They go when the worktree does.
+    pub waiting: BTreeSet<RelPath>,
     pub checks: BTreeMap<String, CheckState>,
     /// The paths that would conflict with this tree.
     pub conflicts: BTreeSet<RelPath>,
@@ -111,13 +114,14 @@ pub(super) struct Comparison<'a> {
     worktrees: &'a Worktrees<'a>,
     pub scratch: Scratch,
     pub ours: Work,
+    pending: Vec<Item>,
 }
 
 impl<'a> Comparison<'a> {
     pub fn new(worktrees: &'a Worktrees<'a>) -> Result<Self> {
         let scratch = worktrees.scratch()?;
         let ours = Work::read(&scratch, &worktrees.workspace.site.root, &worktrees.here(), None)?;
-        Ok(Self { worktrees, scratch, ours })
+        Ok(Self { worktrees, scratch, ours, pending: review::pending(worktrees.workspace)? })
     }
 
     /// Reads a worktree's work, and finds the commit that it is counted from. In the worktree
@@ -148,6 +152,8 @@ impl<'a> Comparison<'a> {
             running: self.worktrees.sessions_in(worktree)?,
             ..Listed::default()
         };
+        let own = self.pending.iter().filter(|it| it.entry.worktree.as_ref() == Some(&listed.name));
+        listed.waiting = own.filter_map(|item| item.subject.path().cloned()).collect();
         add_plans(&mut listed, workspace, &history, &changes)?;
         let Some((work, fork)) = read else { return Ok(listed) };
 

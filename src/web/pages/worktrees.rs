@@ -106,6 +106,7 @@ fn facts(listed: &Listed) -> Markup {
                 }))
             }
             @if !listed.ignored.is_empty() { (row("Ignored, so not merged", paths(&listed.ignored))) }
+            @if !listed.waiting.is_empty() { (row("Waiting, so not merged", paths(&listed.waiting))) }
             @if !listed.conflicts.is_empty() { (conflict(b"this tree", &listed.conflicts)) }
             @for (other, at) in &listed.conflicts_with { (conflict(other.as_ref(), at)) }
             @if let Some(problem) = &listed.problem { (row("Problem", text(problem))) }

@@ -80,9 +80,16 @@ fn an_undone_change_leaves_its_plan_until_it_is_redone() {
 fn an_accepted_change_is_undone_with_its_plan() {
     let (project, options) = planned("src/");
     let tree = project.tree();
-    session(&project, &options, "echo x >> src/a.txt; echo '# more' >> Cargo.toml || true");
-    let refused = project.ledger().into_iter().find(|it| it["result"] == "refused").unwrap();
-    project.sh(&format!("kaizafs review --accept {}", refused["seq"])).says("landed").ok();
+    session(
+        &project,
+        &options,
+        "sed -i 1d Cargo.toml || echo // TODO: later >> src/lib.rs || true",
+    );
+    let waiting = project.sh("kaizafs review --json").json();
+    assert_eq!(waiting.as_array().unwrap().len(), 2);
+    for item in waiting.as_array().unwrap() {
+        project.sh(&format!("kaizafs review --accept {}", item["seq"])).says("landed").ok();
+    }
     project.sh(&format!("kaizafs undo {options} --yes")).says("Cargo.toml").ok();
     assert_eq!(project.tree(), tree);
     assert_eq!(left_of(&project, &options), json!(["", 0, "wholly"]));
@@ -92,8 +99,7 @@ fn an_accepted_change_is_undone_with_its_plan() {
 fn last_passes_over_sessions_that_left_nothing_and_warns_of_one_that_runs() {
     let (project, _) = Project::mounted("src/");
     project.inside("echo x >> src/a.txt").ok();
-    let options = format!("--plan {}", project.approve("src/"));
-    session(&project, &options, "mkdir src/d; echo x > src/d/x; rm -r src/d");
+    project.sh("kaizafs run --scope src/ --purpose Idle -- sh -c 'echo x > src/x; rm src/x'").ok();
     project.sh("kaizafs plan new --purpose Later --scope docs/").ok();
     project.sh("kaizafs undo --last --yes").says("src/a.txt").says("is still running").ok();
     assert!(eventually(|| project.inside("cat src/a.txt").ok() == "one\ntwo"));
