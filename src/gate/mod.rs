@@ -3,6 +3,7 @@
 //! Gates 1 to 3 give an [`Admission`]; gate 4 turns that into the [`Permit`] that landing takes.
 
 mod authority;
+mod output;
 mod permit;
 mod scope;
 mod team;
@@ -14,6 +15,7 @@ use std::sync::Arc;
 use jiff::Timestamp;
 
 pub use authority::{usable, usable_plans};
+pub use output::admit_output;
 pub use permit::{Admission, Permit, Receipt, end_is_final, mark, review_mark};
 pub use scope::{PROPOSALS, is_proposal, names_protected, reach, require_plain_note, zone};
 pub use team::{require_admitted, require_lock};

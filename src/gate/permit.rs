@@ -35,6 +35,9 @@ pub struct Receipt {
     pub(super) root: Option<RelPath>,
     /// It is part of making or removing that worktree.
     pub(super) checkout: bool,
+    /// The path is ignored output.
+    #[serde(default)]
+    pub(super) output: bool,
     /// What it owes to trusted trees. Only a git step's changes do, and those are not journalled.
     #[serde(skip)]
     pub(super) upstream: Option<UpstreamFacts>,
@@ -99,6 +102,7 @@ impl Admission {
             path: path.clone(),
             root: Some(root.clone()).filter(|root| !root.is_root()),
             checkout: false,
+            output: false,
             upstream: None,
             plan: plan.map(|plan| plan.id),
             authority,
@@ -123,6 +127,16 @@ impl Admission {
         self
     }
 
+    pub(super) fn of_output(mut self) -> Self {
+        self.receipt.output = true;
+        self.receipt.is_work = false;
+        self
+    }
+
+    pub fn is_output(&self) -> bool {
+        self.receipt.output
+    }
+
     pub(super) fn of_move(mut self, facts: UpstreamFacts) -> Self {
         self.receipt.upstream = Some(facts);
         self
@@ -136,9 +150,10 @@ impl Admission {
         self.receipt.plan
     }
 
-    /// Whether gate 4 applies. Free zones, operators and a worktree's checkout are exempt.
+    /// Whether gate 4 applies. Free zones, output, operators and a worktree's checkout are exempt.
     pub fn judges_content(&self) -> bool {
-        self.zone != Zone::Free && self.kind != Kind::Operator && !self.receipt.checkout
+        let Receipt { checkout, output, .. } = self.receipt;
+        self.zone != Zone::Free && self.kind != Kind::Operator && !checkout && !output
     }
 
     pub fn is_current(&self, context: &GateContext) -> bool {
@@ -214,8 +229,9 @@ impl Receipt {
             ..entry
         };
         let entry = self.upstream.iter().fold(entry, Entry::with);
-        if self.checkout {
-            entry.with(ChangeFacts { checkout: true, ..ChangeFacts::default() })
+        let Self { checkout, output, .. } = *self;
+        if checkout || output {
+            entry.with(ChangeFacts { checkout, output, ..ChangeFacts::default() })
         } else {
             entry
         }
@@ -278,12 +294,16 @@ impl Permit {
         self.0.free
     }
 
+    pub fn is_output(&self) -> bool {
+        self.0.output
+    }
+
     /// Whether an entry under `other` says all that one under this permit would.
     pub fn is_covered_by(&self, other: &Self) -> bool {
         let this = &self.0;
         let other = &other.0;
         (this.plan, &this.root, &this.authority) == (other.plan, &other.root, &other.authority)
-            && !this.free
+            && !(this.free || this.output || other.output)
             && !this.needs_review
             && this.warnings.iter().all(|it| other.warnings.contains(it))
     }

@@ -79,6 +79,7 @@ pub fn redeem(context: &GateContext, receipt: Receipt) -> Result<Permit, Refusal
     let path = within.as_ref().unwrap_or(&receipt.path);
     let zone = super::zone(&state.policy, path, FileType::RegularFile);
     let is_reached = match receipt.plan {
+        _ if receipt.output => zone == Zone::Governed,
         Some(plan) => state.plans.get(&plan).is_some_and(|standing| {
             let scope = &standing.approval.scope;
             standing.plan().kind != Kind::Ordinary

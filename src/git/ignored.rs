@@ -17,6 +17,28 @@ use crate::types::RelPath;
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
 const MAX_CACHED_FILES: usize = 1024;
+/// A name that only `*` matches.
+const ANY_NAME: &str = "\x01";
+
+/// The compiled patterns of one ignore file.
+#[derive(Clone)]
+pub struct IgnoreFile(Arc<Gitignore>);
+
+impl IgnoreFile {
+    pub fn parse(text: &[u8]) -> Self {
+        let mut builder = GitignoreBuilder::new(".");
+        for line in String::from_utf8_lossy(text).trim_start_matches('\u{feff}').lines() {
+            // Git too passes over a pattern that it cannot read.
+            if let Err(error) = builder.add_line(None, &escape_braces(line)) {
+                log::debug!("an ignore pattern is passed over: {error}");
+            }
+        }
+        Self(Arc::new(builder.build().unwrap_or_else(|error| {
+            log::warn!("one of git's ignore files cannot be used: {error}");
+            Gitignore::empty()
+        })))
+    }
+}
 
 /// Tells whether git ignores a path, by the ignore files as they are now. Each question costs a
 /// `stat` per file, and a file is read again when it has changed. Whether git tracks a path plays
@@ -30,9 +52,11 @@ pub struct Ignored {
     top: PathBuf,
     /// The workspace's root, from `top`.
     prefix: RelPath,
-    /// `info/exclude`, then the user's own file.
-    shared: Vec<PathBuf>,
-    cache: Mutex<HashMap<OsString, (Stamp, Arc<Gitignore>)>>,
+    /// `info/exclude`.
+    exclude: Option<PathBuf>,
+    /// The user's own file.
+    users: Option<PathBuf>,
+    cache: Mutex<HashMap<OsString, (Stamp, IgnoreFile)>>,
 }
 
 /// Inode, size and change time.
@@ -47,14 +71,14 @@ impl Ignored {
         let git_dir = common_dir(&top);
         let own = git_dir.as_ref().and_then(|dir| excludes_file(&dir.join("config")));
         let users = own.map(|file| top.join(file)).or_else(gitconfig_excludes_path);
-        let shared = git_dir.map(|dir| dir.join("info/exclude")).into_iter().chain(users).collect();
+        let exclude = git_dir.map(|dir| dir.join("info/exclude"));
         let flags = OFlags::PATH | OFlags::DIRECTORY | OFlags::CLOEXEC;
         let real_root = rustix::fs::open(given, flags, Mode::empty())
             .inspect_err(|error| {
                 log::warn!("cannot read git's ignore rules in {}: {error}", root.display())
             })
             .ok();
-        Self { root, real_root, top, prefix, shared, cache: Mutex::default() }
+        Self { root, real_root, top, prefix, exclude, users, cache: Mutex::default() }
     }
 
     /// Whether git ignores a file at this path.
@@ -62,34 +86,49 @@ impl Ignored {
         self.matches(path, false)
     }
 
+    /// Whether git ignores a path or, as with `build/*`, all that is in it.
+    pub fn covers(&self, path: &RelPath, is_dir: bool) -> bool {
+        if is_dir { self.contains(&path.join(ANY_NAME)) } else { self.contains(path) }
+    }
+
     pub(super) fn matches(&self, path: &RelPath, is_dir: bool) -> bool {
-        let path = self.prefix.join(path);
-        let bytes = path.as_bytes();
-        // From weakest to strongest, each with the offset of the part of the path that it sees.
-        let shared = self.shared.iter().rev().filter_map(|file| self.rules(file));
-        let mut rules: Vec<(usize, Arc<Gitignore>)> = shared.map(|rules| (0, rules)).collect();
-        let mut dir = self.top.clone();
-        let mut start = 0;
-        for name in path.names() {
-            rules.extend(self.rules(&dir.join(".gitignore")).map(|rules| (start, rules)));
-            let end = start + name.len();
-            let verdict = rules.iter().rev().find_map(|(from, rules)| {
-                let seen = OsStr::from_bytes(bytes.get(*from..end)?);
-                let found = rules.matched(seen, is_dir || end < bytes.len());
-                (!found.is_none()).then(|| found.is_ignore())
-            });
-            // Nothing below an ignored directory can be taken back in.
-            if verdict == Some(true) {
-                return true;
-            }
-            dir.push(OsStr::from_bytes(name));
-            start = end + 1;
-        }
-        false
+        let shared = self.exclude.iter().chain(&self.users).rev();
+        let shared = shared.filter_map(|file| self.rules(file));
+        outermost(shared, &self.prefix.join(path), is_dir, |dir| self.rules_in(dir)).is_some()
+    }
+
+    /// The outermost path, at or above this one, that is [covered](Self::covers). `files` stand in for
+    /// the workspace's ignore files, by their directories, and nothing else that a run can write counts.
+    pub fn top_by(
+        &self,
+        files: &HashMap<RelPath, IgnoreFile>,
+        path: &RelPath,
+        is_dir: bool,
+    ) -> Option<RelPath> {
+        let top_of = |path: &RelPath| {
+            let users = self.users.iter().filter(|file| !file.starts_with(&self.root));
+            let rules_in = |dir: &RelPath| match dir.relative_to(&self.prefix) {
+                Some(inner) => files.get(&inner).cloned(),
+                None => self.rules_in(dir),
+            };
+            let users = users.filter_map(|file| self.rules(file));
+            outermost(users, &self.prefix.join(path), false, rules_in)
+        };
+        // A workspace that is ignored as a whole has no rules of its own to go by.
+        let top = top_of(&if is_dir { path.join(ANY_NAME) } else { path.clone() })?;
+        let top = top.relative_to(&self.prefix).filter(|top| !top.is_root())?;
+        let dir = top.parent();
+        let has_all_ignored = top_of(&dir.join(ANY_NAME)).is_some();
+        if has_all_ignored && !dir.is_root() { Some(dir) } else { Some(top) }
+    }
+
+    /// The rules in a directory, which is named from the worktree's root.
+    fn rules_in(&self, dir: &RelPath) -> Option<IgnoreFile> {
+        self.rules(&self.top.join(dir.join(".gitignore").as_path()))
     }
 
     /// The compiled rules of one ignore file, from the cache unless it has changed.
-    fn rules(&self, file: &Path) -> Option<Arc<Gitignore>> {
+    fn rules(&self, file: &Path) -> Option<IgnoreFile> {
         let root = self.real_root.as_ref()?;
         let file = file.strip_prefix(&self.root).unwrap_or(file);
         let about = rustix::fs::statat(root, file, AtFlags::empty()).ok()?;
@@ -101,18 +140,7 @@ impl Ignored {
             return Some(rules.clone());
         }
         let text = read_small_at(root.as_fd(), file, MAX_FILE_BYTES)?;
-        let mut builder = GitignoreBuilder::new(".");
-        for line in String::from_utf8_lossy(&text).trim_start_matches('\u{feff}').lines() {
-            // Git too passes over a pattern that it cannot read.
-            if let Err(error) = builder.add_line(None, &escape_braces(line)) {
-                log::debug!("{}: {error}", file.display());
-            }
-        }
-        let rules = builder.build().unwrap_or_else(|error| {
-            log::warn!("the ignore rules in {} cannot be used: {error}", file.display());
-            Gitignore::empty()
-        });
-        let rules = Arc::new(rules);
+        let rules = IgnoreFile::parse(&text);
         let mut cache = self.cache.lock();
         if cache.len() >= MAX_CACHED_FILES {
             cache.clear();
@@ -120,6 +148,36 @@ impl Ignored {
         cache.insert(file.into(), (stamp, rules.clone()));
         Some(rules)
     }
+}
+
+/// The outermost ignored path at or above this one. `shared` apply everywhere, the weakest first.
+fn outermost(
+    shared: impl Iterator<Item = IgnoreFile>,
+    path: &RelPath,
+    is_dir: bool,
+    rules_in: impl Fn(&RelPath) -> Option<IgnoreFile>,
+) -> Option<RelPath> {
+    let bytes = path.as_bytes();
+    // From weakest to strongest, each with the offset of the part of the path that it sees.
+    let mut rules: Vec<(usize, IgnoreFile)> = shared.map(|rules| (0, rules)).collect();
+    let mut reached = RelPath::ROOT;
+    let mut start = 0;
+    for name in path.names() {
+        rules.extend(rules_in(&reached).map(|rules| (start, rules)));
+        reached = reached.join(name);
+        let end = start + name.len();
+        let verdict = rules.iter().rev().find_map(|(from, rules)| {
+            let seen = OsStr::from_bytes(bytes.get(*from..end)?);
+            let found = rules.0.matched(seen, is_dir || end < bytes.len());
+            (!found.is_none()).then(|| found.is_ignore())
+        });
+        // Nothing below an ignored directory can be taken back in.
+        if verdict == Some(true) {
+            return Some(reached);
+        }
+        start = end + 1;
+    }
+    None
 }
 
 /// The repository's own `core.excludesFile`.

@@ -25,7 +25,7 @@ use std::path::Path;
 use std::process::{Command, Stdio};
 
 pub use exclude::{exclude, unexclude};
-pub use ignored::Ignored;
+pub use ignored::{IgnoreFile, Ignored};
 pub use inert::is_inert;
 pub use locate::{common_dir, gitdir_target, toplevel};
 pub use operation::guard_commands;

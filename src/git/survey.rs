@@ -21,9 +21,7 @@ pub fn survey(root: &Path) -> Result<Survey> {
         survey.guarded.extend(read_by_git(&top)?.iter().filter_map(|path| inside(&root, path)));
     }
     for (path, is_dir) in survey.questions() {
-        // `build/*` ignores all that is in a directory, though not the directory.
-        let all_inside = is_dir && ignored.contains(&path.join("output"));
-        if all_inside || ignored.matches(&path, is_dir) {
+        if ignored.covers(&path, is_dir) {
             survey.ignored.insert(path);
         }
     }
@@ -31,7 +29,7 @@ pub fn survey(root: &Path) -> Result<Survey> {
     Ok(survey)
 }
 
-/// Adds the tree's manifests, environments, ignored directories and guarded names to the survey. It
+/// Adds the tree's manifests, environments, build directories and guarded names to the survey. It
 /// stays out of what git ignores and what tools own.
 fn walk(root: &Path, ignored: &Ignored, survey: &mut Survey) {
     let mut pending = vec![RelPath::ROOT];
@@ -46,7 +44,8 @@ fn walk(root: &Path, ignored: &Ignored, survey: &mut Survey) {
             } else if holds("pyvenv.cfg") || holds("conda-meta/history") {
                 survey.environments.push(path);
             } else if ignored.matches(&path, true) {
-                survey.ignored.insert(path);
+                let is_a_builds = holds("CACHEDIR.TAG") || holds("CMakeCache.txt");
+                survey.environments.extend(is_a_builds.then_some(path));
             } else if !matches!(path.name(), b".git" | b"node_modules") && !holds("CACHEDIR.TAG") {
                 pending.push(path);
             }

@@ -274,8 +274,11 @@ fn surveys_a_repository_without_running_its_programs() {
     let policy = Policy::parse(starting(&survey(&scratch.root).unwrap()).as_bytes()).unwrap();
     assert!(!scratch.root.join("ran").exists());
     for (zone, files) in [
-        (Zone::Free, "target/a web/dist/a web/out/a out/a coverage/a py/myenv/a"),
-        (Zone::Governed, "web/build/b.js data/x/dist/a dist/a tools/other conf/other"),
+        (Zone::Free, "target/a web/dist/a py/myenv/a"),
+        (
+            Zone::Governed,
+            "out/a web/out/a coverage/a web/build/b.js data/x/dist/a dist/a tools/other conf/other",
+        ),
         (Zone::Protected, "conf/git conf/later tools/hooks/a tools/check tools/watch web/.envrc"),
     ] {
         for file in files.split(' ') {

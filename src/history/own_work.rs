@@ -13,7 +13,7 @@ use crate::types::RelPath;
 type Change = [Option<Version>; 2];
 
 /// The net effect of these landed changes, as one entry for each path that they leave changed. Moves
-/// to trusted trees and the checkouts of worktrees are left out.
+/// to trusted trees, the checkouts of worktrees and ignored output are left out.
 pub fn own_work<'a>(
     versions: &Versions,
     entries: impl IntoIterator<Item = &'a Entry>,
@@ -21,7 +21,8 @@ pub fn own_work<'a>(
     let mut paths = BTreeMap::<RelPath, Vec<(Step, Vec<Change>)>>::new();
     for entry in entries {
         let UpstreamFacts { trusted, upstream, .. } = entry.facts();
-        if trusted.is_none() && !entry.facts::<ChangeFacts>().checkout {
+        let ChangeFacts { checkout, output, .. } = entry.facts();
+        if trusted.is_none() && !checkout && !output {
             for step in entry.steps() {
                 paths.entry(step.path.clone()).or_default().push((step, upstream.clone()));
             }

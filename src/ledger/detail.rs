@@ -63,6 +63,8 @@ where
 pub struct ChangeFacts {
     /// Git made it while it checked out a worktree.
     pub checkout: bool,
+    /// The path was ignored output, so no scope and no content rule applied.
+    pub output: bool,
     /// It was refused as part of a git step.
     pub git_step: bool,
     /// That step met someone's uncommitted edit at this path, which is outside the scope.

@@ -352,6 +352,11 @@ impl Entry {
         self.root.as_ref().and_then(|root| path.relative_to(root)).unwrap_or_else(|| path.clone())
     }
 
+    /// Whether it changed ignored output, which no gate has judged.
+    pub fn is_output(&self) -> bool {
+        self.facts::<ChangeFacts>().output
+    }
+
     /// Whether the tree changed.
     pub fn landed(&self) -> bool {
         self.result == Outcome::Ok && self.tool.changes_the_tree()

@@ -46,6 +46,11 @@ impl List {
         self.included.any(path, grants) && !self.excludes(path)
     }
 
+    /// The paths of the entries that have no wildcard.
+    pub fn literals(&self) -> impl Iterator<Item = &RelPath> {
+        self.included.all().filter_map(Pattern::literal)
+    }
+
     pub fn excludes(&self, path: &RelPath) -> bool {
         self.excluded.any(path, |pattern| pattern.touches(path))
     }

@@ -6,6 +6,7 @@ mod git_paths;
 mod levels;
 mod list;
 mod network;
+mod output;
 mod parse;
 pub mod rules;
 mod standard;
@@ -20,6 +21,7 @@ pub use git_paths::GitFile;
 pub use levels::Levels;
 use list::List;
 pub use network::Network;
+pub use output::is_compiled;
 pub use starting::{Survey, starting};
 pub use temporary::{Temporary, is_placeholder, staging_target};
 
@@ -72,6 +74,7 @@ pub struct Policy {
     protected: List,
     review: List,
     free: List,
+    output: List,
     regenerated: List,
     temporary: List,
 }
@@ -136,6 +139,7 @@ impl Default for Policy {
             protected: List::standard(standard::PROTECTED),
             review: List::default(),
             free: List::standard(standard::FREE),
+            output: List::standard(standard::OUTPUT),
             regenerated: List::standard(standard::REGENERATED),
             temporary: List::default(),
         }
@@ -199,6 +203,25 @@ impl Policy {
         self.free.grants_all(dir)
             && !git_paths::is_in_repository(dir)
             && !(self.guards_below(dir) || self.review.reaches_below(dir))
+    }
+
+    /// Whether an ignored path is none that tools load by themselves, and no exception to the
+    /// `output` list. `top` is the outermost ignored path that it is or lies in.
+    pub fn may_be_output(&self, path: &RelPath, is_dir: bool, top: &RelPath) -> bool {
+        let is_listed = self.output.grants(path, is_dir);
+        !(self.output.excludes(path)
+            || output::is_loaded_anywhere(path)
+            || output::looks_loaded(path, is_dir, top, is_listed))
+    }
+
+    /// Whether the `output` list has a path, which is then output whoever made it, if git ignores it.
+    pub fn lists_output(&self, path: &RelPath, is_dir: bool) -> bool {
+        self.output.grants(path, is_dir) && !output::is_loaded_anywhere(path)
+    }
+
+    /// The free directories whose names people also give to results of their own.
+    pub fn doubtful_free_dirs(&self) -> impl Iterator<Item = &RelPath> {
+        self.free.literals().filter(|dir| dir.name() == b"out" && !self.native.contains(dir))
     }
 
     /// Whether rewriting the same bytes at this path needs no scope.

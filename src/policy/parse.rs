@@ -26,6 +26,8 @@ struct PolicyFile {
     review: Option<Spanned<Entries>>,
     #[serde(alias = "Free", alias = "FREE", deserialize_with = "present")]
     free: Option<Spanned<Entries>>,
+    #[serde(alias = "Output", alias = "OUTPUT", deserialize_with = "present")]
+    output: Option<Spanned<Entries>>,
     #[serde(alias = "Regenerated", alias = "REGENERATED", deserialize_with = "present")]
     regenerated: Option<Spanned<Entries>>,
     #[serde(alias = "Temporary", alias = "TEMPORARY", deserialize_with = "present")]
@@ -105,6 +107,7 @@ fn policy(bytes: &[u8]) -> Result<Policy, InputError> {
         protected: list(written.protected, standard.protected)?,
         review: list(written.review, standard.review)?,
         free: list(written.free, standard.free)?,
+        output: list(written.output, standard.output)?,
         regenerated: list(written.regenerated, standard.regenerated)?,
         temporary: list(written.temporary, standard.temporary)?,
     };

@@ -43,6 +43,8 @@ pub const PROTECTED: &[&str] = &[
     "lefthook-local.yml",
     ".cargo/config.toml",
     ".cargo/config",
+    ".jj/repo/config*",
+    ".jj/workspace-config*",
 ];
 
 /// The standard free paths: names that nobody gives to source.
@@ -54,6 +56,7 @@ pub const FREE: &[&str] = &[
     "**/.next/",
     "**/.nuxt/",
     "**/.svelte-kit/",
+    "**/.astro/",
     "**/.turbo/",
     "**/.vite/",
     "**/.parcel-cache/",
@@ -71,6 +74,26 @@ pub const FREE: &[&str] = &[
     "**/.gradle/",
     "**/.zig-cache/",
     "**/.dart_tool/",
+];
+
+/// Where builds usually write, and people sometimes do. It counts only for what git ignores.
+pub const OUTPUT: &[&str] = &[
+    "**/out/",
+    "**/build/",
+    "**/_build/",
+    "**/dist/",
+    "**/target/",
+    "**/obj/",
+    "**/.output/",
+    "**/coverage/",
+    "**/htmlcov/",
+    "**/test-results/",
+    "**/playwright-report/",
+    "**/coverage.*",
+    "**/{cover,c}.out",
+    "**/*.{coverprofile,lcov}",
+    "**/{junit.xml,lcov.info}",
+    "**/.jj/",
 ];
 
 pub const REGENERATED: &[&str] = &[
@@ -111,8 +134,6 @@ pub const TOOLS: &[Tool] = &[
         ignored_outputs: &[
             ".output/",
             "storybook-static/",
-            "test-results/",
-            "playwright-report/",
             ".yarn/cache/",
             ".yarn/install-state.gz",
         ],
@@ -139,7 +160,7 @@ pub const TOOLS: &[Tool] = &[
         outputs: &["build/"],
         ignored_outputs: &[],
     },
-    Tool { manifests: &["go.mod"], outputs: &[], ignored_outputs: &["bin/", "vendor/"] },
+    Tool { manifests: &["go.mod"], outputs: &[], ignored_outputs: &["vendor/"] },
     Tool { manifests: &["composer.json", "Gemfile"], outputs: &[], ignored_outputs: &["vendor/"] },
     Tool {
         manifests: &["mix.exs", "dune-project"],
@@ -158,9 +179,8 @@ pub const RECURSIVE_TOOL: Tool = Tool {
     ignored_outputs: &["builddir/", "cmake-build-debug/", "cmake-build-release/"],
 };
 
-/// Build directories of any tool, free where git ignores them.
-pub const IGNORED_OUTPUTS: &[&str] =
-    &["target/", "build/", "_build/", "dist/", "out/", "coverage/", "htmlcov/", "venv/", ".cache/"];
+/// What any project can make again, free where git ignores it.
+pub const IGNORED_OUTPUTS: &[&str] = &["venv/", ".cache/"];
 
 /// Compilers' output that lies among the sources, free if git ignores it.
 pub const IGNORED_OBJECTS: &[&str] = &["o", "pyc", "class"];

@@ -18,9 +18,9 @@ pub struct Survey {
     pub tracked: Vec<RelPath>,
     /// Files for which [`Survey::is_manifest`] holds.
     pub manifests: Vec<RelPath>,
-    /// Paths that git ignores: directories that exist, and those of [`Survey::questions`].
+    /// Paths that git ignores, of the tracked files and of [`Survey::questions`].
     pub ignored: BTreeSet<RelPath>,
-    /// Python's virtual environments, whatever their names.
+    /// Python's virtual environments, and ignored directories that a build has marked as its own.
     pub environments: Vec<RelPath>,
     /// Hook directories and config files that git is set to read, and what [`Survey::is_guarded`].
     pub guarded: Vec<RelPath>,
@@ -45,9 +45,22 @@ impl Survey {
     pub fn questions(&self) -> Vec<(RelPath, bool)> {
         let outputs = self.outputs_if_ignored().into_iter();
         let outputs = outputs.map(|(dir, name)| (dir.join(name), name.ends_with('/')));
-        outputs
-            .chain(standard::IGNORED_OBJECTS.iter().map(|end| (sample_object(end), false)))
-            .collect()
+        let objects = standard::IGNORED_OBJECTS.iter().map(|end| sample_object(end));
+        let files = objects.chain(self.tracked_like_output().cloned());
+        outputs.chain(files.map(|file| (file, false))).collect()
+    }
+
+    /// The tracked files that the standard `output` list has.
+    fn tracked_like_output(&self) -> impl Iterator<Item = &RelPath> {
+        let policy = Policy::default();
+        self.tracked.iter().filter(move |file| policy.lists_output(file, false))
+    }
+
+    /// The `output` list. A tracked file stays out of it, even if a run untracks it.
+    fn output(&self) -> Vec<String> {
+        let sources = self.tracked_like_output().filter(|file| self.ignored.contains(file));
+        let exceptions = within_limits(sources.map(|file| format!("!{}", loose_entry(file))));
+        standard::OUTPUT.iter().map(|entry| entry.to_string()).chain(exceptions).collect()
     }
 
     /// Each tool that has a manifest in the tree, with the manifest's directory.
@@ -91,12 +104,6 @@ impl Survey {
                 .into_iter()
                 .filter(|(dir, name)| self.ignored.contains(&dir.join(name))),
         );
-        // A tree's own ignore file may list `build` at any depth, so one that exists counts too.
-        let is_output = |dir: &&RelPath| {
-            let names = ["target", "build", "_build", "dist"];
-            names.iter().any(|name| name.as_bytes() == dir.name())
-        };
-        found.extend(self.ignored.iter().filter(is_output).map(|dir| (dir.clone(), "")));
         found.extend(
             self.environments.iter().filter(|dir| !dir.is_root()).map(|dir| (dir.clone(), "")),
         );
@@ -172,7 +179,7 @@ fn within_limits(entries: impl IntoIterator<Item = String>) -> Vec<String> {
     let mut size = 0;
     let fits = |entry: &String| {
         size += entry.len() + "  - \"\"\n".len();
-        size <= MAX_BYTES / 4
+        size <= MAX_BYTES / 6
     };
     entries.into_iter().take(MAX_FOUND).take_while(fits).collect()
 }
@@ -207,6 +214,7 @@ pub fn starting(survey: &Survey) -> String {
     let readable: Vec<_> = readable.iter().map(|path| format!("{path:?}")).collect();
     let readable = readable.join(", ");
     let free = lines(survey.free());
+    let output = lines(survey.output());
     let regenerated = lines(standard::REGENERATED.iter().map(|entry| entry.to_string()).collect());
     let hosts = survey.registries.iter().map(|host| yaml_scalar(&host.to_string()).to_string());
     let network = match hosts.map(|host| format!("\n    - {host}")).collect::<String>() {
@@ -227,9 +235,12 @@ protected:
 # Changes here pass the gates, then wait for `kaizafs review`.
 review: []
 
-# Build output and caches: ungated, and not in the ledger.
+# What a tool can make again: ungated, not in the ledger, and beyond undo.
 free:
 {free}
+# New files that git ignores need no scope. Here, neither do those that you made. Undo covers both.
+output:
+{output}
 # Rewriting the same bytes here needs no scope.
 regenerated:
 {regenerated}

@@ -76,6 +76,7 @@ fn is_lock(name: &[u8], exclusive: bool, exists: Exists) -> bool {
     };
     (name.len() > 2 && name.starts_with(b".#"))
         || (name.starts_with(b".~lock.") && name.ends_with(b"#"))
+        || (exclusive && name.ends_with(b"-go-tmp-umask"))
         || (exclusive && number.is_some_and(is_probe))
 }
 

@@ -149,17 +149,19 @@ fn the_starting_policy_frees_build_output_and_no_source() {
              c/CMakeLists.txt c/d/CMakeLists.txt",
         ),
         tracked: paths("web/build/a.js tests/node_modules/a.js targetConfig/a.rs keep.tsbuildinfo"),
-        ignored: paths("web/out data c/x/build").into_iter().collect(),
+        ignored: paths("web/out data web/build/a.js").into_iter().collect(),
         environments: paths("py/env"),
         guarded: paths("tools/hooks web/.envrc"),
     };
     let policy = parse(&starting(&survey));
-    let free = "target/ target/debug/a targetAb3xY9/ targetAb3xY9/CACHEDIR.TAG web/dist/a web/out/a \
+    let free = "target/ target/debug/a targetAb3xY9/ targetAb3xY9/CACHEDIR.TAG web/dist/a \
         web/node_modules/.bin/a web/tsconfig.tsbuildinfo web/_tmp_1_ab web/_tmp_1_ab/c py/env/bin/a \
-        py/.venv/a py/src/a.egg-info/b py/pytest-cache-files-x1/a py/.pytest_cache/ c/build/a c/x/build/a";
+        py/.venv/a py/src/a.egg-info/b py/pytest-cache-files-x1/a py/.pytest_cache/ c/build/a";
     check(&policy, Zone::Free, free);
     let governed = "target targetAb3xY9 src/target/a src/targetAb3xY9/a targetConfig/b.rs web/build/b \
-        tests/node_modules/b.js keep.tsbuildinfo data/a out/a py/out/a axb/dist/a c/d/build/a";
+        tests/node_modules/b.js keep.tsbuildinfo data/a out/a web/out/a axb/dist/a c/d/build/a";
+    assert!(policy.lists_output(&path("web/out/a"), false));
+    assert!(!policy.lists_output(&path("web/build/a.js"), false));
     check(&policy, Zone::Governed, governed);
     check(&policy, Zone::Protected, "tools/hooks/pre-commit web/.envrc .mcp.json .husky/_/h");
     let sandbox = parse(&starting(&Survey::default())).sandbox;

@@ -210,7 +210,7 @@ pub const TOOLS: &[Tool] = &[
     cache("pip", ".cache/pip", Some("PIP_CACHE_DIR")),
     cache("uv", ".cache/uv", Some("UV_CACHE_DIR")),
     cache("fish", ".local/share/fish", None),
-    cache("pnpm", ".local/share/pnpm/store", None),
+    cache("pnpm", ".local/share/pnpm/store", Some(super::pnpm::STORE_VARIABLE)),
     cache("yarn", ".yarn/berry", None),
     cache("bun", ".bun/install/cache", None),
     cache("go", "go/pkg", Some("GOMODCACHE")),

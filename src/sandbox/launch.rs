@@ -39,6 +39,9 @@ pub fn start(spec: &Spec, input: &Input) -> Result<Sandbox> {
     create(&spec.state).context(format!("cannot create {}", shown(&spec.state)))?;
     let mut env = Environment::inherit(&spec.env);
     spec.unset.iter().for_each(|variable| env.unset(variable));
+    if let Some(workspace) = spec.binds.first() {
+        super::pnpm::name_store(&mut env, &workspace.at);
+    }
     if let Network::Relayed(_) = spec.network {
         network::PROXY_VARIABLES.iter().for_each(|variable| env.unset(variable));
     }

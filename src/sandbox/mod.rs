@@ -22,6 +22,7 @@ mod mounts;
 mod network;
 mod overlay;
 mod paths;
+mod pnpm;
 mod private_dirs;
 mod requirements;
 mod scopes;

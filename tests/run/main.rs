@@ -8,6 +8,7 @@ mod git_setups;
 mod inert_git;
 mod native;
 mod network;
+mod output;
 mod remotes;
 mod secrets;
 mod sessions;

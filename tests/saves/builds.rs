@@ -74,7 +74,8 @@ fn npm_with_husky_tsc_and_vite() {
 fn pnpm_with_husky() {
     let pnpm = "$DIR/pnpm/node_modules/.bin/pnpm";
     let prepare = format!(
-        "{WEB_PROJECT}\ncp ../package.json .; npm install --prefix ../pnpm pnpm@9.8.0; {pnpm} install; rm -r node_modules"
+        "{WEB_PROJECT}\ncp ../package.json .; npm install --prefix ../pnpm pnpm@12.31.0
+        echo 'allowBuilds: {{esbuild: true}}' > pnpm-workspace.yaml; {pnpm} install; rm -r node_modules"
     );
     works(
         &prepare,

@@ -150,6 +150,10 @@ fn print_summary(summary: &Summary) {
     if !changed.is_empty() {
         say(format_args!("  changed:   {}", some_of(changed.iter())));
     }
+    if !summary.output.is_empty() {
+        let files = count(summary.output.len(), "ignored file");
+        say(format_args!("  output:    {files}: {}", some_of(summary.output.iter())));
+    }
     let in_git = summary.git.lines();
     for (line, label) in in_git.iter().take(MOST_GIT_LINES).zip(once("in git:").chain(repeat(""))) {
         say(format_args!("  {label:10} {line}"));

@@ -182,6 +182,7 @@ impl<'a> Replay<'a> {
         let is_plain = expired.is_none()
             && entry.root.is_none()
             && entry.from.is_none()
+            && !entry.is_output()
             && !entry.is_trusted_move();
         let question = (context.state.generation, entry.plan_hash, writer.role, entry.tool, kind);
         let asked_before = is_plain && self.passed.get(path) == Some(&question);
@@ -199,6 +200,12 @@ impl<'a> Replay<'a> {
                     damage: &|_| None,
                     now,
                 };
+                if entry.is_output()
+                    && let Some(it) =
+                        gate::admit_output(context, &writer, &request, entry.plan_hash)
+                {
+                    return Ok(it);
+                }
                 let moved = entry.plan_hash.filter(|_| entry.is_trusted_move());
                 moved
                     .and_then(|plan| {

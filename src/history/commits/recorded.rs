@@ -160,6 +160,7 @@ impl<'a> RecordedChanges<'a> {
                     said.class.max(best)
                 }
                 _ if !entry.landed() || entry.facts::<ChangeFacts>().checkout => continue,
+                _ if entry.is_output() => continue,
                 (Tool::Receive, _) => continue,
                 // What came from a trusted tree is no reason for a branch to have it as its own.
                 _ if entry.is_trusted_move() => continue,

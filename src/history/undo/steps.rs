@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::git;
 use crate::ledger::{FileMode, Step, Version};
-use crate::policy::Zone;
+use crate::policy::{Zone, is_compiled};
 use crate::types::{InputError, RelPath, Result};
 use crate::workspace::{Snapshot, Workspace};
 
@@ -82,6 +82,9 @@ pub fn steps(
         }
         let is_as_left = last.map(|last| is_alike(workspace, &path, last, now)).transpose()?;
         if is_as_left != Some(true) && !is_object && !(is_free && now.is_none()) {
+            if is_rebuilt(workspace, &path, first)? {
+                continue;
+            }
             later_work.insert(path.clone());
         }
         let plain = |digest| {
@@ -96,8 +99,30 @@ pub fn steps(
         steps.insert(path.clone(), Step { path, before: now, after });
     }
 
+    keep_filled_output(workspace, &mut steps)?;
     make_room(workspace, &mut steps, &mut later_work)?;
     Ok((steps.into_values().collect(), later_work))
+}
+
+/// Whether a file that has changed since is output, and its `first` version is no loss. A later build
+/// is not work that should stop an undo.
+fn is_rebuilt(workspace: &Workspace, path: &RelPath, first: Option<Version>) -> Result<bool> {
+    let is_compiled = |digest| workspace.versions.get(&digest).is_ok_and(|it| is_compiled(&it));
+    Ok(first.is_none_or(|first| first.content.is_some_and(is_compiled))
+        && workspace.ledger.has_output_at(path, false)?)
+}
+
+/// Drops the steps that would remove a directory of output which a later build has written to.
+fn keep_filled_output(workspace: &Workspace, steps: &mut BTreeMap<RelPath, Step>) -> Result<()> {
+    let removals = steps.values().rev().filter(|step| is_dir(step.before) && step.after.is_none());
+    for dir in removals.map(|step| step.path.clone()).collect::<Vec<_>>() {
+        let is_emptied =
+            workspace.tree.list(&dir)?.iter().all(|it| steps.contains_key(&dir.join(it)));
+        if !is_emptied && workspace.ledger.has_output_at(&dir, true)? {
+            steps.remove(&dir);
+        }
+    }
+    Ok(())
 }
 
 /// Adds steps that make the directories which restored paths need, and that empty a directory

@@ -126,6 +126,7 @@ pub(super) fn record_versions(db: &Connection, seq: u64, entry: &Entry) -> rusql
         if entry.landed()
             && let Some(known) = last_recorded(db, worktree, &path)?
             && file(known.version) != file(before)
+            && !entry.is_output()
         {
             let step =
                 Step { path: path.clone(), before: file(known.version), after: file(before) };

@@ -20,6 +20,8 @@ pub struct Summary {
     pub session: SessionId,
     pub status: u8,
     pub changed: BTreeSet<RelPath>,
+    /// The ignored output that it changed, which `changed` leaves out.
+    pub output: BTreeSet<RelPath>,
     /// Its commits, and the branches, tags and stashes that it moved or dropped.
     pub git: GitWork,
     /// How often each code was given.
@@ -68,11 +70,13 @@ impl Summary {
                 || workspace.query.refusal(entry).is_none_or(|it| it.reason != AGENTS_OWN)
         });
         entries.iter().for_each(|entry| summary.add(entry));
-        summary.changed = net_changes(workspace, &entries);
+        let landed = || entries.iter().filter(|entry| entry.landed());
+        summary.changed = files(workspace, &history::own_work(&workspace.versions, landed()));
+        summary.output = files(workspace, landed().filter(|entry| entry.is_output()));
         summary.git = GitWork::of(&entries).without_tracking();
         summary.swap_files = crate::workspace::mount_only_files(workspace)?;
         summary.reach = history::Reaches::of(&entries);
-        let steps = net_steps(entries.iter().filter(|entry| entry.landed()));
+        let steps = net_steps(landed());
         summary.undoable = steps.iter().any(|it| !workspace.versions.same(it.before, it.after))
             || history::changed_git(workspace, &summary.session).unwrap_or_else(|cause| {
                 log::debug!("cannot tell whether the run changed the repository: {cause}");
@@ -111,14 +115,17 @@ impl Summary {
     }
 }
 
-/// The files that the run's own work has changed.
-fn net_changes(workspace: &Workspace, entries: &[Entry]) -> BTreeSet<RelPath> {
-    let landed = entries.iter().filter(|entry| entry.landed());
-    let steps = net_steps(&history::own_work(&workspace.versions, landed));
+/// The files that these entries leave changed.
+fn files<'a>(
+    workspace: &Workspace,
+    entries: impl IntoIterator<Item = &'a Entry>,
+) -> BTreeSet<RelPath> {
+    let steps = net_steps(entries);
     let is_file = |version: Option<Version>| version.is_some_and(|version| !version.is_dir());
     steps
         .into_iter()
         .filter(|step| is_file(step.before) || is_file(step.after))
+        .filter(|step| !workspace.versions.same(step.before, step.after))
         .map(|step| step.path)
         .collect()
 }
@@ -127,7 +134,7 @@ fn net_changes(workspace: &Workspace, entries: &[Entry]) -> BTreeSet<RelPath> {
 /// directory.
 fn sufficient_scope(entries: &[Entry]) -> Vec<String> {
     let changed = entries.iter().filter(|entry| entry.landed() && entry.plan_hash.is_some());
-    let changed = changed.filter(|entry| !entry.is_trusted_move());
+    let changed = changed.filter(|entry| !entry.is_trusted_move() && !entry.is_output());
     let paths: BTreeSet<_> =
         changed.flat_map(|entry| entry.path.iter().chain(&entry.from)).collect();
     // A directory that leads to something in scope needs no entry of its own.

@@ -59,6 +59,7 @@ pub fn doctor(invocation: &Invocation) -> Vec<Check> {
         checks.extend([
             check("store", store(invocation)),
             check("policy", policy(workspace)),
+            check("free zones", free_zones(workspace)),
             check("tasks", task::health::tasks(workspace)),
             check("checkpoints", task::health::checkpoints(workspace)),
             check("handoffs", handoff::health::fault(workspace)),
@@ -98,6 +99,18 @@ fn policy(workspace: &Workspace) -> Option<Diagnosis> {
     }
     let cause = format!("the notify command `{program}` is not installed");
     Some(Diagnosis::new(cause, "Install it, or run `kaizafs policy edit`."))
+}
+
+/// Checks that no directory is free which may hold the person's results, as earlier policies had it.
+fn free_zones(workspace: &Workspace) -> Option<Diagnosis> {
+    let context = workspace.context().ok()?;
+    let is_filled = |dir: &&RelPath| workspace.tree.list(dir).is_ok_and(|names| !names.is_empty());
+    let dir = context.state.policy.doubtful_free_dirs().find(is_filled)?;
+    let cause = format!("{dir}/ is free, so a run can remove what is in it beyond undo");
+    Some(Diagnosis::new(
+        cause,
+        "Take it out of `free` with `kaizafs policy edit`. Builds still work.",
+    ))
 }
 
 /// Checks that there is an inotify watch for each directory. A mount takes up to half of the

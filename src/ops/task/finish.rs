@@ -61,7 +61,7 @@ impl Checked {
         task: PlanId,
     ) -> Result<Option<RelPath>> {
         let changes = workspace.checkpoints.task_changes_under(locked, task, self.seq)?.into_iter();
-        let others = changes.filter(|it| !self.sessions.contains(&it.session));
+        let others = changes.filter(|it| !self.sessions.contains(&it.session) && !it.is_output());
         Ok(others.filter_map(|it| it.path).find(|path| task_of_note(path).is_none()))
     }
 }

@@ -1,9 +1,12 @@
 //! Connects to an allowed host from outside: directly, or through the person's proxy.
 
+use std::collections::BTreeMap;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpStream, ToSocketAddrs};
-use std::time::Duration;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
@@ -20,6 +23,10 @@ const MOST_ADDRESSES: usize = 8;
 /// How long a program has to show which protocol it speaks. In some the server speaks first.
 const FIRST_WORDS: Timespec = Timespec { tv_sec: 1, tv_nsec: 0 };
 const PROXY_LIMIT: Duration = Duration::from_secs(60);
+const ANSWER_LASTS: Duration = Duration::from_secs(5);
+
+/// A host's addresses, which are empty until one connection has looked them up for all.
+type Answer = Arc<Mutex<Vec<SocketAddr>>>;
 
 pub enum Route<'a> {
     Direct,
@@ -97,7 +104,18 @@ pub fn look_up(host: &Endpoint) -> io::Result<Vec<SocketAddr>> {
         let both = [IpAddr::V4(Ipv4Addr::LOCALHOST), IpAddr::V6(Ipv6Addr::LOCALHOST)];
         return Ok(both.map(|address| SocketAddr::new(address, host.port)).into());
     }
-    Ok((host.name(), host.port).to_socket_addrs()?.collect())
+    // An install opens dozens of connections at once, and resolvers drop such bursts of questions.
+    static ANSWERS: Mutex<BTreeMap<String, (Instant, Answer)>> = Mutex::new(BTreeMap::new());
+    let mut answers = ANSWERS.lock();
+    answers.retain(|_, (asked, _)| asked.elapsed() < ANSWER_LASTS);
+    let fresh = || (Instant::now(), Answer::default());
+    let answer = answers.entry(host.to_string()).or_insert_with(fresh).1.clone();
+    drop(answers);
+    let mut addresses = answer.lock();
+    if addresses.is_empty() {
+        *addresses = (host.name(), host.port).to_socket_addrs()?.collect();
+    }
+    Ok(addresses.clone())
 }
 
 /// Connects to the first address that answers. `limit` is how long the last one is waited for.

@@ -4,6 +4,7 @@ mod fold;
 mod ledger_lock;
 mod lock_file;
 mod mirrors;
+mod outputs;
 mod query;
 mod quota;
 mod recorder;

@@ -57,13 +57,15 @@ impl Query {
         self.find(filter)?.map(|line| Ok(line?.entry().map_err(io::Error::from)?)).collect()
     }
 
-    /// The contents of this type that the ledger has recorded at a path, newest first.
+    /// The contents of this type that the ledger has recorded at a path, newest first. Output is
+    /// left out.
     pub fn earlier_versions(&self, path: &RelPath, kind: FileType) -> Result<Vec<AnyDigest>> {
         let path = Some(path.clone());
         let result = Some(Outcome::Ok);
         let filter = Filter { path, result, last: Some(RECALL), ..Filter::default() };
         let mut digests = Vec::new();
-        for entry in self.entries(&filter)?.iter().rev().filter(|entry| entry.landed()) {
+        for entry in self.entries(&filter)?.iter().rev().filter(|it| it.landed() && !it.is_output())
+        {
             let replaced = entry.old_version().filter(|_| entry.path == filter.path);
             let versions = [entry.new_version(), replaced].into_iter().flatten();
             for Version { content, .. } in versions.filter(|version| version.mode.kind() == kind) {

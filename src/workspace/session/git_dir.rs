@@ -1,8 +1,12 @@
 //! Reading the state of the repository that a path belongs to. Every read stays inside the tree, so
 //! a `.git` file that an agent wrote cannot lead a request handler into a mount.
 
+use std::collections::HashSet;
+use std::io;
+
 use super::zones::Zones;
 use crate::git;
+use crate::git::formats::index::Index;
 use crate::tree::{Time, Tree};
 use crate::types::RelPath;
 use crate::workspace::Workspace;
@@ -50,6 +54,25 @@ impl<'a> GitDir<'a> {
     /// The trimmed text of a small file in this directory.
     pub fn read(&self, name: &str) -> Option<String> {
         self.read_at(&self.dir.join(name))
+    }
+
+    /// The stamp of the index, if there is one.
+    pub fn index_stamp(&self) -> io::Result<Option<u64>> {
+        Ok(self.tree.find(&self.dir.join("index"))?.map(|stat| stat.stamp()))
+    }
+
+    /// The files in the index. One that is damaged has none.
+    pub fn tracked(&self) -> io::Result<HashSet<RelPath>> {
+        const LARGEST_INDEX: u64 = 1 << 30;
+        let read = |name: &str| self.tree.read(&self.dir.join(name), LARGEST_INDEX);
+        let file = read("index")?.unwrap_or_default();
+        let index = Index::parse(&file).unwrap_or_default();
+        let shared = index.shared_file().map(|name| read(&name)).transpose()?.flatten();
+        let index = match &shared {
+            Some(shared) => index.join(shared).unwrap_or_default(),
+            None => index,
+        };
+        Ok(Index::default().changes_to(&index).into_iter().map(|it| it.path).collect())
     }
 
     /// The directory that all of the repository's worktrees share.

@@ -41,7 +41,7 @@ pub struct Storage {
     pub(super) primary: Tree,
     pub(super) presence: Arc<Presence>,
     pub(super) staging: Staging,
-    ignored: Ignored,
+    pub(super) ignored: Ignored,
 }
 
 /// The real trees of a site, opened before the ledger is locked: their names may lead into a mount,

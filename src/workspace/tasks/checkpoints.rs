@@ -228,7 +228,7 @@ impl Checkpoints {
     ) -> io::Result<Vec<Entry>> {
         let context = locked.context();
         let mut tasks = BTreeMap::new();
-        for change in changes {
+        for change in changes.iter().filter(|change| !change.is_output()) {
             let standing = change.plan_hash.and_then(|plan| context.state.current(plan));
             if let Some(standing) = standing.filter(|it| it.level == Level::L3) {
                 tasks.entry(standing.id()).or_insert((standing, Vec::new())).1.push(change);

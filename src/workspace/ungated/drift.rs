@@ -165,8 +165,11 @@ impl Drift {
             // A path that this process may not look at cannot be compared.
             let stat = self.storage.tree.find(&path).or_log(format_args!("compare {path}"));
             let Some(stat) = stat else { continue };
-            let recorded = self.ledger.index_as_it_is().last_recorded(worktree.as_ref(), &path)?;
             let is_dir = stat.is_some_and(|stat| stat.is_dir());
+            if self.is_output(&context, &path, is_dir)? {
+                continue;
+            }
+            let recorded = self.ledger.index_as_it_is().last_recorded(worktree.as_ref(), &path)?;
             let is_new = |stat: Stat| {
                 recorded.is_none_or(|recorded| recorded.version.is_none())
                     && stat.identity.born / 1_000_000 > since
@@ -219,6 +222,15 @@ impl Drift {
         }
         drop(index);
         if entries.is_empty() { Ok(()) } else { locked.append(&mut entries) }
+    }
+
+    /// Whether a path is ignored output, which anyone may change. A directory is so only if the policy
+    /// lists it and git ignores it.
+    fn is_output(&self, context: &GateContext, path: &RelPath, is_dir: bool) -> Result<bool> {
+        let is_listed = context.state.policy.lists_output(path, is_dir);
+        Ok((is_listed || !is_dir)
+            && self.storage.ignored.covers(path, is_dir)
+            && (is_listed || self.ledger.has_output_at(path, false)?))
     }
 
     /// The paths, of those that differ, whose changes are git's own.

@@ -80,23 +80,35 @@ fn installs(setup: &str, install: &str) -> String {
     let tools = format!(
         "cp -a {TOOLS}/{{node_modules,bin/uv}} $DIR/bin; ln -s node_modules/.bin/pnpm $DIR/bin; PATH={toolchain}:$PATH"
     );
-    let run = in_a_run("--scope '*lock*' --purpose Install", &format!("set -e\n{install}"));
+    let run = in_a_run(
+        "--scope '*lock*' --scope package.json --purpose Install",
+        &format!("set -e\n{install}"),
+    );
     let ran = world.sh(&format!("set -e; {tools}\n{setup}\ncd $ROOT; kaizafs init >&2\n{run}"));
     let said = ran.ok();
     assert!(!world.reached().concat().contains("refused"), "{ran:#?}");
     said
 }
 
-#[test]
-fn npm_and_pnpm() {
-    let setup = r#"echo '{"dependencies": {"dep": "1"}}' > package.json
+/// A mirror with the package `dep`, and a project that needs it.
+const NPM_PROJECT: &str = r#"echo '{"dependencies": {"dep": "1"}}' > package.json
         printf 'registry=https://npm.example.test/\ncafile=%s\nupdate-notifier=false\naudit=false\n' $CERT > ~/.npmrc
         cd $DIR; mkdir package; echo 'module.exports = 7' > package/index.js
         echo '{"name": "dep", "version": "1.0.0"}' > package/package.json; tar czf served/dep.tgz package
         jq '.dist = {tarball: "https://npm.example.test/dep.tgz", shasum: $sum} | {name, "dist-tags": {latest: .version}, versions: {(.version): .}}' \
             --arg sum $(sha1sum < served/dep.tgz | cut -c-40) package/package.json > served/dep"#;
+
+#[test]
+fn npm_and_pnpm() {
     let install = r#"for tool in npm pnpm; do $tool install >&2; node -p 'require("dep")'; rm -r node_modules; done"#;
-    assert_eq!(installs(setup, install), "7\n7");
+    assert_eq!(installs(NPM_PROJECT, install), "7\n7");
+}
+
+#[test]
+fn pnpm_adds_inside_to_what_was_installed_outside() {
+    let setup = format!("{NPM_PROJECT}\ncd $ROOT; pnpm install >&2");
+    let add = r#"pnpm add other@npm:dep >&2; node -p 'require("other")'; test ! -e .pnpm-store"#;
+    assert_eq!(installs(&setup, add), "7");
 }
 
 #[test]

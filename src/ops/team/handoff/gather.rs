@@ -30,7 +30,7 @@ pub fn gather(
     let context = workspace.context()?;
     let uncommitted = worktree::uncommitted(&workspace.tree.via())?;
     let mut changes = workspace.checkpoints.task_changes(standing.task(), None)?;
-    changes.retain(|entry| entry.root.is_none());
+    changes.retain(|entry| entry.root.is_none() && !entry.is_output());
     let mut touched = BTreeMap::<RelPath, Touched>::new();
     for entry in &changes {
         for step in entry.steps() {

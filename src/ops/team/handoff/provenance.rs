@@ -116,7 +116,8 @@ impl<'a> Provenance<'a> {
         let mut is_recorded = false;
         for line in self.chains.at(path)?.iter().flatten() {
             let entry = &line.entry;
-            if line.late || entry.root.is_some() || entry.tool == Tool::Receive {
+            if line.late || entry.root.is_some() || entry.tool == Tool::Receive || entry.is_output()
+            {
                 continue;
             }
             let is_under_task = entry.plan_hash.is_some_and(|id| self.lineage.contains(&id));

@@ -8,6 +8,7 @@ use rustix::io::Errno;
 
 use super::citations::Citations;
 use super::git_settings::{self, is_read_by_git};
+use super::outputs::Outputs;
 use crate::gate::{self, Act, Admission, GateContext, Request, Writer};
 use crate::policy::{GitFile, Zone, is_placeholder, task_of_note};
 use crate::types::{Code, Content, Error, Level, Refusal, RelPath, Result};
@@ -26,6 +27,7 @@ pub struct Admitter {
     trust: Arc<Trust>,
     pub writer: Writer,
     pub citations: Citations,
+    pub(super) outputs: Outputs,
 }
 
 /// Whether a refusal may be waived for a change that needs no plan, such as one that changes
@@ -46,7 +48,8 @@ impl Admitter {
         writer: Writer,
     ) -> Self {
         let citations = Citations::new(workspace.clone(), writer.clone());
-        Self { workspace, zones, view, trust, writer, citations }
+        let outputs = Outputs::new(workspace.clone(), zones.clone(), trust.clone());
+        Self { workspace, zones, view, trust, writer, citations, outputs }
     }
 
     /// Fails with EROFS for a session that may not even change free zones and temporary files.
@@ -69,11 +72,9 @@ impl Admitter {
         let ask = |context: &GateContext| {
             let damage = &|cited| self.workspace.managed.damage_for(&context.state, cited);
             let now = Timestamp::now();
-            gate::admit(
-                context,
-                &self.writer,
-                &Request { root, path: inner, kind, act, citations, damage, now },
-            )
+            let request = Request { root, path: inner, kind, act, citations, damage, now };
+            let answer = gate::admit(context, &self.writer, &request);
+            self.as_output(context, &request, path, &answer).map_or(answer, Ok)
         };
         let admission = match ask(&context) {
             // A command may be rewriting kaizafs's files just now. It holds the lock while it does.
@@ -94,12 +95,34 @@ impl Admitter {
         }?;
         // A task that drift has locked can still say so in its notes.
         let standing = admission.plan().and_then(|plan| context.state.plans.get(&plan));
-        let guarded = standing.filter(|it| it.level >= Level::L2 && task_of_note(path).is_none());
+        let is_work = task_of_note(path).is_none() && !admission.is_output();
+        let guarded = standing.filter(|it| it.level >= Level::L2 && is_work);
         match guarded.map(|standing| self.workspace.drift_lock.require_no_drift(standing)) {
             Some(Err(Error::Refused(refusal))) => Err(refusal.at(path).into()),
             Some(Err(error)) => Err(error),
             _ => Ok(admission),
         }
+    }
+
+    /// The admission that goes before the gates' `answer`, if the path is ignored output.
+    fn as_output(
+        &self,
+        context: &GateContext,
+        request: &Request,
+        path: &RelPath,
+        answer: &Result<Admission, Refusal>,
+    ) -> Option<Admission> {
+        let cited = match answer {
+            Ok(admission) if admission.zone() == Zone::Governed => admission.plan(),
+            Err(refusal) if is_for_want_of_a_plan(refusal) => refusal.plan,
+            _ => return None,
+        };
+        if !self.outputs.contains(path, request.kind) {
+            return None;
+        }
+        let admission = gate::admit_output(context, &self.writer, request, cited)?;
+        // What git reads is judged by whether a plan names it.
+        (admission.plan().is_some() || !is_read_by_git(path)).then_some(admission)
     }
 
     /// Gates 1 to 3 for a save that is beginning. The inner refusal is one that waits for the

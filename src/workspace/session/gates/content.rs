@@ -234,7 +234,7 @@ impl Judge {
                 only_new(findings, new, known, |old| find(path, old, &mut Progress::default()))?;
             let paste = Paste { path, content: new, is_whole: extent == Extent::Whole };
             let read = self.read.lock().clone().into();
-            findings = paste.only_new(&self.workspace, read, findings)?;
+            findings = paste.only_new(&self.workspace, &self.admitter.outputs, read, findings)?;
         }
         let permit = admission.judge(context, &findings)?;
         // Each further write would have to ask again.
@@ -278,6 +278,7 @@ impl Judge {
             let read = read.into_iter();
             files.extend(read.filter_map(|path| real(&path).map(|real| (path, real.body))));
         }
+        files.retain(|(path, _)| !self.admitter.outputs.contains(path, FileType::RegularFile));
         files
     }
 

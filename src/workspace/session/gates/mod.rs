@@ -4,8 +4,10 @@ mod admission;
 mod citations;
 mod content;
 mod git_settings;
+mod ignore_rules;
 mod known;
 mod moved;
+mod outputs;
 mod symlinks;
 
 pub use admission::{Admitter, is_for_want_of_a_plan};

@@ -5,6 +5,9 @@
 
 use std::collections::HashSet;
 
+use rustix::fs::FileType;
+
+use super::outputs::Outputs;
 use crate::inspect::{self, Change, Finding, Progress, Rules};
 use crate::ledger::{Filter, Outcome};
 use crate::policy::Zone;
@@ -33,6 +36,7 @@ impl Paste<'_> {
     pub fn only_new(
         &self,
         workspace: &Workspace,
+        outputs: &Outputs,
         read: Vec<RelPath>,
         mut findings: Vec<Finding>,
     ) -> Result<Vec<Finding>> {
@@ -43,7 +47,7 @@ impl Paste<'_> {
         let content = self.content.read(0, usize::MAX)?;
         let own = lines(&content);
         let mut searched = 0;
-        for (path, text) in self.sources(workspace, read)? {
+        for (path, text) in self.sources(workspace, outputs, read)? {
             // A secret may move among the files that git publishes, and not into them.
             let is_private = workspace.storage.is_private(&path);
             findings.retain(|finding| {
@@ -62,6 +66,7 @@ impl Paste<'_> {
     fn sources<'a>(
         &self,
         workspace: &'a Workspace,
+        outputs: &'a Outputs,
         read: Vec<RelPath>,
     ) -> Result<impl Iterator<Item = (RelPath, Vec<u8>)> + use<'a>> {
         let policy = workspace.context()?.state.policy.clone();
@@ -74,11 +79,13 @@ impl Paste<'_> {
         let session = Some(workspace.id().clone());
         let last = Some(RECENT_ENTRIES);
         let filter = Filter { session, result: Some(Outcome::Ok), last, ..Filter::default() };
-        let entries = workspace.query.entries(&filter)?.into_iter().rev().filter(|it| it.landed());
+        let entries = workspace.query.entries(&filter)?.into_iter().rev();
+        let entries = entries.filter(|it| it.landed() && !it.is_output());
         let cut = entries.filter_map(|entry| entry.path.zip(entry.before));
         let cut: Vec<_> = cut.filter(|(path, _)| is_alike(path) && path != self.path).collect();
 
-        let now = read.into_iter().filter_map(|path| {
+        let read = read.into_iter().filter(|path| !outputs.contains(path, FileType::RegularFile));
+        let now = read.filter_map(|path| {
             let text = workspace.tree.read(&path, LARGEST_FILE).or_log(format_args!("read {path}"));
             Some((path, text??))
         });

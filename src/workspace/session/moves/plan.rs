@@ -211,7 +211,8 @@ impl Planner {
         let arrives = self.admitter.admit_change(to, kind, Act::Move, (old, &source.body))?;
         let version = source.store(&workspace.versions)?;
         let replaced = replaced.map(|replaced| replaced.store(&workspace.versions)).transpose()?;
-        let arrives = self.judge.arrival(arrives, to, &source, (!was_free).then_some(from), old);
+        let was_judged = !was_free && !leaves.is_output();
+        let arrives = self.judge.arrival(arrives, to, &source, was_judged.then_some(from), old);
         if let Err(Error::Refused(_)) = arrives {
             op.tried = Entry { from: Some(from.clone()), ..Entry::at(Tool::Rename, to) }
                 .between(replaced, Some(version));

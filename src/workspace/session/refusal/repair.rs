@@ -75,7 +75,7 @@ impl Repair {
         permit: &Permit,
         (stat, version, xattrs): (&Stat, Version, &Xattrs),
     ) {
-        if permit.is_free() {
+        if permit.is_free() || permit.is_output() {
             return;
         }
         let path = permit.path();

@@ -221,6 +221,7 @@ impl Commits {
             entry.landed()
                 && entry.tool != Tool::Revert
                 && !is_checkout
+                && !entry.is_output()
                 && (trusted.is_none() || replayed)
         });
         for entry in &entries {
