@@ -176,7 +176,9 @@ fn is_scratch(name: &[u8]) -> bool {
     });
     // pnpm: _tmp_PID_HEX.
     let is_pnpm = name.strip_prefix(b"_tmp_").is_some_and(|rest| {
-        rest.len() > 16 && rest.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'_')
+        let random = rest.rsplit(|byte| *byte == b'_').next().unwrap_or_default();
+        (8..rest.len()).contains(&random.len())
+            && rest.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'_')
     });
     is_vite || is_pnpm
 }

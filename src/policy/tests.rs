@@ -190,7 +190,7 @@ fn temporary_names() {
         (
             Temporary::Staging,
             "new.rs.tmp.123.0123456789ab a.txt___jb_tmp___ a.txt.tmp pnpm-lock.yaml.2841937465 b.part \
-             a.txt.413370921 vite.config.ts.timestamp-1798864893000-9f1c2.mjs",
+             _tmp_3_2b4b4576 a.txt.413370921 vite.config.ts.timestamp-1798864893000-9f1c2.mjs",
         ),
     ];
     for (kind, names) in named {
@@ -204,6 +204,7 @@ fn temporary_names() {
         assert_eq!(temporary(name, true), Some(Temporary::Staging), "{name}");
         assert_eq!(temporary(name, false), None, "{name}");
     }
+    assert_eq!(temporary("app-go-tmp-umask", true), Some(Temporary::Lock));
     assert_eq!([temporary("4913", true), temporary("5036", true)], [Some(Temporary::Lock); 2]);
 }
 

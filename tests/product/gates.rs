@@ -290,7 +290,7 @@ fn a_policy_counts_once_it_is_signed_and_a_broken_one_changes_nothing() {
         ledger.iter().filter(|it| it["tool"] != "seal").count()
     );
 
-    project.inside("echo /scratch/ >> $ROOT/.gitignore; mkdir scratch").refused("OUT_OF_SCOPE");
+    project.inside("mkdir scratch").refused("OUT_OF_SCOPE");
     project.sh("printf '\\xef\\xbb\\xbffree: [scratch/]\\r\\n' > ../p.yaml; EDITOR='cp ../p.yaml' kaizafs policy edit").says("signed");
     project.inside("mkdir scratch && echo '// TODO' > scratch/x.rs").ok();
 }

@@ -152,7 +152,9 @@ fn print_summary(summary: &Summary) {
     }
     if !summary.output.is_empty() {
         let files = count(summary.output.len(), "ignored file");
-        say(format_args!("  output:    {files}: {}", some_of(summary.output.iter())));
+        let mut paths: Vec<_> = summary.output.iter().collect();
+        paths.sort_by_key(|path| path.as_bytes().len());
+        say(format_args!("  output:    {files}: {}", some_of(paths.into_iter())));
     }
     let in_git = summary.git.lines();
     for (line, label) in in_git.iter().take(MOST_GIT_LINES).zip(once("in git:").chain(repeat(""))) {

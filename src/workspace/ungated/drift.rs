@@ -166,10 +166,10 @@ impl Drift {
             let stat = self.storage.tree.find(&path).or_log(format_args!("compare {path}"));
             let Some(stat) = stat else { continue };
             let is_dir = stat.is_some_and(|stat| stat.is_dir());
-            if self.is_output(&context, &path, is_dir)? {
+            let recorded = self.ledger.index_as_it_is().last_recorded(worktree.as_ref(), &path)?;
+            if self.is_output(&context, &path, is_dir, recorded.is_some() && !is_dir)? {
                 continue;
             }
-            let recorded = self.ledger.index_as_it_is().last_recorded(worktree.as_ref(), &path)?;
             let is_new = |stat: Stat| {
                 recorded.is_none_or(|recorded| recorded.version.is_none())
                     && stat.identity.born / 1_000_000 > since
@@ -224,11 +224,16 @@ impl Drift {
         if entries.is_empty() { Ok(()) } else { locked.append(&mut entries) }
     }
 
-    /// Whether a path is ignored output, which anyone may change. A directory is so only if the policy
-    /// lists it and git ignores it.
-    fn is_output(&self, context: &GateContext, path: &RelPath, is_dir: bool) -> Result<bool> {
+    /// Whether a path is ignored output, which anyone may change.
+    fn is_output(
+        &self,
+        context: &GateContext,
+        path: &RelPath,
+        is_dir: bool,
+        is_recorded_file: bool,
+    ) -> Result<bool> {
         let is_listed = context.state.policy.lists_output(path, is_dir);
-        Ok((is_listed || !is_dir)
+        Ok((is_listed || is_recorded_file)
             && self.storage.ignored.covers(path, is_dir)
             && (is_listed || self.ledger.has_output_at(path, false)?))
     }

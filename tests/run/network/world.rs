@@ -12,7 +12,7 @@ const SETUP: &str = r#"set -e; PATH=$PATH:/usr/sbin; cd $DIR; mkdir served; echo
     echo 'nameserver 203.0.113.10' > resolv.conf; mount --bind resolv.conf /etc/resolv.conf
     printf '127.0.0.1 localhost app.test\n::1 localhost\n10.9.0.1 listed.test\n' > hosts; mount --bind hosts /etc/hosts
     openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=test -keyout key.pem -out cert.pem \
-        -addext 'subjectAltName=DNS:*.example.test,DNS:api.anthropic.com' 2>/dev/null
+        -addext basicConstraints=critical,CA:FALSE -addext 'subjectAltName=DNS:*.example.test,DNS:api.anthropic.com' 2>/dev/null
     cp cert.pem bin/; exec python3 world.py"#;
 
 pub struct World {

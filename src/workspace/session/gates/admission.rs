@@ -69,14 +69,13 @@ impl Admitter {
         let (root, inner) = &self.zones.split(path);
         let mut context = self.workspace.context()?;
         let citations = &self.citations.on(&context, path, kind);
+        let now = Timestamp::now();
+        let request = Request { root, path: inner, kind, act, citations, damage: &|_| None, now };
         let ask = |context: &GateContext| {
             let damage = &|cited| self.workspace.managed.damage_for(&context.state, cited);
-            let now = Timestamp::now();
-            let request = Request { root, path: inner, kind, act, citations, damage, now };
-            let answer = gate::admit(context, &self.writer, &request);
-            self.as_output(context, &request, path, &answer).map_or(answer, Ok)
+            gate::admit(context, &self.writer, &Request { damage, ..request })
         };
-        let admission = match ask(&context) {
+        let answer = match ask(&context) {
             // A command may be rewriting kaizafs's files just now. It holds the lock while it does.
             Err(refusal) if is_damage(refusal.code) => {
                 let locked = self.workspace.ledger.lock()?;
@@ -92,11 +91,14 @@ impl Admitter {
                 Err(refusal)
             }
             answer => answer,
-        }?;
+        };
+        if let Some(admission) = self.as_output(&context, &request, path, &answer) {
+            return Ok(admission);
+        }
+        let admission = answer?;
         // A task that drift has locked can still say so in its notes.
         let standing = admission.plan().and_then(|plan| context.state.plans.get(&plan));
-        let is_work = task_of_note(path).is_none() && !admission.is_output();
-        let guarded = standing.filter(|it| it.level >= Level::L2 && is_work);
+        let guarded = standing.filter(|it| it.level >= Level::L2 && task_of_note(path).is_none());
         match guarded.map(|standing| self.workspace.drift_lock.require_no_drift(standing)) {
             Some(Err(Error::Refused(refusal))) => Err(refusal.at(path).into()),
             Some(Err(error)) => Err(error),
