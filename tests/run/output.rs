@@ -45,6 +45,12 @@ fn the_persons_files_and_what_tools_load_need_a_scope() {
     }
     run(&project, WORK, "echo x > out/CLAUDE.md").refused("OUT_OF_SCOPE");
     run(&project, WORK, "mv data out/").refused("OUT_OF_SCOPE");
+    let named = run(
+        &project,
+        "--scope dist/ --purpose Work",
+        &format!("mkdir dist; echo '{STUB}' > dist/a.js"),
+    );
+    named.refused("STUB_DETECTED");
     run(&project, "--role auditor", "echo x > a.log").exits(1);
 }
 

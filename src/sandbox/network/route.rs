@@ -105,11 +105,11 @@ pub fn look_up(host: &Endpoint) -> io::Result<Vec<SocketAddr>> {
         return Ok(both.map(|address| SocketAddr::new(address, host.port)).into());
     }
     // An install opens dozens of connections at once, and resolvers drop such bursts of questions.
-    static ANSWERS: Mutex<BTreeMap<String, (Instant, Answer)>> = Mutex::new(BTreeMap::new());
+    static ANSWERS: Mutex<BTreeMap<(String, u16), (Instant, Answer)>> = Mutex::new(BTreeMap::new());
     let mut answers = ANSWERS.lock();
     answers.retain(|_, (asked, _)| asked.elapsed() < ANSWER_LASTS);
     let fresh = || (Instant::now(), Answer::default());
-    let answer = answers.entry(host.to_string()).or_insert_with(fresh).1.clone();
+    let answer = answers.entry((host.name().into(), host.port)).or_insert_with(fresh).1.clone();
     drop(answers);
     let mut addresses = answer.lock();
     if addresses.is_empty() {

@@ -122,6 +122,11 @@ impl Admitter {
         if !self.outputs.contains(path, request.kind) {
             return None;
         }
+        let covering = cited.filter(|_| answer.is_ok()).and_then(|it| context.state.plans.get(&it));
+        if covering.is_some_and(|it| self.outputs.is_named(&it.approval.scope, path, request.kind))
+        {
+            return None;
+        }
         let admission = gate::admit_output(context, &self.writer, request, cited)?;
         // What git reads is judged by whether a plan names it.
         (admission.plan().is_some() || !is_read_by_git(path)).then_some(admission)

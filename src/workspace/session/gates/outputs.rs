@@ -8,7 +8,7 @@ use rustix::fs::FileType;
 
 use super::ignore_rules::IgnoreRules;
 use crate::policy::{self, Zone};
-use crate::types::{Content, RelPath, Result};
+use crate::types::{Content, RelPath, Result, Scope};
 use crate::workspace::session::git_dir::GitDir;
 use crate::workspace::session::trust::Trust;
 use crate::workspace::session::zones::Zones;
@@ -36,6 +36,16 @@ impl Outputs {
         self.workspace.storage.ignored.covers(path, kind.is_dir())
             && self.decide(path, kind).or_log(format_args!("tell if {path} is output"))
                 == Some(true)
+    }
+
+    /// Whether a scope names an ignored path, or an ignored directory above it. What a plan names is
+    /// its work, and no by-product.
+    pub fn is_named(&self, scope: &Scope, path: &RelPath, kind: FileType) -> bool {
+        let (root, inner) = self.zones.split(path);
+        let is_ignored =
+            |dir: RelPath| self.rules.top(&root, &dir, true).is_ok_and(|it| it.is_some());
+        let mut dirs = inner.ancestors().skip(usize::from(!kind.is_dir()));
+        scope.names(&inner) || dirs.any(|dir| scope.names(&dir) && is_ignored(dir))
     }
 
     fn decide(&self, path: &RelPath, kind: FileType) -> Result<bool> {
