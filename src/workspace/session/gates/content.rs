@@ -354,8 +354,12 @@ impl Judge {
         link: &Body,
         moved: Option<&RelPath>,
     ) -> Result<()> {
-        let resolver =
-            Resolver { workspace: &self.workspace, zones: &self.zones, view: &self.view };
+        let resolver = Resolver {
+            workspace: &self.workspace,
+            zones: &self.zones,
+            view: &self.view,
+            outputs: &self.admitter.outputs,
+        };
         match resolver.objection(path, &link.read(0, usize::MAX)?, moved) {
             Some(refusal)
                 if admission.judges_content()

@@ -7,6 +7,7 @@ use std::path::{Component, Path, PathBuf};
 
 use rustix::fs::FileType;
 
+use super::outputs::Outputs;
 use crate::inspect;
 use crate::policy::TASKS_DIRECTORY;
 use crate::types::{Code, Content, Refusal, RelPath};
@@ -30,6 +31,7 @@ pub struct Resolver<'a> {
     pub workspace: &'a Workspace,
     pub zones: &'a Zones,
     pub view: &'a View,
+    pub outputs: &'a Outputs,
 }
 
 impl Resolver<'_> {
@@ -51,7 +53,10 @@ impl Resolver<'_> {
                     .ok()
                     .flatten()
                     .is_none_or(|it| it.is_dir() == kind.is_dir());
-                could_be && self.zones.is_free(at, kind)
+                let file = if kind.is_dir() { &at.join("any") } else { at };
+                could_be
+                    && (self.zones.is_free(at, kind)
+                        || self.outputs.contains(file, FileType::RegularFile))
             })
         };
         let is_temporary = |at: &RelPath| {
@@ -90,7 +95,7 @@ impl Resolver<'_> {
                 "The symlink would point at {at}, and a task's notes can change in any phase."
             ),
             Target::Inside(at) => format!(
-                "The symlink would point at {at}, which is in a free zone or temporary, so no gate sees the content."
+                "The symlink would point at {at}, which is free, ignored output or temporary, so no gate sees the content."
             ),
             Target::Outside(_) => {
                 "The symlink would point outside the workspace, where no gate sees the content."
@@ -165,6 +170,9 @@ impl Resolver<'_> {
                     return Target::Inside(next);
                 }
                 match self.read_link(&next) {
+                    Some(_) if self.outputs.contains(&next, FileType::Symlink) => {
+                        return Target::Inside(next);
+                    }
                     Some(text) if next != *link => break text,
                     _ => at = next,
                 }
