@@ -68,16 +68,19 @@ pub fn of_statement(outline: &Outline, trail: &Trail, offset: u64) -> Option<Ske
 
 /// Weighs a sketch.
 pub fn check(sketch: &Sketch) -> Option<Hit> {
+    let is_idle =
+        sketch.ignores_arguments() || sketch.facts.iter().any(|it| matches!(*it, "input" | "logs"));
     // The least scores that warn and that refuse. The more work a function does, the more honest
     // ones there are like it. Shape alone never refuses.
     let (warns, refuses) = match sketch.work {
         Work::Hollow if !sketch.inside.is_empty() => (-1.5, 0.0),
-        Work::Hollow if !sketch.above.is_empty() => (-0.9, 0.3),
-        Work::Hollow if sketch.has_words() => (-0.3, 1.0),
+        Work::Hollow if !sketch.above.is_empty() && is_idle => (-0.9, 0.3),
+        Work::Hollow if !sketch.above.is_empty() => (0.0, 1.5),
+        Work::Hollow if sketch.has_words() && is_idle => (-0.3, 1.0),
         Work::Hollow if sketch.ignores_arguments() => (-0.5, f32::INFINITY),
-        Work::Hollow => (0.1, f32::INFINITY),
-        Work::Slight => (-0.3, 0.8),
-        Work::Busy => (1.0, 3.0),
+        Work::Hollow => (0.4, f32::INFINITY),
+        Work::Slight => (0.3, 1.6),
+        Work::Busy => (1.5, 3.0),
     };
     let score = Model::built_in().score(sketch);
     let rule = if score >= refuses { Builtin::Hollow } else { Builtin::Suspect };

@@ -19,7 +19,7 @@ const SLIGHT_WORK: usize = 4;
 const IGNORES_ARGUMENTS: &str = "ignores-arguments";
 
 /// A prefilter: a function that does work is weighed only if a comment has one of these, or if the
-/// work is slight and has a comment in it.
+/// work is slight, is on neither its arguments nor its object, and has a comment in it.
 static DOUBTS: LazyLock<Words> = LazyLock::new(|| {
     Words::new(
         "until|till |yet|later| now|moment|meantime|meanwhile|time being|tempora|interim|\
@@ -72,6 +72,10 @@ impl Sketch {
         let most = if is_doubted_inside { MOST_WORK } else { SLIGHT_WORK };
         let most = if is_remarked || is_doubted() { most } else { 0 };
         let shape = Shape::read(language, without_receiver(head), text.code(), most)?;
+        let is_own_work = shape.work > 0 && (shape.uses_state || shape.uses_input);
+        if is_own_work && !is_doubted_inside && (shape.uses_state || !is_doubted()) {
+            return None;
+        }
         // To fail is the usual way to say that something is not supported.
         if shape.facts.contains(&"fails")
             && !is_doubted()
