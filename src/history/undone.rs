@@ -15,11 +15,13 @@ use crate::workspace::{ChangeRange, RevertFacts, Workspace};
 /// How many changes of a plan are read to see whether what is left of it amounts to anything.
 const MOST_READ: u64 = 2_000;
 
+type PathInWorktree = (Option<WorktreeName>, RelPath);
+
 /// The changes that are undone now.
 pub struct Undone {
     device: DeviceId,
     /// The first and last `seq` of those to each path.
-    ranges: HashMap<(Option<WorktreeName>, RelPath), Vec<(u64, u64)>>,
+    ranges: HashMap<PathInWorktree, Vec<(u64, u64)>>,
 }
 
 impl Undone {

@@ -273,3 +273,18 @@ fn an_extension_that_is_answered_after_its_run_becomes_a_new_plan() {
         .sh(&format!("kaizafs run --plan {plan} -- sh -ec 'echo >> Cargo.toml; echo >> src/a.txt'"))
         .ok();
 }
+
+#[test]
+fn rejecting_an_extension_answers_the_refusal_that_it_asked_for() {
+    let project = Project::new();
+    let plan = project.approve("src/");
+    let in_run =
+        |script: &str| project.sh(&format!("kaizafs run --plan {plan} -- sh -c '{script}'"));
+    let ask =
+        format!("echo x >> Cargo.toml; echo x > elsewhere; kaizafs plan extend {plan} Cargo.toml");
+    let proposal = in_run(&ask).ok();
+    project.sh(&format!("kaizafs review --reject {proposal}")).ok();
+    in_run("echo x >> Cargo.toml");
+    only_seq(&project);
+    assert_eq!(items(&project)[0]["path"], "elsewhere");
+}

@@ -1,9 +1,10 @@
 //! Rejecting a refusal or a proposal, with a reason that its agent hears.
 
 use super::item::Item;
+use super::queue::pending;
 use crate::inspect;
 use crate::ledger::{Act, Rejection};
-use crate::ops::plans::approve;
+use crate::ops::plans::approve::{self, Prepared};
 use crate::ops::plans::proposal::{self, Proposal};
 use crate::plan::Wanted;
 use crate::sign::Signer;
@@ -29,7 +30,8 @@ pub fn reject(
     settle_proposals(workspace, signer, item, reason)
 }
 
-/// Signs that a proposal, as it is now, is not approved. Once edited it is a new one.
+/// Signs that a proposal, as it is now, is not approved. Once edited it is a new one. That also
+/// answers the refusals which it asked to extend their plan for, unless their content was kept.
 pub fn reject_proposal(
     workspace: &Workspace,
     signer: &Signer,
@@ -41,7 +43,20 @@ pub fn reject_proposal(
         session: approve::proposer(workspace, &proposal.file)?,
         reason: checked(reason)?,
     };
-    sign(workspace, signer, proposal.file.hash.0, Vec::new(), rejection)
+    let mut answered = Vec::new();
+    if let Ok(Prepared { plan, adds: Some(adds), .. }) = &proposal.prepared {
+        let state = &workspace.context()?.state;
+        let is_asked_for = |item: &Item| {
+            let its_plan = item.entry.plan_hash.and_then(|id| state.current(id));
+            its_plan.map(|it| it.id()) == plan.supersedes
+                && !item.is_acceptable()
+                && item.subject.wanted().is_ok_and(|wanted| adds.contains(&wanted))
+        };
+        for item in pending(workspace)?.iter().filter(|item| item.each().all(is_asked_for)) {
+            answered.extend(item.each().map(|it| it.line));
+        }
+    }
+    sign(workspace, signer, proposal.file.hash.0, answered, rejection)
 }
 
 /// Rejects the proposals that only ask to extend an answered item's plan over that item.

@@ -165,7 +165,8 @@ impl<'a> Comparison<'a> {
         let written = crate::ledger::net_steps(&changes).into_iter();
         let written = written.filter(|step| step.after.is_some_and(|it| !it.is_dir()));
         let is_left = |path: &RelPath| {
-            !changed.contains_key(path) && ignored.contains(path) && !path.is_within(".kaiza")
+            let is_work = !path.is_within(".kaiza") && !crate::gate::is_proposal(path);
+            is_work && !changed.contains_key(path) && ignored.contains(path)
         };
         listed.ignored = written.map(|step| step.path).filter(is_left).collect();
         for (path, sides) in changed {
