@@ -95,7 +95,7 @@ impl Resolver<'_> {
                 "The symlink would point at {at}, and a task's notes can change in any phase."
             ),
             Target::Inside(at) => format!(
-                "The symlink would point at {at}, which is free, ignored output or temporary, so no gate sees the content."
+                "The symlink would point at {at}, which is in a free zone, ignored or temporary, so no gate sees the content."
             ),
             Target::Outside(_) => {
                 "The symlink would point outside the workspace, where no gate sees the content."
