@@ -39,14 +39,14 @@ fn accepting_lands_the_whole_file_however_it_was_written() {
         "tee F < ../new",
         "dd if=../new of=F bs=4096",
         "install -m644 ../new F",
-        r#"echo "$(cat ../new)" | cat > F"#,
+        r#"cat > F <<< "$(cat ../new)""#,
         r#"python3 -c 'open("F", "w").write(open("../new").read())'"#,
         r#"python3 -c 'import shutil; shutil.copyfile("../new", "F")'"#,
         "sed -n p ../new > F",
         "cp ../new F.tmp.1.0123456789ab && mv F.tmp.1.0123456789ab F",
     ];
     for (number, writer) in writers.iter().enumerate() {
-        let lines = if writer.starts_with("echo") { 3 } else { 40_000 };
+        let lines = if writer.contains("<<<") { 3 } else { 40_000 };
         project.sh(&format!("{{ echo '# TODO: later {number}'; seq {lines}; }} > ../new")).ok();
         let path = format!("src/f{number}.py");
         project.inside(&writer.replace('F', &path));
