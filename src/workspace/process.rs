@@ -7,7 +7,7 @@ use std::fs::{self, File};
 use std::os::fd::OwnedFd;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{FileExt, MetadataExt};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -61,6 +61,17 @@ impl Process {
 
     pub fn has_argument(&self, word: &str) -> bool {
         self.arguments().iter().any(|argument| argument == word)
+    }
+
+    /// Whether it runs a program of this name that is installed outside the sandbox and the mounts.
+    pub fn runs_installed(&self, name: &str, mounts: &[PathBuf]) -> bool {
+        let link = format!("/proc/{}/exe", self.pid);
+        let identity = |path: &Path| fs::metadata(path).map(|it| (it.dev(), it.ino())).ok();
+        fs::read_link(&link).is_ok_and(|path| {
+            path.ends_with(name)
+                && !mounts.iter().any(|mount| path.starts_with(mount))
+                && identity(&path).is_some_and(|it| Some(it) == identity(Path::new(&link)))
+        })
     }
 
     pub fn watch_exit(&self) -> Option<ExitWatch> {

@@ -2,6 +2,7 @@
 //! names its test in `tests/saves`. A wrong guess here can cost a refusal or a ledger line, never a
 //! file.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use crate::workspace::Process;
@@ -53,12 +54,10 @@ pub const REWRITES_ITS_HOOKS: Quirk =
 pub const LEAVES_A_TEMPORARY_FILE: Quirk =
     Quirk { programs: &["*"], time: Duration::from_secs(30) };
 
-/// What git makes under a temporary or a placeholder's name is a tracked file. It may also write
-/// its inert settings and a nested worktree's files without a plan, which the gates check by
-/// content. Its checkout workers belong to its step, and it is not shown the files that a mount
-/// serves.
-/// Tests: `proposals_and_tracked_backups_come_and_go`, `worktrees::*`,
-/// `checkout_workers_share_the_step`.
+/// What git makes under a temporary or a placeholder's name is a tracked file, so it meets the
+/// gates at once. Its checkout workers belong to its step, and it is not shown the files that a
+/// mount serves. None of that lets a change through.
+/// Tests: `proposals_and_tracked_backups_come_and_go`, `checkout_workers_share_the_step`.
 const GIT: Quirk = programs(&["git", "git-*"]);
 
 /// jj commits every file that it reads, so it is refused a masked one, as `git add` is.
@@ -73,6 +72,13 @@ pub const MAKES_MOUNT_POINTS: Quirk = programs(&["bwrap"]);
 /// own. Test: `pre_commit_is_told_whose_edit_is_in_its_way`.
 pub fn is_pre_commit(process: &Process) -> bool {
     process.program == "pre-commit" || process.has_argument("-mpre_commit")
+}
+
+/// `git worktree` takes no lock while it removes a worktree file by file.
+/// Only the installed git counts, not a program of that name in the sandbox or below `mounts`.
+/// Test: `only_git_worktree_clears_a_nested_worktree_away`, in `tests/run`.
+pub fn is_git_worktree(process: &Process, mounts: &[PathBuf]) -> bool {
+    is_git(process) && process.has_argument("worktree") && process.runs_installed("git", mounts)
 }
 
 pub fn is_git(process: &Process) -> bool {

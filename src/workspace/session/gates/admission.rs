@@ -238,9 +238,8 @@ impl Admitter {
         real: &Snapshot,
     ) -> Result<Admission> {
         let kind = real.stat.kind();
-        self.admit_change(path, kind, Act::Remove, (&real.body, &Body::default())).or_else(
-            |error| self.or_checkout(Err(error), (author, Act::Remove), (path, kind), &real.body),
-        )
+        let answer = self.admit_change(path, kind, Act::Remove, (&real.body, &Body::default()));
+        self.or_checkout(answer, (author, Act::Remove), (path, kind), &real.body)
     }
 
     /// Whether the caller's change to a path could be a part of a git step's move to a trusted tree,
@@ -253,7 +252,8 @@ impl Admitter {
     /// Whether a new file could be a part of setting a worktree up, which only its content can tell.
     pub fn may_be_checkout(&self, author: &Caller, path: &RelPath) -> bool {
         let is_nested = || !self.zones.split(path).0.is_root();
-        quirks::is_git(author.process()) && is_nested() || self.is_installed_in_worktree(path)
+        self.view.holds.step_of(author, path).is_some() && is_nested()
+            || self.is_installed_in_worktree(path)
     }
 
     /// Whether tools regenerate this file, as husky does its hooks, and it is in a linked worktree.
@@ -281,23 +281,29 @@ impl Admitter {
             let file = if kind.is_dir() { &path.join("any") } else { path };
             answer.is_err() && act == Act::Write && self.is_installed_in_worktree(file)
         };
-        if !could_be || !(quirks::is_git(author.process()) || is_installed()) {
+        let step = self.view.holds.step_of(author, path);
+        // A step's removal of a file is `git rm`'s, or else a part of a move to a trusted tree.
+        let is_gits = match (act == Act::Remove, &step) {
+            (true, None) => quirks::is_git_worktree(author.process(), self.zones.roots()),
+            (true, Some(_)) => kind.is_dir(),
+            (false, _) => step.is_some(),
+        };
+        if !could_be || !(is_gits || kind.is_dir() || is_installed()) {
             return answer;
         }
         let (root, inner) = self.zones.split(path);
         let passes = match (kind.is_dir(), root.is_root()) {
             _ if is_installed() && self.is_as_in_main(&inner, kind, content)? => true,
-            _ if !quirks::is_git(author.process()) => false,
             (true, true) => {
                 // An agent keeps its worktrees below its own directory, which may not exist yet.
                 let is_governed = self.zones.zone(path, kind)? == Zone::Governed;
                 (is_governed || is_placeholder(path, true))
                     && self.zones.is_for_a_worktree(author, path)
             }
+            _ if !is_gits => false,
             (true, false) => true,
             (false, true) => false,
             (false, false) => {
-                let step = self.view.holds.step_of(author, path);
                 self.is_as_in_main(&inner, kind, content)?
                     || self.trust.is_in_head(
                         step.as_ref(),

@@ -93,6 +93,8 @@ pub struct Trust {
     settings: OnceLock<TrustSettings>,
     refs: Mutex<Option<Arc<Refs>>>,
     steps: Mutex<Vec<OfStep>>,
+    /// The root of the last worktree that files were removed from outside a step, and its trees.
+    removal: Mutex<Option<(RelPath, Arc<Mutex<Trees>>)>>,
     /// The commits that HEAD has been at, the newest first.
     heads: Mutex<VecDeque<String>>,
     /// The roots of the nested worktrees that this session has made.
@@ -101,8 +103,8 @@ pub struct Trust {
 
 impl Trust {
     pub(super) fn new(workspace: Arc<Workspace>, zones: Arc<Zones>) -> Self {
-        let (settings, refs, steps, heads, made) = Default::default();
-        Self { workspace, zones, settings, refs, steps, heads, made }
+        let (settings, refs, steps, removal, heads, made) = Default::default();
+        Self { workspace, zones, settings, refs, steps, removal, heads, made }
     }
 
     /// Takes the person's settings. It must be called before the session's first request.
@@ -194,7 +196,20 @@ impl Trust {
         file: (FileType, &Body),
         is_removal: bool,
     ) -> bool {
-        self.ask(step, path, |trees, path| trees.head_has(path, file, is_removal)) == Some(true)
+        let has_it = |trees: &Trees, path: &RelPath| trees.head_has(path, file, is_removal);
+        if step.is_some() || !is_removal {
+            return self.ask(step, path, has_it) == Some(true);
+        }
+        // `git worktree remove` asks about every file, so the trees stay for as long as they agree.
+        let (root, inner) = self.zones.split(path);
+        let agree = |(known, trees): &(RelPath, Arc<Mutex<Trees>>)| {
+            *known == root && answer(has_it(&trees.lock(), &inner), path) == Some(true)
+        };
+        let mut last = self.removal.lock();
+        last.as_ref().is_some_and(agree) || {
+            *last = self.trees(None, &root).map(|trees| (root.clone(), trees));
+            last.as_ref().is_some_and(agree)
+        }
     }
 
     /// Takes note that a `.git` file has been made in an empty directory.
@@ -217,8 +232,7 @@ impl Trust {
     ) -> Option<T> {
         let (root, inner) = self.zones.split(path);
         let trees = self.trees(step, &root)?;
-        let answer = question(&trees.lock(), &inner);
-        answer.inspect_err(|error| log::info!("no tree is trusted for {path}: {error}")).ok()
+        answer(question(&trees.lock(), &inner), path)
     }
 
     fn trees(&self, step: Option<&Arc<Transaction>>, root: &RelPath) -> Option<Arc<Mutex<Trees>>> {
@@ -283,6 +297,11 @@ impl Trust {
             None => Ok(refs.insert(Arc::new(Refs::open(self.workspace.clone())?)).clone()),
         }
     }
+}
+
+/// An answer about a path, or none after an error.
+fn answer<T>(found: Result<T>, path: &RelPath) -> Option<T> {
+    found.inspect_err(|error| log::info!("no tree is trusted for {path}: {error}")).ok()
 }
 
 fn is_of(found: &OfStep, step: &Arc<Transaction>) -> bool {
