@@ -122,10 +122,14 @@ impl Activity {
     }
 
     fn add_change(&mut self, Step { path, before, after }: Step, entry: &Entry) {
-        let change = Entry { detail: entry.detail.clone(), ..Entry::at(Tool::Write, &path) };
+        let detail = entry.detail.clone();
+        let plan_hash = entry.plan_hash;
+        let change = Entry { detail, plan_hash, ..Entry::at(Tool::Write, &path) };
         let changes = self.changes.entry(path).or_default();
-        let joined =
-            changes.pop_if(|last| last.detail == change.detail && last.new_version() == before);
+        let joined = changes.pop_if(|last| {
+            (&last.detail, last.plan_hash) == (&change.detail, plan_hash)
+                && last.new_version() == before
+        });
         changes.push(change.between(joined.map_or(before, |last| last.old_version()), after));
     }
 

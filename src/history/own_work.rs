@@ -4,7 +4,7 @@
 //! entry found, and takes in each change that came between two entries, and each of upstream's that
 //! git brought. What differs from there to the last entry's version is the work.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::patch::lines;
 use crate::ledger::{ChangeFacts, Entry, Step, Tool, UpstreamFacts, Version, Versions};
@@ -13,21 +13,27 @@ use crate::types::RelPath;
 type Change = [Option<Version>; 2];
 
 /// The net effect of these landed changes, as one entry for each path that they leave changed. Moves
-/// to trusted trees, the checkouts of worktrees and ignored output are left out.
+/// to trusted trees, the checkouts of worktrees and ignored output are left out, and so are git's own
+/// files, unless a change to one needed a plan.
 pub fn own_work<'a>(
     versions: &Versions,
     entries: impl IntoIterator<Item = &'a Entry>,
 ) -> Vec<Entry> {
     let mut paths = BTreeMap::<RelPath, Vec<(Step, Vec<Change>)>>::new();
+    let mut planned = BTreeSet::new();
     for entry in entries {
         let UpstreamFacts { trusted, upstream, .. } = entry.facts();
         let ChangeFacts { checkout, output, .. } = entry.facts();
         if trusted.is_none() && !checkout && !output {
             for step in entry.steps() {
+                if step.path.is_in_git_dir() && entry.plan_hash.is_some() {
+                    planned.insert(step.path.clone());
+                }
                 paths.entry(step.path.clone()).or_default().push((step, upstream.clone()));
             }
         }
     }
+    paths.retain(|path, _| !path.is_in_git_dir() || planned.contains(path));
     let texts = Texts(versions);
     let net = paths.into_iter().filter_map(|(path, steps)| {
         let [before, after] = texts.own_change(&steps)?;

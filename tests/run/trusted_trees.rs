@@ -438,5 +438,34 @@ fn a_worktree_unlike_the_main_one_is_removed_whether_its_git_file_goes_first_or_
     // Git removes the names in the order of a listing.
     teammate(&project, "seq 200 | split -l 1; echo new > src/new.txt");
     agent(&project, "git worktree add -q nested origin/main").ok();
+    agent(&project, "git worktree remove nested; test ! -e nested").says("changed 0 files").ok();
+}
+
+#[test]
+fn only_git_worktree_clears_a_nested_worktree_away() {
+    let project = with_remote();
+    agent(&project, "git worktree add -q nested").ok();
+    for script in [
+        "git rm -q locked/a.txt",
+        "cp /bin/rm /tmp/git; /tmp/git -f locked/a.txt worktree",
+        "git rm -q --ignore-unmatch locked/a.txt worktree",
+    ] {
+        agent(&project, &format!("cd nested; {script}")).refused("OUT_OF_SCOPE");
+        assert_eq!(project.sh("git -C nested status --porcelain").ok(), "");
+    }
     agent(&project, "git worktree remove nested; test ! -e nested").ok();
+}
+
+#[test]
+fn gits_own_files_are_not_a_sessions_work_unless_a_plan_names_them() {
+    let project = behind();
+    let script = "git worktree add -q gone; git worktree remove gone; git worktree add -q nested
+        git config user.name Agent; sed -i 1s/^/mine/ src/n.py; git commit -qam Mine; ! git rebase";
+    agent(&project, script).says("changed 1 file").ok();
+    for command in ["diff --last --stat", "sessions -n 1"] {
+        project.sh(&format!("kaizafs {command}")).says("1 file").ok();
+    }
+    let named = run(&project, "--scope .git/config --purpose Work", "git config alias.s status");
+    named.says("changed:   .git/config").ok();
+    project.sh("kaizafs sessions -n 1").says("1 file").ok();
 }
