@@ -73,6 +73,11 @@ pub(super) fn parse_changes(raw: &[u8]) -> Result<Changes> {
     Ok(changes)
 }
 
+/// The merge of base, ours and theirs, where at most one side changed it.
+pub fn merge_whole<T: PartialEq>([base, ours, theirs]: [T; 3]) -> Option<T> {
+    if ours == base { Some(theirs) } else { (theirs == base || theirs == ours).then_some(ours) }
+}
+
 /// The three-way merge of text, if it has no conflict.
 pub fn merge(base: &[u8], ours: &[u8], theirs: &[u8]) -> Result<Option<Vec<u8>>> {
     // The texts may have secrets in them.

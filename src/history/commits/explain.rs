@@ -9,7 +9,7 @@ use serde::Serialize;
 use super::part::whole_or_part;
 use super::recorded::RecordedChanges;
 use super::route::{Class, Route};
-use super::search::{Edges, LARGEST_TEXT, Side, merge_whole};
+use super::search::{Edges, LARGEST_TEXT, Side};
 use crate::git::changes::Blobs;
 use crate::git::hooks;
 use crate::git::range::{self, Blob, Changes, Commit};
@@ -339,11 +339,11 @@ impl Repository {
                 let change = self.change(&base, &commit.id, path)?;
                 let base = self.side(change.as_ref().map_or(new, |[old, _]| old))?;
                 let sides = [&base, ours, theirs];
-                if merge_whole(sides.map(|side| side.version)) == Some(merged.version) {
+                if range::merge_whole(sides.map(|side| side.version)) == Some(merged.version) {
                     return Ok(Some(Route::default()));
                 }
                 if let [Some(base), Some(ours), Some(theirs)] = sides.map(|side| &side.text)
-                    && merge_whole(sides.map(Side::mode)) == Some(merged.mode())
+                    && range::merge_whole(sides.map(Side::mode)) == Some(merged.mode())
                     && range::merge(base, ours, theirs)?.is_some_and(|it| Some(it) == merged.text)
                 {
                     return Ok(Some(Route::of(Class::CleanMerge)));

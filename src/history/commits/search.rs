@@ -122,7 +122,7 @@ impl Edges<'_> {
                 let modes = [*base, old.version, theirs].map(|it| it.map(|it| it.mode));
                 if fits
                     && theirs != *base
-                    && merge_whole(modes) == Some(new.version.map(|it| it.mode))
+                    && range::merge_whole(modes) == Some(new.version.map(|it| it.mode))
                     && let Some((base, theirs)) = self.text(*base).zip(self.text(theirs))
                     && range::merge(&base, ours, &theirs)?.as_ref() == Some(merged)
                     && ours != merged
@@ -132,15 +132,6 @@ impl Edges<'_> {
             }
         }
         Ok(None)
-    }
-}
-
-/// The merge of base, ours and theirs, where at most one side changed it.
-pub fn merge_whole<T: PartialEq>([base, ours, theirs]: [T; 3]) -> Option<T> {
-    match (ours == base, theirs == base || theirs == ours) {
-        (true, _) => Some(theirs),
-        (_, true) => Some(ours),
-        _ => None,
     }
 }
 

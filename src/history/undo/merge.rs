@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::git::range;
-use crate::history::commits::search::merge_whole;
 use crate::history::patch::lines;
 use crate::ledger::{Entry, FileMode, Step, Version, Versions};
 use crate::types::{RelPath, Result};
@@ -82,16 +81,16 @@ fn without(
     let [Some(base), Some(ours), Some(theirs)] = sides else {
         // A directory's mode is no work to lose, and the kernel may have added setgid to it.
         let is_made_dir = [series.after, now].iter().all(|it| it.is_some_and(Version::is_dir));
-        return Ok(if is_made_dir { Some(None) } else { merge_whole(sides) });
+        return Ok(if is_made_dir { Some(None) } else { range::merge_whole(sides) });
     };
     let all = [base, ours, theirs];
     if all.iter().any(|it| it.mode.kind() != ours.mode.kind()) {
-        return Ok(merge_whole(sides));
+        return Ok(range::merge_whole(sides));
     }
     // Each bit that the series changed goes back, and the others stay as they are.
     let changed = base.mode.0 ^ theirs.mode.0;
     let mode = FileMode(ours.mode.0 & !changed | theirs.mode.0 & changed);
-    if let Some(content) = merge_whole(all.map(|it| it.content)) {
+    if let Some(content) = range::merge_whole(all.map(|it| it.content)) {
         return Ok(Some(Some(Version { mode, content })));
     }
     let text = |it: Version| lines::read(versions, Some(it)).filter(|_| it.mode.kind().is_file());

@@ -5,13 +5,20 @@
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
+use crate::git;
 use crate::git::attributes::lfs_object;
 use crate::git::changes::Blobs;
 use crate::git::range::{self, Blob};
 use crate::git::worktree::head_log::{self, Move};
-use crate::ledger::{FileMode, Version};
+use crate::ledger::{FileMode, Step, Version};
+use crate::policy::GitFile;
+use crate::tree::Time;
 use crate::types::{Digest, RelPath, Result};
 use crate::workspace::storage::Storage;
+
+/// For how long a watcher's news waits for git's index lock to go, and then for HEAD to move.
+const LONGEST_CHECKOUT: i64 = 30_000;
+const HEAD_FOLLOWS: i64 = 1000;
 
 /// A path that has changed around the mounts.
 pub struct Found {
@@ -114,4 +121,31 @@ fn holds(
     Ok(is(Digest::of(&bytes))
         || lfs_object(&bytes).is_some_and(is)
         || std::str::from_utf8(&bytes).map(with_cr).is_ok_and(is))
+}
+
+pub(super) fn millis(time: Time) -> i64 {
+    time.secs.saturating_mul(1000).saturating_add(i64::from(time.nanos / 1_000_000))
+}
+
+/// Whether it is an inert change to git's config, as checking out a remote's branch makes.
+pub(super) fn is_tracking_change(storage: &Storage, step: &Step) -> bool {
+    let read = |version: Option<Version>| match version.and_then(|it| it.content) {
+        Some(content) => storage.versions.read(&content).ok(),
+        None => Some(Vec::new()),
+    };
+    let roots = [storage.site.root.as_path()];
+    step.path.is_in_git_dir()
+        && GitFile::at(&step.path, false) == Some(GitFile::Config)
+        && (read(step.before).zip(read(step.after)))
+            .is_some_and(|(old, new)| git::is_inert(&step.path, &old, &new, &roots))
+}
+
+/// Whether git may be in the middle of changing this file, and has yet to say where HEAD is.
+pub(super) fn may_be_checking_out(storage: &Storage, path: &RelPath) -> bool {
+    let changed = |path: &RelPath| Some(millis(storage.tree.find(path).ok()??.ctime));
+    let of_git = |name| changed(&RelPath::ROOT.join(name));
+    let now = millis(Time::now());
+    let own = changed(path).or_else(|| changed(&path.parent())).unwrap_or(0);
+    of_git(".git/index.lock").is_some_and(|lock| lock <= own && now - lock < LONGEST_CHECKOUT)
+        || of_git(".git/index").is_some_and(|index| own <= index && now - own < HEAD_FOLLOWS)
 }

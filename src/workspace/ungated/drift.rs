@@ -9,13 +9,12 @@ use std::io;
 
 use parking_lot::Mutex;
 
-use super::by_git::{self, Found};
+use super::by_git::{self, Found, millis};
 use crate::gate::{self, GateContext};
-use crate::git;
 use crate::inspect::find_secret;
-use crate::ledger::{Detail, DriftFacts, Entry, LastRecorded, Step, Tool, Version};
+use crate::ledger::{Detail, DriftFacts, Entry, LastRecorded, Step, Tool};
 use crate::policy::{GitFile, Zone, task_of_note};
-use crate::tree::{Stat, Time};
+use crate::tree::Stat;
 use crate::types::{Content, RelPath, Result, Scope};
 use crate::workspace::recording::{Ledger, Recorder};
 use crate::workspace::storage::staging::STAGING_PREFIX;
@@ -27,19 +26,12 @@ use std::sync::Arc;
 const LARGEST_STORED: u64 = 16 << 20;
 /// How long after its entry's timestamp a landing may set a file's change time, in milliseconds.
 const LANDING: i64 = 50;
-/// For how long a watcher's news waits for git's index lock to go, and then for HEAD to move.
-const LONGEST_CHECKOUT: i64 = 30_000;
-const HEAD_FOLLOWS: i64 = 1000;
 
 /// A drift entry, with the record and the stamp that must not change before it is appended.
 struct Difference {
     entry: Entry,
     recorded: Option<LastRecorded>,
     stamp: Option<u64>,
-}
-
-pub(super) fn millis(time: Time) -> i64 {
-    time.secs.saturating_mul(1000).saturating_add(i64::from(time.nanos / 1_000_000))
 }
 
 fn is_watched(context: &GateContext, path: &RelPath, is_dir: bool) -> bool {
@@ -102,7 +94,7 @@ impl Drift {
         }
         self.record_gaps()?;
         let (later, now): (BTreeSet<_>, _) =
-            suspects.into_iter().partition(|path| self.may_be_checking_out(path));
+            suspects.into_iter().partition(|path| by_git::may_be_checking_out(&self.storage, path));
         later.into_iter().for_each(|path| self.suspect(path));
         self.record_differences(now, None)
     }
@@ -132,7 +124,8 @@ impl Drift {
                 continue;
             }
             // Each hash stays as the ledger has it already, keyed or plain.
-            let by_git = brought.contains(&step.path) || self.is_tracking_change(step);
+            let by_git =
+                brought.contains(&step.path) || by_git::is_tracking_change(&self.storage, step);
             let facts = DriftFacts { found_by: Some(gap.seq), first_seen: false, by_git };
             let entry =
                 Entry { worktree: gap.worktree, ..Entry::at(Tool::Drift, &step.path) }.with(facts);
@@ -244,7 +237,9 @@ impl Drift {
         let mut brought = HashSet::new();
         for Difference { entry, recorded, .. } in differences {
             for step in entry.steps() {
-                brought.extend(self.is_tracking_change(&step).then(|| step.path.clone()));
+                brought.extend(
+                    by_git::is_tracking_change(&self.storage, &step).then(|| step.path.clone()),
+                );
                 let recorded = recorded.map(|recorded| recorded.time);
                 found.push(Found { path: step.path, version: step.after, recorded });
             }
@@ -252,29 +247,6 @@ impl Drift {
         let checked_out = by_git::as_checked_out(&self.storage, &found, since);
         brought.extend(checked_out.or_log("ask git what it has checked out").into_iter().flatten());
         brought
-    }
-
-    /// Whether it is an inert change to git's config, as checking out a remote's branch makes.
-    fn is_tracking_change(&self, step: &Step) -> bool {
-        let read = |version: Option<Version>| match version.and_then(|it| it.content) {
-            Some(content) => self.storage.versions.read(&content).ok(),
-            None => Some(Vec::new()),
-        };
-        let roots = [self.storage.site.root.as_path()];
-        step.path.is_in_git_dir()
-            && GitFile::at(&step.path, false) == Some(GitFile::Config)
-            && (read(step.before).zip(read(step.after)))
-                .is_some_and(|(old, new)| git::is_inert(&step.path, &old, &new, &roots))
-    }
-
-    /// Whether git may be in the middle of changing this file, and has yet to say where HEAD is.
-    fn may_be_checking_out(&self, path: &RelPath) -> bool {
-        let changed = |path: &RelPath| Some(millis(self.storage.tree.find(path).ok()??.ctime));
-        let of_git = |name| changed(&RelPath::ROOT.join(name));
-        let now = millis(Time::now());
-        let own = changed(path).or_else(|| changed(&path.parent())).unwrap_or(0);
-        of_git(".git/index.lock").is_some_and(|lock| lock <= own && now - lock < LONGEST_CHECKOUT)
-            || of_git(".git/index").is_some_and(|index| own <= index && now - own < HEAD_FOLLOWS)
     }
 
     fn difference(

@@ -12,7 +12,7 @@ use jiff::Timestamp;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use super::drift::millis;
+use super::by_git::millis;
 use crate::git;
 use crate::ledger::Version;
 use crate::policy::Zone;

@@ -71,11 +71,6 @@ impl Tree {
     }
 }
 
-/// The merge of base, ours and theirs, where at most one side changed it.
-fn one_sided<T: PartialEq>([base, ours, theirs]: [T; 3]) -> Option<T> {
-    if ours == base { Some(theirs) } else { (theirs == base || theirs == ours).then_some(ours) }
-}
-
 /// A text as git checks it out where lines end in CRLF.
 pub fn with_crlf(text: &[u8]) -> Vec<u8> {
     let lines = text.split_inclusive(|&byte| byte == b'\n');
@@ -177,12 +172,12 @@ impl Files {
         let ours = file(&tree.commit)?;
         let Some([from, to]) = &tree.change else { return Ok(At::Clean(ours)) };
         let sides = [file(from)?, ours, file(to)?];
-        if let Some(whole) = one_sided(sides.each_ref()) {
+        if let Some(whole) = range::merge_whole(sides.each_ref()) {
             return Ok(At::Clean(whole.clone()));
         }
         let [Some(base), Some(ours), Some(theirs)] = &sides else { return Ok(At::Conflict) };
         let sides = [base, ours, theirs];
-        let mode = one_sided(sides.map(|side| side.mode));
+        let mode = range::merge_whole(sides.map(|side| side.mode));
         let Some(mode) = mode.filter(|mode| FileMode(*mode).kind().is_file()) else {
             return Ok(At::Conflict);
         };
@@ -192,7 +187,7 @@ impl Files {
     /// The id of the clean merge of base, ours and theirs.
     fn merge(&self, sides: [&Blob; 3]) -> Result<Option<String>> {
         let ids = sides.map(|side| side.id.clone());
-        if let Some(id) = one_sided(ids.each_ref()) {
+        if let Some(id) = range::merge_whole(ids.each_ref()) {
             return Ok(Some(id.clone()));
         }
         if let Some(known) = self.merges.borrow().get(&ids) {
