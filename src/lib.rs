@@ -8,6 +8,7 @@ mod gate;
 mod git;
 pub mod history;
 pub mod inspect;
+mod known_agents;
 pub mod ledger;
 mod mask;
 pub mod mount;

@@ -1,19 +1,23 @@
 //! The lists that `init` starts from, and that hold where a policy leaves a key out.
 
-/// The standard protected paths. They are anchored at the root, because packages ship such files
+use crate::known_agents::AGENTS;
+
+/// The standard protected paths, with each known agent's settings.
+pub fn protected() -> Vec<&'static str> {
+    AGENTS.iter().flat_map(|agent| agent.protected).chain(PROTECTED).copied().collect()
+}
+
+/// The standard free paths, with each known agent's history and caches.
+pub fn free() -> Vec<&'static str> {
+    FREE.iter().chain(AGENTS.iter().flat_map(|agent| agent.free)).copied().collect()
+}
+
+/// The other protected paths. They are anchored at the root, because packages ship such files
 /// and an install must not be refused.
-pub const PROTECTED: &[&str] = &[
-    ".claude/",
-    "!.claude/worktrees/",
-    ".codex/",
+const PROTECTED: &[&str] = &[
     ".agents/",
-    ".gemini/",
-    ".cursor/",
     ".windsurf/",
     ".continue/",
-    ".opencode/",
-    "opencode.json",
-    ".aider.conf.yml",
     ".mcp.json",
     ".envrc",
     ".vscode/tasks.json",
@@ -47,8 +51,8 @@ pub const PROTECTED: &[&str] = &[
     ".jj/workspace-config*",
 ];
 
-/// The standard free paths: names that nobody gives to source.
-pub const FREE: &[&str] = &[
+/// The other free paths: names that nobody gives to source.
+const FREE: &[&str] = &[
     "**/node_modules/",
     "**/.pnpm-store/",
     "**/*.tsbuildinfo",

@@ -147,7 +147,7 @@ impl Survey {
         }
         found.retain(|entry| !sources.remove(entry));
 
-        let standard = standard::FREE.iter().map(|entry| entry.to_string());
+        let standard = standard::free().into_iter().map(|entry| entry.to_string());
         let exceptions = within_limits(sources.iter().map(|entry| format!("!{entry}")));
         standard.chain(found).chain(exceptions).collect()
     }
@@ -157,7 +157,7 @@ impl Survey {
         let found = self.guarded.iter().filter(|path| !path.is_root());
         let found = found.filter(|path| policy.zone(path, false) != Zone::Protected);
         let found: BTreeSet<String> = found.map(loose_entry).collect();
-        let standard = standard::PROTECTED.iter().map(|entry| entry.to_string());
+        let standard = standard::protected().into_iter().map(|entry| entry.to_string());
         standard.chain(within_limits(found)).collect()
     }
 }

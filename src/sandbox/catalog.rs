@@ -1,9 +1,7 @@
 //! What is known about other programs: where they keep keys, sockets, caches and settings.
 
-use std::path::PathBuf;
-
-use super::environment::Environment;
 use super::scratch::Use;
+use crate::types::tool_dir::{Tool, cache};
 
 /// The directories that are empty and private in every run. `/run` holds most of the sockets that
 /// start programs.
@@ -143,49 +141,6 @@ pub const UNSET: &[&str] = &[
     "STY",
     "TMUX_PANE",
 ];
-
-/// A directory that a tool must write to, and whose content later runs. The sandbox has its own.
-pub struct Tool {
-    /// Its directory in the sandbox's state.
-    pub name: &'static str,
-    /// Where it is below the home directory, unless `variable` says otherwise.
-    pub path: &'static str,
-    pub variable: Option<&'static str>,
-    /// Whether it is there even for a user who has never run the tool.
-    pub always: bool,
-    /// The user's own entries, read-only.
-    pub shown: &'static [&'static str],
-    /// Whether scripts and instructions at its top are shown too: hooks refer to them by any name.
-    pub scripts: bool,
-    /// Settings that the tool insists on writing: copied in whenever the user's are newer.
-    pub copied: &'static [&'static str],
-    /// One of those that lies beside the directory, unless the directory was moved.
-    pub beside: Option<&'static str>,
-    /// Tokens, which go both ways: renewing one ends the old one.
-    pub login: Option<&'static str>,
-}
-
-pub const fn cache(name: &'static str, path: &'static str, variable: Option<&'static str>) -> Tool {
-    Tool {
-        name,
-        path,
-        variable,
-        always: false,
-        shown: &[],
-        scripts: false,
-        copied: &[],
-        beside: None,
-        login: None,
-    }
-}
-
-impl Tool {
-    /// Where the user has it.
-    pub fn directory(&self, env: &Environment) -> Option<PathBuf> {
-        let moved = self.variable.and_then(|variable| env.path(variable));
-        moved.or_else(|| Some(env.path("HOME")?.join(self.path)))
-    }
-}
 
 pub const CARGO: Tool = Tool {
     always: true,

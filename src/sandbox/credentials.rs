@@ -4,8 +4,11 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 
+use super::catalog::HOME_HIDDEN;
 use super::environment::Environment;
+use super::paths::{entries, name};
 use crate::mask::Format;
+use crate::types::tool_dir::in_home;
 
 /// The credential stores, which are hidden unless a plan gives them.
 pub(super) const STORES: &[&str] = &[
@@ -182,6 +185,19 @@ pub fn credential_stores() -> Vec<String> {
     let home = Environment::inherit(&[]).path("HOME").unwrap_or_default();
     let all = [".ssh", ".gnupg", ".kube", ".docker"].iter().chain(STORES);
     all.filter(|store| home.join(store).exists()).map(|store| format!("~/{store}")).collect()
+}
+
+/// A program's file or directory, named as a plan would name it, if it seems to hold a login. A
+/// well-known store never counts: that takes a plan.
+pub fn unlisted_login(path: &Path) -> Option<String> {
+    let real = path.canonicalize().ok()?;
+    let known = STORES.iter().chain(HOME_HIDDEN).filter_map(|it| in_home(it)?.canonicalize().ok());
+    let has_login = match real.is_dir() {
+        true => entries(&real).iter().any(|entry| is_store_name(&name(entry))),
+        false => masked(path).is_some(),
+    };
+    let is_known = || { known }.any(|store| store.starts_with(&real) || real.starts_with(store));
+    (has_login && !is_known()).then(|| from_home(path, &in_home("").unwrap_or_default()))
 }
 
 fn from_home(path: &Path, home: &Path) -> String {

@@ -4,7 +4,6 @@
 //! process inside, the [`stage()`]. Only the command's parent can see it stop, so the stage tells
 //! the [`job`] outside, which stands in for the command before the user's shell.
 
-mod agents;
 mod broker;
 mod bwrap;
 mod cargo;
@@ -34,8 +33,7 @@ mod stage;
 mod stdio;
 mod view;
 
-pub use agents::Agent;
-pub use credentials::{credential_stores, registry_tokens};
+pub use credentials::{credential_stores, registry_tokens, unlisted_login};
 pub use network::{Denial, Gate, Network, Relaying};
 pub use requirements::{Check, checks};
 pub use spec::{Bind, Spec, Suspend};

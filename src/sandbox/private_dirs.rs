@@ -12,11 +12,12 @@ use std::path::{Path, PathBuf};
 use rustix::fs::{Mode, OFlags};
 
 use super::cargo;
-use super::catalog::{self, Tool};
+use super::catalog;
 use super::layout::Rule;
 use super::login::Login;
 use super::paths::{create, entries, modified, replace, shown};
 use super::view::View;
+use crate::types::tool_dir::Tool;
 use crate::types::{Context, Result};
 
 /// Makes the private directories and their mount points, and copies in what the tools need.
@@ -33,8 +34,8 @@ pub fn prepare(view: &View, projects: &[&Path]) -> Result<Vec<Login>> {
     let mut logins = Vec::new();
     for (tool, real) in &view.tools {
         let Some(Rule::Private(top)) = view.layout.rule(real) else { continue };
-        let login = PrivateDir { top, view }.fill(tool, real, projects);
-        logins.extend(login.context(format!(
+        let found = PrivateDir { top, view }.fill(tool, real, projects);
+        logins.extend(found.context(format!(
             "cannot copy from {} to {}",
             shown(real),
             shown(top)
@@ -50,10 +51,10 @@ struct PrivateDir<'a> {
 }
 
 impl PrivateDir<'_> {
-    /// Copies in a tool's settings and packages from `real`, and returns its login if it has one.
-    fn fill(&self, tool: &Tool, real: &Path, projects: &[&Path]) -> io::Result<Option<Login>> {
-        let mut login = None;
-        for name in tool.copied.iter().chain(&tool.login) {
+    /// Copies in a tool's settings and packages from `real`, and returns its logins.
+    fn fill(&self, tool: &Tool, real: &Path, projects: &[&Path]) -> io::Result<Vec<Login>> {
+        let mut logins = Vec::new();
+        for name in tool.copied.iter().chain(&tool.login).chain(tool.renewed) {
             let link = Rule::Link(real.join(name));
             let beside = self.view.home.as_ref().map(|home| home.join(name));
             let beside = beside.filter(|path| self.view.layout.rule(path) == Some(&link));
@@ -61,10 +62,11 @@ impl PrivateDir<'_> {
             if self.is_withheld(&original) {
                 // It may have been copied before the policy hid it.
                 self.make_parents(name.as_ref())?.remove()?;
-            } else if tool.login != Some(name) {
+            } else if tool.copied.contains(name) {
                 self.copy_in(&original, name.as_ref())?;
             } else if self.view.trusts(&original) {
-                login = Some(Login::start(original, self.top.join(name)));
+                let share = if tool.login == Some(name) { Login::whole } else { Login::renewed };
+                logins.push(share(original, self.top, name));
             }
         }
         if tool.name == catalog::CARGO.name {
@@ -72,7 +74,7 @@ impl PrivateDir<'_> {
                 self.copy_in(&real.join(&place), place.as_ref())?;
             }
         }
-        Ok(login)
+        Ok(logins)
     }
 
     fn is_withheld(&self, real: &Path) -> bool {

@@ -20,6 +20,7 @@ mod role;
 mod scope;
 pub mod search_path;
 mod text;
+pub mod tool_dir;
 
 pub use content::Content;
 pub use digest::{Digest, Hasher, PlanId};

@@ -4,9 +4,11 @@
 
 mod hooks;
 mod integrate;
+mod logins;
 mod mcp;
 mod prerequisites;
 mod real;
+mod real_others;
 #[path = "../support/mod.rs"]
 mod support;
 
@@ -17,11 +19,16 @@ use support::Project;
 /// Puts the npm packages and this directory's scripts in `$DIR/bin`, which is on `PATH` and so is
 /// visible to an ordinary user in a sandbox.
 fn install_tools(project: &Project) {
-    let script = r#"set -e; cp tests/agents/*.mjs "$0"
-        cp -al target/agents/node_modules "$0" 2>/dev/null || cp -aT target/agents/node_modules "$0/node_modules""#;
+    link_in(project, "tests/agents/*.mjs target/agents/node_modules");
+}
+
+/// Puts these paths of the repository in `$DIR/bin`, as hard links if it can.
+fn link_in(project: &Project, paths: &str) {
+    let script =
+        format!(r#"cp -al {paths} "$0" 2>/dev/null || cp -a --remove-destination {paths} "$0""#);
     let mut copy = Command::new("bash");
-    copy.args(["-c", script]).arg(project.dir.join("bin")).current_dir(env!("CARGO_MANIFEST_DIR"));
-    assert!(copy.status().unwrap().success(), "scripts/test installs the npm packages");
+    copy.args(["-c", &script]).arg(project.dir.join("bin")).current_dir(env!("CARGO_MANIFEST_DIR"));
+    assert!(copy.status().unwrap().success(), "scripts/test installs {paths}");
 }
 
 #[track_caller]

@@ -3,7 +3,7 @@
 //     node model.mjs STEPS.json PROGRAM ARGUMENTS...
 //
 // Prints a JSON list of what the agent sent: first its opening request, then what it added after
-// each step. A step is a tool call: {name, input}.
+// each step. A step is a tool call, {name, input}, or for an agent that has no tools a reply, {text}.
 import { spawn } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { createServer } from "node:http";
@@ -20,11 +20,11 @@ let known = 0;
 
 /** Notes what is new in the conversation, and gives the next step. */
 function next(conversation) {
-  const isEcho = (item) => item.role === "assistant" || item.type?.endsWith("_call");
+  const isEcho = (item) => ["assistant", "model"].includes(item.role) || item.type?.endsWith("_call");
   heard.push(JSON.stringify(conversation.slice(known).filter((item) => !isEcho(item))));
   known = conversation.length;
   const step = steps[heard.length - 1];
-  if (step?.input.file_path === "PLAN_FILE") {
+  if (step?.input?.file_path === "PLAN_FILE") {
     // In plan mode Claude Code chooses the name, and tells the model.
     [step.input.file_path] = heard[0].match(/\/[\w./-]+\/plans\/[\w-]+\.md/);
   }
@@ -64,12 +64,47 @@ function openai(body, send) {
   send("response.completed", { response: { id } });
 }
 
+function gemini(body, send) {
+  const step = next(body.contents);
+  const part = step ? { functionCall: { name: step.name, args: step.input } } : { text: "Done." };
+  const candidate = { content: { role: "model", parts: [part] }, finishReason: "STOP" };
+  send(undefined, { candidates: [candidate], usageMetadata: { promptTokenCount: 1 } });
+}
+
+function chat(body, send) {
+  // A request with no tools is for a title, unless the steps have none either.
+  const step = body.tools?.length || steps[0]?.text ? next(body.messages) : undefined;
+  const call = { name: step?.name, arguments: JSON.stringify(step?.input) };
+  const delta = step?.name
+    ? { tool_calls: [{ index: 0, id: `c${heard.length}`, type: "function", function: call }] }
+    : { content: step?.text ?? "Done." };
+  const chunk = (choice) => send(undefined, { id: "c", model: body.model, choices: [{ index: 0, ...choice }] });
+  chunk({ delta: { role: "assistant", ...delta } });
+  chunk({ delta: {}, finish_reason: step?.name ? "tool_calls" : "stop" });
+}
+
+const APIS = {
+  "/v1/messages": anthropic,
+  "/v1/responses": openai,
+  "/v1/chat/completions": chat,
+  "/v1beta/models/gemini-2.5-pro:streamGenerateContent": gemini,
+};
+
 const server = createServer(async (request, response) => {
-  const api = { "/v1/messages": anthropic, "/v1/responses": openai }[request.url.split("?")[0]];
+  const api = APIS[request.url.split("?")[0]];
   if (!api || request.method !== "POST") return response.writeHead(404).end();
   const body = await json(request);
+  if (api === chat && !body.stream) {
+    // aider asks in this way for a commit's message.
+    const message = { role: "assistant", content: next(body.messages).text };
+    response.writeHead(200, { "content-type": "application/json" });
+    return response.end(JSON.stringify({ choices: [{ index: 0, message, finish_reason: "stop" }] }));
+  }
   response.writeHead(200, { "content-type": "text/event-stream" });
-  api(body, (type, data) => response.write(`event: ${type}\ndata: ${JSON.stringify({ type, ...data })}\n\n`));
+  api(body, (type, data) => {
+    if (type) response.write(`event: ${type}\n`);
+    response.write(`data: ${JSON.stringify({ type, ...data })}\n\n`);
+  });
   response.end();
 });
 

@@ -32,6 +32,10 @@ struct Call {
     tool_name: Option<String>,
     #[serde(default)]
     tool_input: Value,
+    #[serde(default)]
+    tool_response: Value,
+    /// What began a compaction.
+    trigger: Option<String>,
 }
 
 enum Reply {
@@ -68,6 +72,10 @@ pub fn answer(
     let Some((_, event)) = agent.events().iter().find(|(known, _)| *known == name) else {
         return Ok(None);
     };
+    // Gemini CLI announces one of these before every request, and seldom goes on to compact.
+    if agent == Agent::Gemini && call.trigger.as_deref() == Some("auto") {
+        return Ok(None);
+    }
     // An agent may have left its project with `cd`, and still edit there.
     let project = std::env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from);
     let places = call.cwd.iter().chain(&call.workspace_roots).chain(&project).map(|it| &**it);
@@ -78,6 +86,14 @@ pub fn answer(
     {
         Some(invocation) => call.reply(*event, &invocation)?,
         None => Reply::Nothing,
+    };
+    // When its tool has failed, Gemini CLI passes on only the error, which a denial replaces.
+    let failure = call.tool_response.pointer("/error/message").and_then(Value::as_str);
+    let reply = match (reply, failure) {
+        (Reply::Tell(text), Some(error)) if agent == Agent::Gemini => {
+            Reply::Deny(format!("{error}\n{text}"))
+        }
+        (reply, _) => reply,
     };
 
     let specific =

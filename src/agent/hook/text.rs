@@ -6,7 +6,7 @@ use crate::history::Task;
 use crate::ledger::Rejection;
 use crate::ops::agent::briefing::{Briefing, Terms, UsablePlan, Warned, WorkSoFar};
 use crate::ops::plans::proposal::Submitted;
-use crate::types::{Level, Role, printable};
+use crate::types::{Level, Refusal, Role, printable};
 
 /// The limit on each of a briefing's three parts. Claude Code and Codex cut text that is longer
 /// than 10,000 characters.
@@ -17,7 +17,7 @@ const MOST_REFUSALS: usize = 5;
 pub(super) fn briefing(briefing: &Briefing) -> String {
     let parts = [
         briefing.terms.as_ref().map(|it| terms(it, briefing.progress.as_ref())),
-        briefing.terms.as_ref().map(rules),
+        briefing.terms.as_ref().map(|it| [network(it), rules(it)].concat()),
         Some([rejections(briefing), refusals(briefing), warnings(briefing)].concat()),
     ];
     let parts = parts.into_iter().flatten().filter(|lines| !lines.is_empty());
@@ -76,6 +76,18 @@ fn terms(terms: &Terms, progress: Option<&WorkSoFar>) -> Vec<String> {
         }
     }
     lines
+}
+
+fn network(terms: &Terms) -> Vec<String> {
+    let line = |hosts: &Vec<_>| match hosts.is_empty() {
+        true => "No host can be reached, unless a plan's Network names it.".into(),
+        false => format!(
+            "Hosts that you can reach, besides a plan's: {}. Ask for another with `kaizafs plan \
+             extend ID --allow-host HOST`.",
+            list(hosts, 40)
+        ),
+    };
+    terms.hosts.iter().map(line).collect()
 }
 
 /// Says what is masked or left out, by name, and how to ask for it.
@@ -175,7 +187,8 @@ fn refusals(briefing: &Briefing) -> Vec<String> {
     let others: Vec<_> = newest().skip(MOST_REFUSALS).filter_map(|it| it.path.as_ref()).collect();
     lines.extend((!others.is_empty()).then(|| format!("Also refused: {}", list(&others, 15))));
     lines.extend(briefing.more_refusals.then(|| ".kaiza/audit-log.jsonl has earlier ones.".into()));
-    if !lines.is_empty() {
+    let is_of_a_change = |refusal: &Refusal| refusal.target.is_none() || refusal.path.is_some();
+    if briefing.refusals.iter().any(is_of_a_change) {
         lines.push("A refused change is not saved, whatever the tool reported.".into());
     }
     lines

@@ -14,7 +14,7 @@ use crate::cli::terminal::output::{count, say};
 use crate::cli::{Context, Exit, worktree};
 use crate::ops::plans::Options;
 use crate::ops::run::summary::Summary;
-use crate::ops::run::{network, sandboxed};
+use crate::ops::run::{agents, network, sandboxed};
 use crate::types::reach::Reach;
 use crate::types::{Result, Role, printable};
 use crate::workspace::TrustSettings;
@@ -61,6 +61,9 @@ pub struct Run {
     /// Only warn of scope and content, let every host through, and end with what would have sufficed
     #[arg(long)]
     observe: bool,
+    /// Give this agent its login and its model's hosts, where you or a script will start it later
+    #[arg(long, value_name = "NAME")]
+    agent: Vec<String>,
     /// Your shell, if left out
     #[arg(trailing_var_arg = true, value_name = "CMD")]
     command: Vec<OsString>,
@@ -81,6 +84,10 @@ impl Run {
                 say(
                     "kaizafs: no command follows `--`, so your shell starts. `exit` ends the session.",
                 );
+                let set_up = agents::set_up().join("|");
+                if self.agent.is_empty() && !set_up.is_empty() {
+                    say(format_args!("  An agent has its login here only with --agent {set_up}."));
+                }
             }
         }
         if self.command.is_empty() {
@@ -94,7 +101,8 @@ impl Run {
             say(warning);
         }
         let trust = TrustSettings { base: self.base, ..TrustSettings::default() };
-        let options = Options { reach, trust, ..self.session.options(self.observe) };
+        let agents = self.agent;
+        let options = Options { reach, trust, agents, ..self.session.options(self.observe) };
         let summary = match &self.worktree {
             Some(name) => worktree::run(&invocation, name, &options, self.command)?,
             None => sandboxed::run(&invocation, &options, self.command)?,

@@ -16,7 +16,7 @@ use crate::ops::{Asked, Request};
 use crate::plan::Phase;
 use crate::policy::task_of_note;
 use crate::sandbox::hosts::AGENTS_OWN;
-use crate::types::reach::Reach;
+use crate::types::reach::{HostPattern, Reach};
 use crate::types::{Digest, Error, Level, PlanId, Refusal, RelPath, Result, Role};
 use crate::workspace::{Conversation, LeftOut, Session, Workspace};
 
@@ -95,6 +95,8 @@ pub struct Terms {
     /// Those that apply come first, and then the newest.
     pub plans: Vec<UsablePlan>,
     pub rules: Vec<String>,
+    /// The hosts that need no plan, if the network is limited.
+    pub hosts: Option<Vec<HostPattern>>,
     /// The files whose secrets are masked.
     pub masked: Vec<RelPath>,
     /// The secret variables that are left out, and the registries' tokens that are.
@@ -312,6 +314,7 @@ fn terms(session: &Session, context: &GateContext, is_start: bool) -> Result<Ter
         mounted: session.has_mount(),
         plans: plans.filter(|_| writer.role.may_write()).collect(),
         rules: state.policy.agents.rules.iter().cloned().chain(enforced).collect(),
+        hosts: session.reach.default_hosts(&state.policy.sandbox.network),
         masked: session.masks.list(is_start)?,
         left_out: session.masks.left_out.lock().clone(),
         fault: gate::open_for_writes(context).err(),

@@ -22,6 +22,9 @@ pub struct Options {
     pub purpose: Option<String>,
     pub role: Role,
     pub observe: bool,
+    /// The agents that a run is for, besides those that its command is seen to start.
+    #[serde(default)]
+    pub agents: Vec<String>,
     #[serde(default)]
     pub trust: TrustSettings,
 }

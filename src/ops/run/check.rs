@@ -6,6 +6,7 @@ use std::path::Path;
 use rustix::process::{Pid, Signal};
 
 use super::sandboxed::confine;
+use crate::known_agents::Started;
 use crate::ledger::Launch;
 use crate::ops::Invocation;
 use crate::ops::invocation::tidy;
@@ -30,8 +31,9 @@ pub fn carry_out(invocation: &Invocation, file: &Path) -> Result<()> {
         fs::write(file, serde_json::to_vec(&Outcome { session: workspace.id().clone(), status })?)
     };
     report(None)?;
-    let (status, _) =
-        confine(invocation, grant, ["sh", "-c", &command].map(Into::into).into(), Launch::Check)?;
+    let command = ["sh", "-c", &command].map(Into::into).into();
+    // An agent may have proposed the check, so it gets no agent's login, whatever it starts.
+    let (status, _) = confine(invocation, grant, command, &Started::default(), Launch::Check)?;
     // Lands what other sessions have saved meanwhile. The caller looks in the ledger for changes
     // that the check did not see.
     tidy(workspace)?;

@@ -1,6 +1,7 @@
 //! Starting and ending sessions, for `run` and `mount`, and what their mounts serve under
 //! `.kaiza/`.
 
+pub mod agents;
 pub mod check;
 mod dispatch;
 pub mod mount;

@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use super::session::MountedSession;
 use super::summary::Summary;
+use crate::known_agents::Started;
 use crate::ledger::Launch;
 use crate::ops::plans::Options;
 use crate::ops::remote::relay::Relay;
@@ -55,12 +56,13 @@ pub fn run(invocation: &Invocation, options: &Options, command: Vec<OsString>) -
     }
     mount::require_usable()?;
 
+    let started = super::agents::find(invocation, &command, &options.agents)?;
     super::prerequisites::require(&site, &context.state.policy.prerequisites)?;
     let program = command.first().and_then(|program| Path::new(program).file_name());
     let launch = Launch::Run(program.unwrap_or_default().to_string_lossy().into_owned());
     let (status, leftovers) =
-        confine(invocation, options.grant(invocation)?, command.clone(), launch)?;
-    let hosts = options.observe.then(|| super::network::sufficient(&workspace, &command));
+        confine(invocation, options.grant(invocation)?, command, &started, launch)?;
+    let hosts = options.observe.then(|| super::network::sufficient(&workspace, &started));
     let summary = Summary::of(&workspace, status, leftovers, options.observe)?;
     Ok(Summary { hosts: hosts.transpose()?, ..summary })
 }
@@ -71,6 +73,7 @@ pub fn confine(
     invocation: &Invocation,
     mut grant: Grant,
     command: Vec<OsString>,
+    started: &Started,
     launch: Launch,
 ) -> Result<(u8, Vec<RelPath>)> {
     let workspace = invocation.workspace()?;
@@ -99,7 +102,9 @@ pub fn confine(
             if let Some((guard, limits)) = guard.as_ref().zip(limits) {
                 guard.session.zones.git_limits.keep_to(limits);
             }
-            let status = supervise(invocation, &live, guard.as_ref(), command);
+            let is_for_no_agent = launch != Launch::Check && started.agents.is_empty();
+            let _watch = is_for_no_agent.then(super::agents::watch_for_agents);
+            let status = supervise(invocation, &live, guard.as_ref(), command, started);
             (status, guard.as_ref().map(stop).transpose())
         }
         Err(cause) => (Err(Error::Failed(cause.to_string())), Ok(None)),
@@ -118,6 +123,7 @@ fn supervise(
     live: &MountedSession,
     main: Option<&MountedSession>,
     command: Vec<OsString>,
+    started: &Started,
 ) -> Result<u8> {
     if let Some(main) = main {
         main.session.transactions.delegate_to(live.session.transactions.clone());
@@ -125,9 +131,9 @@ fn supervise(
     let suspend = |stop: &dyn Fn()| {
         live.mount.at_rest(&|| main.map_or_else(stop, |main| main.mount.at_rest(stop)))
     };
-    let mut spec = spec(invocation, live, main, command)?;
+    let mut spec = spec(invocation, live, main, command, started)?;
     let _relay = Relay::start(&live.session, &mut spec)?;
-    super::secrets::settle(&live.session, &mut spec)?;
+    super::secrets::settle(&live.session, started, &mut spec)?;
     // The terminal is the command's while it runs.
     let _redirection = crate::diagnostics::log_to_file(&live.session.workspace.store().error_log());
     sandbox::run(&spec, &suspend)
@@ -140,6 +146,7 @@ fn spec(
     live: &MountedSession,
     main: Option<&MountedSession>,
     command: Vec<OsString>,
+    started: &Started,
 ) -> Result<Spec> {
     let workspace = &live.session.workspace;
     let settings = workspace.context()?.state.policy.sandbox.clone();
@@ -188,7 +195,7 @@ fn spec(
         given: Vec::new(),
         for_git: None,
         unset: Vec::new(),
-        network: super::network::for_run(&live.session, &command)?,
+        network: super::network::for_run(&live.session, started)?,
         state: workspace.store().sandbox_dir(live.session.mounted.role),
         env,
         cwd: invocation.dir.clone(),

@@ -5,7 +5,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::{OsStrExt, OsStringExt};
 use std::path::{Path, PathBuf};
 
-use crate::sandbox::{self, Agent, Spec};
+use crate::known_agents::Started;
+use crate::sandbox::{self, Spec};
 use crate::types::Result;
 use crate::types::reach::{Reach, Target};
 use crate::workspace::{LeftOut, Session};
@@ -14,15 +15,23 @@ use crate::{inspect, mask};
 /// Words in the name of a variable that is an address, which tools need even without its password.
 const ADDRESSES: [&str; 5] = ["INDEX", "MIRROR", "PROXY", "REGISTRY", "REPOSITORY"];
 
-/// Takes the secret variables out of a sandbox, gives it what the session's plans name, and records
-/// each secret that it gets.
-pub fn settle(session: &Session, spec: &mut Spec) -> Result<()> {
+/// Takes the secret variables out of a sandbox, gives it its agents' own and what the session's
+/// plans name, and records each secret that it gets.
+pub fn settle(session: &Session, started: &Started, spec: &mut Spec) -> Result<()> {
     // While the plans cannot be read, they give nothing.
     let granted = session.reach.granted().inspect_err(|cause| log::debug!("no secrets: {cause}"));
     let granted = granted.unwrap_or_default();
-    let variables = settle_variables(session, &granted, spec)?;
+    let variables = settle_variables(session, &granted, started, spec)?;
+    for agent in &started.agents {
+        spec.given.extend(agent.paths());
+        let unset = agent.sets.iter().filter(|(name, _)| env::var_os(name).is_none());
+        spec.env.extend(unset.map(|(name, value)| (name.into(), value.into())));
+    }
 
-    for path in granted.secrets.iter().filter_map(|secret| secret.outside()) {
+    let named_like_it = started.unknown.iter().flat_map(|program| program.paths());
+    let logins: Vec<_> = named_like_it.filter_map(|path| sandbox::unlisted_login(&path)).collect();
+    let named = granted.secrets.iter().filter_map(|secret| secret.outside());
+    for path in named.chain(logins.iter().map(String::as_str)) {
         if on_this_machine(path).exists() {
             session.reach.record_use(Target::Secret(path.into()))?;
             spec.given.push(on_this_machine(path));
@@ -35,8 +44,13 @@ pub fn settle(session: &Session, spec: &mut Spec) -> Result<()> {
 }
 
 /// Returns the names of the variables that are left out, or have lost their password.
-fn settle_variables(session: &Session, granted: &Reach, spec: &mut Spec) -> Result<Vec<String>> {
-    let agents_own = Agent::started_by(&spec.command).map(Agent::variables).unwrap_or_default();
+fn settle_variables(
+    session: &Session,
+    granted: &Reach,
+    started: &Started,
+    spec: &mut Spec,
+) -> Result<Vec<String>> {
+    let agents_own: Vec<_> = started.agents.iter().flat_map(|agent| agent.variables()).collect();
     let mut left_out = Vec::new();
     for (variable, value) in env::vars_os() {
         let name = variable.to_string_lossy().into_owned();
@@ -45,7 +59,7 @@ fn settle_variables(session: &Session, granted: &Reach, spec: &mut Spec) -> Resu
             session.reach.record_use(target)?;
         } else if !is_secret(&name, &value) {
             continue;
-        } else if agents_own.contains(&name) {
+        } else if agents_own.contains(&name) || started.unknown.iter().any(|it| it.owns(&name)) {
             session.reach.record_use(target)?;
         } else {
             match without_secret(&name, &value) {

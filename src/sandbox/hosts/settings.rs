@@ -10,6 +10,8 @@ use crate::types::Result;
 use crate::types::reach::HostPattern;
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
+/// A larger script is a program of its own, and no wrapper.
+const MAX_SCRIPT_BYTES: u64 = 16 << 10;
 
 /// The person's own variables and files. No run can have changed them.
 pub struct Settings {
@@ -58,20 +60,37 @@ impl Settings {
     }
 
     pub fn urls_at(&self, path: &Path, keys: &[&str]) -> Vec<String> {
+        urls_in(&self.read(path, MAX_FILE_BYTES).unwrap_or_default(), keys)
+    }
+
+    /// The text of the small file that a command's word names, by its path from `cwd` or on PATH.
+    pub fn script(&self, word: &str, cwd: &Path) -> Option<String> {
+        let path = match word.contains('/') {
+            true if word.starts_with(['~', '$']) => self.path(word)?,
+            true => cwd.join(word),
+            false => {
+                self.env.search_path().iter().map(|dir| dir.join(word)).find(|it| it.is_file())?
+            }
+        };
+        path.metadata().ok().filter(|found| found.is_file() && found.len() <= MAX_SCRIPT_BYTES)?;
+        self.read(&path, MAX_SCRIPT_BYTES)
+    }
+
+    /// The start of a file, unless a run could have written it.
+    fn read(&self, path: &Path, most: u64) -> Option<String> {
         let is_untrusted = |path: PathBuf| self.untrusted.iter().any(|top| path.starts_with(top));
         // A link on the way may lie in the workspace, and lead out of it again.
         if !path.exists()
             || path.ancestors().filter_map(|at| at.canonicalize().ok()).any(is_untrusted)
         {
-            return Vec::new();
+            return None;
         }
         let mut bytes = Vec::new();
         let file = File::options().read(true).custom_flags(libc::O_NONBLOCK).open(path);
-        if let Err(cause) = file.and_then(|file| file.take(MAX_FILE_BYTES).read_to_end(&mut bytes))
-        {
+        if let Err(cause) = file.and_then(|file| file.take(most).read_to_end(&mut bytes)) {
             log::debug!("cannot read {}: {cause}", path.display());
         }
-        urls_in(&String::from_utf8_lossy(&bytes), keys)
+        Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 }
 

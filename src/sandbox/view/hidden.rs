@@ -8,7 +8,7 @@ use std::os::unix::fs::FileTypeExt;
 use std::path::{Path, PathBuf};
 
 use super::View;
-use crate::sandbox::agents::AGENTS;
+use crate::known_agents::AGENTS;
 use crate::sandbox::environment::Environment;
 use crate::sandbox::layout::Rule;
 use crate::sandbox::mounts::Mounts;
@@ -26,7 +26,7 @@ impl View {
         let homes: BTreeSet<_> = self.home.clone().into_iter().chain(account_home()).collect();
         let mut paths: Vec<_> = catalog::SYSTEM_HIDDEN.iter().map(PathBuf::from).collect();
         let mut public = Vec::new();
-        let logins = AGENTS.iter().flat_map(|agent| agent.logins);
+        let logins = AGENTS.iter().flat_map(|agent| agent.secret_files);
         let known = catalog::HOME_HIDDEN.iter().chain(credentials::STORES).chain(logins);
         for (variable, usual) in
             [("XDG_CONFIG_HOME", ".config/"), ("XDG_DATA_HOME", ".local/share/")]

@@ -13,14 +13,14 @@ mod writable;
 
 use std::path::{Path, PathBuf};
 
-use super::agents::Agent;
-use super::catalog::{self, Tool};
+use super::catalog;
 use super::environment::Environment;
 use super::layout::{Layout, Rule};
 use super::mounts::Mounts;
 use super::paths::{entries, existing};
 use super::scratch::Use;
 use super::{Bind, Spec};
+use crate::types::tool_dir::Tool;
 use crate::types::{Error, Result};
 
 /// Where the running binary is found inside.
@@ -100,7 +100,7 @@ impl View {
         view.hide_neighbours(env, &projects, needed);
         readable.iter().for_each(|path| view.reveal(path));
         let settings = view.add_settings(env);
-        view.add_tools(env, &state, Agent::started_by(&spec.command));
+        view.add_tools(env, &state);
         // Some lie in the private directories that have just been placed.
         readable.extend(view.given.clone());
         readable.iter().for_each(|path| view.reveal(path));

@@ -6,39 +6,45 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 
 use super::View;
-use crate::sandbox::agents::{AGENTS, Agent};
-use crate::sandbox::catalog::{self, Tool};
+use crate::known_agents::AGENTS;
+use crate::sandbox::catalog;
 use crate::sandbox::environment::Environment;
 use crate::sandbox::layout::Rule;
 use crate::sandbox::paths::entries;
+use crate::types::tool_dir::{Tool, in_home};
 
 impl View {
-    /// Puts a private directory from `state` in place of each known tool's and agent's. Only the
-    /// agent that is `started`, or one that a plan names, gets its login, settings and history.
-    pub(super) fn add_tools(&mut self, env: &Environment, state: &Path, started: Option<&Agent>) {
+    /// Puts a private directory from `state` in place of each known tool's and agent's. Only an
+    /// agent's directory that the run is given has its login, settings and history.
+    pub(super) fn add_tools(&mut self, env: &Environment, state: &Path) {
         for tool in catalog::TOOLS {
-            let at = self.add_tool(env, tool, state.join(tool.name), true);
-            self.tools.extend(at.map(|at| (tool, at)));
+            self.add_with_settings(env, tool, state);
         }
-        for agent in AGENTS {
-            let is_started = started.is_some_and(|started| std::ptr::eq(started, agent));
-            if let Some(home) = self.home.clone().filter(|_| is_started) {
-                let logins = agent.logins.iter().map(|login| home.join(login).canonicalize());
-                self.given.extend(logins.flatten());
+        let real = |path: PathBuf| path.canonicalize().unwrap_or(path);
+        let given = self.given.clone();
+        for tool in AGENTS.iter().flat_map(|agent| agent.state) {
+            let Some(named) = tool.directory() else { continue };
+            let at = real(named.clone());
+            let logged_out = state.join(format!("{}-logged-out", tool.name));
+            // One that has been moved may have left a login behind.
+            let usual = self.home.as_ref().map(|home| real(home.join(tool.path)));
+            if let Some(old) = usual.filter(|old| *old != at && !self.is_given(old)) {
+                self.add_tool(env, tool, &old, logged_out.clone(), false);
             }
-            let Some(tool) = &agent.state else { continue };
-            let directory = tool.directory(env).map(|dir| dir.canonicalize().unwrap_or(dir));
-            let is_in_state = |path: &PathBuf| directory.iter().any(|dir| path.starts_with(dir));
-            let is_given = self.given.iter().any(is_in_state)
-                || directory.as_ref().is_some_and(|dir| self.is_given(dir));
-            if is_started || is_given {
-                self.given.retain(|path| !is_in_state(path));
-                let at = self.add_tool(env, tool, state.join(tool.name), true);
-                self.tools.extend(at.map(|at| (tool, at)));
+            if given.iter().any(|path| path.starts_with(&at) || at.starts_with(path)) {
+                self.given.retain(|path| !path.starts_with(&at));
+                self.add_with_settings(env, tool, state);
             } else {
-                self.add_tool(env, tool, state.join(format!("{}-logged-out", tool.name)), false);
+                self.add_tool(env, tool, &named, logged_out, false);
             }
         }
+    }
+
+    fn add_with_settings(&mut self, env: &Environment, tool: &'static Tool, state: &Path) {
+        let moved = tool.moved(|name| env.path(name));
+        let Some(named) = moved.or_else(|| in_home(tool.path)) else { return };
+        let at = self.add_tool(env, tool, &named, state.join(tool.name), true);
+        self.tools.extend(at.map(|at| (tool, at)));
     }
 
     /// Puts `private` in the place of a tool's directory, and returns that place. The user's files
@@ -47,30 +53,36 @@ impl View {
         &mut self,
         env: &Environment,
         tool: &Tool,
+        named: &Path,
         private: PathBuf,
         with_settings: bool,
     ) -> Option<PathBuf> {
-        let moved = tool.variable.and_then(|variable| env.path(variable));
-        let usual = self.home.as_ref().map(|home| home.join(tool.path));
-        let named = moved.clone().or(usual).filter(|path| self.trusts(path))?;
-        let wanted = tool.always || moved.is_some();
-        if wanted && !self.layout.is_vacant(&named) {
+        let moved = tool.moved(|name| env.path(name));
+        let wanted = with_settings && (tool.always || moved.is_some());
+        let is_there = wanted || named.exists();
+        if !is_there || moved.is_none() && self.home.is_none() || !self.trusts(named) {
+            return None;
+        }
+        if wanted && !self.layout.is_vacant(named) {
             // A mount point cannot be made in a read-only directory. Without one the tool
             // fails inside as it would outside.
-            if let Err(error) = fs::create_dir_all(&named) {
+            if let Err(error) = fs::create_dir_all(named) {
                 log::debug!("cannot create {}: {error}", named.display());
             }
         }
         let at = match named.canonicalize() {
             Ok(at) => at,
-            Err(_) if wanted && self.layout.is_vacant(&named) => named.clone(),
+            Err(_) if wanted && self.layout.is_vacant(named) => named.to_owned(),
             Err(_) => return None,
         };
         let holds_home = self.home.as_ref().is_some_and(|home| home.starts_with(&at));
-        if holds_home || matches!(self.layout.rule(&at), Some(Rule::Private(_))) {
+        // A login is shared from the top of a private directory, so it needs one of its own.
+        let has_login = tool.login.is_some() || !tool.renewed.is_empty();
+        let is_private = matches!(self.layout.nearest(&at), Some((top, Rule::Private(_))) if top == at || !has_login);
+        if holds_home || is_private {
             return None;
         }
-        self.place(&named, at.clone(), Rule::Private(private));
+        self.place(named, at.clone(), Rule::Private(private));
         let scripts = if tool.scripts { entries(&at) } else { Vec::new() };
         let scripts = scripts.into_iter().filter(|path| is_script(path));
         let shown = tool.shown.iter().map(|entry| at.join(entry));

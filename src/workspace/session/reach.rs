@@ -1,14 +1,16 @@
 //! The hosts, secrets and branches that a session's plans allow, and the record of those it asked for.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use jiff::Timestamp;
 use parking_lot::Mutex;
 
 use crate::gate::{self, Writer};
 use crate::ledger::{Entry, ReachFacts, Tool};
-use crate::types::reach::{Reach, Target};
+use crate::policy::Network;
+use crate::sandbox::hosts::Defaults;
+use crate::types::reach::{HostPattern, Reach, Target};
 use crate::types::{Code, PlanId, Refusal, Result};
 use crate::workspace::Workspace;
 
@@ -17,6 +19,8 @@ const MOST_USED: usize = 5000;
 const MOST_REFUSED: usize = 200;
 
 pub struct SessionReach {
+    /// What a run reaches with no plan. It is set only where the network is limited.
+    pub defaults: OnceLock<Arc<Defaults>>,
     workspace: Arc<Workspace>,
     writer: Writer,
     used: Mutex<Counts>,
@@ -34,7 +38,13 @@ struct Repeats {
 
 impl SessionReach {
     pub(super) fn new(workspace: Arc<Workspace>, writer: Writer) -> Self {
-        Self { workspace, writer, used: Mutex::default(), refused: Mutex::default() }
+        Self {
+            defaults: OnceLock::new(),
+            workspace,
+            writer,
+            used: Mutex::default(),
+            refused: Mutex::default(),
+        }
     }
 
     /// The session's active plans, each with its reach. Fails if the ledger cannot be trusted.
@@ -50,6 +60,16 @@ impl SessionReach {
         let mut all = Reach::default();
         self.plans()?.iter().for_each(|(_, reach)| all.add(reach));
         Ok(all)
+    }
+
+    /// The hosts that need no plan under this policy, each once, or `None` if nothing limits them.
+    pub fn default_hosts(&self, policy: &Network) -> Option<Vec<HostPattern>> {
+        let defaults = self.defaults.get()?;
+        let mut all = Reach::default();
+        if !matches!(policy, Network::Closed) {
+            all.add(&Reach { network: defaults.hosts(policy), ..Reach::default() });
+        }
+        Some(all.network)
     }
 
     /// The plan that allows a target, or else the session's first.

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use parking_lot::{Mutex, RwLock};
 
+use crate::ops::run::agents;
 use crate::plan::Kind;
 use crate::policy::Network;
-use crate::sandbox::hosts::{AGENTS_OWN, Defaults};
+use crate::sandbox::hosts::{AGENTS_OWN, Defaults, dialling_its_model};
 use crate::sandbox::{Denial, Gate};
 use crate::types::reach::{Endpoint, HostPattern, Target};
 use crate::types::{Error, Result, printable};
@@ -22,7 +23,7 @@ const MOST_PORTS: usize = 256;
 pub struct SessionGate {
     /// `None` once the run has ended. A connection's thread may outlast it.
     session: RwLock<Option<Live>>,
-    defaults: Defaults,
+    defaults: Arc<Defaults>,
     observes: bool,
     ports: Mutex<BTreeSet<Target>>,
     told: Mutex<HashSet<(u32, String)>>,
@@ -34,7 +35,7 @@ struct Live {
 }
 
 impl SessionGate {
-    pub fn new(session: &Session, defaults: Defaults) -> Result<Self> {
+    pub fn new(session: &Session, defaults: Arc<Defaults>) -> Result<Self> {
         let context = session.workspace.context()?;
         let mut plans =
             gate::usable_plans(&context.state, session.writer(), jiff::Timestamp::now());
@@ -99,8 +100,11 @@ impl Gate for SessionGate {
                 outright(AGENTS_OWN, "The agent works without it.");
                 return None;
             }
-            Denial::NotListed { .. } => match live.hosts(&self.defaults) {
-                Ok(_) => live.reach.refuse(target, "No plan of this run names the host."),
+            Denial::NotListed { process } => match live.hosts(&self.defaults) {
+                Ok(_) => match process.and_then(|process| dialling_its_model(host, process)) {
+                    Some(agent) => live.reach.refuse(target, &agents::advice(agent)),
+                    None => live.reach.refuse(target, "No plan of this run names the host."),
+                },
                 Err(cause) => outright(&format!("No host is allowed: {cause}"), "Tell the person."),
             },
             Denial::Private(address) => {

@@ -3,10 +3,10 @@
 
 mod gate;
 
-use std::ffi::OsString;
 use std::sync::Arc;
 
 use self::gate::SessionGate;
+use crate::known_agents::Started;
 use crate::ledger::{Filter, Outcome, ReachFacts, Tool};
 use crate::policy;
 use crate::sandbox::hosts::Defaults;
@@ -24,16 +24,18 @@ const SERVICE_PORTS: &[u16] = &[
     1234, 11434, // LM Studio and Ollama
 ];
 
-/// The network of a run that starts `command` in this session.
-pub fn for_run(session: &Session, command: &[OsString]) -> Result<Network> {
+/// The network of a run that has `started` these agents in this session.
+pub fn for_run(session: &Session, started: &Started) -> Result<Network> {
     let context = session.workspace.context()?;
     let sandbox = &context.state.policy.sandbox;
-    match sandbox.network {
-        policy::Network::Closed => return Ok(Network::Closed),
-        policy::Network::Open => return Ok(Network::Open),
-        policy::Network::Hosts(_) | policy::Network::Registries => {}
+    if matches!(sandbox.network, policy::Network::Open) {
+        return Ok(Network::Open);
     }
-    let defaults = defaults(&session.workspace, command)?;
+    let defaults = defaults(&session.workspace, started)?;
+    let defaults = session.reach.defaults.get_or_init(|| Arc::new(defaults)).clone();
+    if matches!(sandbox.network, policy::Network::Closed) {
+        return Ok(Network::Closed);
+    }
     let proxies = Arc::new(defaults.proxies.clone());
 
     // A run must not pose as a local model, mirror or proxy that happens to be down, either.
@@ -62,9 +64,9 @@ pub fn remark(workspace: &Workspace, hosts: &[HostPattern]) -> Result<Option<&'s
     })
 }
 
-/// The entries that a plan needs for the hosts that this process's run of `command` has reached.
-pub fn sufficient(workspace: &Workspace, command: &[OsString]) -> Result<Vec<HostPattern>> {
-    let defaults = defaults(workspace, command)?;
+/// The entries that a plan needs for the hosts that this process's run has reached.
+pub fn sufficient(workspace: &Workspace, started: &Started) -> Result<Vec<HostPattern>> {
+    let defaults = defaults(workspace, started)?;
     let mut allowed = defaults.hosts(&workspace.context()?.state.policy.sandbox.network);
     let without_a_plan = allowed.len();
     let reached = Filter {
@@ -84,9 +86,6 @@ pub fn sufficient(workspace: &Workspace, command: &[OsString]) -> Result<Vec<Hos
     Ok(allowed.split_off(without_a_plan))
 }
 
-fn defaults(workspace: &Workspace, command: &[OsString]) -> Result<Defaults> {
-    let site = &workspace.site;
-    let main = site.worktree.as_ref().map(|(_, main)| main.clone());
-    let trees = [site.root.clone()].into_iter().chain(main).collect();
-    Defaults::find(command, trees, &workspace.context()?.state.policy.sandbox.writable)
+fn defaults(workspace: &Workspace, started: &Started) -> Result<Defaults> {
+    Ok(Defaults::find(started, &super::agents::settings(workspace)?))
 }
