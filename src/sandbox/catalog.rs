@@ -152,7 +152,13 @@ pub const CARGO: Tool = Tool {
 pub const TOOLS: &[Tool] = &[
     Tool {
         always: true,
-        shown: &["Cypress", "ms-playwright", "node/corepack", "puppeteer", "pypoetry/virtualenvs"],
+        shown: &[
+            "Cypress",
+            "ms-playwright",
+            "node/corepack",
+            "puppeteer",
+            "pypoetry/virtualenvs/*",
+        ],
         ..cache("cache", ".cache", Some("XDG_CACHE_HOME"))
     },
     Tool {

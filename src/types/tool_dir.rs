@@ -17,7 +17,7 @@ pub struct Tool {
     pub variable: Option<&'static str>,
     /// Whether it is there even for a user who has never run the tool.
     pub always: bool,
-    /// The user's own entries, read-only.
+    /// The user's own entries, read-only. `DIR/*` shows each that is there, and leaves room for more.
     pub shown: &'static [&'static str],
     /// Whether scripts and instructions at its top are shown too: hooks refer to them by any name.
     pub scripts: bool,

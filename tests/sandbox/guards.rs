@@ -255,6 +255,8 @@ fn links_left_in_a_private_directory_lead_nowhere() {
         "cat ~/.cache/pypoetry/*/a ~/.codex/{skills/a,config.toml} ~/.claude/settings.json",
     );
     assert_eq!(said, "1111");
+    // Poetry can make an environment of its own beside the person's.
+    assert_eq!(f.inside("cd ~/.cache/pypoetry/virtualenvs; mkdir b; echo *"), "a b");
     assert_eq!(f.outside("ls ~/work/victim; cat ~/work/victim/file"), "file\nmine");
     assert!(!f.home.join(".codex/auth.json").exists());
 }

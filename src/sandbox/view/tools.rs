@@ -85,7 +85,11 @@ impl View {
         self.place(named, at.clone(), Rule::Private(private));
         let scripts = if tool.scripts { entries(&at) } else { Vec::new() };
         let scripts = scripts.into_iter().filter(|path| is_script(path));
-        let shown = tool.shown.iter().map(|entry| at.join(entry));
+        let shown = tool.shown.iter().flat_map(|entry| {
+            entry
+                .strip_suffix("/*")
+                .map_or_else(|| vec![at.join(entry)], |dir| entries(&at.join(dir)))
+        });
         for entry in shown.filter(|entry| with_settings || entry.is_dir()).chain(scripts) {
             self.mirror(&entry);
             self.follow(&entry);
