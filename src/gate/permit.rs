@@ -40,7 +40,7 @@ pub struct Receipt {
     pub(super) output: bool,
     /// What it owes to trusted trees. Only a git step's changes do, and those are not journalled.
     #[serde(skip)]
-    pub(super) upstream: Option<UpstreamFacts>,
+    pub(super) upstream: Option<Box<UpstreamFacts>>,
     pub(super) plan: Option<PlanId>,
     pub(super) authority: Vec<Digest>,
     pub(super) warnings: Vec<Warning>,
@@ -138,7 +138,7 @@ impl Admission {
     }
 
     pub(super) fn of_move(mut self, facts: UpstreamFacts) -> Self {
-        self.receipt.upstream = Some(facts);
+        self.receipt.upstream = Some(Box::new(facts));
         self
     }
 
@@ -228,7 +228,7 @@ impl Receipt {
             warnings: self.warnings.clone(),
             ..entry
         };
-        let entry = self.upstream.iter().fold(entry, Entry::with);
+        let entry = self.upstream.as_deref().into_iter().fold(entry, Entry::with);
         let Self { checkout, output, .. } = *self;
         if checkout || output {
             entry.with(ChangeFacts { checkout, output, ..ChangeFacts::default() })

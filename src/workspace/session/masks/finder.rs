@@ -37,6 +37,9 @@ impl Verdict {
     }
 }
 
+/// A file's path, identity, size and times.
+type FileState = (RelPath, Identity, u64, [Time; 2]);
+
 /// Tells which files could hold secrets, and which of those are masked.
 pub struct Finder {
     pub workspace: Arc<Workspace>,
@@ -49,8 +52,8 @@ pub struct Finder {
     linked: Vec<RelPath>,
     /// Whether a trusted commit holds a content at a path.
     committed: Mutex<HashMap<(RelPath, Digest), bool>>,
-    /// Whether a large file is a run's own or a commit's, by its identity, size and times.
-    large: Mutex<HashMap<(RelPath, Identity, u64, [Time; 2]), bool>>,
+    /// Whether a large file is a run's own or a commit's.
+    large: Mutex<HashMap<FileState, bool>>,
     /// The files that have been found masked.
     pub seen: Mutex<BTreeSet<RelPath>>,
     /// Whether the tree has been walked for more.
