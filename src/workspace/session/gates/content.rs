@@ -232,7 +232,7 @@ impl Judge {
             let known = self.known_contents(draft.step.as_ref(), path, &earlier);
             findings =
                 only_new(findings, new, known, |old| find(path, old, &mut Progress::default()))?;
-            let paste = Paste { path, content: new, is_whole: extent == Extent::Whole };
+            let paste = Paste { path, content: new };
             let read = self.read.lock().clone().into();
             findings = paste.only_new(&self.workspace, &self.admitter.outputs, read, findings)?;
         }

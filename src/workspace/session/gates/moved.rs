@@ -26,8 +26,6 @@ const RECENT_ENTRIES: usize = 200;
 pub struct Paste<'a> {
     pub path: &'a RelPath,
     pub content: &'a Body,
-    /// No more of it will be written.
-    pub is_whole: bool,
 }
 
 impl Paste<'_> {
@@ -115,7 +113,7 @@ impl Paste<'_> {
             let [their_above, their_below] = neighbours(&theirs, *place);
             theirs.get(*place).is_some_and(|it| it.trim_ascii() == line)
                 && (above.is_some() && above == their_above
-                    || below.map_or(!self.is_whole, |_| below == their_below))
+                    || below.is_some() && below == their_below)
         };
         // The line must be such a finding there too, which a note's or a test's may not be.
         let is_a_finding = |place: usize| {
