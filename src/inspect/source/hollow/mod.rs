@@ -11,7 +11,7 @@ mod trail;
 
 pub use model::Model;
 pub use sketch::Sketch;
-pub use trail::{Extent, Trail};
+pub use trail::Trail;
 
 use self::sketch::Work;
 use super::outline::Outline;

@@ -2,6 +2,7 @@
 //! whole when it ends.
 
 use crate::inspect::source::outline::Comment;
+use crate::inspect::source::outline::Extent;
 use crate::inspect::text::part;
 
 /// A longer body is not looked at.
@@ -19,13 +20,6 @@ enum Tag {
     /// A docstring, which says what a comment above a function says in other languages.
     Docstring,
     String,
-}
-
-/// Where a block's parts start in the trail.
-#[derive(Clone, Copy)]
-pub struct Extent {
-    above: u64,
-    body: u64,
 }
 
 /// Tagged lines. Places in it count from the start of the file's trail.

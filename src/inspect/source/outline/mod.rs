@@ -11,9 +11,15 @@ pub use body::Body;
 pub use comment::Comment;
 
 use super::block_kind::BlockKind;
-use super::hollow::Extent;
 use crate::inspect::language::Language;
 use crate::inspect::text::part;
+
+/// Where a block's parts start in the trail of what was read last.
+#[derive(Clone, Copy)]
+pub struct Extent {
+    pub above: u64,
+    pub body: u64,
+}
 
 /// A block that is open.
 #[derive(Clone)]

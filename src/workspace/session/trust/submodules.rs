@@ -3,11 +3,11 @@
 //! No gate sees the commit that a run records for a submodule. So only those that upstream records
 //! are trusted.
 
-use std::collections::BTreeSet;
+use std::cell::RefCell;
+use std::collections::{BTreeSet, HashMap};
 
-use super::commits::Inquiry;
+use super::commits::{Commits, Inquiry};
 use super::files::{At, Changes, File, Files, Tree};
-use super::trees::Trees;
 use crate::git::objects::Objects;
 use crate::git::range::Blob;
 use crate::types::{RelPath, Result};
@@ -32,19 +32,24 @@ pub struct Submodule {
     pins: Pins,
 }
 
-impl Trees {
+/// The submodules that have been asked about, by their paths.
+#[derive(Default)]
+pub struct Submodules(RefCell<HashMap<RelPath, Submodule>>);
+
+impl Submodules {
     /// Asks the innermost submodule that a path lies in, about the path from its root.
-    pub fn in_submodule<T>(
+    pub fn ask<T>(
         &self,
+        commits: &Commits,
+        head: &str,
         path: &RelPath,
         question: impl FnOnce(&Submodule, &RelPath) -> Result<T>,
     ) -> Result<Option<T>> {
-        let Some(head) = &self.head else { return Ok(None) };
-        let mut known = self.submodules.borrow_mut();
+        let mut known = self.0.borrow_mut();
         let mut root = RelPath::ROOT;
         loop {
             let outer = known.get(&root);
-            let objects = &outer.map_or(&self.commits.files, |it| &it.files).objects;
+            let objects = &outer.map_or(&commits.files, |it| &it.files).objects;
             let commit = outer.map_or(head, |it| &it.pins.wanted);
             let inner = path.relative_to(&root).unwrap_or_default();
             let Some((below, wanted)) = objects.submodule_above(commit, &inner)? else {
@@ -52,11 +57,12 @@ impl Trees {
             };
             root = root.join(&below);
             if !known.contains_key(&root) {
-                let pins = outer.map_or_else(|| self.pins(head), |it| Ok(it.pins.clone()))?;
-                let place = self.commits.root.join(&root);
-                let dir = self.commits.workspace.tree.via().join(place.as_path());
+                let pins = outer
+                    .map_or_else(|| Pins::of_worktree(commits, head), |it| Ok(it.pins.clone()))?;
+                let place = commits.root.join(&root);
+                let dir = commits.workspace.tree.via().join(place.as_path());
                 let files = Files::new(Objects::open(&dir)?);
-                let named_by = |commits| pinned(objects, commits, &below, &files.objects);
+                let named_by = |outer| pinned(objects, outer, &below, &files.objects);
                 let trusted = named_by(&pins.trusted)?;
                 let earlier = named_by(&pins.earlier)?;
                 let pins = Pins { wanted, trusted, earlier };
@@ -64,24 +70,26 @@ impl Trees {
             }
         }
     }
+}
 
+impl Pins {
     /// The worktree's own commits whose submodules can be followed.
-    fn pins(&self, head: &str) -> Result<Pins> {
-        let tips = &self.commits.tips;
-        let forks = self.commits.since_base(&tips.own)?.forks;
+    fn of_worktree(commits: &Commits, head: &str) -> Result<Self> {
+        let tips = &commits.tips;
+        let forks = commits.since_base(&tips.own)?.forks;
         let mut earlier: BTreeSet<_> =
             [&tips.base[..], &tips.former, &forks].concat().into_iter().collect();
         let inquiry = Inquiry::new(&|_| true, false);
         let mut trusted = BTreeSet::new();
         for commit in &earlier {
-            if self.commits.files.objects.commit(commit)?.is_some()
-                && self.commits.counts(commit, &inquiry)?
+            if commits.files.objects.commit(commit)?.is_some()
+                && commits.counts(commit, &inquiry)?
             {
                 trusted.insert(commit.clone());
             }
         }
         earlier.extend(tips.own.iter().cloned());
-        Ok(Pins { wanted: head.into(), trusted, earlier })
+        Ok(Self { wanted: head.into(), trusted, earlier })
     }
 }
 

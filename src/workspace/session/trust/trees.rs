@@ -1,14 +1,14 @@
 //! The trusted trees of one worktree. Refs and command lines only suggest trees, and `commits` says
 //! whether one counts.
 
-use std::cell::{OnceCell, RefCell};
-use std::collections::{HashMap, HashSet};
+use std::cell::OnceCell;
+use std::collections::HashSet;
 
 use rustix::fs::FileType;
 
 use super::commits::{Commits, Inquiry};
 use super::files::{File, Files, Tree, with_crlf};
-use super::submodules::Submodule;
+use super::submodules::{Submodule, Submodules};
 use crate::git::ancestry::fork_point;
 use crate::git::range::Blob;
 use crate::ledger::{FileMode, Version};
@@ -37,8 +37,7 @@ pub struct Trees {
     /// Any commit that counts is trusted.
     pub anywhere: bool,
     plain: OnceCell<Vec<String>>,
-    /// The submodules that have been asked about, by their paths.
-    pub(super) submodules: RefCell<HashMap<RelPath, Submodule>>,
+    submodules: Submodules,
 }
 
 impl Trees {
@@ -59,6 +58,16 @@ impl Trees {
         }
         let (plain, submodules) = Default::default();
         Ok(Self { commits, head, previous, suggested, anywhere, plain, submodules })
+    }
+
+    /// Asks the innermost of HEAD's submodules that a path lies in, about the path from its root.
+    pub fn in_submodule<T>(
+        &self,
+        path: &RelPath,
+        question: impl FnOnce(&Submodule, &RelPath) -> Result<T>,
+    ) -> Result<Option<T>> {
+        let Some(head) = &self.head else { return Ok(None) };
+        self.submodules.ask(&self.commits, head, path, question)
     }
 
     /// The commits whose trees are candidates, the likeliest first.
