@@ -12,6 +12,9 @@ const ROWS: [&str; 3] = ["network, a connection", "network, throughput", "networ
 const CONNECTIONS: u32 = 1000;
 const MEGABYTES: usize = 1000;
 
+/// Does a row's work in a place, and says how long it took.
+type Work<'a> = &'a dyn Fn(&str) -> Duration;
+
 /// Two empty workspaces, with the open network and with the default. `$PORT` is the server's.
 const SETUP: &str = r#"
     rm -rf network; mkdir -p network/{open,own}; cd network; export KAIZA_HOME=$PWD/home
@@ -55,7 +58,7 @@ pub fn time(bench: &Bench, wanted: &dyn Fn(&str) -> bool) {
         sh(place, "true");
         start.elapsed()
     };
-    let rows: [(String, &dyn Fn(&str) -> Duration); 3] = [
+    let rows: [(String, Work); 3] = [
         (format!("{CONNECTIONS} connections, one request each"), &connect),
         (format!("a download of {MEGABYTES} MB"), &download),
         ("starting `true`".into(), &start),
