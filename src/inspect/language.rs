@@ -148,10 +148,15 @@ pub fn is_test(path: &RelPath) -> bool {
     })
 }
 
-/// Whether a path is code that shows or exercises the product, and so has stand-ins by design.
+/// Whether a path is code that shows or exercises the product, or only declares its types, and so has
+/// stand-ins by design.
 pub fn is_example(path: &RelPath) -> bool {
     // Java keeps ordinary sources under `src/main/java/com/example/`.
-    path.names().take_while(|name| *name != b"src").any(|name| {
-        matches!(name, b"examples" | b"samples" | b"bench" | b"benches" | b"benchmarks" | b"fuzz")
-    })
+    extension(path.name()) == b"pyi"
+        || path.names().take_while(|name| *name != b"src").any(|name| {
+            matches!(
+                name,
+                b"examples" | b"samples" | b"bench" | b"benches" | b"benchmarks" | b"fuzz"
+            )
+        })
 }
