@@ -94,9 +94,13 @@ impl Agent {
         names.map(String::from).collect()
     }
 
+    /// Whether this user has used it outside a run.
+    pub fn is_used(&self) -> bool {
+        self.paths().iter().any(|path| path.exists())
+    }
+
     /// Whether this user has used it, or has a key for it.
     pub fn is_set_up(&self) -> bool {
-        self.paths().iter().any(|path| path.exists())
-            || self.variables().iter().any(|name| env::var_os(name).is_some())
+        self.is_used() || self.variables().iter().any(|name| env::var_os(name).is_some())
     }
 }

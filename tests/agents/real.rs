@@ -117,10 +117,7 @@ fn claude(sandboxed: bool) {
     let mut heard = converse(&project, "claude", &arguments, &steps);
     heard.remove(1);
     check(&project, &heard, sandboxed);
-    assert_eq!(
-        project.sh("git status --porcelain -uall").ok(),
-        format!("M src/lib.rs\n?? {PROPOSAL}")
-    );
+    assert_eq!(project.sh("git status --porcelain -uall").ok(), "M src/lib.rs");
 }
 
 fn codex(sandboxed: bool) {
@@ -150,7 +147,7 @@ fn codex(sandboxed: bool) {
     check(&project, &converse(&project, "codex", &arguments, &steps), sandboxed);
     assert_eq!(
         project.sh("git status --porcelain -uall").ok(),
-        format!("M src/lib.rs\n D src/old.rs\n?? {PROPOSAL}\n?? src/moved/new.rs")
+        "M src/lib.rs\n D src/old.rs\n?? src/moved/new.rs"
     );
 }
 

@@ -6,6 +6,7 @@ use crate::history::Task;
 use crate::ledger::Rejection;
 use crate::ops::agent::briefing::{Briefing, Terms, UsablePlan, Warned, WorkSoFar};
 use crate::ops::plans::proposal::Submitted;
+use crate::types::reach::Target;
 use crate::types::{Level, Refusal, Role, printable};
 
 /// The limit on each of a briefing's three parts. Claude Code and Codex cut text that is longer
@@ -187,7 +188,9 @@ fn refusals(briefing: &Briefing) -> Vec<String> {
     let others: Vec<_> = newest().skip(MOST_REFUSALS).filter_map(|it| it.path.as_ref()).collect();
     lines.extend((!others.is_empty()).then(|| format!("Also refused: {}", list(&others, 15))));
     lines.extend(briefing.more_refusals.then(|| ".kaiza/audit-log.jsonl has earlier ones.".into()));
-    let is_of_a_change = |refusal: &Refusal| refusal.target.is_none() || refusal.path.is_some();
+    let is_of_a_change = |refusal: &Refusal| {
+        !matches!(refusal.target.as_deref(), Some(Target::Host(_) | Target::Branch(_)))
+    };
     if briefing.refusals.iter().any(is_of_a_change) {
         lines.push("A refused change is not saved, whatever the tool reported.".into());
     }

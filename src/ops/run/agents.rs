@@ -43,9 +43,9 @@ pub fn settings(workspace: &Workspace) -> Result<Settings> {
     Settings::of_person(trees, &workspace.context()?.state.policy.sandbox.writable)
 }
 
-/// The agents that this user has set up.
+/// The agents that this user has used.
 pub fn set_up() -> Vec<&'static str> {
-    AGENTS.iter().filter(|agent| agent.is_set_up()).map(Agent::name).collect()
+    AGENTS.iter().filter(|agent| agent.is_used()).map(Agent::name).collect()
 }
 
 /// Says how an agent gets what it lacks.
