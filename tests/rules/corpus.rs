@@ -8,6 +8,8 @@ pub const STUBS: &str = include_str!("corpus/stubs.txt");
 
 pub const REWORDED: &str = include_str!("corpus/reworded.txt");
 const LOOK_ALIKES: &str = include_str!("corpus/look_alikes.txt");
+const VARIED: &str = include_str!("corpus/varied.txt");
+const VARIED_LOOK_ALIKES: &str = include_str!("corpus/varied_look_alikes.txt");
 const MISSED: &str = include_str!("corpus/missed.txt");
 pub const FINDINGS: &str = include_str!("corpus/findings.txt");
 pub const FINE: &str = include_str!("corpus/fine.txt");
@@ -51,7 +53,7 @@ fn each_finding_has_its_rule() {
 #[test]
 fn nineteen_stubs_in_twenty_are_refused() {
     let rules = defaults();
-    let all: Vec<Case> = [STUBS, MISSED].into_iter().flat_map(cases).collect();
+    let all: Vec<Case> = [STUBS, VARIED, MISSED].into_iter().flat_map(cases).collect();
     let refused = all.iter().filter(|case| {
         judge(&rules, case.path, "", &case.text).iter().any(|found| found.action == Action::Refuse)
     });
@@ -89,7 +91,7 @@ fn score() {
 #[test]
 fn good_code_in_the_shape_of_a_stub_is_not_refused() {
     let rules = defaults();
-    for Case { path, text, .. } in cases(LOOK_ALIKES) {
+    for Case { path, text, .. } in [LOOK_ALIKES, VARIED_LOOK_ALIKES].into_iter().flat_map(cases) {
         let found = judge(&rules, path, "", &text);
         assert!(found.iter().all(|finding| finding.rule != "stub.hollow"), "{text}");
     }
@@ -104,7 +106,9 @@ fn good_code_has_no_finding() {
 #[test]
 fn a_file_is_judged_the_same_however_it_is_saved() {
     let rules = defaults();
-    for Case { path, text, .. } in [STUBS, REWORDED, FINDINGS, FINE].into_iter().flat_map(cases) {
+    for Case { path, text, .. } in
+        [STUBS, REWORDED, VARIED, FINDINGS, FINE].into_iter().flat_map(cases)
+    {
         let plain = brief(&judge(&rules, path, "", &text));
         let mut forms = vec![text.replace('\n', "\r\n").into_bytes(), text.trim_end().into()];
         // A script's first two bytes must be `#!`.

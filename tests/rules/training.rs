@@ -1,6 +1,6 @@
 //! Trains the model of `stub.hollow` on `training/`, all of which a model wrote and labelled.
 //!
-//! Each function there has a `§` where a remark goes. Every remark is put into several functions of
+//! Each piece of code there has a `§` where a remark goes. Every remark is put into several functions of
 //! each kind, so that the weight of a word does not depend on the code that it was written for.
 
 use std::collections::BTreeMap;
@@ -11,7 +11,7 @@ use kaizafs::inspect::{Model, sketches};
 use crate::corpus::{Case, cases};
 use crate::path;
 
-const ROUNDS: usize = 40;
+const ROUNDS: usize = 20;
 const RATE: f64 = 0.25;
 /// How much a weight shrinks each time that it is used.
 const DECAY: f64 = 0.002;
@@ -31,23 +31,44 @@ fn data(name: &str) -> &'static str {
     fs::read_to_string(file(&format!("tests/rules/training/{name}.txt"))).unwrap().leak()
 }
 
+/// Each of the first remarks, followed by one of the second.
+fn joined(first: &[&str], second: &[&str]) -> Vec<&'static str> {
+    let pairs = first.iter().zip(second.iter().cycle().step_by(7));
+    pairs.map(|(first, second)| &*format!("{first} {second}").leak()).collect()
+}
+
 fn examples(model: &Model) -> Vec<Example> {
-    let [stubs, honest, working] =
-        ["stubs", "honest", "working"].map(|name| cases(data(name)).collect::<Vec<Case>>());
-    let [confessions, reasons, plain] = ["confessions", "reasons", "plain"]
+    let [stubs, honest, working, gaps, blocks] = ["stubs", "honest", "working", "gaps", "blocks"]
+        .map(|name| cases(data(name)).collect::<Vec<Case>>());
+    let [confessions, elisions, reasons, plain] = ["confessions", "elisions", "reasons", "plain"]
         .map(|name| data(name).lines().skip(1).collect::<Vec<_>>());
+    // Real comments run on, and their length must not add up to a stub.
+    let prose = joined(&plain, &joined(&reasons, &plain));
+    let asides = joined(&confessions, &plain);
     let silence = vec![""; stubs.len().max(honest.len())];
     let mut examples = Vec::new();
     for (remarks, functions, times, label) in [
-        (&confessions, &stubs, 3, 1.0),
+        (&confessions, &stubs, 2, 1.0),
         (&confessions, &honest, 1, 0.9),
-        (&confessions, &working, 1, 1.0),
+        (&confessions, &working, 2, 1.0),
+        (&confessions, &blocks, 1, 1.0),
+        (&elisions, &working, 2, 1.0),
+        (&elisions, &gaps, 4, 1.0),
+        (&elisions, &blocks, 1, 1.0),
         (&reasons, &stubs, 2, 0.0),
         (&reasons, &honest, 2, 0.0),
         (&reasons, &working, 1, 0.0),
+        (&reasons, &gaps, 1, 0.0),
+        (&reasons, &blocks, 1, 0.0),
         (&plain, &stubs, 1, UNSPOKEN),
         (&plain, &honest, 2, 0.0),
-        (&plain, &working, 4, 0.0),
+        (&plain, &working, 3, 0.0),
+        (&plain, &gaps, 2, 0.0),
+        (&plain, &blocks, 1, 0.0),
+        (&prose, &honest, 1, 0.0),
+        (&prose, &working, 2, 0.0),
+        (&prose, &gaps, 1, 0.0),
+        (&asides, &stubs, 1, 1.0),
         (&silence, &stubs, 3, UNSPOKEN),
         (&silence, &honest, 4, 0.0),
     ] {

@@ -31,7 +31,7 @@ static EXCUSES: LazyLock<Words> = LazyLock::new(|| {
          not needed|not used|not supported|not applicable|not required|not necessary|\
          not available|n't need|empty|intentional|deliberate|ignor|overrid|subclass|abstract|\
          interface|base class|hook|by default|unused|compatib|required by|satisf|marker|\
-         implements ",
+         implements |because|implicit|silent",
     )
 });
 

@@ -90,11 +90,18 @@ impl Reader {
         }
         let after_blank_line =
             std::mem::replace(&mut self.after_blank_line, rest.starts_with(b"\n"));
+        let word = || rest.split(|&byte| !is_word(byte)).next().unwrap_or_default();
+        if self.trail.has_loose() {
+            let ends_block = matches!(rest, [b'}' | b']' | b')', ..])
+                || matches!(word(), b"end" | b"fi" | b"done" | b"esac");
+            if ends_block || self.after_blank_line {
+                self.weigh_comment(ends_block);
+            }
+        }
         if self.after_blank_line {
             self.trail.end_paragraph();
             return self.outline.comment.end_paragraph();
         }
-        let word = || rest.split(|&byte| !is_word(byte)).next().unwrap_or_default();
         if self.outline.language.indents() && !rest.starts_with(b"#") {
             while self.brackets == 0
                 && self.outline.blocks.last().is_some_and(|block| block.indent >= self.indent)
@@ -146,6 +153,7 @@ impl Reader {
         if !part(&self.outline.text, before..).trim_ascii().is_empty() {
             self.outline.line_has_code = true;
             self.outline.comment.end_paragraph();
+            self.trail.attach_comments();
             if std::mem::take(&mut self.needs_mark) {
                 self.outline.marks.push((before, offset));
             }
@@ -326,14 +334,22 @@ impl Reader {
         }
     }
 
+    fn weigh_comment(&mut self, ends_block: bool) {
+        let sketch = hollow::of_comment(&self.outline, &mut self.trail, ends_block);
+        self.weigh(sketch);
+    }
+
     fn weigh(&mut self, sketch: Option<Sketch>) {
-        match &mut self.sketches {
-            Some(sketches) => sketches.extend(sketch),
-            None => self.hits.extend(sketch.as_ref().and_then(hollow::check)),
+        if let Some(sketches) = &mut self.sketches {
+            return sketches.extend(sketch);
+        }
+        match sketch.as_ref().and_then(hollow::check) {
+            Some(hit) if hit.rule == Builtin::Elision as usize => self.report([hit]),
+            hit => self.hits.extend(hit),
         }
     }
 
-    /// Adds the hits of rules that need no model. A function that has a stub's is not weighed.
+    /// Adds hits on comments and statements. A function that has a stub's is not weighed.
     fn report(&mut self, hits: impl IntoIterator<Item = Hit>) {
         for hit in hits {
             if hit.rule != Builtin::Suppressed as usize && self.sketches.is_none() {
@@ -427,6 +443,9 @@ impl Reader {
             || self.outline.blocks.last().is_some_and(|block| block.indent < self.indent);
         self.trail.comment(&self.outline.comment, is_inside);
         self.report(comment::check(&self.outline));
+        if self.outline.line_has_code {
+            self.trail.attach_comments();
+        }
         if self.outline.line_has_code && self.outline.statement().is_empty() {
             self.trail.end_paragraph();
         }
@@ -444,7 +463,9 @@ impl Reader {
 
     pub fn finish(&mut self) {
         self.break_span(SpanKind::Comment);
+        self.weigh_comment(false);
         self.end_statement();
+        self.weigh(hollow::of_script(&self.outline, &self.trail));
         // A brace that is never closed is a syntax error, not an empty function.
         while self.outline.language.indents() && self.outline.blocks.last().is_some() {
             self.close_block();

@@ -59,7 +59,11 @@ impl<'a> Model<'a> {
             let class = self.class(join(&mut term, &[word, "()"]));
             features.extend(class.map(|class| ([place, class, "", ""], 1.0)));
         }
-        let shape = if sketch.work == Work::Hollow { "hollow:" } else { "works:" };
+        let shape = match sketch.work {
+            Work::Hollow => "hollow:",
+            Work::Slight | Work::Busy => "works:",
+            Work::Absent => "absent:",
+        };
         let texts =
             [("above:", &sketch.above), ("in:", &sketch.inside), ("string:", &sketch.strings)];
         for (place, words) in texts {

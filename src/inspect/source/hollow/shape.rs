@@ -7,7 +7,7 @@ use crate::inspect::source::words::Words;
 use crate::inspect::text::{is_word, part};
 
 static SLEEPS: LazyLock<Words> =
-    LazyLock::new(|| Words::new("sleep(|sleep |sleep_for(|delay(|settimeout("));
+    LazyLock::new(|| Words::new("sleep(|sleep |sleep_for(|delay(|delay_ms(|settimeout("));
 
 /// What a function's body has in it.
 #[derive(Default)]
@@ -18,6 +18,8 @@ pub struct Shape {
     pub uses_input: bool,
     /// It reads or changes the object that it belongs to.
     pub uses_state: bool,
+    /// It chooses between ways to go on.
+    pub branches: bool,
     /// The model's names for what else was seen.
     pub facts: Vec<&'static str>,
 }
@@ -39,6 +41,8 @@ impl Shape {
                 shape.facts.push("logs");
             } else if statement.iter().any(u8::is_ascii_digit) && SLEEPS.any_in(statement) {
                 shape.facts.push("sleeps");
+            } else if fails(statement) {
+                shape.facts.push("fails");
             } else {
                 shape.statement(arguments, statement, &mut locals, most)?;
             }
@@ -77,6 +81,10 @@ impl Shape {
                     self.uses_state = true;
                     self.work += 1;
                 }
+                Role::Branch => {
+                    self.branches = true;
+                    self.work += 1;
+                }
                 Role::Work => self.work += 1,
             }
             if self.work > most {
@@ -113,6 +121,7 @@ enum Role {
     /// It sets an argument.
     Output,
     State,
+    Branch,
     Work,
 }
 
@@ -126,7 +135,8 @@ fn role((before, word, after): Word, arguments: &[u8], locals: &[&[u8]]) -> Role
     match word {
         b"self" | b"this" | b"cls" | b"super" | b"base" => Role::State,
         _ if before.ends_with(b"@") => Role::State,
-        b"if" | b"for" => Role::Work,
+        b"if" | b"unless" | b"match" | b"switch" | b"case" | b"try" => Role::Branch,
+        b"for" => Role::Work,
         b"0" => Role::Fact("zero"),
         [b'0'..=b'9', ..] => Role::Fact("number"),
         b"_" => Role::Nothing,
@@ -187,6 +197,12 @@ fn logs(language: Language, code: &[u8]) -> bool {
         .is_match(code)
 }
 
+/// Whether the statement only raises an error with a fixed message.
+fn fails(code: &[u8]) -> bool {
+    (code.starts_with(b"throw ") || code.starts_with(b"raise "))
+        && regex!(r#"^\w+ (?:new )?[\w:.]*[(, ]*""[")]*$"#).is_match(code)
+}
+
 /// Whether a word only spells a fixed value, and if so the fact that it shows, which may be none.
 fn inert(word: &[u8]) -> Option<&'static str> {
     Some(match word {
@@ -209,7 +225,7 @@ fn inert(word: &[u8]) -> Option<&'static str> {
         | b"Some" | b"of" | b"from" | b"into" | b"to_string" | b"to_owned" | b"to_vec"
         | b"clone" | b"copy" | b"dup" | b"freeze" | b"resolve" | b"completedFuture"
         | b"FromResult" | b"fmt" | b"format" | b"Sprintf" | b"int" | b"bool" | b"byte"
-        | b"float64" | b"double" | b"http" | b"str" | b"Yield" | b"any" | b"map" => "",
+        | b"float64" | b"double" | b"http" | b"str" | b"Yield" | b"any" | b"map" | b"local" => "",
         _ => return None,
     })
 }

@@ -13,13 +13,17 @@ use crate::inspect::text::part;
 
 /// A function that does more work than this is never weighed.
 const MOST_WORK: usize = 30;
+/// Up to this much work, any comment in a function is weighed. Without a branch it is slight.
+const SHORT_WORK: usize = 12;
 /// Up to this much work is slight.
 const SLIGHT_WORK: usize = 4;
 
 const IGNORES_ARGUMENTS: &str = "ignores-arguments";
+/// Its slight work is to sleep, log or draw a number, or has nothing to do with its arguments.
+pub(super) const FEIGNS: &str = "feigns";
 
-/// A prefilter: a function that does work is weighed only if a comment has one of these, or if the
-/// work is slight, is on neither its arguments nor its object, and has a comment in it.
+/// A prefilter: a function that does work is weighed only if its words have one of these, or if
+/// it is short and has a comment in it.
 static DOUBTS: LazyLock<Words> = LazyLock::new(|| {
     Words::new(
         "until|till |yet|later| now|moment|meantime|meanwhile|time being|tempora|interim|\
@@ -37,6 +41,8 @@ pub enum Work {
     Hollow,
     Slight,
     Busy,
+    /// There is only a comment, with no code after it.
+    Absent,
 }
 
 /// A function's shape, surroundings and words. Words are in lower case.
@@ -54,7 +60,7 @@ pub struct Sketch {
 
 impl Sketch {
     /// Sketches the function that `head` opens within the `outer` blocks, unless it is plainly no
-    /// stub, or no function.
+    /// stub, or no function. A whole script has an empty head.
     pub(super) fn of<'a>(
         outline: &Outline,
         outer: impl Iterator<Item = &'a Block> + Clone,
@@ -66,26 +72,10 @@ impl Sketch {
         }
         let language = outline.language;
         let is_remarked = text.comments_inside().next().is_some();
-        let is_doubted_inside = text.comments_inside().any(|line| DOUBTS.any_in(line));
-        let is_doubted =
-            || is_doubted_inside || text.comments_above().any(|line| DOUBTS.any_in(line));
-        let most = if is_doubted_inside { MOST_WORK } else { SLIGHT_WORK };
-        let most = if is_remarked || is_doubted() { most } else { 0 };
-        let shape = Shape::read(language, without_receiver(head), text.code(), most)?;
-        let is_own_work = shape.work > 0 && (shape.uses_state || shape.uses_input);
-        if is_own_work && !is_doubted_inside && (shape.uses_state || !is_doubted()) {
-            return None;
-        }
-        // To fail is the usual way to say that something is not supported.
-        if shape.facts.contains(&"fails")
-            && !is_doubted()
-            && !text.strings().any(|line| DOUBTS.any_in(line))
-        {
-            return None;
-        }
+        let shape = suspect_shape(language, head, text)?;
         let name = match BlockKind::parse(language, head) {
             BlockKind::Function(name) => Some(name),
-            BlockKind::Other if is_callback(language, head) => None,
+            BlockKind::Other if head.is_empty() || is_callback(language, head) => None,
             _ => return None,
         };
         // An error's methods return fixed words, and those may well be "not implemented".
@@ -94,10 +84,8 @@ impl Sketch {
             return None;
         }
 
-        // Rust and Python name an argument within a string.
-        let formats =
-            shape.facts.contains(&"string") && text.strings().any(|it| it.contains(&b'{'));
-        let arguments = arguments(language, head, name.as_deref(), shape.uses_input || formats);
+        let uses_input = shape.uses_input || formats(&shape, text);
+        let arguments = arguments(language, head, name.as_deref(), uses_input);
         // A call such as `next()` or `ofMinutes(30)` is no work on the arguments.
         let stands_alone = is_remarked && !shape.uses_state && !head.starts_with(b"func (");
         let (work, fact) = match shape.work {
@@ -106,10 +94,17 @@ impl Sketch {
                 (Work::Hollow, "detached")
             }
             1..=SLIGHT_WORK => (Work::Slight, "slight"),
+            ..=SHORT_WORK if !shape.branches => (Work::Slight, "slight"),
             _ => (Work::Busy, "busy"),
         };
+        let speaks = work == Work::Slight && only_announces(&shape);
         let is_hollow = work == Work::Hollow;
+        // The documentation of a function that works is about that work.
+        let above = text.comments_above().filter(|_| is_hollow || !is_remarked);
         let mut facts = vec![fact];
+        let feigns = arguments == IGNORES_ARGUMENTS
+            || shape.facts.iter().any(|it| matches!(*it, "sleeps" | "random" | "logs"));
+        facts.extend((work == Work::Slight && feigns).then_some(FEIGNS));
         if is_hollow {
             facts.push(arguments);
             facts.extend(shape.facts);
@@ -122,13 +117,29 @@ impl Sketch {
             name,
             work,
             facts,
-            above: words(text.comments_above()),
+            above: words(above),
             inside: words(text.comments_inside()),
-            strings: words(text.strings().filter(|_| is_hollow)),
+            strings: words(text.strings().filter(|_| is_hollow || speaks)),
         };
         // With no statement and no word, it is for `stub.empty` to judge.
         let is_named_code = sketch.name.is_some() && text.code().next().is_some();
-        (is_named_code || sketch.has_words()).then_some(sketch)
+        // To fail is the usual way to say that something is not supported.
+        (is_named_code && !sketch.facts.contains(&"fails") || sketch.has_words()).then_some(sketch)
+    }
+
+    /// Sketches a comment that no code follows. It `is_alone` if its block holds nothing else.
+    pub(super) fn of_comment(offset: u64, text: &Text, is_alone: bool) -> Option<Self> {
+        let inside = words(text.comments_inside());
+        (!inside.is_empty()).then(|| Self {
+            offset,
+            name: None,
+            work: Work::Absent,
+            facts: vec![if is_alone { "alone" } else { "loose" }],
+            name_words: Vec::new(),
+            above: Vec::new(),
+            inside,
+            strings: Vec::new(),
+        })
     }
 
     pub(super) fn ignores_arguments(&self) -> bool {
@@ -139,6 +150,33 @@ impl Sketch {
     pub(super) fn has_words(&self) -> bool {
         !self.above.is_empty() || !self.inside.is_empty() || self.strings.len() > 1
     }
+}
+
+/// A function's shape, unless it does more work than its words give reason to doubt.
+fn suspect_shape(language: Language, head: &[u8], text: &Text) -> Option<Shape> {
+    let read = |most| Shape::read(language, without_receiver(head), text.code(), most);
+    let doubts = |line| DOUBTS.any_in(line);
+    if text.comments_inside().any(doubts) {
+        read(MOST_WORK)
+    } else if text.comments_inside().next().is_some() {
+        read(SHORT_WORK)
+    } else if text.comments_above().any(doubts) {
+        read(SLIGHT_WORK).filter(|shape| !shape.uses_state)
+    } else if text.strings().any(doubts) {
+        read(SLIGHT_WORK).filter(|shape| shape.work == 0 || only_announces(shape))
+    } else {
+        read(0).filter(|shape| !formats(shape, text))
+    }
+}
+
+/// Whether it logs whatever happens, and so not as the dry run of work that it can also do.
+fn only_announces(shape: &Shape) -> bool {
+    shape.facts.contains(&"logs") && !shape.branches
+}
+
+/// Whether it builds a string that names an argument, as Rust and Python can.
+fn formats(shape: &Shape, text: &Text) -> bool {
+    shape.facts.contains(&"string") && text.strings().any(|it| it.contains(&b'{'))
 }
 
 /// A Go method's head without its receiver, which is state and not an argument.
@@ -213,6 +251,7 @@ fn words<'a>(lines: impl Iterator<Item = &'a [u8]>) -> Vec<String> {
     let text = lines.map(String::from_utf8_lossy).collect::<Vec<_>>().join(" ");
     let text = text.to_ascii_lowercase().replace('\u{2019}', "'").replace("n't", " not");
     let text = text.replace("'ll", " will").replace("'d ", " would ");
+    let text = text.replace("...", " ellipsis ").replace('\u{2026}', " ellipsis ");
     let words = text.split(|letter: char| !letter.is_ascii_alphanumeric() && letter != '_');
     words.filter(|word| word.len() > 1).map(String::from).collect()
 }

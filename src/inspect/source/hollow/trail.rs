@@ -9,6 +9,8 @@ use crate::inspect::text::part;
 const MAX_BODY_BYTES: u64 = 1500;
 /// How much of the comment above a function is looked at.
 const MAX_ABOVE_BYTES: u64 = 500;
+/// A longer comment with no code after it is prose, and is not looked at.
+const MAX_LOOSE_BYTES: u64 = 130;
 /// How much is kept when the trail has grown to twice this.
 const KEPT_BYTES: usize = 3000;
 
@@ -33,6 +35,8 @@ pub struct Trail {
     inside: u64,
     /// The end of the line in which another rule last found a stub.
     reported: u64,
+    /// Where the comments start that have lines to themselves and no code after them so far.
+    loose: Option<u64>,
 }
 
 /// One function's part of the trail.
@@ -73,6 +77,9 @@ impl Trail {
     }
 
     pub fn comment(&mut self, comment: &Comment, is_inside: bool) {
+        if !comment.text.is_empty() {
+            self.loose = self.loose.or(Some(self.end()));
+        }
         let tag = if comment.is_docstring() { Tag::Docstring } else { Tag::Comment };
         self.push(tag, comment.words());
         if is_inside {
@@ -83,6 +90,28 @@ impl Trail {
     /// Says that the comments so far are not about what comes next.
     pub fn end_paragraph(&mut self) {
         self.above = self.end();
+    }
+
+    /// Says that the comments so far are about code on their own line or the next.
+    pub fn attach_comments(&mut self) {
+        self.loose = None;
+    }
+
+    pub fn has_loose(&self) -> bool {
+        self.loose.is_some()
+    }
+
+    /// Takes the comments that no code has followed, unless they are long or have been reported.
+    pub fn take_loose(&mut self) -> Option<Text<'_>> {
+        let start = self.loose.take()?;
+        let is_wanted = self.reported <= start && self.end() - start <= MAX_LOOSE_BYTES;
+        let body = self.short(start, self.end()).filter(|_| is_wanted)?;
+        Some(Text { above: &[], body, value: None })
+    }
+
+    /// The text of the file so far, unless it is long or has been reported.
+    pub fn file(&self) -> Option<Text<'_>> {
+        self.function(Extent { above: 0, body: 0 }, false)
     }
 
     /// Says that another rule has found a stub here, so that its function is not reported twice.
