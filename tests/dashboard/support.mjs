@@ -45,7 +45,9 @@ export async function arrives(heading) {
   await sees(heading, "main:not([aria-busy]) h1");
 }
 
+/** Presses a key that opens a page. The bar, whose links have such keys, arrives after the first page. */
 export async function go(key, heading) {
+  await page.locator("#nav [data-key]").first().waitFor();
   await page.keyboard.press(key);
   await arrives(heading);
 }
