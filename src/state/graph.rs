@@ -1,7 +1,9 @@
 //! Which statements there are, and which ones each signer knew.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::sync::Arc;
+
+use imbl::HashMap;
 
 use super::Term;
 use crate::sign::PublicKey;

@@ -48,7 +48,7 @@ impl State {
 
     /// Records an accept or an adoption, and applies it.
     pub(super) fn add_answer(&mut self, id: Digest, act: &Act) {
-        self.answers.push(Arc::new((id, act.clone())));
+        self.answers.push_back(Arc::new((id, act.clone())));
         self.apply_answer(id, act);
     }
 
@@ -59,7 +59,7 @@ impl State {
             Act::Accept { path, marks, .. } => {
                 self.accepted.extend(marks.iter().map(|mark| (path.clone(), *mark)));
             }
-            Act::Adopt { changes } => self.adoptions.push(*changes),
+            Act::Adopt { changes } => self.adoptions.push_back(*changes),
             _ => {}
         }
     }
@@ -67,10 +67,9 @@ impl State {
     /// Works out again which approvals, accepts and adoptions count, after the approvers have
     /// changed.
     pub(super) fn recheck_lateness(&mut self) {
-        let is_late = |plan: &Standing| self.approvers_of(plan).next().is_none();
-        let late: Vec<_> = self.plans.values().map(is_late).collect();
-        for (plan, late) in self.plans.values_mut().zip(late) {
-            plan.late = late;
+        for (id, plan) in self.plans.clone() {
+            let late = self.approvers_of(&plan).next().is_none();
+            self.plans.insert(id, Standing { late, ..plan });
         }
         self.accepted.clear();
         self.adoptions.clear();

@@ -8,10 +8,11 @@ mod late;
 mod task;
 mod term;
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
+use imbl::{HashMap, HashSet, OrdMap, Vector};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
@@ -30,7 +31,8 @@ use crate::types::{
     Scope, SessionId,
 };
 
-/// What the ledger's statements and citations add up to.
+/// What the ledger's statements and citations add up to. It is copied at each statement, so what grows
+/// with the statements is kept in collections whose copies share their parts.
 #[derive(Clone, Default)]
 pub struct State {
     /// The workspace's identity. Absent before bootstrap.
@@ -42,9 +44,9 @@ pub struct State {
     pub term: Arc<Term>,
     /// The policy of `term`.
     pub policy: Arc<Policy>,
-    pub plans: BTreeMap<PlanId, Standing>,
+    pub plans: OrdMap<PlanId, Standing>,
     /// By task, its plans in their order, if it has more than one.
-    extended: BTreeMap<PlanId, Vec<PlanId>>,
+    extended: OrdMap<PlanId, Vec<PlanId>>,
     /// The citations that outlast a session.
     pub citations: BTreeMap<RelPath, PlanId>,
     /// The last statement in the chain.
@@ -56,11 +58,11 @@ pub struct State {
     /// Those that were rejected, and the rejected proposals by their hash.
     pub rejections: HashMap<Digest, Arc<Rejection>>,
     /// The documents that say what approvers have adopted.
-    pub adoptions: Vec<Digest>,
+    pub adoptions: Vector<Digest>,
     /// Every accept, undo and adoption, late ones too.
-    answers: Vec<Arc<(Digest, Act)>>,
+    answers: Vector<Arc<(Digest, Act)>>,
     /// By task, what each approver who revoked one of its plans had seen.
-    revocations: BTreeMap<PlanId, Vec<Arc<Heads>>>,
+    revocations: OrdMap<PlanId, Vec<Arc<Heads>>>,
     /// By device, how often a damaged ledger has been taken over from.
     pub continuations: BTreeMap<DeviceId, u64>,
     /// Grows with each entry that is folded in.

@@ -101,8 +101,9 @@ impl State {
 
     /// Works out each open plan's level again, after a change of policy.
     pub(super) fn update_levels(&mut self) {
-        for standing in self.plans.values_mut().filter(|it| it.ending.is_none()) {
-            standing.level = standing.approval.level_under(&self.policy);
+        for (id, plan) in self.plans.clone().into_iter().filter(|(_, it)| it.ending.is_none()) {
+            let level = plan.approval.level_under(&self.policy);
+            self.plans.insert(id, Standing { level, ..plan });
         }
     }
 }

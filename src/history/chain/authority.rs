@@ -103,8 +103,8 @@ impl<'a> Replay<'a> {
         }
         self.earlier.push_back(std::mem::replace(&mut self.context, next));
         let oldest = self.sessions.values().map(|running| running.generation).min();
-        self.earlier
-            .retain(|context| oldest.is_some_and(|oldest| context.state.generation >= oldest));
+        let is_over = |it: &GateContext| oldest.is_none_or(|oldest| it.state.generation < oldest);
+        self.earlier.drain(..self.earlier.partition_point(is_over));
         Ok(())
     }
 

@@ -235,8 +235,9 @@ impl Repository {
     /// can write a trailer, so this only chooses the words for a failure.
     fn is_ahead(&mut self, path: &RelPath, workspace: &Workspace, chains: &Chains) -> Result<bool> {
         let context = workspace.context()?;
-        let lacks_plan =
-            |id: &String| id.parse().is_ok_and(|id| !context.state.plans.contains_key(&id));
+        let lacks_plan = |id: &String| {
+            id.parse::<PlanId>().is_ok_and(|id| !context.state.plans.contains_key(&id))
+        };
         let lacks_line = |place: &String| {
             let place = place
                 .split_once(':')

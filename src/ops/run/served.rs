@@ -55,7 +55,7 @@ impl Views {
             context()?
                 .state
                 .plans
-                .get(&name.parse().ok()?)
+                .get(&name.parse::<PlanId>().ok()?)
                 .filter(|it| it.id().to_string() == name)
                 .cloned()
         };

@@ -232,7 +232,7 @@ impl<'a> Connection<'a> {
 
         let after = &new.state;
         self.done.admitted = gate::require_admitted(after).is_ok();
-        self.done.plans.extend(after.plans.keys().filter(|id| !before.plans.contains_key(id)));
+        self.done.plans.extend(after.plans.keys().filter(|id| !before.plans.contains_key(*id)));
         self.done.notes.extend(race_notes);
         self.done.notes.extend(notes::about_plans(workspace, before, after));
         Ok(Some(counts))
