@@ -97,7 +97,7 @@ impl Builtin {
                 StubDetected,
                 REFUSE,
                 "This new function does nothing.",
-                "Write its body, or say in a comment inside it why it has none.",
+                "Write its body, or say in a comment inside it: \"Nothing to do, because...\".",
             ),
             Self::Mock => (
                 "stub.mock",

@@ -297,13 +297,7 @@ impl Reader {
         if self.outline.statement().is_empty() {
             return;
         }
-        let opens = || {
-            regex!(
-                r"^(?:(?:private |protected )?def|class|module|if|unless|else|elsif|case|when|"
-                r"rescue)\b|\bdo(?: ?\|.*\|)? ?$"
-            )
-        };
-        if self.outline.language == Language::Ruby && opens().is_match(self.outline.statement()) {
+        if self.outline.language == Language::Ruby && opens_ruby_block(self.outline.statement()) {
             return self.open_block();
         }
         self.release_waiting();
@@ -471,4 +465,13 @@ impl Reader {
             self.close_block();
         }
     }
+}
+
+/// Whether a Ruby statement has a body on the lines below it, which `def area = w * h` has not.
+fn opens_ruby_block(statement: &[u8]) -> bool {
+    let opens = regex!(
+        r"^(?:(?:private |protected )?def|class|module|if|unless|else|elsif|case|when|"
+        r"rescue)\b|\bdo(?: ?\|.*\|)? ?$"
+    );
+    opens.is_match(statement) && !regex!(r"\bdef [^ (]+(?:\(.*\) ?| )= ").is_match(statement)
 }

@@ -96,7 +96,7 @@ impl Shape {
         } else if inputs > 0 {
             self.uses_input = true;
             self.work += usize::from(code.iter().any(|byte| b"+-*/%<>!|^?".contains(byte)));
-            self.work += usize::from(regex!(r"==|\] =").is_match(code));
+            self.work += usize::from(regex!(r"==|\] =| &&? ").is_match(code));
             let is_bare = inputs == 1
                 && !code.iter().any(|byte| b"\"[{=:".contains(byte))
                 && words(code).all(|(_, word, _)| {
