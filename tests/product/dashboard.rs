@@ -80,6 +80,11 @@ fn a_person_looks_through_sessions_in_a_browser() {
 }
 
 #[test]
+fn a_person_merges_and_discards_worktrees_in_a_browser() {
+    browse("worktrees.mjs");
+}
+
+#[test]
 fn a_worktree_is_merged_or_discarded_only_as_it_was_shown() {
     let project = Project::new();
     let work = |name: &str, text: &str| {
