@@ -49,7 +49,8 @@ fn change_and_reopen(project: &Project, rounds: usize) {
         // An open handle ties the kernel's inode to the old file.
         let _open = File::open(&shown).ok().filter(|_| number % 3 == 0);
         [files::save, replace][number % 2](&real, &version(number)).unwrap();
-        assert_eq!(version_of(&fs::read_to_string(&shown).unwrap()), Some(number));
+        let text = fs::read_to_string(&shown).unwrap();
+        assert_eq!(version_of(&text), Some(number), "{} bytes were read", text.len());
     }
 }
 

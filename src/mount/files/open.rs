@@ -165,7 +165,7 @@ impl Opener {
         let handle = self
             .open_handle(caller, id, &node, flags, is_retry)
             .map_err(|error| if error.is_absent() { Errno::STALE.into() } else { error })?;
-        let is_checked = changes || (is_retry || !node.named) && node.handle.is_some();
+        let is_checked = changes || is_retry && node.handle.is_some();
         let error = match self.session.view.stat(Subject::Open(&handle)) {
             Ok(stat) if is_checked || fits(&node, &stat, is_retry) => {
                 return Ok(self.register(id, handle, &stat, flags));
@@ -206,9 +206,12 @@ impl Opener {
         let files = &self.session.files;
         let changes = may_change(flags);
         match (&node.path, &node.handle) {
-            (_, Some(other)) if !node.named || is_retry && !changes => {
+            (_, Some(other)) if is_retry && !(node.named && changes) => {
                 files.reopen(caller, other, flags)
             }
+            // The caller may have come by a name that another's lookup has since found outdated. One
+            // that came through `/proc` is back at this node on its retry.
+            (_, Some(_)) if !node.named => Err(Errno::STALE.into()),
             // Truncation cannot be taken back, so the file is checked first.
             (Some(_), _) if changes => {
                 match self.resolver.locate_to_change(caller, id, Tool::Write)? {

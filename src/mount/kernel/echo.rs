@@ -23,7 +23,7 @@ use crate::types::RelPath;
 const MOST_QUEUED: usize = 100_000;
 /// How long the thread keeps off a mount that is about to be unmounted, in case that fails.
 const UNMOUNT_TIME: Duration = Duration::from_secs(2);
-/// How long a pause waits for an echo that is under way.
+/// How long others wait for an echo that is under way.
 const PAUSE_TIMEOUT: Duration = Duration::from_secs(5);
 /// A name whose lookup is never cached, and so always reaches the mount.
 const GREETING: &str = ".kaiza-land-echo";
@@ -54,6 +54,9 @@ pub struct Echoes {
     /// Held while the thread uses the mount.
     busy: Mutex<()>,
     current: Mutex<Option<Echo>>,
+    /// The node whose times the current echo has set.
+    touched: Mutex<Option<u64>>,
+    finished: Condvar,
     /// The thread's id, or 0 before it runs.
     thread: AtomicU32,
     /// The mount has had a request from the thread.
@@ -100,6 +103,17 @@ impl Echoes {
         self.current.lock().as_ref().filter(|echo| echo.path == *path).map(|echo| echo.event)
     }
 
+    /// Notes that the current echo sets this node's times.
+    pub fn note_touched(&self, id: u64) {
+        *self.touched.lock() = Some(id);
+    }
+
+    /// Waits for the end of an echo that has set this node's times.
+    pub fn wait_if_touched(&self, id: u64) {
+        let is_touched = |touched: &mut Option<u64>| *touched == Some(id);
+        self.finished.wait_while_for(&mut self.touched.lock(), is_touched, PAUSE_TIMEOUT);
+    }
+
     /// Calls `work` while the thread keeps off the mount.
     pub fn paused(&self, work: impl FnOnce()) {
         let _busy = self.busy.try_lock_for(PAUSE_TIMEOUT);
@@ -131,6 +145,8 @@ impl Echoes {
             // It fails where the file has changed again, and that change has an echo of its own.
             let _ = self.open_dir(&mountpoint, &echo.path.parent()).and_then(|dir| echo.make(&dir));
             *self.current.lock() = None;
+            *self.touched.lock() = None;
+            self.finished.notify_all();
         }
         // Another thread can get this id.
         self.thread.store(0, Ordering::Release);

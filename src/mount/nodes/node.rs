@@ -23,6 +23,9 @@ pub struct Node {
     pub owner: Owner,
     /// The file's stamp when the kernel got its attributes, or 0 if that is not known.
     pub attributes_stamp: u64,
+    /// The kernel has been told different attributes since the last open. Of two answers that cross,
+    /// it may have kept the older.
+    pub attributes_changed: bool,
     /// The file's stamp when the kernel cached its pages, or 0 if that is not known.
     pub pages_stamp: u64,
     /// Another file has answered in its place. The kernel drops attributes that cross an
@@ -82,7 +85,8 @@ impl Node {
     pub fn show(&mut self, stat: &Stat) {
         self.mode = stat.mode;
         self.owner = stat.owner;
-        self.attributes_stamp = stat.stamp();
+        let before = std::mem::replace(&mut self.attributes_stamp, stat.stamp());
+        self.attributes_changed |= before != 0 && before != self.attributes_stamp;
     }
 
     /// Whether `stat` describes this node's file, and no other has stood in for it.
@@ -107,7 +111,8 @@ impl Node {
         let stamp = stat.stamp();
         // After truncating a file, the kernel forgets its size and times by itself.
         let is_refreshed = truncated && self.mode == stat.mode && self.owner == stat.owner;
-        let attributes_outdated = self.attributes_stamp != stamp && !is_refreshed;
+        let has_changed = std::mem::take(&mut self.attributes_changed);
+        let attributes_outdated = (has_changed || self.attributes_stamp != stamp) && !is_refreshed;
         let pages_current = self.pages_stamp == stamp;
         self.mixed |= self.identity != stat.identity;
         self.identity = stat.identity;

@@ -156,8 +156,8 @@ impl fuser::Filesystem for Adapter {
         let mtime = mtime.filter(|_| size.is_none());
         let wanted = Attributes { mode, uid, gid, atime: atime.map(time), mtime: mtime.map(time) };
         let set = |caller: &Caller| {
-            if self.echoes.of(caller).is_some() {
-                return self.resolver.attributes(ino.0);
+            if let Some(echo) = self.echoes.of(caller) {
+                return echo.touch(ino.0);
             }
             let truncation = size.map(|size| Truncation { size, file: fh.map(|fh| fh.0) });
             self.attributes.set(caller, ino.0, wanted, truncation, kill_suid_gid)
@@ -254,7 +254,10 @@ impl fuser::Filesystem for Adapter {
     ) {
         let open = |caller: &Caller| match self.echoes.of(caller) {
             Some(echo) => Ok(echo.open()),
-            None => self.opener.open(caller, ino.0, open_flags(flags.0), kill_suid_gid),
+            None => {
+                self.echoes.wait_before_opening(ino.0);
+                self.opener.open(caller, ino.0, open_flags(flags.0), kill_suid_gid)
+            }
         };
         self.dispatch.on_path(req, reply, node(ino), open, opened);
     }

@@ -69,6 +69,20 @@ impl EchoCalls {
         }
     }
 
+    /// Answers a change of times with the attributes as they are.
+    ///
+    /// The kernel takes the size from such an answer even if it has learnt a newer one since. So the
+    /// answer is not cached, and the file is not opened until the kernel has taken it.
+    pub fn touch(&self, id: u64) -> Result<NodeEntry> {
+        self.echoes.note_touched(id);
+        Ok(NodeEntry::new(id, self.resolver.attributes(id)?.stat, false))
+    }
+
+    /// Holds up another thread's `open` while an echo may still give the file an outdated size.
+    pub fn wait_before_opening(&self, id: u64) {
+        self.echoes.wait_if_touched(id);
+    }
+
     /// An open file under a number that no real one has, which leaves the kernel's pages alone.
     pub fn open(&self) -> Opened {
         let flags = FopenFlags::FOPEN_KEEP_CACHE | FopenFlags::FOPEN_NOFLUSH;
