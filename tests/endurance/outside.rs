@@ -60,6 +60,18 @@ fn the_next_open_sees_a_longer_or_shorter_file() {
 }
 
 #[test]
+fn the_next_open_is_as_right_while_another_thread_asks_about_the_file() {
+    let project = rig::mounted().0;
+    let shown = project.dir.join("m/src/v.txt");
+    std::thread::scope(|scope| {
+        let changing = scope.spawn(|| change_and_reopen(&project, length(1_000, 30_000)));
+        while !changing.is_finished() {
+            drop(fs::metadata(&shown));
+        }
+    });
+}
+
+#[test]
 fn listings_and_attributes_follow() {
     edit_and_compare(&rig::mounted().0);
 }
