@@ -115,7 +115,8 @@ pub fn check(sketch: &Sketch) -> Option<Hit> {
         Work::Hollow => (0.4, f32::INFINITY),
         Work::Slight if sketch.facts.contains(&FEIGNS) => (0.0, 0.5),
         Work::Slight if sketch.inside.len() <= MOST_ADMITTING_WORDS => (0.6, 1.3),
-        Work::Slight | Work::Busy => (2.0, 3.2),
+        Work::Busy if sketch.inside.len() <= MOST_ADMITTING_WORDS => (2.0, 3.2),
+        Work::Slight | Work::Busy => (2.0, f32::INFINITY),
         Work::Absent => (1.4, 1.4),
     };
     let score = Model::built_in().score(sketch);
