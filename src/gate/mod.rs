@@ -91,7 +91,12 @@ pub struct Request<'a> {
     pub now: Timestamp,
 }
 
-impl Request<'_> {
+impl<'a> Request<'a> {
+    /// A request at this moment, with no citations and no check of kaizafs's own files.
+    pub fn new(root: &'a RelPath, path: &'a RelPath, kind: rustix::fs::FileType, act: Act) -> Self {
+        Self { root, path, kind, act, citations: &[], damage: &|_| None, now: Timestamp::now() }
+    }
+
     /// Whether it only makes, removes or touches a directory, as work on the paths below it must.
     fn only_makes_way(&self) -> bool {
         self.kind.is_dir() && matches!(self.act, Act::Write | Act::Remove | Act::Touch)

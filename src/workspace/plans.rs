@@ -79,15 +79,8 @@ impl Plans {
         }
         let admit = |path: &RelPath, kind| {
             let damage = |cited| self.managed.damage_for(&context.state, cited);
-            let request = Request {
-                root: &RelPath::ROOT,
-                path,
-                kind,
-                act: Act::Write,
-                citations: &[],
-                damage: &damage,
-                now: Timestamp::now(),
-            };
+            let root = &RelPath::ROOT;
+            let request = Request { damage: &damage, ..Request::new(root, path, kind, Act::Write) };
             gate::admit(&context, writer, &request)
         };
         let change = Change { path: &path, old_path: &path, old: &Vec::new(), new: &text };

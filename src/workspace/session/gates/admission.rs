@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use rustix::fs::FileType;
 use rustix::io::Errno;
 
@@ -69,8 +68,7 @@ impl Admitter {
         let (root, inner) = &self.zones.split(path);
         let mut context = self.workspace.context()?;
         let citations = &self.citations.on(&context, path, kind);
-        let now = Timestamp::now();
-        let request = Request { root, path: inner, kind, act, citations, damage: &|_| None, now };
+        let request = Request { citations, ..Request::new(root, inner, kind, act) };
         let ask = |context: &GateContext| {
             let damage = &|cited| self.workspace.managed.damage_for(&context.state, cited);
             gate::admit(context, &self.writer, &Request { damage, ..request })
@@ -217,15 +215,7 @@ impl Admitter {
             return Ok(None);
         };
         let (root, inner) = &self.zones.split(path);
-        let request = Request {
-            root,
-            path: inner,
-            kind: FileType::RegularFile,
-            act: Act::Write,
-            citations: &[],
-            damage: &|_| None,
-            now: Timestamp::now(),
-        };
+        let request = Request::new(root, inner, FileType::RegularFile, Act::Write);
         let reached = gate::reach(&context.state.policy, standing, Zone::Protected, &request);
         Ok(reached.err().map(|refusal| refusal.at(path)))
     }

@@ -3,7 +3,6 @@
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
-use jiff::Timestamp;
 use rustix::fs::FileType;
 
 use crate::gate::{self, Act, Permit, Request};
@@ -167,15 +166,7 @@ impl Upstream {
         };
         let context = self.workspace.context()?;
         for Outside { path, inner, plan, .. } in outside {
-            let request = Request {
-                root,
-                path: inner,
-                kind: FileType::RegularFile,
-                act: Act::Write,
-                citations: &[],
-                damage: &|_| None,
-                now: Timestamp::now(),
-            };
+            let request = Request::new(root, inner, FileType::RegularFile, Act::Write);
             let admission =
                 gate::admit_move(&context, &self.admitter.writer, &request, *plan, facts.clone());
             moved.permits.extend(admission.map(|it| (RelPath::clone(path), it.without_content())));
